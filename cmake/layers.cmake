@@ -1,0 +1,21 @@
+# Builds src/NAME as the static library anyshape_NAME.
+#
+# Each layer's include path holds one link, to its own folder, so that including a header of a
+# layer that USES does not reach fails to compile.
+function(anyshape_layer name)
+  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
+    file(TOUCH ${sources})
+  endif()
+  add_library(anyshape_${name} STATIC ${sources})
+  target_include_directories(anyshape_${name} PUBLIC ${include_root})
+  list(TRANSFORM LAYER_USES PREPEND anyshape_)
+  target_link_libraries(anyshape_${name} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
+endfunction()

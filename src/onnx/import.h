@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "module/signature.h"
+#include "tensor/function.h"
+
+namespace anyshape::onnx {
+
+struct Source {
+  Bytes model;
+  /// Gives the whole of an external data file, by the location that the model names. Empty for a
+  /// model that came from memory.
+  std::function<Bytes(const std::string& location)> open_external;
+};
+
+struct ImportOptions {
+  /// Sizes for named dimensions.
+  std::map<std::string, int64_t> fixed_dimensions;
+  /// Values for inputs, which then leave the signature.
+  std::map<std::string, Array> constants;
+};
+
+struct Imported {
+  tensor::Function function;
+  module::Signature signature;
+};
+
+/// Reads a model and evaluates its shape computations symbolically. Constants point into the
+/// source's bytes where they can. One `unsupported` error lists every unsupported operator.
+Imported import_model(const Source& source, const ImportOptions& options = {});
+
+/// A model without its large tensors: each is external data whose location is its position in
+/// `weights`, in decimal.
+struct Detached {
+  Bytes model;
+  std::vector<Bytes> weights;
+};
+Detached detach_weights(const Source& source);
+
+/// Reads a serialised TensorProto, as in a `.pb` file.
+Array read_tensor(const Bytes& message);
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "module/plan.h"
+#include "sym/expr.h"
+#include "tensor/scalar.h"
+
+namespace anyshape::tensor {
+
+using Shape = std::vector<sym::Expr>;
+/// The position of an operation in its function, which names its one result.
+using Value = int;
+
+enum class OpKind {
+  input,       ///< Row-major.
+  constant,    ///< Row-major `data`, of static shape.
+  compute,     ///< `body` at each index, reduced over the axes of `reduction` if it has a reducer.
+  view,        ///< The operand's element at `map`: permute, slice or broadcast.
+  reshape,     ///< The operand's elements in row-major order.
+  concat,      ///< The operands joined along `axis`.
+  contiguous,  ///< A row-major copy.
+  alias,       ///< A lowered reshape: the operand's memory, from its first element, at `strides`.
+};
+
+struct Op {
+  OpKind kind = OpKind::compute;
+  DType type = DType::f32;
+  Shape shape;
+  /// In elements. Absent until the layout stage. Only an alias depends on strides for its meaning.
+  std::optional<Shape> strides;
+  /// For a compute, the values that `body` loads, each once; `Function::add` fills them in.
+  std::vector<Value> operands;
+
+  /// A compute's element, in terms of `output_axis` and `reduction_axis` symbols.
+  Scalar body;
+  Reducer reducer = Reducer::none;
+  Shape reduction;
+  /// A view's index into each axis of its operand: affine in its own `output_axis` symbols.
+  std::vector<sym::Expr> map;
+  int axis = 0;
+  Bytes data;
+  std::string name;  ///< An input's.
+
+  /// The axis that a compute is best vectorised along, and so stores innermost; −1 leaves it open.
+  int vector_axis = -1;
+  /// After fusion, for a compute that exists only inside a kernel: that kernel's result. Else −1.
+  Value fused_into = -1;
+  /// The ONNX nodes that it came from, each as "node '/Add' (Add)".
+  std::vector<std::string> origins;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+};
+
+struct Output {
+  std::string name;
+  Value value = 0;
+};
+
+/// Pure SSA: an operation uses only earlier ones. Inputs are never removed or reordered.
+struct Function {
+  std::vector<Op> ops;
+  std::vector<Output> outputs;
+  /// Conditions on the inputs' sizes, which everything else may assume.
+  std::vector<module::Check> checks;
+  /// The origin of each `checked_index` site.
+  std::vector<std::string> index_sites;
+
+  Value add(Op op);
+  const Op& operator[](Value value) const { return ops[value]; }
+  Op& operator[](Value value) { return ops[value]; }
+  Value size() const { return static_cast<Value>(ops.size()); }
+  std::vector<Value> inputs() const;
+};
+
+/// The index symbols "i0", "i1", … and "r0", "r1", …. An axis of extent 1 is the constant 0.
+/// These, "d0", "d1", … and "threads" are not free for sizes.
+std::string output_axis_name(int axis);
+std::string reduction_axis_name(int axis);
+sym::Expr output_axis(int axis, const sym::Expr& extent);
+sym::Expr reduction_axis(int axis, const sym::Expr& extent);
+std::vector<sym::Expr> output_axes(const Shape& shape);
+std::vector<sym::Expr> reduction_axes(const Shape& reduction);
+/// Binds the output axes to `indices`.
+sym::Substitution at_indices(const std::vector<sym::Expr>& indices);
+
+Op input_op(std::string name, DType type, Shape shape);
+Op constant_op(const Array& array);
+Op compute_op(Shape shape, Scalar body);
+Op reduce_op(Shape shape, Reducer reducer, Shape reduction, Scalar body);
+Op view_op(const Function& function, Value operand, Shape shape, std::vector<sym::Expr> map);
+Op reshape_op(const Function& function, Value operand, Shape shape);
+Op concat_op(const Function& function, std::vector<Value> operands, int axis);
+Op contiguous_op(const Function& function, Value operand);
+/// A compute that gives each element of `operand` unchanged.
+Op copy_op(const Function& function, Value operand);
+
+Scalar load(const Function& function, Value value, std::vector<sym::Expr> indices);
+
+Shape row_major_strides(const Shape& shape);
+/// Σ indices × strides.
+sym::Expr linear_index(const std::vector<sym::Expr>& indices, const Shape& strides);
+/// The indices of the element at row-major position `linear`.
+std::vector<sym::Expr> delinearize(sym::Expr linear, const Shape& shape);
+std::optional<std::vector<int64_t>> static_shape(const Shape& shape);
+
+}  // namespace anyshape::tensor
