@@ -82,6 +82,8 @@ struct Term {
 };
 
 int compare(const Atom& a, const Atom& b);
+/// An atom other than a symbol, as it is given, without simplification.
+Atom make_atom(AtomKind kind, std::vector<Expr> operands);
 
 /// A name matches [A-Za-z_][A-Za-z0-9_.]*. By default a symbol is a size: at least 0. A range of
 /// one value gives that constant.

@@ -1,0 +1,198 @@
+// The normal form of polynomials, and the ring operations on it.
+
+#include "sym/expr.h"
+
+#include <algorithm>
+
+#include "base/mix.h"
+#include "sym/range.h"
+
+namespace anyshape::sym {
+
+struct Polynomial {
+  std::vector<Term> terms;
+  Range range;
+  uint64_t hash = 0;
+};
+
+namespace {
+
+template <typename T>
+int three_way(const T& a, const T& b) {
+  if (a == b) return 0;
+  return a < b ? -1 : 1;
+}
+
+// Higher degrees first, then by factors: an order that multiplication preserves, as long division
+// needs.
+int compare_monomials(const std::vector<Atom>& a, const std::vector<Atom>& b) {
+  if (a.size() != b.size()) return three_way(b.size(), a.size());
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (const int order = compare(a[i], b[i])) return order;
+  }
+  return 0;
+}
+
+bool atom_before(const Atom& a, const Atom& b) { return compare(a, b) < 0; }
+
+Atom finish(AtomNode node) {
+  node.hash = mix(mix(static_cast<uint64_t>(node.kind), node.range.min), node.range.max);
+  for (const char letter : node.name) node.hash = mix(node.hash, letter);
+  for (const Expr& operand : node.operands) node.hash = mix(node.hash, operand.hash());
+  return std::make_shared<const AtomNode>(std::move(node));
+}
+
+}  // namespace
+
+Expr::Expr(std::vector<Term> terms, int64_t offset) : offset_(offset) {
+  for (Term& term : terms) std::sort(term.factors.begin(), term.factors.end(), atom_before);
+  std::sort(terms.begin(), terms.end(), [](const Term& a, const Term& b) {
+    return compare_monomials(a.factors, b.factors) < 0;
+  });
+  Polynomial result{.range = {0, 0}};
+  for (Term& term : terms) {
+    if (term.factors.empty()) {
+      offset_ = checked_add(offset_, term.coefficient);
+    } else if (!result.terms.empty() &&
+               compare_monomials(result.terms.back().factors, term.factors) == 0) {
+      int64_t& coefficient = result.terms.back().coefficient;
+      coefficient = checked_add(coefficient, term.coefficient);
+    } else {
+      result.terms.push_back(std::move(term));
+    }
+  }
+  std::erase_if(result.terms, [](const Term& term) { return term.coefficient == 0; });
+  if (result.terms.empty()) return;
+  for (const Term& term : result.terms) {
+    Range range{term.coefficient, term.coefficient};
+    result.hash = mix(result.hash, term.coefficient);
+    for (const Atom& factor : term.factors) {
+      range = range * factor->range;
+      result.hash = mix(result.hash, factor->hash);
+    }
+    result.range = result.range + range;
+  }
+  polynomial_ = std::make_shared<const Polynomial>(std::move(result));
+}
+
+Expr::Expr(Atom atom) : Expr({Term{1, {std::move(atom)}}}, 0) {}
+
+std::span<const Term> Expr::terms() const {
+  if (is_constant()) return {};
+  return polynomial_->terms;
+}
+
+std::optional<int64_t> Expr::constant() const {
+  if (is_constant()) return offset_;
+  return std::nullopt;
+}
+
+const AtomNode* Expr::atom() const {
+  if (offset_ != 0 || terms().size() != 1) return nullptr;
+  const Term& term = terms()[0];
+  return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0].get() : nullptr;
+}
+
+bool Expr::is_symbol() const { return atom() != nullptr && atom()->kind == AtomKind::symbol; }
+
+const std::string& Expr::name() const {
+  if (!is_symbol()) internal_error("only a symbol has a name");
+  return atom()->name;
+}
+
+Range Expr::range() const {
+  const Range offset{offset_, offset_};
+  return is_constant() ? offset : polynomial_->range + offset;
+}
+
+uint64_t Expr::hash() const { return mix(is_constant() ? 0 : polynomial_->hash, offset_); }
+
+bool operator==(const Expr& a, const Expr& b) { return a.hash() == b.hash() && compare(a, b) == 0; }
+
+int compare(const Expr& a, const Expr& b) {
+  if (a.polynomial_ != b.polynomial_) {
+    const auto left = a.terms();
+    const auto right = b.terms();
+    for (size_t i = 0; i < std::min(left.size(), right.size()); ++i) {
+      if (const int order = compare_monomials(left[i].factors, right[i].factors)) return order;
+      if (const int order = three_way(right[i].coefficient, left[i].coefficient)) return order;
+    }
+    if (const int order = three_way(right.size(), left.size())) return order;
+  }
+  return three_way(a.offset_, b.offset_);
+}
+
+int compare(const Atom& a, const Atom& b) {
+  if (a == b) return 0;
+  if (const int order = three_way(a->kind, b->kind)) return order;
+  if (const int order = a->name.compare(b->name)) return order;
+  if (const int order = three_way(a->operands.size(), b->operands.size())) return order;
+  for (size_t i = 0; i < a->operands.size(); ++i) {
+    if (const int order = compare(a->operands[i], b->operands[i])) return order;
+  }
+  if (const int order = three_way(a->range.min, b->range.min)) return order;
+  return three_way(a->range.max, b->range.max);
+}
+
+Atom make_atom(AtomKind kind, std::vector<Expr> operands) {
+  const Range range = range_of(kind, operands);
+  return finish({.kind = kind, .operands = std::move(operands), .range = range});
+}
+
+Expr symbol(std::string name, Range range) {
+  if (range.min == range.max) return range.min;
+  return Expr(finish({.name = std::move(name), .range = range}));
+}
+
+Expr index(std::string name, const Expr& extent) {
+  const int64_t most = extent.range().max;
+  if (most <= 1) return 0;
+  const Range range{0, most == Range::highest ? most : most - 1};
+  return Expr(finish({.name = std::move(name), .operands = {extent}, .range = range}));
+}
+
+Expr operator+(const Expr& a, const Expr& b) {
+  const int64_t offset = checked_add(a.offset(), b.offset());
+  if (a.is_constant() && b.is_constant()) return offset;
+  if (a == 0) return b;
+  if (b == 0) return a;
+  std::vector<Term> terms(a.terms().begin(), a.terms().end());
+  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
+  return {std::move(terms), offset};
+}
+
+Expr operator-(const Expr& a) { return a * -1; }
+
+Expr operator-(const Expr& a, const Expr& b) { return a + -b; }
+
+Expr operator*(const Expr& a, const Expr& b) {
+  const int64_t offset = checked_multiply(a.offset(), b.offset());
+  if (a.is_constant() && b.is_constant()) return offset;
+  if (a == 1) return b;
+  if (b == 1) return a;
+  std::vector<Term> terms;
+  for (const Term& left : a.terms()) {
+    for (const Term& right : b.terms()) {
+      Term term{checked_multiply(left.coefficient, right.coefficient), left.factors};
+      term.factors.insert(term.factors.end(), right.factors.begin(), right.factors.end());
+      terms.push_back(std::move(term));
+    }
+  }
+  const auto add_scaled = [&](const Expr& expr, int64_t scale) {
+    if (scale == 0) return;
+    for (const Term& term : expr.terms()) {
+      terms.push_back({checked_multiply(term.coefficient, scale), term.factors});
+    }
+  };
+  add_scaled(a, b.offset());
+  add_scaled(b, a.offset());
+  return {std::move(terms), offset};
+}
+
+Expr product(std::span<const Expr> factors) {
+  Expr result = 1;
+  for (const Expr& factor : factors) result *= factor;
+  return result;
+}
+
+}  // namespace anyshape::sym
