@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "kernel/text.h"
+#include "sym/parse.h"
+#include "tensor/scalar_text.h"
+
+namespace anyshape::kernel {
+namespace {
+
+using sym::Scope;
+using sym::TokenKind;
+using tensor::Reducer;
+
+// Bounds that leave one value give a constant, but a statement's variable must be a symbol.
+sym::Expr define(const std::string& name, const sym::Expr& bounded, Scope& scope) {
+  const int64_t least = std::min<int64_t>(bounded.offset(), 0);
+  return scope[name] =
+             bounded.is_symbol() ? bounded : sym::symbol(name, {least, sym::Range::highest});
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : lexer_(text) {}
+
+  Kernel parse() {
+    lexer_.expect("kernel");
+    if (!lexer_.at("(")) kernel_.name = lexer_.name();
+    lexer_.expect("(");
+    while (lexer_.at(TokenKind::name)) {
+      parse_argument();
+      if (!lexer_.accept(",")) break;
+    }
+    Scope scope;
+    if (lexer_.accept(";")) {
+      lexer_.list(")", [&] { kernel_.scalars.push_back(sym::parse_declaration(lexer_, scope)); });
+    } else {
+      lexer_.expect(")");
+    }
+    kernel_.body = parse_block(scope);
+    lexer_.end_line();
+    if (!lexer_.at(TokenKind::end)) lexer_.expected("the end of the text");
+    return std::move(kernel_);
+  }
+
+ private:
+  // −1 for none.
+  int find_buffer(std::string_view name) const {
+    for (size_t buffer = 0; buffer < kernel_.buffers.size(); ++buffer) {
+      if (kernel_.buffers[buffer].name == name) return static_cast<int>(buffer);
+    }
+    return -1;
+  }
+
+  void parse_argument() {
+    Buffer buffer{.name = lexer_.name()};
+    if (find_buffer(buffer.name) != -1) {
+      lexer_.fail(fmt::format("two arguments are named '{}'", buffer.name));
+    }
+    lexer_.expect(":");
+    for (const MemorySpace space : {MemorySpace::device, MemorySpace::workgroup}) {
+      if (lexer_.accept(space_name(space))) buffer.space = space;
+    }
+    buffer.type = tensor::parse_type(lexer_);
+    kernel_.buffers.push_back(std::move(buffer));
+  }
+
+  int parse_buffer() {
+    const int buffer = find_buffer(lexer_.peek().text);
+    if (buffer == -1) lexer_.expected("a buffer");
+    lexer_.take();
+    return buffer;
+  }
+
+  sym::Expr parse_subscript(const Scope& scope) {
+    lexer_.expect("[");
+    sym::Expr index = sym::parse_expr(lexer_, scope);
+    lexer_.expect("]");
+    return index;
+  }
+
+  Block parse_block(Scope scope) {
+    Block block;
+    lexer_.expect("{");
+    if (lexer_.at(TokenKind::line_end)) lexer_.take();
+    while (!lexer_.accept("}")) {
+      block.push_back(parse_statement(scope));
+      if (!lexer_.at("}")) lexer_.end_line();
+    }
+    return block;
+  }
+
+  Statement parse_statement(Scope& scope) {
+    if (lexer_.followed_by("[")) return parse_store(scope);
+    if (lexer_.accept("for")) return parse_loop(scope);
+    if (lexer_.accept("allocate")) return parse_allocation(scope);
+    if (lexer_.accept("if")) {
+      sym::Expr condition = sym::parse_condition(lexer_, scope);
+      Block body = parse_block(scope);
+      return branch(std::move(condition), std::move(body),
+                    lexer_.accept("else") ? parse_block(scope) : Block{});
+    }
+    if (lexer_.accept("let")) {
+      const std::string name = lexer_.name();
+      lexer_.expect("=");
+      const sym::Expr value = sym::parse_expr(lexer_, scope);
+      return let(define(name, sym::symbol(name, value.range()), scope), value);
+    }
+    if (!lexer_.accept("prefetch")) lexer_.expected("a statement");
+    const int buffer = parse_buffer();
+    return prefetch(buffer, parse_subscript(scope));
+  }
+
+  Statement parse_loop(Scope scope) {
+    const std::string name = lexer_.name();
+    lexer_.expect("in");
+    const sym::Expr extent = sym::parse_expr(lexer_, scope);
+    LoopKind kind = LoopKind::serial;
+    for (const LoopKind named : {LoopKind::task, LoopKind::unrolled, LoopKind::vector}) {
+      if (lexer_.accept(kind_name(named))) kind = named;
+    }
+    const sym::Expr variable = define(name, sym::index(name, extent), scope);
+    return loop(kind, variable, extent, parse_block(scope));
+  }
+
+  // Several statements may allocate one buffer.
+  Statement parse_allocation(const Scope& scope) {
+    const std::string name = lexer_.name();
+    lexer_.expect(":");
+    const DType type = tensor::parse_type(lexer_);
+    if (find_buffer(name) == -1) kernel_.buffers.push_back({name, type, MemorySpace::private_});
+    const int buffer = find_buffer(name);
+    if (kernel_.buffers[buffer].type != type) {
+      lexer_.fail(fmt::format("'{}' already has another type", name));
+    }
+    return allocate(buffer, parse_subscript(scope));
+  }
+
+  Reducer parse_assignment() {
+    if (lexer_.accept("+=")) return Reducer::sum;
+    if (lexer_.accept("*=")) return Reducer::product;
+    Reducer reducer = Reducer::none;
+    for (const Reducer named : {Reducer::min, Reducer::max}) {
+      if (lexer_.accept(tensor::reducer_name(named))) reducer = named;
+    }
+    lexer_.expect("=");
+    return reducer;
+  }
+
+  Statement parse_store(const Scope& scope) {
+    const int buffer = parse_buffer();
+    sym::Expr index = parse_subscript(scope);
+    const Reducer reducer = parse_assignment();
+    tensor::Scalar stored = tensor::parse_scalar(lexer_, scope, [&] {
+      const int source = parse_buffer();
+      return tensor::LoadSource{source, kernel_.buffers[source].type};
+    });
+    std::vector<sym::Expr> guards;
+    if (lexer_.accept("if")) guards = sym::parse_conditions(lexer_, scope);
+    return store(buffer, std::move(index), std::move(stored), reducer, std::move(guards));
+  }
+
+  sym::Lexer lexer_;
+  Kernel kernel_;
+};
+
+}  // namespace
+
+Kernel parse_kernel(std::string_view text) { return Parser(text).parse(); }
+
+}  // namespace anyshape::kernel

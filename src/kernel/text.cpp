@@ -1,0 +1,139 @@
+#include "kernel/text.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "sym/parse.h"
+#include "sym/text.h"
+#include "tensor/scalar_text.h"
+
+namespace anyshape::kernel {
+namespace {
+
+std::string assignment_text(tensor::Reducer reducer) {
+  if (reducer == tensor::Reducer::none) return "=";
+  if (reducer == tensor::Reducer::sum) return "+=";
+  if (reducer == tensor::Reducer::product) return "*=";
+  return fmt::format("{}=", tensor::reducer_name(reducer));
+}
+
+class Printer {
+ public:
+  explicit Printer(const Kernel& kernel) : kernel_(kernel) {
+    for (const Buffer& buffer : kernel.buffers) {
+      const std::string stem = sym::as_name(buffer.name);
+      std::string name = stem;
+      for (int twin = 1; std::count(names_.begin(), names_.end(), name) > 0; ++twin) {
+        name = fmt::format("{}.{}", stem, twin);
+      }
+      names_.push_back(std::move(name));
+    }
+  }
+
+  std::string print() {
+    text_ = fmt::format("kernel {}(", kernel_.name.empty() ? "" : sym::as_name(kernel_.name));
+    for (int buffer = 0; buffer < kernel_.argument_count(); ++buffer) {
+      const MemorySpace space = kernel_.buffers[buffer].space;
+      text_ += fmt::format("{}{}: ", buffer == 0 ? "" : ", ", names_[buffer]);
+      if (space != MemorySpace::host) text_ += fmt::format("{} ", space_name(space));
+      text_ += short_name(kernel_.buffers[buffer].type);
+    }
+    for (const sym::Expr& scalar : kernel_.scalars) {
+      text_ += &scalar == kernel_.scalars.data() ? "; " : ", ";
+      text_ += sym::declaration_text(scalar.name(), scalar.range());
+    }
+    text_ += ")";
+    print(kernel_.body);
+    return text_ + "\n";
+  }
+
+ private:
+  void new_line() { text_ += "\n" + std::string(2 * depth_, ' '); }
+
+  void print(const Block& block) {
+    text_ += " {";
+    ++depth_;
+    for (const Statement& statement : block) {
+      new_line();
+      print(statement);
+    }
+    --depth_;
+    new_line();
+    text_ += "}";
+  }
+
+  void print(const Statement& statement) {
+    const std::string value = sym::to_string(statement.value);
+    switch (statement.kind) {
+      case StatementKind::loop:
+        text_ += fmt::format("for {} in {}", sym::to_string(statement.variable), value);
+        if (statement.loop != LoopKind::serial) {
+          text_ += fmt::format(" {}", kind_name(statement.loop));
+        }
+        print(statement.body);
+        break;
+      case StatementKind::branch:
+        text_ += "if " + sym::condition_text(statement.value);
+        print(statement.body);
+        if (statement.otherwise.empty()) break;
+        text_ += " else";
+        print(statement.otherwise);
+        break;
+      case StatementKind::let:
+        text_ += fmt::format("let {} = {}", sym::to_string(statement.variable), value);
+        break;
+      case StatementKind::allocate:
+        text_ += fmt::format("allocate {}: {}[{}]", names_.at(statement.buffer),
+                             short_name(kernel_.buffers[statement.buffer].type), value);
+        break;
+      case StatementKind::store:
+        text_ += fmt::format(
+            "{}[{}] {} {}", names_.at(statement.buffer), value, assignment_text(statement.reducer),
+            tensor::to_string(statement.stored, [&](int buffer) { return names_.at(buffer); }));
+        if (!statement.guards.empty()) text_ += " if " + sym::conditions_text(statement.guards);
+        break;
+      case StatementKind::prefetch:
+        text_ += fmt::format("prefetch {}[{}]", names_.at(statement.buffer), value);
+        break;
+    }
+  }
+
+  const Kernel& kernel_;
+  std::vector<std::string> names_;
+  std::string text_;
+  size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string_view kind_name(LoopKind kind) {
+  switch (kind) {
+    case LoopKind::serial:
+      return "serial";
+    case LoopKind::task:
+      return "task";
+    case LoopKind::unrolled:
+      return "unrolled";
+    case LoopKind::vector:
+      return "vector";
+  }
+  internal_error("unknown kind of loop {}", static_cast<int>(kind));
+}
+
+std::string_view space_name(MemorySpace space) {
+  switch (space) {
+    case MemorySpace::host:
+      return "host";
+    case MemorySpace::device:
+      return "device";
+    case MemorySpace::workgroup:
+      return "workgroup";
+    case MemorySpace::private_:
+      return "private";
+  }
+  internal_error("unknown memory space {}", static_cast<int>(space));
+}
+
+std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }
+
+}  // namespace anyshape::kernel

@@ -1,0 +1,38 @@
+#pragma once
+
+// The text form of Kernel IR: buffers, then scalars, then one statement a line.
+//
+//   kernel sums(in: f32, out: f32; h, w in [1, inf]) {
+//     for y in (h + 3)/4 task {                  or serial (no word), unrolled, vector
+//       let rows = min(h - 4*y, 4)
+//       allocate t: f32[4]
+//       for x in w {
+//         prefetch in[x + 64]
+//         t[0] += in[4*w*y + x] if x < w - 1     or =, *=, min=, max=
+//       }
+//       if rows >= 4 {
+//       } else {
+//       }
+//     }
+//   }
+//
+// tensor/scalar_text.h has the form of a stored value.
+
+#include <string>
+#include <string_view>
+
+#include "kernel/kernel.h"
+
+namespace anyshape::kernel {
+
+/// Kernels with the same text do the same. Buffers whose names clash get suffixes.
+std::string to_string(const Kernel& kernel);
+
+/// A loop's variable gets the bounds of its extent, and a let's those of its value. Throws an
+/// `invalid_model` error that gives the line. Does not verify.
+Kernel parse_kernel(std::string_view text);
+
+std::string_view kind_name(LoopKind kind);
+std::string_view space_name(MemorySpace space);
+
+}  // namespace anyshape::kernel

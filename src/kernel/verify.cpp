@@ -1,0 +1,134 @@
+#include "kernel/verify.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "sym/text.h"
+#include "tensor/verify.h"
+
+namespace anyshape::kernel {
+namespace {
+
+/// What is in scope at one point of a kernel. A block gets its own copy.
+class Scope : tensor::Verifier {
+ public:
+  explicit Scope(const Kernel& kernel) : kernel_(kernel) {
+    enter("the signature");
+    for (int buffer = 0; buffer < kernel.argument_count(); ++buffer) {
+      require(kernel.buffers[buffer].space != MemorySpace::private_, "arguments must come first");
+      buffers_.insert(buffer);
+    }
+    for (const sym::Expr& scalar : kernel.scalars) define(scalar);
+  }
+
+  void verify_block(const Block& block) const {
+    Scope inner = *this;
+    for (const Statement& statement : block) inner.verify_statement(statement);
+  }
+
+ private:
+  void enter(std::string_view part) { place = fmt::format("kernel '{}', {}", kernel_.name, part); }
+
+  void enter(std::string_view action, int buffer) {
+    const bool exists = static_cast<size_t>(buffer) < kernel_.buffers.size();
+    enter(fmt::format("{} '{}'", action, exists ? kernel_.buffers[buffer].name : "?"));
+    if (!exists) fail(fmt::format("there is no buffer {}", buffer));
+  }
+
+  void define(const sym::Expr& variable) {
+    require(variable.is_symbol(), "a variable must be a symbol");
+    if (!symbols.insert(variable.name()).second) {
+      fail(fmt::format("'{}' is already defined", variable.name()));
+    }
+  }
+
+  const Buffer& use(int buffer) const {
+    if (!buffers_.contains(buffer)) {
+      const bool exists = static_cast<size_t>(buffer) < kernel_.buffers.size();
+      fail(fmt::format("buffer '{}' is not in scope",
+                       exists ? kernel_.buffers[buffer].name : std::to_string(buffer)));
+    }
+    return kernel_.buffers[buffer];
+  }
+
+  void verify_statement(const Statement& statement) {
+    switch (statement.kind) {
+      case StatementKind::loop:
+        Scope(*this).verify_loop(statement);
+        break;
+      case StatementKind::branch:
+        enter("a branch");
+        verify(statement.value);
+        verify_block(statement.body);
+        verify_block(statement.otherwise);
+        break;
+      case StatementKind::let:
+        enter(fmt::format("let '{}'", sym::to_string(statement.variable)));
+        verify(statement.value);
+        define(statement.variable);
+        break;
+      case StatementKind::allocate:
+        verify_allocation(statement);
+        break;
+      case StatementKind::store:
+        verify_store(statement);
+        break;
+      case StatementKind::prefetch:
+        enter("a prefetch of", statement.buffer);
+        use(statement.buffer);
+        verify(statement.value);
+        break;
+    }
+  }
+
+  void verify_loop(const Statement& loop) {
+    enter(fmt::format("the loop over '{}'", sym::to_string(loop.variable)));
+    verify(loop.value);
+    define(loop.variable);
+    if (loop.loop == LoopKind::task) {
+      require(kernel_.body.size() == 1 && &loop == kernel_.body.data(),
+              "a task loop must be the one outermost statement");
+    } else if (loop.loop != LoopKind::serial) {
+      require(loop.value.is_constant(), "its extent must be constant");
+    }
+    for (const Statement& inner : loop.body) {
+      require(loop.loop != LoopKind::vector || inner.kind == StatementKind::store,
+              "a vector loop holds only stores");
+    }
+    verify_block(loop.body);
+  }
+
+  void verify_allocation(const Statement& allocation) {
+    enter("the allocation of", allocation.buffer);
+    require(buffers_.insert(allocation.buffer).second, "the buffer is already in scope");
+    sym::for_each_symbol(allocation.value, [&](const sym::Atom& symbol) {
+      const auto is_it = [&](const sym::Expr& scalar) { return scalar.name() == symbol->name; };
+      if (std::none_of(kernel_.scalars.begin(), kernel_.scalars.end(), is_it)) {
+        fail(fmt::format("its size depends on '{}', which the host does not pass", symbol->name));
+      }
+    });
+  }
+
+  void verify_store(const Statement& store) {
+    enter("a store to", store.buffer);
+    require(store.stored != nullptr && store.stored->type == use(store.buffer).type,
+            "it needs a value of the buffer's type");
+    verify(store.value);
+    for (const sym::Expr& guard : store.guards) verify(guard);
+    verify(store.stored, [&](const tensor::ScalarNode& load) {
+      const Buffer& source = use(load.source);
+      if (load.type != source.type || load.indices.size() != 1) {
+        fail(fmt::format("a load of '{}' needs that buffer's type and one index", source.name));
+      }
+    });
+  }
+
+  const Kernel& kernel_;
+  std::set<int> buffers_;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel) { Scope(kernel).verify_block(kernel.body); }
+
+}  // namespace anyshape::kernel

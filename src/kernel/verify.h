@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernel/kernel.h"
+
+namespace anyshape::kernel {
+
+/// Throws an `internal` error, naming the statement, unless every symbol and buffer is in scope,
+/// types agree, and each loop keeps the rules of its kind.
+void verify(const Kernel& kernel);
+
+}  // namespace anyshape::kernel

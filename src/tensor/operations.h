@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tensor/scalar.h"
+
+namespace anyshape::tensor {
+
+/// How tightly an operation binds in the text form, the loosest first.
+enum class Binding { comparison, bitwise, sum, product, prefix, call };
+
+enum class Domain { any, floats, integers };
+
+/// What the printer, the parser and the verifier know of an operation that `apply` takes.
+struct Operation {
+  ScalarOp op = ScalarOp::add;
+  std::string_view spelling;
+  Binding binding = Binding::call;
+  size_t operand_count = 1;
+  Domain domain = Domain::any;
+};
+
+std::span<const Operation> operations();
+/// For an operation from `neg` to `select`.
+const Operation& describe(ScalarOp op);
+
+}  // namespace anyshape::tensor

@@ -1,0 +1,198 @@
+#include <cstring>
+
+#include "base/error.h"
+#include "base/mix.h"
+#include "sym/parse.h"
+#include "tensor/evaluate_compute.h"
+#include "tensor/scalar_text.h"
+#include "tensor/text.h"
+
+namespace anyshape::tensor {
+namespace {
+
+using sym::TokenKind;
+
+uint64_t arbitrary_element(DType type, Value value, size_t position) {
+  const uint64_t noise = mix(mix(mix(0, value), position), 0) >> 54U;
+  if (!is_float(type)) return noise % 2;
+  return constant(type, static_cast<double>(noise) / 512 - 1)->bits;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : lexer_(text) {}
+
+  Function parse() {
+    while (!lexer_.at(TokenKind::end)) {
+      parse_line();
+      lexer_.end_line();
+    }
+    return std::move(function_);
+  }
+
+ private:
+  void parse_line() {
+    if (lexer_.accept("symbol")) {
+      sym::parse_declaration(lexer_, sizes_);
+    } else if (lexer_.accept("check")) {
+      function_.checks.push_back(parse_check());
+    } else if (lexer_.accept("site")) {
+      lexer_.expect(std::to_string(function_.index_sites.size()));
+      function_.index_sites.push_back(lexer_.string());
+    } else if (lexer_.accept("output")) {
+      std::string name = lexer_.string();
+      lexer_.expect("=");
+      function_.outputs.push_back({std::move(name), parse_value()});
+    } else if (lexer_.accept("%")) {
+      lexer_.expect(std::to_string(function_.size()));
+      lexer_.expect("=");
+      function_.add(parse_op());
+    } else {
+      lexer_.expected("a value, 'symbol', 'check', 'site' or 'output'");
+    }
+  }
+
+  module::Check parse_check() {
+    module::Check check{.condition = sym::parse_condition(lexer_, sizes_)};
+    if (lexer_.followed_by(":")) {
+      check.origin = lexer_.string();
+      lexer_.expect(":");
+    }
+    check.message = lexer_.string();
+    while (lexer_.accept(",")) check.values.push_back(sym::parse_expr(lexer_, sizes_));
+    return check;
+  }
+
+  Value parse_value() {
+    lexer_.expect("%");
+    const int64_t value = lexer_.integer();
+    if (value < 0 || value >= function_.size()) {
+      lexer_.fail(fmt::format("%{} is used before its definition", value));
+    }
+    return static_cast<Value>(value);
+  }
+
+  OpKind parse_kind() {
+    for (const OpKind kind : {OpKind::input, OpKind::constant, OpKind::compute, OpKind::view,
+                              OpKind::reshape, OpKind::concat, OpKind::contiguous, OpKind::alias}) {
+      if (lexer_.accept(kind_name(kind))) return kind;
+    }
+    lexer_.expected("an operation");
+  }
+
+  // A name in an input's shape is a size, unless a `symbol` line has said more.
+  void declare_sizes() {
+    for (sym::Lexer ahead = lexer_; !ahead.at("]") && !ahead.at(TokenKind::end); ahead.take()) {
+      const std::string name(ahead.peek().text);
+      if (ahead.at(TokenKind::name)) sizes_.emplace(name, sym::symbol(name));
+    }
+  }
+
+  Op parse_op() {
+    Op op{.kind = parse_kind()};
+    if (op.kind == OpKind::input) op.name = lexer_.string();
+    op.type = parse_type(lexer_);
+    if (op.kind == OpKind::input) declare_sizes();
+    op.shape = sym::parse_list(lexer_, sizes_);
+    if (lexer_.accept("strides")) op.strides = sym::parse_list(lexer_, sizes_);
+    if (lexer_.accept("vector_axis")) op.vector_axis = static_cast<int>(lexer_.integer());
+    if (lexer_.accept("fused_into")) {
+      lexer_.expect("%");
+      op.fused_into = static_cast<Value>(lexer_.integer());
+    }
+    parse_contents(op);
+    if (lexer_.accept("from")) {
+      do {
+        op.origins.push_back(lexer_.string());
+      } while (lexer_.accept(","));
+    }
+    return op;
+  }
+
+  void parse_contents(Op& op) {
+    switch (op.kind) {
+      case OpKind::input:
+        break;
+      case OpKind::constant:
+        op.data = parse_data(op);
+        break;
+      case OpKind::compute:
+        parse_compute(op);
+        break;
+      case OpKind::view:
+        op.operands = {parse_value()};
+        op.map = sym::parse_list(lexer_, scope_of(op));
+        break;
+      case OpKind::concat:
+        lexer_.expect("axis");
+        op.axis = static_cast<int>(lexer_.integer());
+        do {
+          op.operands.push_back(parse_value());
+        } while (lexer_.accept(","));
+        break;
+      case OpKind::reshape:
+      case OpKind::contiguous:
+      case OpKind::alias:
+        op.operands = {parse_value()};
+        break;
+    }
+  }
+
+  sym::Scope scope_of(const Op& op) const {
+    sym::Scope scope = sizes_;
+    int axis = 0;
+    for (const sym::Expr& index : output_axes(op.shape)) scope[output_axis_name(axis++)] = index;
+    axis = 0;
+    for (const sym::Expr& index : reduction_axes(op.reduction)) {
+      scope[reduction_axis_name(axis++)] = index;
+    }
+    return scope;
+  }
+
+  void parse_compute(Op& op) {
+    for (const Reducer reducer : {Reducer::sum, Reducer::product, Reducer::min, Reducer::max}) {
+      if (lexer_.followed_by("[") && lexer_.accept(reducer_name(reducer))) {
+        op.reducer = reducer;
+        op.reduction = sym::parse_list(lexer_, sizes_);
+        break;
+      }
+    }
+    op.body = parse_scalar(lexer_, scope_of(op), [&] {
+      const Value value = parse_value();
+      return LoadSource{value, function_[value].type};
+    });
+  }
+
+  Bytes parse_data(const Op& op) {
+    const auto shape = static_shape(op.shape);
+    if (!shape) lexer_.fail("a constant must have a static shape");
+    const size_t count = element_count(*shape);
+    std::vector<uint64_t> elements;
+    lexer_.expect("{");
+    if (lexer_.accept("...")) {
+      while (elements.size() < count) {
+        elements.push_back(arbitrary_element(op.type, function_.size(), elements.size()));
+      }
+      lexer_.expect("}");
+    } else {
+      lexer_.list("}", [&] { elements.push_back(parse_element(lexer_, op.type)); });
+    }
+    if (elements.size() != count) {
+      lexer_.fail(fmt::format("{} elements are given, but {} are needed", elements.size(), count));
+    }
+    const size_t size = size_of(op.type);
+    std::vector<std::byte> bytes(count * size);
+    for (size_t i = 0; i < count; ++i) std::memcpy(&bytes[i * size], &elements[i], size);
+    return Bytes::own(std::move(bytes));
+  }
+
+  sym::Lexer lexer_;
+  sym::Scope sizes_;
+  Function function_;
+};
+
+}  // namespace
+
+Function parse_function(std::string_view text) { return Parser(text).parse(); }
+
+}  // namespace anyshape::tensor

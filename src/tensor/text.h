@@ -1,0 +1,36 @@
+#pragma once
+
+// The text form of Tensor IR. Whatever has its default is left out.
+//
+//   symbol n in [1, 512]
+//   %0 = input "x" f32[n, 2]
+//   %1 = constant f32[2, 2] {1.0, 2.0, 3.0, 4.0}
+//   %2 = compute f32[n, 2] sum[2] %0[i0, r0] * %1[r0, i1] from "node '/MatMul' (MatMul)"
+//   %3 = compute f32[n, 2] strides[2, 1] vector_axis 1 fused_into %4 exp(%2[i0, i1])
+//   %4 = compute f32[n, 2] strides[2, 1] %3[i0, i1] + 1.0
+//   %5 = view f32[2, n] %4[i1, i0]
+//   %6 = concat f32[2*n, 2] axis 0 %0, %4
+//   %7 = reshape f32[2*n] %5                       and likewise contiguous and alias
+//   check n < 513 "node '/Slice' (Slice)": "the length {} is too great", n
+//   site 0 "node '/Gather' (Gather)"
+//   output "y" = %7
+//
+// tensor/scalar_text.h has the form of a compute's body.
+
+#include <string>
+#include <string_view>
+
+#include "tensor/function.h"
+
+namespace anyshape::tensor {
+
+/// A constant of more than 16 elements is printed as `{...}`.
+std::string to_string(const Function& function);
+
+/// A constant written as `{...}` gets arbitrary elements, the same each time: floats between −1 and
+/// 1, or else 0s and 1s. Throws an `invalid_model` error that gives the line. Does not verify.
+Function parse_function(std::string_view text);
+
+std::string_view kind_name(OpKind kind);
+
+}  // namespace anyshape::tensor
