@@ -1,0 +1,225 @@
+// exp, tanh and erf sit in the hottest loops, so they work in f32 with the shortest polynomials
+// that serve: minimax fits of the relative error. The others work in f64, where Taylor series do
+// and rounding needs no thought. No function depends on whether multiply_add rounds once or twice.
+
+#include "kernel/math.h"
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "base/error.h"
+#include "tensor/arithmetic.h"
+#include "tensor/operations.h"
+
+namespace anyshape::kernel {
+namespace {
+
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+/// `value` in the type of `model`.
+Scalar like(const Scalar& model, double value) { return tensor::constant(model->type, value); }
+
+Scalar unary(ScalarOp op, const Scalar& x) { return tensor::apply(op, {x}); }
+
+Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) { return tensor::apply(op, {a, b}); }
+
+Scalar binary(ScalarOp op, const Scalar& a, double b) { return binary(op, a, like(a, b)); }
+
+Scalar multiply_add(const Scalar& a, const Scalar& b, const Scalar& c) {
+  return tensor::apply(ScalarOp::multiply_add, {a, b, c});
+}
+
+Scalar clamp(const Scalar& x, double least, double most) {
+  return binary(ScalarOp::min, binary(ScalarOp::max, x, least), most);
+}
+
+/// The constant term comes first.
+Scalar polynomial(const Scalar& x, const std::vector<double>& coefficients) {
+  Scalar sum = like(x, coefficients.back());
+  for (size_t degree = coefficients.size() - 1; degree-- > 0;) {
+    sum = multiply_add(sum, x, like(x, coefficients[degree]));
+  }
+  return sum;
+}
+
+struct Exponent {
+  Scalar whole;  ///< x × factor, to the nearest integer.
+  Scalar power;  ///< 2 to the power of `whole` + shift: 0 where that is just below the normals.
+};
+
+// Adding 1.5 × 2^fraction_bits rounds to an integer, and leaves that integer in the low bits.
+Exponent nearest_exponent(const Scalar& x, double factor, int shift = 0) {
+  const bool wide = x->type == DType::f64;
+  const int fraction_bits = wide ? 52 : 23;
+  const int bias = wide ? 1023 : 127;
+  const Scalar magic =
+      like(x, static_cast<double>((int64_t{3} << (fraction_bits - 1)) + bias + shift));
+  const Scalar rounded = multiply_add(x, like(x, factor), magic);
+  const Scalar bits = tensor::bitcast(wide ? DType::u64 : DType::u32, rounded);
+  return {rounded - magic,
+          tensor::bitcast(x->type, binary(ScalarOp::shift_left, bits, fraction_bits))};
+}
+
+// exp(x) = 2^(n − 1) × 2 exp(x − n ln 2). Halving the power lets n reach 128, and overflow only
+// where it should; at the other end the power becomes 0, for all x below −86.99.
+Scalar expand_exp(const Scalar& argument) {
+  constexpr double short_ln2 = 355.0 / 512;  // Its product with n is exact.
+  const Scalar x = clamp(argument, -87.25, 89);
+  const auto [n, half_power] = nearest_exponent(x, std::numbers::log2e, -1);
+  const Scalar coarse = multiply_add(n, like(x, -short_ln2), x);
+  const Scalar r = multiply_add(n, like(x, short_ln2 - std::numbers::ln2), coarse);
+  return polynomial(r, {2, 1.9999994, 0.99998295, 0.33335274, 0.083796196, 0.016580567}) *
+         half_power;
+}
+
+// tanh(x) = e / (e + 2) for e = exp(2x) − 1, which is found without cancelling near 0. That cannot
+// pass ±1, and from |x| = 10 on it rounds to exactly those.
+Scalar expand_tanh(const Scalar& argument) {
+  const Scalar x = clamp(argument, -10, 10);
+  const auto [n, power] = nearest_exponent(x, 2 * std::numbers::log2e);
+  const Scalar r = multiply_add(n, like(x, -std::numbers::ln2 / 2), x);
+  const Scalar slope = polynomial(r, {2, 1.9999999, 1.3333235, 0.6666752, 0.26772985, 0.08884809});
+  // Negating 1 − power keeps the sign of a zero.
+  const Scalar e = multiply_add(power * r, slope, unary(ScalarOp::neg, like(x, 1) - power));
+  return e / (e + like(x, 2));
+}
+
+// An odd rational function, fitted up to 3.875, beyond which it rises through 1.
+Scalar expand_erf(const Scalar& argument) {
+  const Scalar x = clamp(argument, -4.5, 4.5);
+  const Scalar square = x * x;
+  const Scalar numerator = polynomial(
+      square, {1.1283792, 0.17395861, 0.05071127, 0.0031015603, 0.00027728846, 2.2712443e-06});
+  const Scalar denominator =
+      polynomial(square, {1, 0.4875014, 0.10743698, 0.0136286905, 0.0010154586, 3.998828e-05});
+  return clamp(x * numerator / denominator, -1, 1);
+}
+
+// For an f64 that came from an f32, and so is no denormal. With x = 2^n × m and m near 1,
+// log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1)).
+Scalar wide_log(const Scalar& x) {
+  const Scalar bits = tensor::bitcast(DType::i64, x);
+  const Scalar least_mantissa = tensor::bitcast(DType::i64, like(x, std::numbers::sqrt2 / 2));
+  const Scalar n = binary(ScalarOp::shift_right, bits - least_mantissa, 52);
+  const Scalar m = tensor::bitcast(DType::f64, bits - binary(ScalarOp::shift_left, n, 52));
+  const Scalar s = (m - like(x, 1)) / (m + like(x, 1));
+  const Scalar series =
+      s * polynomial(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13});
+  const Scalar exponent = tensor::cast(DType::f64, tensor::cast(DType::i32, n));
+  Scalar result = multiply_add(exponent, like(x, std::numbers::ln2), series);
+  result = tensor::select(binary(ScalarOp::less, x, infinity), result, x);
+  result = tensor::select(binary(ScalarOp::equal, x, 0), like(x, -infinity), result);
+  return tensor::select(binary(ScalarOp::less, x, 0), like(x, not_a_number), result);
+}
+
+// For an f64 result that will become an f32.
+Scalar wide_exp(const Scalar& argument) {
+  const Scalar x = clamp(argument, -128, 128);
+  const auto [n, power] = nearest_exponent(x, std::numbers::log2e);
+  std::vector<double> series{1};
+  for (int degree = 1; degree <= 10; ++degree) series.push_back(series.back() / degree);
+  return polynomial(multiply_add(n, like(x, -std::numbers::ln2), x), series) * power;
+}
+
+Scalar fraction_of(const Scalar& x) { return x - unary(ScalarOp::round, x); }
+
+// sin(x + 2π × phase). In turns, whole numbers drop out: 1 / 2π comes in pieces of 29 bits, whose
+// products with an f32 are exact, so the reduction is good for every finite x.
+Scalar expand_sine(const Scalar& argument, double phase) {
+  constexpr std::array pieces{0x1.45f306dp-3,   0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90,
+                              0x1.b81b6c5p-119, 0x1.5993c4p-150, 0x1.c820ff2p-177};
+  const Scalar x = tensor::cast(DType::f64, argument);
+  const auto turns_from = [&](Scalar sum) {
+    for (const double piece : pieces) sum = sum + fraction_of(x * like(x, piece));
+    return sum;
+  };
+  const Scalar nearest_zero =
+      unary(ScalarOp::round, turns_from(like(x, phase)) * like(x, 2)) * like(x, 0.5);
+  // Summing again from the zero keeps every bit of a small distance from it.
+  const Scalar angle = turns_from(like(x, phase) - nearest_zero) * like(x, 2 * std::numbers::pi);
+  const Scalar sign =
+      multiply_add(unary(ScalarOp::abs, fraction_of(nearest_zero)), like(x, -4), like(x, 1));
+  std::vector<double> series{1};
+  for (int degree = 3; degree <= 13; degree += 2) {
+    series.push_back(-series.back() / (degree * (degree - 1)));
+  }
+  return tensor::cast(DType::f32, sign * angle * polynomial(angle * angle, series));
+}
+
+Scalar is_whole(const Scalar& x) { return binary(ScalarOp::equal, unary(ScalarOp::floor, x), x); }
+
+Scalar expand_pow(const Scalar& x, const Scalar& y) {
+  if (y->op == ScalarOp::constant && tensor::to_double(y->type, y->bits) == 2) return x * x;
+  const auto both = [](const Scalar& a, const Scalar& b) {
+    return binary(ScalarOp::bit_and, a, b);
+  };
+  const Scalar magnitude = unary(ScalarOp::abs, x);
+  const Scalar logarithm = wide_log(tensor::cast(DType::f64, magnitude));
+  Scalar result = tensor::cast(DType::f32, wide_exp(tensor::cast(DType::f64, y) * logarithm));
+  const Scalar is_one = binary(ScalarOp::bit_or, binary(ScalarOp::equal, magnitude, 1),
+                               binary(ScalarOp::equal, y, 0));
+  result = tensor::select(is_one, like(x, 1), result);
+
+  const Scalar has_sign = binary(ScalarOp::less, tensor::bitcast(DType::i32, x), 0);
+  const Scalar is_odd = both(is_whole(y), unary(ScalarOp::bit_not, is_whole(y * like(y, 0.5))));
+  result = tensor::select(both(has_sign, is_odd), unary(ScalarOp::neg, result), result);
+
+  const Scalar is_finite_negative =
+      both(binary(ScalarOp::less, x, 0), binary(ScalarOp::less, magnitude, infinity));
+  return tensor::select(both(is_finite_negative, unary(ScalarOp::bit_not, is_whole(y))),
+                        like(x, not_a_number), result);
+}
+
+// Null for an operation that every target has.
+Scalar expand(const tensor::ScalarNode& node) {
+  const auto operand = [&](size_t position) {
+    if (node.type != DType::f32) {
+      fail(ErrorCode::unsupported, "'{}' is supported for float, but not for {}",
+           tensor::describe(node.op).spelling, onnx_name(node.type));
+    }
+    return node.operands[position];
+  };
+  switch (node.op) {
+    case ScalarOp::exp:
+      return expand_exp(operand(0));
+    case ScalarOp::tanh:
+      return expand_tanh(operand(0));
+    case ScalarOp::erf:
+      return expand_erf(operand(0));
+    case ScalarOp::log:
+      return tensor::cast(DType::f32, wide_log(tensor::cast(DType::f64, operand(0))));
+    case ScalarOp::sin:  // A zero keeps its sign.
+      return tensor::select(binary(ScalarOp::equal, operand(0), 0), operand(0),
+                            expand_sine(operand(0), 0));
+    case ScalarOp::cos:
+      return expand_sine(operand(0), 0.25);
+    case ScalarOp::pow:
+      return expand_pow(operand(0), operand(1));
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+Scalar expand_math(const Scalar& value) {
+  const Scalar expanded = tensor::rewrite(value, [](tensor::ScalarNode node) {
+    const Scalar replacement = expand(node);
+    return replacement ? replacement : tensor::make(std::move(node));
+  });
+  // Shares what the expansions build more than once.
+  return tensor::rewrite(expanded, tensor::make);
+}
+
+void expand_math(Kernel& kernel) {
+  visit(kernel.body, [](Statement& statement) {
+    if (statement.stored) statement.stored = expand_math(statement.stored);
+  });
+}
+
+}  // namespace anyshape::kernel
