@@ -59,7 +59,9 @@ std::optional<Digits> split_digits(const Expr& dividend, const Expr& divisor) {
     if (!rest) continue;
     const auto [high, low] = divide(dividend, factor);
     if (high.is_constant()) continue;
-    if (low == 0 || (proves_nonnegative(low) && proves_nonnegative(factor - low - 1))) {
+    // Under a negative divisor, a low digit can change the quotient.
+    if (low == 0 || (proves_nonnegative(low) && proves_nonnegative(factor - low - 1) &&
+                     proves_nonnegative(*rest))) {
       return Digits{factor, high, low, *rest};
     }
   }
