@@ -86,7 +86,8 @@ class OpVerifier : Verifier {
     for (const sym::Expr& extent : op_.shape) {
       require(extent.range().max >= 0, "an extent is negative");
     }
-    require(!op_.strides || op_.strides->size() == op_.shape.size(), "it needs a stride an axis");
+    require(!op_.strides || op_.strides->size() == op_.shape.size(),
+            "it needs a stride for each axis");
     require(op_.vector_axis >= -1 && op_.vector_axis < op_.rank(), "its vector axis is no axis");
     for (const Value operand : op_.operands) verify_operand(operand);
     if (op_.fused_into != -1) {
@@ -196,7 +197,8 @@ class OpVerifier : Verifier {
   }
 
   void verify_view() {
-    require(op_.map.size() == only_operand().shape.size(), "it needs an index an operand's axis");
+    require(op_.map.size() == only_operand().shape.size(),
+            "it needs an index for each axis of its operand");
     declare_axes();
     for (const sym::Expr& index : op_.map) {
       verify(index);

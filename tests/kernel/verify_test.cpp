@@ -1,0 +1,69 @@
+#include "kernel/verify.h"
+
+#include <gtest/gtest.h>
+
+#include "kernel/text.h"
+#include "support/errors.h"
+
+namespace anyshape::kernel {
+namespace {
+
+// `damage` does what the parser would refuse.
+std::string problem(const std::string& body, const std::function<void(Kernel&)>& damage = {}) {
+  Kernel kernel = parse_kernel("kernel k(a: f32; n) {" + body + "}");
+  if (damage) damage(kernel);
+  const std::string message = testing::error_of(ErrorCode::internal, [&] { verify(kernel); });
+  constexpr std::string_view prefix = "internal error: kernel 'k', ";
+  return message.substr(message.starts_with(prefix) ? prefix.size() : 0);
+}
+
+TEST(VerifyKernel, SymbolsAreInScope) {
+  EXPECT_EQ(problem("a[n] = 0.0", [](Kernel& kernel) { kernel.scalars.clear(); }),
+            "a store to 'a': unknown symbol 'n'");
+}
+
+TEST(VerifyKernel, AVariableHidesNoOtherButMayBeUsedAgain) {
+  EXPECT_EQ(problem("for i in n { let i = n }"), "let 'i': 'i' is already defined");
+  EXPECT_EQ(problem("for i in n {}\nfor i in n {}"), "no error");
+}
+
+TEST(VerifyKernel, AnAllocationEndsWithItsBlock) {
+  EXPECT_EQ(problem("for i in n { allocate t: f32[1] }\na[0] = t[0]"),
+            "a store to 'a': buffer 't' is not in scope");
+}
+
+TEST(VerifyKernel, TheHostKnowsEveryAllocationsSize) {
+  EXPECT_EQ(problem("for i in n { allocate t: f32[i] }"),
+            "the allocation of 't': its size depends on 'i', which the host does not pass");
+}
+
+TEST(VerifyKernel, TypesAgreeAndBuffersAreFlat) {
+  EXPECT_EQ(problem("a[0] = 1"), "a store to 'a': it needs a value of the buffer's type");
+  EXPECT_EQ(problem("a[0] = a[0, 1]"),
+            "a store to 'a': a load of 'a' needs that buffer's type and one index");
+}
+
+TEST(VerifyKernel, ATaskLoopIsOutermostAndAlone) {
+  const std::string expected = "the loop over 't': a task loop must be the one outermost statement";
+  EXPECT_EQ(problem("for i in n { for t in n task {} }"), expected);
+  EXPECT_EQ(problem("for t in n task {}\na[0] = 0.0"), expected);
+}
+
+TEST(VerifyKernel, UnrolledAndVectorLoopsHaveConstantExtents) {
+  EXPECT_EQ(problem("for i in n unrolled {}"), "the loop over 'i': its extent must be constant");
+  EXPECT_EQ(problem("for i in n vector {}"), "the loop over 'i': its extent must be constant");
+}
+
+TEST(VerifyKernel, AVectorLoopHoldsOnlyStores) {
+  EXPECT_EQ(problem("for i in 8 vector { let j = i }"),
+            "the loop over 'i': a vector loop holds only stores");
+}
+
+TEST(VerifyKernel, ArgumentsComeFirst) {
+  EXPECT_EQ(problem("allocate t: f32[1]",
+                    [](Kernel& kernel) { std::swap(kernel.buffers[0], kernel.buffers[1]); }),
+            "the signature: arguments must come first");
+}
+
+}  // namespace
+}  // namespace anyshape::kernel
