@@ -1,0 +1,105 @@
+// Rewrites a model's bytes with its large tensors moved out. Every other field is copied as it is.
+
+#include <optional>
+#include <protozero/pbf_writer.hpp>
+
+#include "base/error.h"
+#include "onnx/import.h"
+#include "onnx/proto.h"
+#include "onnx/tensor_reader.h"
+#include "onnx/wire.h"
+
+namespace anyshape::onnx {
+namespace {
+
+constexpr size_t smallest_weight_bytes = 1024;
+
+enum class Message { model, graph, node, attribute, tensor };
+
+/// The kind of message in a field that may lead to a tensor.
+std::optional<Message> child_of(Message parent, uint32_t field) {
+  using wire::nested;
+  if (parent == Message::model && field == nested(7)) return Message::graph;
+  if (parent == Message::graph && field == nested(1)) return Message::node;
+  if (parent == Message::graph && field == nested(5)) return Message::tensor;
+  if (parent == Message::node && field == nested(5)) return Message::attribute;
+  if (parent == Message::attribute && field == nested(5)) return Message::tensor;
+  if (parent == Message::attribute && field == nested(6)) return Message::graph;
+  return std::nullopt;
+}
+
+class Detacher {
+ public:
+  explicit Detacher(const Source& source) : tensors_(source) {}
+
+  std::string rewrite(Message kind, std::string_view message) {
+    if (kind == Message::tensor) return rewrite_tensor(message);
+    std::string result;
+    protozero::pbf_reader reader = wire::open(message);
+    for (const char* first = message.data(); reader.next(); first = reader.data().data()) {
+      if (const auto child = child_of(kind, reader.tag_and_type())) {
+        const uint32_t field = reader.tag();
+        protozero::pbf_writer(result).add_message(field, rewrite(*child, wire::text(reader)));
+      } else {
+        reader.skip();
+        result.append(first, reader.data().data());
+      }
+    }
+    return result;
+  }
+
+  std::vector<Bytes> take_weights() { return std::move(weights_); }
+
+ private:
+  std::string rewrite_tensor(std::string_view message) {
+    std::string_view name;
+    int64_t type = 0;
+    for (protozero::pbf_reader reader = wire::open(message); reader.next();) {
+      if (reader.tag_and_type() == wire::nested(8)) {
+        name = wire::text(reader);
+      } else if (reader.tag_and_type() == wire::varint(2)) {
+        type = reader.get_int64();
+      } else {
+        reader.skip();
+      }
+    }
+    // A model that imports does not use such a tensor.
+    if (!dtype_from_onnx(type)) return std::string(message);
+
+    const Array& array = tensors_.read(message);
+    std::string result;
+    protozero::pbf_writer writer(result);
+    for (const int64_t extent : array.shape) writer.add_int64(1, extent);
+    writer.add_int64(2, type);
+    writer.add_string(8, std::string(name));
+    if (array.bytes.size < smallest_weight_bytes) {
+      writer.add_bytes(9, std::string(array.bytes.text()));
+      return result;
+    }
+    std::string entry;
+    protozero::pbf_writer(entry).add_string(1, "location");
+    protozero::pbf_writer(entry).add_string(2, std::to_string(weights_.size()));
+    writer.add_message(13, entry);
+    writer.add_enum(14, 1);
+    weights_.push_back(array.bytes);
+    return result;
+  }
+
+  TensorReader tensors_;
+  std::vector<Bytes> weights_;
+};
+
+}  // namespace
+
+Detached detach_weights(const Source& source) {
+  parse_model(source.model);  // Reports damage, and bounds the depth of the rewriting.
+  Detacher detacher(source);
+  try {
+    const std::string model = detacher.rewrite(Message::model, source.model.text());
+    return {Bytes::copy(model.data(), model.size()), detacher.take_weights()};
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::invalid_model, "a tensor is truncated or damaged");
+  }
+}
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,225 @@
+#include "onnx/node.h"
+
+#include <algorithm>
+
+#include "onnx/proto.h"
+#include "onnx/scope.h"
+#include "onnx/symbolic.h"
+#include "onnx/tensor_reader.h"
+#include "tensor/arithmetic.h"
+
+namespace anyshape::onnx {
+namespace {
+
+using Kind = AttributeProto::Kind;
+
+constexpr int code(Kind kind) { return static_cast<int>(kind); }
+
+template <typename T>
+T only(const std::vector<T>& values, std::string_view role) {
+  if (values.size() != 1) invalid("{} must be one value, not {}", role, values.size());
+  return values[0];
+}
+
+}  // namespace
+
+Node::Node(const NodeProto& proto, Scope& scope)
+    : builder(scope.context().builder),
+      facts(builder.facts()),
+      opset(scope.context().opset),
+      proto_(proto),
+      scope_(scope),
+      attribute_is_used_(proto.attributes.size()) {}
+
+int Node::input_count() const { return static_cast<int>(proto_.inputs.size()); }
+
+int Node::output_count() const { return static_cast<int>(proto_.outputs.size()); }
+
+bool Node::has_input(int position) const {
+  return position < input_count() && !proto_.inputs[position].empty();
+}
+
+Operand Node::operand(int position) const {
+  if (!has_input(position)) invalid("its input {} is missing", position);
+  return scope_.look_up(proto_.inputs[position]);
+}
+
+Tensor Node::input(int position) const {
+  const Operand found = operand(position);
+  if (const auto* value = std::get_if<tensor::Value>(&found)) return builder.get(*value);
+  invalid("'{}' must be a tensor, but is a sequence", proto_.inputs[position]);
+}
+
+Sequence Node::sequence_input(int position) const {
+  const Operand found = operand(position);
+  if (const auto* sequence = std::get_if<Sequence>(&found)) return *sequence;
+  invalid("'{}' must be a sequence, but is a tensor", proto_.inputs[position]);
+}
+
+Tensor Node::float_input(int position) const {
+  Tensor result = input(position);
+  if (!is_float(result.type)) {
+    unsupported("'{}' is {}, and only floating-point types are supported", proto_.inputs[position],
+                onnx_name(result.type));
+  }
+  return result;
+}
+
+Tensor Node::input_like(int position, const Tensor& other) const {
+  Tensor result = input(position);
+  if (result.type != other.type) {
+    invalid("'{}' is {}, but must be {} like the other operands", proto_.inputs[position],
+            onnx_name(result.type), onnx_name(other.type));
+  }
+  return result;
+}
+
+void Node::refuse_unknown(const Tensor& tensor, std::string_view role) const {
+  const std::vector<std::string> inputs = builder.inputs_behind(tensor);
+  if (inputs.empty()) {
+    unsupported("{} must be known when compiling; fix the dimensions behind that with --fix-dim",
+                role);
+  }
+  std::string names;
+  for (const std::string& name : inputs) names += (names.empty() ? "'" : ", '") + name + "'";
+  unsupported("{} must be known when compiling; fix the input{} {} with --const", role,
+              inputs.size() == 1 ? "" : "s", names);
+}
+
+std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {
+  const Tensor source = input(position);
+  if (is_float(source.type)) invalid("{} must be integers, not {}", role, onnx_name(source.type));
+  const auto elements = builder.elements(source);
+  if (!elements) refuse_unknown(source, role);
+  std::vector<Expr> sizes;
+  for (const Scalar& element : *elements) {
+    const auto size = as_integer(element, facts);
+    if (!size) refuse_unknown(source, role);
+    sizes.push_back(*size);
+  }
+  return sizes;
+}
+
+Expr Node::size_input(int position, std::string_view role) const {
+  return only(sizes_input(position, role), role);
+}
+
+std::vector<int64_t> Node::integers_input(int position, std::string_view role) const {
+  const auto values = tensor::static_shape(sizes_input(position, role));
+  if (!values) refuse_unknown(input(position), role);
+  return *values;
+}
+
+int64_t Node::integer_input(int position, std::string_view role) const {
+  return only(integers_input(position, role), role);
+}
+
+std::vector<double> Node::reals_input(int position, std::string_view role) const {
+  const Tensor source = input(position);
+  const auto elements = builder.elements(source);
+  if (!elements) refuse_unknown(source, role);
+  std::vector<double> values;
+  for (const Scalar& element : *elements) {
+    if (element->op != ScalarOp::constant) refuse_unknown(source, role);
+    values.push_back(tensor::to_double(element->type, element->bits));
+  }
+  return values;
+}
+
+std::optional<double> Node::known_number(const Tensor& tensor) const {
+  if (!(sym::product(tensor.shape) == 1)) return std::nullopt;
+  const auto elements = builder.elements(tensor);
+  if (!elements || elements->at(0)->op != ScalarOp::constant) return std::nullopt;
+  return tensor::to_double(tensor.type, elements->at(0)->bits);
+}
+
+bool Node::has(std::string_view name) const {
+  return std::any_of(proto_.attributes.begin(), proto_.attributes.end(),
+                     [&](const AttributeProto& attribute) { return attribute.name == name; });
+}
+
+void Node::ignore(std::string_view name) {
+  for (size_t i = 0; i < proto_.attributes.size(); ++i) {
+    if (proto_.attributes[i].name == name) attribute_is_used_[i] = true;
+  }
+}
+
+const AttributeProto* Node::find(std::string_view name, int kind, bool is_required) {
+  ignore(name);
+  for (const AttributeProto& attribute : proto_.attributes) {
+    if (attribute.name != name) continue;
+    if (code(attribute.kind) != kind) invalid("its attribute '{}' has the wrong type", name);
+    return &attribute;
+  }
+  if (is_required) invalid("its attribute '{}' is missing", name);
+  return nullptr;
+}
+
+int64_t Node::integer(std::string_view name, std::optional<int64_t> otherwise) {
+  const AttributeProto* found = find(name, code(Kind::integer), !otherwise);
+  return found != nullptr ? found->integer : otherwise.value_or(0);
+}
+
+bool Node::flag(std::string_view name, bool otherwise) {
+  return integer(name, otherwise ? 1 : 0) != 0;
+}
+
+float Node::real(std::string_view name, std::optional<float> otherwise) {
+  const AttributeProto* found = find(name, code(Kind::real), !otherwise);
+  return found != nullptr ? found->real : otherwise.value_or(0);
+}
+
+std::string_view Node::text(std::string_view name, std::optional<std::string_view> otherwise) {
+  const AttributeProto* found = find(name, code(Kind::text), !otherwise);
+  return found != nullptr ? found->bytes : otherwise.value_or("");
+}
+
+std::vector<int64_t> Node::integers(std::string_view name) {
+  const AttributeProto* found = find(name, code(Kind::integers), false);
+  return found != nullptr ? found->integers : std::vector<int64_t>();
+}
+
+std::vector<float> Node::reals(std::string_view name) {
+  const AttributeProto* found = find(name, code(Kind::reals), false);
+  return found != nullptr ? found->reals : std::vector<float>();
+}
+
+Tensor Node::tensor(std::string_view name) {
+  const std::string_view message = find(name, code(Kind::tensor), true)->bytes;
+  return builder.constant(scope_.context().tensors.read(message));
+}
+
+DType Node::type(std::string_view name, std::optional<DType> otherwise) {
+  const int64_t number = integer(name, otherwise ? std::optional<int64_t>(0) : std::nullopt);
+  return number == 0 && otherwise ? *otherwise : element_type(number, "its result");
+}
+
+std::vector<Operand> Node::call(std::string_view name, const std::vector<Operand>& arguments) {
+  const GraphProto* graph = find(name, code(Kind::graph), true)->graph.get();
+  if (graph == nullptr) invalid("its attribute '{}' holds no graph", name);
+  if (graph->inputs.size() != arguments.size()) {
+    invalid("its {} has {} inputs, but must have {}", name, graph->inputs.size(), arguments.size());
+  }
+  Scope inner(*graph, scope_.context(), &scope_);
+  for (size_t i = 0; i < arguments.size(); ++i) inner.define(graph->inputs[i].name, arguments[i]);
+  return inner.run();
+}
+
+std::vector<int64_t> Node::integers_or_input(std::string_view name, int position, int since) {
+  if (opset < since) return integers(name);
+  if (!has_input(position)) return {};
+  return integers_input(position, fmt::format("its {}", name));
+}
+
+std::vector<Operand> Node::take_results() {
+  for (size_t i = 0; i < proto_.attributes.size(); ++i) {
+    const std::string_view name = proto_.attributes[i].name;
+    // ONNX leaves names that start with two underscores to tools.
+    if (!attribute_is_used_[i] && !name.starts_with("__")) {
+      unsupported("its attribute '{}' is not supported in opset {}", name, opset);
+    }
+  }
+  return std::move(results_);
+}
+
+}  // namespace anyshape::onnx

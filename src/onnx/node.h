@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "onnx/builder.h"
+
+namespace anyshape::onnx {
+
+struct AttributeProto;
+struct NodeProto;
+class Scope;
+
+/// A sequence of known length.
+using Sequence = std::vector<tensor::Value>;
+/// What a name in a graph stands for.
+using Operand = std::variant<tensor::Value, Sequence>;
+
+/// An ONNX node as its operator's function sees it. An error thrown while it is imported gets the
+/// node's description in front, so messages call it "it".
+class Node {
+ public:
+  Node(const NodeProto& proto, Scope& scope);
+
+  Builder& builder;
+  Facts& facts;
+  const int opset;
+
+  int input_count() const;
+  bool has_input(int position) const;
+  Operand operand(int position) const;
+  Tensor input(int position) const;
+  /// An input that must be of a floating-point type.
+  Tensor float_input(int position) const;
+  /// An input that must have the type of `other`.
+  Tensor input_like(int position, const Tensor& other) const;
+  Sequence sequence_input(int position) const;
+
+  // Inputs that must be known without running. `role` names one in the refusal, as "its axes".
+  std::vector<Expr> sizes_input(int position, std::string_view role) const;
+  Expr size_input(int position, std::string_view role) const;
+  std::vector<int64_t> integers_input(int position, std::string_view role) const;
+  int64_t integer_input(int position, std::string_view role) const;
+  std::vector<double> reals_input(int position, std::string_view role) const;
+  /// Says that `tensor` is needed before the run, and how to provide it.
+  [[noreturn]] void refuse_unknown(const Tensor& tensor, std::string_view role) const;
+  /// The value of a constant of one element.
+  std::optional<double> known_number(const Tensor& tensor) const;
+
+  // An attribute without a default is required. One that is never asked for is refused.
+  bool has(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
+  bool flag(std::string_view name, bool otherwise = false);
+  float real(std::string_view name, std::optional<float> otherwise = {});
+  std::string_view text(std::string_view name, std::optional<std::string_view> otherwise = {});
+  /// Empty if it is absent.
+  std::vector<int64_t> integers(std::string_view name);
+  std::vector<float> reals(std::string_view name);
+  Tensor tensor(std::string_view name);
+  DType type(std::string_view name, std::optional<DType> otherwise = {});
+  /// Imports a subgraph here and now, and gives its outputs.
+  std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);
+  /// Accepts an attribute that cannot change the result.
+  void ignore(std::string_view name);
+  /// A list that is an attribute before opset `since`, and an optional input from then on.
+  std::vector<int64_t> integers_or_input(std::string_view name, int position, int since);
+
+  int output_count() const;
+  /// Gives the next output.
+  void produce(const Tensor& result) { results_.emplace_back(result.value); }
+  void produce_operand(Operand result) { results_.push_back(std::move(result)); }
+  /// Ends the import of this node.
+  std::vector<Operand> take_results();
+
+ private:
+  const AttributeProto* find(std::string_view name, int kind, bool is_required);
+
+  const NodeProto& proto_;
+  Scope& scope_;
+  std::vector<bool> attribute_is_used_;
+  std::vector<Operand> results_;
+};
+
+template <typename... Arguments>
+[[noreturn]] void invalid(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  fail(ErrorCode::invalid_model, format, std::forward<Arguments>(arguments)...);
+}
+
+template <typename... Arguments>
+[[noreturn]] void unsupported(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  fail(ErrorCode::unsupported, format, std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace anyshape::onnx

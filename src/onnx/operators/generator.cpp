@@ -1,0 +1,148 @@
+// Operators whose elements come from attributes or from their own indices.
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+namespace {
+
+template <typename T>
+Tensor listed(Node& node, DType type, const std::vector<T>& values, bool is_scalar) {
+  Array array{type, {std::ssize(values)}, Bytes::copy(values.data(), values.size() * sizeof(T))};
+  if (is_scalar) array.shape.clear();
+  return node.builder.constant(array);
+}
+
+void constant(Node& node) {
+  if (node.has("value")) {
+    node.produce(node.tensor("value"));
+  } else if (node.has("value_float")) {
+    node.produce(listed(node, DType::f32, std::vector{node.real("value_float")}, true));
+  } else if (node.has("value_floats")) {
+    node.produce(listed(node, DType::f32, node.reals("value_floats"), false));
+  } else if (node.has("value_int")) {
+    node.produce(listed(node, DType::i64, std::vector{node.integer("value_int")}, true));
+  } else if (node.has("value_ints")) {
+    node.produce(listed(node, DType::i64, node.integers("value_ints"), false));
+  } else {
+    unsupported("only dense tensors of numbers are supported");
+  }
+}
+
+void constant_of_shape(Node& node) {
+  const Shape shape = node.sizes_input(0, "its shape");
+  for (const Expr& extent : shape) node.facts.require(extent, {"it has a size of {}", {extent}});
+  const Scalar value = node.has("value") ? only_element(node, node.tensor("value"), "its value")
+                                         : tensor::constant(DType::f32, 0);
+  node.produce(node.builder.compute(shape, [&](const Indices&) -> Scalar { return value; }));
+}
+
+/// The value of a float input that holds a whole number, if that number is derived from sizes.
+Expr whole_input(Node& node, int position) {
+  const Tensor real = node.input(position);
+  Scalar element = only_element(node, real, "each operand");
+  if (const auto known = node.known_number(real); known && *known == std::floor(*known)) {
+    element = tensor::cast(DType::i64, element);
+    return static_cast<int64_t>(element->bits);
+  }
+  while (element->op == ScalarOp::cast && size_of(element->type) >= 4) {
+    element = element->operands[0];
+  }
+  if (element->op != ScalarOp::index) node.refuse_unknown(real, "its length");
+  return element->indices[0];
+}
+
+Expr range_length(Node& node, const Expr& start, const Expr& limit, const Expr& delta) {
+  if (delta == 0) invalid("it has a step of 0");
+  const bool is_falling = node.facts.holds(-delta - 1) == sym::Answer::yes;
+  const Expr step = is_falling ? -delta : delta;
+  node.facts.require(step - 1, {"it has a step of {}", {delta}});
+  const Expr distance = is_falling ? start - limit : limit - start;
+  return sym::ceil_div(
+      node.facts.holds(distance) == sym::Answer::yes ? distance : sym::max(distance, 0), step);
+}
+
+void range(Node& node) {
+  const Tensor first = node.input(0);
+  const DType type = first.type;
+  const auto start = node.known_number(first);
+  const auto limit = node.known_number(node.input_like(1, first));
+  const auto delta = node.known_number(node.input_like(2, first));
+  if (is_float(type) && start && limit && delta) {
+    const double distance =
+        type == DType::f32 ? static_cast<float>(*limit - *start) : *limit - *start;
+    const double length = std::max(std::ceil(distance / *delta), 0.0);
+    if (!(length < 0x1p60)) invalid("it has no end");
+    node.produce(node.builder.compute({static_cast<int64_t>(length)}, [&](const Indices& i) {
+      return tensor::constant(type, *start) + size_as(type, i[0]) * tensor::constant(type, *delta);
+    }));
+    return;
+  }
+  const auto operand = [&](int position) {
+    return is_float(type) ? whole_input(node, position) : node.size_input(position, "its length");
+  };
+  const Expr origin = operand(0);
+  const Expr end = operand(1);
+  const Expr step = operand(2);
+  node.produce(node.builder.compute({range_length(node, origin, end, step)}, [&](const Indices& i) {
+    return size_as(type, origin + i[0] * step);
+  }));
+}
+
+void eye_like(Node& node) {
+  const Tensor x = node.input(0);
+  require_rank(x, 2, "its input");
+  const DType type = node.type("dtype", x.type);
+  const int64_t diagonal = node.integer("k", 0);
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    return tensor::cast(type,
+                        equal(tensor::index_value(i[1] - i[0]), tensor::index_value(diagonal)));
+  }));
+}
+
+void trilu(Node& node) {
+  const Tensor x = node.input(0);
+  require_least_rank(x, 2, "its input");
+  const bool is_upper = node.flag("upper", true);
+  const Scalar diagonal = node.has_input(1)
+                              ? tensor::cast(DType::i64, only_element(node, node.input(1), "its k"))
+                              : tensor::index_value(0);
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar offset = tensor::index_value(i.back() - i[i.size() - 2]);
+    const Scalar keeps = is_upper ? less_equal(diagonal, offset) : less_equal(offset, diagonal);
+    return select(keeps, x.at(i), tensor::constant(x.type, 0));
+  }));
+}
+
+void one_hot(Node& node) {
+  const Tensor indices = node.input(0);
+  const Tensor values = node.input(2);
+  require_rank(values, 1, "its values");
+  node.facts.require_equal(values.shape[0], 2, {"it has {} values, not {}"});
+  const Expr depth =
+      is_float(node.input(1).type) ? whole_input(node, 1) : node.size_input(1, "its depth");
+  node.facts.require(depth - 1, {"it has a depth of {}", {depth}});
+  const int axis = normalize_axis(node.integer("axis", -1), indices.rank() + 1);
+  const Shape shape = join(join(part(indices.shape, 0, axis), {depth}), part(indices.shape, axis));
+  node.produce(node.builder.compute(shape, [&](const Indices& i) {
+    const Scalar index =
+        tensor::cast(DType::i64, indices.at(join(part(i, 0, axis), part(i, axis + 1))));
+    const Scalar is_hot = either(equal(index, tensor::index_value(i[axis])),
+                                 equal(index, tensor::index_value(i[axis] - depth)));
+    return select(is_hot, values.at({1}), values.at({0}));
+  }));
+}
+
+}  // namespace
+
+Operators generator_operators() {
+  return {
+      {"Constant", constant}, {"ConstantOfShape", constant_of_shape},
+      {"EyeLike", eye_like},  {"OneHot", one_hot},
+      {"Range", range},       {"Trilu", trilu},
+  };
+}
+
+}  // namespace anyshape::onnx

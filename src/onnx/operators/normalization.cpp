@@ -1,0 +1,276 @@
+// Softmax and the normalisations. Statistics keep the reduced axes, with extent 1.
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+namespace {
+
+/// The rows of `shape` along `axes`.
+struct Rows {
+  Node& node;
+  Shape shape;
+  std::vector<int> axes;
+
+  Tensor reduce(Reducer reducer, const std::function<Scalar(const Indices&)>& element) const {
+    return reduce_axes(node, shape, axes, true, reducer, element);
+  }
+
+  Tensor reduce(Reducer reducer, const Tensor& x) const {
+    return reduce(reducer, [&](const Indices& i) { return x.at(i); });
+  }
+
+  /// The statistic of the row that `indices` lies in.
+  Scalar at(const Tensor& statistic, Indices indices) const {
+    for (const int axis : axes) indices[axis] = 0;
+    return statistic.at(std::move(indices));
+  }
+
+  Scalar average(const Scalar& sum) const { return sum / count_along(shape, axes, sum->type); }
+
+  Tensor mean(const Tensor& x) const {
+    return map(node, reduce(Reducer::sum, x), [&](const Scalar& sum) { return average(sum); });
+  }
+
+  /// From centred values: the mean of squares minus the squared mean cancels.
+  Tensor centred_squares(const Tensor& x, const Tensor& centre) const {
+    return reduce(Reducer::sum, [&](const Indices& i) {
+      const Scalar centred = x.at(i) - at(centre, i);
+      return centred * centred;
+    });
+  }
+
+  Tensor inverse_deviation(const Tensor& squares, float epsilon) const {
+    return map(node, squares, [&](const Scalar& sum) {
+      return number(sum, 1) / unary(ScalarOp::sqrt, average(sum) + number(sum, epsilon));
+    });
+  }
+};
+
+Rows softmax_rows(Node& node, const Tensor& x) {
+  const int axis = normalize_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x.rank());
+  return {node, x.shape, axis_range(axis, node.opset < 13 ? x.rank() : axis + 1)};
+}
+
+void softmax(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Rows rows = softmax_rows(node, x);
+  const Tensor most = rows.reduce(Reducer::max, x);
+  const Tensor weights = node.builder.compute(
+      x.shape, [&](const Indices& i) { return unary(ScalarOp::exp, x.at(i) - rows.at(most, i)); });
+  const Tensor scale = map(node, rows.reduce(Reducer::sum, weights),
+                           [](const Scalar& sum) { return number(sum, 1) / sum; });
+  node.produce(node.builder.compute(
+      x.shape, [&](const Indices& i) { return weights.at(i) * rows.at(scale, i); }));
+}
+
+void log_softmax(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Rows rows = softmax_rows(node, x);
+  const Tensor most = rows.reduce(Reducer::max, x);
+  const auto shifted = [&](const Indices& i) { return x.at(i) - rows.at(most, i); };
+  const Tensor sum =
+      rows.reduce(Reducer::sum, [&](const Indices& i) { return unary(ScalarOp::exp, shifted(i)); });
+  const Tensor log = map(node, sum, [](const Scalar& s) { return unary(ScalarOp::log, s); });
+  node.produce(node.builder.compute(
+      x.shape, [&](const Indices& i) { return shifted(i) - rows.at(log, i); }));
+}
+
+float read_epsilon(Node& node) { return node.real("epsilon", 1e-5F); }
+
+/// Statistics are computed in the input's own type, which must be as wide as the one asked for.
+DType read_stash_type(Node& node, const Tensor& x) {
+  const DType type = node.type("stash_type", DType::f32);
+  if (!is_float(type) || size_of(type) > size_of(x.type)) {
+    unsupported("a stash_type of {} is not supported on {}", onnx_name(type), onnx_name(x.type));
+  }
+  return type;
+}
+
+Rows trailing_rows(Node& node, const Tensor& x) {
+  return {node, x.shape, axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank())};
+}
+
+Tensor broadcast_parameter(Node& node, int position, const Tensor& x) {
+  Tensor parameter = node.input_like(position, x);
+  require_broadcast_to(node.facts, parameter.shape, x.shape);
+  return parameter;
+}
+
+void layer_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Rows rows = trailing_rows(node, x);
+  const DType stash_type = read_stash_type(node, x);
+  const Tensor scale = broadcast_parameter(node, 1, x);
+  std::optional<Tensor> bias;
+  if (node.has_input(2)) bias = broadcast_parameter(node, 2, x);
+  const Tensor mean = rows.mean(x);
+  const Tensor factor = rows.inverse_deviation(rows.centred_squares(x, mean), read_epsilon(node));
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar scaled =
+        (x.at(i) - rows.at(mean, i)) * rows.at(factor, i) * broadcast_at(scale, x.shape, i);
+    return bias ? scaled + broadcast_at(*bias, x.shape, i) : scaled;
+  }));
+  const auto stash = [&](const Scalar& value) { return tensor::cast(stash_type, value); };
+  for (const Tensor& statistic : {mean, factor}) {
+    node.produce(stash_type == x.type ? statistic : map(node, statistic, stash));
+  }
+}
+
+void rms_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Rows rows = trailing_rows(node, x);
+  read_stash_type(node, x);
+  const Tensor scale = node.float_input(1);
+  require_broadcast_to(node.facts, scale.shape, x.shape);
+  const Tensor squares = rows.reduce(Reducer::sum, [&](const Indices& i) {
+    const Scalar value = x.at(i);
+    return value * value;
+  });
+  const Tensor factor = rows.inverse_deviation(squares, read_epsilon(node));
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    return tensor::cast(scale.type, x.at(i) * rows.at(factor, i)) * broadcast_at(scale, x.shape, i);
+  }));
+}
+
+Tensor channel_parameter(Node& node, int position, const Expr& channels) {
+  Tensor parameter = node.float_input(position);
+  require_rank(parameter, 1, "each parameter");
+  node.facts.require_equal(parameter.shape[0], channels, {"it has {} parameters for {} channels"});
+  return parameter;
+}
+
+/// Normalises over the axes from 2 on, then scales and shifts by the parameters at `channel`.
+Tensor normalize_instances(Node& node, const Tensor& x, const Expr& channels,
+                           const std::function<Expr(const Indices&)>& channel) {
+  const Tensor scale = channel_parameter(node, 1, channels);
+  const Tensor bias = channel_parameter(node, 2, channels);
+  const Rows rows{node, x.shape, axis_range(2, x.rank())};
+  const Tensor mean = rows.mean(x);
+  const Tensor factor = rows.inverse_deviation(rows.centred_squares(x, mean), read_epsilon(node));
+  return node.builder.compute(x.shape, [&](const Indices& i) {
+    const auto at = [&](const Tensor& p) { return tensor::cast(x.type, p.at({channel(i)})); };
+    return (x.at(i) - rows.at(mean, i)) * rows.at(factor, i) * at(scale) + at(bias);
+  });
+}
+
+void instance_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  require_least_rank(x, 2, "its input");
+  node.produce(normalize_instances(node, x, x.shape[1], [](const Indices& i) { return i[1]; }));
+}
+
+void group_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  require_least_rank(x, 2, "its input");
+  read_stash_type(node, x);
+  const int64_t groups = node.integer("num_groups");
+  if (groups < 1) invalid("it has {} groups", groups);
+  const Expr members = sym::floor_div(x.shape[1], groups);
+  node.facts.require_equal(x.shape[1], members * groups,
+                           {"its {} channels do not divide into {} groups", {x.shape[1], groups}});
+  const Tensor grouped =
+      node.builder.reshape(x, join({x.shape[0], groups, members}, part(x.shape, 2)));
+  // Opset 21 changed the parameters from one for each group to one for each channel.
+  const bool per_group = node.opset < 21;
+  const Tensor result = normalize_instances(
+      node, grouped, per_group ? groups : x.shape[1],
+      [&](const Indices& i) { return per_group ? i[1] : i[1] * members + i[2]; });
+  node.produce(node.builder.reshape(result, x.shape));
+}
+
+void batch_normalization(Node& node) {
+  node.ignore("momentum");
+  bool is_training = node.flag("training_mode");
+  is_training = is_training || (node.opset < 14 && node.output_count() > 1);
+  if (is_training) unsupported("training mode is not supported");
+  if (!node.flag("spatial", true)) unsupported("spatial = 0 is not supported");
+  const Tensor x = node.float_input(0);
+  require_least_rank(x, 1, "its input");
+  const Expr channels = x.rank() > 1 ? x.shape[1] : 1;
+  const auto parameter = [&](int position, const Indices& i) {
+    return tensor::cast(x.type, channel_parameter(node, position, channels).at(i));
+  };
+  const Scalar epsilon = tensor::constant(x.type, read_epsilon(node));
+  const Tensor scale = node.builder.compute({channels}, [&](const Indices& i) {
+    return parameter(1, i) / unary(ScalarOp::sqrt, parameter(4, i) + epsilon);
+  });
+  const Tensor shift = node.builder.compute({channels}, [&](const Indices& i) {
+    return parameter(2, i) - parameter(3, i) * scale.at(i);
+  });
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    const Indices channel{x.rank() > 1 ? i[1] : 0};
+    return x.at(i) * scale.at(channel) + shift.at(channel);
+  }));
+}
+
+void mean_variance_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  const std::vector<int64_t> axes =
+      node.has("axes") ? node.integers("axes") : std::vector<int64_t>{0, 2, 3};
+  const Rows rows{node, x.shape, normalize_axes(axes, x.rank())};
+  const Tensor mean = rows.mean(x);
+  const Tensor deviation = map(node, rows.centred_squares(x, mean), [&](const Scalar& sum) {
+    return unary(ScalarOp::sqrt, rows.average(sum)) + number(sum, 1e-9);
+  });
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    return (x.at(i) - rows.at(mean, i)) / rows.at(deviation, i);
+  }));
+}
+
+void lp_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Rows rows{node, x.shape, {normalize_axis(node.integer("axis", -1), x.rank())}};
+  const int64_t order = node.integer("p", 2);
+  if (order != 1 && order != 2) invalid("its p must be 1 or 2, not {}", order);
+  Tensor norm = rows.reduce(Reducer::sum, [&](const Indices& i) {
+    const Scalar value = x.at(i);
+    return order == 1 ? unary(ScalarOp::abs, value) : value * value;
+  });
+  if (order == 2) norm = map(node, norm, [](const Scalar& s) { return unary(ScalarOp::sqrt, s); });
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar length = rows.at(norm, i);
+    const Scalar zero = number(length, 0);
+    return select(equal(length, zero), zero, x.at(i) / length);
+  }));
+}
+
+void local_response_normalization(Node& node) {
+  const Tensor x = node.float_input(0);
+  require_least_rank(x, 2, "its input");
+  const int64_t size = node.integer("size");
+  if (size < 1) invalid("its size is {}", size);
+  const double weight = node.real("alpha", 1e-4F) / static_cast<double>(size);
+  const float beta = node.real("beta", 0.75F);
+  const float bias = node.real("bias", 1);
+  const Tensor squares =
+      node.builder.reduce(x.shape, Reducer::sum, {size}, [&](const Indices& i, const Indices& r) {
+        const Expr channel = i[1] + r[0] - (size - 1) / 2;
+        const Scalar value =
+            tensor::guarded_load(x.value, with(i, 1, channel), {channel, x.shape[1] - 1 - channel},
+                                 tensor::constant(x.type, 0));
+        return value * value;
+      });
+  node.produce(map(node, {x, squares}, [&](const Scalars& v) {
+    const Scalar base = number(v[0], bias) + number(v[0], weight) * v[1];
+    return v[0] / tensor::apply(ScalarOp::pow, {base, number(base, beta)});
+  }));
+}
+
+}  // namespace
+
+Operators normalization_operators() {
+  return {
+      {"BatchNormalization", batch_normalization},
+      {"GroupNormalization", group_normalization},
+      {"InstanceNormalization", instance_normalization},
+      {"LRN", local_response_normalization},
+      {"LayerNormalization", layer_normalization},
+      {"LogSoftmax", log_softmax},
+      {"LpNormalization", lp_normalization},
+      {"MeanVarianceNormalization", mean_variance_normalization},
+      {"RMSNormalization", rms_normalization},
+      {"Softmax", softmax},
+  };
+}
+
+}  // namespace anyshape::onnx

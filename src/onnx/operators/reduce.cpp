@@ -1,0 +1,168 @@
+#include <limits>
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+namespace {
+
+/// A Reduce* node's input and axes.
+struct Reduction {
+  Node& node;
+  Tensor x;
+  std::vector<int> axes;
+  bool keeps_axes;
+
+  /// The axes are an input from opset `since` on.
+  Reduction(Node& owner, Tensor input, int since = 18)
+      : node(owner),
+        x(std::move(input)),
+        axes(normalize_axes(node.integers_or_input("axes", 1, since), x.rank())),
+        keeps_axes(node.flag("keepdims", true)) {
+    const bool empty_means_none = node.flag("noop_with_empty_axes");
+    if (axes.empty() && !empty_means_none) axes = axis_range(0, x.rank());
+  }
+
+  Tensor apply(Reducer reducer, const Unary& function = std::identity()) const {
+    if (x.type == DType::boolean && reducer != Reducer::min && reducer != Reducer::max) {
+      invalid("it is not defined on bool");
+    }
+    return reduce_axes(node, x.shape, axes, keeps_axes, reducer,
+                       [&](const Indices& i) { return function(x.at(i)); });
+  }
+};
+
+Scalar square(const Scalar& x) { return x * x; }
+
+template <Reducer reducer, int since = 18>
+void plain(Node& node) {
+  node.produce(Reduction(node, node.input(0), since).apply(reducer));
+}
+
+void reduce_mean(Node& node) {
+  const Reduction reduction(node, node.input(0));
+  node.produce(map(node, reduction.apply(Reducer::sum), [&](const Scalar& sum) {
+    return sum / count_along(reduction.x.shape, reduction.axes, sum->type);
+  }));
+}
+
+void reduce_sum_square(Node& node) {
+  node.produce(Reduction(node, node.input(0)).apply(Reducer::sum, square));
+}
+
+void reduce_l1(Node& node) {
+  node.produce(Reduction(node, node.input(0)).apply(Reducer::sum, [](const Scalar& x) {
+    return unary(ScalarOp::abs, x);
+  }));
+}
+
+void reduce_l2(Node& node) {
+  const Tensor sum = Reduction(node, node.float_input(0)).apply(Reducer::sum, square);
+  node.produce(map(node, sum, [](const Scalar& x) { return unary(ScalarOp::sqrt, x); }));
+}
+
+void reduce_log_sum(Node& node) {
+  const Tensor sum = Reduction(node, node.float_input(0)).apply(Reducer::sum);
+  node.produce(map(node, sum, [](const Scalar& x) { return unary(ScalarOp::log, x); }));
+}
+
+void reduce_log_sum_exp(Node& node) {
+  const Reduction reduction(node, node.float_input(0));
+  const Tensor& x = reduction.x;
+  // The shift keeps exp from overflowing; an infinite one would give NaN.
+  const Tensor shift = map(node, reduction.apply(Reducer::max), [](const Scalar& most) {
+    const Scalar infinity = number(most, std::numeric_limits<double>::infinity());
+    return select(less(unary(ScalarOp::abs, most), infinity), most, number(most, 0));
+  });
+  const Tensor sum = reduce_axes(node, x.shape, reduction.axes, reduction.keeps_axes, Reducer::sum,
+                                 [&](const Indices& i) {
+                                   Indices row;
+                                   for (int axis = 0; axis < x.rank(); ++axis) {
+                                     if (!contains(reduction.axes, axis)) {
+                                       row.push_back(i[axis]);
+                                     } else if (reduction.keeps_axes) {
+                                       row.emplace_back(0);
+                                     }
+                                   }
+                                   return unary(ScalarOp::exp, x.at(i) - shift.at(row));
+                                 });
+  node.produce(map(node, {sum, shift},
+                   [](const Scalars& parts) { return unary(ScalarOp::log, parts[0]) + parts[1]; }));
+}
+
+/// The position of the extreme along `axis`. A NaN is the extreme of any row that has one.
+Tensor find_extreme(Node& node, const Tensor& x, int axis, Reducer reducer, bool keeps_axis,
+                    bool takes_last) {
+  const Tensor extreme =
+      reduce_axes(node, x.shape, {axis}, true, reducer, [&](const Indices& i) { return x.at(i); });
+  const Reducer chooser = takes_last ? Reducer::max : Reducer::min;
+  return reduce_axes(node, x.shape, {axis}, keeps_axis, chooser, [&](const Indices& i) {
+    const Scalar value = x.at(i);
+    Scalar is_hit = equal(value, extreme.at(with(i, axis, 0)));
+    if (is_float(x.type)) is_hit = either(is_hit, is_nan(value));
+    return select(is_hit, tensor::index_value(i[axis]), identity(chooser, DType::i64));
+  });
+}
+
+template <Reducer reducer>
+void argument(Node& node) {
+  const Tensor x = node.input(0);
+  const int axis = normalize_axis(node.integer("axis", 0), x.rank());
+  node.facts.require(x.shape[axis] - 1, {"its axis has size {}", {x.shape[axis]}});
+  const bool keeps_axis = node.flag("keepdims", true);
+  node.produce(find_extreme(node, x, axis, reducer, keeps_axis, node.flag("select_last_index")));
+}
+
+void hardmax(Node& node) {
+  const Tensor x = node.float_input(0);
+  const int axis = normalize_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x.rank());
+  // Before opset 13, a row is all the axes from `axis` on.
+  const Tensor rows =
+      node.opset >= 13 ? x
+                       : node.builder.reshape(
+                             x, join(part(x.shape, 0, axis), {sym::product(part(x.shape, axis))}));
+  const Tensor best = find_extreme(node, rows, axis, Reducer::max, true, false);
+  const Tensor marks = node.builder.compute(rows.shape, [&](const Indices& i) {
+    return tensor::cast(x.type, equal(best.at(with(i, axis, 0)), tensor::index_value(i[axis])));
+  });
+  node.produce(node.builder.reshape(marks, x.shape));
+}
+
+/// Each element is its own guarded reduction, so the work is quadratic in the axis's length.
+template <Reducer reducer>
+void cumulative(Node& node) {
+  const Tensor x = node.input(0);
+  if (x.type == DType::boolean) invalid("it is not defined on bool");
+  const int axis = normalize_axis(node.integer_input(1, "its axis"), x.rank());
+  const int64_t gap = node.flag("exclusive") ? 1 : 0;
+  const bool is_reversed = node.flag("reverse");
+  node.produce(node.builder.reduce(
+      x.shape, reducer, {x.shape[axis]}, [&](const Indices& i, const Indices& r) {
+        const Expr distance = is_reversed ? r[0] - i[axis] : i[axis] - r[0];
+        return tensor::guarded_load(x.value, with(i, axis, r[0]), {distance - gap},
+                                    identity(reducer, x.type));
+      }));
+}
+
+}  // namespace
+
+Operators reduce_operators() {
+  return {
+      {"ArgMax", argument<Reducer::max>},
+      {"ArgMin", argument<Reducer::min>},
+      {"CumProd", cumulative<Reducer::product>},
+      {"CumSum", cumulative<Reducer::sum>},
+      {"Hardmax", hardmax},
+      {"ReduceL1", reduce_l1},
+      {"ReduceL2", reduce_l2},
+      {"ReduceLogSum", reduce_log_sum},
+      {"ReduceLogSumExp", reduce_log_sum_exp},
+      {"ReduceMax", plain<Reducer::max>},
+      {"ReduceMean", reduce_mean},
+      {"ReduceMin", plain<Reducer::min>},
+      {"ReduceProd", plain<Reducer::product>},
+      {"ReduceSum", plain<Reducer::sum, 13>},
+      {"ReduceSumSquare", reduce_sum_square},
+  };
+}
+
+}  // namespace anyshape::onnx

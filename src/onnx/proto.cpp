@@ -1,0 +1,278 @@
+#include "onnx/proto.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "onnx/wire.h"
+
+namespace anyshape::onnx {
+namespace {
+
+using protozero::pbf_reader;
+using namespace wire;
+
+GraphProto parse_graph(pbf_reader reader, int depth);
+
+std::string_view text_field(pbf_reader reader, uint32_t field) {
+  std::string_view found;
+  while (reader.next(field, protozero::pbf_wire_type::length_delimited)) found = text(reader);
+  return found;
+}
+
+int64_t integer_field(pbf_reader reader, uint32_t field) {
+  int64_t found = 0;
+  while (reader.next(field, protozero::pbf_wire_type::varint)) found = reader.get_int64();
+  return found;
+}
+
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? std::string_view() : domain;
+}
+
+AttributeProto parse_attribute(pbf_reader reader, int depth) {
+  using Kind = AttributeProto::Kind;
+  AttributeProto attribute;
+  int64_t declared = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        attribute.name = text(reader);
+        break;
+      case fixed32(2):
+        attribute.kind = Kind::real;
+        attribute.real = reader.get_float();
+        break;
+      case varint(3):
+        attribute.kind = Kind::integer;
+        attribute.integer = reader.get_int64();
+        break;
+      case nested(4):
+      case nested(5):
+        attribute.kind = reader.tag() == 4 ? Kind::text : Kind::tensor;
+        attribute.bytes = text(reader);
+        break;
+      case nested(6):
+        attribute.kind = Kind::graph;
+        attribute.graph =
+            std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1));
+        break;
+      case fixed32(7):
+        attribute.kind = Kind::reals;
+        attribute.reals.push_back(reader.get_float());
+        break;
+      case nested(7):
+        attribute.kind = Kind::reals;
+        for (const float value : reader.get_packed_float()) attribute.reals.push_back(value);
+        break;
+      case varint(8):
+      case nested(8):
+        attribute.kind = Kind::integers;
+        append_integers(reader, attribute.integers);
+        break;
+      case varint(20):
+        declared = reader.get_int64();
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  if (declared > 0) {
+    attribute.kind = static_cast<Kind>(std::min(declared, static_cast<int64_t>(Kind::other)));
+  }
+  return attribute;
+}
+
+NodeProto parse_node(pbf_reader reader, int depth) {
+  NodeProto node;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        node.inputs.push_back(text(reader));
+        break;
+      case nested(2):
+        node.outputs.push_back(text(reader));
+        break;
+      case nested(3):
+        node.name = text(reader);
+        break;
+      case nested(4):
+        node.type = text(reader);
+        break;
+      case nested(5):
+        node.attributes.push_back(parse_attribute(reader.get_message(), depth));
+        break;
+      case nested(7):
+        node.domain = canonical_domain(text(reader));
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return node;
+}
+
+module::DeclaredDimension parse_dimension(pbf_reader reader) {
+  module::DeclaredDimension dimension;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case varint(1):
+        dimension = {.size = std::max<int64_t>(reader.get_int64(), -1)};
+        break;
+      case nested(2):
+        dimension = {.name = reader.get_string()};
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return dimension;
+}
+
+void parse_tensor_type(pbf_reader reader, ValueInfoProto& info) {
+  info.element_type = integer_field(reader, 1);
+  while (reader.next(2, protozero::pbf_wire_type::length_delimited)) {
+    pbf_reader dimensions = reader.get_message();
+    info.shape.emplace();
+    while (dimensions.next(1, protozero::pbf_wire_type::length_delimited)) {
+      info.shape->push_back(parse_dimension(dimensions.get_message()));
+    }
+  }
+}
+
+ValueInfoProto parse_value_info(const pbf_reader& reader) {
+  ValueInfoProto info{.name = text_field(reader, 1)};
+  pbf_reader type = open(text_field(reader, 2));
+  while (type.next()) {
+    const uint32_t field = type.tag_and_type();
+    if (field == nested(1)) {
+      parse_tensor_type(type.get_message(), info);
+      continue;
+    }
+    if (field == nested(4)) info.other_kind = "a sequence";
+    if (field == nested(5)) info.other_kind = "a map";
+    if (field == nested(8)) info.other_kind = "a sparse tensor";
+    if (field == nested(9)) info.other_kind = "an optional";
+    type.skip();
+  }
+  return info;
+}
+
+GraphProto parse_graph(pbf_reader reader, int depth) {
+  if (depth > max_depth) {
+    fail(ErrorCode::invalid_model, "the model's subgraphs nest more than {} deep", max_depth);
+  }
+  GraphProto graph;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        graph.nodes.push_back(parse_node(reader.get_message(), depth));
+        graph.nodes.back().position = static_cast<int>(graph.nodes.size()) - 1;
+        break;
+      case nested(2):
+        graph.name = text(reader);
+        break;
+      case nested(5): {
+        const std::string_view tensor = text(reader);
+        graph.initializers[text_field(open(tensor), 8)] = tensor;
+        break;
+      }
+      case nested(10):
+        graph.description = text(reader);
+        break;
+      case nested(11):
+        graph.inputs.push_back(parse_value_info(reader.get_message()));
+        break;
+      case nested(12):
+        graph.outputs.push_back(parse_value_info(reader.get_message()));
+        break;
+      case nested(15):
+        fail(ErrorCode::unsupported, "sparse initializers are not supported");
+      default:
+        reader.skip();
+    }
+  }
+  return graph;
+}
+
+std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
+  ModelProto model;
+  module::Signature& signature = model.signature;
+  bool has_graph = false;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(2):
+        signature.producer_name = text(reader);
+        break;
+      case nested(4):
+        signature.domain = text(reader);
+        break;
+      case varint(5):
+        signature.version = reader.get_int64();
+        break;
+      case nested(6):
+        signature.description = text(reader);
+        break;
+      case nested(7):
+        model.graph = parse_graph(reader.get_message(), 0);
+        has_graph = true;
+        break;
+      case nested(8): {
+        const pbf_reader opset = reader.get_message();
+        if (canonical_domain(text_field(opset, 1)).empty()) {
+          model.opset = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
+        }
+        break;
+      }
+      case nested(14): {
+        const pbf_reader entry = reader.get_message();
+        signature.metadata[std::string(text_field(entry, 1))] = text_field(entry, 2);
+        break;
+      }
+      default:
+        reader.skip();
+    }
+  }
+  if (!has_graph) return std::nullopt;
+  signature.graph_name = model.graph.name;
+  signature.graph_description = model.graph.description;
+  return model;
+}
+
+/// Names the files that a failed download leaves in a model's place.
+void refuse_impostors(std::string_view contents) {
+  constexpr ErrorCode code = ErrorCode::invalid_model;
+  if (contents.empty()) fail(code, "the model is empty");
+  if (contents.starts_with("version https://git-lfs")) {
+    fail(code, "this is a Git LFS pointer, not an ONNX model; fetch the model with `git lfs pull`");
+  }
+  const size_t first = contents.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  if (first != std::string_view::npos && contents[first] == '<') {
+    fail(code, "this is an HTML or XML page, not an ONNX model; download the raw file instead");
+  }
+  if (contents.starts_with("PK\x03\x04")) {
+    fail(code, "this is a ZIP archive, such as a PyTorch checkpoint, not an ONNX model");
+  }
+}
+
+}  // namespace
+
+std::string describe(const NodeProto& node) {
+  if (node.name.empty()) return fmt::format("node {} ({})", node.position, node.type);
+  return fmt::format("node '{}' ({})", node.name, node.type);
+}
+
+ModelProto parse_model(const Bytes& bytes) {
+  refuse_impostors(bytes.text());
+  try {
+    if (auto model = parse_model_fields(open(bytes.text()))) return std::move(*model);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail(ErrorCode::invalid_model,
+         "the model is truncated, or not an ONNX model: a field runs past the end of its {} bytes",
+         bytes.size);
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::invalid_model, "this is not an ONNX model, or it is damaged");
+  }
+  fail(ErrorCode::invalid_model, "this is not an ONNX model, or it is truncated: it has no graph");
+}
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,77 @@
+#pragma once
+
+// The parts of an ONNX file that import uses. All text points into the file's bytes.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/bytes.h"
+#include "module/signature.h"
+
+namespace anyshape::onnx {
+
+struct GraphProto;
+
+struct AttributeProto {
+  /// The values are those of AttributeProto.AttributeType.
+  enum class Kind { undefined, real, integer, text, tensor, graph, reals, integers, other };
+
+  std::string_view name;
+  Kind kind = Kind::undefined;
+  float real = 0;
+  int64_t integer = 0;
+  std::string_view bytes;  ///< The text, or a serialised TensorProto.
+  std::vector<float> reals;
+  std::vector<int64_t> integers;
+  std::shared_ptr<GraphProto> graph;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view type;
+  std::string_view domain;  ///< Empty for ONNX's own operators.
+  int position = 0;         ///< In its graph, as the file has it.
+  /// An empty name is an optional input or output that is left out.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+/// "node '/Add' (Add)", or "node 3 (Add)" if it has no name.
+std::string describe(const NodeProto& node);
+
+struct ValueInfoProto {
+  std::string_view name;
+  /// "sequence", "map" and so on; empty for a tensor.
+  std::string_view other_kind;
+  int64_t element_type = 0;
+  std::optional<std::vector<module::DeclaredDimension>> shape;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  /// Serialised TensorProtos, by name.
+  std::unordered_map<std::string_view, std::string_view> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+  std::string_view name;
+  std::string_view description;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  /// The version of ONNX's own operators, or 0 if the model names none.
+  int opset = 0;
+  /// Everything but the inputs and outputs.
+  module::Signature signature;
+};
+
+/// Throws an `invalid_model` error that says what the bytes are, if they are not a model.
+ModelProto parse_model(const Bytes& bytes);
+
+}  // namespace anyshape::onnx

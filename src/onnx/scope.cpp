@@ -1,0 +1,62 @@
+#include "onnx/scope.h"
+
+#include "onnx/operators/registry.h"
+#include "onnx/proto.h"
+#include "onnx/tensor_reader.h"
+
+namespace anyshape::onnx {
+
+void Scope::define(std::string_view name, Operand operand) {
+  operands_.insert_or_assign(name, std::move(operand));
+}
+
+Operand Scope::look_up(std::string_view name) {
+  if (const auto found = operands_.find(name); found != operands_.end()) return found->second;
+  if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end()) {
+    const Tensor constant = context_.builder.constant(context_.tensors.read(found->second));
+    define(name, constant.value);
+    return constant.value;
+  }
+  if (const auto found = missing_.find(name); found != missing_.end()) {
+    unsupported("the output '{}' of {} is not supported", name, describe(*found->second));
+  }
+  if (parent_ == nullptr) internal_error("'{}' is read before it is defined", name);
+  return parent_->look_up(name);
+}
+
+void Scope::import_node(const NodeProto& proto) {
+  Node node(proto, *this);
+  find_operator(proto.type)(node);
+  std::vector<Operand> results = node.take_results();
+  for (size_t i = 0; i < proto.outputs.size(); ++i) {
+    if (i < results.size()) {
+      define(proto.outputs[i], std::move(results[i]));
+    } else {
+      missing_.emplace(proto.outputs[i], &proto);
+    }
+  }
+}
+
+std::vector<Operand> Scope::run() {
+  if (parent_ != nullptr) {
+    context_.subgraph_nodes_left -= static_cast<int>(graph_.nodes.size()) + 1;
+    if (context_.subgraph_nodes_left < 0) unsupported("the model's loops are too long to unroll");
+  }
+  Facts& facts = context_.builder.facts();
+  const std::string outer_origin = facts.origin();
+  for (const NodeProto& proto : graph_.nodes) {
+    facts.set_origin(describe(proto));
+    try {
+      import_node(proto);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", describe(proto), error.what());
+    }
+  }
+  facts.set_origin(outer_origin);
+  std::vector<Operand> outputs;
+  outputs.reserve(graph_.outputs.size());
+  for (const ValueInfoProto& output : graph_.outputs) outputs.push_back(look_up(output.name));
+  return outputs;
+}
+
+}  // namespace anyshape::onnx
