@@ -1,0 +1,72 @@
+#include "base/os/machine.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/error.h"
+#include "base/os/memory.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace anyshape::os {
+
+int x86_64_level() {
+#ifdef __x86_64__
+  // Asking the processor is slow in a virtual machine.
+  static const int level = [] {
+    __builtin_cpu_init();
+    const auto features_have = [](unsigned leaf, unsigned bits) {
+      unsigned other = 0;
+      unsigned features = 0;
+      return __get_cpuid(leaf, &other, &other, &features, &other) != 0 && (features & bits) == bits;
+    };
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return 1;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") ||
+        !features_have(1, bit_F16C | bit_MOVBE) || !features_have(0x80000001, bit_LZCNT)) {
+      return 2;
+    }
+    const bool has_avx512 =
+        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl");
+    return has_avx512 ? 4 : 3;
+  }();
+  return level;
+#else
+  return 0;
+#endif
+}
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown processor";
+}
+
+uint64_t memory_bytes() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_bytes(); }
+
+void* load_symbol(const std::string& library, const char* name) {
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* symbol = handle == nullptr ? nullptr : dlsym(handle, name);
+  if (symbol == nullptr) fail(ErrorCode::unsupported, "cannot load '{}': {}", library, dlerror());
+  return symbol;
+}
+
+std::string file_of_code(const void* address) {
+  Dl_info info{};
+  void* found = nullptr;
+  if (dladdr1(address, &info, &found, RTLD_DL_LINKMAP) == 0) internal_error("code without a file");
+  const char* name = static_cast<const link_map*>(found)->l_name;
+  return name[0] == '\0' ? "/proc/self/exe" : name;
+}
+
+}  // namespace anyshape::os

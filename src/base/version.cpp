@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace anyshape {
+
+const char* version() { return ANYSHAPE_VERSION_TEXT; }
+
+}  // namespace anyshape

@@ -1,0 +1,109 @@
+// The only file that includes nlohmann/json, which is slow to compile.
+
+#include "module/manifest.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/version.h"
+#include "module/module.h"
+
+namespace anyshape {
+
+using Json = nlohmann::json;
+
+static void to_json(Json& json, DType type) { json = short_name(type); }
+
+static void from_json(const Json& json, DType& type) {
+  const auto parsed = parse_dtype(json.get<std::string>());
+  if (!parsed) fail(ErrorCode::invalid_model, "its manifest names an unknown element type");
+  type = *parsed;
+}
+
+namespace module {
+
+static void to_json(Json& json, const DeclaredDimension& dimension) {
+  if (dimension.size >= 0) {
+    json = dimension.size;
+  } else if (!dimension.name.empty()) {
+    json = dimension.name;
+  }
+}
+
+static void from_json(const Json& json, DeclaredDimension& dimension) {
+  if (json.is_string()) {
+    json.get_to(dimension.name);
+  } else if (!json.is_null()) {
+    json.get_to(dimension.size);
+  }
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeclaredTensor, name, type, shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, inputs, outputs, producer_name, graph_name,
+                                   graph_description, domain, description, version, metadata)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Blob, offset, size, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Constant, type, shape, data)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Graph, model, weights, fixed_dimensions, constants,
+                                   fast_math)
+
+static void to_json(Json& json, const Manifest::Program& program) {
+  json["target"] = program.target;
+  json["system"] = program.system;
+  json["plans"] = program.plans;
+  json["image"] = program.image;
+  json["weights"] = program.weights;
+  if (program.prepared) json["prepared"] = *program.prepared;
+}
+
+static void from_json(const Json& json, Manifest::Program& program) {
+  json.at("target").get_to(program.target);
+  json.at("system").get_to(program.system);
+  json.at("plans").get_to(program.plans);
+  json.at("image").get_to(program.image);
+  json.at("weights").get_to(program.weights);
+  if (json.contains("prepared")) json.at("prepared").get_to(program.prepared.emplace());
+}
+
+static std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string manifest_text(const Manifest& manifest) {
+  Json json;
+  json["format_version"] = format_version;
+  json["written_by"] = std::string("anyshape ") + version();
+  json["signature"] = manifest.signature;
+  json["blobs"] = manifest.blobs;
+  if (manifest.graph) json["graph"] = *manifest.graph;
+  json["programs"] = manifest.programs;
+  if (!manifest.cache_key.empty()) json["cache_key"] = manifest.cache_key;
+  return dump(json);
+}
+
+Manifest parse_manifest(std::string_view text) {
+  try {
+    const Json json = Json::parse(text.begin(), text.end());
+    const auto format = json.at("format_version").get<int64_t>();
+    if (format != format_version) {
+      fail(ErrorCode::unsupported,
+           "the module has format version {}, and Anyshape {} reads version {}; {}", format,
+           version(), format_version,
+           format > format_version ? "use a newer Anyshape, or compile the model again"
+                                   : "compile the model again");
+    }
+    Manifest manifest;
+    json.at("signature").get_to(manifest.signature);
+    json.at("blobs").get_to(manifest.blobs);
+    if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace());
+    json.at("programs").get_to(manifest.programs);
+    if (json.contains("cache_key")) json.at("cache_key").get_to(manifest.cache_key);
+    return manifest;
+  } catch (const Json::exception&) {
+    fail(ErrorCode::invalid_model, "its manifest is malformed");
+  }
+}
+
+std::string json_string(std::string_view text) { return dump(text); }
+
+}  // namespace module
+}  // namespace anyshape

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "module/signature.h"
+
+namespace anyshape::module {
+
+/// A module file's table of contents. An `int` below is a position in `blobs`.
+struct Manifest {
+  struct Blob {
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    std::string checksum;
+  };
+  struct Constant {
+    DType type = DType::f32;
+    std::vector<int64_t> shape;
+    int data = 0;
+  };
+  struct Graph {
+    int model = 0;
+    std::vector<int> weights;
+    std::map<std::string, int64_t> fixed_dimensions;
+    std::map<std::string, Constant> constants;
+    bool fast_math = true;
+  };
+  struct Program {
+    std::string target;
+    std::string system;
+    int plans = 0;
+    int image = 0;
+    std::vector<int> weights;
+    std::optional<std::vector<int>> prepared;
+  };
+
+  Signature signature;
+  std::vector<Blob> blobs;
+  std::optional<Graph> graph;
+  std::vector<Program> programs;
+  std::string cache_key;
+};
+
+inline constexpr std::string_view manifest_section = ".anyshape.manifest";
+/// Holds the hash of the manifest, which holds the checksums of everything else.
+inline constexpr std::string_view checksum_section = ".anyshape.checksum";
+
+std::string manifest_text(const Manifest& manifest);
+
+/// Throws `unsupported` for another format version, and `invalid_model` for malformed text.
+Manifest parse_manifest(std::string_view json);
+
+/// `text` as a JSON string, quotes included.
+std::string json_string(std::string_view text);
+
+}  // namespace anyshape::module

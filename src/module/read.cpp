@@ -1,0 +1,104 @@
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/os/machine.h"
+#include "module/elf.h"
+#include "module/manifest.h"
+#include "module/module.h"
+#include "module/plan_codec.h"
+#include "module/verify.h"
+
+namespace anyshape::module {
+namespace {
+
+class Blobs {
+ public:
+  Blobs(const Bytes& file, const Manifest& manifest) {
+    for (const Manifest::Blob& blob : manifest.blobs) {
+      if (blob.offset > file.size || blob.size > file.size - blob.offset) {
+        fail(ErrorCode::invalid_model, "it is cut short");
+      }
+      blobs_.push_back(file.slice(blob.offset, blob.size));
+    }
+    const std::vector<Digest> digests = checksums(blobs_);
+    for (size_t i = 0; i < digests.size(); ++i) {
+      if (digests[i].text() != manifest.blobs[i].checksum) {
+        fail(ErrorCode::invalid_model, "the {} bytes at offset {} do not match their checksum",
+             manifest.blobs[i].size, manifest.blobs[i].offset);
+      }
+    }
+  }
+
+  const Bytes& operator[](int number) const {
+    if (number < 0 || number >= std::ssize(blobs_)) {
+      fail(ErrorCode::invalid_model, "its manifest names a part that does not exist");
+    }
+    return blobs_[number];
+  }
+
+  std::vector<Bytes> operator[](const std::vector<int>& numbers) const {
+    std::vector<Bytes> list;
+    list.reserve(numbers.size());
+    for (const int number : numbers) list.push_back((*this)[number]);
+    return list;
+  }
+
+ private:
+  std::vector<Bytes> blobs_;
+};
+
+Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
+  Graph graph{blobs[entry.model], blobs[entry.weights]};
+  graph.options.fixed_dimensions = entry.fixed_dimensions;
+  graph.options.fast_math = entry.fast_math;
+  for (const auto& [name, constant] : entry.constants) {
+    graph.options.constants[name] = {constant.type, constant.shape, blobs[constant.data]};
+  }
+  return graph;
+}
+
+StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
+  StoredProgram stored{decode_plans(blobs[entry.plans])};
+  stored.program.target = parse_target(entry.target);
+  stored.program.image = blobs[entry.image];
+  stored.program.weights = blobs[entry.weights];
+  verify(stored.program);
+  if (entry.prepared) {
+    stored.prepared = blobs[*entry.prepared];
+    if (entry.prepared->size() != stored.program.prepare.outputs.size()) {
+      fail(ErrorCode::invalid_model, "it lacks prepared weights");
+    }
+  }
+  return stored;
+}
+
+Module read_contents(const Bytes& file) {
+  const auto text = elf::find_section(file, manifest_section);
+  if (!text) fail(ErrorCode::invalid_model, "it is an ELF file without a manifest");
+  Manifest manifest = parse_manifest(text->text());
+  const auto expected = elf::find_section(file, checksum_section);
+  if (!expected || expected->text() != hash_text(text->text()).text()) {
+    fail(ErrorCode::invalid_model, "its manifest does not match its checksum");
+  }
+  const Blobs blobs(file, manifest);
+  Module module{.signature = std::move(manifest.signature), .cache_key = manifest.cache_key};
+  if (manifest.graph) module.graph = read_graph(*manifest.graph, blobs);
+  for (const Manifest::Program& entry : manifest.programs) {
+    if (entry.system == os::system_name) module.programs.push_back(read_program(entry, blobs));
+  }
+  return module;
+}
+
+}  // namespace
+
+bool is_module(const Bytes& file) { return elf::has_magic(file); }
+
+Module read_module(const Bytes& file) {
+  try {
+    return read_contents(file);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_model && error.code() != ErrorCode::internal) throw;
+    fail(ErrorCode::invalid_model, "the module is damaged: {}", error.what());
+  }
+}
+
+}  // namespace anyshape::module

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <map>
+
+#include "base/align.h"
+#include "base/hash.h"
+#include "base/os/files.h"
+#include "base/os/machine.h"
+#include "base/pieces.h"
+#include "module/elf.h"
+#include "module/manifest.h"
+#include "module/module.h"
+#include "module/plan_codec.h"
+
+namespace anyshape::module {
+namespace {
+
+constexpr size_t page_alignment = 4096;
+
+// Appends sections of blobs to a file, and gives each distinct blob its number.
+class Writer {
+ public:
+  explicit Writer(const std::string& path) : file_(path) {}
+
+  void begin_section(std::string_view name, size_t alignment = cache_line_bytes) {
+    end_ = align_up(end_, alignment);
+    sections_.push_back({std::string(name), end_, 0, alignment});
+  }
+
+  int add(const Bytes& bytes) {
+    const auto [seen, is_new] = by_address_.try_emplace({bytes.data, bytes.size}, 0);
+    if (!is_new) return seen->second;
+    kept_.push_back(bytes);
+    const Digest digest = checksum(bytes);
+    const auto [equal, is_distinct] = by_checksum_.try_emplace(digest, blobs_.size());
+    if (is_distinct) {
+      // Padding small weights to a page would multiply their size.
+      end_ = align_up(end_, bytes.size >= 16 * page_alignment ? page_alignment : cache_line_bytes);
+      blobs_.push_back({end_, bytes.size, digest.text()});
+      append(bytes);
+    }
+    return seen->second = equal->second;
+  }
+
+  std::vector<int> add(const std::vector<Bytes>& list) {
+    std::vector<int> numbers;
+    numbers.reserve(list.size());
+    for (const Bytes& bytes : list) numbers.push_back(add(bytes));
+    return numbers;
+  }
+
+  void finish(Manifest manifest) {
+    manifest.blobs = std::move(blobs_);
+    const std::string text = manifest_text(manifest);
+    add_text(manifest_section, text);
+    add_text(checksum_section, hash_text(text).text());
+    const elf::Frame frame = elf::frame(sections_, end_);
+    file_.write_at(0, frame.header.data(), frame.header.size());
+    file_.write_at(end_, frame.trailer.data(), frame.trailer.size());
+    file_.commit();
+  }
+
+ private:
+  void add_text(std::string_view section, const std::string& text) {
+    begin_section(section, 1);
+    append(Bytes::copy(text.data(), text.size()));
+  }
+
+  void append(const Bytes& bytes) {
+    for (size_t offset = 0; offset < bytes.size; offset += piece_bytes) {
+      const Bytes piece = bytes.slice(offset, std::min(piece_bytes, bytes.size - offset));
+      file_.write_at(end_ + offset, piece.data, piece.size);
+      os::release_pages(piece);
+    }
+    end_ += bytes.size;
+    sections_.back().size = end_ - sections_.back().offset;
+  }
+
+  os::AtomicFile file_;
+  uint64_t end_ = elf::header_bytes;
+  std::vector<elf::Section> sections_;
+  std::vector<Manifest::Blob> blobs_;
+  std::map<std::pair<const std::byte*, size_t>, int> by_address_;
+  std::vector<Bytes> kept_;  // So that no address in `by_address_` is reused.
+  std::map<Digest, int> by_checksum_;
+};
+
+}  // namespace
+
+void write_module(const Module& module, const std::string& path) {
+  Writer writer(path);
+  Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
+
+  for (const auto& [program, prepared] : module.programs) {
+    Manifest::Program entry{program.target.name, std::string(os::system_name)};
+    const std::string prefix = ".anyshape." + program.target.name;
+    writer.begin_section(prefix + ".plans");
+    entry.plans = writer.add(encode_plans(program));
+    writer.begin_section(prefix + ".image");
+    entry.image = writer.add(program.image);
+    if (prepared) {
+      writer.begin_section(prefix + ".prepared", page_alignment);
+      entry.prepared = writer.add(*prepared);
+    }
+    manifest.programs.push_back(std::move(entry));
+  }
+
+  Manifest::Graph graph;
+  if (module.graph) {
+    writer.begin_section(".anyshape.graph");
+    graph.model = writer.add(module.graph->model);
+  }
+  writer.begin_section(".anyshape.weights", page_alignment);
+  for (size_t i = 0; i < module.programs.size(); ++i) {
+    manifest.programs[i].weights = writer.add(module.programs[i].program.weights);
+  }
+  if (module.graph) {
+    const CompileOptions& options = module.graph->options;
+    graph.weights = writer.add(module.graph->weights);
+    graph.fixed_dimensions = options.fixed_dimensions;
+    graph.fast_math = options.fast_math;
+    for (const auto& [name, array] : options.constants) {
+      graph.constants[name] = {array.type, array.shape, writer.add(array.bytes)};
+    }
+    manifest.graph = std::move(graph);
+  }
+  writer.finish(std::move(manifest));
+}
+
+}  // namespace anyshape::module
