@@ -1,0 +1,161 @@
+/* Anyshape's C API.
+ *
+ * libanyshape_runtime has all of it but anyshape_compiler(), which is in libanyshape_compiler.
+ * Text and paths are UTF-8. A function that returns anyshape_code can fail; it then leaves its
+ * results untouched, and anyshape_last_error() says why. Destroying NULL does nothing. */
+
+#ifndef ANYSHAPE_ANYSHAPE_H
+#define ANYSHAPE_ANYSHAPE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ANYSHAPE_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum anyshape_code {
+  ANYSHAPE_OK = 0,
+  ANYSHAPE_INVALID_MODEL = 1,
+  ANYSHAPE_INVALID_INPUT = 2,
+  ANYSHAPE_UNSUPPORTED = 3,
+  ANYSHAPE_OUT_OF_MEMORY = 4,
+  ANYSHAPE_DEVICE_UNAVAILABLE = 5,
+  ANYSHAPE_DEVICE_LOST = 6,
+  ANYSHAPE_CANCELLED = 7,
+  ANYSHAPE_INTERNAL = 8
+} anyshape_code;
+
+/* An element type. The values are those of ONNX's TensorProto.DataType. */
+typedef int32_t anyshape_type;
+enum {
+  ANYSHAPE_FLOAT32 = 1,
+  ANYSHAPE_UINT8 = 2,
+  ANYSHAPE_INT8 = 3,
+  ANYSHAPE_UINT16 = 4,
+  ANYSHAPE_INT16 = 5,
+  ANYSHAPE_INT32 = 6,
+  ANYSHAPE_INT64 = 7,
+  ANYSHAPE_BOOL = 9,
+  ANYSHAPE_FLOAT64 = 11,
+  ANYSHAPE_UINT32 = 12,
+  ANYSHAPE_UINT64 = 13
+};
+
+/* The release, as "0.1.0". */
+ANYSHAPE_API const char* anyshape_version(void);
+/* The message of this thread's last failure, valid until its next one. */
+ANYSHAPE_API const char* anyshape_last_error(void);
+
+ANYSHAPE_API size_t anyshape_device_count(void);
+/* NULL if `index` is out of range. */
+ANYSHAPE_API const char* anyshape_device_name(size_t index);
+
+/* ---- Options ---- */
+
+typedef struct anyshape_options anyshape_options;
+typedef struct anyshape_builder anyshape_builder;
+
+/* The compiler. Without it only modules that hold code for the device can be opened. */
+ANYSHAPE_API const anyshape_builder* anyshape_compiler(void);
+
+ANYSHAPE_API anyshape_code anyshape_options_create(anyshape_options** options);
+ANYSHAPE_API void anyshape_options_destroy(anyshape_options* options);
+ANYSHAPE_API anyshape_code anyshape_options_set_builder(anyshape_options* options,
+                                                        const anyshape_builder* builder);
+
+/* For opening. The defaults are "cpu", 0 for all of the process's CPUs, and 0 for no limit on the
+ * memory that one run takes. */
+ANYSHAPE_API anyshape_code anyshape_options_set_device(anyshape_options* options, const char* name);
+ANYSHAPE_API anyshape_code anyshape_options_set_threads(anyshape_options* options, int threads);
+ANYSHAPE_API anyshape_code anyshape_options_set_memory_limit(anyshape_options* options,
+                                                             uint64_t bytes);
+
+/* For compiling, whether on opening or ahead of time. A constant is row-major, and is copied. */
+ANYSHAPE_API anyshape_code anyshape_options_fix_dim(anyshape_options* options, const char* name,
+                                                    int64_t size);
+ANYSHAPE_API anyshape_code anyshape_options_set_const(anyshape_options* options, const char* input,
+                                                      anyshape_type type, size_t rank,
+                                                      const int64_t* shape, const void* data);
+ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* options,
+                                                          const char* precision);
+ANYSHAPE_API anyshape_code anyshape_options_set_fast_math(anyshape_options* options, int enabled);
+
+/* For anyshape_compile. */
+ANYSHAPE_API anyshape_code anyshape_options_add_target(anyshape_options* options, const char* name);
+ANYSHAPE_API anyshape_code anyshape_options_set_strip(anyshape_options* options, int enabled);
+
+/* Writes a module. The options must have a builder. */
+ANYSHAPE_API anyshape_code anyshape_compile(const char* model_path, const char* module_path,
+                                            const anyshape_options* options);
+
+/* ---- Models: any number of threads may use one at once ---- */
+
+typedef struct anyshape_model anyshape_model;
+/* An input or output as the model declares it. It lives as long as its model. */
+typedef struct anyshape_port anyshape_port;
+
+/* Opens a module or an ONNX file. `options` may be NULL, and is not needed afterwards. */
+ANYSHAPE_API anyshape_code anyshape_model_open(const char* path, const anyshape_options* options,
+                                               anyshape_model** model);
+/* The same from memory, which must stay unchanged until the model and its runs are destroyed. */
+ANYSHAPE_API anyshape_code anyshape_model_open_memory(const void* data, size_t size,
+                                                      const anyshape_options* options,
+                                                      anyshape_model** model);
+ANYSHAPE_API void anyshape_model_destroy(anyshape_model* model);
+/* Frees the memory that is kept between runs. */
+ANYSHAPE_API void anyshape_model_release_memory(anyshape_model* model);
+/* A value of the model's metadata_props, or NULL. */
+ANYSHAPE_API const char* anyshape_model_metadata(const anyshape_model* model, const char* key);
+
+ANYSHAPE_API size_t anyshape_model_input_count(const anyshape_model* model);
+ANYSHAPE_API size_t anyshape_model_output_count(const anyshape_model* model);
+/* NULL if `index` is out of range. */
+ANYSHAPE_API const anyshape_port* anyshape_model_input(const anyshape_model* model, size_t index);
+ANYSHAPE_API const anyshape_port* anyshape_model_output(const anyshape_model* model, size_t index);
+
+ANYSHAPE_API const char* anyshape_port_name(const anyshape_port* port);
+ANYSHAPE_API anyshape_type anyshape_port_type(const anyshape_port* port);
+ANYSHAPE_API size_t anyshape_port_rank(const anyshape_port* port);
+/* -1 unless the axis has a fixed size. */
+ANYSHAPE_API int64_t anyshape_port_dim(const anyshape_port* port, size_t axis);
+/* NULL unless the axis has a name. */
+ANYSHAPE_API const char* anyshape_port_dim_name(const anyshape_port* port, size_t axis);
+
+/* ---- Runs: one thread's inputs and outputs, reusable at any shapes ---- */
+
+typedef struct anyshape_run anyshape_run;
+
+/* The run keeps its model alive. */
+ANYSHAPE_API anyshape_code anyshape_run_create(anyshape_model* model, anyshape_run** run);
+ANYSHAPE_API void anyshape_run_destroy(anyshape_run* run);
+
+/* `strides` are in elements, may be zero or negative, and are NULL for row-major data. `data` is
+ * not copied: each anyshape_run_execute reads it, until the input is set again. */
+ANYSHAPE_API anyshape_code anyshape_run_set_input(anyshape_run* run, const char* name,
+                                                  anyshape_type type, size_t rank,
+                                                  const int64_t* shape, const int64_t* strides,
+                                                  const void* data);
+/* Has an output written, row-major, into the caller's `bytes` bytes, which may overlap an input but
+ * not another output. A NULL `data` leaves the allocation to the run again. */
+ANYSHAPE_API anyshape_code anyshape_run_set_output(anyshape_run* run, const char* name, void* data,
+                                                   size_t bytes);
+
+ANYSHAPE_API anyshape_code anyshape_run_execute(anyshape_run* run);
+
+/* Any thread may call this. While it is set, executions end with ANYSHAPE_CANCELLED. */
+ANYSHAPE_API void anyshape_run_set_cancelled(anyshape_run* run, int cancelled);
+
+/* A row-major output of the last execution, valid until the next one ends or the run is destroyed.
+ * Results that are not wanted may be NULL. */
+ANYSHAPE_API anyshape_code anyshape_run_get_output(const anyshape_run* run, const char* name,
+                                                   anyshape_type* type, size_t* rank,
+                                                   const int64_t** shape, const void** data);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,52 @@
+#include "compiler/builder.h"
+
+#include "base/os/machine.h"
+#include "base/version.h"
+#include "onnx/import.h"
+
+namespace anyshape::compiler {
+namespace {
+
+class PipelineBuilder final : public Builder {
+ public:
+  const char* release() const override { return version(); }
+  std::string identity() const override { return identity_; }
+
+  module::Module compile(const runtime::Source& onnx, const module::CompileOptions& options,
+                         std::span<const module::Target> targets, bool keep_graph) const override {
+    const onnx::Source source{onnx.bytes, onnx.open_external};
+    onnx::Imported imported =
+        onnx::import_model(source, {options.fixed_dimensions, options.constants});
+    optimize(imported.function);
+
+    module::Module module{std::move(imported.signature)};
+    for (const module::Target& target : targets) {
+      module.programs.push_back(
+          {compile_program(imported.function, target, {.fast_math = options.fast_math})});
+    }
+    if (keep_graph) {
+      onnx::Detached detached = onnx::detach_weights(source);
+      module.graph = {std::move(detached.model), std::move(detached.weights), options};
+    }
+    return module;
+  }
+
+  module::Program compile_function(tensor::Function function, const module::Target& target,
+                                   const PipelineOptions& options) const override {
+    optimize(function);
+    return compile_program(std::move(function), target, options);
+  }
+
+ private:
+  std::string identity_ =
+      runtime::build_id(os::file_of_code(reinterpret_cast<const void*>(&builder)));
+};
+
+}  // namespace
+
+const Builder& builder() {
+  static const PipelineBuilder instance;
+  return instance;
+}
+
+}  // namespace anyshape::compiler

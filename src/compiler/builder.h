@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/pipeline.h"
+#include "runtime/builder.h"
+
+namespace anyshape::compiler {
+
+/// The runtime's Builder, with a way in for tools that hold Tensor IR of their own.
+class Builder : public runtime::Builder {
+ public:
+  /// Runs the whole pipeline on a function as it was imported.
+  virtual module::Program compile_function(tensor::Function function, const module::Target& target,
+                                           const PipelineOptions& options) const = 0;
+};
+
+const Builder& builder();
+
+}  // namespace anyshape::compiler

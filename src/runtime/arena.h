@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace anyshape::runtime {
+
+/// The first and the last dispatch that use a buffer.
+struct Lifetime {
+  int first = 0;
+  int last = 0;
+};
+
+/// Places buffers in one block so that those alive at the same time do not overlap. What depends
+/// only on the lifetimes is worked out once, which leaves microseconds for each set of sizes.
+class ArenaPlanner {
+ public:
+  explicit ArenaPlanner(std::vector<Lifetime> lifetimes = {});
+
+  struct Placement {
+    std::vector<int64_t> offsets;  ///< Multiples of 64.
+    int64_t bytes = 0;
+  };
+  /// The sum of `sizes` must be far from overflowing.
+  Placement place(std::span<const int64_t> sizes) const;
+
+  /// The most bytes alive at once, which no placement can beat.
+  int64_t peak_live_bytes(std::span<const int64_t> sizes) const;
+
+ private:
+  Placement place_in_order(std::span<const int> order, std::span<const int64_t> sizes,
+                           int64_t warm_limit) const;
+
+  std::vector<Lifetime> lifetimes_;
+  std::vector<std::vector<int>> overlapping_;
+  /// For each buffer, a few that die shortly before it is made, the latest first.
+  std::vector<std::vector<int>> just_freed_;
+};
+
+}  // namespace anyshape::runtime

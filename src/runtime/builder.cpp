@@ -1,0 +1,54 @@
+#include "runtime/builder.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/os/files.h"
+#include "base/os/machine.h"
+#include "base/version.h"
+#include "module/elf.h"
+
+namespace anyshape::runtime {
+namespace {
+
+class LibraryBuilder final : public Builder {
+ public:
+  explicit LibraryBuilder(std::string path) : path_(std::move(path)), identity_(build_id(path_)) {}
+
+  const char* release() const override { return version(); }
+  std::string identity() const override { return identity_; }
+
+  module::Module compile(const Source& onnx, const module::CompileOptions& options,
+                         std::span<const module::Target> targets, bool keep_graph) const override {
+    using Entry = const Builder* (*)();
+    const auto entry = reinterpret_cast<Entry>(os::load_symbol(path_, "anyshape_compiler"));
+    const Builder& builder = *entry();
+    if (std::string_view(builder.release()) != release() || builder.identity() != identity_) {
+      fail(ErrorCode::unsupported, "'{}' was replaced after this process started; start it again",
+           path_);
+    }
+    return builder.compile(onnx, options, targets, keep_graph);
+  }
+
+ private:
+  std::string path_;
+  std::string identity_;
+};
+
+}  // namespace
+
+std::string build_id(const std::string& file) {
+  try {
+    const auto note =
+        module::elf::find_section(os::map_file(file, ErrorCode::unsupported), ".note.gnu.build-id");
+    return note ? hash_text(note->text()).text() : "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+std::unique_ptr<Builder> builder_in_library(const std::string& path) {
+  if (!os::exists(path)) return nullptr;
+  return std::make_unique<LibraryBuilder>(path);
+}
+
+}  // namespace anyshape::runtime

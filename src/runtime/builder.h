@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "module/module.h"
+#include "runtime/source.h"
+
+namespace anyshape::runtime {
+
+/// What the runtime asks of a compiler, if its caller gives it one.
+class Builder {
+ public:
+  virtual ~Builder() = default;
+
+  /// The release that it belongs to. This stays first, so that any release can ask it.
+  virtual const char* release() const = 0;
+
+  /// Changes whenever the compiler's code does. Empty if that is unknown, which disables the cache.
+  virtual std::string identity() const = 0;
+
+  /// One program for each of `targets`.
+  virtual module::Module compile(const Source& onnx, const module::CompileOptions& options,
+                                 std::span<const module::Target> targets,
+                                 bool keep_graph) const = 0;
+};
+
+/// The build ID that the linker gave a program or library. Empty if it has none.
+std::string build_id(const std::string& file);
+
+/// The Builder in the compiler's library at `path`, or null if there is no such file. The library,
+/// and LLVM with it, is loaded only when something has to be compiled.
+std::unique_ptr<Builder> builder_in_library(const std::string& path);
+
+}  // namespace anyshape::runtime

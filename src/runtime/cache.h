@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "module/module.h"
+#include "runtime/source.h"
+
+namespace anyshape::runtime {
+
+/// $ANYSHAPE_CACHE_DIR, else "anyshape" among the user's caches. Empty if there is neither.
+std::string default_cache_folder();
+
+inline constexpr uint64_t default_cache_capacity = uint64_t{8} << 30U;
+
+/// The place in the disk cache for one compilation. Processes may share a folder. A cache that
+/// fails is never an error: reading is then a miss, and writing gives the process one warning.
+class CacheEntry {
+ public:
+  /// `compiler` is a Builder's identity.
+  CacheEntry(std::string folder, Source source, const module::CompileOptions& options,
+             const module::Target& target, const std::string& compiler,
+             uint64_t capacity = default_cache_capacity);
+
+  std::optional<module::Module> load() const;
+
+  /// The source to compile from. It notes which external files are read, since the key covers them.
+  Source watched_source();
+
+  /// Then removes the entries that have been unused for longest, down to the capacity.
+  void store(const module::Module& module) const;
+
+ private:
+  std::string contents_key(const Bytes& bytes) const;
+  std::string module_path(const std::set<std::string>& locations) const;
+  std::string path(const std::string& key, std::string_view extension) const;
+  void trim() const;
+
+  std::string folder_;
+  Source source_;
+  uint64_t capacity_;
+  std::string key_;  ///< Of everything but external data.
+  std::set<std::string> locations_;
+};
+
+}  // namespace anyshape::runtime

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "module/program.h"
+#include "runtime/output_pool.h"
+#include "runtime/run_options.h"
+#include "runtime/sizing.h"
+
+namespace anyshape::runtime::cpu {
+
+/// What a Plan refers to. All of it must outlive the Executor.
+struct Resources {
+  std::span<const module::KernelEntry> entries;
+  std::span<const module::CpuKernel> kernels;
+  std::span<const Bytes> weights;
+  std::span<const Bytes> prepared;
+};
+
+/// Runs one Plan on the CPU. Any number of threads may call it at once.
+class Executor {
+ public:
+  /// `memory_limit` bounds one run's arena, scratch, copied inputs and outputs; 0 is no limit.
+  Executor(const module::Plan& plan, const module::Signature& signature, const Resources& resources,
+           int threads, uint64_t memory_limit = 0);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  /// The outputs' bytes are writable, and no later run touches them.
+  std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {});
+
+  /// Frees what is kept between runs.
+  void release_memory();
+
+  const Sizer& sizer() const { return sizer_; }
+
+ private:
+  struct Workspace;
+  struct Launch;
+
+  std::vector<Array> run_in(Workspace& workspace, std::span<const Input> inputs,
+                            const RunOptions& options);
+  Launch& launch_for(Workspace& workspace) const;
+  std::vector<Array> make_outputs(const SizedPlan& sized, const RunOptions& options);
+  void fill_addresses(SizedPlan& sized, const Workspace& workspace,
+                      std::span<const Array> outputs) const;
+
+  const module::Plan& plan_;
+  Resources resources_;
+  int threads_;
+  uint64_t memory_limit_;
+  Sizer sizer_;
+  std::shared_ptr<OutputPool> output_pool_ = std::make_shared<OutputPool>();
+  std::vector<std::unique_ptr<Workspace>> idle_;
+};
+
+}  // namespace anyshape::runtime::cpu

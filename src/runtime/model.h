@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "module/module.h"
+#include "runtime/cpu/executor.h"
+#include "runtime/cpu/image.h"
+
+namespace anyshape::runtime {
+
+/// A program loaded on its device, with its weights prepared. Any number of threads may run it at
+/// once, at any shapes.
+class Model {
+ public:
+  /// `threads` of 0 takes as many as the process may use. For `memory_limit` see cpu::Executor.
+  Model(module::Signature signature, module::StoredProgram stored, int threads = 0,
+        uint64_t memory_limit = 0);
+
+  const module::Signature& signature() const { return signature_; }
+  const module::StoredProgram& stored() const { return stored_; }
+  const Sizer& sizer() const { return executor_->sizer(); }
+  int threads() const { return threads_; }
+  /// Throws an `invalid_input` error that lists the outputs if there is none of that name.
+  size_t output_position(std::string_view name) const;
+
+  /// All outputs, in the signature's order. They are writable, and no later run touches them.
+  std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {}) {
+    return executor_->run(inputs, options);
+  }
+
+  /// Frees the memory that is kept between runs.
+  void release_memory();
+
+ private:
+  module::Signature signature_;
+  module::StoredProgram stored_;
+  int threads_;
+  cpu::Image image_;
+  std::optional<cpu::Executor> executor_;
+};
+
+/// Replaces 0 by the default, and refuses what is out of range.
+int thread_count(int wanted);
+
+}  // namespace anyshape::runtime

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/builder.h"
+#include "runtime/model.h"
+
+namespace anyshape::runtime {
+
+/// Each function reads the members that concern it.
+struct Options {
+  const Builder* builder = nullptr;
+  module::CompileOptions compile;
+
+  std::string device = "cpu";
+  int threads = 0;
+  uint64_t memory_limit = 0;
+  bool allow_compile = true;
+
+  /// For a module file. "cpu", the default, stands for every level of this architecture.
+  std::vector<std::string> targets;
+  bool strip = false;
+};
+
+/// Throws an `unsupported` error unless `precision` is "fp32".
+void check_precision(std::string_view precision);
+
+/// Takes a module's best program for the device. Failing that, and for an ONNX model, it looks in
+/// the disk cache and then compiles.
+std::unique_ptr<Model> open_model(const Source& source, const Options& options);
+
+/// Writes a module file, from an ONNX model or from a module that holds its graph, and gives its
+/// targets.
+std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
+                                            const Options& options);
+
+/// An ONNX model with the options to compile it by.
+struct Compilable {
+  Source onnx;
+  module::CompileOptions options;
+};
+/// `source` itself, or the graph of a module with `options` added to those it was compiled by.
+Compilable compilable(const Source& source, const module::CompileOptions& options);
+
+/// A module of one program, for `target`, without preparing or loading it.
+module::Module program_for(const Source& source, const std::optional<module::Target>& target,
+                           const Options& options);
+
+}  // namespace anyshape::runtime

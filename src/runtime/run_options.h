@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <span>
+
+namespace anyshape::runtime {
+
+/// The caller's memory for an output. It may overlap an input.
+struct Destination {
+  std::byte* data = nullptr;  ///< Null lets the run allocate.
+  size_t capacity = 0;
+};
+
+struct RunOptions {
+  /// Read between dispatches; any thread may set it.
+  const std::atomic<bool>* cancel = nullptr;
+  /// Empty, or one for each output.
+  std::span<const Destination> destinations;
+  /// Called after each dispatch, on any thread of the run, while the others wait. Must not throw.
+  std::function<void(size_t dispatch)> after_dispatch;
+};
+
+}  // namespace anyshape::runtime
