@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(anyshape VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ANYSHAPE_BUILD_COMPILER "Build the compiler, which needs LLVM" ON)
+option(ANYSHAPE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(ANYSHAPE_BUILD_TESTS "Build the C++ tests" OFF)
 option(ANYSHAPE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
@@ -27,6 +28,15 @@ anyshape_layer(sym USES base)
 anyshape_layer(module USES sym)
 anyshape_layer(runtime USES module)
 
+set_source_files_properties(src/base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS ANYSHAPE_VERSION_TEXT="${PROJECT_VERSION}")
+# These are measured in gigabytes a second, in any kind of build.
+set_source_files_properties(src/base/hash.cpp src/base/hash_avx2.cpp src/cli/peaks.cpp PROPERTIES
+  COMPILE_OPTIONS -O2)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_property(SOURCE src/base/hash_avx2.cpp APPEND PROPERTY COMPILE_OPTIONS -mavx2)
+endif()
+
 if(ANYSHAPE_BUILD_COMPILER)
   anyshape_layer(tensor USES module)
   anyshape_layer(onnx USES tensor)
@@ -38,6 +48,12 @@ if(ANYSHAPE_BUILD_COMPILER)
   anyshape_layer(plan USES bufferize lower)
   anyshape_layer(native USES kernel)
   anyshape_layer(compiler USES runtime onnx plan native)
+  add_subdirectory(tools/opt)
+endif()
+
+include(cmake/products.cmake)
+if(ANYSHAPE_BUILD_PYTHON OR SKBUILD)
+  add_subdirectory(python)
 endif()
 
 if(ANYSHAPE_BUILD_TESTS)

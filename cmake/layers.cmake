@@ -1,3 +1,11 @@
+# Sets RESULT to an include path that holds one link, to src/NAME.
+function(anyshape_include_root name result)
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${root}/${name} SYMBOLIC)
+  set(${result} ${root} PARENT_SCOPE)
+endfunction()
+
 # Builds src/NAME as the static library anyshape_NAME.
 #
 # Each layer's include path holds one link, to its own folder, so that including a header of a
@@ -5,11 +13,11 @@
 function(anyshape_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
-  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+  anyshape_include_root(${name} include_root)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  # A layer's part of the C API goes only into its shared library.
+  list(FILTER sources EXCLUDE REGEX "/c_api\\.cpp$")
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(TOUCH ${sources})

@@ -1,0 +1,34 @@
+# Leaves an importable package in <build>/python. The target anyshape_python builds all of it.
+
+if(NOT DEFINED Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/anyshape)
+file(GLOB extension_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(anyshape_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN anyshape
+  ${extension_sources})
+target_link_libraries(anyshape_python PRIVATE anyshape_runtime)
+set_target_properties(anyshape_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package})
+if(ANYSHAPE_BUILD_COMPILER)
+  add_dependencies(anyshape_python anyshape_compiler_library)
+endif()
+
+# Links, so that an edit to the Python source needs no build.
+file(GLOB package_files CONFIGURE_DEPENDS anyshape/*.py anyshape/*.pyi anyshape/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(path IN LISTS package_files ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
+  cmake_path(GET path FILENAME name)
+  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS anyshape_python LIBRARY DESTINATION anyshape)
+  install(FILES ${package_files} DESTINATION anyshape)
+endif()

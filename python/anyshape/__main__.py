@@ -1,0 +1,16 @@
+"""The `anyshape` command, which is a native program inside this package."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    program = Path(__file__).parent / "bin" / "anyshape"
+    if not program.exists():
+        sys.exit("error: this build of anyshape has no compiler, and so no command")
+    os.execv(program, ["anyshape", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

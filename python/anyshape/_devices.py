@@ -1,0 +1,23 @@
+from dataclasses import dataclass
+
+from anyshape import _native
+
+
+@dataclass(frozen=True)
+class Device:
+    #: What `InferenceSession(device=...)` takes.
+    name: str
+    kind: str
+    description: str
+    #: In bytes.
+    memory: int
+    #: For a CPU, the targets that it runs, the best first.
+    capabilities: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def devices() -> list[Device]:
+    """Lists the devices that can run a model."""
+    return [Device(*facts) for facts in _native.devices()]

@@ -1,0 +1,132 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from anyshape import _native
+from anyshape._devices import Device
+from anyshape._error import Error
+from anyshape._options import ModelSource, compile_options, count, encode_model
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output, as the model declares it."""
+
+    name: str
+    #: As "tensor(float)".
+    type: str
+    #: A size, a name or None for each axis.
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class RunOptions:
+    def __init__(self) -> None:
+        self._cancel = _native.Flag()
+
+    @property
+    def terminate(self) -> bool:
+        """While true, runs with these options end as "cancelled". Any thread may set it."""
+        return self._cancel.value
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._cancel.value = bool(value)
+
+
+class InferenceSession:
+    """A model on a device. Any number of threads may run it at once, at any shapes.
+
+    `path_or_bytes` is an ONNX model or a module. `sess_options`, `providers` and `provider_options`
+    are onnxruntime's: `intra_op_num_threads` stands in for `threads`, and `providers` must include
+    the CPU's.
+
+    `memory_limit` bounds the bytes that one run takes, outputs included and weights not. Without
+    `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives sizes to
+    named dimensions, `consts` gives values to inputs, and `fast_math=False` forbids algorithms that
+    round more loosely than the model's own.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: object = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        device: str | Device | None = None,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+        allow_compile: bool = True,
+        fix_dims: Mapping[str, int] | None = None,
+        consts: Mapping[str, ArrayLike] | None = None,
+        precision: str = "fp32",
+        fast_math: bool = True,
+    ) -> None:
+        if threads is None:
+            threads = getattr(sess_options, "intra_op_num_threads", 0)
+        options = compile_options(fix_dims, consts, precision, fast_math)
+        options.for_opening(
+            _device_of(providers) if device is None else str(device),
+            count("threads", threads, bits=31),
+            # The runtime takes 0 for no limit.
+            0 if memory_limit is None else max(count("memory_limit", memory_limit), 1),
+            bool(allow_compile),
+        )
+        self.__model = _native.open(*encode_model(path_or_bytes), options)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: RunOptions | None = None,
+    ) -> list[NDArray[Any]]:
+        """Returns the named outputs, or all for None, as arrays that no later run touches."""
+        if type(input_feed) is not dict:
+            if not isinstance(input_feed, Mapping):
+                raise Error("invalid_input", "input_feed must map the inputs' names to arrays")
+            input_feed = dict(input_feed)
+        if isinstance(output_names, str):
+            raise Error("invalid_input", f"output_names must be a list, as [{output_names!r}]")
+        cancel = None if run_options is None else run_options._cancel
+        return self.__model.run(output_names, input_feed, cancel)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return _node_args(self.__model.inputs())
+
+    def get_outputs(self) -> list[NodeArg]:
+        return _node_args(self.__model.outputs())
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(*self.__model.metadata())
+
+    def release_memory(self) -> None:
+        """Frees the memory that is kept between runs."""
+        self.__model.release_memory()
+
+
+def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:
+    return [NodeArg(name, f"tensor({element})", shape) for name, element, shape in ports]
+
+
+def _device_of(providers: Sequence[Provider] | None) -> str:
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers or []]
+    if names and "CPUExecutionProvider" not in names:
+        raise Error(
+            "device_unavailable", f"none of {names} is available; 'CPUExecutionProvider' is"
+        )
+    return "cpu"

@@ -1,0 +1,93 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include "base/error.h"
+
+namespace anyshape::python {
+namespace {
+
+namespace nb = nanobind;
+
+static_assert(sizeof(Py_ssize_t) == sizeof(int64_t) && sizeof(size_t) == sizeof(int64_t));
+
+// From a format of Python's struct module.
+std::optional<DType> type_of(std::string_view format, Py_ssize_t size) {
+  if (format.starts_with('<') || format.starts_with('=') || format.starts_with('@')) {
+    format.remove_prefix(1);
+  }
+  if (format.size() != 1) return std::nullopt;
+  const auto is_one_of = [&](std::string_view letters) {
+    return letters.find(format[0]) != std::string_view::npos;
+  };
+  const auto of_size = [&](std::initializer_list<DType> types) -> std::optional<DType> {
+    for (const DType type : types) {
+      if (size_of(type) == size) return type;
+    }
+    return std::nullopt;
+  };
+  if (is_one_of("fd")) return of_size({DType::f32, DType::f64});
+  if (is_one_of("lqihb")) return of_size({DType::i64, DType::i32, DType::i16, DType::i8});
+  if (is_one_of("LQIHB")) return of_size({DType::u8, DType::u16, DType::u32, DType::u64});
+  if (is_one_of("?")) return DType::boolean;
+  return std::nullopt;
+}
+
+nb::dlpack::dtype dlpack_type(DType type) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
+  if (is_float(type)) code = Code::Float;
+  if (type == DType::boolean) code = Code::Bool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
+}
+
+}  // namespace
+
+bool ArrayView::try_buffer(nb::handle value) {
+  if (PyObject_GetBuffer(value.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const auto type = type_of(buffer_.format == nullptr ? "B" : buffer_.format, buffer_.itemsize);
+  if (!type) PyBuffer_Release(&buffer_);
+  type_ = type.value_or(type_);
+  return type.has_value();
+}
+
+bool ArrayView::open(std::string_view name, nb::handle value, std::optional<DType> wanted) {
+  if (try_buffer(value)) return true;
+  converted_ = nb::module_::import_("anyshape._arrays")
+                   .attr("as_array")(to_text(name), value,
+                                     wanted ? to_text(onnx_name(*wanted)) : nb::none());
+  return try_buffer(converted_);
+}
+
+std::string ArrayView::foreign_type() const {
+  return nb::str(nb::handle(converted_.attr("dtype"))).c_str();
+}
+
+runtime::Input ArrayView::input(std::string_view name) const {
+  const auto rank = static_cast<size_t>(buffer_.ndim);
+  return {name,
+          type_,
+          {buffer_.shape, rank},
+          {buffer_.strides, buffer_.strides == nullptr ? 0 : rank},
+          buffer_.buf};
+}
+
+nb::object to_numpy(const Array& array) {
+  const nb::capsule owner(new Bytes(array.bytes),
+                          [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });
+  return nb::ndarray<nb::numpy>(const_cast<std::byte*>(array.bytes.data), array.shape.size(),
+                                reinterpret_cast<const size_t*>(array.shape.data()), owner, nullptr,
+                                dlpack_type(array.type), nb::device::cpu::value)
+      .cast(nb::rv_policy::reference);
+}
+
+nb::object to_text(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
+}
+
+}  // namespace anyshape::python

@@ -1,0 +1,204 @@
+// anyshape._native, as anyshape/_native.pyi declares it. The package checks the arguments' types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include "arrays.h"
+#include "base/failure.h"
+#include "base/version.h"
+#include "runtime/device.h"
+#include "runtime/open.h"
+
+namespace anyshape::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+struct Options {
+  runtime::Options all;
+  std::unique_ptr<runtime::Builder> builder;
+};
+
+struct Flag {
+  std::atomic<bool> value = false;
+};
+
+std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+std::string_view name_of(nb::handle name) {
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
+  if (text == nullptr) {
+    PyErr_Clear();
+    fail(ErrorCode::invalid_input, "a name must be a string, not {}", nb::repr(name).c_str());
+  }
+  return {text, static_cast<size_t>(size)};
+}
+
+void set_constant(Options& options, const std::string& name, nb::handle value) {
+  ArrayView view;
+  if (!view.open(name, value, std::nullopt)) {
+    fail(ErrorCode::unsupported, "the constant for '{}' has type {}, which is not supported", name,
+         view.foreign_type());
+  }
+  const runtime::Input input = view.input(name);
+  std::vector<std::byte> bytes(runtime::byte_count(input.type, input.shape));
+  runtime::copy_row_major(input, bytes.data());
+  options.all.compile.constants[name] = {
+      input.type, {input.shape.begin(), input.shape.end()}, Bytes::own(std::move(bytes))};
+}
+
+// `model` is the model itself, or else its path.
+runtime::Source source_of(const nb::bytes& model, bool is_path) {
+  return is_path ? runtime::open_source(path_of(model))
+                 : runtime::Source{Bytes::copy(model.c_str(), model.size())};
+}
+
+nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, const Flag* cancel) {
+  std::vector<size_t> wanted;
+  if (!names.is_none()) {
+    for (const nb::handle name : names) wanted.push_back(model.output_position(name_of(name)));
+  }
+  // The copy holds the names while other threads are free to change the caller's dictionary.
+  const auto items = nb::steal<nb::dict>(PyDict_Copy(feed.ptr()));
+  if (!items.is_valid()) throw nb::python_error();
+  const runtime::InputBinder& binder = model.sizer().binder();
+  std::vector<ArrayView> views(items.size());
+  std::vector<runtime::Input> inputs;
+  inputs.reserve(views.size());
+  for (const auto [key, value] : items) {
+    const std::string_view name = name_of(key);
+    ArrayView& view = views[inputs.size()];
+    if (!view.open(name, value, model.stored().program.run.inputs[binder.position_of(name)].type)) {
+      binder.refuse_type(name, view.foreign_type());
+    }
+    inputs.push_back(view.input(name));
+  }
+
+  std::vector<Array> outputs;
+  {
+    const nb::gil_scoped_release unlocked;
+    outputs = model.run(inputs, {.cancel = cancel == nullptr ? nullptr : &cancel->value});
+  }
+  nb::list results;
+  if (wanted.empty()) {
+    for (const Array& output : outputs) results.append(to_numpy(output));
+  }
+  for (const size_t position : wanted) results.append(to_numpy(outputs[position]));
+  return results;
+}
+
+nb::list ports(const std::vector<module::DeclaredTensor>& tensors) {
+  nb::list list;
+  for (const module::DeclaredTensor& tensor : tensors) {
+    nb::list shape;
+    for (const auto& [size, name] : tensor.shape) {
+      if (size >= 0) {
+        shape.append(size);
+      } else {
+        shape.append(name.empty() ? nb::none() : to_text(name));
+      }
+    }
+    list.append(nb::make_tuple(to_text(tensor.name), onnx_name(tensor.type), shape));
+  }
+  return list;
+}
+
+nb::tuple metadata(const runtime::Model& model) {
+  const module::Signature& signature = model.signature();
+  const nb::dict custom;
+  for (const auto& [key, value] : signature.metadata) custom[to_text(key)] = to_text(value);
+  return nb::make_tuple(to_text(signature.producer_name), to_text(signature.graph_name),
+                        to_text(signature.domain), to_text(signature.description),
+                        to_text(signature.graph_description), signature.version, custom);
+}
+
+nb::list devices() {
+  nb::list list;
+  for (const runtime::Device& device : runtime::list_devices()) {
+    nb::list capabilities;
+    for (const std::string& capability : device.capabilities) capabilities.append(capability);
+    list.append(nb::make_tuple(device.name, device.kind, to_text(device.description),
+                               device.memory_bytes, nb::tuple(capabilities)));
+  }
+  return list;
+}
+
+void raise_as_error(const std::exception_ptr& thrown, void* error_class) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (...) {
+    const Error error = current_failure();
+    const nb::handle type(static_cast<PyObject*>(error_class));
+    PyErr_SetObject(type.ptr(), type(code_name(error.code()), to_text(error.what())).ptr());
+  }
+}
+
+void define_options(nb::module_& native) {
+  nb::class_<Options>(native, "Options")
+      .def(nb::init<>())
+      .def("use_compiler",
+           [](Options& options, const nb::bytes& library) {
+             options.builder = runtime::builder_in_library(path_of(library));
+             options.all.builder = options.builder.get();
+           })
+      .def("for_opening",
+           [](Options& options, std::string device, int threads, uint64_t memory_limit,
+              bool allow_compile) {
+             options.all.device = std::move(device);
+             options.all.threads = threads;
+             options.all.memory_limit = memory_limit;
+             options.all.allow_compile = allow_compile;
+           })
+      .def("fix_dim", [](Options& options, const std::string& name,
+                         int64_t size) { options.all.compile.fixed_dimensions[name] = size; })
+      .def("set_const", set_constant, "name"_a, "value"_a.none())
+      .def("set_precision", [](Options&, std::string_view name) { runtime::check_precision(name); })
+      .def("set_fast_math", [](Options& options, bool on) { options.all.compile.fast_math = on; })
+      .def("add_target",
+           [](Options& options, const std::string& name) { options.all.targets.push_back(name); })
+      .def("set_strip", [](Options& options, bool on) { options.all.strip = on; });
+}
+
+void define(nb::module_& native) {
+  nb::set_leak_warnings(false);
+  nb::object error_class = nb::module_::import_("anyshape._error").attr("Error");
+  nb::register_exception_translator(raise_as_error, error_class.release().ptr());
+
+  define_options(native);
+  nb::class_<Flag>(native, "Flag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "value", [](const Flag& flag) { return flag.value.load(); },
+          [](Flag& flag, bool value) { flag.value = value; });
+  nb::class_<runtime::Model>(native, "Model")
+      .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none())
+      .def("inputs", [](const runtime::Model& model) { return ports(model.signature().inputs); })
+      .def("outputs", [](const runtime::Model& model) { return ports(model.signature().outputs); })
+      .def("metadata", metadata)
+      .def("release_memory", &runtime::Model::release_memory);
+
+  native.def("version", version);
+  native.def("devices", devices);
+  native.def("open", [](const nb::bytes& model, bool is_path, const Options& options) {
+    const runtime::Source source = source_of(model, is_path);
+    const nb::gil_scoped_release unlocked;
+    return runtime::open_model(source, options.all);
+  });
+  native.def("compile", [](const nb::bytes& model, bool is_path, const nb::bytes& output,
+                           const Options& options) {
+    const runtime::Source source = source_of(model, is_path);
+    const std::string path = path_of(output);
+    const nb::gil_scoped_release unlocked;
+    runtime::compile_to_file(source, path, options.all);
+  });
+}
+
+}  // namespace
+}  // namespace anyshape::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter.
+NB_MODULE(_native, native) { anyshape::python::define(native); }

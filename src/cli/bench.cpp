@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/os/threads.h"
+#include "cli/commands.h"
+#include "cli/feed.h"
+#include "cli/peaks.h"
+
+namespace anyshape::cli {
+namespace {
+
+double quantile(std::vector<int64_t> samples, double share) {
+  std::ranges::sort(samples);
+  const auto last = static_cast<double>(samples.size() - 1);
+  return static_cast<double>(samples[static_cast<size_t>(share * last)]);
+}
+
+// Calls `once` for about `nanoseconds`, and at least a few times.
+void repeat(int64_t nanoseconds, const std::function<void()>& once) {
+  constexpr int fewest = 3;
+  constexpr int most = 20'000;
+  const int64_t start = os::now_nanoseconds();
+  for (int runs = 0; runs < fewest || (runs < most && os::now_nanoseconds() - start < nanoseconds);
+       ++runs) {
+    once();
+  }
+}
+
+struct Cost {
+  int dispatches = 0;
+  double nanoseconds = 0;
+  double operations = 0;
+  double bytes = 0;
+
+  void add(const Cost& other) {
+    dispatches += other.dispatches;
+    nanoseconds += other.nanoseconds;
+    operations += other.operations;
+    bytes += other.bytes;
+  }
+};
+
+std::string cost_text(const Cost& cost, const Cost& total, const Peaks& peaks) {
+  const double time = std::max(cost.nanoseconds, 1.0);
+  return fmt::format("{:10.1f} {:5.1f}% {:8.1f} {:4.0f}% {:7.1f} {:4.0f}%", cost.nanoseconds / 1e3,
+                     100 * cost.nanoseconds / total.nanoseconds, cost.operations / time,
+                     100 * cost.operations / time / peaks.operations_per_nanosecond,
+                     cost.bytes / time, 100 * cost.bytes / time / peaks.bytes_per_nanosecond);
+}
+
+// A fused kernel has dozens of nodes, so only the first keeps its name.
+std::string nodes_text(const std::vector<std::string>& origins) {
+  std::string text;
+  for (const std::string& origin : origins) {
+    const size_t type = origin.rfind('(');
+    const bool shorten = !text.empty() && type != std::string::npos && origin.ends_with(')');
+    text += text.empty() ? "" : " ";
+    text += shorten ? origin.substr(type + 1, origin.size() - type - 2) : origin;
+  }
+  return text;
+}
+
+// The median time of each dispatch, with its share of the work.
+std::vector<Cost> measure_dispatches(runtime::Model& model, std::span<const runtime::Input> inputs,
+                                     const runtime::SizedPlan& sized) {
+  std::vector<std::vector<int64_t>> samples(sized.dispatches.size());
+  std::vector<int64_t> ends(samples.size());
+  const runtime::RunOptions options{
+      .after_dispatch = [&](size_t dispatch) { ends[dispatch] = os::now_nanoseconds(); }};
+  repeat(1'000'000'000, [&] {
+    int64_t start = os::now_nanoseconds();
+    model.run(inputs, options);
+    for (size_t i = 0; i < ends.size(); ++i)
+      samples[i].push_back(ends[i] - std::exchange(start, ends[i]));
+  });
+  std::vector<Cost> costs(samples.size());
+  for (size_t i = 0; i < costs.size(); ++i) {
+    const runtime::SizedDispatch& dispatch = sized.dispatches[i];
+    if (dispatch.tasks == 0) continue;
+    costs[i] = {1, quantile(samples[i], 0.5), static_cast<double>(dispatch.operations),
+                static_cast<double>(dispatch.bytes_read + dispatch.bytes_written)};
+  }
+  return costs;
+}
+
+void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
+  std::vector<const runtime::Input*> ordered;
+  std::vector<int64_t> symbol_values;
+  model.sizer().binder().bind(inputs, ordered, symbol_values);
+  const runtime::SizedPlan sized = model.sizer().size(symbol_values);
+  const std::vector<Cost> costs = measure_dispatches(model, inputs, sized);
+  const Peaks peaks = measure_peaks(model.threads());
+
+  const std::vector<module::Dispatch>& dispatches = model.stored().program.run.dispatches;
+  Cost total;
+  std::map<std::string, Cost> families;
+  for (size_t i = 0; i < costs.size(); ++i) {
+    if (costs[i].dispatches == 0) continue;
+    total.add(costs[i]);
+    families[dispatches[i].family].add(costs[i]);
+  }
+
+  fmt::print("peaks: {:.1f} GFLOP/s of float32 FMA, {:.1f} GB/s from memory\n",
+             peaks.operations_per_nanosecond, peaks.bytes_per_nanosecond);
+  constexpr std::string_view columns = "        us  share  GFLOP/s  peak    GB/s  peak";
+  fmt::print("\n{:>5} {:<16}{} {:>6}  nodes\n", "#", "family", columns, "tasks");
+  for (size_t i = 0; i < costs.size(); ++i) {
+    if (costs[i].dispatches == 0) continue;
+    fmt::print("{:>5} {:<16}{} {:>6}  {}\n", i, dispatches[i].family,
+               cost_text(costs[i], total, peaks), sized.dispatches[i].tasks,
+               nodes_text(dispatches[i].origins));
+  }
+  fmt::print("\n{:>5} {:<16}{}\n", "count", "family", columns);
+  for (const auto& [family, cost] : families) {
+    fmt::print("{:>5} {:<16}{}\n", cost.dispatches, family, cost_text(cost, total, peaks));
+  }
+  if (total.dispatches > 0) {
+    fmt::print("{:>5} {:<16}{}\n", total.dispatches, "all", cost_text(total, total, peaks));
+  }
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  const int64_t opening = os::now_nanoseconds();
+  const auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
+  fmt::print("opened in {:.1f} ms: {}, {} threads\n",
+             static_cast<double>(os::now_nanoseconds() - opening) / 1e6,
+             model->stored().program.target.name, model->threads());
+  const Feed feed = make_feed(*model, arguments, {{1, 64}, {64, 64}, {1, 224}, {1, 1}});
+  print_inputs(feed);
+  const std::vector<runtime::Input> inputs = inputs_of(feed);
+
+  repeat(100'000'000, [&] { model->run(inputs); });
+  std::vector<int64_t> samples;
+  repeat(1'000'000'000, [&] {
+    const int64_t start = os::now_nanoseconds();
+    model->run(inputs);
+    samples.push_back(os::now_nanoseconds() - start);
+  });
+  fmt::print("latency: median {:.4f} ms, best {:.4f} ms, 90th percentile {:.4f} ms, in {} runs\n",
+             quantile(samples, 0.5) / 1e6, quantile(samples, 0) / 1e6, quantile(samples, 0.9) / 1e6,
+             samples.size());
+  if (arguments.profile) profile(*model, inputs);
+}
+
+}  // namespace anyshape::cli

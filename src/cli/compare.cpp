@@ -1,0 +1,88 @@
+#include "cli/compare.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/text.h"
+#include "cli/feed.h"
+
+namespace anyshape::cli {
+namespace {
+
+template <typename Element>
+Element element(const Array& array, size_t position) {
+  Element value{};
+  std::memcpy(&value, array.bytes.data + position * size_of(array.type), size_of(array.type));
+  return value;
+}
+
+double real(const Array& array, size_t position) {
+  return array.type == DType::f32 ? element<float>(array, position)
+                                  : element<double>(array, position);
+}
+
+size_t element_count(const Array& array) { return array.bytes.size / size_of(array.type); }
+
+// A sum that cancels to almost nothing keeps the rounding error of its terms, whose size the other
+// elements hint at. Values near the type's limit are masks, and say nothing of that.
+double absolute_tolerance(const Array& expected) {
+  constexpr double masked = 1e4;
+  std::vector<double> magnitudes;
+  for (size_t i = 0; i < element_count(expected); ++i) {
+    const double magnitude = std::abs(real(expected, i));
+    if (magnitude < masked) magnitudes.push_back(magnitude);
+  }
+  if (magnitudes.empty()) return 1e-5;
+  const auto median = magnitudes.begin() + std::ssize(magnitudes) / 2;
+  std::ranges::nth_element(magnitudes, median);
+  return std::max(1e-5, 1e-4 * *median);
+}
+
+bool is_close(double actual, double expected, double absolute) {
+  if (std::isnan(expected)) return std::isnan(actual);
+  if (std::isinf(expected)) return actual == expected;
+  return std::abs(actual - expected) <= absolute + 1e-3 * std::abs(expected);
+}
+
+std::string index_text(const Array& array, size_t position) {
+  std::vector<int64_t> index(array.shape.size());
+  auto rest = static_cast<int64_t>(position);
+  for (size_t axis = index.size(); axis-- > 0; rest /= array.shape[axis]) {
+    index[axis] = rest % array.shape[axis];
+  }
+  return sizes_text(index);
+}
+
+}  // namespace
+
+std::string element_text(const Array& array, size_t position) {
+  if (is_float(array.type)) return fmt::format("{:.7g}", real(array, position));
+  const auto bits = element<uint64_t>(array, position);
+  if (!is_signed_integer(array.type)) return std::to_string(bits);
+  const int unused = 64 - 8 * size_of(array.type);
+  return std::to_string(static_cast<int64_t>(bits << unused) >> unused);
+}
+
+std::optional<std::string> difference(const Array& actual, const Array& expected) {
+  if (actual.type != expected.type || actual.shape != expected.shape) {
+    return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
+  }
+  const bool inexact = is_float(actual.type);
+  const double absolute = inexact ? absolute_tolerance(expected) : 0;
+  size_t wrong = 0;
+  size_t first = 0;
+  for (size_t i = 0; i < element_count(actual); ++i) {
+    const bool agrees = inexact ? is_close(real(actual, i), real(expected, i), absolute)
+                                : element<uint64_t>(actual, i) == element<uint64_t>(expected, i);
+    if (!agrees && wrong++ == 0) first = i;
+  }
+  if (wrong == 0) return std::nullopt;
+  return fmt::format("{} of {} elements are wrong; the first, at {}, is {} but should be {}", wrong,
+                     element_count(actual), index_text(actual, first), element_text(actual, first),
+                     element_text(expected, first));
+}
+
+}  // namespace anyshape::cli

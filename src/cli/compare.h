@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/bytes.h"
+
+namespace anyshape::cli {
+
+/// The element at a row-major position, for people to read.
+std::string element_text(const Array& array, size_t position);
+
+/// Says how `actual` differs from `expected`, if it does. Integers must be equal. A float may be
+/// off by 1e-3 of its value plus the larger of 1e-5 and 1e-4 of the tensor's median magnitude.
+std::optional<std::string> difference(const Array& actual, const Array& expected);
+
+}  // namespace anyshape::cli

@@ -1,0 +1,154 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/files.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/feed.h"
+#include "module/manifest.h"
+#include "module/plan_text.h"
+
+namespace anyshape::cli {
+namespace {
+
+using module::json_string;
+
+struct Subject {
+  module::Module shown;  // With the one program whose plan is shown.
+  std::vector<module::StoredProgram> in_file;
+};
+
+Subject find_subject(const Arguments& arguments) {
+  const runtime::Source source = runtime::open_source(arguments.model);
+  std::optional<module::Target> target;
+  if (!arguments.target.empty() && arguments.target != "cpu") {
+    target = module::parse_target(arguments.target);
+  }
+  Subject subject;
+  if (module::is_module(source.bytes)) {
+    const module::Module module = module::read_module(source.bytes);
+    subject.in_file = module.programs;
+    const auto runs_here = [](const auto& stored) { return runs_on_host(stored.program.target); };
+    if (!target && !module.graph && !module.programs.empty() &&
+        std::ranges::none_of(module.programs, runs_here)) {
+      target = module.programs[0].program.target;
+    }
+  }
+  subject.shown = runtime::program_for(source, target, arguments.options);
+  if (subject.in_file.empty()) subject.in_file = subject.shown.programs;
+  return subject;
+}
+
+// A figure is absent while a size that it may depend on is unknown.
+using Figures = std::vector<std::pair<std::string, std::optional<int64_t>>>;
+
+Figures measure(const module::Module& module, const Arguments& arguments) {
+  const module::Program& program = module.programs[0].program;
+  const runtime::Sizer sizer(program.run, program.kernels, module.signature,
+                             runtime::thread_count(0));
+  std::vector<int64_t> values;
+  for (const auto size :
+       given_sizes(program.run, module.signature, sizer.binder(), arguments.dimensions)) {
+    if (size) values.push_back(*size);
+  }
+  const bool known = values.size() == sizer.binder().symbols().size();
+  const runtime::SizedPlan sized = known ? sizer.size(values) : runtime::SizedPlan();
+
+  int64_t dispatches = 0;
+  int64_t copies = 0;
+  runtime::SizedDispatch total;
+  for (size_t i = 0; i < program.run.dispatches.size(); ++i) {
+    if (known && sized.dispatches[i].tasks == 0) continue;
+    ++dispatches;
+    copies += program.run.dispatches[i].is_copy ? 1 : 0;
+    if (!known) continue;
+    total.operations += sized.dispatches[i].operations;
+    total.bytes_read += sized.dispatches[i].bytes_read;
+    total.bytes_written += sized.dispatches[i].bytes_written;
+  }
+  const auto if_known = [&](int64_t value) { return known ? std::optional(value) : std::nullopt; };
+  return {{"kernels", std::ssize(program.kernels)},
+          {"code_bytes", program.image.size},
+          {"dispatches", dispatches},
+          {"copies", copies},
+          {"operations", if_known(total.operations)},
+          {"bytes_read", if_known(total.bytes_read)},
+          {"bytes_written", if_known(total.bytes_written)},
+          {"arena_bytes", if_known(sized.arena_bytes)},
+          {"peak_live_bytes", if_known(sizer.peak_live_bytes(sized))}};
+}
+
+std::string shape_text(const module::DeclaredTensor& tensor, bool json) {
+  return "[" +
+         join(tensor.shape,
+              [&](const module::DeclaredDimension& dimension) -> std::string {
+                if (dimension.size >= 0) return std::to_string(dimension.size);
+                if (dimension.name.empty()) return json ? "null" : "?";
+                return json ? json_string(dimension.name) : dimension.name;
+              }) +
+         "]";
+}
+
+void print_json(const Subject& subject, const Figures& figures) {
+  const auto tensor_json = [](const module::DeclaredTensor& tensor) {
+    return fmt::format(R"json({{"name": {}, "type": "tensor({})", "shape": {}}})json",
+                       json_string(tensor.name), onnx_name(tensor.type), shape_text(tensor, true));
+  };
+  const auto target_json = [](const module::StoredProgram& stored) {
+    return json_string(stored.program.target.name);
+  };
+  const auto dispatch_json = [](const module::Dispatch& dispatch) {
+    return fmt::format("\n    {{\"family\": {}, \"kernel\": {}, \"is_copy\": {}, \"nodes\": [{}]}}",
+                       json_string(dispatch.family), dispatch.kernel, dispatch.is_copy,
+                       join(dispatch.origins, json_string));
+  };
+  const module::StoredProgram& shown = subject.shown.programs[0];
+  fmt::print("{{\n  \"inputs\": [{}],\n", join(subject.shown.signature.inputs, tensor_json));
+  fmt::print("  \"outputs\": [{}],\n", join(subject.shown.signature.outputs, tensor_json));
+  fmt::print("  \"targets\": [{}],\n", join(subject.in_file, target_json));
+  fmt::print("  \"target\": {},\n", target_json(shown));
+  for (const auto& [name, value] : figures) {
+    fmt::print("  \"{}\": {},\n", name, value ? std::to_string(*value) : "null");
+  }
+  fmt::print("  \"plan\": [{}\n  ]\n}}\n", join(shown.program.run.dispatches, dispatch_json));
+}
+
+void print_text(const Subject& subject, const Figures& figures) {
+  for (const module::DeclaredTensor& input : subject.shown.signature.inputs) {
+    fmt::print("input '{}': {}{}\n", input.name, onnx_name(input.type), shape_text(input, false));
+  }
+  for (const module::DeclaredTensor& output : subject.shown.signature.outputs) {
+    fmt::print("output '{}': {}{}\n", output.name, onnx_name(output.type),
+               shape_text(output, false));
+  }
+  fmt::print("targets: {}\n",
+             join(subject.in_file, [](const auto& stored) { return stored.program.target.name; }));
+  const module::Program& program = subject.shown.programs[0].program;
+  if (!program.prepare.dispatches.empty()) {
+    fmt::print("\nprepare plan for {}:\n{}", program.target.name, to_string(program.prepare));
+  }
+  fmt::print("\nplan for {}:\n{}\n", program.target.name, to_string(program.run));
+  for (const auto& [name, value] : figures) {
+    fmt::print("{}: {}\n", name, value ? std::to_string(*value) : "depends on --dim");
+  }
+}
+
+}  // namespace
+
+void inspect(const Arguments& arguments) {
+  const Subject subject = find_subject(arguments);
+  const Figures figures = measure(subject.shown, arguments);
+  if (!arguments.output.empty()) {
+    os::make_folder(arguments.output);
+    for (const auto* programs : {&subject.in_file, &subject.shown.programs}) {
+      for (const auto& [program, prepared] : *programs) {
+        if (program.image.size == 0) continue;
+        os::write_file(fmt::format("{}/{}.so", arguments.output, program.target.name),
+                       program.image.text());
+      }
+    }
+  }
+  arguments.json ? print_json(subject, figures) : print_text(subject, figures);
+}
+
+}  // namespace anyshape::cli

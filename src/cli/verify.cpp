@@ -1,0 +1,147 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/files.h"
+#include "cli/commands.h"
+#include "cli/compare.h"
+#include "cli/culprit.h"
+#include "cli/feed.h"
+#include "cli/linked_compiler.h"
+#include "cli/tensor_file.h"
+#include "onnx/import.h"
+#include "tensor/evaluate.h"
+
+namespace anyshape::cli {
+namespace {
+
+// Inputs, with the outputs that they should give if those are stored.
+struct Trial {
+  std::string name;
+  Feed feed;
+  std::vector<Array> outputs;
+};
+
+std::optional<Array> read_numbered(const std::string& folder, const char* kind, size_t number) {
+  for (const char* extension : {"pb", "npy"}) {
+    const std::string path = fmt::format("{}/{}_{}.{}", folder, kind, number, extension);
+    if (os::exists(path)) return read_tensor_file(path);
+  }
+  return std::nullopt;
+}
+
+std::optional<Trial> read_trial(const std::string& folder, const module::Signature& signature) {
+  Trial trial{folder};
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (auto input = read_numbered(folder, "input", i))
+      trial.feed[signature.inputs[i].name] = *input;
+  }
+  while (auto output = read_numbered(folder, "output", trial.outputs.size())) {
+    trial.outputs.push_back(*output);
+  }
+  if (!trial.outputs.empty() && trial.outputs.size() != signature.outputs.size()) {
+    fail(ErrorCode::invalid_input, "'{}' holds {} outputs, but the model has {}", folder,
+         trial.outputs.size(), signature.outputs.size());
+  }
+  if (trial.feed.empty() && trial.outputs.empty()) return std::nullopt;
+  return trial;
+}
+
+std::vector<Trial> read_trials(const std::string& folder, const module::Signature& signature) {
+  if (auto trial = read_trial(folder, signature)) return {*trial};
+  std::vector<Trial> trials;
+  for (const os::FolderEntry& entry : os::list_folder(folder)) {
+    if (!entry.is_folder) continue;
+    if (auto trial = read_trial(folder + "/" + entry.name, signature)) trials.push_back(*trial);
+  }
+  if (trials.empty()) {
+    fail(ErrorCode::invalid_input,
+         "neither '{}' nor a folder in it holds input_0.pb or output_0.pb", folder);
+  }
+  return trials;
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Arguments& arguments)
+      : arguments_(arguments),
+        source_(runtime::open_source(arguments.model)),
+        model_(runtime::open_model(source_, arguments.options)) {}
+
+  std::vector<Trial> trials() {
+    if (!arguments_.data_folder.empty()) {
+      return read_trials(arguments_.data_folder, model_->signature());
+    }
+    // Small, since the evaluator is slow, and odd, to reach the kernels' tails.
+    const Feed feed = make_feed(*model_, arguments_, {{2, 7}, {7, 7}, {2, 32}, {1, 224}, {1, 1}});
+    print_inputs(feed);
+    return {{arguments_.model, feed}};
+  }
+
+  void check(const Trial& trial) {
+    const std::vector<Array> actual = model_->run(inputs_of(trial.feed));
+    const bool stored = !trial.outputs.empty();
+    const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
+    const char* oracle = stored ? "the stored outputs" : "the evaluator";
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::optional<std::string> wrong = difference(actual[i], expected[i]);
+      if (!wrong) continue;
+      fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}\n{}", trial.name,
+           model_->signature().outputs[i].name, oracle, *wrong, explain(trial, i, actual[i]));
+    }
+    fmt::print("{}: all outputs agree with {}\n", trial.name, oracle);
+  }
+
+ private:
+  const onnx::Imported& imported() {
+    if (!imported_) {
+      const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
+      fast_math_ = options.fast_math;
+      imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
+                                     {options.fixed_dimensions, options.constants});
+    }
+    return *imported_;
+  }
+
+  std::vector<Array> in_order(const Feed& feed) const {
+    std::vector<Array> inputs;
+    for (const auto& input : model_->signature().inputs) inputs.push_back(feed.at(input.name));
+    return inputs;
+  }
+
+  std::vector<Array> evaluate(const Feed& feed) {
+    return tensor::evaluate(imported().function, in_order(feed));
+  }
+
+  std::string explain(const Trial& trial, size_t output, const Array& actual) {
+    const auto execute = [&](const tensor::Function& function) {
+      module::Program program = linked_compiler().compile_function(
+          function, model_->stored().program.target, {.fast_math = fast_math_});
+      runtime::Model probe(model_->signature(), {std::move(program)}, model_->threads());
+      return probe.run(inputs_of(trial.feed))[0];
+    };
+    try {
+      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output])) {
+        return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
+               "model was imported wrongly";
+      }
+      return find_culprit(imported().function, in_order(trial.feed), output, execute);
+    } catch (const Error& error) {
+      return fmt::format("cannot look for the node: {}", error.what());
+    }
+  }
+
+  const Arguments& arguments_;
+  runtime::Source source_;
+  std::unique_ptr<runtime::Model> model_;
+  std::optional<onnx::Imported> imported_;
+  bool fast_math_ = true;
+};
+
+}  // namespace
+
+void verify(const Arguments& arguments) {
+  Verifier verifier(arguments);
+  for (const Trial& trial : verifier.trials()) verifier.check(trial);
+}
+
+}  // namespace anyshape::cli
