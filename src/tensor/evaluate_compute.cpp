@@ -336,7 +336,7 @@ void accumulate(const Op& op, const Environment& environment, std::vector<Axis> 
                 const sym::Expr& position, Accumulators& accumulators) {
   const auto longest = std::max_element(axes.rbegin(), axes.rend(),
                                         [](auto& a, auto& b) { return a.extent < b.extent; });
-  const Axis along = *longest;
+  const Axis along = std::move(*longest);
   axes.erase(std::prev(longest.base()));
 
   const int64_t width = std::min(along.extent, most_lanes);

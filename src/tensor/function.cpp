@@ -14,15 +14,17 @@ Op derived_op(OpKind kind, const Function& function, Value operand, Shape shape)
 
 }  // namespace
 
-Value Function::add(Op op) {
-  if (op.kind == OpKind::compute) {
-    op.operands.clear();
-    for (const Scalar& load : loads_in(op.body)) {
-      if (std::count(op.operands.begin(), op.operands.end(), load->source) == 0) {
-        op.operands.push_back(load->source);
-      }
+void find_operands(Op& op) {
+  op.operands.clear();
+  for (const Scalar& load : loads_in(op.body)) {
+    if (std::count(op.operands.begin(), op.operands.end(), load->source) == 0) {
+      op.operands.push_back(load->source);
     }
   }
+}
+
+Value Function::add(Op op) {
+  if (op.kind == OpKind::compute) find_operands(op);
   ops.push_back(std::move(op));
   return size() - 1;
 }

@@ -16,7 +16,7 @@ using Shape = std::vector<sym::Expr>;
 using Value = int;
 
 enum class OpKind {
-  input,       ///< Row-major.
+  input,       ///< Row-major, unless it has strides.
   constant,    ///< Row-major `data`, of static shape.
   compute,     ///< `body` at each index, reduced over the axes of `reduction` if it has a reducer.
   view,        ///< The operand's element at `map`: permute, slice or broadcast.
@@ -54,6 +54,9 @@ struct Op {
 
   int rank() const { return static_cast<int>(shape.size()); }
 };
+
+/// Sets the operands of a compute from its body.
+void find_operands(Op& op);
 
 struct Output {
   std::string name;

@@ -1,0 +1,110 @@
+#include "graph/contraction.h"
+
+#include <algorithm>
+
+#include "graph/access.h"
+
+namespace anyshape::graph {
+
+using tensor::Op;
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+std::optional<Contraction> match_contraction(const Op& op) {
+  if (op.kind != tensor::OpKind::compute || op.reducer != tensor::Reducer::sum ||
+      op.type != DType::f32 || op.body->op != ScalarOp::mul) {
+    return std::nullopt;
+  }
+  Contraction result{op.body->operands[0], op.body->operands[1], op.vector_axis};
+  for (const Scalar& factor : op.body->operands) {
+    if (factor->op != ScalarOp::load || !factor->operands.empty()) return std::nullopt;
+  }
+  const std::vector<int> axes = long_axes(op.shape);
+  for (const int axis : axes) {
+    if (op.vector_axis < 0 && uses_axis(result.columns, axis) && !uses_axis(result.rows, axis)) {
+      result.column_axis = axis;
+    }
+  }
+  if (result.column_axis < 0) return std::nullopt;
+  for (const int axis : axes) {
+    if (axis == result.column_axis) continue;
+    (uses_axis(result.columns, axis) ? result.batch_axes : result.row_axes).push_back(axis);
+  }
+  return result;
+}
+
+bool is_packed_contraction(const Op& op) {
+  return op.vector_axis >= 0 && match_contraction(op).has_value();
+}
+
+int vector_lanes(const module::Target& target, DType type) {
+  return target.vector_bytes / std::max(size_of(type), 4);
+}
+
+int tile_rows(const module::Target& target, int64_t width) {
+  // Beside the accumulators: a row of the panel, one broadcast, and without FMA one product. Each
+  // height up to the limit is generated, and more than 8 rows would run out of address registers.
+  const auto vectors = static_cast<int>(width / vector_lanes(target, DType::f32));
+  return std::min(8, (target.vector_registers - vectors - (target.has_fma ? 1 : 2)) / vectors);
+}
+
+int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
+  const int64_t lanes = vector_lanes(target, DType::f32);
+  const int64_t usual = target.vector_registers / 8 * lanes;
+  if (!columns.is_constant()) return usual;
+  // Two multiply-adds or two loads a cycle, and a multiply-add's result takes four cycles.
+  const auto cycles_a_row = [&](int64_t width) {
+    const int64_t vectors = width / lanes;
+    const int64_t rows = tile_rows(target, width);
+    const int64_t slots = std::max<int64_t>({rows * vectors, rows + vectors + 1, 8});
+    const int64_t panels = (columns.offset() + width - 1) / width;
+    return static_cast<double>(slots * panels) / static_cast<double>(rows);
+  };
+  int64_t best = usual;
+  for (int64_t width = lanes; width <= usual + lanes; width += lanes) {
+    if (cycles_a_row(width) < 0.97 * cycles_a_row(best)) best = width;
+  }
+  return best;
+}
+
+tensor::Value pack_contraction(tensor::Function& function, Op op, const Contraction& contraction,
+                               const module::Target& target) {
+  const sym::Expr columns = op.shape[contraction.column_axis];
+  const int64_t width = panel_width(target, columns);
+  const sym::Expr column = tensor::output_axis(contraction.column_axis, columns);
+
+  tensor::Shape shape;
+  std::vector<sym::Expr> indices;
+  const auto add_axis = [&](const sym::Expr& extent, const sym::Expr& index) {
+    shape.push_back(extent);
+    indices.push_back(index);
+    return tensor::output_axis(static_cast<int>(shape.size()) - 1, extent);
+  };
+  sym::Substitution unpack;
+  for (const int axis : contraction.batch_axes) {
+    unpack[tensor::output_axis_name(axis)] =
+        add_axis(op.shape[axis], tensor::output_axis(axis, op.shape[axis]));
+  }
+  const sym::Expr panel = add_axis(sym::ceil_div(columns, width), sym::floor_div(column, width));
+  for (const int axis : long_axes(op.reduction)) {
+    unpack[tensor::reduction_axis_name(axis)] =
+        add_axis(op.reduction[axis], tensor::reduction_axis(axis, op.reduction[axis]));
+  }
+  const sym::Expr source_column = panel * width + add_axis(width, sym::mod(column, width));
+  unpack[tensor::output_axis_name(contraction.column_axis)] = source_column;
+
+  Scalar element = tensor::substitute(contraction.columns, unpack);
+  if (element->op == ScalarOp::load) {
+    tensor::ScalarNode padded = *element;
+    padded.guards.push_back(columns - 1 - source_column);
+    element = tensor::make(std::move(padded));
+  }
+  Op panels = tensor::compute_op(shape, element);
+  panels.vector_axis = panels.rank() - 1;
+  panels.origins = op.origins;
+  op.body = contraction.rows * tensor::load(function, function.add(std::move(panels)), indices);
+  op.vector_axis = contraction.column_axis;
+  return function.add(std::move(op));
+}
+
+}  // namespace anyshape::graph

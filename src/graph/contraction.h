@@ -1,0 +1,42 @@
+#pragma once
+
+// Sums of products, which is what matrix products and convolutions are, and their packed form.
+
+#include <optional>
+#include <vector>
+
+#include "module/target.h"
+#include "tensor/function.h"
+
+namespace anyshape::graph {
+
+/// The float32 sum of `rows` × `columns`, two loads. A register tile takes scalars from the first
+/// and vectors from the second.
+struct Contraction {
+  tensor::Scalar rows;
+  tensor::Scalar columns;
+  /// An output axis that only `columns` uses.
+  int column_axis = -1;
+  /// The other axes longer than 1: those that `columns` does not use, and those that it does.
+  std::vector<int> row_axes;
+  std::vector<int> batch_axes;
+};
+
+/// Takes the second factor for the columns, along `op`'s vector axis if it has one and else along
+/// the last axis that fits.
+std::optional<Contraction> match_contraction(const tensor::Op& op);
+/// A contraction that `pack_contraction` has made.
+bool is_packed_contraction(const tensor::Op& op);
+
+int vector_lanes(const module::Target& target, DType type);
+/// The most rows that a register tile of `width` columns can have.
+int tile_rows(const module::Target& target, int64_t width);
+/// The width of the register tile that wastes least on `columns` columns.
+int64_t panel_width(const module::Target& target, const sym::Expr& columns);
+
+/// Adds `op` with its columns in panels: a copy of the shape [batch…, panel, reduction…, width],
+/// filled up with zeros, which a tile reads from start to end.
+tensor::Value pack_contraction(tensor::Function& function, tensor::Op op,
+                               const Contraction& contraction, const module::Target& target);
+
+}  // namespace anyshape::graph

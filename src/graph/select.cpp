@@ -1,0 +1,180 @@
+#include "graph/select.h"
+
+#include <algorithm>
+
+#include "graph/access.h"
+#include "graph/contraction.h"
+#include "graph/simplify.h"
+#include "graph/winograd.h"
+#include "sym/prove.h"
+#include "tensor/rewrite.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Value;
+
+namespace {
+
+// Below this many channels, a test of the borders for each tap costs more than a padded copy.
+constexpr int64_t few_channels = 16;
+
+bool is_product_of_loads(const Op& op) {
+  return op.kind == tensor::OpKind::compute && op.reducer == tensor::Reducer::sum &&
+         op.body->op == ScalarOp::mul && op.body->operands[0]->op == ScalarOp::load &&
+         op.body->operands[1]->op == ScalarOp::load;
+}
+
+// An output axis that the first factor uses only as axis / size, as a grouped convolution does its
+// channels; and that size.
+std::optional<std::pair<int, int64_t>> find_grouped_axis(const Op& op) {
+  const Scalar& first = op.body->operands[0];
+  for (const sym::Expr& index : first->indices) {
+    for (const sym::Term& term : index.terms()) {
+      const sym::AtomNode& atom = *term.factors[0];
+      if (atom.kind != sym::AtomKind::floor_div || !atom.operands[1].is_constant()) continue;
+      const int axis = plain_axis(atom.operands[0], op);
+      if (axis >= 0 && sym::exact_div(op.shape[axis], atom.operands[1])) {
+        return std::pair(axis, atom.operands[1].offset());
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Op split_output_axis(Op op, int axis, int64_t inner) {
+  op.shape[axis] = sym::floor_div(op.shape[axis], inner);
+  op.shape.insert(op.shape.begin() + axis + 1, inner);
+  std::vector<sym::Expr> indices = tensor::output_axes(op.shape);
+  indices[axis] = indices[axis] * inner + indices[axis + 1];
+  indices.erase(indices.begin() + axis + 1);
+  op.body = tensor::substitute(op.body, tensor::at_indices(indices));
+  return op;
+}
+
+// Whether the last reduction axis is a few channels under a window.
+bool has_few_channels(const Op& op, const Scalar& rows) {
+  if (op.reduction.size() < 2 || op.reduction.back().range().max >= few_channels) return false;
+  const sym::Expr channel =
+      tensor::reduction_axis(static_cast<int>(op.reduction.size()) - 1, op.reduction.back());
+  return std::count(rows->indices.begin(), rows->indices.end(), channel) > 0;
+}
+
+// Makes the channels the outermost reduction axis, so that the innermost runs along the window.
+Op with_channels_first(Op op) {
+  std::rotate(op.reduction.begin(), op.reduction.end() - 1, op.reduction.end());
+  const std::vector<sym::Expr> axes = tensor::reduction_axes(op.reduction);
+  sym::Substitution rotated;
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    rotated[tensor::reduction_axis_name(axis)] = axes[(axis + 1) % axes.size()];
+  }
+  op.body = tensor::substitute(op.body, rotated);
+  return op;
+}
+
+// `load` without its guards, from a copy of its source that has the borders. Null unless each
+// guard is a bound on one index, and each such index is affine and rises with every axis.
+Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& load) {
+  sym::Substitution first;
+  sym::Substitution last;
+  for (int axis = 0; axis < op.rank(); ++axis) {
+    first[tensor::output_axis_name(axis)] = 0;
+    last[tensor::output_axis_name(axis)] = op.shape[axis] - 1;
+  }
+  for (int axis = 0; axis < std::ssize(op.reduction); ++axis) {
+    first[tensor::reduction_axis_name(axis)] = 0;
+    last[tensor::reduction_axis_name(axis)] = op.reduction[axis] - 1;
+  }
+  const auto varying = [&](const sym::Expr& expr) { return expr - sym::substitute(expr, first); };
+
+  tensor::Shape shape;
+  std::vector<sym::Expr> indices;
+  tensor::ScalarNode element = *load;
+  element.guards.clear();
+  for (sym::Expr& index : element.indices) {
+    const sym::Expr step = varying(index);
+    const auto rises = [](const sym::Term& term) { return term.coefficient > 0; };
+    if (!is_affine(index, op) || !std::all_of(step.terms().begin(), step.terms().end(), rises)) {
+      return nullptr;
+    }
+    shape.push_back(sym::max(sym::substitute(step, last) + 1, 0));
+    indices.push_back(step);
+    const sym::Expr axis = tensor::output_axis(static_cast<int>(shape.size()) - 1, shape.back());
+    index = index - step + axis;
+    for (const sym::Expr& guard : load->guards) {
+      if (step != 0 && varying(guard) == step) element.guards.push_back(guard - step + axis);
+      if (step != 0 && varying(guard) == -step) element.guards.push_back(guard + step - axis);
+    }
+  }
+  if (element.guards.size() != load->guards.size()) return nullptr;
+  Op copy = tensor::compute_op(shape, tensor::make(std::move(element)));
+  copy.origins = op.origins;
+  return tensor::load(function, function.add(std::move(copy)), indices);
+}
+
+class Selector {
+ public:
+  Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
+
+  Value add(Function& function, Op op) {
+    extend_constants(function, constant_);
+    if (!is_product_of_loads(op) || op.type != DType::f32 || op.vector_axis >= 0 ||
+        sym::product(op.shape) == 0 || sym::product(op.reduction) == 0) {
+      return function.add(std::move(op));
+    }
+    // A constant is packed for free, so it supplies the columns.
+    if (is_constant(op.body->operands[0]) && !is_constant(op.body->operands[1])) {
+      Op swapped = op;
+      swapped.body = op.body->operands[1] * op.body->operands[0];
+      if (match_contraction(swapped)) op = std::move(swapped);
+    }
+    if (match_contraction(op)) return add_contraction(function, std::move(op));
+    if (const auto grouped = find_grouped_axis(op)) {
+      Op split = split_output_axis(op, grouped->first, grouped->second);
+      if (match_contraction(split)) {
+        Op joined = tensor::reshape_op(function, add_contraction(function, split), op.shape);
+        joined.origins = op.origins;
+        return function.add(std::move(joined));
+      }
+    }
+    return function.add(std::move(op));
+  }
+
+ private:
+  bool is_constant(const Scalar& load) const { return constant_[load->source]; }
+
+  Value add_contraction(Function& function, Op op) {
+    if (fast_math_ && is_constant(op.body->operands[1])) {
+      if (const auto result = add_winograd(function, op, target_)) return *result;
+    }
+    if (has_few_channels(op, op.body->operands[0])) {
+      op = with_channels_first(std::move(op));
+      const Scalar rows = op.body->operands[0];
+      const Scalar padded =
+          rows->guards.empty() ? nullptr : load_from_padded_copy(function, op, rows);
+      if (padded) op.body = padded * op.body->operands[1];
+    }
+    const auto contraction = match_contraction(op);
+    if (!contraction) return function.add(std::move(op));
+    return pack_contraction(function, std::move(op), *contraction, target_);
+  }
+
+  const module::Target& target_;
+  bool fast_math_;
+  std::vector<bool> constant_;
+};
+
+}  // namespace
+
+void select_algorithms(Function& function, const module::Target& target, bool fast_math) {
+  Selector selector(target, fast_math);
+  tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
+    return selector.add(result, std::move(op));
+  });
+  share_equal_ops(function);
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tensor/function.h"
+
+namespace anyshape::graph {
+
+/// Folds small constants, shares equal operations, composes views and index maps into the loads
+/// that read them, and computes nothing along an axis that only repeats.
+void simplify(tensor::Function& function);
+
+/// The part of `simplify` that later stages may repeat: shares equal operations, drops dead ones.
+void share_equal_ops(tensor::Function& function);
+
+}  // namespace anyshape::graph

@@ -1,0 +1,72 @@
+#include "tensor/rewrite.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace anyshape::tensor {
+
+Op with_operands(Op op, const std::function<Value(Value)>& renamed) {
+  bool changed = false;
+  for (Value& operand : op.operands) {
+    const Value old = std::exchange(operand, renamed(operand));
+    changed = changed || old != operand;
+  }
+  if (changed && op.kind == OpKind::compute) {
+    op.body = rewrite(op.body, [&](ScalarNode node) {
+      if (node.op == ScalarOp::load) node.source = renamed(node.source);
+      return make(std::move(node));
+    });
+  }
+  return op;
+}
+
+void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Value)>& replace) {
+  Function result{{}, function.outputs, function.checks, function.index_sites};
+  std::vector<Value> renamed(function.size(), -1);
+  for (Value value = 0; value < function.size(); ++value) {
+    Op op = with_operands(function[value], [&](Value operand) { return renamed[operand]; });
+    renamed[value] = replace(result, std::move(op), value);
+  }
+  for (Output& output : result.outputs) output.value = renamed[output.value];
+  function = std::move(result);
+}
+
+void remove_dead_ops(Function& function) {
+  std::vector<bool> live(function.size());
+  for (const Output& output : function.outputs) live[output.value] = true;
+  for (Value value = function.size(); value-- > 0;) {
+    if (function[value].kind == OpKind::input) live[value] = true;
+    if (live[value]) {
+      for (const Value operand : function[value].operands) live[operand] = true;
+    } else {
+      function[value] = {.kind = OpKind::constant};
+    }
+  }
+  if (std::count(live.begin(), live.end(), false) == 0) return;
+  rewrite_ops(function, [&](Function& result, Op op, Value old) {
+    return live[old] ? result.add(std::move(op)) : -1;
+  });
+}
+
+std::vector<Uses> find_uses(const Function& function) {
+  std::vector<Uses> uses(function.size());
+  for (Value value = 0; value < function.size(); ++value) {
+    for (const Value operand : function[value].operands) {
+      std::vector<Value>& users = uses[operand].users;
+      if (users.empty() || users.back() != value) users.push_back(value);
+    }
+  }
+  for (const Output& output : function.outputs) uses[output.value].is_output = true;
+  return uses;
+}
+
+void add_origins(Op& op, const Op& from) {
+  auto place = op.origins.begin();
+  for (const std::string& origin : from.origins) {
+    if (std::count(op.origins.begin(), op.origins.end(), origin) == 0) {
+      place = op.origins.insert(place, origin) + 1;
+    }
+  }
+}
+
+}  // namespace anyshape::tensor

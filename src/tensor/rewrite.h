@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "tensor/function.h"
+
+namespace anyshape::tensor {
+
+/// `op` with each operand v replaced by `renamed(v)`.
+Op with_operands(Op op, const std::function<Value(Value)>& renamed);
+
+/// Builds `function` again, in order. `replace` gets the function so far and each operation, whose
+/// operands already refer to it, with its old value; it adds what it likes and gives the new value.
+/// For use before fusion.
+void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Value)>& replace);
+
+/// Removes what no output needs, inputs aside. For use before fusion.
+void remove_dead_ops(Function& function);
+
+struct Uses {
+  std::vector<Value> users;  ///< Each once, in order.
+  bool is_output = false;
+
+  /// The one operation that needs the value, or −1.
+  Value only_user() const { return users.size() == 1 && !is_output ? users[0] : -1; }
+};
+std::vector<Uses> find_uses(const Function& function);
+
+/// Adds the origins of `from` that `op` lacks.
+void add_origins(Op& op, const Op& from);
+
+}  // namespace anyshape::tensor
