@@ -1,0 +1,164 @@
+#include "lower/cursor.h"
+
+#include <algorithm>
+
+#include "sym/prove.h"
+
+namespace anyshape::lower {
+
+using schedule::Derivation;
+using schedule::Variable;
+
+Box whole_box(const tensor::Shape& shape) {
+  Box box;
+  for (const sym::Expr& extent : shape) box.push_back({0, extent, extent});
+  return box;
+}
+
+Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box)
+    : schedule_(&schedule),
+      stage_(stage),
+      box_(std::move(box)),
+      turns_(nest().variables.size()),
+      lengths_(nest().variables.size()) {}
+
+bool Cursor::is_decided(int id) const {
+  const std::vector<int> loops = schedule::deciding_loops(nest(), id);
+  return std::all_of(loops.begin(), loops.end(),
+                     [&](int loop) { return turns_[loop].has_value(); });
+}
+
+bool Cursor::is_free(int id) const {
+  const std::vector<int> loops = schedule::deciding_loops(nest(), id);
+  return std::none_of(loops.begin(), loops.end(),
+                      [&](int loop) { return turns_[loop].has_value(); });
+}
+
+int Cursor::unsettled_split() const {
+  for (int id = 0; id < std::ssize(turns_); ++id) {
+    if (variable(id).derivation != Derivation::outer || lengths_[id + 1] || !is_decided(id) ||
+        !extent(variable(id).source)) {
+      continue;
+    }
+    const std::vector<int> loops = schedule::deciding_loops(nest(), id);
+    if (std::none_of(loops.begin(), loops.end(),
+                     [&](int loop) { return variable(loop).is_static(); })) {
+      return variable(id).source;
+    }
+  }
+  return -1;
+}
+
+sym::Expr Cursor::value(int id, const std::function<sym::Expr(int)>& free_value) const {
+  if (const auto& turn = turns_[id]) return *turn;
+  if (is_free(id)) return free_value ? free_value(id) : 0;
+  const int successor = variable(id).successor;
+  const Variable& next = variable(successor);
+  if (next.derivation == Derivation::outer) {
+    return value(successor, free_value) * variable(id).factor + value(successor + 1, free_value);
+  }
+  const sym::Expr merged = value(successor, free_value);
+  const sym::Expr inner_extent = extent(next.second_source).value_or(0);
+  if (inner_extent == 0) return 0;
+  // Under an outer part of one turn, the merged variable is the inner part.
+  if (extent(next.source) == sym::Expr(1)) return id == next.source ? 0 : merged;
+  return id == next.source ? sym::floor_div(merged, inner_extent) : sym::mod(merged, inner_extent);
+}
+
+sym::Substitution Cursor::axes(const std::function<sym::Expr(int)>& free_value) const {
+  sym::Substitution axes;
+  for (int axis = 0; axis < op().rank(); ++axis) {
+    axes[tensor::output_axis_name(axis)] = box_[axis].first + value(axis, free_value);
+  }
+  for (int axis = 0; axis < std::ssize(op().reduction); ++axis) {
+    axes[tensor::reduction_axis_name(axis)] = value(op().rank() + axis, free_value);
+  }
+  return axes;
+}
+
+std::optional<sym::Expr> Cursor::extent(int id) const {
+  const Variable& self = variable(id);
+  switch (self.derivation) {
+    case Derivation::axis:
+      return box_[self.source].extent;
+    case Derivation::reduction_axis:
+      return op().reduction[self.source];
+    case Derivation::unit:
+      return 1;
+    case Derivation::merged: {
+      const auto outer = extent(self.source);
+      const auto inner = extent(self.second_source);
+      if (!outer || !inner) return std::nullopt;
+      return *outer * *inner;
+    }
+    default:
+      break;
+  }
+  if (lengths_[id]) return lengths_[id];
+  const auto whole = extent(self.source);
+  const sym::Expr& factor = variable(self.source).factor;
+  if (!whole) return std::nullopt;
+  if (self.derivation == Derivation::outer) return sym::ceil_div(*whole, factor);
+  if (sym::exact_div(*whole, factor)) return factor;
+  return std::nullopt;
+}
+
+sym::Expr Cursor::capacity(int id) const {
+  if (const auto known = extent(id); known && known->is_constant()) return *known;
+  const Variable& self = variable(id);
+  switch (self.derivation) {
+    case Derivation::axis:
+      return box_[self.source].capacity;
+    case Derivation::merged:
+      return capacity(self.source) * capacity(self.second_source);
+    case Derivation::outer:
+      return sym::ceil_div(capacity(self.source), variable(self.source).factor);
+    case Derivation::inner: {
+      const sym::Expr& factor = variable(self.source).factor;
+      return factor.range().max == sym::Range::highest ? factor : factor.range().max;
+    }
+    default:
+      return extent(id).value_or(1);
+  }
+}
+
+std::vector<Predicate> Cursor::predicates(bool reducing) const {
+  std::vector<Predicate> predicates;
+  for (const int loop : nest().loops) {
+    if (turns_[loop] && variable(loop).is_static() && variable(loop).reduces == reducing) {
+      add_predicates(loop, predicates);
+    }
+  }
+  return predicates;
+}
+
+void Cursor::add_predicates(int id, std::vector<Predicate>& predicates) const {
+  const Variable& self = variable(id);
+  // The halves of a split are inside their bounds if the whole is, and the inner one in its piece.
+  const bool is_half = self.derivation == Derivation::outer ||
+                       (self.derivation == Derivation::inner && !lengths_[id]);
+  if (is_half) add_predicates(self.source, predicates);
+  if (self.derivation == Derivation::outer) return;
+  const sym::Expr bound = is_half ? variable(self.source).factor : extent(id).value_or(0);
+  const sym::Expr position = value(id);
+  const sym::Expr condition = bound - position - 1;
+  const auto is_it = [&](const Predicate& other) { return other.condition == condition; };
+  if (sym::proves_nonnegative(condition) ||
+      std::any_of(predicates.begin(), predicates.end(), is_it)) {
+    return;
+  }
+  const bool within_piece = self.derivation != Derivation::inner ||
+                            sym::less(position, variable(self.source).factor) == sym::Answer::yes;
+  predicates.push_back({condition, !is_half && within_piece && ends_with_box(id, 1)});
+}
+
+// Whether a variable can be no multiple of `step` long only where the box ends.
+bool Cursor::ends_with_box(int id, int64_t step) const {
+  const Variable& self = variable(id);
+  if (self.derivation == Derivation::axis) return true;
+  if (self.derivation != Derivation::inner) return false;
+  const auto factor = variable(self.source).factor.constant();
+  return factor && *factor % step == 0 && ends_with_box(self.source, *factor);
+}
+
+}  // namespace anyshape::lower

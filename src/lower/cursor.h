@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/schedule.h"
+
+namespace anyshape::lower {
+
+/// The part of an axis that is computed in one turn of some loop.
+struct Span {
+  sym::Expr first;
+  sym::Expr extent;
+  /// A bound on `extent` that the host can evaluate.
+  sym::Expr capacity;
+};
+using Box = std::vector<Span>;
+
+Box whole_box(const tensor::Shape& shape);
+
+/// A condition that keeps the turns of unrolled and vector loops inside what they count through.
+struct Predicate {
+  sym::Expr condition;
+  /// The turns that fail it touch no element of the stage's box, so they may be stored in padding.
+  bool only_beyond_box = false;
+};
+
+/// A place in the loop nest of a stage: which loops are open, and at which turn.
+class Cursor {
+ public:
+  Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box);
+
+  tensor::Value stage() const { return stage_; }
+  const tensor::Op& op() const { return schedule_->group()[stage_]; }
+  const schedule::Nest& nest() const { return schedule_->nest(stage_); }
+  const schedule::Variable& variable(int id) const { return nest().variables[id]; }
+  const Box& box() const { return box_; }
+
+  void open(int loop, sym::Expr turn) { turns_[loop] = std::move(turn); }
+  /// Gives the inner half of a split the length that it has from here on.
+  void fix_length(int inner, sym::Expr length) { lengths_[inner] = std::move(length); }
+
+  /// Whether all, or none, of the loops that decide a variable are open.
+  bool is_decided(int id) const;
+  bool is_free(int id) const;
+  /// A split whose piece is now known, but not yet that piece's length; or −1.
+  int unsettled_split() const;
+
+  /// Takes `free_value` of each outermost variable that is free, or 0 without one.
+  sym::Expr value(int id, const std::function<sym::Expr(int)>& free_value = {}) const;
+  /// The index of each output and reduction axis, by name.
+  sym::Substitution axes(const std::function<sym::Expr(int)>& free_value = {}) const;
+  /// Nothing while it depends on a loop that is not open.
+  std::optional<sym::Expr> extent(int id) const;
+  sym::Expr capacity(int id) const;
+
+  /// For the open unrolled and vector loops that reduce, or for those that do not.
+  std::vector<Predicate> predicates(bool reducing) const;
+
+ private:
+  void add_predicates(int id, std::vector<Predicate>& predicates) const;
+  bool ends_with_box(int id, int64_t step) const;
+
+  const schedule::Schedule* schedule_;
+  tensor::Value stage_;
+  Box box_;
+  std::vector<std::optional<sym::Expr>> turns_;
+  std::vector<std::optional<sym::Expr>> lengths_;
+};
+
+}  // namespace anyshape::lower

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "lower/arguments.h"
+#include "schedule/schedule.h"
+
+namespace anyshape::lower {
+
+/// A kernel, and how to launch it, in the model's symbols.
+struct Lowered {
+  kernel::Kernel kernel;
+  Arguments arguments;
+  sym::Expr tasks;
+  sym::Expr scratch_bytes;
+};
+
+/// Generates the loops of `schedule` and extracts their arguments. Unrolled loops and maths
+/// functions stay, so that equal kernels are found before the work of expanding them.
+Lowered lower(const schedule::Schedule& schedule);
+
+}  // namespace anyshape::lower

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "module/target.h"
+#include "schedule/family.h"
+
+namespace anyshape::schedule::cpu {
+
+/// Schedules a group by the first family below that accepts it.
+Scheduled schedule_group(tensor::Function group, const module::Target& target);
+
+/// The input transforms of a Winograd convolution, or its products and output, or all of it.
+std::optional<Scheduled> schedule_winograd(const tensor::Function& group,
+                                           const module::Target& target);
+/// Batched contractions that pack their own panels, a few rows at a time.
+std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Target& target);
+/// A matrix product or convolution on panels, with its epilogue.
+std::optional<Scheduled> schedule_contraction(tensor::Function group, const module::Target& target);
+/// A reduction with vectors along an output axis: pooling, depthwise convolution, column sums.
+std::optional<Scheduled> schedule_stencil(tensor::Function group, const module::Target& target);
+/// Any group: maps, and stages that share rows, such as softmax and the norms.
+Scheduled schedule_rows(tensor::Function group, const module::Target& target);
+
+}  // namespace anyshape::schedule::cpu

@@ -1,0 +1,167 @@
+// Winograd convolutions (see graph/winograd.h). A task takes a block of tiles through the products
+// and the output transforms, which stay in cache, for some or all of the output channels.
+
+#include "graph/winograd.h"
+
+#include <algorithm>
+
+#include "graph/contraction.h"
+#include "schedule/cpu/families.h"
+#include "schedule/cpu/stages.h"
+#include "sym/estimate.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule::cpu {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+// The axes of a transform and of the products.
+constexpr int tile_axis = 0;
+constexpr int channel_axis = 3;
+
+// Of the products in one task.
+constexpr int64_t block_elements = 32 * 1024;
+
+// Unrolls the axis that the transform works along, so that its positions share their loads.
+// Gives the loop over vectors of channels.
+Loop schedule_transform(Schedule& schedule, Value stage, int64_t lanes) {
+  const Op& op = schedule.group()[stage];
+  const int along = graph::plain_axis(op.body->indices[0], op);
+  const Split channels = schedule.split(Schedule::axis(stage, channel_axis), lanes, Tail::peel);
+  schedule.reorder({channels.outer, Schedule::axis(stage, 3 - along), Schedule::axis(stage, along),
+                    channels.inner});
+  schedule.unroll(Schedule::axis(stage, along));
+  schedule.vectorize(channels.inner);
+  schedule.compute_whole(stage, 1);
+  schedule.compute_whole(stage, 2);
+  return channels.outer;
+}
+
+void schedule_input_transforms(Schedule& schedule, Value second, int64_t lanes) {
+  const Value first = schedule.group()[second].operands[0];
+  schedule.compute_at(first, schedule_transform(schedule, second, lanes));
+  schedule_transform(schedule, first, lanes);
+}
+
+/// The result's loops, split as its load of the last transform takes them apart.
+struct OutputLoops {
+  Loop tile;
+  Loop y;
+  Loop x;
+  Loop channel;
+};
+
+OutputLoops split_output(Schedule& schedule, Value transform) {
+  const Value result = schedule.result();
+  const Op& op = schedule.group()[result];
+  const std::vector<sym::Expr> indices = graph::loads_of(op, transform).at(0)->indices;
+  const sym::Expr side = schedule.group()[transform].shape[1];
+  OutputLoops loops;
+  std::vector<std::pair<double, Loop>> grid;
+  const sym::Substitution origin = tensor::at_indices(tensor::Shape(op.rank(), 0));
+  for (const int axis : graph::long_axes(op.shape)) {
+    const std::string name = tensor::output_axis_name(axis);
+    Loop loop = Schedule::axis(result, axis);
+    sym::Substitution next = origin;
+    next[name] = 1;
+    if (sym::depends_on(indices[channel_axis], name)) {
+      loops.channel = loop;
+      continue;
+    }
+    if (sym::depends_on(indices[1], name) || sym::depends_on(indices[2], name)) {
+      const Split halves = schedule.split(loop, side);
+      (sym::depends_on(indices[1], name) ? loops.y : loops.x) = halves.inner;
+      loop = halves.outer;
+      next[name] = side;
+    }
+    grid.emplace_back(sym::estimate(sym::substitute(indices[tile_axis], next)), loop);
+  }
+  std::stable_sort(grid.begin(), grid.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  std::vector<Loop> order;
+  order.reserve(grid.size());
+  for (const auto& [stride, loop] : grid) order.push_back(loop);
+  loops.tile = schedule.merge(order);
+  return loops;
+}
+
+void schedule_products_and_output(Schedule& schedule, const std::vector<Value>& stages,
+                                  const module::Target& target, int64_t lanes) {
+  const bool has_input = stages.size() == 6;
+  const Value products = stages[has_input ? 2 : 0];
+  const Value last = stages[stages.size() - 2];
+  const tensor::Shape shape = schedule.group()[products].shape;
+  const int64_t width = panel_width_of(schedule.group(), products);
+  const int64_t height = graph::tile_rows(target, width);
+  const sym::Expr points = shape[1] * shape[2];
+  const sym::Expr tiles = sym::ceil_div(shape[tile_axis], height);
+  const sym::Expr panels = sym::ceil_div(shape[channel_axis], width);
+
+  // With its input transform inside, a task has all the channels and few tiles. Otherwise it has
+  // many tiles, since the weights come from memory, and as few channels as that leaves room for.
+  const sym::Expr room = sym::floor_div(block_elements / (height * width), points);
+  const sym::Expr most_tiles =
+      has_input ? sym::min(sym::max(sym::floor_div(room, sym::max(panels, 1)), 2),
+                           sym::ceil_div(tiles, threads() * 4))
+                : room;
+  const sym::Expr block_tiles = schedule.parameter(even_pieces(tiles, sym::max(most_tiles, 1)));
+  const sym::Expr block_panels = has_input ? sym::max(panels, 1) : 1;
+
+  const OutputLoops output = split_output(schedule, last);
+  const Split tile = schedule.split(output.tile, block_tiles * height);
+  const Split channel = schedule.split(output.channel, block_panels * width);
+  const Split vectors = schedule.split(channel.inner, lanes, Tail::peel);
+  const Loop task = schedule.merge({tile.outer, channel.outer});
+  schedule.reorder({task, tile.inner, vectors.outer, output.y, output.x, vectors.inner});
+  schedule.bind_tasks(task);
+  schedule.vectorize(vectors.inner);
+  for (const Value transform : {last - 1, last}) {
+    schedule.compute_at(transform, vectors.outer);
+    schedule_transform(schedule, transform, lanes);
+  }
+
+  schedule.compute_at(products, task);
+  schedule.pad_rows(products);
+  const TileLoops loops = tile_contraction(schedule, products, target);
+  const Op& weights = schedule.group()[schedule.group()[products].operands.at(1)];
+  prefetch_panel(schedule, loops, schedule.position(loops.tile), block_tiles,
+                 tensor::strides_of(weights)[has_input ? 2 : 1]);
+  if (has_input) {
+    schedule.compute_at(stages[1], task);
+    schedule.pad_rows(stages[1]);
+    schedule_input_transforms(schedule, stages[1], lanes);
+  }
+}
+
+}  // namespace
+
+std::optional<Scheduled> schedule_winograd(const Function& group, const module::Target& target) {
+  const std::vector<Value> stages = stages_of(group);
+  std::string kinds;
+  for (const Value stage : stages) {
+    const Op& op = group[stage];
+    kinds += graph::is_transform(op) ? 't' : graph::is_packed_contraction(op) ? 'c' : 'e';
+  }
+  if (kinds != "tt" && kinds != "ctte" && kinds != "ttctte") return std::nullopt;
+
+  Schedule schedule(group);
+  const int64_t lanes = 2 * int64_t{graph::vector_lanes(target, DType::f32)};
+  if (kinds == "tt") {
+    const tensor::Shape& shape = group.ops.back().shape;
+    schedule_input_transforms(schedule, schedule.result(), lanes);
+    std::vector<Counted> tiles;
+    if (shape[tile_axis] != 1) {
+      tiles.push_back({Schedule::axis(schedule.result(), tile_axis), shape[tile_axis]});
+    }
+    bind_outer_loops(schedule, tiles, shape[1] * shape[2] * shape[channel_axis]);
+  } else {
+    schedule_products_and_output(schedule, stages, target, lanes);
+  }
+  return Scheduled{"winograd", std::move(schedule)};
+}
+
+}  // namespace anyshape::schedule::cpu

@@ -1,0 +1,128 @@
+// The conditions under which a schedule's loops can be generated.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "schedule/schedule.h"
+
+namespace anyshape::schedule {
+
+using kernel::LoopKind;
+using tensor::Value;
+
+namespace {
+
+[[noreturn]] void refuse(const Variable& variable, std::string_view reason) {
+  internal_error("illegal schedule: {} {}", variable.name, reason);
+}
+
+// The loops that decide how many turns `variable` has.
+std::vector<int> loops_deciding_extent(const Nest& nest, int id) {
+  const Variable& variable = nest.variables[id];
+  std::vector<int> loops;
+  const auto add = [&](const std::vector<int>& more) {
+    loops.insert(loops.end(), more.begin(), more.end());
+  };
+  switch (variable.derivation) {
+    case Derivation::inner:
+      add(deciding_loops(nest, id - 1));
+      [[fallthrough]];
+    case Derivation::outer:
+      add(loops_deciding_extent(nest, variable.source));
+      break;
+    case Derivation::merged:
+      add(loops_deciding_extent(nest, variable.source));
+      add(loops_deciding_extent(nest, variable.second_source));
+      break;
+    default:
+      break;
+  }
+  return loops;
+}
+
+void verify_order(const Nest& nest, bool is_result) {
+  for (int position = 0; position < std::ssize(nest.loops); ++position) {
+    const Variable& loop = nest.variables[nest.loops[position]];
+    if (loop.kind == LoopKind::task && (!is_result || position > 0 || loop.reduces)) {
+      refuse(loop, "is bound to tasks, but is not the result's outermost output loop");
+    }
+    if (loop.kind == LoopKind::vector && position + 1 < std::ssize(nest.loops)) {
+      refuse(loop, "is a vector, but is not innermost");
+    }
+    if (loop.is_static()) continue;
+    if (position > 0 && nest.variables[nest.loops[position - 1]].is_static()) {
+      refuse(loop, "is inside an unrolled loop");
+    }
+    for (const int decider : loops_deciding_extent(nest, nest.loops[position])) {
+      if (position_of(nest, decider) >= position) {
+        refuse(loop, "is not inside the loops that decide its length");
+      }
+    }
+  }
+}
+
+void verify_accumulators(const Nest& nest) {
+  if (nest.accumulates_from < 0) return;
+  const int first = position_of(nest, nest.accumulates_from);
+  const Variable& from = nest.variables[nest.accumulates_from];
+  if (first < 0 || !from.reduces) refuse(from, "starts accumulators, but is no reduction loop");
+  if (first > 0 && nest.variables[nest.loops[first - 1]].is_static()) {
+    refuse(from, "starts accumulators inside an unrolled loop");
+  }
+  for (int position = first; position < std::ssize(nest.loops); ++position) {
+    const Variable& loop = nest.variables[nest.loops[position]];
+    if (!loop.reduces && !loop.is_static()) {
+      refuse(loop, "indexes accumulators, but is neither unrolled nor a vector");
+    }
+  }
+  for (const int id : nest.partial_loops) {
+    const Variable& loop = nest.variables[id];
+    if (!loop.reduces || !loop.is_static() || position_of(nest, id) < first) {
+      refuse(loop, "is partial, but is no unrolled or vector reduction loop of the accumulators");
+    }
+  }
+}
+
+}  // namespace
+
+bool runs_inside(const Schedule& schedule, Value stage, Loop loop) {
+  if (stage == loop.stage) return true;
+  const std::optional<Loop>& place = schedule.nest(stage).place;
+  if (!place) return false;
+  if (place->stage != loop.stage) return runs_inside(schedule, place->stage, loop);
+  const Nest& nest = schedule.nest(loop.stage);
+  return position_of(nest, place->id) >= position_of(nest, loop.id);
+}
+
+void Schedule::verify() const {
+  const Nest& last = nests_[result()];
+  const bool has_tasks =
+      !last.loops.empty() && last.variables[last.loops[0]].kind == LoopKind::task;
+  for (Value stage = 0; stage < group_.size(); ++stage) {
+    if (group_[stage].kind != tensor::OpKind::compute) continue;
+    const Nest& nest = nests_[stage];
+    verify_order(nest, stage == result());
+    verify_accumulators(nest);
+    if (!nest.place && stage != result() && has_tasks) {
+      internal_error("illegal schedule: {} is computed outside the tasks",
+                     stage_name(*this, stage));
+    }
+    if (nest.place) {
+      const Nest& host = nests_[nest.place->stage];
+      const Variable& loop = host.variables[nest.place->id];
+      if (position_of(host, nest.place->id) < 0 || loop.is_static()) {
+        refuse(loop, "holds a stage, but is unrolled, a vector or no loop");
+      }
+    }
+    for (const Value operand : group_[stage].operands) {
+      const std::optional<Loop>& place = nests_[operand].place;
+      if (place && !runs_inside(*this, stage, *place)) {
+        internal_error("illegal schedule: {} reads {} outside {}, where that is computed",
+                       stage_name(*this, stage), stage_name(*this, operand),
+                       nests_[place->stage].variables[place->id].name);
+      }
+    }
+  }
+}
+
+}  // namespace anyshape::schedule

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernel/kernel.h"
+#include "tensor/function.h"
+
+namespace anyshape::schedule {
+
+/// An axis of a stage, or something that splits and merges made of its axes.
+struct Loop {
+  tensor::Value stage = -1;
+  int id = -1;
+  bool operator==(const Loop&) const = default;
+};
+
+/// What a split does about a last piece that is shorter than the others.
+enum class Tail {
+  guard,  ///< One body for all pieces: a shorter loop, or predicates where it is unrolled or a
+          ///< vector.
+  peel,   ///< One body for whole pieces, and a guarded one for the last.
+  every,  ///< A body for each length.
+};
+
+struct Split {
+  Loop outer;
+  Loop inner;
+};
+
+enum class Derivation { axis, reduction_axis, unit, outer, inner, merged };
+
+struct Variable {
+  std::string name;
+  Derivation derivation = Derivation::axis;
+  /// The axis's number, the variable that was split, or the outer one of those that were merged.
+  int source = 0;
+  int second_source = -1;  ///< The inner one of those that were merged.
+  bool reduces = false;
+  kernel::LoopKind kind = kernel::LoopKind::serial;
+
+  /// What it became: nothing if it is a loop, else the merged variable, or the outer half of its
+  /// split, which the inner half follows.
+  int successor = -1;
+  sym::Expr factor;
+  Tail tail = Tail::guard;
+
+  /// Whether all its turns are laid out side by side.
+  bool is_static() const {
+    return kind == kernel::LoopKind::unrolled || kind == kernel::LoopKind::vector;
+  }
+};
+
+struct Prefetch {
+  int loop = 0;
+  tensor::Value operand = 0;
+  sym::Expr element;
+};
+
+/// How one compute of a group is run.
+struct Nest {
+  std::vector<Variable> variables;
+  /// The variables that are loops, outermost first. Axes of length 1 have none.
+  std::vector<int> loops;
+  /// Inside which loop it is computed. Without one: at the start of the kernel.
+  std::optional<Loop> place;
+  std::vector<int> whole_axes;
+  bool has_padded_rows = false;
+  /// See `Schedule::rfactor`.
+  int accumulates_from = -1;
+  std::vector<int> partial_loops;
+  std::vector<Prefetch> prefetches;
+};
+
+struct Parameter {
+  sym::Expr symbol;
+  sym::Expr value;
+};
+
+/// A group of computes (see graph/fuse.h), and the loops that will run them. Each compute is a
+/// stage. A stage starts with a loop for each axis in the order of its strides, then one for each
+/// reduction axis. No primitive changes what is computed, and an illegal one throws with its
+/// reason.
+class Schedule {
+ public:
+  explicit Schedule(tensor::Function group);
+
+  const tensor::Function& group() const { return group_; }
+  /// The stage whose values are the kernel's result.
+  tensor::Value result() const { return group_.size() - 1; }
+  const Nest& nest(tensor::Value stage) const { return nests_[stage]; }
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
+  static Loop axis(tensor::Value stage, int axis) { return {stage, axis}; }
+  Loop reduction_axis(tensor::Value stage, int axis) const;
+  /// The loops that a stage has now, outermost first.
+  std::vector<Loop> loops(tensor::Value stage) const;
+  /// A loop of one turn outside all others, for a stage that has none to spare.
+  Loop outermost_unit_loop(tensor::Value stage);
+
+  /// `factor` is a positive constant, or that times a `parameter`.
+  Split split(Loop loop, const sym::Expr& factor, Tail tail = Tail::guard);
+  /// One loop, in the place of the first, that counts through all of `loops`, the last fastest.
+  Loop merge(const std::vector<Loop>& loops);
+  /// Gives `loops` this order, in the places that they have between them.
+  void reorder(const std::vector<Loop>& loops);
+  /// In each turn of `loop`, first computes the part of `stage` that the turn reads, into private
+  /// memory. What several turns read is computed again.
+  void compute_at(tensor::Value stage, Loop loop);
+  /// Makes that part cover all of `axis`.
+  void compute_whole(tensor::Value stage, int axis);
+  /// Starts each row of that part on a cache line, and keeps its rows out of one cache set.
+  void pad_rows(tensor::Value stage);
+  /// Reduces over `from` and the loops inside it into private accumulators, and then adds those to
+  /// the result. There is an accumulator for each turn of the output loops inside `from` and of the
+  /// reduction loops `partial`, which must all be unrolled or vectors.
+  void rfactor(Loop from, const std::vector<Loop>& partial = {});
+  /// Shares the turns of the result's outermost loop between threads.
+  void bind_tasks(Loop loop);
+  /// These loops are the innermost of their stage, and their length has a constant bound.
+  void unroll(Loop loop);
+  void vectorize(Loop loop);
+  /// In each turn of `loop`, asks for an element of an input's memory. `element` is written in
+  /// terms of `position`, and of the stage's axes as they are at the start of the turn.
+  void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);
+
+  /// The turn that an enclosing loop, or a variable that enclosing loops decide, is at.
+  sym::Expr position(Loop loop) const;
+  /// A symbol for `value` brought into [1, most], which the host works out for each run.
+  sym::Expr parameter(const sym::Expr& value, int64_t most = sym::Range::highest);
+
+  /// Throws unless the loops can be generated.
+  void verify() const;
+
+ private:
+  Variable& leaf(Loop loop);
+  Loop derive(tensor::Value stage, Variable variable);
+
+  tensor::Function group_;
+  std::vector<Nest> nests_;
+  std::vector<Parameter> parameters_;
+};
+
+/// The loops that decide the value of `variable`.
+std::vector<int> deciding_loops(const Nest& nest, int variable);
+int position_of(const Nest& nest, int loop);
+/// Whether all of `stage` runs inside a turn of `loop`, or `loop` is its own.
+bool runs_inside(const Schedule& schedule, tensor::Value stage, Loop loop);
+/// The name of a stage's buffer, and the prefix of its loops' names.
+std::string stage_name(const Schedule& schedule, tensor::Value stage);
+
+}  // namespace anyshape::schedule
