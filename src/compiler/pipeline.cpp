@@ -1,0 +1,57 @@
+#include "compiler/pipeline.h"
+
+#include "graph/fuse.h"
+#include "graph/hoist.h"
+#include "graph/layout.h"
+#include "graph/reshape.h"
+#include "graph/select.h"
+#include "graph/simplify.h"
+#include "module/verify.h"
+#include "native/compile.h"
+#include "plan/build.h"
+#include "schedule/cpu/families.h"
+#include "tensor/verify.h"
+
+namespace anyshape::compiler {
+
+void optimize(tensor::Function& function) {
+  tensor::verify(function);
+  graph::simplify(function);
+}
+
+module::Program compile_program(tensor::Function function, const module::Target& target,
+                                const PipelineOptions& options) {
+  const auto model_inputs = static_cast<int>(function.inputs().size());
+
+  // Algorithms come first, since they say which layouts are wanted.
+  graph::select_algorithms(function, target, options.fast_math);
+  graph::assign_layouts(function);
+  graph::eliminate_contiguous(function);
+  // Only now is the layout of each reshape's input final.
+  graph::lower_reshape(function);
+  // Before fusion, which would otherwise put work on constants into kernels of the run.
+  tensor::Function prepare = graph::hoist_constants(function);
+  graph::fuse(prepare);
+  graph::fuse(function);
+  tensor::verify(prepare);
+  tensor::verify(function);
+
+  // Bufferizes; then schedules and lowers each group.
+  const plan::Scheduler scheduler = [&](tensor::Function group) {
+    return schedule::cpu::schedule_group(std::move(group), target);
+  };
+  plan::Resources resources;
+  module::Program program{.target = target};
+  program.prepare = plan::build_plan(prepare, 0, scheduler, resources);
+  program.run = plan::build_plan(function, model_inputs, scheduler, resources);
+  module::verify(program.prepare);
+  module::verify(program.run);
+
+  native::Image image = native::compile_kernels(std::move(resources.kernels()), target);
+  program.kernels = std::move(image.kernels);
+  program.image = std::move(image.bytes);
+  program.weights = resources.weights();
+  return program;
+}
+
+}  // namespace anyshape::compiler

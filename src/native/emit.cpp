@@ -1,0 +1,332 @@
+#include "native/emit.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "kernel/scratch.h"
+#include "native/arithmetic.h"
+#include "native/memory.h"
+
+namespace anyshape::native {
+
+using kernel::Block;
+using kernel::LoopKind;
+using kernel::Statement;
+using kernel::StatementKind;
+using tensor::Reducer;
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+namespace {
+
+class Emitter {
+ public:
+  Emitter(Builder& builder, const kernel::Kernel& kernel)
+      : builder_(builder),
+        kernel_(kernel),
+        indices_(builder),
+        memory_(builder, indices_),
+        scratch_(kernel::lay_out_scratch(kernel)) {}
+
+  Ir emit(const module::ArgumentLayout& layout) {
+    LLVMTypeRef pointer = builder_.pointer_type();
+    std::array parameters{pointer, builder_.type(DType::i64), pointer, pointer};
+    function_ = LLVMAddFunction(builder_.module(), kernel_.name.c_str(),
+                                LLVMFunctionType(LLVMVoidTypeInContext(builder_.context()),
+                                                 parameters.data(), parameters.size(), 0));
+    continue_in(new_block());
+    bind_arguments(layout);
+    emit_block(kernel_.body);
+    LLVMBuildRetVoid(builder_.get());
+    return function_;
+  }
+
+ private:
+  Ir task() const { return LLVMGetParam(function_, 1); }
+  Ir byte_pointer(int parameter, Ir offset) const {
+    return builder_.element_pointer(builder_.type(DType::u8), LLVMGetParam(function_, parameter),
+                                    offset);
+  }
+
+  LLVMBasicBlockRef new_block() const {
+    return LLVMAppendBasicBlockInContext(builder_.context(), function_, "");
+  }
+  void continue_in(LLVMBasicBlockRef block) const {
+    LLVMPositionBuilderAtEnd(builder_.get(), block);
+  }
+
+  void bind_arguments(const module::ArgumentLayout& layout) {
+    for (const kernel::Buffer& buffer : kernel_.buffers) {
+      const bool is_private = buffer.space == MemorySpace::private_;
+      buffers_.push_back({nullptr, buffer.type, is_private, !is_private});
+    }
+    kernel::visit(kernel_.body, [&](const Statement& statement) {
+      if (statement.kind == StatementKind::store) buffers_[statement.buffer].is_read_only = false;
+    });
+    for (int address = 0; address < layout.address_count; ++address) {
+      buffers_[address].base = builder_.load(
+          builder_.pointer_type(),
+          byte_pointer(0, builder_.int64(module::ArgumentLayout::address_offset(address))));
+    }
+    for (size_t i = 0; i < layout.scalars.size(); ++i) {
+      const auto [type, offset] = layout.scalars[i];
+      Ir value = builder_.load(builder_.type(type), byte_pointer(0, builder_.int64(offset)));
+      indices_.define(kernel_.scalars[i].name(),
+                      emit_arithmetic(builder_, ScalarOp::cast, DType::i64, type, {value}), 0);
+    }
+    ignored_fault_ = stack_array(DType::i64, sizeof(module::IndexFault) / sizeof(int64_t));
+  }
+
+  Ir stack_array(DType type, int64_t elements) {
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(builder_.get());
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function_);
+    LLVMPositionBuilder(builder_.get(), entry, LLVMGetFirstInstruction(entry));
+    Ir array =
+        LLVMBuildAlloca(builder_.get(), LLVMArrayType2(builder_.memory_type(type), elements), "");
+    LLVMSetAlignment(array, 64);
+    continue_in(here);
+    return array;
+  }
+
+  void emit_block(const Block& block) {
+    for (const Statement& statement : block) {
+      switch (statement.kind) {
+        case StatementKind::loop:
+          emit_loop(statement);
+          break;
+        case StatementKind::branch:
+          emit_branch(
+              indices_.all_hold({statement.value}), [&] { emit_block(statement.body); },
+              [&] { emit_block(statement.otherwise); });
+          break;
+        case StatementKind::let:
+          indices_.define(statement.variable.name(), indices_.value(statement.value),
+                          indices_.depth_of(statement.value));
+          break;
+        case StatementKind::allocate:
+          emit_allocate(statement);
+          break;
+        case StatementKind::store:
+          emit_store(statement);
+          break;
+        case StatementKind::prefetch:
+          emit_prefetch(statement);
+          break;
+      }
+    }
+  }
+
+  void emit_branch(Ir condition, const std::function<void()>& then,
+                   const std::function<void()>& otherwise = {}) {
+    const std::array arms{new_block(), new_block()};
+    LLVMBasicBlockRef after = new_block();
+    Ir entrance = LLVMBuildCondBr(builder_.get(), condition, arms[0], arms[1]);
+    for (const int arm : {0, 1}) {
+      continue_in(arms.at(arm));
+      indices_.enter(entrance);
+      if (const auto& body = arm == 0 ? then : otherwise) body();
+      indices_.leave();
+      LLVMBuildBr(builder_.get(), after);
+    }
+    continue_in(after);
+  }
+
+  void emit_loop(const Statement& loop) {
+    const std::string& name = loop.variable.name();
+    if (loop.loop == LoopKind::unrolled) internal_error("loop {} was not unrolled", name);
+    if (loop.loop == LoopKind::task) {
+      indices_.define(name, task(), 0);
+      emit_block(loop.body);
+      return;
+    }
+    if (loop.loop == LoopKind::vector) {
+      indices_.set_lanes(name, static_cast<int>(loop.value.offset()));
+      if (loop.value == 1) indices_.define(name, builder_.int64(0), 0);
+      emit_block(loop.body);
+      indices_.set_lanes("", 1);
+      return;
+    }
+    Ir extent = indices_.value(loop.value);
+    Ir has_turns = loop.value.range().min >= 1
+                       ? LLVMConstAllOnes(builder_.type(DType::boolean))
+                       : builder_.compare(LLVMIntSGT, extent, builder_.int64(0));
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_.get());
+    LLVMBasicBlockRef body = new_block();
+    LLVMBasicBlockRef after = new_block();
+    indices_.enter(LLVMBuildCondBr(builder_.get(), has_turns, body, after));
+    continue_in(body);
+    Ir turn = LLVMBuildPhi(builder_.get(), builder_.type(DType::i64), "");
+    indices_.define(name, turn, indices_.depth());
+    emit_block(loop.body);
+    indices_.leave();
+    std::array values{builder_.int64(0),
+                      LLVMBuildNSWAdd(builder_.get(), turn, builder_.int64(1), "")};
+    std::array blocks{before, LLVMGetInsertBlock(builder_.get())};
+    LLVMAddIncoming(turn, values.data(), blocks.data(), values.size());
+    LLVMBuildCondBr(builder_.get(), builder_.compare(LLVMIntNE, values[1], extent), body, after);
+    continue_in(after);
+  }
+
+  void emit_allocate(const Statement& allocation) {
+    Buffer& buffer = buffers_[allocation.buffer];
+    buffer.elements = allocation.value.constant().value_or(0);
+    const auto offset = scratch_.byte_offsets.find(allocation.buffer);
+    if (offset == scratch_.byte_offsets.end()) {
+      buffer.base = stack_array(
+          buffer.type, buffer.elements + kernel::private_slack_bytes / size_of(buffer.type));
+    } else {
+      buffer.base =
+          indices_.emit_at(0, [&] { return byte_pointer(2, indices_.value(offset->second)); });
+    }
+  }
+
+  void emit_prefetch(const Statement& prefetch) {
+    const Buffer& buffer = buffers_[prefetch.buffer];
+    constexpr int second_level = 2;
+    builder_.intrinsic(
+        "llvm.prefetch", {builder_.pointer_type()},
+        {indices_.pointer(builder_.memory_type(buffer.type), buffer.base, prefetch.value),
+         builder_.int32(0), builder_.int32(second_level), builder_.int32(1)});
+  }
+
+  void emit_store(const Statement& store) {
+    const Buffer& buffer = buffers_[store.buffer];
+    std::vector<sym::Expr> uniform;
+    std::vector<sym::Expr> varying;
+    for (const sym::Expr& guard : store.guards) {
+      (indices_.varies(guard) ? varying : uniform).push_back(guard);
+    }
+    // A private vector can be rewritten whole if it lies inside its buffer, or starts there.
+    const auto ramp = indices_.as_ramp(store.value);
+    bool rewrites_all = buffer.is_private && ramp && ramp->step == 1 &&
+                        indices_.lanes() * size_of(buffer.type) <= kernel::private_slack_bytes;
+    if (rewrites_all &&
+        (store.value.range().min < 0 || store.value.range().max >= buffer.elements)) {
+      for (const sym::Expr& guard : varying) {
+        const auto falling = indices_.as_ramp(guard);
+        rewrites_all = rewrites_all && falling && falling->step.range().max < 0;
+        if (rewrites_all && falling->first.range().min < 0) uniform.push_back(falling->first);
+      }
+    }
+    const auto write = [&] { emit_write(store, varying, rewrites_all); };
+    if (uniform.empty()) return write();
+    emit_branch(indices_.all_hold(uniform), write);
+  }
+
+  void emit_write(const Statement& store, std::vector<sym::Expr> guards, bool rewrites_all) {
+    const Buffer& buffer = buffers_[store.buffer];
+    values_.clear();
+    mask_ = indices_.all_hold(guards);
+    const bool across_lanes = indices_.lanes() > 1 && !indices_.varies(store.value);
+    if (across_lanes && store.reducer == Reducer::none) {
+      internal_error("the lanes of a vector store to one element");
+    }
+    const auto old_value = [&] {
+      if (across_lanes || rewrites_all) guards.clear();
+      return memory_.load(buffer, store.value, guards, 0);
+    };
+    Ir value = nullptr;
+    if (across_lanes) {
+      value = builder_.splat(emit_value(store.stored), indices_.lanes());
+      if (mask_ != nullptr) {
+        value =
+            builder_.select(mask_, value, emit_value(tensor::identity(store.reducer, buffer.type)));
+      }
+      value = emit_reduce_lanes(builder_, store.reducer, buffer.type, value);
+      value = emit_combine(builder_, store.reducer, buffer.type, old_value(), value);
+    } else if (store.reducer == Reducer::sum && store.stored->op == ScalarOp::mul) {
+      value = emit_arithmetic(builder_, ScalarOp::multiply_add, buffer.type, buffer.type,
+                              {emit_value(store.stored->operands[0]),
+                               emit_value(store.stored->operands[1]), old_value()});
+    } else {
+      value = emit_value(store.stored);
+      if (store.reducer != Reducer::none) {
+        value = emit_combine(builder_, store.reducer, buffer.type, old_value(), value);
+      }
+    }
+    memory_.store(buffer, store.value, value, across_lanes ? nullptr : mask_, rewrites_all);
+  }
+
+  Ir emit_value(const Scalar& node) {
+    if (const auto found = values_.find(node); found != values_.end()) return found->second;
+    std::vector<Ir> operands;
+    operands.reserve(node->operands.size());
+    for (const Scalar& operand : node->operands) operands.push_back(emit_value(operand));
+    return values_[node] = emit_node(*node, operands);
+  }
+
+  Ir emit_node(const tensor::ScalarNode& node, const std::vector<Ir>& operands) {
+    switch (node.op) {
+      case ScalarOp::constant:
+        return builder_.constant(builder_.type(node.type), node.bits);
+      case ScalarOp::index:
+        return indices_.value(node.indices[0]);
+      case ScalarOp::load:
+        for (int position = 0; position < std::ssize(operands); ++position) {
+          indices_.define(tensor::data_index(position).name(), operands[position],
+                          indices_.depth());
+        }
+        return memory_.load(buffers_[node.source], node.indices[0], node.guards, node.bits);
+      case ScalarOp::choose: {
+        Ir position = indices_.value(node.indices[0]);
+        Ir result = operands[0];
+        for (int choice = 1; choice < std::ssize(operands); ++choice) {
+          result = builder_.select(builder_.compare(LLVMIntEQ, position, builder_.int64(choice)),
+                                   operands[choice], result);
+        }
+        return result;
+      }
+      case ScalarOp::checked_index:
+        return emit_checked_index(node, operands[0]);
+      default:
+        return emit_arithmetic(builder_, node.op, node.type, node.operands.back()->type, operands);
+    }
+  }
+
+  // Reports without a branch: a good index is reported too, into a record that nobody reads.
+  Ir emit_checked_index(const tensor::ScalarNode& node, Ir index) {
+    index = LLVMBuildFreeze(builder_.get(), index, "");
+    Ir extent = indices_.value(node.indices[0]);
+    Ir zero = builder_.int64(0);
+    Ir wrapped = builder_.select(builder_.compare(LLVMIntSLT, index, zero),
+                                 builder_.binary(LLVMAdd, index, extent), index);
+    Ir is_bad = builder_.compare(LLVMIntUGE, wrapped, extent);
+    Ir result = builder_.select(is_bad, zero, wrapped);
+    if (Builder::lanes_of(index) > 1) {
+      if (mask_ != nullptr) is_bad = builder_.binary(LLVMAnd, is_bad, mask_);
+      index = emit_reduce_lanes(builder_, Reducer::max, DType::i64,
+                                builder_.select(is_bad, index, builder_.int64(sym::Range::lowest)));
+      is_bad = builder_.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(is_bad)}, {is_bad});
+    }
+    Ir record = builder_.select(is_bad, LLVMGetParam(function_, 3), ignored_fault_);
+    int field = 0;
+    for (Ir value : {builder_.int64(node.source + 1), index, extent}) {
+      builder_.store(value, builder_.element_pointer(builder_.type(DType::i64), record,
+                                                     builder_.int64(field++)));
+    }
+    return result;
+  }
+
+  Builder& builder_;
+  const kernel::Kernel& kernel_;
+  Indices indices_;
+  Memory memory_;
+  kernel::ScratchLayout scratch_;
+  std::vector<Buffer> buffers_;
+  Ir function_ = nullptr;
+  Ir ignored_fault_ = nullptr;
+  // Of the store at hand.
+  std::unordered_map<Scalar, Ir> values_;
+  Ir mask_ = nullptr;
+};
+
+}  // namespace
+
+Ir emit_kernel(Builder& builder, const kernel::Kernel& kernel,
+               const module::ArgumentLayout& layout) {
+  return Emitter(builder, kernel).emit(layout);
+}
+
+}  // namespace anyshape::native

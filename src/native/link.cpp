@@ -1,0 +1,44 @@
+#include "native/link.h"
+
+#include <lld/Common/Driver.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/os/files.h"
+#include "base/os/temporary.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace anyshape::native {
+
+Bytes link_objects(std::span<const Bytes> objects) {
+  const os::TemporaryFolder folder;
+  const std::string output = folder.path() + "/image.so";
+  // With threads of its own, lld would hang in a forked child.
+  std::vector<std::string> words{"ld.lld",         "-shared",    "--threads=1",
+                                 "--no-undefined", "-Bsymbolic", "--hash-style=sysv",
+                                 "--strip-all",    "-o",         output};
+  for (const Bytes& object : objects) {
+    words.push_back(fmt::format("{}/{}.o", folder.path(), words.size()));
+    os::write_file(words.back(), object.text());
+  }
+  std::vector<const char*> arguments;
+  arguments.reserve(words.size());
+  for (const std::string& word : words) arguments.push_back(word.c_str());
+
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  static std::mutex linker;  // lld keeps its state in globals.
+  const std::lock_guard lock(linker);
+  if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+    internal_error("linking the kernels failed: {}", messages);
+  }
+  const Bytes image = os::map_file(output, ErrorCode::internal);
+  return Bytes::copy(image.data, image.size);
+}
+
+}  // namespace anyshape::native

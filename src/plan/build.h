@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/fuse.h"
+#include "kernel/kernel.h"
+#include "module/plan.h"
+#include "schedule/family.h"
+
+namespace anyshape::plan {
+
+/// The kernels and weights that the Plans of one program share, each once.
+class Resources {
+ public:
+  int add_kernel(kernel::Kernel kernel);
+  int add_weight(const Bytes& weight);
+
+  std::vector<kernel::Kernel>& kernels() { return kernels_; }
+  const std::vector<Bytes>& weights() const { return weights_; }
+
+ private:
+  std::vector<kernel::Kernel> kernels_;
+  std::map<std::string, int> kernel_numbers_;
+  std::vector<Bytes> weights_;
+  std::map<std::pair<const std::byte*, size_t>, int> weight_numbers_;
+};
+
+using Scheduler = std::function<schedule::Scheduled(tensor::Function group)>;
+
+/// Bufferizes a fused function, and schedules and lowers each of its groups into a dispatch.
+/// Inputs after the first `model_inputs` are the outputs of the prepare Plan.
+module::Plan build_plan(const tensor::Function& function, int model_inputs,
+                        const Scheduler& scheduler, Resources& resources);
+
+}  // namespace anyshape::plan
