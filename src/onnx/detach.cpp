@@ -1,4 +1,4 @@
-// Rewrites a model's bytes with its large tensors moved out. Every other field is copied as it is.
+// Rewrites a model's bytes with its large tensors moved out.
 
 #include <optional>
 #include <protozero/pbf_writer.hpp>
@@ -28,6 +28,12 @@ std::optional<Message> child_of(Message parent, uint32_t field) {
   return std::nullopt;
 }
 
+/// Nodes' notes, in which exporters keep whole stack traces, and the hints about inner values.
+bool is_dropped(Message parent, uint32_t field) {
+  if (parent == Message::node) return field == 6 || field == 9;
+  return parent == Message::graph && field == 13;
+}
+
 class Detacher {
  public:
   explicit Detacher(const Source& source) : tensors_(source) {}
@@ -41,8 +47,9 @@ class Detacher {
         const uint32_t field = reader.tag();
         protozero::pbf_writer(result).add_message(field, rewrite(*child, wire::text(reader)));
       } else {
+        const bool is_kept = !is_dropped(kind, reader.tag());
         reader.skip();
-        result.append(first, reader.data().data());
+        if (is_kept) result.append(first, reader.data().data());
       }
     }
     return result;

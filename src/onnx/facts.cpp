@@ -38,12 +38,12 @@ Expr cancel_factors(Expr expr) {
   return expr;
 }
 
-/// m, if `value` is m × (`symbol` / m).
-std::optional<int64_t> rounding_multiple(const Expr& value, const Expr& symbol) {
-  if (value.terms().size() != 1) return std::nullopt;
-  const int64_t multiple = value.terms()[0].coefficient;
-  if (multiple > 1 && value == multiple * sym::floor_div(symbol, multiple)) return multiple;
-  return std::nullopt;
+std::string first_symbol(const Expr& expr) {
+  std::string name;
+  sym::for_each_symbol(expr, [&](const sym::Atom& symbol) {
+    if (name.empty()) name = symbol->name;
+  });
+  return name;
 }
 
 }  // namespace
@@ -235,23 +235,35 @@ bool Facts::learn_merge(const Expr& difference, const Reason& reason) {
   return true;
 }
 
-/// A symbol equals an expression in the others, or its own value rounded to a multiple.
+/// A symbol equals an expression in the others.
 bool Facts::learn_definition(const Expr& difference, const Reason& reason) {
   for (const sym::Term& term : difference.terms()) {
     const Expr symbol(term.factors[0]);
     if (term.factors.size() != 1 || !symbol.is_symbol()) continue;
     if (term.coefficient != 1 && term.coefficient != -1) continue;
     const Expr value = symbol - term.coefficient * difference;
-    Symbol& entry = symbols_[symbol_number(symbol.name())];
-    if (const auto multiple = rounding_multiple(value, symbol)) {
-      entry.multiple_of = *multiple;
-    } else if (!value.is_constant() && !sym::depends_on(value, symbol.name()) &&
-               sym::proves_nonnegative(value)) {
-      entry.definition = value;
-    } else {
-      continue;
-    }
+    if (value.is_constant() || sym::depends_on(value, symbol.name())) continue;
+    if (!sym::proves_nonnegative(value)) continue;
+    symbols_[symbol_number(symbol.name())].definition = value;
     lasting_checks_.push_back(make_check(equality(symbol, value), reason));
+    note_learning();
+    return true;
+  }
+  return false;
+}
+
+/// A size survives rounding down to a multiple, as one that is pooled and enlarged again must.
+bool Facts::learn_multiple(const Expr& difference, const Reason& reason) {
+  if (difference.terms().size() != 2) return false;
+  const int symbol = symbol_number(first_symbol(difference));
+  const Expr unit = sym::floor_div(port(symbol), symbols_[symbol].multiple_of);
+  for (const sym::Term& term : difference.terms()) {
+    const int64_t factor = std::abs(term.coefficient);
+    if (factor < 2) continue;
+    const Expr rounded = factor * sym::floor_div(unit, factor);
+    if (!(difference == unit - rounded) && !(difference == rounded - unit)) continue;
+    symbols_[symbol].multiple_of *= factor;
+    lasting_checks_.push_back(make_check(rounded - unit, reason));
     note_learning();
     return true;
   }
@@ -263,7 +275,10 @@ Expr Facts::require_equal(const Expr& a, const Expr& b, Reason reason) {
   if (reason.values.empty()) reason.values = {a, b};
   const Expr difference = cancel_factors(simplify(a - b));
   if (sym::equal(difference, 0) == Answer::no) refuse(reason);
-  if (!may_learn_ || !(learn_merge(difference, reason) || learn_definition(difference, reason))) {
+  const bool is_learned =
+      may_learn_ && (learn_merge(difference, reason) || learn_definition(difference, reason) ||
+                     learn_multiple(difference, reason));
+  if (!is_learned) {
     require(difference, reason);
     require(-difference, reason);
   }

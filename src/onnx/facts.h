@@ -78,6 +78,7 @@ class Facts {
   bool learn_bound(const sym::Expr& condition, const Reason& reason);
   bool learn_merge(const sym::Expr& difference, const Reason& reason);
   bool learn_definition(const sym::Expr& difference, const Reason& reason);
+  bool learn_multiple(const sym::Expr& difference, const Reason& reason);
   void note_learning();
 
   std::vector<Symbol> symbols_;

@@ -18,8 +18,8 @@ using Sizes = std::map<std::string, int64_t>;
 
 constexpr int oldest_opset = 7;
 constexpr int newest_opset = 26;
-/// Real models need two passes. The last one learns nothing, so that there is an end.
-constexpr int most_passes = 8;
+/// Most models need two passes, and a U-Net one for each level. The last may not learn.
+constexpr int most_passes = 12;
 
 void count_unsupported(const GraphProto& graph, std::map<std::string, int>& counts) {
   for (const NodeProto& node : graph.nodes) {

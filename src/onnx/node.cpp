@@ -114,18 +114,6 @@ int64_t Node::integer_input(int position, std::string_view role) const {
   return only(integers_input(position, role), role);
 }
 
-std::vector<double> Node::reals_input(int position, std::string_view role) const {
-  const Tensor source = input(position);
-  const auto elements = builder.elements(source);
-  if (!elements) refuse_unknown(source, role);
-  std::vector<double> values;
-  for (const Scalar& element : *elements) {
-    if (element->op != ScalarOp::constant) refuse_unknown(source, role);
-    values.push_back(tensor::to_double(element->type, element->bits));
-  }
-  return values;
-}
-
 std::optional<double> Node::known_number(const Tensor& tensor) const {
   if (!(sym::product(tensor.shape) == 1)) return std::nullopt;
   const auto elements = builder.elements(tensor);

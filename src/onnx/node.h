@@ -44,7 +44,6 @@ class Node {
   Expr size_input(int position, std::string_view role) const;
   std::vector<int64_t> integers_input(int position, std::string_view role) const;
   int64_t integer_input(int position, std::string_view role) const;
-  std::vector<double> reals_input(int position, std::string_view role) const;
   /// Says that `tensor` is needed before the run, and how to provide it.
   [[noreturn]] void refuse_unknown(const Tensor& tensor, std::string_view role) const;
   /// The value of a constant of one element.

@@ -41,22 +41,17 @@ Expr truncated_quotient(const Expr& a, const Expr& b, Facts& facts) {
   return choose_by(b, by_positive(a, b), by_positive(-a, -b), facts);
 }
 
-/// The value of a float element: exactly, or else after the one rounding of a final division.
-struct Ratio {
-  Expr numerator;
-  Expr denominator = 1;
+/// Whether a float holds `value` without rounding, given that it holds the numerator.
+bool is_exact(const Fraction& value) {
+  const int64_t divisor = value.denominator.constant().value_or(0);
+  return divisor > 0 && std::has_single_bit(static_cast<uint64_t>(divisor));
+}
 
-  bool is_exact() const {
-    const int64_t divisor = denominator.constant().value_or(0);
-    return divisor > 0 && std::has_single_bit(static_cast<uint64_t>(divisor));
-  }
-};
-
-std::optional<Ratio> constant_ratio(double value) {
+std::optional<Fraction> constant_fraction(double value) {
   for (int64_t denominator = 1; denominator <= 256; denominator *= 2) {
     const double scaled = value * static_cast<double>(denominator);
     if (scaled == std::floor(scaled) && std::abs(scaled) < 0x1p24) {
-      return Ratio{static_cast<int64_t>(scaled), denominator};
+      return Fraction{static_cast<int64_t>(scaled), denominator};
     }
   }
   return std::nullopt;
@@ -64,39 +59,41 @@ std::optional<Ratio> constant_ratio(double value) {
 
 /// Follows float arithmetic only while it is exact, which needs each of `numerators` to fit the 24
 /// bits of a float. A quotient of two such numbers never rounds across a whole number.
-std::optional<Ratio> as_ratio(const Scalar& value, std::vector<Expr>& numerators, Facts& facts) {
+std::optional<Fraction> follow_floats(const Scalar& value, std::vector<Expr>& numerators,
+                                      Facts& facts) {
   if (!is_float(value->type)) {
     const auto integer = as_integer(value, facts);
     if (!integer) return std::nullopt;
     numerators.push_back(*integer);
-    return Ratio{*integer};
+    return Fraction{*integer};
   }
   if (value->op == ScalarOp::constant) {
-    return constant_ratio(tensor::to_double(value->type, value->bits));
+    return constant_fraction(tensor::to_double(value->type, value->bits));
   }
-  std::vector<Ratio> operands;
+  std::vector<Fraction> operands;
   for (const Scalar& operand : value->operands) {
-    const auto ratio = as_ratio(operand, numerators, facts);
-    if (!ratio) return std::nullopt;
-    operands.push_back(*ratio);
+    const auto fraction = follow_floats(operand, numerators, facts);
+    if (!fraction) return std::nullopt;
+    operands.push_back(*fraction);
   }
-  const Ratio& a = operands.front();
-  const Ratio& b = operands.back();
+  const Fraction& a = operands.front();
+  const Fraction& b = operands.back();
   if (value->op == ScalarOp::cast) return a;
-  if (value->op == ScalarOp::neg) return Ratio{-a.numerator, a.denominator};
-  if (value->op == ScalarOp::floor) return Ratio{sym::floor_div(a.numerator, a.denominator)};
-  if (value->op == ScalarOp::ceil) return Ratio{sym::ceil_div(a.numerator, a.denominator)};
-  if (!a.is_exact() || !b.is_exact()) return std::nullopt;
+  if (value->op == ScalarOp::neg) return Fraction{-a.numerator, a.denominator};
+  if (value->op == ScalarOp::floor) return Fraction{sym::floor_div(a.numerator, a.denominator)};
+  if (value->op == ScalarOp::ceil) return Fraction{sym::ceil_div(a.numerator, a.denominator)};
+  if (!is_exact(a) || !is_exact(b)) return std::nullopt;
   const Expr left = a.numerator * b.denominator;
   const Expr right = b.numerator * a.denominator;
-  Ratio result{0, a.denominator * b.denominator};
+  Fraction result{0, a.denominator * b.denominator};
   if (value->op == ScalarOp::add) {
     result.numerator = left + right;
   } else if (value->op == ScalarOp::sub) {
     result.numerator = left - right;
   } else if (value->op == ScalarOp::mul) {
     result.numerator = a.numerator * b.numerator;
-  } else if (value->op == ScalarOp::div && facts.holds(right - 1) == Answer::yes) {
+  } else if (value->op == ScalarOp::div && facts.holds(right) == Answer::yes) {
+    facts.require(right - 1, {"it divides by a size that is 0"});
     result = {left, right};
   } else {
     return std::nullopt;
@@ -106,14 +103,9 @@ std::optional<Ratio> as_ratio(const Scalar& value, std::vector<Expr>& numerators
 }
 
 std::optional<Expr> truncate_float(const Scalar& value, Facts& facts) {
-  std::vector<Expr> numerators;
-  const auto ratio = as_ratio(value, numerators, facts);
-  if (!ratio) return std::nullopt;
-  for (const Expr& numerator : numerators) {
-    facts.require((1 << 24) - absolute(numerator),
-                  {"it computes a size in floats, which cannot hold {} exactly", {numerator}});
-  }
-  return truncated_quotient(ratio->numerator, ratio->denominator, facts);
+  const auto fraction = as_fraction(value, facts);
+  if (!fraction) return std::nullopt;
+  return truncated_quotient(fraction->numerator, fraction->denominator, facts);
 }
 
 std::optional<Expr> integer_result(const tensor::ScalarNode& node, Facts& facts) {
@@ -204,6 +196,17 @@ std::optional<Expr> as_integer(const Scalar& element, Facts& facts) {
   facts.require(std::numeric_limits<int32_t>::max() - value, reason);
   facts.require(value - std::numeric_limits<int32_t>::min(), reason);
   return value;
+}
+
+std::optional<Fraction> as_fraction(const Scalar& element, Facts& facts) {
+  std::vector<Expr> numerators;
+  auto fraction = follow_floats(element, numerators, facts);
+  if (!fraction) return std::nullopt;
+  for (const Expr& numerator : numerators) {
+    facts.require((1 << 24) - absolute(numerator),
+                  {"it computes a size in floats, which cannot hold {} exactly", {numerator}});
+  }
+  return fraction;
 }
 
 Scalar make_symbolic(tensor::ScalarNode node, Facts& facts) {

@@ -16,4 +16,14 @@ tensor::Scalar make_symbolic(tensor::ScalarNode node, Facts& facts);
 /// The value of an integer or bool element. May require that a size fits a narrow type.
 std::optional<sym::Expr> as_integer(const tensor::Scalar& element, Facts& facts);
 
+/// The denominator is positive.
+struct Fraction {
+  sym::Expr numerator;
+  sym::Expr denominator = 1;
+};
+
+/// The value of a float element, before the rounding of at most one, final, division. Requires that
+/// the sizes in it are small enough for all other steps to be exact.
+std::optional<Fraction> as_fraction(const tensor::Scalar& element, Facts& facts);
+
 }  // namespace anyshape::onnx

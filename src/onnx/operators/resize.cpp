@@ -4,15 +4,11 @@
 #include <cmath>
 
 #include "onnx/operators/common.h"
+#include "onnx/symbolic.h"
+#include "tensor/arithmetic.h"
 
 namespace anyshape::onnx {
 namespace {
-
-/// The denominator is positive.
-struct Fraction {
-  Expr numerator;
-  Expr denominator = 1;
-};
 
 struct ResizedAxis {
   int axis = 0;
@@ -37,10 +33,21 @@ Fraction scale_fraction(double scale) {
   return {static_cast<int64_t>(scale), denominator};
 }
 
-ResizedAxis by_scale(const Tensor& x, int axis, double scale) {
-  const Fraction exact = scale_fraction(scale);
-  const Expr& input = x.shape[axis];
-  return {axis, input, sym::floor_div(input * exact.numerator, exact.denominator), exact};
+std::vector<Fraction> scales_input(Node& node, int position) {
+  const Tensor source = node.float_input(position);
+  const auto elements = node.builder.elements(source);
+  if (!elements) node.refuse_unknown(source, "its scales");
+  std::vector<Fraction> scales;
+  for (const Scalar& element : *elements) {
+    const auto scale = element->op == ScalarOp::constant
+                           ? scale_fraction(tensor::to_double(element->type, element->bits))
+                           : as_fraction(element, node.facts);
+    if (!scale) node.refuse_unknown(source, "its scales");
+    node.facts.require(scale->numerator - 1, {"it has a scale that is not positive"});
+    const auto whole = sym::exact_div(scale->numerator, scale->denominator);
+    scales.push_back(whole ? Fraction{*whole} : *scale);
+  }
+  return scales;
 }
 
 ResizedAxis by_size(Node& node, const Tensor& x, int axis, const Expr& size) {
@@ -140,34 +147,36 @@ Tensor sample(Node& node, Tensor x, std::vector<ResizedAxis> axes, const Samplin
   for (const ResizedAxis& axis : axes) shape[axis.axis] = axis.output;
   return node.builder.compute(shape, [&](Indices i) {
     for (const ResizedAxis& axis : axes) {
-      std::string_view rounding = sampling.rounding;
-      if (rounding.empty()) {
-        const bool shrinks = axis.scale.numerator.offset() < axis.scale.denominator.offset();
-        rounding = shrinks ? "ceil" : "floor";
-      }
       const Fraction place = coordinate(sampling.coordinates, axis, i[axis.axis]);
-      i[axis.axis] = clamp_cell(nearest_cell(rounding, place), axis);
+      const Expr cell = sampling.rounding.empty()
+                            ? sym::select(axis.scale.numerator - axis.scale.denominator,
+                                          nearest_cell("floor", place), nearest_cell("ceil", place))
+                            : nearest_cell(sampling.rounding, place);
+      i[axis.axis] = clamp_cell(cell, axis);
     }
     return x.at(i);
   });
 }
 
 std::vector<ResizedAxis> by_scales(const Tensor& x, const std::vector<int>& axes,
-                                   const std::vector<double>& scales) {
+                                   const std::vector<Fraction>& scales) {
   if (scales.size() != axes.size())
     invalid("it has {} scales for {} axes", scales.size(), axes.size());
   std::vector<ResizedAxis> resized;
   resized.reserve(axes.size());
-  for (size_t k = 0; k < axes.size(); ++k) resized.push_back(by_scale(x, axes[k], scales[k]));
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const Expr& input = x.shape[axes[k]];
+    const Expr output = sym::floor_div(input * scales[k].numerator, scales[k].denominator);
+    resized.push_back({axes[k], input, output, scales[k]});
+  }
   return resized;
 }
 
 void upsample(Node& node) {
   const Tensor x = node.input(0);
-  const std::vector<float> listed = node.reals("scales");
-  const std::vector<double> scales = node.opset < 9
-                                         ? std::vector<double>(listed.begin(), listed.end())
-                                         : node.reals_input(1, "its scales");
+  std::vector<Fraction> scales;
+  for (const float scale : node.reals("scales")) scales.push_back(scale_fraction(scale));
+  if (node.opset >= 9) scales = scales_input(node, 1);
   node.produce(sample(node, x, by_scales(x, axis_range(0, x.rank()), scales),
                       {node.text("mode", "nearest")}));
 }
@@ -186,8 +195,7 @@ void resize(Node& node) {
   const std::vector<int> axes =
       node.has("axes") ? normalize_axes(node.integers("axes"), x.rank()) : axis_range(0, x.rank());
   if (!node.has_input(3) || node.input(3).shape == Shape{0}) {
-    return node.produce(
-        sample(node, x, by_scales(x, axes, node.reals_input(2, "its scales")), sampling));
+    return node.produce(sample(node, x, by_scales(x, axes, scales_input(node, 2)), sampling));
   }
   if (policy != "stretch")
     unsupported("the keep_aspect_ratio_policy '{}' is not supported", policy);
