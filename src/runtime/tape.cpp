@@ -72,6 +72,7 @@ Tape::Slot Tape::add(const sym::Expr& expr) {
 int64_t Tape::apply(Operation operation, int64_t a, int64_t b, int64_t c) {
   if (a == undefined) return undefined;
   if (operation == Operation::select) return a >= 0 ? b : c;
+  if (operation == Operation::broadcast) return a == 1 ? b : a;
   if (b == undefined || c == undefined) return undefined;
   switch (operation) {
     case Operation::multiply_add: {
@@ -89,13 +90,9 @@ int64_t Tape::apply(Operation operation, int64_t a, int64_t b, int64_t c) {
     }
     case Operation::min:
       return std::min(a, b);
-    case Operation::max:
+    default:
       return std::max(a, b);
-    case Operation::broadcast:
-    case Operation::select:
-      break;
   }
-  return a == 1 ? b : a;
 }
 
 void Tape::run(std::vector<int64_t>& slots) const {

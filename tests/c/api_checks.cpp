@@ -1,0 +1,104 @@
+// api_checks MODEL OUT: MODEL computes y = a - b on floats of the shape [batch, 2].
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <fstream>
+#include <iterator>
+#include <vector>
+
+#include "anyshape/anyshape.hpp"
+
+namespace {
+
+std::string model_path;
+std::string module_path;
+constexpr std::array<int64_t, 2> shape{2, 2};
+constexpr std::array<float, 4> values{1, 2, 4, 8};
+
+anyshape::Model open() {
+  return anyshape::Model(model_path, anyshape::Options().builder(anyshape_compiler()).threads(2));
+}
+
+// Gives `b` as the transpose of `a`.
+void set_inputs(anyshape::Run& run) {
+  constexpr std::array<int64_t, 2> transposed{1, 2};
+  run.set_input("a", ANYSHAPE_FLOAT32, shape, values.data());
+  run.set_input("b", ANYSHAPE_FLOAT32, shape, values.data(), transposed.data());
+}
+
+TEST(Api, DescribesTheModel) {
+  const anyshape::Model model = open();
+  ASSERT_EQ(anyshape_model_input_count(model.get()), 2);
+  const anyshape_port* port = anyshape_model_input(model.get(), 1);
+  EXPECT_STREQ(anyshape_port_name(port), "b");
+  EXPECT_EQ(anyshape_port_type(port), ANYSHAPE_FLOAT32);
+  EXPECT_STREQ(anyshape_port_dim_name(port, 0), "batch");
+  EXPECT_EQ(anyshape_port_dim(port, 0), -1);
+  EXPECT_EQ(anyshape_port_dim(port, 1), 2);
+  EXPECT_EQ(anyshape_model_output(model.get(), 1), nullptr);
+  EXPECT_STREQ(anyshape_model_metadata(model.get(), "purpose"), "testing");
+  EXPECT_STREQ(anyshape_device_name(0), "cpu");
+}
+
+TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {
+  anyshape::Run run(open());
+  std::array<float, 4> result{};
+  set_inputs(run);
+  run.set_output("y", result.data(), sizeof result);
+  run.execute();
+  EXPECT_EQ(result, (std::array<float, 4>{0, -2, 2, 0}));
+  EXPECT_EQ(run.output("y").data, result.data());
+  EXPECT_EQ(run.output("y").shape[0], 2);
+}
+
+TEST(Api, FailuresAreCodesAndTheNextRunWorks) {
+  anyshape::Run run(open());
+  EXPECT_EQ(anyshape_run_execute(run.get()), ANYSHAPE_INVALID_INPUT);
+  EXPECT_STREQ(anyshape_last_error(), "inputs 'a', 'b' are missing");
+  EXPECT_THROW(run.output("y"), anyshape::Error);
+  EXPECT_THROW(run.set_input("c", ANYSHAPE_FLOAT32, shape, values.data()), anyshape::Error);
+  EXPECT_THROW(run.set_input("a", ANYSHAPE_FLOAT32, shape, nullptr), anyshape::Error);
+  EXPECT_EQ(anyshape_run_execute(nullptr), ANYSHAPE_INVALID_INPUT);
+  set_inputs(run);
+  run.set_cancelled(true);
+  EXPECT_EQ(anyshape_run_execute(run.get()), ANYSHAPE_CANCELLED);
+  run.set_cancelled(false);
+  EXPECT_EQ(anyshape_run_execute(run.get()), ANYSHAPE_OK);
+}
+
+TEST(Api, ErrorsCrossFromTheCompilersLibrary) {
+  anyshape::Options options;
+  options.builder(anyshape_compiler());
+  anyshape_model* model = nullptr;
+  EXPECT_EQ(anyshape_model_open_memory("\xff\xff", 2, options.get(), &model),
+            ANYSHAPE_INVALID_MODEL);
+  EXPECT_EQ(model, nullptr);
+}
+
+TEST(Api, CompilesAModuleAndLoadsItFromMemory) {
+  anyshape::Options options;
+  options.builder(anyshape_compiler());
+  anyshape::check(anyshape_options_set_const(options.get(), "b", ANYSHAPE_FLOAT32, 2, shape.data(),
+                                             values.data()));
+  anyshape::check(anyshape_options_fix_dim(options.get(), "batch", 2));
+  anyshape::check(anyshape_options_set_strip(options.get(), 1));
+  anyshape::check(anyshape_compile(model_path.c_str(), module_path.c_str(), options.get()));
+
+  std::ifstream file(module_path, std::ios::binary);
+  const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
+  anyshape_model* model = nullptr;
+  ASSERT_EQ(anyshape_model_open_memory(bytes.data(), bytes.size(), nullptr, &model), ANYSHAPE_OK);
+  EXPECT_EQ(anyshape_model_input_count(model), 1);
+  anyshape_model_destroy(model);
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  testing::InitGoogleTest(&count, words);
+  if (count != 3) return 2;
+  model_path = words[1];
+  module_path = words[2];
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,3 @@
+void elsewhere(void);
+
+void twice(void) { elsewhere(); }

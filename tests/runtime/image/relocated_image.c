@@ -1,0 +1,4 @@
+static int value;
+int* address = &value;
+
+void twice(void) {}

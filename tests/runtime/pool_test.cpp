@@ -1,0 +1,163 @@
+#include "runtime/cpu/pool.h"
+
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <random>
+#include <thread>
+
+namespace anyshape::runtime::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A job whose steps call `body(step, task, scratch)`.
+class Work {
+ public:
+  using Body = std::function<void(size_t, int64_t, void*)>;
+
+  Work(const std::vector<int64_t>& tasks, int threads, Body body)
+      : body_(std::move(body)), arguments_(tasks.size()), scratch_(size_t{64} * threads) {
+    for (size_t step = 0; step < tasks.size(); ++step) {
+      arguments_[step] = {&body_, step};
+      steps_.push_back({kernel, &arguments_[step], tasks[step], step % 5 != 4});
+    }
+    job.steps = steps_;
+    job.threads = threads;
+    job.scratch = scratch_.data();
+    job.scratch_stride = 64;
+  }
+
+  Job job;
+
+ private:
+  struct Arguments {
+    const Body* body;
+    size_t step;
+  };
+  static void kernel(const void* block, int64_t task, void* scratch,
+                     module::IndexFault* /*fault*/) {
+    const auto& arguments = *static_cast<const Arguments*>(block);
+    (*arguments.body)(arguments.step, task, scratch);
+  }
+
+  Body body_;
+  std::vector<Arguments> arguments_;
+  std::vector<Step> steps_;
+  std::vector<std::byte> scratch_;
+};
+
+// Whether each task of a random job runs once, after all those of the step before.
+bool runs_in_order(std::mt19937& random, int threads) {
+  std::vector<int64_t> tasks(1 + random() % 12);
+  std::vector<std::vector<int>> counts;
+  for (int64_t& count : tasks) {
+    count = static_cast<int64_t>(random() % (random() % 8 == 0 ? 3000 : 10));
+    counts.emplace_back(count);
+  }
+  std::atomic<bool> ordered = true;
+  Work work(tasks, threads, [&](size_t step, int64_t task, void* scratch) {
+    if (step > 0 && tasks[step - 1] > 0 && counts[step - 1][task % tasks[step - 1]] != 1) {
+      ordered = false;
+    }
+    auto& own = *static_cast<volatile char*>(scratch);
+    own = static_cast<char>(task);
+    if (task % 7 == 3) std::this_thread::yield();
+    if (own != static_cast<char>(task)) ordered = false;
+    ++counts[step][task];
+  });
+  run(work.job);
+  for (const auto& step : counts) {
+    if (std::ranges::count(step, 1) != std::ssize(step)) return false;
+  }
+  return ordered;
+}
+
+// Whether a second thread takes part: each of two tasks waits for the other to start.
+bool uses_a_worker() {
+  std::atomic<int> started = 0;
+  std::atomic<int> met = 0;
+  Work work({2}, 2, [&](size_t, int64_t, void*) {
+    ++started;
+    for (int waited = 0; waited < 10'000 && started < 2; ++waited) std::this_thread::sleep_for(1ms);
+    if (started == 2) ++met;
+  });
+  run(work.job);
+  return met == 2;
+}
+
+TEST(Pool, RunsEachTaskOnceAndStepsInOrder) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 300; ++trial) ASSERT_TRUE(runs_in_order(random, 1 + trial % 9));
+}
+
+TEST(Pool, ServesCallersAtOnce) {
+  std::vector<std::jthread> callers;
+  callers.reserve(3);
+  for (int caller = 0; caller < 3; ++caller) {
+    callers.emplace_back([caller] {
+      std::mt19937 random(caller);
+      for (int trial = 0; trial < 50; ++trial) EXPECT_TRUE(runs_in_order(random, 3));
+    });
+  }
+}
+
+TEST(Pool, StealsFromAThreadThatIsHeldUp) {
+  std::atomic<int> finished = 0;
+  Work work({64}, 2, [&](size_t, int64_t task, void*) {
+    for (int waited = 0; task == 0 && waited < 10'000 && finished < 63; ++waited) {
+      std::this_thread::sleep_for(1ms);
+    }
+    if (task == 0) {
+      EXPECT_EQ(finished, 63);
+    }
+    ++finished;
+  });
+  run(work.job);
+}
+
+TEST(Pool, RunsASingleTaskOnTheCaller) {
+  const std::thread::id caller = std::this_thread::get_id();
+  Work work({100, 1, 100, 1}, 4, [&](size_t step, int64_t, void*) {
+    EXPECT_TRUE(step % 2 == 0 || std::this_thread::get_id() == caller);
+  });
+  run(work.job);
+}
+
+TEST(Pool, SleepsBetweenJobsAndWakesAgain) {
+  ASSERT_TRUE(uses_a_worker());
+  std::this_thread::sleep_for(20ms);
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(100ms);
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
+  EXPECT_TRUE(uses_a_worker());
+}
+
+TEST(Pool, StopsBetweenStepsWhenCancelled) {
+  std::atomic<bool> cancel = false;
+  std::atomic<int> ran = 0;
+  Work work({8, 8, 8}, 2, [&](size_t step, int64_t, void*) {
+    ++ran;
+    if (step == 1) cancel = true;
+  });
+  work.job.cancel = &cancel;
+  run(work.job);
+  EXPECT_TRUE(work.job.cancelled);
+  EXPECT_EQ(ran, 16);
+}
+
+TEST(Pool, HasWorkersAgainAfterAFork) {
+  ASSERT_TRUE(uses_a_worker());
+  const pid_t child = fork();
+  if (child == 0) _exit(uses_a_worker() ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace
+}  // namespace anyshape::runtime::cpu
