@@ -154,10 +154,11 @@ TEST(ScalarText, ReadsEveryOperation) {
 }
 
 TEST(ScalarText, ReadsEveryKindOfLoad) {
-  expect_unchanged({"%0[]", "%0[if n >= 1 else 1.0]", "%0[i - 1 if i >= 1 and i < 8 else -inf]",
-                    "%0[d0, d1 + i where d0 = checked(%1[i], n, site 0) "
-                    "where d1 = checked(%1[d0 where d0 = checked(%1[0], 3, site 1)], 4, site 2)]",
-                    "choose(i%2; 1.0, bitcast_f32(u32(index(n))))"});
+  expect_unchanged(
+      {"%0[]", "%0[if n >= 1 else 1.0]", "%0[i - 1 if i >= 1 and i < 8 else -inf]",
+       "%0[d0, d1 + i where d0 = checked(%1[0], n, site 0) where d1 = checked(%1[1], 4, site 1)]",
+       "%0[d0 where d0 = checked(%1[d0 where d0 = checked(%1[0], 3, site 1)], 4, site 2)]",
+       "choose(i%2; 1.0, bitcast_f32(u32(index(n))))"});
 }
 
 TEST(ScalarText, NamesEqualNodesOnceHoweverTheyAreShared) {
