@@ -1,0 +1,105 @@
+#include "passes.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "bufferize/bufferize.h"
+#include "graph/fuse.h"
+#include "graph/hoist.h"
+#include "graph/inline.h"
+#include "graph/layout.h"
+#include "graph/reshape.h"
+#include "graph/select.h"
+#include "graph/simplify.h"
+#include "kernel/math.h"
+#include "kernel/unroll.h"
+#include "lower/loops.h"
+#include "lower/lower.h"
+#include "schedule/cpu/families.h"
+
+namespace anyshape::opt {
+namespace {
+
+tensor::Function& function_of(Ir& ir) {
+  auto* function = std::get_if<tensor::Function>(&ir);
+  if (function == nullptr) fail(ErrorCode::invalid_input, "it needs Tensor IR");
+  return *function;
+}
+
+module::Target target_of(std::string_view options) {
+  return module::parse_target(options.empty() ? "x86-64-v3" : options);
+}
+
+template <void (*pass)(tensor::Function&)>
+void on_function(Ir& ir, std::string_view /*options*/) {
+  pass(function_of(ir));
+}
+
+template <void (*pass)(kernel::Kernel&)>
+void on_kernels(Ir& ir, std::string_view /*options*/) {
+  auto* kernels = std::get_if<Kernels>(&ir);
+  if (kernels == nullptr) fail(ErrorCode::invalid_input, "it needs Kernel IR");
+  for (kernel::Kernel& kernel : *kernels) pass(kernel);
+}
+
+template <bool fast_math>
+void select(Ir& ir, std::string_view options) {
+  graph::select_algorithms(function_of(ir), target_of(options), fast_math);
+}
+
+void hoist(Ir& ir, std::string_view options) {
+  if (!options.empty() && options != "prepare") {
+    fail(ErrorCode::invalid_input, "its only option is 'prepare'");
+  }
+  tensor::Function prepare = graph::hoist_constants(function_of(ir));
+  if (options == "prepare") ir = std::move(prepare);
+}
+
+void report_buffers(Ir& ir, std::string_view /*options*/) {
+  ir = bufferize::to_string(bufferize::bufferize(function_of(ir)));
+}
+
+template <kernel::Kernel (*generate)(const schedule::Schedule&)>
+void on_groups(Ir& ir, std::string_view options) {
+  const module::Target target = target_of(options);
+  Kernels kernels;
+  for (graph::Group& group : graph::extract_groups(function_of(ir))) {
+    const auto scheduled = schedule::cpu::schedule_group(std::move(group.function), target);
+    kernels.push_back(generate(scheduled.schedule));
+    kernels.back().name = fmt::format("{}_{}", scheduled.family, group.result);
+  }
+  ir = std::move(kernels);
+}
+
+kernel::Kernel lowered_kernel(const schedule::Schedule& schedule) {
+  return lower::lower(schedule).kernel;
+}
+
+constexpr auto table = std::to_array<Pass>({
+    {"simplify", "", "fold constants, share operations, compose views",
+     on_function<graph::simplify>},
+    {"share-equal-ops", "", "share equal operations and drop dead ones",
+     on_function<graph::share_equal_ops>},
+    {"select", "TARGET", "choose algorithms and packed forms", select<true>},
+    {"select-strict", "TARGET", "the same without fast maths", select<false>},
+    {"assign-layouts", "", "give strides to what is stored", on_function<graph::assign_layouts>},
+    {"eliminate-contiguous", "", "drop needless copies", on_function<graph::eliminate_contiguous>},
+    {"lower-reshape", "", "turn reshapes into aliases", on_function<graph::lower_reshape>},
+    {"hoist", "prepare", "take out work on constants; or go on with that work", hoist},
+    {"inline", "", "move elementwise computes into their users",
+     on_function<graph::inline_elementwise>},
+    {"fuse", "", "inline, then group computes into kernels", on_function<graph::fuse>},
+    {"bufferize", "", "print the buffers of a fused function", report_buffers},
+    {"generate-loops", "TARGET", "schedule each group and give its kernel",
+     on_groups<lower::generate_loops>},
+    {"lower", "TARGET", "the same, with sizes turned into arguments", on_groups<lowered_kernel>},
+    {"unroll", "", "replace unrolled loops by their turns", on_kernels<kernel::unroll_loops>},
+    {"expand-math", "", "replace exp, erf and the like by arithmetic",
+     on_kernels<kernel::expand_math>},
+});
+
+}  // namespace
+
+std::span<const Pass> passes() { return table; }
+
+}  // namespace anyshape::opt
