@@ -1,0 +1,42 @@
+import subprocess
+
+import numpy as np
+import small_models as small
+
+
+def output_of(*words):
+    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_a_c_program_with_only_the_runtime_runs_a_stripped_module(build_dir, command, tmp_path):
+    program, module = build_dir / "tests/c/run_module", tmp_path / "model.anyshape"
+    libraries = output_of("ldd", program)
+    assert "libanyshape_runtime" in libraries
+    assert "LLVM" not in libraries and "libanyshape_compiler" not in libraries
+
+    command("compile", small.save(small.perceptron(), tmp_path), "-o", module, "--strip")
+    counts = (1, 13, 0, 100)
+    for count, line in zip(counts, output_of(program, module, *counts).splitlines(), strict=True):
+        x = np.arange(count * 24).reshape(count, 24) / 8
+        small.assert_is_perceptron_of(x, np.float32(line.split()).reshape(count, 5))
+
+
+def test_without_the_compiler_the_error_names_the_command(build_dir, tmp_path):
+    words = [build_dir / "tests/c/run_module", small.save(small.perceptron(), tmp_path)]
+    result = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "anyshape compile" in result.stderr
+
+
+def test_the_libraries_export_only_the_api(build_dir):
+    for library in ("runtime", "compiler"):
+        path = build_dir / f"lib/libanyshape_{library}.so"
+        names = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", path).split()
+        assert names and all(name.startswith("anyshape_") for name in names)
+
+
+def test_the_api_through_its_cpp_wrapper(build_dir, tmp_path):
+    model = small.save(small.difference(), tmp_path)
+    output_of(build_dir / "tests/c/api_checks", model, tmp_path / "model.anyshape")
