@@ -12,10 +12,11 @@
 
 namespace anyshape::runtime::cpu {
 
-// A Plan at one size, ready but for its addresses.
+// A Plan at one size, ready but for the addresses of its inputs and outputs.
 struct Executor::Launch {
   SizedPlan sized;
   std::vector<Step> steps;
+  const std::byte* arena = nullptr;  // What its lasting addresses were filled in for.
 };
 
 // All that one run in flight writes, other than its outputs.
@@ -100,7 +101,21 @@ Executor::Executor(const module::Plan& plan, const module::Signature& signature,
       resources_(resources),
       threads_(threads),
       memory_limit_(memory_limit),
-      sizer_(plan, resources.entries, signature, threads) {}
+      sizer_(plan, resources.entries, signature, threads) {
+  size_t count = 0;
+  for (size_t i = 0; i < plan.dispatches.size(); ++i) {
+    int position = 0;
+    for (const module::Address& address : plan.dispatches[i].addresses) {
+      const module::Buffer& buffer = plan.buffers[address.buffer];
+      const bool is_port =
+          buffer.kind == module::BufferKind::input || buffer.kind == module::BufferKind::output;
+      const size_t place =
+          sizer_.argument_offset(i) + module::ArgumentLayout::address_offset(position++);
+      (is_port ? port_links_ : lasting_links_)
+          .push_back({buffer.kind, buffer.index, count++, place});
+    }
+  }
+}
 
 Executor::~Executor() = default;
 
@@ -171,42 +186,40 @@ std::vector<Array> Executor::make_outputs(const SizedPlan& sized, const RunOptio
   return outputs;
 }
 
-void Executor::fill_addresses(SizedPlan& sized, const Workspace& workspace,
+void Executor::fill_addresses(Launch& launch, const Workspace& workspace,
                               std::span<const Array> outputs) const {
-  const auto start_of = [&](const module::Buffer& buffer) -> const std::byte* {
-    switch (buffer.kind) {
+  const auto start_of = [&](const Link& link) -> const std::byte* {
+    switch (link.kind) {
       case module::BufferKind::input:
-        return workspace.input_data[buffer.index];
+        return workspace.input_data[link.index];
       case module::BufferKind::output:
-        return outputs[buffer.index].bytes.data;
+        return outputs[link.index].bytes.data;
       case module::BufferKind::weight:
-        return resources_.weights[buffer.index].data;
+        return resources_.weights[link.index].data;
       case module::BufferKind::prepared:
-        return resources_.prepared[buffer.index].data;
+        return resources_.prepared[link.index].data;
       case module::BufferKind::arena:
         break;
     }
     return workspace.memory.get();
   };
-  auto offset = sized.address_offsets.begin();
-  for (size_t i = 0; i < plan_.dispatches.size(); ++i) {
-    std::byte* block = sized.arguments.data() + sizer_.argument_offset(i);
-    int position = 0;
-    for (const module::Address& address : plan_.dispatches[i].addresses) {
-      const uint64_t value =
-          reinterpret_cast<uintptr_t>(start_of(plan_.buffers[address.buffer])) + *offset++;
-      std::byte* place = block + module::ArgumentLayout::address_offset(position++);
-      // Most are as in the last run, and left alone they stay in the workers' caches.
-      if (std::memcmp(place, &value, sizeof value) != 0) std::memcpy(place, &value, sizeof value);
+  const auto fill = [&](std::span<const Link> links) {
+    for (const Link& link : links) {
+      const uint64_t address =
+          reinterpret_cast<uintptr_t>(start_of(link)) + launch.sized.address_offsets[link.address];
+      std::memcpy(&launch.sized.arguments[link.place], &address, sizeof address);
     }
-  }
+  };
+  if (launch.arena != workspace.memory.get()) fill(lasting_links_);
+  launch.arena = workspace.memory.get();
+  fill(port_links_);
 }
 
 std::vector<Array> Executor::run_in(Workspace& workspace, std::span<const Input> inputs,
                                     const RunOptions& options) {
   sizer_.binder().bind(inputs, workspace.inputs, workspace.symbol_values);
   Launch& launch = launch_for(workspace);
-  SizedPlan& sized = launch.sized;
+  const SizedPlan& sized = launch.sized;
 
   // Whole pages keep one core's prefetcher out of another's scratch.
   constexpr size_t prefetch_span = 4096;
@@ -239,7 +252,7 @@ std::vector<Array> Executor::run_in(Workspace& workspace, std::span<const Input>
     }
     workspace.input_data.push_back(data);
   }
-  fill_addresses(sized, workspace, outputs);
+  fill_addresses(launch, workspace, outputs);
 
   Job job{.steps = launch.steps,
           .threads = threads_,

@@ -40,12 +40,19 @@ class Executor {
  private:
   struct Workspace;
   struct Launch;
+  /// An address that a dispatch takes.
+  struct Link {
+    module::BufferKind kind;
+    int index;
+    size_t address;  ///< Into SizedPlan::address_offsets.
+    size_t place;    ///< Into SizedPlan::arguments.
+  };
 
   std::vector<Array> run_in(Workspace& workspace, std::span<const Input> inputs,
                             const RunOptions& options);
   Launch& launch_for(Workspace& workspace) const;
   std::vector<Array> make_outputs(const SizedPlan& sized, const RunOptions& options);
-  void fill_addresses(SizedPlan& sized, const Workspace& workspace,
+  void fill_addresses(Launch& launch, const Workspace& workspace,
                       std::span<const Array> outputs) const;
 
   const module::Plan& plan_;
@@ -53,6 +60,8 @@ class Executor {
   int threads_;
   uint64_t memory_limit_;
   Sizer sizer_;
+  std::vector<Link> port_links_;  ///< To inputs and outputs, which move on every run.
+  std::vector<Link> lasting_links_;
   std::shared_ptr<OutputPool> output_pool_ = std::make_shared<OutputPool>();
   std::vector<std::unique_ptr<Workspace>> idle_;
 };
