@@ -34,9 +34,9 @@ void constant(Node& node) {
 void constant_of_shape(Node& node) {
   const Shape shape = node.sizes_input(0, "its shape");
   for (const Expr& extent : shape) node.facts.require(extent, {"it has a size of {}", {extent}});
-  const Scalar value = node.has("value") ? only_element(node, node.tensor("value"), "its value")
-                                         : tensor::constant(DType::f32, 0);
-  node.produce(node.builder.compute(shape, [&](const Indices&) -> Scalar { return value; }));
+  Scalar value = node.has("value") ? only_element(node, node.tensor("value"), "its value")
+                                   : tensor::constant(DType::f32, 0);
+  node.produce(node.builder.compute(shape, [&](const Indices&) { return value; }));
 }
 
 /// The value of a float input that holds a whole number, if that number is derived from sizes.

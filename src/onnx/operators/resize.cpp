@@ -20,7 +20,8 @@ struct ResizedAxis {
 /// The simple fraction that a float stands for, where a product with it in float arithmetic floors
 /// to the same whole numbers; otherwise the float's exact value.
 Fraction scale_fraction(double scale) {
-  if (!(scale >= 0x1p-16 && scale <= 0x1p16)) invalid("it has a scale of {}", scale);
+  if (std::isnan(scale) || scale <= 0) invalid("it has a scale of {}", scale);
+  if (scale < 0x1p-16 || scale > 0x1p16) unsupported("a scale of {} is not supported", scale);
   for (int64_t denominator = 1; denominator <= 1000; ++denominator) {
     const double numerator = std::round(scale * static_cast<double>(denominator));
     const double ratio = numerator / static_cast<double>(denominator);

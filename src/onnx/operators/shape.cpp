@@ -45,7 +45,8 @@ Expr copied_extent(Facts& facts, const Expr& target, const Shape& input, size_t 
     return input[axis];
   }
   // If the input's extent is 0 whenever the target is, both readings agree.
-  if (!target.is_constant() && !(axis < input.size() && sym::exact_div(input[axis], target))) {
+  const bool agrees = axis < input.size() && sym::exact_div(input[axis], target).has_value();
+  if (!target.is_constant() && !agrees) {
     facts.require(target - 1, {"its new shape would have a size of {} on axis {}",
                                {target, static_cast<int64_t>(axis)}});
   }
