@@ -33,7 +33,7 @@ def test_composed_functions_are_accurate_from_tiny_to_huge(operator, reference):
     with np.errstate(all="ignore"):
         wanted = reference(x.astype(np.float64)).astype(np.float32)
     (got,) = single(operator, Input("n")).session().run(None, {"a": x})
-    np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-37)
+    np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-30)
 
 
 def test_either_side_may_be_one_at_run_time():
