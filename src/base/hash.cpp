@@ -31,8 +31,10 @@ Digest hash_text(std::string_view text) { return hash_memory(text.data(), text.s
 
 std::vector<Digest> checksums(std::span<const Bytes> blocks) {
   std::vector<std::vector<Digest>> pieces;
-  for (const Bytes& block : blocks)
+  pieces.reserve(blocks.size());
+  for (const Bytes& block : blocks) {
     pieces.emplace_back((block.size + piece_bytes - 1) / piece_bytes);
+  }
   read_in_pieces(blocks, [&](size_t block, size_t offset, const Bytes& piece) {
     pieces[block][offset / piece_bytes] = hash_memory(piece.data, piece.size);
   });

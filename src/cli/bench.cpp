@@ -71,8 +71,9 @@ std::vector<Cost> measure_dispatches(runtime::Model& model, std::span<const runt
   repeat(1'000'000'000, [&] {
     int64_t start = os::now_nanoseconds();
     model.run(inputs, options);
-    for (size_t i = 0; i < ends.size(); ++i)
+    for (size_t i = 0; i < ends.size(); ++i) {
       samples[i].push_back(ends[i] - std::exchange(start, ends[i]));
+    }
   });
   std::vector<Cost> costs(samples.size());
   for (size_t i = 0; i < costs.size(); ++i) {

@@ -20,6 +20,7 @@ std::string first_elements(const Array& array) {
   constexpr size_t shown = 6;
   const size_t count = array.bytes.size / size_of(array.type);
   std::vector<std::string> texts;
+  texts.reserve(shown + 1);
   for (size_t i = 0; i < std::min(count, shown); ++i) texts.push_back(element_text(array, i));
   if (count > shown) texts.emplace_back("...");
   return join(texts);

@@ -57,6 +57,7 @@ std::vector<int64_t> complete(const runtime::Model& model, const Sizes& sizes,
   const auto& symbols = model.sizer().binder().symbols();
   const auto with = [&](Guess guess) {
     std::vector<int64_t> values;
+    values.reserve(sizes.size());
     for (size_t i = 0; i < sizes.size(); ++i) {
       values.push_back(
           sizes[i].value_or(symbols[i].axis == 0 ? guess.first_axis : guess.other_axes));
@@ -161,6 +162,7 @@ Feed make_feed(runtime::Model& model, const Arguments& arguments,
     for (const module::Port& port : plan.inputs) {
       if (feed.contains(port.name)) continue;
       std::vector<int64_t> shape;
+      shape.reserve(port.shape.size());
       for (const sym::Expr& extent : port.shape) {
         shape.push_back(extent.is_constant() ? extent.offset()
                                              : values[symbol_position(binder, extent)]);

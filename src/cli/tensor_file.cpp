@@ -27,8 +27,9 @@ DType parse_npy_type(std::string_view text) {
   constexpr int onnx_codes = 32;
   for (int code = 0; code < onnx_codes; ++code) {
     const std::optional<DType> type = dtype_from_onnx(code);
-    if (type && text.size() > 1 && text[0] != '>' && text.substr(1) == npy_type(*type))
+    if (type && text.size() > 1 && text[0] != '>' && text.substr(1) == npy_type(*type)) {
       return *type;
+    }
   }
   fail(invalid, "its element type '{}' is not supported", text);
 }
@@ -55,9 +56,11 @@ std::vector<int64_t> parse_shape(std::string_view text) {
 
 Array from_column_major(Array array) {
   std::vector<int64_t> strides;
+  strides.reserve(array.shape.size());
   int64_t stride = size_of(array.type);
-  for (const int64_t extent : array.shape)
+  for (const int64_t extent : array.shape) {
     strides.push_back(std::exchange(stride, stride * extent));
+  }
   std::vector<std::byte> bytes(array.bytes.size);
   runtime::copy_row_major({"", array.type, array.shape, strides, array.bytes.data}, bytes.data());
   array.bytes = Bytes::own(std::move(bytes));

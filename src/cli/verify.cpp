@@ -32,8 +32,9 @@ std::optional<Array> read_numbered(const std::string& folder, const char* kind, 
 std::optional<Trial> read_trial(const std::string& folder, const module::Signature& signature) {
   Trial trial{folder};
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (auto input = read_numbered(folder, "input", i))
+    if (auto input = read_numbered(folder, "input", i)) {
       trial.feed[signature.inputs[i].name] = *input;
+    }
   }
   while (auto output = read_numbered(folder, "output", trial.outputs.size())) {
     trial.outputs.push_back(*output);

@@ -125,8 +125,9 @@ SharedObject read_shared_object(const Bytes& file) {
       if (symbol.st_shndx == SHN_UNDEF && !name.empty()) {
         fail(ErrorCode::invalid_model, "the code image imports '{}'", name);
       }
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) {
         object.functions.emplace(name, symbol.st_value);
+      }
     }
   }
   for (const Elf64_Shdr& section : sections) {

@@ -94,7 +94,7 @@ Manifest parse_manifest(std::string_view text) {
     Manifest manifest;
     json.at("signature").get_to(manifest.signature);
     json.at("blobs").get_to(manifest.blobs);
-    if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace());
+    if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace(Manifest::Graph()));
     json.at("programs").get_to(manifest.programs);
     if (json.contains("cache_key")) json.at("cache_key").get_to(manifest.cache_key);
     return manifest;

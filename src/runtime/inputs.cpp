@@ -16,8 +16,9 @@ std::byte* gather(const std::byte* source, int64_t stride, int64_t count, std::b
   if (stride == Size) {
     std::memcpy(destination, source, count * Size);
   } else {
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       std::memcpy(destination + i * Size, source + i * stride, Size);
+    }
   }
   return destination + count * Size;
 }
@@ -170,8 +171,9 @@ void InputBinder::bind(std::span<const Input> given, std::vector<const Input*>& 
     fail(invalid, "inputs {} are missing", join(missing));
   }
   for (int i = 0; i < std::ssize(ports_); ++i) {
-    if (ordered[i]->type != ports_[i].type)
+    if (ordered[i]->type != ports_[i].type) {
       refuse_type(ports_[i].name, onnx_name(ordered[i]->type));
+    }
     bind_shape(i, *ordered[i], values);
   }
 }

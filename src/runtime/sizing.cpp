@@ -57,8 +57,9 @@ class Sizer::Values {
   int64_t bytes(Tape::Slot slot) const { return allocatable(std::max<int64_t>((*this)[slot], 0)); }
 
   int64_t allocatable(int64_t bytes) const {
-    if (bytes > most_bytes)
+    if (bytes > most_bytes) {
       refuse(ErrorCode::out_of_memory, fmt::format("{} bytes are needed", bytes));
+    }
     return bytes;
   }
 
@@ -105,8 +106,9 @@ Sizer::Sizer(const module::Plan& plan, std::span<const module::KernelEntry> kern
 
   for (const module::Dispatch& dispatch : plan.dispatches) {
     Slots offsets;
-    for (const auto& address : dispatch.addresses)
+    for (const auto& address : dispatch.addresses) {
       offsets.push_back(tape_.add(address.byte_offset));
+    }
     dispatches_.push_back({argument_bytes_, std::move(offsets), add(dispatch.scalars),
                            tape_.add(dispatch.tasks), tape_.add(dispatch.scratch_bytes),
                            tape_.add(dispatch.operations), tape_.add(dispatch.bytes_read),

@@ -41,8 +41,9 @@ std::vector<Bytes> run_prepare_plan(const module::Program& program,
   const auto release_sources = [&](size_t dispatch) {
     for (const module::Address& address : plan.dispatches[dispatch].addresses) {
       const module::Buffer& buffer = plan.buffers[address.buffer];
-      if (buffer.kind == module::BufferKind::weight)
+      if (buffer.kind == module::BufferKind::weight) {
         os::release_pages(program.weights[buffer.index]);
+      }
     }
   };
   executor.run({}, {.destinations = destinations, .after_dispatch = release_sources});

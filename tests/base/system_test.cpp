@@ -66,8 +66,9 @@ TEST(Files, AFreshFileHasNoIdentity) {
 
 TEST(Files, PathsThatLeaveTheirFolderAreRecognised) {
   for (const char* path : {"a", "a/b", "..a", "a..", "./a"}) EXPECT_TRUE(os::stays_in_folder(path));
-  for (const char* path : {"/a", "..", "../a", "a/../../b"})
+  for (const char* path : {"/a", "..", "../a", "a/../../b"}) {
     EXPECT_FALSE(os::stays_in_folder(path));
+  }
 }
 
 TEST(Memory, AnImpossibleAllocationIsAnError) {

@@ -18,6 +18,7 @@ TEST(Arguments, ScalarsFollowAddressesNaturallyAligned) {
   const auto layout =
       lay_out_arguments(1, std::array{DType::u8, DType::i64, DType::i16, DType::i32});
   std::vector<int> offsets;
+  offsets.reserve(layout.scalars.size());
   for (const auto& scalar : layout.scalars) offsets.push_back(scalar.offset);
   EXPECT_THAT(offsets, testing::ElementsAre(8, 16, 24, 28));
   EXPECT_EQ(layout.bytes, 32);

@@ -19,7 +19,7 @@ sym::Expr random_expr(std::mt19937& random, int depth) {
     const int64_t choice = between(random, -3, 7);
     return choice < 4 ? sym::Expr(choice) : sym::symbol(choice < 6 ? "a" : "b");
   }
-  const sym::Expr x = random_expr(random, depth - 1);
+  sym::Expr x = random_expr(random, depth - 1);
   const sym::Expr y = random_expr(random, depth - 1);
   const int64_t choice = between(random, 1, 9);
   if (choice > 6) return choice == 7 ? x * y : x + 2 * y;
