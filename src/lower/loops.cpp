@@ -32,12 +32,15 @@ struct Scope {
 struct Accumulators {
   int buffer = -1;
   std::vector<int> loops;
+  /// As they were allocated: a loop may be shorter in the last piece of its split.
+  tensor::Shape capacities;
 };
 
 sym::Expr accumulator_index(const Cursor& cursor, const Accumulators& accumulators) {
   sym::Expr index;
-  for (const int loop : accumulators.loops)
-    index = index * cursor.capacity(loop) + cursor.value(loop);
+  for (size_t i = 0; i < accumulators.loops.size(); ++i) {
+    index = index * accumulators.capacities[i] + cursor.value(accumulators.loops[i]);
+  }
   return index;
 }
 
@@ -201,15 +204,15 @@ class Generator {
 
   Block accumulate(const Cursor& cursor, size_t position, const Scope& scope) {
     const Nest& nest = cursor.nest();
-    const Accumulators accumulators{add_buffer(cursor.stage(), ".partial", MemorySpace::private_),
-                                    loops_from(cursor, position, [&](int loop) {
-                                      return !cursor.variable(loop).reduces ||
-                                             is_partial(nest, loop);
-                                    })};
-    sym::Expr count = 1;
-    for (const int loop : accumulators.loops) count *= cursor.capacity(loop);
+    Accumulators accumulators{add_buffer(cursor.stage(), ".partial", MemorySpace::private_),
+                              loops_from(cursor, position, [&](int loop) {
+                                return !cursor.variable(loop).reduces || is_partial(nest, loop);
+                              })};
+    for (const int loop : accumulators.loops) {
+      accumulators.capacities.push_back(cursor.capacity(loop));
+    }
 
-    Block block{kernel::allocate(accumulators.buffer, count)};
+    Block block{kernel::allocate(accumulators.buffer, sym::product(accumulators.capacities))};
     append(block, open_loops(cursor, accumulators.loops, [&](const Cursor& inner) {
              return Block{kernel::store(accumulators.buffer, accumulator_index(inner, accumulators),
                                         tensor::identity(inner.op().reducer, inner.op().type))};

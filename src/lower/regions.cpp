@@ -102,14 +102,26 @@ std::optional<Interval> interval_of(const sym::Expr& expr, const Sweep& sweep) {
   return sum;
 }
 
-std::optional<Interval> interval_read(const tensor::Scalar& load, int axis, const Sweep& sweep) {
+// A reader that is empty reads nothing, so an index that its axes do not bound may not exist.
+bool may_be_absent(const sym::Expr& index, const sym::Expr& extent) {
+  bool has_axis = false;
+  sym::for_each_symbol(
+      index, [&](const sym::Atom& symbol) { has_axis = has_axis || !symbol->operands.empty(); });
+  return !has_axis &&
+         !(sym::proves_nonnegative(index) && sym::less(index, extent) == sym::Answer::yes);
+}
+
+std::optional<Interval> interval_read(const tensor::Scalar& load, int axis, const sym::Expr& extent,
+                                      const Sweep& sweep) {
   for (int position = 0; position < std::ssize(load->operands); ++position) {
     if (sym::depends_on(load->indices[axis], tensor::data_index(position).name())) {
       return std::nullopt;
     }
   }
   auto interval = interval_of(sym::substitute(load->indices[axis], sweep.axes), sweep);
-  if (interval && !load->guards.empty()) interval->is_tight = false;
+  if (interval && (!load->guards.empty() || may_be_absent(load->indices[axis], extent))) {
+    interval->is_tight = false;
+  }
   return interval;
 }
 
@@ -152,7 +164,7 @@ std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& 
       bool is_first = true;
       for (const auto& [user, sweep] : sweeps) {
         for (const tensor::Scalar& load : graph::loads_of(group[user], stage)) {
-          const auto interval = interval_read(load, axis, sweep);
+          const auto interval = interval_read(load, axis, group[stage].shape[axis], sweep);
           needed = std::exchange(is_first, false) ? interval : join(needed, interval);
         }
       }

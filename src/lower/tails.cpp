@@ -1,5 +1,6 @@
 #include "lower/tails.h"
 
+#include <algorithm>
 #include <iterator>
 #include <numeric>
 
@@ -21,6 +22,15 @@ int64_t common_divisor(const sym::Expr& a, const sym::Expr& b) {
     for (const sym::Term& term : expr.terms()) divisor = std::gcd(divisor, term.coefficient);
   }
   return divisor;
+}
+
+bool defines(const Block& block, const std::string& name) {
+  bool found = false;
+  kernel::visit(block, [&](const kernel::Statement& statement) {
+    found = found ||
+            (statement.kind == kernel::StatementKind::let && statement.variable.name() == name);
+  });
+  return found;
 }
 
 Block settle(const Cursor& cursor, const Inside& inside);
@@ -136,6 +146,14 @@ Block open_loop(const Cursor& cursor, int id, const Inside& inside) {
 }
 
 void append(Block& block, Block more) {
+  // A loop of one turn leaves its lets in the block around it. One whose name is needed again ends.
+  const auto clash = std::find_if(block.begin(), block.end(), [&](const kernel::Statement& old) {
+    return old.kind == kernel::StatementKind::let && defines(more, old.variable.name());
+  });
+  if (clash != block.end()) {
+    *clash = kernel::branch(0, Block(clash, block.end()));
+    block.erase(clash + 1, block.end());
+  }
   block.insert(block.end(), std::make_move_iterator(more.begin()),
                std::make_move_iterator(more.end()));
 }
