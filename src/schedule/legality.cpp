@@ -61,6 +61,18 @@ void verify_order(const Nest& nest, bool is_result) {
   }
 }
 
+// Taking a merged loop apart needs the lengths of its parts, which no predicate can stand in for.
+void verify_merges(const Nest& nest) {
+  for (int id = 0; id < std::ssize(nest.variables); ++id) {
+    if (nest.variables[id].derivation != Derivation::merged) continue;
+    for (const int decider : loops_deciding_extent(nest, id)) {
+      if (nest.variables[decider].is_static()) {
+        refuse(nest.variables[id], "merges a loop whose length an unrolled or vector loop decides");
+      }
+    }
+  }
+}
+
 void verify_accumulators(const Nest& nest) {
   if (nest.accumulates_from < 0) return;
   const int first = position_of(nest, nest.accumulates_from);
@@ -102,6 +114,7 @@ void Schedule::verify() const {
     if (group_[stage].kind != tensor::OpKind::compute) continue;
     const Nest& nest = nests_[stage];
     verify_order(nest, stage == result());
+    verify_merges(nest);
     verify_accumulators(nest);
     if (!nest.place && stage != result() && has_tasks) {
       internal_error("illegal schedule: {} is computed outside the tasks",

@@ -121,6 +121,10 @@ Loop Schedule::merge(const std::vector<Loop>& loops) {
       internal_error("illegal schedule: {} and {} are not two loops of one stage and sort",
                      leaf(outer).name, leaf(inner).name);
     }
+    for (const Loop part : {outer, inner}) {
+      if (leaf(part).kind == LoopKind::serial) continue;
+      internal_error("illegal schedule: {} is merged after it was given its kind", leaf(part).name);
+    }
     const std::string name =
         fmt::format("{}.m{}", stage_name(*this, outer.stage), nest.variables.size());
     const Loop merged =
