@@ -94,7 +94,8 @@ Ir emit_integer(const Builder& builder, ScalarOp op, DType type, const std::vect
   Ir a = operands[0];
   Ir b = operands.size() > 1 ? operands[1] : nullptr;
   const auto shift_count = [&] {
-    return builder.binary(LLVMAnd, b, builder.constant(builder.type(type), 8 * size_of(type) - 1));
+    const int width = type == DType::boolean ? 1 : 8 * size_of(type);
+    return builder.binary(LLVMAnd, b, builder.constant(builder.type(type), width - 1));
   };
   switch (op) {
     case ScalarOp::neg:
@@ -109,7 +110,7 @@ Ir emit_integer(const Builder& builder, ScalarOp op, DType type, const std::vect
     case ScalarOp::round:
       return a;
     case ScalarOp::add:
-      return builder.binary(type == DType::boolean ? LLVMOr : LLVMAdd, a, b);
+      return builder.binary(LLVMAdd, a, b);
     case ScalarOp::sub:
       return builder.binary(LLVMSub, a, b);
     case ScalarOp::mul:
