@@ -1,10 +1,13 @@
 #include "compiler/pipeline.h"
 
+#include "graph/causal.h"
 #include "graph/fuse.h"
 #include "graph/hoist.h"
 #include "graph/layout.h"
+#include "graph/reciprocals.h"
 #include "graph/reshape.h"
 #include "graph/select.h"
+#include "graph/siblings.h"
 #include "graph/simplify.h"
 #include "module/verify.h"
 #include "native/compile.h"
@@ -17,6 +20,9 @@ namespace anyshape::compiler {
 void optimize(tensor::Function& function) {
   tensor::verify(function);
   graph::simplify(function);
+  // Siblings are told by their loads, which only now go through all views.
+  graph::merge_sibling_products(function);
+  graph::simplify(function);
 }
 
 module::Program compile_program(tensor::Function function, const module::Target& target,
@@ -25,6 +31,10 @@ module::Program compile_program(tensor::Function function, const module::Target&
 
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
+  if (options.fast_math) {
+    graph::multiply_by_reciprocals(function);
+    graph::skip_masked_steps(function);
+  }
   graph::assign_layouts(function);
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.

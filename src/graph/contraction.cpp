@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/access.h"
+#include "sym/estimate.h"
 
 namespace anyshape::graph {
 
@@ -21,7 +22,10 @@ std::optional<Contraction> match_contraction(const Op& op) {
   }
   const std::vector<int> axes = long_axes(op.shape);
   for (const int axis : axes) {
-    if (op.vector_axis < 0 && uses_axis(result.columns, axis) && !uses_axis(result.rows, axis)) {
+    if (op.vector_axis >= 0 || !uses_axis(result.columns, axis) || uses_axis(result.rows, axis))
+      continue;
+    if (result.column_axis < 0 ||
+        sym::estimate(op.shape[axis]) >= sym::estimate(op.shape[result.column_axis])) {
       result.column_axis = axis;
     }
   }

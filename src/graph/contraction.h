@@ -10,6 +10,10 @@
 
 namespace anyshape::graph {
 
+/// With fewer channels than this, a convolution reads a padded copy of its input in any layout,
+/// since a test of the borders for each tap would cost more than the tap.
+inline constexpr int64_t few_channels = 16;
+
 /// The float32 sum of `rows` × `columns`, two loads. A register tile takes scalars from the first
 /// and vectors from the second.
 struct Contraction {
@@ -23,7 +27,7 @@ struct Contraction {
 };
 
 /// Takes the second factor for the columns, along `op`'s vector axis if it has one and else along
-/// the last axis that fits.
+/// the longest axis that fits.
 std::optional<Contraction> match_contraction(const tensor::Op& op);
 /// A contraction that `pack_contraction` has made.
 bool is_packed_contraction(const tensor::Op& op);

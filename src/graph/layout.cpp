@@ -1,10 +1,13 @@
 #include "graph/layout.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "graph/access.h"
 #include "graph/axis_groups.h"
+#include "graph/contraction.h"
+#include "graph/winograd.h"
 #include "sym/estimate.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
@@ -54,6 +57,7 @@ class LayoutChooser {
       op.strides = tensor::packed_strides(op.shape, order);
     }
     if (op.kind == OpKind::compute) transpose_constants(function, op);
+    if (is_packed_contraction(op) || is_transform(op)) put_channels_last(function, op);
     if (op.kind == OpKind::concat) place_parts(function, op);
     return record(function, std::move(op), std::move(order));
   }
@@ -115,13 +119,39 @@ class LayoutChooser {
             innermost(function, node.source) == axis) {
           continue;
         }
-        const AxisOrder order = with_innermost(orders_[node.source], axis);
-        node.source = add_copy(function, node.source,
-                               tensor::packed_strides(function[node.source].shape, order));
+        node.source = add_reordered(function, node.source, axis);
         break;
       }
       return tensor::make(std::move(node));
     });
+  }
+
+  // A convolution reads each pixel many times, channel by channel, which is worth a copy.
+  void put_channels_last(Function& function, Op& op) {
+    const sym::Expr channel = is_transform(op)
+                                  ? tensor::output_axis(op.vector_axis, op.shape[op.vector_axis])
+                                  : tensor::reduction_axes(op.reduction).back();
+    if (channel.range().max < few_channels - 1 || long_axes(op.reduction).size() == 1) return;
+    const Scalar load = tensor::loads_in(op.body).at(0);
+    const auto found = std::find(load->indices.begin(), load->indices.end(), channel);
+    const auto axis = static_cast<int>(found - load->indices.begin());
+    if (found == load->indices.end() || innermost(function, load->source) == axis) return;
+    const Value copy = add_reordered(function, load->source, axis);
+    op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
+      if (node.op == tensor::ScalarOp::load && node.source == load->source) node.source = copy;
+      return tensor::make(std::move(node));
+    });
+  }
+
+  // A copy of `value` with `axis` innermost.
+  Value add_reordered(Function& function, Value value, int axis) {
+    const auto [entry, is_new] = reordered_.emplace(std::pair(value, axis), 0);
+    if (is_new) {
+      const AxisOrder order = with_innermost(orders_[value], axis);
+      entry->second =
+          add_copy(function, value, tensor::packed_strides(function[value].shape, order));
+    }
+    return entry->second;
   }
 
   int innermost(const Function& function, Value value) const {
@@ -156,6 +186,7 @@ class LayoutChooser {
   std::vector<AxisOrder> orders_;
   std::vector<bool> constant_;
   std::set<Value> placed_;
+  std::map<std::pair<Value, int>, Value> reordered_;
 };
 
 // The value that owns the memory of `value`, if `value` is all of it in row-major order; else −1.

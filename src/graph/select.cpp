@@ -19,9 +19,6 @@ using tensor::Value;
 
 namespace {
 
-// Below this many channels, a test of the borders for each tap costs more than a padded copy.
-constexpr int64_t few_channels = 16;
-
 bool is_product_of_loads(const Op& op) {
   return op.kind == tensor::OpKind::compute && op.reducer == tensor::Reducer::sum &&
          op.body->op == ScalarOp::mul && op.body->operands[0]->op == ScalarOp::load &&
@@ -61,18 +58,6 @@ bool has_few_channels(const Op& op, const Scalar& rows) {
   const sym::Expr channel =
       tensor::reduction_axis(static_cast<int>(op.reduction.size()) - 1, op.reduction.back());
   return std::count(rows->indices.begin(), rows->indices.end(), channel) > 0;
-}
-
-// Makes the channels the outermost reduction axis, so that the innermost runs along the window.
-Op with_channels_first(Op op) {
-  std::rotate(op.reduction.begin(), op.reduction.end() - 1, op.reduction.end());
-  const std::vector<sym::Expr> axes = tensor::reduction_axes(op.reduction);
-  sym::Substitution rotated;
-  for (int axis = 0; axis < std::ssize(axes); ++axis) {
-    rotated[tensor::reduction_axis_name(axis)] = axes[(axis + 1) % axes.size()];
-  }
-  op.body = tensor::substitute(op.body, rotated);
-  return op;
 }
 
 // `load` without its guards, from a copy of its source that has the borders. Null unless each
@@ -151,7 +136,6 @@ class Selector {
       if (const auto result = add_winograd(function, op, target_)) return *result;
     }
     if (has_few_channels(op, op.body->operands[0])) {
-      op = with_channels_first(std::move(op));
       const Scalar rows = op.body->operands[0];
       const Scalar padded =
           rows->guards.empty() ? nullptr : load_from_padded_copy(function, op, rows);

@@ -91,6 +91,15 @@ Scalar known_element(const Op& source, const ScalarNode& load) {
   return tensor::constant_bits(source.type, bits);
 }
 
+bool is_broadcast(const Op& view) {
+  const std::vector<int> axes = long_axes(view.shape);
+  return std::any_of(axes.begin(), axes.end(), [&](int axis) {
+    return std::none_of(view.map.begin(), view.map.end(), [&](const sym::Expr& index) {
+      return sym::depends_on(index, tensor::output_axis_name(axis));
+    });
+  });
+}
+
 class Simplifier {
  public:
   Value add(Function& function, Op op) {
@@ -141,7 +150,10 @@ class Simplifier {
         const auto affine = [&](const sym::Expr& index) { return is_affine(index, user); };
         const bool simple = load.operands.empty() &&
                             std::all_of(composed->indices.begin(), composed->indices.end(), affine);
-        return simple ? composed : nullptr;
+        // Merging a broadcast axis, as grouped heads do, would otherwise store every repetition.
+        const bool repeats =
+            operand.kind == OpKind::view && load.operands.empty() && is_broadcast(operand);
+        return simple || repeats ? composed : nullptr;
       }
       case OpKind::compute: {
         const bool generated =

@@ -76,13 +76,22 @@ sym::Substitution Cursor::axes(const std::function<sym::Expr(int)>& free_value) 
   return axes;
 }
 
+sym::Expr Cursor::reduction_extent(int axis) const {
+  const tensor::Op& stage = op();
+  if (!stage.needed_steps) return stage.reduction[axis];
+  tensor::Shape last;
+  for (const Span& span : box_) last.push_back(span.first + span.extent - 1);
+  return sym::min(stage.reduction[axis],
+                  sym::substitute(*stage.needed_steps, tensor::at_indices(last)));
+}
+
 std::optional<sym::Expr> Cursor::extent(int id) const {
   const Variable& self = variable(id);
   switch (self.derivation) {
     case Derivation::axis:
       return box_[self.source].extent;
     case Derivation::reduction_axis:
-      return op().reduction[self.source];
+      return reduction_extent(self.source);
     case Derivation::unit:
       return 1;
     case Derivation::merged: {
@@ -109,6 +118,8 @@ sym::Expr Cursor::capacity(int id) const {
   switch (self.derivation) {
     case Derivation::axis:
       return box_[self.source].capacity;
+    case Derivation::reduction_axis:
+      return op().reduction[self.source];
     case Derivation::merged:
       return capacity(self.source) * capacity(self.second_source);
     case Derivation::outer:
@@ -118,7 +129,7 @@ sym::Expr Cursor::capacity(int id) const {
       return factor.range().max == sym::Range::highest ? factor : factor.range().max;
     }
     default:
-      return extent(id).value_or(1);
+      return 1;
   }
 }
 

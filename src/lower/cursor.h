@@ -58,6 +58,7 @@ class Cursor {
   std::vector<Predicate> predicates(bool reducing) const;
 
  private:
+  sym::Expr reduction_extent(int axis) const;
   void add_predicates(int id, std::vector<Predicate>& predicates) const;
   bool ends_with_box(int id, int64_t step) const;
 

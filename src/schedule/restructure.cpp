@@ -31,6 +31,7 @@ void flatten_axes(tensor::Function& group, Value stage, const std::vector<int>& 
   sym::Substitution unfold;
   for (size_t i = 0; i < axes.size(); ++i) unfold[tensor::output_axis_name(axes[i])] = parts[i];
   op.body = tensor::substitute(op.body, unfold);
+  op.needed_steps.reset();
 
   for (Value user = stage + 1; user < group.size(); ++user) {
     if (!group[user].body) continue;

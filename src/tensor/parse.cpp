@@ -154,6 +154,7 @@ class Parser {
       if (lexer_.followed_by("[") && lexer_.accept(reducer_name(reducer))) {
         op.reducer = reducer;
         op.reduction = sym::parse_list(lexer_, sizes_);
+        if (lexer_.accept("needs")) op.needed_steps = sym::parse_list(lexer_, scope_of(op)).at(0);
         break;
       }
     }

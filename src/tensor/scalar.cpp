@@ -61,11 +61,6 @@ Scalar fold_identity(const ScalarNode& node) {
 }
 
 Scalar fold_comparison(const ScalarNode& node) {
-  const auto as_index = [](const Scalar& value) -> std::optional<sym::Expr> {
-    if (value->op == ScalarOp::index) return value->indices[0];
-    if (is_constant(value) && value->type == DType::i64) return static_cast<int64_t>(value->bits);
-    return std::nullopt;
-  };
   const auto a = as_index(node.operands[0]);
   const auto b = as_index(node.operands[1]);
   if (!a || !b) return nullptr;
@@ -75,6 +70,16 @@ Scalar fold_comparison(const ScalarNode& node) {
   if (node.op == ScalarOp::less_equal) answer = sym::less_equal(*a, *b);
   if (answer == sym::Answer::unknown) return nullptr;
   return constant_bits(DType::boolean, answer == sym::Answer::yes ? 1 : 0);
+}
+
+// A sum of indices is an index, and so open to proof. Huge constants are left to wrap.
+Scalar fold_index_sum(const ScalarNode& node) {
+  constexpr int64_t huge = int64_t{1} << 40;
+  const auto a = as_index(node.operands[0]);
+  const auto b = as_index(node.operands[1]);
+  const auto is_modest = [](const sym::Expr& x) { return -huge < x.offset() && x.offset() < huge; };
+  if (!a || !b || !is_modest(*a) || !is_modest(*b)) return fold_identity(node);
+  return index_value(node.op == ScalarOp::add ? *a + *b : *a - *b);
 }
 
 Scalar fold_guards(ScalarNode& node) {
@@ -126,6 +131,7 @@ Scalar fold(ScalarNode& node) {
     return constant_bits(node.type,
                          compute_bits(node.op, node.type, node.operands.back()->type, bits));
   }
+  if (node.op == ScalarOp::add || node.op == ScalarOp::sub) return fold_index_sum(node);
   return is_comparison(node.op) ? fold_comparison(node) : fold_identity(node);
 }
 
@@ -179,6 +185,12 @@ Scalar integer_constant(DType type, int64_t value) {
 
 Scalar index_value(const sym::Expr& value) {
   return make({.op = ScalarOp::index, .type = DType::i64, .indices = {value}});
+}
+
+std::optional<sym::Expr> as_index(const Scalar& value) {
+  if (value->op == ScalarOp::index) return value->indices[0];
+  if (is_constant(value) && value->type == DType::i64) return static_cast<int64_t>(value->bits);
+  return std::nullopt;
 }
 
 Scalar load(int source, DType type, std::vector<sym::Expr> indices) {

@@ -83,6 +83,8 @@ Scalar constant_bits(DType type, uint64_t bits);
 Scalar constant(DType type, double value);
 Scalar integer_constant(DType type, int64_t value);
 Scalar index_value(const sym::Expr& value);
+/// The symbolic integer that `value` is, if it is an index or an i64 constant.
+std::optional<sym::Expr> as_index(const Scalar& value);
 Scalar load(int source, DType type, std::vector<sym::Expr> indices);
 /// `fill` must be a constant.
 Scalar guarded_load(int source, std::vector<sym::Expr> indices, std::vector<sym::Expr> guards,

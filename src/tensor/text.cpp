@@ -66,7 +66,8 @@ std::string contents_text(const Op& op) {
       return " " + data_text(op);
     case OpKind::compute:
       if (op.reducer == Reducer::none) return " " + to_string(op.body);
-      return fmt::format(" {}{} {}", reducer_name(op.reducer), sym::list_text(op.reduction),
+      return fmt::format(" {}{}{} {}", reducer_name(op.reducer), sym::list_text(op.reduction),
+                         op.needed_steps ? " needs" + sym::list_text(Shape{*op.needed_steps}) : "",
                          to_string(op.body));
     case OpKind::view:
       return " " + operands_text(op) + sym::list_text(op.map);

@@ -4,12 +4,15 @@
 
 #include "base/error.h"
 #include "bufferize/bufferize.h"
+#include "graph/causal.h"
 #include "graph/fuse.h"
 #include "graph/hoist.h"
 #include "graph/inline.h"
 #include "graph/layout.h"
+#include "graph/reciprocals.h"
 #include "graph/reshape.h"
 #include "graph/select.h"
+#include "graph/siblings.h"
 #include "graph/simplify.h"
 #include "kernel/math.h"
 #include "kernel/unroll.h"
@@ -80,8 +83,14 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::simplify>},
     {"share-equal-ops", "", "share equal operations and drop dead ones",
      on_function<graph::share_equal_ops>},
+    {"merge-siblings", "", "merge products of one operand with several constants",
+     on_function<graph::merge_sibling_products>},
     {"select", "TARGET", "choose algorithms and packed forms", select<true>},
     {"select-strict", "TARGET", "the same without fast maths", select<false>},
+    {"reciprocals", "", "multiply instead of dividing by constants",
+     on_function<graph::multiply_by_reciprocals>},
+    {"skip-masked", "", "find the steps that a causal mask makes needless",
+     on_function<graph::skip_masked_steps>},
     {"assign-layouts", "", "give strides to what is stored", on_function<graph::assign_layouts>},
     {"eliminate-contiguous", "", "drop needless copies", on_function<graph::eliminate_contiguous>},
     {"lower-reshape", "", "turn reshapes into aliases", on_function<graph::lower_reshape>},

@@ -13,7 +13,6 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t tiles_at_a_time = 2;
 // Each task packs again, so there are only as many as the threads need.
 constexpr int64_t tasks_a_thread = 3;
 
@@ -52,8 +51,7 @@ std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Ta
     entries *= op.shape[axis];
   }
 
-  const int64_t height =
-      tiles_at_a_time * graph::tile_rows(target, panel_width_of(schedule.group(), last));
+  const int64_t height = graph::tile_rows(target, panel_width_of(schedule.group(), last));
   const sym::Expr pieces = sym::ceil_div(threads() * tasks_a_thread, sym::max(entries, 1));
   const Split block = schedule.split(row, height);
   const Split piece = schedule.split(

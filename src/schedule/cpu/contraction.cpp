@@ -19,13 +19,18 @@ using tensor::Value;
 
 namespace {
 
-// Of the left operand in one block, and of the result.
-constexpr int64_t block_elements = 56 * 1024;
+// Of the left operand in one block. Fewer tiles than the least would fetch the panels too often.
+constexpr int64_t block_elements = int64_t{56} * 1024;
+constexpr int64_t least_tiles = 16;
+constexpr int64_t most_tiles = 32;
+constexpr int64_t panels_of_a_cut_sum = 8;
 // Multiply-adds: a few microseconds' worth.
-constexpr int64_t least_task_steps = 256 * 1024;
+constexpr int64_t least_task_steps = int64_t{256} * 1024;
 constexpr int64_t tasks_a_thread = 6;
 // With a sum this long, the divisions that find each row's pixel do not show.
-constexpr double long_sum = 128;
+constexpr double long_sum = 512;
+constexpr int64_t short_sum = 128;
+constexpr int small_epilogue = 16;
 // Panels that are this small between them are in cache anyway.
 constexpr double cached_elements = 8 * 1024;
 
@@ -68,6 +73,37 @@ ResultLoops sort_loops(const Op& op, Value result, const graph::AxisRuns& runs,
   return loops;
 }
 
+/// What one task takes.
+struct Blocks {
+  sym::Expr tiles;
+  sym::Expr panels;
+};
+
+Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops, int64_t height,
+                     int64_t width, const DepthCut& cut) {
+  const sym::Expr depth = sym::max(sym::product(op.reduction), 1);
+  const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
+  const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
+  const sym::Expr wanted = threads() * tasks_a_thread;
+
+  // Rows are shared between threads only as far as the panels do not go round.
+  const sym::Expr cached =
+      sym::floor_div(block_elements / height, cut.steps > 0 ? cut.steps : depth);
+  const sym::Expr shared = sym::ceil_div(
+      tiles, sym::max(sym::ceil_div(wanted, sym::max(panels * loops.outer_turns, 1)), 1));
+  const sym::Expr most = sym::min(sym::min(sym::max(cached, least_tiles), shared), most_tiles);
+  Blocks blocks{schedule.parameter(even_pieces(tiles, sym::max(most, 1)), most_tiles)};
+
+  sym::Expr least = sym::ceil_div(least_task_steps, blocks.tiles * height * width * depth);
+  if (cut.steps > 0) {
+    // A cut sum brings each piece of its rows into cache once for all the panels of a task.
+    const sym::Expr units = panels * loops.outer_turns * sym::ceil_div(tiles, blocks.tiles);
+    least = sym::max(least, sym::min(sym::floor_div(units, wanted * 4), panels_of_a_cut_sum));
+  }
+  blocks.panels = schedule.parameter(even_pieces(panels, sym::max(least, 1)));
+  return blocks;
+}
+
 }  // namespace
 
 std::optional<Scheduled> schedule_contraction(Function group, const module::Target& target) {
@@ -86,38 +122,38 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
 
   const int64_t width = panel_width_of(schedule.group(), stage);
   const int64_t height = graph::tile_rows(target, width);
-  const sym::Expr depth = sym::max(sym::product(op.reduction), 1);
-  const sym::Expr columns = op.shape[op.vector_axis];
-  const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
-  const sym::Expr panels = sym::ceil_div(columns, width);
-
-  // Rows are shared between threads only as far as the panels do not go round.
-  const sym::Expr wanted = threads() * tasks_a_thread;
-  const sym::Expr cached = sym::max(sym::floor_div(block_elements / height, depth), 16);
-  const sym::Expr shared =
-      sym::ceil_div(tiles, sym::ceil_div(wanted, sym::max(panels * loops.outer_turns, 1)));
-  const sym::Expr block_tiles =
-      schedule.parameter(even_pieces(tiles, sym::max(sym::min(sym::min(cached, shared), 32), 1)));
-  const sym::Expr block_panels = schedule.parameter(even_pieces(
-      panels, sym::max(sym::ceil_div(least_task_steps, block_tiles * height * width * depth), 1)));
+  const sym::Expr depth = sym::product(op.reduction);
+  const DepthCut cut = choose_depth_cut(op, width);
+  const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut);
+  // After a short sum, a trip through memory to the epilogue would show. It is then generated for
+  // each height of tile, so it has to be small.
+  const bool in_registers = depth.range().max <= short_sum &&
+                            graph::count_nodes(schedule.group()[result].body) <= small_epilogue;
 
   if (loops.rows.empty()) loops.rows = {schedule.outermost_unit_loop(result)};
-  const Split row = schedule.split(schedule.merge(loops.rows), height);
+  const Split row =
+      schedule.split(schedule.merge(loops.rows), height, in_registers ? Tail::every : Tail::guard);
   const Split column = schedule.split(schedule.merge(loops.columns), width, Tail::peel);
-  const Split tile = schedule.split(row.outer, block_tiles);
-  const Split panel = schedule.split(column.outer, block_panels);
+  const Split tile = schedule.split(row.outer, blocks.tiles);
+  const Split panel = schedule.split(column.outer, blocks.panels);
   loops.outer.insert(loops.outer.end(), {tile.outer, panel.outer});
   const Loop task = schedule.merge(loops.outer);
   const Split vectors = schedule.split(column.inner, graph::vector_lanes(target, op.type));
   schedule.reorder({task, panel.inner, tile.inner, row.inner, vectors.outer, vectors.inner});
   schedule.bind_tasks(task);
+  if (in_registers) schedule.unroll(row.inner);
   schedule.unroll(vectors.outer);
   schedule.vectorize(vectors.inner);
 
-  schedule.compute_at(stage, tile.inner);
-  const TileLoops inner = tile_contraction(schedule, stage, target);
-  if (sym::estimate(depth * columns) > cached_elements) {
-    prefetch_panel(schedule, inner, schedule.position(tile.inner), block_tiles, depth * width);
+  schedule.compute_at(stage, cut.steps > 0 ? task : tile.inner);
+  const TileLoops inner = tile_contraction(schedule, stage, target, cut);
+  if (cut.steps > 0) {
+    // After a block's last panel comes the next piece of its first.
+    const sym::Expr next = sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
+                                       cut.steps - (blocks.panels - 1) * depth);
+    prefetch_panel(schedule, inner, schedule.position(inner.tile), blocks.tiles, next * width);
+  } else if (sym::estimate(depth * op.shape[op.vector_axis]) > cached_elements) {
+    prefetch_panel(schedule, inner, schedule.position(tile.inner), blocks.tiles, depth * width);
   }
   return Scheduled{"contraction", std::move(schedule)};
 }

@@ -29,8 +29,22 @@ struct TileLoops {
   Loop panel;
   Loop tile;
   std::vector<Loop> reduction;
+  /// The steps of the reduction that a tile takes at a time, and which of them it is at.
+  sym::Expr depth;
+  sym::Expr step;
 };
-TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target);
+
+/// How a long sum is cut into pieces whose part of a panel stays in the nearest caches. The loops
+/// over the pieces go outside `panel`.
+struct DepthCut {
+  int64_t steps = 0;  ///< In a piece; 0 for no cut.
+  /// The reduction axes before this one count pieces, and it is split if `steps` is shorter.
+  int first_axis = 0;
+};
+DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
+
+TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target,
+                           const DepthCut& cut = {});
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
 
 /// While a panel serves `tiles` tiles, of which this is number `tile`, fetches the one that lies
