@@ -196,10 +196,15 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   const int64_t width = panel_width_of(schedule.group(), loops.panel.stage);
   const sym::Expr element =
       tensor::linear_index(panels->indices, tensor::strides_of(schedule.group()[panels->source]));
-  const sym::Expr pace = schedule.parameter(sym::ceil_div(width, tiles), width);
-  schedule.prefetch(
-      loops.reduction.back(), panels->source,
-      element - loops.step * width + distance + (tile * loops.depth + loops.step) * pace);
+  // A lone tile reads as fast as memory delivers, and a second stream would only slow that down.
+  const sym::Expr has_time = schedule.parameter(tiles, 2) - 1;
+  const sym::Expr pace =
+      schedule.parameter(sym::ceil_div(width, tiles) * has_time + 1, width + 1) - 1;
+  for (const int64_t ahead : {int64_t{0}, steps_at_a_time / 2}) {
+    schedule.prefetch(loops.reduction.back(), panels->source,
+                      element - loops.step * width + has_time * distance +
+                          (tile * loops.depth + loops.step + ahead) * pace);
+  }
 }
 
 void schedule_stage(Schedule& schedule, Value stage, const module::Target& target,
