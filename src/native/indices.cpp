@@ -74,6 +74,12 @@ bool Indices::varies(const sym::Expr& expr) const {
   return found;
 }
 
+bool Indices::depends_only_on_lane(const sym::Expr& expr) const {
+  bool only = true;
+  sym::for_each_symbol(expr, [&](const sym::Atom& atom) { only = only && atom->name == lane_; });
+  return only;
+}
+
 std::optional<Indices::Ramp> Indices::as_ramp(const sym::Expr& expr) const {
   if (!varies(expr)) return Ramp{expr, 0};
   const auto step = sym::stride_of(expr, lane_);

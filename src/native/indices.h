@@ -33,6 +33,7 @@ class Indices {
 
   /// Whether `expr` differs between lanes.
   bool varies(const sym::Expr& expr) const;
+  bool depends_only_on_lane(const sym::Expr& expr) const;
   /// expr = first + lane × step.
   struct Ramp {
     sym::Expr first;

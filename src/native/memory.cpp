@@ -79,6 +79,27 @@ Ir Memory::pointers(const Buffer& buffer, const sym::Expr& index) {
                                   builder_.splat(indices_.value(index - first), indices_.lanes()));
 }
 
+// Where a register's worth of a mask turns out to be constantly false only late, LLVM 19 can take
+// it for true, and load it all. So a mask that is constant in part gets a false that LLVM cannot
+// see.
+Ir Memory::load_mask(const std::vector<sym::Expr>& guards) {
+  if (guards.empty()) return LLVMConstAllOnes(builder_.type(DType::boolean));
+  Ir mask = indices_.all_hold(guards);
+  const auto is_fixed = [&](const sym::Expr& guard) {
+    return indices_.depends_only_on_lane(guard);
+  };
+  if (std::all_of(guards.begin(), guards.end(), is_fixed) ||
+      std::none_of(guards.begin(), guards.end(), is_fixed)) {
+    return mask;
+  }
+  Ir hidden_false = indices_.emit_at(0, [&] {
+    Ir zero = builder_.load(builder_.type(DType::i32), fill_array(DType::i32, 0, 1));
+    LLVMSetVolatile(zero, 1);
+    return builder_.compare(LLVMIntNE, zero, builder_.int32(0));
+  });
+  return builder_.binary(LLVMOr, mask, hidden_false);
+}
+
 Ir Memory::load(const Buffer& buffer, const sym::Expr& index, const std::vector<sym::Expr>& guards,
                 uint64_t fill) {
   const int lanes = indices_.lanes();
@@ -95,8 +116,7 @@ Ir Memory::load(const Buffer& buffer, const sym::Expr& index, const std::vector<
     const bool is_contiguous = ramp && ramp->step == 1;
     Ir address = is_contiguous ? indices_.pointer(element, buffer.base, ramp->first)
                                : pointers(buffer, index);
-    Ir mask = guards.empty() ? LLVMConstAllOnes(builder_.type(DType::boolean))
-                             : indices_.all_hold(guards);
+    Ir mask = load_mask(guards);
     value = builder_.intrinsic(
         is_contiguous ? "llvm.masked.load" : "llvm.masked.gather",
         {Builder::widened(element, lanes), LLVMTypeOf(address)},

@@ -35,6 +35,7 @@ class Memory {
   Ir load_whole(const Buffer& buffer, const sym::Expr& first, int lanes,
                 const std::vector<sym::Expr>& guards, uint64_t fill);
   Ir load_strided(const Buffer& buffer, const Indices::Ramp& ramp);
+  Ir load_mask(const std::vector<sym::Expr>& guards);
   Ir fill_array(DType type, uint64_t fill, int64_t elements);
   Ir pointers(const Buffer& buffer, const sym::Expr& index);
   Ir read(const Buffer& buffer, int lanes, Ir pointer);
