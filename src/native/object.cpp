@@ -4,6 +4,7 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 
 #include <memory>
 #include <mutex>
@@ -31,7 +32,16 @@ void expect_success(LLVMBool failed, char* const& text, std::string_view step) {
   if (failed != 0) internal_error("LLVM failed to {}: {}", step, message.get());
 }
 
+// In LLVM 19 this pass aborts the process on a copy whose masked load or store has become a plain
+// one, because the mask was constant. The default is what changes, since lld resets all options.
+void disable_store_forwarding_pass() {
+  if (auto* option = llvm::cl::getRegisteredOptions().lookup("x86-disable-avoid-SFB")) {
+    static_cast<llvm::cl::opt<bool>*>(option)->setInitialValue(true);
+  }
+}
+
 void register_targets() {
+  disable_store_forwarding_pass();
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
