@@ -1,0 +1,154 @@
+// Every scalar operation and cast, on the values where processors and languages disagree.
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "compiler/pipeline.h"
+#include "support/emulated.h"
+#include "support/oracle.h"
+#include "tensor/operations.h"
+
+namespace anyshape::testing {
+namespace {
+
+using tensor::Function;
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+constexpr std::array all_types{DType::f32, DType::f64, DType::boolean, DType::i8,
+                               DType::u8,  DType::i16, DType::u16,     DType::i32,
+                               DType::u32, DType::i64, DType::u64};
+constexpr size_t value_count = 25;
+
+std::array<Scalar, value_count> awkward_values(DType type) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  constexpr int64_t highest = std::numeric_limits<int64_t>::max();
+  const std::array<double, value_count> floats{
+      0,       -0.0,   1,     -1,    0.5,      -0.5,      1.5,         2.5,    -2.5,
+      127.5,   -128.5, 255.9, 256,   32768,    65536,     0x1p31,      0x1p32, 0x1p63,
+      -0x1p63, 0x1p64, 1e30,  1e-40, infinity, -infinity, std::nan("")};
+  const std::array<int64_t, value_count> integers{0,
+                                                  1,
+                                                  -1,
+                                                  2,
+                                                  -2,
+                                                  3,
+                                                  -7,
+                                                  8,
+                                                  15,
+                                                  31,
+                                                  33,
+                                                  64,
+                                                  127,
+                                                  -128,
+                                                  255,
+                                                  32767,
+                                                  -32768,
+                                                  65535,
+                                                  0x7FFFFFFF,
+                                                  -0x80000000LL,
+                                                  0xFFFFFFFF,
+                                                  0x1000001,
+                                                  highest,
+                                                  -highest - 1,
+                                                  0x1FFFFFE0000001};
+  std::array<Scalar, value_count> values;
+  for (size_t i = 0; i < value_count; ++i) {
+    values[i] = is_float(type) ? tensor::constant(type, floats[i])
+                               : tensor::integer_constant(type, integers[i]);
+  }
+  return values;
+}
+
+/// The maths functions are approximate, and have tests of their own.
+bool is_exact(ScalarOp op) {
+  return (op < ScalarOp::exp || op > ScalarOp::cos) && op != ScalarOp::pow;
+}
+
+class Arithmetic : public ::testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    const bool is_emulated = target.name == "aarch64" && can_emulate_aarch64();
+    if (!module::runs_on_host(target) && !is_emulated) GTEST_SKIP() << "nothing here runs it";
+  }
+
+  // A new input that steps through the awkward values, each `repeats` times in a row.
+  Scalar awkward_input(DType type, size_t repeats) {
+    const auto values = awkward_values(type);
+    const size_t size = size_of(type);
+    std::vector<std::byte> bytes(length * size);
+    for (size_t i = 0; i < length; ++i) {
+      std::memcpy(&bytes[i * size], &values[i / repeats % value_count]->bits, size);
+    }
+    inputs.push_back({type, {length}, Bytes::own(std::move(bytes))});
+    const std::string name = "x" + std::to_string(inputs.size());
+    return tensor::load(function, function.add(tensor::input_op(name, type, {n})),
+                        {tensor::output_axis(1, n)});
+  }
+
+  // An output with a row for each of `rows`, so that they take one kernel between them.
+  void add_output(std::vector<Scalar> rows) {
+    const sym::Expr count = std::ssize(rows);
+    const Scalar body = tensor::choose(tensor::output_axis(0, count), std::move(rows));
+    function.outputs.push_back({"y" + std::to_string(function.outputs.size()),
+                                function.add(tensor::compute_op({count, n}, body))});
+  }
+
+  std::string difference() const {
+    return difference_from_evaluator(compiler::compile_program(function, target), function, inputs,
+                                     0);
+  }
+
+  static constexpr int64_t length = value_count * value_count;
+  module::Target target = module::parse_target(GetParam());
+  sym::Expr n = length;
+  Function function;
+  std::vector<Array> inputs;
+};
+
+TEST_P(Arithmetic, GivesWhatTheEvaluatorDoesForEveryPairOfAwkwardValues) {
+  for (const DType type : all_types) {
+    const Scalar a = awkward_input(type, value_count);
+    const Scalar b = awkward_input(type, 1);
+    std::vector<Scalar> rows;
+    for (const tensor::Operation& operation : tensor::operations()) {
+      const auto barred = is_float(type) ? tensor::Domain::integers : tensor::Domain::floats;
+      if (operation.domain == barred || !is_exact(operation.op)) continue;
+      std::vector<Scalar> operands{a, b};
+      operands.resize(operation.operand_count, b);
+      if (operation.op == ScalarOp::select) operands = {tensor::cast(DType::boolean, a), a, b};
+      // It may round once or twice, which comes to the same with this factor.
+      if (operation.op == ScalarOp::multiply_add) operands[1] = tensor::integer_constant(type, -1);
+      rows.push_back(tensor::cast(type, tensor::apply(operation.op, operands)));
+    }
+    add_output(std::move(rows));
+  }
+  EXPECT_EQ(difference(), "");
+}
+
+TEST_P(Arithmetic, CastsBetweenAllTypesAsTheEvaluatorDoes) {
+  std::vector<Scalar> sources;
+  sources.reserve(all_types.size());
+  for (const DType type : all_types) sources.push_back(awkward_input(type, 1));
+  for (const DType type : all_types) {
+    std::vector<Scalar> rows;
+    for (const Scalar& source : sources) {
+      rows.push_back(tensor::cast(type, source));
+      if (size_of(source->type) == size_of(type) && type != DType::boolean) {
+        rows.push_back(tensor::bitcast(type, source));
+      }
+    }
+    add_output(std::move(rows));
+  }
+  EXPECT_EQ(difference(), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, Arithmetic,
+                         ::testing::Values("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"));
+
+}  // namespace
+}  // namespace anyshape::testing

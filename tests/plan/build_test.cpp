@@ -1,0 +1,130 @@
+#include "plan/build.h"
+
+#include <gtest/gtest.h>
+
+#include "module/plan_text.h"
+#include "module/verify.h"
+#include "tensor/text.h"
+
+namespace anyshape::plan {
+namespace {
+
+// A task for each turn of the result's outermost loop, which also holds the other stages.
+schedule::Scheduled by_rows(tensor::Function group) {
+  schedule::Schedule schedule(std::move(group));
+  const schedule::Loop row = schedule.loops(schedule.result()).at(0);
+  schedule.bind_tasks(row);
+  for (tensor::Value stage = 0; stage < schedule.result(); ++stage) {
+    if (schedule.group()[stage].kind == tensor::OpKind::compute) schedule.compute_at(stage, row);
+  }
+  return {"test", std::move(schedule)};
+}
+
+module::Plan plan_of(std::string_view text, int model_inputs, Resources& resources) {
+  module::Plan plan = build_plan(tensor::parse_function(text), model_inputs, by_rows, resources);
+  module::verify(plan);
+  return plan;
+}
+
+std::string planned(std::string_view text, int model_inputs = 1) {
+  Resources resources;
+  return "\n" + module::to_string(plan_of(text, model_inputs, resources));
+}
+
+TEST(Plan, HasPortsChecksBuffersAndADispatchForEachGroup) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n, 2]
+%1 = input "prepared0" f32[2]
+%2 = constant f32[2] {1.0, 2.0}
+%3 = compute f32[n, 2] %0[i0, i1] * %1[i1] + %2[i1] from "first"
+%4 = compute f32[2, n] %3[i1, i0] from "second"
+check n < 9 "first": "{} is too many", n
+output "y" = %4
+)";
+  EXPECT_EQ(planned(before), R"(
+input 'x': f32[n, 2]
+output 'y': f32[2, n]
+check -n + 8 >= 0, else first: "{} is too many" with n
+%0 = input 0, 8*n bytes
+%1 = prepared 0, 8 bytes
+%2 = weight 0, 8 bytes
+%3 = arena, 8*n bytes, live 0..1
+%4 = output 0, 8*n bytes
+0: test kernel 0(%0, %1, %2, %3; n), select(8*n - 1, n, 0) tasks  # first
+1: test kernel 1(%3, %4; n), select(8*n - 1, 2, 0) tasks, copy  # second
+)");
+}
+
+TEST(Plan, SharesAKernelBetweenGroupsThatDifferOnlyInTheirSizes) {
+  constexpr std::string_view before = R"(
+%0 = input "a" f32[n]
+%1 = input "b" f32[m]
+%2 = compute f32[n] exp(%0[i0])
+%3 = compute f32[m] exp(%1[i0])
+%4 = compute f32[m] -%1[i0]
+output "x" = %2
+output "y" = %3
+output "z" = %4
+)";
+  EXPECT_EQ(planned(before, 2), R"(
+input 'a': f32[n]
+input 'b': f32[m]
+output 'x': f32[n]
+output 'y': f32[m]
+output 'z': f32[m]
+%0 = input 0, 4*n bytes
+%1 = input 1, 4*m bytes
+%2 = output 0, 4*n bytes
+%3 = output 1, 4*m bytes
+%4 = output 2, 4*m bytes
+0: test kernel 0(%0, %2; n), select(4*n - 1, n, 0) tasks
+1: test kernel 0(%1, %3; m), select(4*m - 1, m, 0) tasks
+2: test kernel 1(%1, %4; m), select(4*m - 1, m, 0) tasks
+)");
+}
+
+TEST(Plan, AsksForScratchWhereAStageHasARunTimeSize) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n, m]
+%1 = compute f32[n, m] fused_into %2 exp(%0[i0, i1])
+%2 = compute f32[n] sum[m] %1[i0, r0]
+output "y" = %2
+)";
+  EXPECT_EQ(planned(before), R"(
+input 'x': f32[n, m]
+output 'y': f32[n]
+%0 = input 0, 4*m*n bytes
+%1 = output 0, 4*n bytes
+0: test kernel 0(%0, %1; n, m), select(4*n - 1, n, 0) tasks, scratch 64*((m + 15)/16) + 256
+)");
+}
+
+TEST(Plan, BlamesABadIndexOnTheSiteOfItsOwnDispatch) {
+  Resources resources;
+  const module::Plan plan = plan_of(R"(
+%0 = input "ids" i64[n]
+%1 = constant f32[30] {...}
+%2 = compute f32[n] %1[d0 where d0 = checked(%0[i0], 30, site 1)]
+%3 = compute f32[n] %1[d0 where d0 = checked(%0[i0], 30, site 0)]
+site 0 "late"
+site 1 "early"
+output "a" = %2
+output "b" = %3
+)",
+                                    1, resources);
+  EXPECT_EQ(resources.kernels().size(), 1U);
+  EXPECT_EQ(plan.dispatches.at(0).index_origins, std::vector<std::string>{"early"});
+  EXPECT_EQ(plan.dispatches.at(1).index_origins, std::vector<std::string>{"late"});
+}
+
+TEST(Resources, HoldEachWeightOnce) {
+  const Bytes weight = Bytes::own(std::vector<std::byte>(8));
+  Resources resources;
+  EXPECT_EQ(resources.add_weight(weight), 0);
+  EXPECT_EQ(resources.add_weight(weight.slice(0, 4)), 1);
+  EXPECT_EQ(resources.add_weight(weight), 0);
+  EXPECT_EQ(resources.weights().size(), 2U);
+}
+
+}  // namespace
+}  // namespace anyshape::plan
