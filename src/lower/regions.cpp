@@ -108,7 +108,7 @@ bool may_be_absent(const sym::Expr& index, const sym::Expr& extent) {
   sym::for_each_symbol(
       index, [&](const sym::Atom& symbol) { has_axis = has_axis || !symbol->operands.empty(); });
   return !has_axis &&
-         !(sym::proves_nonnegative(index) && sym::less(index, extent) == sym::Answer::yes);
+         (!sym::proves_nonnegative(index) || sym::less(index, extent) != sym::Answer::yes);
 }
 
 std::optional<Interval> interval_read(const tensor::Scalar& load, int axis, const sym::Expr& extent,
