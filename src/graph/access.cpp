@@ -168,6 +168,11 @@ int row_reduction_axis(const Function& function, const Op& op) {
   return innermost >= 0 ? -1 : axes.back();
 }
 
+bool is_stencil(const Function& function, const Op& op) {
+  return !long_axes(op.reduction).empty() && op.vector_axis < 0 &&
+         row_reduction_axis(function, op) < 0;
+}
+
 std::optional<std::vector<int>> follow_axes(const Scalar& load, const Op& user,
                                             const std::vector<int>& axes) {
   std::vector<int> result;

@@ -33,6 +33,9 @@ tensor::Scalar leading_load(const tensor::Function& function, const tensor::Op& 
 /// its own innermost axis. Goes by the strides that the layout stage chose.
 int row_reduction_axis(const tensor::Function& function, const tensor::Op& op);
 
+/// A reduction whose vectors run along an output axis: pooling, depthwise convolution, column sums.
+bool is_stencil(const tensor::Function& function, const tensor::Op& op);
+
 /// For each of `axes` of `user`, the axis of the source that `load` indexes with it alone.
 std::optional<std::vector<int>> follow_axes(const tensor::Scalar& load, const tensor::Op& user,
                                             const std::vector<int>& axes);

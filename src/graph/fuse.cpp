@@ -6,7 +6,9 @@
 
 #include "graph/access.h"
 #include "graph/contraction.h"
+#include "graph/epilogue.h"
 #include "graph/inline.h"
+#include "graph/strips.h"
 #include "graph/winograd.h"
 #include "sym/estimate.h"
 #include "tensor/rewrite.h"
@@ -36,12 +38,14 @@ class Grouper {
   void grow(Value root) {
     root_ = root;
     if (join_transforms(root)) return;
-    const Value anchor = epilogue_anchor(root);
+    const Value anchor = epilogue_anchor(function_, uses_, root);
     if (anchor >= 0) function_[anchor].fused_into = root;
     const Value last = anchor >= 0 ? anchor : root;
     if (is_packed_contraction(function_[last])) {
       if (anchor < 0 || is_permutation(*match_runs(function_, function_[root], anchor))) {
         join_chain(last);
+        for (const Value member : strip_members(function_, uses_, last))
+          function_[member].fused_into = root;
       }
     } else if (anchor < 0 && function_[root].vector_axis < 0) {
       join_rows();
@@ -75,24 +79,6 @@ class Grouper {
   }
 
   bool reads_transform(const Op& op) const { return graph::reads_transform(function_, op); }
-
-  // The reduction whose results `value` can finish while they are still in registers, or −1.
-  Value epilogue_anchor(Value value) const {
-    const Op& op = function_[value];
-    Value best = -1;
-    for (const Value operand : op.operands) {
-      const Op& producer = function_[operand];
-      if (!is_private_to(operand, value) || is_elementwise(producer)) continue;
-      const auto runs = match_runs(function_, op, operand);
-      if (!runs) continue;
-      const int vector_axis = tensor::innermost_axis(producer);
-      const bool fits =
-          is_packed_contraction(producer) || (row_reduction_axis(function_, producer) < 0 &&
-                                              vector_axis >= 0 && is_permutation(*runs));
-      if (fits) best = std::max(best, operand);
-    }
-    return best;
-  }
 
   // The panels of a batched contraction, where they are made in the run and for it alone; or −1.
   Value own_panels(Value value) const {
@@ -155,7 +141,7 @@ class Grouper {
                        function_[own_panels(value)].fused_into = root_;
                        return true;
                      }
-                     const Value anchor = epilogue_anchor(value);
+                     const Value anchor = epilogue_anchor(function_, uses_, value);
                      return is_plain(value) && (anchor < 0 || own_panels(anchor) >= 0);
                    });
   }
@@ -196,7 +182,7 @@ class Grouper {
     const auto rows = find_rows();
     if (!rows) return;
     join_producers({{root_, *rows}}, [&](Value value, const std::vector<int>&) {
-      return is_plain(value) && epilogue_anchor(value) < 0;
+      return is_plain(value) && epilogue_anchor(function_, uses_, value) < 0;
     });
   }
 

@@ -11,6 +11,7 @@ namespace anyshape::graph {
 ///
 ///   - a contraction or a reduction across rows, with the elementwise compute that consumes it;
 ///   - a chain of batched contractions and of what lies between them, as in attention;
+///   - a convolution with the layers before it, over strips of rows (see graph/strips.h);
 ///   - the stages of a Winograd convolution;
 ///   - computes that each need only the same row of the others, as in softmax and the norms.
 void fuse(tensor::Function& function);

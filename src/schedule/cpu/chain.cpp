@@ -5,6 +5,7 @@
 #include "graph/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/cpu/tiles.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -13,8 +14,13 @@ using tensor::Value;
 
 namespace {
 
-// Each task packs again, so there are only as many as the threads need.
+// Each task packs again, so short ones are only as many as the threads need.
 constexpr int64_t tasks_a_thread = 3;
+constexpr int64_t most_tasks_a_thread = 12;
+constexpr int64_t rows_worth_packing = 384;
+// Panels of more elements than this leave the second cache, and have to serve more tiles at a time.
+constexpr int64_t cached_panel_elements = int64_t{48} * 1024;
+constexpr int64_t most_tiles = 4;
 
 bool is_panels(const Op& op) { return op.vector_axis >= 0 && graph::is_elementwise(op); }
 
@@ -23,16 +29,14 @@ bool is_panels(const Op& op) { return op.vector_axis >= 0 && graph::is_elementwi
 std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Target& target) {
   const auto epilogue = find_epilogue(group);
   if (!epilogue || !graph::is_permutation(epilogue->second)) return std::nullopt;
-  const auto& [last, runs] = *epilogue;
+  const Value last = epilogue->first;
   const auto contraction = graph::match_contraction(group[last]);
   if (!contraction || !is_panels(group[contraction->columns->source])) return std::nullopt;
 
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[last];
-  const auto loop_of = [&, &runs = runs](int axis) {
-    return Schedule::axis(result, runs[axis][0]);
-  };
+  const auto loop_of = [&](int axis) { return consumer_loop(schedule, last, axis, result); };
   std::vector<int> outer_axes = contraction->batch_axes;
   outer_axes.insert(outer_axes.end(), contraction->row_axes.begin(), contraction->row_axes.end());
   sym::Expr rows = 1;
@@ -51,8 +55,18 @@ std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Ta
     entries *= op.shape[axis];
   }
 
-  const int64_t height = graph::tile_rows(target, panel_width_of(schedule.group(), last));
-  const sym::Expr pieces = sym::ceil_div(threads() * tasks_a_thread, sym::max(entries, 1));
+  sym::Expr packed;
+  for (const Op& part : schedule.group().ops) {
+    if (is_panels(part)) packed += sym::product(part.shape);
+  }
+  entries = sym::max(entries, 1);
+  const sym::Expr height =
+      graph::tile_rows(target, panel_width_of(schedule.group(), last)) *
+      schedule.parameter(sym::ceil_div(packed, entries * cached_panel_elements), most_tiles);
+  const sym::Expr pieces =
+      sym::max(sym::ceil_div(threads() * tasks_a_thread, entries),
+               sym::min(sym::ceil_div(threads() * most_tasks_a_thread, entries),
+                        sym::floor_div(rows, rows_worth_packing)));
   const Split block = schedule.split(row, height);
   const Split piece = schedule.split(
       block.outer,

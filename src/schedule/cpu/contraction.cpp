@@ -7,6 +7,7 @@
 
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/cpu/tiles.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
 #include "tensor/strides.h"
@@ -29,8 +30,6 @@ constexpr int64_t least_task_steps = int64_t{256} * 1024;
 constexpr int64_t tasks_a_thread = 6;
 // With a sum this long, the divisions that find each row's pixel do not show.
 constexpr double long_sum = 512;
-constexpr int64_t short_sum = 128;
-constexpr int small_epilogue = 16;
 // Panels that are this small between them are in cache anyway.
 constexpr double cached_elements = 8 * 1024;
 
@@ -125,25 +124,17 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
   const sym::Expr depth = sym::product(op.reduction);
   const DepthCut cut = choose_depth_cut(op, width);
   const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut);
-  // After a short sum, a trip through memory to the epilogue would show. It is then generated for
-  // each height of tile, so it has to be small.
-  const bool in_registers = depth.range().max <= short_sum &&
-                            graph::count_nodes(schedule.group()[result].body) <= small_epilogue;
 
   if (loops.rows.empty()) loops.rows = {schedule.outermost_unit_loop(result)};
-  const Split row =
-      schedule.split(schedule.merge(loops.rows), height, in_registers ? Tail::every : Tail::guard);
-  const Split column = schedule.split(schedule.merge(loops.columns), width, Tail::peel);
-  const Split tile = schedule.split(row.outer, blocks.tiles);
-  const Split panel = schedule.split(column.outer, blocks.panels);
+  const Loop rows = schedule.merge(loops.rows);
+  const EpilogueLoops tiles =
+      tile_epilogue(schedule, stage, rows, schedule.merge(loops.columns), target);
+  const Split tile = schedule.split(tiles.tile, blocks.tiles);
+  const Split panel = schedule.split(tiles.panel, blocks.panels);
   loops.outer.insert(loops.outer.end(), {tile.outer, panel.outer});
   const Loop task = schedule.merge(loops.outer);
-  const Split vectors = schedule.split(column.inner, graph::vector_lanes(target, op.type));
-  schedule.reorder({task, panel.inner, tile.inner, row.inner, vectors.outer, vectors.inner});
+  move_outermost(schedule, {task, panel.inner, tile.inner});
   schedule.bind_tasks(task);
-  if (in_registers) schedule.unroll(row.inner);
-  schedule.unroll(vectors.outer);
-  schedule.vectorize(vectors.inner);
 
   schedule.compute_at(stage, cut.steps > 0 ? task : tile.inner);
   const TileLoops inner = tile_contraction(schedule, stage, target, cut);

@@ -15,6 +15,8 @@ std::optional<Scheduled> schedule_winograd(const tensor::Function& group,
                                            const module::Target& target);
 /// Batched contractions that pack their own panels, a few rows at a time.
 std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Target& target);
+/// A convolution and the layers before it, a strip of image rows at a time.
+std::optional<Scheduled> schedule_strips(tensor::Function group, const module::Target& target);
 /// A matrix product or convolution on panels, with its epilogue.
 std::optional<Scheduled> schedule_contraction(tensor::Function group, const module::Target& target);
 /// A reduction with vectors along an output axis: pooling, depthwise convolution, column sums.

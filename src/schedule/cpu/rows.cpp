@@ -43,12 +43,6 @@ bool runs_on(const Function& group, const Op& op, int outer, const std::vector<i
   return result;
 }
 
-std::vector<int> stored_axes(const Op& op) {
-  std::vector<int> axes = tensor::axis_order(op.shape, tensor::strides_of(op));
-  std::erase_if(axes, [&](int axis) { return op.shape[axis] == 1; });
-  return axes;
-}
-
 Schedule schedule_map(Function group, const module::Target& target) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "graph/contraction.h"
+#include "schedule/cpu/tiles.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"
 
@@ -18,36 +18,6 @@ namespace {
 // Enough for a thread that falls behind to be relieved, at a cost that does not show.
 constexpr int64_t tasks_a_thread = 8;
 constexpr int64_t least_task_elements = 4096;
-// A reduction axis this short costs less unrolled than its loop would.
-constexpr int64_t most_unrolled_steps = 7;
-// Steps of a register tile in one turn of its loop.
-constexpr int64_t steps_at_a_time = 4;
-// The longest panel that is read whole, and the pieces of a longer one.
-constexpr int64_t uncut_elements = int64_t{16} * 1024;
-constexpr int64_t piece_elements = int64_t{12} * 1024;
-
-graph::Contraction contraction_of(const Op& op) {
-  auto contraction = graph::match_contraction(op);
-  if (!contraction) internal_error("a stage was taken for a contraction");
-  return std::move(*contraction);
-}
-
-bool is_window(const graph::Contraction& contraction, int reduction_axis) {
-  const std::vector<sym::Expr>& indices = contraction.rows->indices;
-  return std::any_of(indices.begin(), indices.end(), [&](const sym::Expr& index) {
-    return !contraction.row_axes.empty() &&
-           sym::depends_on(index, tensor::reduction_axis_name(reduction_axis)) &&
-           sym::depends_on(index, tensor::output_axis_name(contraction.row_axes.back()));
-  });
-}
-
-void move_innermost(Schedule& schedule, const std::vector<Loop>& loops) {
-  std::vector<Loop> order = schedule.loops(loops.at(0).stage);
-  for (const Loop loop : loops) std::erase(order, loop);
-  order.insert(order.end(), loops.begin(), loops.end());
-  schedule.reorder(order);
-}
-
 std::vector<Loop> reduction_loops(const Schedule& schedule, Value stage) {
   std::vector<Loop> loops;
   for (const int axis : graph::long_axes(schedule.group()[stage].reduction)) {
@@ -80,6 +50,19 @@ std::vector<Value> stages_of(const Function& group) {
   return stages;
 }
 
+std::vector<int> stored_axes(const Op& op) {
+  std::vector<int> axes = tensor::axis_order(op.shape, tensor::strides_of(op));
+  std::erase_if(axes, [&](int axis) { return op.shape[axis] == 1; });
+  return axes;
+}
+
+Loop consumer_loop(const Schedule& schedule, Value stage, int axis, Value consumer) {
+  if (consumer == stage) return Schedule::axis(stage, axis);
+  const Op& op = schedule.group()[consumer];
+  return Schedule::axis(consumer,
+                        graph::plain_axis(graph::loads_of(op, stage).at(0)->indices[axis], op));
+}
+
 std::optional<std::pair<Value, graph::AxisRuns>> find_epilogue(Function& group) {
   if (!graph::is_elementwise(group.ops.back())) cache_result(group);
   const Value reduction = group.size() - 2;
@@ -105,106 +88,18 @@ int64_t map_lanes(const Op& op, const module::Target& target) {
   return is_short ? lanes : 2 * lanes;
 }
 
+void move_innermost(Schedule& schedule, const std::vector<Loop>& loops) {
+  std::vector<Loop> order = schedule.loops(loops.at(0).stage);
+  for (const Loop loop : loops) std::erase(order, loop);
+  order.insert(order.end(), loops.begin(), loops.end());
+  schedule.reorder(order);
+}
+
 void move_outermost(Schedule& schedule, std::vector<Loop> loops) {
   for (const Loop loop : schedule.loops(loops.at(0).stage)) {
     if (std::count(loops.begin(), loops.end(), loop) == 0) loops.push_back(loop);
   }
   schedule.reorder(loops);
-}
-
-int64_t panel_width_of(const Function& group, Value contraction) {
-  return group[contraction_of(group[contraction]).columns->source].shape.back().offset();
-}
-
-DepthCut choose_depth_cut(const Op& op, int64_t width) {
-  const int64_t most = piece_elements / width;
-  if (sym::product(op.reduction).range().max <= uncut_elements / width) return {};
-  const std::vector<int> axes = graph::long_axes(op.reduction);
-  const sym::Expr& last = op.reduction[axes.back()];
-  if (!last.is_constant()) return {most, axes.back()};
-  if (last.offset() > most) {
-    return {sym::round_up(even_pieces(last, most), steps_at_a_time).offset(), axes.back()};
-  }
-  DepthCut cut{1};
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    const int64_t extent = op.reduction[*axis].range().max;
-    if (!op.reduction[*axis].is_constant() || extent > most / cut.steps) break;
-    cut = {cut.steps * extent, *axis};
-  }
-  // Short pieces would spend their time adding tiles up.
-  return cut.steps >= most / 8 ? cut : DepthCut{};
-}
-
-TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target& target,
-                           const DepthCut& cut) {
-  const Op& op = schedule.group()[stage];
-  const graph::Contraction contraction = contraction_of(op);
-  const int64_t width = panel_width_of(schedule.group(), stage);
-  const Loop row = contraction.row_axes.empty()
-                       ? schedule.outermost_unit_loop(stage)
-                       : Schedule::axis(stage, contraction.row_axes.back());
-  const Split rows = schedule.split(row, graph::tile_rows(target, width), Tail::every);
-  const Split columns =
-      schedule.split(Schedule::axis(stage, contraction.column_axis), width, Tail::peel);
-  const Split vectors = schedule.split(columns.inner, graph::vector_lanes(target, op.type));
-
-  TileLoops loops{columns.outer, rows.outer, {}, 1, 0};
-  std::vector<Loop> order;
-  for (const int axis : graph::long_axes(op.reduction)) {
-    const Loop loop = schedule.reduction_axis(stage, axis);
-    (axis < cut.first_axis ? order : loops.reduction).push_back(loop);
-    if (axis < cut.first_axis) continue;
-    loops.depth *= op.reduction[axis];
-    loops.step = loops.step * op.reduction[axis] + tensor::reduction_axis(axis, op.reduction[axis]);
-  }
-  if (cut.steps > 0 && loops.depth != cut.steps) {
-    const Split pieces = schedule.split(loops.reduction.at(0), cut.steps);
-    order.push_back(pieces.outer);
-    loops.reduction = {pieces.inner};
-    loops.depth = cut.steps;
-    loops.step = loops.step - schedule.position(pieces.outer) * cut.steps;
-  }
-  order.insert(order.end(), {columns.outer, rows.outer});
-  order.insert(order.end(), loops.reduction.begin(), loops.reduction.end());
-  order.insert(order.end(), {rows.inner, vectors.outer, vectors.inner});
-  move_innermost(schedule, order);
-  // Unrolled steps along a window would share their loads, and so run out of registers.
-  const int last = graph::long_axes(op.reduction).back();
-  const sym::Expr& steps = op.reduction[last];
-  if (!is_window(contraction, last)) {
-    if (loops.reduction.size() > 1 && steps.is_constant() &&
-        steps.offset() <= most_unrolled_steps) {
-      schedule.unroll(loops.reduction.back());
-      loops.reduction.pop_back();
-    } else {
-      const Split turns = schedule.split(loops.reduction.back(), steps_at_a_time, Tail::peel);
-      schedule.unroll(turns.inner);
-      loops.reduction.back() = turns.outer;
-    }
-  }
-  schedule.rfactor(loops.reduction.at(0));
-  schedule.unroll(rows.inner);
-  schedule.unroll(vectors.outer);
-  schedule.vectorize(vectors.inner);
-  return loops;
-}
-
-void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr& tile,
-                    const sym::Expr& tiles, const sym::Expr& distance) {
-  const Op& op = schedule.group()[loops.panel.stage];
-  const tensor::Scalar panels = contraction_of(op).columns;
-  const int64_t width = panel_width_of(schedule.group(), loops.panel.stage);
-  const sym::Expr element =
-      tensor::linear_index(panels->indices, tensor::strides_of(schedule.group()[panels->source]));
-  // A lone tile reads as fast as memory delivers, and a second stream would only slow that down.
-  const sym::Expr has_time = schedule.parameter(tiles, 2) - 1;
-  const sym::Expr pace =
-      schedule.parameter(sym::ceil_div(width, tiles) * has_time + 1, width + 1) - 1;
-  for (const int64_t ahead : {int64_t{0}, steps_at_a_time / 2}) {
-    schedule.prefetch(loops.reduction.back(), panels->source,
-                      element - loops.step * width + has_time * distance +
-                          (tile * loops.depth + loops.step + ahead) * pace);
-  }
 }
 
 void schedule_stage(Schedule& schedule, Value stage, const module::Target& target,

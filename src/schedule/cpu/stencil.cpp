@@ -18,20 +18,19 @@ constexpr int64_t most_unrolled_taps = 9;
 
 // The axis, other than the vector's, along which outputs lie closest; or −1.
 int neighbour_axis(const Op& op) {
-  std::vector<int> order = tensor::axis_order(op.shape, tensor::strides_of(op));
-  std::erase_if(order, [&](int axis) { return op.shape[axis] == 1; });
-  return order.size() > 2 ? order[order.size() - 2] : -1;
+  const std::vector<int> axes = stored_axes(op);
+  return axes.size() > 2 ? axes[axes.size() - 2] : -1;
 }
 
-void schedule_accumulators(Schedule& schedule, Value stage, int across) {
+// Puts the window around `tile`, loops that are unrolled or vectors, and accumulates in registers.
+void accumulate_window(Schedule& schedule, Value stage, const std::vector<Loop>& tile) {
   const Op& op = schedule.group()[stage];
-  const int along = tensor::innermost_axis(op);
-  std::vector<Loop> order;
-  for (const int axis : graph::long_axes(op.shape)) {
-    if (axis != along && axis != across) order.push_back(Schedule::axis(stage, axis));
-  }
   const std::vector<int> taps = graph::long_axes(op.reduction);
+  std::vector<Loop> order;
+  order.reserve(taps.size() + tile.size());
   for (const int axis : taps) order.push_back(schedule.reduction_axis(stage, axis));
+  order.insert(order.end(), tile.begin(), tile.end());
+  move_innermost(schedule, order);
   int64_t unrolled = 1;
   for (auto axis = taps.rbegin(); axis != taps.rend() && op.reduction[*axis].is_constant();
        ++axis) {
@@ -39,61 +38,78 @@ void schedule_accumulators(Schedule& schedule, Value stage, int across) {
     if (unrolled > most_unrolled_taps) break;
     schedule.unroll(schedule.reduction_axis(stage, *axis));
   }
-  if (across >= 0) {
-    order.push_back(Schedule::axis(stage, across));
-    schedule.unroll(order.back());
-  }
-  order.push_back(Schedule::axis(stage, along));
-  schedule.vectorize(order.back());
-  schedule.reorder(order);
-  schedule.rfactor(schedule.reduction_axis(stage, taps.at(0)));
+  schedule.rfactor(order[0]);
+}
+
+void make_tile(Schedule& schedule, const std::vector<Loop>& tile) {
+  for (const Loop loop : tile) schedule.unroll(loop);
+  schedule.vectorize(tile.back());
 }
 
 }  // namespace
 
-std::optional<Scheduled> schedule_stencil(tensor::Function group, const module::Target& target) {
-  const std::vector<Value> stages = stages_of(group);
-  const Op& first = group[stages[0]];
-  if (graph::long_axes(first.reduction).empty() || graph::row_reduction_axis(group, first) >= 0 ||
-      sym::product(first.shape) == 0) {
-    return std::nullopt;
-  }
-  const auto epilogue = find_epilogue(group);
-  if (!epilogue || epilogue->first != stages[0] || !graph::is_permutation(epilogue->second)) {
-    return std::nullopt;
-  }
-  const auto& [stage, runs] = *epilogue;
-  Schedule schedule(std::move(group));
-  const Value result = schedule.result();
+Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
+                     const module::Target& target) {
   const Op& op = schedule.group()[stage];
   const int along = tensor::innermost_axis(op);
   const int across = neighbour_axis(op);
-  const auto loop_of = [&, &runs = runs](int axis) {
-    return Schedule::axis(result, runs[axis][0]);
-  };
-
-  std::vector<Counted> outer;
-  for (const int axis : tensor::axis_order(op.shape, tensor::strides_of(op))) {
-    if (op.shape[axis] != 1 && axis != along && axis != across) {
-      outer.push_back({loop_of(axis), op.shape[axis]});
-    }
-  }
   const int64_t lanes = graph::vector_lanes(target, op.type) * (across < 0 ? neighbours : 1);
-  const Split vectors = schedule.split(loop_of(along), lanes, Tail::peel);
-  Loop place = vectors.outer;
-  if (across < 0) {
-    outer.push_back({vectors.outer, sym::ceil_div(op.shape[along], lanes)});
-    place = bind_outer_loops(schedule, outer, sym::product(op.reduction) * lanes);
-  } else {
-    const Split tiles = schedule.split(loop_of(across), neighbours, Tail::every);
-    const Loop rows = bind_outer_loops(
-        schedule, outer, sym::product(op.reduction) * op.shape[along] * op.shape[across]);
-    schedule.reorder({rows, tiles.outer, vectors.outer, tiles.inner, vectors.inner});
-    schedule.unroll(tiles.inner);
+  const Split vectors =
+      schedule.split(consumer_loop(schedule, stage, along, consumer), lanes, Tail::peel);
+  std::vector<Loop> order{vectors.outer, vectors.inner};
+  std::vector<Loop> tile{vectors.inner};
+  std::vector<Loop> own{Schedule::axis(stage, along)};
+  if (across >= 0) {
+    const Split tiles =
+        schedule.split(consumer_loop(schedule, stage, across, consumer), neighbours, Tail::every);
+    order = {tiles.outer, vectors.outer, tiles.inner, vectors.inner};
+    tile.insert(tile.begin(), tiles.inner);
+    own.insert(own.begin(), Schedule::axis(stage, across));
   }
-  schedule.vectorize(vectors.inner);
-  schedule.compute_at(stage, place);
-  schedule_accumulators(schedule, stage, across);
+  move_innermost(schedule, order);
+  make_tile(schedule, tile);
+  if (consumer != stage) {
+    schedule.compute_at(stage, vectors.outer);
+    make_tile(schedule, own);
+  }
+  accumulate_window(schedule, stage, consumer == stage ? tile : own);
+  return {vectors.outer, sym::ceil_div(op.shape[along], lanes)};
+}
+
+std::optional<Scheduled> schedule_stencil(tensor::Function group, const module::Target& target) {
+  const Value stage = stages_of(group)[0];
+  if (!graph::is_stencil(group, group[stage]) || sym::product(group[stage].shape) == 0) {
+    return std::nullopt;
+  }
+  const auto epilogue = find_epilogue(group);
+  if (!epilogue || epilogue->first != stage || !graph::is_permutation(epilogue->second)) {
+    return std::nullopt;
+  }
+  Schedule schedule(std::move(group));
+  const Op& op = schedule.group()[stage];
+  const Counted vectors = tile_stencil(schedule, stage, schedule.result(), target);
+
+  // A task takes whole rows of neighbours, or without those a few vectors.
+  std::vector<int> axes = stored_axes(op);
+  sym::Expr work = sym::product(op.reduction) * op.shape[axes.back()];
+  axes.pop_back();
+  const bool has_neighbours = neighbour_axis(op) >= 0;
+  if (has_neighbours) {
+    work *= op.shape[axes.back()];
+    axes.pop_back();
+  }
+  std::vector<Counted> outer;
+  outer.reserve(axes.size() + 1);
+  for (const int axis : axes) {
+    outer.push_back({consumer_loop(schedule, stage, axis, schedule.result()), op.shape[axis]});
+  }
+  if (has_neighbours) {
+    bind_outer_loops(schedule, outer, work);
+  } else {
+    outer.push_back(vectors);
+    schedule.compute_at(
+        stage, bind_outer_loops(schedule, outer, sym::floor_div(work, sym::max(vectors.turns, 1))));
+  }
   return Scheduled{"stencil", std::move(schedule)};
 }
 

@@ -8,6 +8,7 @@
 #include "graph/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/cpu/tiles.h"
 #include "sym/estimate.h"
 #include "tensor/strides.h"
 

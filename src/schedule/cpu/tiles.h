@@ -1,0 +1,49 @@
+#pragma once
+
+// The register tile, which every contraction of every CPU family runs on.
+
+#include <vector>
+
+#include "module/target.h"
+#include "schedule/schedule.h"
+
+namespace anyshape::schedule::cpu {
+
+/// A contraction's loops, outermost first: any other axes, `panel`, `tile`, the reduction, and a
+/// register tile.
+struct TileLoops {
+  Loop panel;
+  Loop tile;
+  std::vector<Loop> reduction;
+  /// The steps of the reduction that a tile takes at a time, and which of them it is at.
+  sym::Expr depth;
+  sym::Expr step;
+};
+
+/// How a long sum is cut into pieces whose part of a panel stays in the nearest caches. The loops
+/// over the pieces go outside `panel`.
+struct DepthCut {
+  int64_t steps = 0;  ///< In a piece; 0 for no cut.
+  /// The reduction axes before this one count pieces, and it is split if `steps` is shorter.
+  int first_axis = 0;
+};
+DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
+
+TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target,
+                           const DepthCut& cut = {});
+int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
+
+/// While a panel serves `tiles` tiles, of which this is number `tile`, fetches the one that lies
+/// `distance` elements further on, at an even pace.
+void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr& tile,
+                    const sym::Expr& tiles, const sym::Expr& distance);
+
+struct EpilogueLoops {
+  Loop panel;
+  Loop tile;
+};
+/// Cuts the loops of the epilogue of `stage` into the same tiles, and makes them its innermost.
+EpilogueLoops tile_epilogue(Schedule& schedule, tensor::Value stage, Loop rows, Loop columns,
+                            const module::Target& target);
+
+}  // namespace anyshape::schedule::cpu
