@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 
+#include "base/os/memory.h"
 #include "base/os/threads.h"
 #include "kernel/math.h"
 #include "kernel/unroll.h"
@@ -50,6 +51,8 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels, const module::Target&
   for (std::future<void>& helper : helpers) helper.get();
 
   image.bytes = link_objects(objects);
+  // Tens of megabytes of LLVM would otherwise count against the model for as long as it runs.
+  os::release_library_pages(reinterpret_cast<const void*>(&LLVMContextCreate));
   return image;
 }
 

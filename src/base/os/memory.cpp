@@ -1,5 +1,6 @@
 #include "base/os/memory.h"
 
+#include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include "base/align.h"
 #include "base/error.h"
@@ -37,6 +39,30 @@ void make_executable(std::byte* first, size_t bytes) {
   if (mprotect(first, bytes, PROT_READ | PROT_EXEC) != 0) {
     fail(ErrorCode::device_unavailable, "this process may not load code: {}", std::strerror(errno));
   }
+}
+
+void release_library_pages(const void* address) {
+  auto wanted = reinterpret_cast<uintptr_t>(address);
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t /*size*/, void* data) {
+        const uintptr_t offset = *static_cast<uintptr_t*>(data) - library->dlpi_addr;
+        const std::span segments(library->dlpi_phdr, library->dlpi_phnum);
+        const bool holds_it =
+            std::any_of(segments.begin(), segments.end(), [&](const auto& segment) {
+              return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+            });
+        if (!holds_it) return 0;
+        for (const auto& segment : segments) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+          const uintptr_t start = library->dlpi_addr + segment.p_vaddr;
+          const uintptr_t first = align_up(start, page_bytes());
+          const uintptr_t end = (start + segment.p_filesz) / page_bytes() * page_bytes();
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+          if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_DONTNEED);
+        }
+        return 1;
+      },
+      &wanted);
 }
 
 void trim_heap() {

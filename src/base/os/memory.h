@@ -17,4 +17,8 @@ void make_executable(std::byte* first, size_t bytes);
 /// Hands the heap's unused pages back to the system.
 void trim_heap();
 
+/// Drops the read-only pages of the library that holds `address` from this process. They come back
+/// from its file when they are next needed.
+void release_library_pages(const void* address);
+
 }  // namespace anyshape::os
