@@ -1,0 +1,72 @@
+#include "after.h"
+#include "graph/causal.h"
+#include "graph/reciprocals.h"
+
+namespace anyshape::graph {
+namespace {
+
+TEST(SkipMaskedSteps, EndsEachReductionOfASoftmaxAtTheDiagonal) {
+  constexpr std::string_view before = R"(
+%0 = input "scores" f32[n, k]
+%1 = input "v" f32[k, 3]
+%2 = compute f32[n, k] select(index(i1) <= index(i0 + 2), 0.0, -inf)
+%3 = compute f32[n, k] %0[i0, i1] + %2[i0, i1]
+%4 = compute f32[n] max[k] %3[i0, r0]
+%5 = compute f32[n, k] exp(%3[i0, i1] - %4[i0])
+%6 = compute f32[n] sum[k] %5[i0, r0]
+%7 = compute f32[n, k] %5[i0, i1] / %6[i0]
+%8 = compute f32[n, 3] sum[k] %7[i0, r0] * %1[r0, i1]
+output "y" = %8
+)";
+  EXPECT_EQ(after({skip_masked_steps}, before), R"(
+%0 = input "scores" f32[n, k]
+%1 = input "v" f32[k, 3]
+%2 = compute f32[n, k] select(index(i1) <= index(i0 + 2), 0.0, -inf)
+%3 = compute f32[n, k] %0[i0, i1] + %2[i0, i1]
+%4 = compute f32[n] max[k] needs[i0 + 3] %3[i0, r0]
+%5 = compute f32[n, k] exp(%3[i0, i1] - %4[i0])
+%6 = compute f32[n] sum[k] needs[i0 + 3] %5[i0, r0]
+%7 = compute f32[n, k] %5[i0, i1] / %6[i0]
+%8 = compute f32[n, 3] sum[k] needs[i0 + 3] %7[i0, r0] * %1[r0, i1]
+output "y" = %8
+)");
+}
+
+TEST(SkipMaskedSteps, KeepsStepsUnderAFiniteMaskOrBeforeTheDiagonal) {
+  constexpr std::string_view before = R"(
+%0 = input "scores" f32[n, k]
+%1 = compute f32[n] max[k] %0[i0, r0] + select(index(r0) <= index(i0), 0.0, -10000.0)
+%2 = compute f32[n] max[k] %0[i0, r0] + select(index(r0) <= index(i0), -inf, 0.0)
+output "a" = %1
+output "b" = %2
+)";
+  EXPECT_EQ(after({skip_masked_steps}, before), before);
+}
+
+TEST(MultiplyByReciprocals, SparesQuotientsThatAreRoundedOrReturned) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n]
+%1 = compute f32[n] %0[i0] / 10.0
+%2 = compute f32[n] erf(%1[i0])
+%3 = compute f32[n] %0[i0] / 3.0
+%4 = compute f32[n] floor(%3[i0])
+%5 = compute f32[n] %0[i0] / 7.0
+output "smooth" = %2
+output "steps" = %4
+output "plain" = %5
+)";
+  EXPECT_EQ(after({multiply_by_reciprocals}, before), R"(
+%0 = input "x" f32[n]
+%1 = compute f32[n] %0[i0] * 0.1
+%2 = compute f32[n] erf(%1[i0])
+%3 = compute f32[n] %0[i0] / 3.0
+%4 = compute f32[n] floor(%3[i0])
+%5 = compute f32[n] %0[i0] / 7.0
+output "smooth" = %2
+output "steps" = %4
+output "plain" = %5
+)");
+}
+
+}  // namespace
+}  // namespace anyshape::graph
