@@ -72,9 +72,8 @@ int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
 }
 
 tensor::Value pack_contraction(tensor::Function& function, Op op, const Contraction& contraction,
-                               const module::Target& target) {
+                               int64_t width) {
   const sym::Expr columns = op.shape[contraction.column_axis];
-  const int64_t width = panel_width(target, columns);
   const sym::Expr column = tensor::output_axis(contraction.column_axis, columns);
 
   tensor::Shape shape;

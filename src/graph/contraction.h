@@ -19,7 +19,7 @@ inline constexpr int64_t few_channels = 16;
 struct Contraction {
   tensor::Scalar rows;
   tensor::Scalar columns;
-  /// An output axis that only `columns` uses.
+  /// An output axis that `rows` does not use, or only to find the group that a panel lies in.
   int column_axis = -1;
   /// The other axes longer than 1: those that `columns` does not use, and those that it does.
   std::vector<int> row_axes;
@@ -41,6 +41,6 @@ int64_t panel_width(const module::Target& target, const sym::Expr& columns);
 /// Adds `op` with its columns in panels: a copy of the shape [batch…, panel, reduction…, width],
 /// filled up with zeros, which a tile reads from start to end.
 tensor::Value pack_contraction(tensor::Function& function, tensor::Op op,
-                               const Contraction& contraction, const module::Target& target);
+                               const Contraction& contraction, int64_t width);
 
 }  // namespace anyshape::graph

@@ -49,6 +49,14 @@ AxisOrder inherited_order(const Op& op, const std::vector<sym::Expr>& indices,
   return order;
 }
 
+// Whether the vector axis counts the channels within a group of a convolution, and the axis before
+// it the groups. The two stay together, so that joining them again gives a channels-last image.
+bool follows_its_group(const Op& op) {
+  const auto contraction = match_contraction(op);
+  return contraction && op.vector_axis + 1 < op.rank() &&
+         contraction->batch_axes == std::vector{op.vector_axis - 1};
+}
+
 class LayoutChooser {
  public:
   Value add(Function& function, Op op) {
@@ -75,7 +83,10 @@ class LayoutChooser {
     AxisOrder row_major = tensor::row_major_order(op.rank());
     switch (op.kind) {
       case OpKind::compute: {
-        if (op.vector_axis >= 0) return with_innermost(row_major, op.vector_axis);
+        if (op.vector_axis >= 0) {
+          if (follows_its_group(op)) row_major = with_innermost(row_major, op.vector_axis - 1);
+          return with_innermost(row_major, op.vector_axis);
+        }
         const Scalar leader = leading_load(function, op);
         return leader ? inherited_order(op, leader->indices, orders_[leader->source]) : row_major;
       }

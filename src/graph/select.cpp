@@ -52,16 +52,27 @@ Op split_output_axis(Op op, int axis, int64_t inner) {
   return op;
 }
 
-// Whether the last reduction axis is a few channels under a window.
+// Whether the last reduction axis is a few channels under a window that has borders.
 bool has_few_channels(const Op& op, const Scalar& rows) {
   if (op.reduction.size() < 2 || op.reduction.back().range().max >= few_channels) return false;
-  const sym::Expr channel =
-      tensor::reduction_axis(static_cast<int>(op.reduction.size()) - 1, op.reduction.back());
-  return std::count(rows->indices.begin(), rows->indices.end(), channel) > 0;
+  const std::string channel =
+      tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
+  return !rows->guards.empty() &&
+         std::none_of(rows->guards.begin(), rows->guards.end(),
+                      [&](const sym::Expr& guard) { return sym::depends_on(guard, channel); });
+}
+
+// A positive multiple of an axis, or of its quotient by a constant.
+bool rises(const sym::Term& term) {
+  const sym::AtomNode& atom = *term.factors[0];
+  return term.coefficient > 0 && term.factors.size() == 1 &&
+         (atom.kind == sym::AtomKind::symbol ||
+          (atom.kind == sym::AtomKind::floor_div && atom.operands[0].is_symbol() &&
+           atom.operands[1].is_constant()));
 }
 
 // `load` without its guards, from a copy of its source that has the borders. Null unless each
-// guard is a bound on one index, and each such index is affine and rises with every axis.
+// guard is a bound on one index, and each index rises with every axis.
 Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& load) {
   sym::Substitution first;
   sym::Substitution last;
@@ -81,10 +92,7 @@ Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& loa
   element.guards.clear();
   for (sym::Expr& index : element.indices) {
     const sym::Expr step = varying(index);
-    const auto rises = [](const sym::Term& term) { return term.coefficient > 0; };
-    if (!is_affine(index, op) || !std::all_of(step.terms().begin(), step.terms().end(), rises)) {
-      return nullptr;
-    }
+    if (!std::all_of(step.terms().begin(), step.terms().end(), rises)) return nullptr;
     shape.push_back(sym::max(sym::substitute(step, last) + 1, 0));
     indices.push_back(step);
     const sym::Expr axis = tensor::output_axis(static_cast<int>(shape.size()) - 1, shape.back());
@@ -98,6 +106,14 @@ Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& loa
   Op copy = tensor::compute_op(shape, tensor::make(std::move(element)));
   copy.origins = op.origins;
   return tensor::load(function, function.add(std::move(copy)), indices);
+}
+
+void pad_few_channels(Function& function, Op& op) {
+  const Scalar rows = op.body->operands[0];
+  if (!has_few_channels(op, rows)) return;
+  if (const Scalar padded = load_from_padded_copy(function, op, rows)) {
+    op.body = padded * op.body->operands[1];
+  }
 }
 
 class Selector {
@@ -118,12 +134,7 @@ class Selector {
     }
     if (match_contraction(op)) return add_contraction(function, std::move(op));
     if (const auto grouped = find_grouped_axis(op)) {
-      Op split = split_output_axis(op, grouped->first, grouped->second);
-      if (match_contraction(split)) {
-        Op joined = tensor::reshape_op(function, add_contraction(function, split), op.shape);
-        joined.origins = op.origins;
-        return function.add(std::move(joined));
-      }
+      return add_grouped(function, std::move(op), grouped->first, grouped->second);
     }
     return function.add(std::move(op));
   }
@@ -135,15 +146,28 @@ class Selector {
     if (fast_math_ && is_constant(op.body->operands[1])) {
       if (const auto result = add_winograd(function, op, target_)) return *result;
     }
-    if (has_few_channels(op, op.body->operands[0])) {
-      const Scalar rows = op.body->operands[0];
-      const Scalar padded =
-          rows->guards.empty() ? nullptr : load_from_padded_copy(function, op, rows);
-      if (padded) op.body = padded * op.body->operands[1];
-    }
+    pad_few_channels(function, op);
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
-    return pack_contraction(function, std::move(op), *contraction, target_);
+    const int64_t width = panel_width(target_, op.shape[contraction->column_axis]);
+    return pack_contraction(function, std::move(op), *contraction, width);
+  }
+
+  Value add_grouped(Function& function, Op op, int axis, int64_t group) {
+    const Op split = split_output_axis(op, axis, group);
+    const auto by_group = match_contraction(split);
+    if (!by_group) return function.add(std::move(op));
+    // If no panel straddles two groups, each tile finds its own, and the epilogue can join it.
+    const int64_t width = panel_width(target_, group);
+    if (by_group->column_axis == axis + 1 && group % width == 0) {
+      pad_few_channels(function, op);
+      op.vector_axis = axis;
+      const Contraction whole = *match_contraction(op);
+      return pack_contraction(function, std::move(op), whole, width);
+    }
+    Op joined = tensor::reshape_op(function, add_contraction(function, split), op.shape);
+    joined.origins = op.origins;
+    return function.add(std::move(joined));
   }
 
   const module::Target& target_;

@@ -169,7 +169,8 @@ class WinogradBuilder {
     products.origins = op_.origins;
     const Contraction contraction{
         products.body->operands[0], products.body->operands[1], 3, {0}, {1, 2}};
-    Value result = pack_contraction(function_, std::move(products), contraction, target);
+    Value result =
+        pack_contraction(function_, std::move(products), contraction, panel_width(target, outputs));
     result = add_transform({tiles, tile_, size_, outputs}, 1, transform_output, of(result));
     result = add_transform({tiles, tile_, tile_, outputs}, 2, transform_output, of(result));
 

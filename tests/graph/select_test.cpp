@@ -68,15 +68,26 @@ output "b" = %3
   EXPECT_EQ(selected(before), before);
 }
 
-TEST(Select, SplitsTheChannelsOfAGroupedConvolutionIntoABatchAxis) {
+TEST(Select, LetsEachPanelOfAGroupedConvolutionFindItsGroup) {
   const std::string text = selected(R"(
 %0 = input "x" f32[6, n]
 %1 = constant f32[32, 3] {...}
 %2 = compute f32[32, n] sum[3] %0[3*(i0/16) + r0, i1] * %1[i0, r0]
 output "y" = %2
 )");
-  EXPECT_THAT(text, HasSubstr("%3 = compute f32[2, 16, n] vector_axis 1 sum[3] %0[3*i0 + r0, i2]"));
-  EXPECT_THAT(text, HasSubstr("%4 = reshape f32[32, n] %3"));
+  EXPECT_THAT(text,
+              HasSubstr("%3 = compute f32[32, n] vector_axis 0 sum[3] %0[r0 + 3*(i0/16), i1]"));
+}
+
+TEST(Select, SplitsGroupsThatAPanelWouldStraddleIntoABatchAxis) {
+  const std::string text = selected(R"(
+%0 = input "x" f32[6, n]
+%1 = constant f32[26, 3] {...}
+%2 = compute f32[26, n] sum[3] %0[3*(i0/13) + r0, i1] * %1[i0, r0]
+output "y" = %2
+)");
+  EXPECT_THAT(text, HasSubstr("%3 = compute f32[2, 13, n] vector_axis 1 sum[3] %0[3*i0 + r0, i2]"));
+  EXPECT_THAT(text, HasSubstr("%4 = reshape f32[26, n] %3"));
 }
 
 TEST(Select, TakesWinogradsWayOnlyWithFastMaths) {

@@ -131,6 +131,23 @@ def test_causal_attention_with_grouped_heads_and_a_past_is_one_kernel(tmp_path, 
     assert families == ["map", "chain"]
 
 
+@pytest.mark.parametrize(("group", "families"), [(64, []), (16, []), (5, ["map"])])
+def test_a_grouped_convolution_keeps_its_channels_last(tmp_path, group, families):
+    graph = Graph(x=["n", 10, "h", "w"])
+    grouped = graph.conv(graph.conv("x", 4 * 20, 10, 1), 4 * group, 20, 3, group=4)
+    graph.conv(graph.op("Relu", grouped), 600, 4 * group, 3, strides=[2, 2])
+    assert graph.check(tmp_path, IMAGES[:4]) == ["contraction"] * 2 + families + ["contraction"]
+
+
+@pytest.mark.parametrize("group", [4, 8])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_groups_of_few_channels_read_a_padded_copy(tmp_path, group, stride):
+    graph = Graph(x=["n", 10, "h", "w"])
+    wide = graph.conv("x", 5 * group, 10, 1)
+    graph.conv(wide, 5 * group, group, 3, group=5, strides=[stride] * 2)
+    assert graph.check(tmp_path, IMAGES)[:3] == ["contraction", "map", "contraction"]
+
+
 def test_gate_and_up_are_one_product(tmp_path):
     graph = Graph(x=["n", 30])
     gate, up = (graph.op("MatMul", "x", graph.random.normal(0, 0.2, (30, 50))) for _ in range(2))
