@@ -40,8 +40,9 @@ class GuardedBlock {
   std::byte* data() const { return data_; }
 
   bool has_its_canary() const {
-    const std::vector<std::byte> canary(page_bytes_ - size_, poison);
-    return std::equal(canary.begin(), canary.end(), data_ == pages_ ? data_ + size_ : pages_);
+    const std::byte* first = data_ == pages_ ? data_ + size_ : pages_;
+    return std::all_of(first, first + (page_bytes_ - size_),
+                       [](std::byte value) { return value == poison; });
   }
 
  private:
