@@ -233,6 +233,20 @@ Scalar compose(const tensor::ScalarNode& load, const Scalar& element) {
   return tensor::make(std::move(result));
 }
 
+Scalar guard_fixed_indices(const Function& function, tensor::ScalarNode load) {
+  for (size_t axis = 0; axis < load.indices.size(); ++axis) {
+    const sym::Expr& index = load.indices[axis];
+    bool is_fixed = true;
+    sym::for_each_symbol(index, [&](const sym::Atom& symbol) {
+      is_fixed = is_fixed && !is_axis_or_data_index(symbol->name);
+    });
+    if (is_fixed) {
+      load.guards.insert(load.guards.end(), {index, function[load.source].shape[axis] - 1 - index});
+    }
+  }
+  return tensor::make(std::move(load));
+}
+
 std::vector<bool> find_constants(const Function& function) {
   std::vector<bool> constant;
   extend_constants(function, constant);

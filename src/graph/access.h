@@ -53,6 +53,10 @@ bool is_permutation(const AxisRuns& runs);
 /// differ, the result is null.
 tensor::Scalar compose(const tensor::ScalarNode& load, const tensor::Scalar& element);
 
+/// `load` with guards on those of its indices that depend on no axis. Such an index may be valid
+/// only because its user is empty whenever its source is, which a copy that has fewer axes is not.
+tensor::Scalar guard_fixed_indices(const tensor::Function& function, tensor::ScalarNode load);
+
 /// For each value, whether it is the same in every run.
 std::vector<bool> find_constants(const tensor::Function& function);
 /// Extends `constant` over the operations that were added to `function` since.

@@ -100,7 +100,7 @@ tensor::Value pack_contraction(tensor::Function& function, Op op, const Contract
   if (element->op == ScalarOp::load) {
     tensor::ScalarNode padded = *element;
     padded.guards.push_back(columns - 1 - source_column);
-    element = tensor::make(std::move(padded));
+    element = guard_fixed_indices(function, std::move(padded));
   }
   Op panels = tensor::compute_op(shape, element);
   panels.vector_axis = panels.rank() - 1;

@@ -110,8 +110,7 @@ std::optional<Convolution> match_convolution(const Op& op) {
       op.reduction[0] != 3 || op.reduction[1] != 3 || contraction->rows->bits != 0) {
     return std::nullopt;
   }
-  const Convolution result{*contraction, sliding_axis(*contraction, 0),
-                           sliding_axis(*contraction, 1)};
+  Convolution result{*contraction, sliding_axis(*contraction, 0), sliding_axis(*contraction, 1)};
   if (result.y < 0 || result.x <= result.y) return std::nullopt;
   return result;
 }

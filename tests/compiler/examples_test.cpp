@@ -67,6 +67,17 @@ std::string difference_at(std::string_view text, const sym::Values& sizes) {
                                    random_inputs(function, sizes, random));
 }
 
+TEST(EmptyInputs, AreNotReadToPackAnOperandThatHasNoBatchAxis) {
+  constexpr std::string_view text = R"(
+%0 = input "a" f32[n, 4, 17]
+%1 = input "b" f32[n, 17, 5]
+%2 = compute f32[min(n, 1), 4, 5] sum[17] %0[0, i1, r0] * %1[0, r0, i2]
+output "y" = %2
+)";
+  EXPECT_EQ(difference_at(text, {{"n", 0}}), "");
+  EXPECT_EQ(difference_at(text, {{"n", 3}}), "");
+}
+
 TEST(LargeSizes, ShareTheLongRowOfAMapBetweenTasks) {
   constexpr std::string_view text = R"(
 %0 = input "x" f32[2, n]
