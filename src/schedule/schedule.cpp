@@ -188,7 +188,7 @@ sym::Expr Schedule::position(Loop loop) const {
 }
 
 sym::Expr Schedule::parameter(const sym::Expr& value, int64_t most) {
-  const sym::Expr clamped = sym::max(sym::min(value, most), 1);
+  sym::Expr clamped = sym::max(sym::min(value, most), 1);
   if (clamped.is_constant()) return clamped;
   sym::Expr symbol = sym::symbol("p." + std::to_string(parameters_.size()), {1, most});
   parameters_.push_back({symbol, clamped});
