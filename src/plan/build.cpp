@@ -7,6 +7,7 @@
 #include "kernel/text.h"
 #include "lower/lower.h"
 #include "tensor/rewrite.h"
+#include "tensor/text.h"
 
 namespace anyshape::plan {
 
@@ -28,12 +29,10 @@ int count_arithmetic(const Op& op) {
 
 // What reports show, and what the thread pool goes by.
 void describe_work(const Function& group, module::Dispatch& dispatch) {
-  Op all;
   dispatch.is_copy = true;
   for (Value value = group.size(); value-- > 0;) {
     const Op& op = group[value];
     if (op.kind != tensor::OpKind::compute) continue;
-    tensor::add_origins(all, op);
     const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
     dispatch.operations += steps * count_arithmetic(op);
     dispatch.is_copy = dispatch.is_copy && graph::is_index_map(op) && op.vector_axis < 0;
@@ -43,19 +42,22 @@ void describe_work(const Function& group, module::Dispatch& dispatch) {
           sym::min(sym::product(group[operand].shape), steps) * size_of(group[operand].type);
     }
   }
-  dispatch.origins = std::move(all.origins);
   dispatch.bytes_written = sym::product(group.ops.back().shape) * size_of(group.ops.back().type);
 }
 
-module::Dispatch build_dispatch(const graph::Group& group, const bufferize::Bufferized& memory,
-                                const Scheduler& scheduler, Resources& resources) {
-  module::Dispatch dispatch;
-  describe_work(group.function, dispatch);
-  for (const Value operand : group.operands)
-    dispatch.addresses.push_back(memory.addresses[operand]);
-  dispatch.addresses.push_back(memory.addresses[group.result]);
+// What a group computes, without where it came from.
+std::string text_of_work(const Function& group) {
+  Function bare{group.ops, group.outputs};
+  for (Op& op : bare.ops) op.origins.clear();
+  return tensor::to_string(bare);
+}
 
-  const schedule::Scheduled scheduled = scheduler(group.function);
+// All of a dispatch but its addresses and origins.
+module::Dispatch lower_group(const Function& group, const Scheduler& scheduler,
+                             Resources& resources) {
+  module::Dispatch dispatch;
+  describe_work(group, dispatch);
+  const schedule::Scheduled scheduled = scheduler(group);
   lower::Lowered lowered = lower::lower(scheduled.schedule);
   dispatch.family = scheduled.family;
   dispatch.kernel = resources.add_kernel(std::move(lowered.kernel));
@@ -64,8 +66,21 @@ module::Dispatch build_dispatch(const graph::Group& group, const bufferize::Buff
   dispatch.tasks = sym::select(dispatch.bytes_written - 1, lowered.tasks, 0);
   dispatch.scratch_bytes = lowered.scratch_bytes;
   for (const int site : lowered.arguments.index_sites) {
-    dispatch.index_origins.push_back(group.function.index_sites.at(site));
+    dispatch.index_origins.push_back(group.index_sites.at(site));
   }
+  return dispatch;
+}
+
+module::Dispatch placed(module::Dispatch dispatch, const graph::Group& group,
+                        const bufferize::Bufferized& memory) {
+  for (const Value operand : group.operands) {
+    dispatch.addresses.push_back(memory.addresses[operand]);
+  }
+  dispatch.addresses.push_back(memory.addresses[group.result]);
+  Op all;
+  for (Value value = group.function.size(); value-- > 0;)
+    tensor::add_origins(all, group.function[value]);
+  dispatch.origins = std::move(all.origins);
   return dispatch;
 }
 
@@ -110,8 +125,12 @@ module::Plan build_plan(const Function& function, int model_inputs, const Schedu
       buffer.index -= model_inputs;
     }
   }
+  // A model's layers repeat, and each different one is scheduled and lowered once.
+  std::map<std::string, module::Dispatch> lowered;
   for (const graph::Group& group : graph::extract_groups(function)) {
-    plan.dispatches.push_back(build_dispatch(group, memory, scheduler, resources));
+    const auto [entry, is_new] = lowered.try_emplace(text_of_work(group.function));
+    if (is_new) entry->second = lower_group(group.function, scheduler, resources);
+    plan.dispatches.push_back(placed(entry->second, group, memory));
   }
   return plan;
 }
