@@ -1,15 +1,20 @@
 """Measures how near matrix products come to the FMA peak, and decoding to memory's bandwidth.
 
-Each figure comes from one `anyshape bench --profile`, which measures the peaks in the same process
-as the best of many tries. So the best run is the like comparison; the median is given beside it.
+`anyshape bench --profile` measures the peaks in the same process, as the best of many tries, so the
+best run is the like comparison; the median is given beside it. A shared machine has slow spells of
+several seconds, and its bandwidth varies. So each case is profiled once in each of a few
+rounds, and a figure is the median of the rounds' ratios.
 """
 
 import argparse
+import itertools
 import json
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,22 +26,39 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import anyshape
 from bench.catalogue import MODELS
-from bench.report import Setup, positive
+from bench.report import Setup, markdown_table, positive
 
 COMMAND = Path(anyshape.__file__).parent / "bin" / "anyshape"
 # The inner and outer widths of the products in MiniLM and in BERT-base.
 WIDTHS = ((384, 384), (384, 1536), (768, 768), (768, 3072))
-ROWS = (1, 4, 16, 64, 77, 128, 512)
+ROWS = (1, 16, 64, 77, 128, 512)
 # A chain of products holds this many weights, so that they come from memory as a model's do.
 WEIGHTS = 20_000_000
 
 
 @dataclass
-class Shares:
-    """Of the peaks, for the best run and the median one."""
+class Sample:
+    """One profile. Work is in operations and bytes, times in ms, peaks in billions a second."""
 
-    fma: tuple[float, float]
-    memory: tuple[float, float]
+    operations: float
+    bytes_read: float
+    median_time: float
+    best_time: float
+    fma_peak: float
+    memory_peak: float
+
+
+def shares(samples: list[Sample], *, of_memory: bool) -> tuple[float, float]:
+    """Returns the share of its own round's peak that the best run reaches, and the median run."""
+    best, median = [], []
+    for sample in samples:
+        if of_memory:
+            least_time = sample.bytes_read / sample.memory_peak / 1e6
+        else:
+            least_time = sample.operations / sample.fma_peak / 1e6
+        best.append(least_time / sample.best_time)
+        median.append(least_time / sample.median_time)
+    return statistics.median(best), statistics.median(median)
 
 
 def write_products(path: Path, narrow: int, wide: int) -> None:
@@ -57,7 +79,7 @@ def write_products(path: Path, narrow: int, wide: int) -> None:
     )
 
 
-def measure(model: Path, dims: dict[str, int], threads: int) -> Shares:
+def measure(model: Path, dims: dict[str, int], threads: int) -> Sample:
     sizes = [word for name, size in dims.items() for word in ("--dim", f"{name}={size}")]
     plan = json.loads(subprocess.check_output([COMMAND, "inspect", str(model), "--json", *sizes]))
     text = subprocess.check_output(
@@ -68,39 +90,41 @@ def measure(model: Path, dims: dict[str, int], threads: int) -> Shares:
     )
     if found is None:
         raise RuntimeError(f"cannot read the profile:\n{text}")
-    median, best, fma, memory = map(float, found.groups())
-    computing = plan["operations"] / fma / 1e6
-    reading = plan["bytes_read"] / memory / 1e6
-    return Shares((computing / best, computing / median), (reading / best, reading / median))
+    return Sample(plan["operations"], plan["bytes_read"], *map(float, found.groups()))
 
 
-def cell(shares: tuple[float, float]) -> str:
-    return f"{shares[0]:.0%} ({shares[1]:.0%})"
+def cell(best_and_median: tuple[float, float]) -> str:
+    return "{:.0%} ({:.0%})".format(*best_and_median)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=positive, default=2)
-    threads = parser.parse_args().threads
+    parser.add_argument("--rounds", type=positive, default=3)
+    arguments = parser.parse_args()
 
-    print("| widths | " + " | ".join(f"{rows} rows" for rows in ROWS) + " |")
-    print("|---|" + "--:|" * len(ROWS))
+    products: dict[tuple[int, int, int], list[Sample]] = defaultdict(list)
+    steps = []
+    step_dims = {"batch": 1, "length": 1, "past": 128, "total": 129}
     with tempfile.TemporaryDirectory() as folder:
-        source, module = Path(folder) / "products.onnx", Path(folder) / "products.anyshape"
-        for narrow, wide in WIDTHS:
-            write_products(source, narrow, wide)
+        source = Path(folder) / "products.onnx"
+        modules = {widths: Path(folder) / "{}x{}.anyshape".format(*widths) for widths in WIDTHS}
+        for widths, module in modules.items():
+            write_products(source, *widths)
             anyshape.compile(source, module)
-            cells = []
-            for rows in ROWS:
-                shares = measure(module, {"rows": rows}, threads)
-                cells.append(cell(shares.fma if rows >= 64 else max(shares.fma, shares.memory)))
-            print(f"| {narrow}, {wide} | " + " | ".join(cells) + " |", flush=True)
-    print("\nShare of the FMA peak: best run (median run). Under 64 rows, of the nearer peak.")
+        for _ in range(arguments.rounds):
+            for (widths, module), rows in itertools.product(modules.items(), ROWS):
+                products[(*widths, rows)].append(measure(module, {"rows": rows}, arguments.threads))
+            steps.append(measure(MODELS["distilgpt2-step"].require(), step_dims, arguments.threads))
 
-    dims = {"batch": 1, "length": 1, "past": 128, "total": 129}
-    step = measure(MODELS["distilgpt2-step"].require(), dims, threads)
-    print(f"A decoding step of distilgpt2 reads at {cell(step.memory)} of memory's bandwidth.")
-    print(Setup.detect(["anyshape"], threads))
+    table = []
+    for narrow, wide in WIDTHS:
+        cells = [cell(shares(products[narrow, wide, rows], of_memory=rows == 1)) for rows in ROWS]
+        table.append([f"{narrow}, {wide}", *cells])
+    print(markdown_table(["widths \\ rows", *map(str, ROWS)], table))
+    print("\nShare of the FMA peak, or for one row of memory's bandwidth: best run (median run).")
+    print(f"A decoding step of distilgpt2: {cell(shares(steps, of_memory=True))} of the bandwidth.")
+    print(Setup.detect(["anyshape"], arguments.threads))
 
 
 if __name__ == "__main__":
