@@ -45,6 +45,13 @@ bool is_signed_integer(DType type) {
   return type == DType::i8 || type == DType::i16 || type == DType::i32 || type == DType::i64;
 }
 
+bool is_narrow(DType type) { return type == DType::f16 || type >= DType::bf16; }
+
+DType storage_type(DType type) {
+  if (!is_narrow(type)) return type;
+  return size_of(type) == 2 ? DType::u16 : DType::u8;
+}
+
 std::string_view short_name(DType type) { return describe(type).short_name; }
 
 std::optional<DType> parse_dtype(std::string_view short_name) {

@@ -48,7 +48,7 @@ module::Program compile_program(tensor::Function function, const module::Target&
 
   // Bufferizes; then schedules and lowers each group.
   const plan::Scheduler scheduler = [&](tensor::Function group) {
-    return schedule::cpu::schedule_group(std::move(group), target);
+    return lower::recipe_of(schedule::cpu::schedule_group(std::move(group), target));
   };
   plan::Resources resources;
   module::Program program{.target = target};

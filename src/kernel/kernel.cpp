@@ -5,9 +5,29 @@
 namespace anyshape::kernel {
 
 int Kernel::argument_count() const {
-  return static_cast<int>(std::count_if(buffers.begin(), buffers.end(), [](const Buffer& buffer) {
-    return buffer.space != MemorySpace::private_;
-  }));
+  return static_cast<int>(std::ranges::count_if(buffers, &Buffer::is_argument));
+}
+
+sym::Expr subgroup_count() { return sym::symbol("subgroups", {1, 1024}); }
+sym::Expr subgroup_index() { return sym::symbol("subgroup", {0, 1023}); }
+sym::Expr is_elected() { return sym::symbol("elected", {0, 1}); }
+
+bool is_built_in(std::string_view symbol) {
+  return symbol == "subgroups" || symbol == "subgroup" || symbol == "elected";
+}
+
+std::vector<DType> scalar_types(const Kernel& kernel) {
+  std::vector<DType> types(kernel.scalars.size(), DType::i64);
+  if (kernel.threads == 0) return types;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const auto [least, most] = kernel.scalars[i].range();
+    for (const DType type : {DType::i32, DType::i16, DType::u16, DType::i8, DType::u8}) {
+      const int64_t values = int64_t{1} << (8 * size_of(type));
+      const int64_t lowest = is_signed_integer(type) ? -values / 2 : 0;
+      if (least >= lowest && most < lowest + values) types[i] = type;
+    }
+  }
+  return types;
 }
 
 Statement loop(LoopKind kind, sym::Expr variable, sym::Expr extent, Block body) {
@@ -45,6 +65,12 @@ Statement store(int buffer, sym::Expr index, tensor::Scalar stored, tensor::Redu
 
 Statement prefetch(int buffer, sym::Expr index) {
   return {.kind = StatementKind::prefetch, .value = std::move(index), .buffer = buffer};
+}
+
+Statement barrier() { return {.kind = StatementKind::barrier}; }
+
+Statement reduce(int buffer, int64_t elements, tensor::Reducer reducer) {
+  return {.kind = StatementKind::reduce, .value = elements, .buffer = buffer, .reducer = reducer};
 }
 
 void visit(const Block& block, const std::function<void(const Statement&)>& visitor) {

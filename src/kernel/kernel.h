@@ -13,8 +13,11 @@ namespace anyshape::kernel {
 struct Buffer {
   std::string name;
   DType type = DType::f32;
-  /// `private_` for those that an `allocate` statement makes; the others are arguments.
+  /// `private_` (each thread has its own) or `workgroup` for those that an `allocate` statement
+  /// makes; the others are arguments.
   MemorySpace space = MemorySpace::host;
+
+  bool is_argument() const { return space == MemorySpace::host || space == MemorySpace::device; }
 };
 
 enum class LoopKind {
@@ -22,6 +25,10 @@ enum class LoopKind {
   task,      ///< Turns run on any thread in any order. Only as a kernel's one outermost statement.
   unrolled,  ///< Of constant extent.
   vector,    ///< Of constant extent, and holds only stores, each done for all lanes at once.
+  /// Thread n of a workgroup takes turn n, and those beyond the extent, a constant, take none. They
+  /// do not nest, and only a barrier orders them. Outside them every thread runs every statement,
+  /// and stores only to private buffers.
+  thread,
 };
 
 enum class StatementKind {
@@ -34,6 +41,14 @@ enum class StatementKind {
   /// silence its `checked_index`. Lanes that reduce into one element do so in any order.
   store,
   prefetch,  ///< A hint that element `value` of `buffer`, which need not exist, will be read.
+  /// Waits for the workgroup's threads, whose accesses to workgroup memory it orders.
+  barrier,
+  /// Combines each of the first `value` elements, a constant, of the private `buffer` over all
+  /// threads of the workgroup by the reducer, and gives each thread the result. Outside thread
+  /// loops.
+  reduce,
+  /// The same over each subgroup, for f32, i32 and u32.
+  subgroup_reduce,
 };
 
 struct Statement;
@@ -59,9 +74,23 @@ struct Kernel {
   /// Symbols whose values the host passes. An allocation's size depends on these alone.
   std::vector<sym::Expr> scalars;
   Block body;
+  /// The threads of a workgroup, which runs one task; 0 in a kernel for a CPU.
+  int threads = 0;
 
   int argument_count() const;
 };
+
+/// Symbols that every kernel with threads may use: the number of subgroups in its workgroup, and
+/// inside a thread loop the thread's subgroup, and 1 for one thread of each subgroup, else 0. They
+/// are named "subgroups", "subgroup" and "elected".
+sym::Expr subgroup_count();
+sym::Expr subgroup_index();
+sym::Expr is_elected();
+bool is_built_in(std::string_view symbol);
+
+/// How a scalar is passed: as i64 to a CPU, and to a GPU as the first of u8, i8, u16, i16, i32 and
+/// i64 that holds its range.
+std::vector<DType> scalar_types(const Kernel& kernel);
 
 Statement loop(LoopKind kind, sym::Expr variable, sym::Expr extent, Block body);
 Statement branch(sym::Expr condition, Block body, Block otherwise = {});
@@ -71,6 +100,8 @@ Statement store(int buffer, sym::Expr index, tensor::Scalar stored,
                 tensor::Reducer reducer = tensor::Reducer::none,
                 std::vector<sym::Expr> guards = {});
 Statement prefetch(int buffer, sym::Expr index);
+Statement barrier();
+Statement reduce(int buffer, int64_t elements, tensor::Reducer reducer);
 
 /// Calls `visitor` for each statement, before those that it holds.
 void visit(const Block& block, const std::function<void(const Statement&)>& visitor);

@@ -92,6 +92,8 @@ class Printer {
             tensor::to_string(statement.stored, [&](int buffer) { return names_.at(buffer); }));
         if (!statement.guards.empty()) text_ += " if " + sym::conditions_text(statement.guards);
         break;
+      default:
+        internal_error("an unknown kind of statement");
       case StatementKind::prefetch:
         text_ += fmt::format("prefetch {}[{}]", names_.at(statement.buffer), value);
         break;
@@ -112,6 +114,8 @@ std::string_view kind_name(LoopKind kind) {
       return "serial";
     case LoopKind::task:
       return "task";
+    case LoopKind::thread:
+      return "thread";
     case LoopKind::unrolled:
       return "unrolled";
     case LoopKind::vector:

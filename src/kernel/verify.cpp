@@ -73,6 +73,8 @@ class Scope : tensor::Verifier {
       case StatementKind::store:
         verify_store(statement);
         break;
+      default:
+        internal_error("an unknown kind of statement");
       case StatementKind::prefetch:
         enter("a prefetch of", statement.buffer);
         use(statement.buffer);

@@ -6,8 +6,12 @@
 namespace anyshape::lower {
 
 Lowered lower(const schedule::Schedule& schedule) {
-  Lowered result{.kernel = generate_loops(schedule), .tasks = 1};
-  result.arguments = extract_arguments(result.kernel, schedule.parameters());
+  return finish(generate_loops(schedule), schedule.parameters());
+}
+
+Lowered finish(kernel::Kernel generated, const std::vector<schedule::Parameter>& parameters) {
+  Lowered result{.kernel = std::move(generated), .tasks = 1};
+  result.arguments = extract_arguments(result.kernel, parameters);
 
   const kernel::Kernel& kernel = result.kernel;
   sym::Substitution values;

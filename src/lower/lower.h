@@ -11,7 +11,11 @@ struct Lowered {
   Arguments arguments;
   sym::Expr tasks;
   sym::Expr scratch_bytes;
+  sym::Expr turns;
 };
+
+/// Extracts the arguments of `kernel`. One with threads gets its collectives and barriers.
+Lowered finish(kernel::Kernel kernel, const std::vector<schedule::Parameter>& parameters = {});
 
 /// Generates the loops of `schedule` and extracts their arguments. Unrolled loops and maths
 /// functions stay, so that equal kernels are found before the work of expanding them.

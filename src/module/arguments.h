@@ -35,4 +35,25 @@ struct IndexFault {
 /// thread's own. Buffers need no alignment.
 using CpuKernel = void (*)(const void* arguments, int64_t task, void* scratch, IndexFault* fault);
 
+/// The push constants of a SPIR-V kernel start with this. Its argument block follows, or if that
+/// would pass `most_push_constant_bytes`, the block's 8-byte address.
+struct LaunchHeader {
+  /// Of a zeroed IndexFault. The thread that first sets the low word of `site` fills in the rest.
+  uint64_t fault_address = 0;
+  /// Workgroup (x, y) of a grid X wide runs task `first_task` + y × X + x, if that is before
+  /// `end_task`.
+  uint32_t first_task = 0;
+  uint32_t end_task = 0;
+};
+
+inline constexpr int most_push_constant_bytes = 128;
+
+inline bool spills(const ArgumentLayout& layout) {
+  return static_cast<int>(sizeof(LaunchHeader)) + layout.bytes > most_push_constant_bytes;
+}
+
+/// The specialisation constant that gives the 32-bit words of a kernel's workgroup memory, where
+/// that depends on the run: at least a quarter of Dispatch::scratch_bytes, and at least 1.
+inline constexpr uint32_t workgroup_words_constant = 0;
+
 }  // namespace anyshape::module

@@ -7,12 +7,10 @@
 
 #include "base/dtype.h"
 #include "base/memory_space.h"
+#include "module/check.h"
 #include "sym/expr.h"
 
 namespace anyshape::module {
-
-/// The symbol that a run binds to its number of threads, so that task sizes can follow it.
-inline constexpr std::string_view threads_symbol = "threads";
 
 /// An input or output of a Plan. An input's extent is a constant or a symbol: the first
 /// occurrence binds a symbol, and later ones must agree.
@@ -20,15 +18,6 @@ struct Port {
   std::string name;
   DType type = DType::f32;
   std::vector<sym::Expr> shape;
-};
-
-/// A condition on the input sizes. Checks run in order before anything else is evaluated, since
-/// later checks and all other expressions are simplified on the assumption that they hold.
-struct Check {
-  sym::Expr condition;  ///< Holds when ≥ 0.
-  std::string origin;   ///< As "node '/Add' (Add)".
-  std::string message;  ///< Each "{}" stands for the next of `values`.
-  std::vector<sym::Expr> values;
 };
 
 enum class BufferKind {
@@ -53,6 +42,10 @@ struct Buffer {
 struct Address {
   int buffer = 0;
   sym::Expr byte_offset;
+  /// The dispatch touches no byte of the buffer outside [`first_byte`, `end_byte`) through it.
+  sym::Expr first_byte;
+  sym::Expr end_byte;
+  bool is_written = false;  ///< It may then be read as well.
 };
 
 struct Dispatch {
@@ -61,7 +54,8 @@ struct Dispatch {
   std::vector<sym::Expr> scalars;
   /// Tasks are independent, and neighbours touch neighbouring data. There may be none.
   sym::Expr tasks;
-  sym::Expr scratch_bytes;  ///< For each thread.
+  sym::Expr scratch_bytes;  ///< For each thread of a CPU; the workgroup memory of a GPU's task.
+  sym::Expr turns;          ///< A bound on the turns of all loops of one GPU thread together.
   /// Who is to blame for a bad index, by the site that the kernel reports.
   std::vector<std::string> index_origins;
 

@@ -25,12 +25,16 @@ void fields(auto& code, Is<Buffer> auto& buffer) {
   code(buffer.kind, buffer.index, buffer.bytes, buffer.space, buffer.first_use, buffer.last_use);
 }
 
-void fields(auto& code, Is<Address> auto& address) { code(address.buffer, address.byte_offset); }
+void fields(auto& code, Is<Address> auto& address) {
+  code(address.buffer, address.byte_offset, address.first_byte, address.end_byte,
+       address.is_written);
+}
 
 void fields(auto& code, Is<Dispatch> auto& dispatch) {
   code(dispatch.kernel, dispatch.addresses, dispatch.scalars, dispatch.tasks,
-       dispatch.scratch_bytes, dispatch.index_origins, dispatch.origins, dispatch.family,
-       dispatch.is_copy, dispatch.operations, dispatch.bytes_read, dispatch.bytes_written);
+       dispatch.scratch_bytes, dispatch.turns, dispatch.index_origins, dispatch.origins,
+       dispatch.family, dispatch.is_copy, dispatch.operations, dispatch.bytes_read,
+       dispatch.bytes_written);
 }
 
 void fields(auto& code, Is<Plan> auto& plan) {

@@ -22,7 +22,8 @@ struct Program {
   Plan prepare;
   Plan run;
   std::vector<KernelEntry> kernels;
-  /// An ELF shared object that imports nothing and needs no relocation. Empty without kernels.
+  /// For a CPU, an ELF shared object that imports nothing and needs no relocation; for `spirv`, see
+  /// module/spirv_image.h. Empty without kernels.
   Bytes image;
   std::vector<Bytes> weights;
 };

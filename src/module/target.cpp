@@ -21,6 +21,7 @@ std::vector<Target> known_targets() {
       {"x86-64-v3", Architecture::x86_64, 32, 16, true},
       {"x86-64-v2", Architecture::x86_64, 16, 16, false},
       {"aarch64", Architecture::aarch64, 16, 32, true},
+      {"spirv", Architecture::spirv, 16, 32, true},
   };
 }
 

@@ -111,6 +111,8 @@ class Emitter {
         case StatementKind::store:
           emit_store(statement);
           break;
+        default:
+          internal_error("an unknown kind of statement");
         case StatementKind::prefetch:
           emit_prefetch(statement);
           break;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "module/plan.h"
+#include "module/check.h"
 #include "sym/expr.h"
 #include "sym/prove.h"
 

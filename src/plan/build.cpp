@@ -57,9 +57,10 @@ module::Dispatch lower_group(const Function& group, const Scheduler& scheduler,
                              Resources& resources) {
   module::Dispatch dispatch;
   describe_work(group, dispatch);
-  const schedule::Scheduled scheduled = scheduler(group);
-  lower::Lowered lowered = lower::lower(scheduled.schedule);
-  dispatch.family = scheduled.family;
+  lower::Recipe recipe = scheduler(group);
+  lower::Launch& launch = recipe.launches.at(0);
+  lower::Lowered lowered = lower::finish(std::move(launch.kernel), launch.parameters);
+  dispatch.family = recipe.family;
   dispatch.kernel = resources.add_kernel(std::move(lowered.kernel));
   dispatch.scalars = std::move(lowered.arguments.scalars);
   // With no result there is no task, so a kernel may take each axis of its result to have a turn.

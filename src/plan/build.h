@@ -7,8 +7,8 @@
 
 #include "graph/fuse.h"
 #include "kernel/kernel.h"
+#include "lower/recipe.h"
 #include "module/plan.h"
-#include "schedule/family.h"
 
 namespace anyshape::plan {
 
@@ -28,7 +28,7 @@ class Resources {
   std::map<std::pair<const std::byte*, size_t>, int> weight_numbers_;
 };
 
-using Scheduler = std::function<schedule::Scheduled(tensor::Function group)>;
+using Scheduler = std::function<lower::Recipe(tensor::Function group)>;
 
 /// Bufferizes a fused function, and schedules and lowers each of its groups into a dispatch.
 /// Inputs after the first `model_inputs` are the outputs of the prepare Plan.

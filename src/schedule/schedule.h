@@ -67,6 +67,7 @@ struct Nest {
   std::optional<Loop> place;
   std::vector<int> whole_axes;
   bool has_padded_rows = false;
+  std::optional<MemorySpace> space;  ///< See `Schedule::store_in`.
   /// See `Schedule::rfactor`.
   int accumulates_from = -1;
   std::vector<int> partial_loops;
@@ -118,6 +119,16 @@ class Schedule {
   void rfactor(Loop from, const std::vector<Loop>& partial = {});
   /// Shares the turns of the result's outermost loop between threads.
   void bind_tasks(Loop loop);
+  /// The same between the workgroups of a GPU. Only such a schedule has thread loops.
+  void bind_workgroups(Loop loop);
+  bool has_workgroups() const { return has_workgroups_; }
+  /// Gives each turn of `loops`, which are neighbours with constant bounds, to one thread of the
+  /// workgroup. The last counts fastest. A reduction loop among them needs an `rfactor`.
+  void bind_threads(const std::vector<Loop>& loops);
+  /// Without this, a stage is in workgroup memory if it is computed outside all thread loops, and
+  /// else private. In private memory each thread keeps only the elements that it computed, and may
+  /// read no others.
+  void store_in(tensor::Value stage, MemorySpace space);
   /// These loops are the innermost of their stage, and their length has a constant bound.
   void unroll(Loop loop);
   void vectorize(Loop loop);
@@ -140,6 +151,7 @@ class Schedule {
   tensor::Function group_;
   std::vector<Nest> nests_;
   std::vector<Parameter> parameters_;
+  bool has_workgroups_ = false;
 };
 
 /// The loops that decide the value of `variable`.
@@ -147,6 +159,11 @@ std::vector<int> deciding_loops(const Nest& nest, int variable);
 int position_of(const Nest& nest, int loop);
 /// Whether all of `stage` runs inside a turn of `loop`, or `loop` is its own.
 bool runs_inside(const Schedule& schedule, tensor::Value stage, Loop loop);
+/// A stage's thread loops, outermost first.
+std::vector<int> thread_loops(const Nest& nest);
+/// Whether `stage` is computed inside a thread loop of another.
+bool runs_in_thread(const Schedule& schedule, tensor::Value stage);
+MemorySpace space_of(const Schedule& schedule, tensor::Value stage);
 /// The name of a stage's buffer, and the prefix of its loops' names.
 std::string stage_name(const Schedule& schedule, tensor::Value stage);
 

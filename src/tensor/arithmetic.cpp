@@ -39,6 +39,8 @@ auto with_type(DType type, const Function& function) {
       return function(uint32_t{});
     case DType::u64:
       return function(uint64_t{});
+    default:
+      break;
   }
   internal_error("unknown element type {}", static_cast<int>(type));
 }

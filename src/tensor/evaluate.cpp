@@ -124,6 +124,8 @@ Array evaluate_alias(const Function& function, const Op& op, const Environment& 
 
 Array evaluate_op(const Function& function, const Op& op, const Environment& environment) {
   switch (op.kind) {
+    default:
+      internal_error("an unknown kind of operation");
     case OpKind::constant:
       return {op.type, environment.extents(op.shape), op.data};
     case OpKind::compute:

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
-#include "module/plan.h"
+#include "base/memory_space.h"
+#include "module/check.h"
 #include "sym/expr.h"
 #include "tensor/scalar.h"
 
@@ -24,7 +26,29 @@ enum class OpKind {
   concat,      ///< The operands joined along `axis`.
   contiguous,  ///< A row-major copy.
   alias,       ///< A lowered reshape: the operand's memory, from its first element, at `strides`.
+  alloc,       ///< An unwritten tensor, or a copy of its one operand, in `space` if that is given.
+  insert,      ///< Operand 0, with operand 1 written over it from the index `map` on.
+  /// Operand 0, with each element of operand 2 written, or combined by the reducer, at its own
+  /// index but for `axis`, where operand 1 (i64, of the same shape, in range) gives the position.
+  /// Updates of one element take effect in their order along `axis`.
+  scatter,
+  scan,  ///< Each element is the reduction of the operand along `axis`, up to and including it.
+  /// The i64 positions along `axis` that put the operand in stable order, as many as `shape` says.
+  /// NaN is greater than any number, and −0 equals 0.
+  sort,
+  /// Runs region 0 if the bool operand 0 is true, else region 1, on the other operands. It is no
+  /// tensor itself; `result` operations follow it.
+  if_,
+  /// Operands: an i64 limit on the turns, a bool, the carried values, then the captured ones. While
+  /// the bool holds, its region takes the turn's number, the carried and the captured values, and
+  /// gives the next bool and carried values. Its `result` operations give the last of those values.
+  loop,
+  result,    ///< Result number `axis` of an `if_` or `loop`. Its extents may be among `binds`.
+  read_dim,  ///< Its operand, of i64, unchanged. The elements become the values of `binds`.
+  check,     ///< Its operand, unchanged, if `condition` holds; it is about sizes from data.
 };
+
+struct Function;
 
 struct Op {
   OpKind kind = OpKind::compute;
@@ -46,7 +70,14 @@ struct Op {
   std::vector<sym::Expr> map;
   int axis = 0;
   Bytes data;
-  std::string name;  ///< An input's.
+  std::string name;         ///< An input's.
+  bool descending = false;  ///< A sort's.
+  std::optional<MemorySpace> space;
+  /// A region reads nothing but its inputs, and the symbols that are bound around it. An extent of
+  /// an input that is any other symbol binds that symbol.
+  std::vector<std::shared_ptr<const Function>> regions;
+  std::vector<sym::Expr> binds;  ///< Symbols that have values from this operation on.
+  std::shared_ptr<const module::Check> condition;
 
   /// The axis that a compute is best vectorised along, and so stores innermost; −1 leaves it open.
   int vector_axis = -1;

@@ -111,6 +111,8 @@ class Parser {
 
   void parse_contents(Op& op) {
     switch (op.kind) {
+      default:
+        internal_error("an unknown kind of operation");
       case OpKind::input:
         break;
       case OpKind::constant:

@@ -60,6 +60,8 @@ std::string operands_text(const Op& op) {
 
 std::string contents_text(const Op& op) {
   switch (op.kind) {
+    default:
+      internal_error("an unknown kind of operation");
     case OpKind::input:
       return "";
     case OpKind::constant:
@@ -107,6 +109,8 @@ std::string check_text(const module::Check& check) {
 
 std::string_view kind_name(OpKind kind) {
   switch (kind) {
+    default:
+      internal_error("an unknown kind of operation");
     case OpKind::input:
       return "input";
     case OpKind::constant:

@@ -118,6 +118,8 @@ class OpVerifier : Verifier {
 
   void verify_kind() {
     switch (op_.kind) {
+      default:
+        internal_error("an unknown kind of operation");
       case OpKind::input:
         require(op_.operands.empty(), "it takes no operands");
         for (const sym::Expr& extent : op_.shape) {

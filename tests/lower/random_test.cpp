@@ -47,7 +47,7 @@ void check_batch(std::span<const int> batch) {
     Random random(seed);
     Case next{seed, random_group(random)};
     const plan::Scheduler scheduler = [&](const tensor::Function& group) {
-      return schedule::Scheduled{"random", legal_schedule(group, random, next.steps)};
+      return lower::recipe_of({"random", legal_schedule(group, random, next.steps)});
     };
     try {
       next.plan = plan::build_plan(next.function, 1, scheduler, resources);

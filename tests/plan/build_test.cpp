@@ -10,14 +10,14 @@ namespace anyshape::plan {
 namespace {
 
 // A task for each turn of the result's outermost loop, which also holds the other stages.
-schedule::Scheduled by_rows(tensor::Function group) {
+lower::Recipe by_rows(tensor::Function group) {
   schedule::Schedule schedule(std::move(group));
   const schedule::Loop row = schedule.loops(schedule.result()).at(0);
   schedule.bind_tasks(row);
   for (tensor::Value stage = 0; stage < schedule.result(); ++stage) {
     if (schedule.group()[stage].kind == tensor::OpKind::compute) schedule.compute_at(stage, row);
   }
-  return {"test", std::move(schedule)};
+  return lower::recipe_of({"test", std::move(schedule)});
 }
 
 module::Plan plan_of(std::string_view text, int model_inputs, Resources& resources) {

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+
+#include "kernel/kernel.h"
+
+// What a kernel with threads goes through after its loops are generated, in this order.
+
+namespace anyshape::kernel {
+
+/// Replaces each `reduce` by subgroup reductions, where its type has them, and workgroup memory.
+void expand_reductions(Kernel& kernel);
+
+/// Workgroup memory is one block of 32-bit words. An element of up to 32 bits takes one, and one of
+/// 64 bits two. Buffers whose blocks have ended make room for later ones.
+struct WorkgroupLayout {
+  std::map<int, sym::Expr> word_offsets;  ///< By buffer, in terms of the kernel's scalars.
+  sym::Expr words;
+};
+WorkgroupLayout lay_out_workgroup(const Kernel& kernel);
+
+/// Puts a barrier between a write of workgroup memory and a later thread loop's access to that
+/// storage, and between a read and a later write: also from one turn of a loop to the next, and
+/// where storage is reused. Barriers go outside thread loops, so every thread reaches them.
+void place_barriers(Kernel& kernel);
+
+/// A bound on the turns that one thread takes in all serial loops together, in terms of the
+/// kernel's scalars.
+sym::Expr most_turns(const Kernel& kernel);
+
+}  // namespace anyshape::kernel

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+
+// The image of a `spirv` program: an ELF file with a section ".spirv.SYMBOL" for each kernel. Each
+// holds a SPIR-V module whose entry point is "main".
+
+namespace anyshape::module {
+
+struct Shader {
+  std::string symbol;
+  std::vector<uint32_t> words;
+};
+
+Bytes write_spirv_image(std::span<const Shader> shaders);
+/// Throws an `invalid_model` error if `image` has no SPIR-V for `symbol`.
+std::vector<uint32_t> read_shader(const Bytes& image, const std::string& symbol);
+
+}  // namespace anyshape::module
