@@ -1,5 +1,6 @@
 # What the tests that run compiled code share. It is named like a layer, for anyshape_tests.
-add_library(anyshape_support STATIC emulated.cpp guarded.cpp oracle.cpp trace.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(anyshape_support STATIC ${sources})
 target_include_directories(anyshape_support PRIVATE ..)
 target_link_libraries(anyshape_support PUBLIC anyshape_compiler)
 
