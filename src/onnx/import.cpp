@@ -23,10 +23,8 @@ constexpr int most_passes = 12;
 
 void count_unsupported(const GraphProto& graph, std::map<std::string, int>& counts) {
   for (const NodeProto& node : graph.nodes) {
-    if (!node.domain.empty()) {
-      ++counts[fmt::format("{}.{}", node.domain, node.type)];
-    } else if (find_operator(node.type) == nullptr) {
-      ++counts[std::string(node.type)];
+    if (find_operator(node.domain, node.type) == nullptr) {
+      ++counts[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type)];
     }
     for (const AttributeProto& attribute : node.attributes) {
       if (attribute.graph != nullptr) count_unsupported(*attribute.graph, counts);

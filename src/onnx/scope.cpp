@@ -26,7 +26,7 @@ Operand Scope::look_up(std::string_view name) {
 
 void Scope::import_node(const NodeProto& proto) {
   Node node(proto, *this);
-  find_operator(proto.type)(node);
+  find_operator(proto.domain, proto.type)(node);
   std::vector<Operand> results = node.take_results();
   for (size_t i = 0; i < proto.outputs.size(); ++i) {
     if (i < results.size()) {

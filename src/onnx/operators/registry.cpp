@@ -1,22 +1,58 @@
 #include "onnx/operators/registry.h"
 
+#include <string>
 #include <unordered_map>
 
 namespace anyshape::onnx {
 
-OperatorFunction find_operator(std::string_view name) {
+// Each family's file ends with its table. A new operator is a function and a line there.
+Operators activation_operators();
+Operators arithmetic_operators();
+Operators control_operators();
+Operators convolution_operators();
+Operators gather_operators();
+Operators generator_operators();
+Operators matmul_operators();
+Operators normalization_operators();
+Operators pad_operators();
+Operators pool_operators();
+Operators quantize_operators();
+Operators reduce_operators();
+Operators resize_operators();
+Operators shape_operators();
+Operators slice_operators();
+
+std::vector<Family> operator_families() {
+  return {
+      {"arithmetic, logic", arithmetic_operators()},
+      {"functions, activations", activation_operators()},
+      {"products", matmul_operators()},
+      {"convolutions", convolution_operators()},
+      {"pools", pool_operators()},
+      {"reductions", reduce_operators()},
+      {"normalisation", normalization_operators()},
+      {"shapes", shape_operators()},
+      {"cutting, joining", slice_operators()},
+      {"cutting, joining", pad_operators()},
+      {"gathers", gather_operators()},
+      {"resampling", resize_operators()},
+      {"generators", generator_operators()},
+      {"quantisation", quantize_operators()},
+      {"control, sequences", control_operators()},
+  };
+}
+
+OperatorFunction find_operator(std::string_view domain, std::string_view type) {
   static const auto table = [] {
     std::unordered_map<std::string_view, OperatorFunction> all;
-    for (const auto family :
-         {activation_operators, arithmetic_operators, control_operators, convolution_operators,
-          gather_operators, generator_operators, matmul_operators, normalization_operators,
-          pad_operators, pool_operators, quantize_operators, reduce_operators, resize_operators,
-          shape_operators, slice_operators}) {
-      for (const Operator& entry : family()) all.emplace(entry.name, entry.function);
+    for (const Family& family : operator_families()) {
+      for (const Operator& entry : family.operators) all.emplace(entry.name, entry.function);
     }
     return all;
   }();
-  const auto found = table.find(name);
+  if (type.find('.') != std::string_view::npos) return nullptr;
+  const std::string prefix = domain.empty() ? "" : std::string(domain) + ".";
+  const auto found = table.find(prefix + std::string(type));
   return found == table.end() ? nullptr : found->second;
 }
 

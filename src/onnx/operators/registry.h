@@ -11,29 +11,20 @@ class Node;
 using OperatorFunction = void (*)(Node&);
 
 struct Operator {
-  std::string_view name;
+  std::string_view name;  ///< With any domain but ONNX's own in front: "com.microsoft.Gelu".
   OperatorFunction function;
 };
 
-/// Null for an operator that is not supported.
-OperatorFunction find_operator(std::string_view name);
-
-// Each family's file ends with its table. A new operator is a function and a line there.
 using Operators = std::vector<Operator>;
-Operators activation_operators();
-Operators arithmetic_operators();
-Operators control_operators();
-Operators convolution_operators();
-Operators gather_operators();
-Operators generator_operators();
-Operators matmul_operators();
-Operators normalization_operators();
-Operators pad_operators();
-Operators pool_operators();
-Operators quantize_operators();
-Operators reduce_operators();
-Operators resize_operators();
-Operators shape_operators();
-Operators slice_operators();
+
+/// Families with one title share a row of the table in docs/operators.md.
+struct Family {
+  std::string_view title;
+  Operators operators;
+};
+std::vector<Family> operator_families();
+
+/// Null for an operator that is not supported. ONNX's own domain is the empty one.
+OperatorFunction find_operator(std::string_view domain, std::string_view type);
 
 }  // namespace anyshape::onnx
