@@ -36,16 +36,17 @@ enum class OpKind {
   /// The i64 positions along `axis` that put the operand in stable order, as many as `shape` says.
   /// NaN is greater than any number, and −0 equals 0.
   sort,
-  /// Runs region 0 if the bool operand 0 is true, else region 1, on the other operands. It is no
-  /// tensor itself; `result` operations follow it.
-  if_,
-  /// Operands: an i64 limit on the turns, a bool, the carried values, then the captured ones. While
-  /// the bool holds, its region takes the turn's number, the carried and the captured values, and
-  /// gives the next bool and carried values. Its `result` operations give the last of those values.
+  result,  ///< Result number `axis` of an `if_` or `loop`. All of them follow it at once, in order.
+
+  // Statements. They are no tensors, and keep their places: all that follows may rely on them.
+  if_,  ///< Runs region 0 if `map[0]` ≥ 0, and else region 1. Each takes the operands as inputs.
+  /// Runs its region at most `map[0]` times, with `binds[0]` counting from 0, and stops after a
+  /// turn in which `map[1]` < 0. The region takes the operands as inputs; its outputs replace the
+  /// first of them, the carried values, for the next turn, and in the end are the results.
   loop,
-  result,    ///< Result number `axis` of an `if_` or `loop`. Its extents may be among `binds`.
-  read_dim,  ///< Its operand, of i64, unchanged. The elements become the values of `binds`.
-  check,     ///< Its operand, unchanged, if `condition` holds; it is about sizes from data.
+  read_dim,  ///< `binds` take the values of the operand's elements, which are i64.
+  define,    ///< `binds` take the values of `map`.
+  check,     ///< Fails the run unless `condition` holds.
 };
 
 struct Function;
@@ -73,16 +74,20 @@ struct Op {
   std::string name;         ///< An input's.
   bool descending = false;  ///< A sort's.
   std::optional<MemorySpace> space;
-  /// A region reads nothing but its inputs, and the symbols that are bound around it. An extent of
-  /// an input that is any other symbol binds that symbol.
+  /// A region reads nothing but its inputs, and the symbols that are bound around it. It has the
+  /// index sites of the function around it, and its checks are operations.
   std::vector<std::shared_ptr<const Function>> regions;
-  std::vector<sym::Expr> binds;  ///< Symbols that have values from this operation on.
+  /// Symbols that have values, within their ranges, from this operation on. Those of a result, or
+  /// of a carried input of a region, are among its extents.
+  std::vector<sym::Expr> binds;
   std::shared_ptr<const module::Check> condition;
 
   /// The axis that a compute is best vectorised along, and so stores innermost; −1 leaves it open.
   int vector_axis = -1;
   /// After fusion, for a compute that exists only inside a kernel: that kernel's result. Else −1.
   Value fused_into = -1;
+  /// For a copy that a layout forces, why.
+  std::string copy_reason;
   /// The ONNX nodes that it came from, each as "node '/Add' (Add)".
   std::vector<std::string> origins;
 
