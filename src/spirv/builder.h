@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <spirv/unified1/spirv.hpp>
+#include <vector>
+
+#include "base/dtype.h"
+
+namespace anyshape::spirv {
+
+using Id = uint32_t;
+using Words = std::vector<uint32_t>;
+
+/// Assembles a module with one compute shader. A type brings its capability with it, and a pure
+/// instruction is emitted only where no equal one dominates it.
+class Builder {
+ public:
+  Builder();
+  Words finish(int threads);
+
+  void require(spv::Capability capability) { capabilities_.insert(capability); }
+  Id new_id() { return next_id_++; }
+  /// Adds a type, a constant or a variable, whose `operands` include its new id.
+  void declare(spv::Op op, const Words& operands);
+  void decorate(Id target, spv::Decoration decoration, const Words& operands = {});
+
+  /// The type of a value in a register. Integers have no sign there, and those of 8 and 16 bits are
+  /// kept extended to 32, so that arithmetic on them needs no capability.
+  Id type(DType type, int lanes = 1);
+  /// The type of an element in device memory.
+  Id memory_type(DType type, int lanes = 1);
+  Id array_type(Id element, Id length) { return unique_type(spv::OpTypeArray, {element, length}); }
+  Id pointer_type(spv::StorageClass storage, Id pointee);
+  /// A structure whose one member is an array of `length` elements, or of any number for 0.
+  Id block_type(Id element, int stride, int length, bool is_read_only);
+
+  /// `bits` are zero-extended, as in a Scalar.
+  Id constant(DType type, uint64_t bits);
+  Id word(uint32_t value) { return constant(DType::u32, value); }
+  std::optional<uint64_t> constant_bits(Id value) const;
+  Id variable(spv::StorageClass storage, Id type);
+  Id built_in(spv::BuiltIn name, Id type);
+
+  void statement(spv::Op op, const Words& operands);
+  Id instruction(spv::Op op, Id type, const Words& operands);
+  Id pure(spv::Op op, Id type, const Words& operands);
+  Id pure(spv::Op op, DType result, const Words& operands) {
+    return pure(op, type(result), operands);
+  }
+  /// An instruction of GLSL.std.450.
+  Id extended(uint32_t number, DType result, const Words& operands);
+  Id select(DType result, Id condition, Id then, Id otherwise) {
+    return pure(spv::OpSelect, result, {condition, then, otherwise});
+  }
+  /// What `emit` gives, or gave for the same `key` at a place that dominates this one. A key starts
+  /// with the opcode that it is about.
+  Id once(const Words& key, const std::function<Id()>& emit);
+  /// Emits before all else, where every thread is active. `emit` may not branch, nor use values
+  /// from elsewhere.
+  Id at_entry(const std::function<Id()>& emit);
+
+  /// A `condition` of 0 always holds.
+  void branch(Id condition, const std::function<void()>& then,
+              const std::function<void()>& otherwise = {});
+  /// Runs `then` only if `condition` holds.
+  Id branch_for_value(Id type, Id condition, const std::function<Id()>& then, Id otherwise);
+  /// Counts from 0 up to the signed `extent`.
+  void loop(DType counter, Id extent, const std::function<void(Id)>& body);
+
+ private:
+  struct Section {
+    Words code;
+    /// One for each open block, the outermost first.
+    std::vector<std::map<Words, Id>> known = std::vector<std::map<Words, Id>>(1);
+  };
+
+  Id unique_type(spv::Op op, const Words& operands);
+  void start_block(Id label);
+  /// Emits `body` in a scope of its own, from `label` on to `next`.
+  void nested(Id label, const std::function<void()>& body, Id next);
+
+  Id next_id_ = 1;
+  Id glsl_ = new_id();
+  Id first_label_ = new_id();
+  Id label_ = first_label_;
+  std::set<spv::Capability> capabilities_;
+  std::set<uint32_t> float_widths_;
+  std::map<Words, Id> declared_;
+  std::map<Id, uint64_t> constant_bits_;
+  Words interface_;
+  Words decorations_;
+  Words declarations_;
+  Words local_variables_;
+  Section entry_;
+  Section body_;
+  bool is_at_entry_ = false;  ///< The two sections are then swapped.
+};
+
+}  // namespace anyshape::spirv

@@ -1,0 +1,156 @@
+#include "base/error.h"
+#include "kernel/math.h"
+#include "kernel/unroll.h"
+#include "kernel/verify.h"
+#include "spirv/arithmetic.h"
+#include "spirv/compile.h"
+#include "spirv/stores.h"
+
+namespace anyshape::spirv {
+
+using kernel::Block;
+using kernel::LoopKind;
+using kernel::Statement;
+using kernel::StatementKind;
+
+namespace {
+
+class Emitter {
+ public:
+  Emitter(const kernel::Kernel& kernel, kernel::WorkgroupLayout layout)
+      : kernel_(kernel),
+        launch_(builder_, argument_layout(kernel)),
+        indices_(builder_),
+        memory_(builder_, indices_, launch_, kernel, std::move(layout)) {}
+
+  Words emit() {
+    define_scalars();
+    define_built_ins();
+    builder_.branch(launch_.has_task(), [&] { emit_block(kernel_.body); });
+    return builder_.finish(kernel_.threads);
+  }
+
+ private:
+  Context context() { return {builder_, launch_, indices_, memory_}; }
+
+  void define_scalars() {
+    const std::vector<DType> types = kernel::scalar_types(kernel_);
+    for (int i = 0; i < std::ssize(types); ++i) {
+      indices_.define_lazily(kernel_.scalars[i].name(),
+                             types[i] == DType::i64 ? DType::i64 : DType::i32,
+                             [this, i] { return launch_.scalar(i); });
+    }
+  }
+
+  void define_built_ins() {
+    const auto define = [&](const sym::Expr& symbol, const std::function<Id()>& emit) {
+      indices_.define_lazily(symbol.name(), DType::i32, [this, emit] {
+        builder_.require(spv::CapabilityGroupNonUniform);
+        return builder_.at_entry(emit);
+      });
+    };
+    define(kernel::subgroup_count(), [this] { return built_in(spv::BuiltInNumSubgroups); });
+    define(kernel::subgroup_index(), [this] { return built_in(spv::BuiltInSubgroupId); });
+    define(kernel::is_elected(), [this] {
+      const Id is_elected = builder_.pure(spv::OpGroupNonUniformElect, DType::boolean,
+                                          {builder_.word(spv::ScopeSubgroup)});
+      return emit_cast(builder_, DType::i32, DType::boolean, is_elected);
+    });
+  }
+
+  Id built_in(spv::BuiltIn name) { return builder_.built_in(name, builder_.type(DType::u32)); }
+
+  void emit_block(const Block& block) {
+    for (const Statement& statement : block) emit_statement(statement);
+  }
+
+  void emit_statement(const Statement& statement) {
+    switch (statement.kind) {
+      case StatementKind::loop:
+        return emit_loop(statement);
+      case StatementKind::branch:
+        return builder_.branch(
+            indices_.all_hold({statement.value}), [&] { emit_block(statement.body); },
+            [&] { emit_block(statement.otherwise); });
+      case StatementKind::let:
+        return indices_.define(statement.variable.name(), indices_.type_of(statement.value),
+                               indices_.value(statement.value));
+      case StatementKind::allocate:
+        return memory_.allocate(statement.buffer, statement.value);
+      case StatementKind::store:
+        return emit_store(context(), statement);
+      case StatementKind::prefetch:
+        return;
+      case StatementKind::barrier:
+        return emit_barrier();
+      case StatementKind::subgroup_reduce:
+        return emit_subgroup_reduction(statement);
+      case StatementKind::reduce:
+        internal_error("kernel '{}' has a reduction that was not expanded", kernel_.name);
+    }
+  }
+
+  void emit_loop(const Statement& loop) {
+    const DType type = indices_.type_of(loop.value);
+    const auto emit_turn = [&](Id turn) {
+      indices_.define(loop.variable.name(), type, turn);
+      emit_block(loop.body);
+    };
+    switch (loop.loop) {
+      case LoopKind::serial:
+        memory_.forget_loads();
+        return builder_.loop(type, indices_.value(loop.value), emit_turn);
+      case LoopKind::task:
+        return emit_turn(emit_cast(builder_, type, DType::u32, launch_.task()));
+      case LoopKind::thread: {
+        const Id thread = built_in(spv::BuiltInLocalInvocationIndex);
+        const Id has_turn = loop.value == kernel_.threads
+                                ? 0
+                                : builder_.pure(spv::OpSLessThan, DType::boolean,
+                                                {thread, indices_.value(loop.value)});
+        return builder_.branch(has_turn, [&] { emit_turn(thread); });
+      }
+      case LoopKind::vector:
+        return emit_vector_loop(context(), loop);
+      case LoopKind::unrolled:
+        internal_error("loop {} was not unrolled", loop.variable.name());
+    }
+  }
+
+  void emit_barrier() {
+    const Id scope = builder_.word(spv::ScopeWorkgroup);
+    const Id semantics = builder_.word(spv::MemorySemanticsAcquireReleaseMask |
+                                       spv::MemorySemanticsWorkgroupMemoryMask);
+    builder_.statement(spv::OpControlBarrier, {scope, scope, semantics});
+    memory_.forget_loads();
+  }
+
+  void emit_subgroup_reduction(const Statement& reduction) {
+    const DType type = kernel_.buffers[reduction.buffer].type;
+    for (int64_t element = 0; element < reduction.value.offset(); ++element) {
+      const Id own = memory_.load(reduction.buffer, element);
+      memory_.store(reduction.buffer, element,
+                    emit_subgroup_reduce(builder_, reduction.reducer, type, own));
+    }
+  }
+
+  const kernel::Kernel& kernel_;
+  Builder builder_;
+  Launch launch_;
+  Indices indices_;
+  Memory memory_;
+};
+
+}  // namespace
+
+std::vector<uint32_t> emit(kernel::Kernel kernel) {
+  if (kernel.threads < 1) internal_error("kernel '{}' has no threads", kernel.name);
+  kernel::verify(kernel);
+  // The Plan sizes workgroup memory by the kernel as it is given, and unrolling merges blocks.
+  kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
+  kernel::unroll_loops(kernel);
+  kernel::expand_math(kernel);
+  return Emitter(kernel, std::move(layout)).emit();
+}
+
+}  // namespace anyshape::spirv
