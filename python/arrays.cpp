@@ -26,7 +26,7 @@ std::optional<DType> type_of(std::string_view format, Py_ssize_t size) {
     }
     return std::nullopt;
   };
-  if (is_one_of("fd")) return of_size({DType::f32, DType::f64});
+  if (is_one_of("fde")) return of_size({DType::f32, DType::f64, DType::f16});
   if (is_one_of("lqihb")) return of_size({DType::i64, DType::i32, DType::i16, DType::i8});
   if (is_one_of("LQIHB")) return of_size({DType::u8, DType::u16, DType::u32, DType::u64});
   if (is_one_of("?")) return DType::boolean;
@@ -36,9 +36,13 @@ std::optional<DType> type_of(std::string_view format, Py_ssize_t size) {
 nb::dlpack::dtype dlpack_type(DType type) {
   using Code = nb::dlpack::dtype_code;
   Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
-  if (is_float(type)) code = Code::Float;
+  if (is_float(type) || type == DType::f16) code = Code::Float;
   if (type == DType::boolean) code = Code::Bool;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
+}
+
+nb::object slow_way(const char* function) {
+  return nb::module_::import_("anyshape._arrays").attr(function);
 }
 
 }  // namespace
@@ -56,10 +60,16 @@ bool ArrayView::try_buffer(nb::handle value) {
 
 bool ArrayView::open(std::string_view name, nb::handle value, std::optional<DType> wanted) {
   if (try_buffer(value)) return true;
-  converted_ = nb::module_::import_("anyshape._arrays")
-                   .attr("as_array")(to_text(name), value,
-                                     wanted ? to_text(onnx_name(*wanted)) : nb::none());
-  return try_buffer(converted_);
+  converted_ =
+      slow_way("as_array")(to_text(name), value, wanted ? to_text(onnx_name(*wanted)) : nb::none());
+  if (try_buffer(converted_)) return true;
+  // The buffer protocol has no format for the types of ml_dtypes.
+  const nb::object code = slow_way("narrow_code")(converted_);
+  if (code.is_none()) return false;
+  const DType type = dtype_from_onnx(nb::cast<int64_t>(code)).value();
+  const bool is_open = try_buffer(converted_.attr("view")(to_text(onnx_name(storage_type(type)))));
+  type_ = type;
+  return is_open;
 }
 
 std::string ArrayView::foreign_type() const {
@@ -76,6 +86,10 @@ runtime::Input ArrayView::input(std::string_view name) const {
 }
 
 nb::object to_numpy(const Array& array) {
+  if (is_narrow(array.type) && array.type != DType::f16) {
+    const nb::object stored = to_numpy({storage_type(array.type), array.shape, array.bytes});
+    return stored.attr("view")(slow_way("numpy_type")(to_text(onnx_name(array.type))));
+  }
   const nb::capsule owner(new Bytes(array.bytes),
                           [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });
   return nb::ndarray<nb::numpy>(const_cast<std::byte*>(array.bytes.data), array.shape.size(),

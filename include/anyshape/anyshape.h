@@ -28,7 +28,8 @@ typedef enum anyshape_code {
   ANYSHAPE_INTERNAL = 8
 } anyshape_code;
 
-/* An element type. The values are those of ONNX's TensorProto.DataType. */
+/* An element type. The values are those of ONNX's TensorProto.DataType. An element of under 8 bits
+ * takes a byte of its own, and lies in the low bits. */
 typedef int32_t anyshape_type;
 enum {
   ANYSHAPE_FLOAT32 = 1,
@@ -39,9 +40,21 @@ enum {
   ANYSHAPE_INT32 = 6,
   ANYSHAPE_INT64 = 7,
   ANYSHAPE_BOOL = 9,
+  ANYSHAPE_FLOAT16 = 10,
   ANYSHAPE_FLOAT64 = 11,
   ANYSHAPE_UINT32 = 12,
-  ANYSHAPE_UINT64 = 13
+  ANYSHAPE_UINT64 = 13,
+  ANYSHAPE_BFLOAT16 = 16,
+  ANYSHAPE_FLOAT8E4M3FN = 17,
+  ANYSHAPE_FLOAT8E4M3FNUZ = 18,
+  ANYSHAPE_FLOAT8E5M2 = 19,
+  ANYSHAPE_FLOAT8E5M2FNUZ = 20,
+  ANYSHAPE_UINT4 = 21,
+  ANYSHAPE_INT4 = 22,
+  ANYSHAPE_FLOAT4E2M1 = 23,
+  ANYSHAPE_FLOAT8E8M0 = 24,
+  ANYSHAPE_UINT2 = 25,
+  ANYSHAPE_INT2 = 26
 };
 
 /* The release, as "0.1.0". */

@@ -1,4 +1,4 @@
-"""The slow way in, which the extension takes for inputs that it cannot read as they are."""
+"""The slow way, which the extension takes for arrays that it cannot read or make as they are."""
 
 from typing import Any
 
@@ -8,6 +8,36 @@ from numpy.typing import NDArray
 from anyshape._error import Error
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
+# By ONNX's name: the name in ml_dtypes, and the TensorProto.DataType.
+_NARROW_TYPES = {
+    "bfloat16": ("bfloat16", 16),
+    "float8e4m3fn": ("float8_e4m3fn", 17),
+    "float8e4m3fnuz": ("float8_e4m3fnuz", 18),
+    "float8e5m2": ("float8_e5m2", 19),
+    "float8e5m2fnuz": ("float8_e5m2fnuz", 20),
+    "uint4": ("uint4", 21),
+    "int4": ("int4", 22),
+    "float4e2m1": ("float4_e2m1fn", 23),
+    "float8e8m0": ("float8_e8m0fnu", 24),
+    "uint2": ("uint2", 25),
+    "int2": ("int2", 26),
+}
+_NARROW_CODES = dict(_NARROW_TYPES.values())
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    """Returns the type that ONNX calls `name`, from ml_dtypes if NumPy lacks it."""
+    if name not in _NARROW_TYPES:
+        return np.dtype(_NUMPY_NAMES.get(name, name))
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NARROW_TYPES[name][0]))
+    return dtype
+
+
+def narrow_code(array: NDArray[Any]) -> int | None:
+    """Returns the TensorProto.DataType of an ml_dtypes array, if ONNX has one."""
+    return _NARROW_CODES.get(array.dtype.name)
 
 
 def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
@@ -15,7 +45,7 @@ def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
     try:
         array = np.asarray(value)
         if wanted is not None and isinstance(value, list | tuple | int | float):
-            dtype = np.dtype(_NUMPY_NAMES.get(wanted, wanted))
+            dtype = numpy_type(wanted)
             whole_numbers = array.dtype.kind in "iu" and dtype.kind in "iu"
             if array.size == 0 or whole_numbers or np.can_cast(array.dtype, dtype, "same_kind"):
                 array = np.asarray(value, dtype)

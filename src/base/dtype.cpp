@@ -14,7 +14,7 @@ struct Description {
   std::string_view onnx_name;
 };
 
-constexpr std::array<Description, 11> descriptions{{
+constexpr std::array<Description, 23> descriptions{{
     {DType::f32, 4, "f32", "float"},
     {DType::i64, 8, "i64", "int64"},
     {DType::boolean, 1, "bool", "bool"},
@@ -26,6 +26,18 @@ constexpr std::array<Description, 11> descriptions{{
     {DType::i16, 2, "i16", "int16"},
     {DType::u32, 4, "u32", "uint32"},
     {DType::u64, 8, "u64", "uint64"},
+    {DType::f16, 2, "f16", "float16"},
+    {DType::bf16, 2, "bf16", "bfloat16"},
+    {DType::f8e4m3fn, 1, "f8e4m3fn", "float8e4m3fn"},
+    {DType::f8e4m3fnuz, 1, "f8e4m3fnuz", "float8e4m3fnuz"},
+    {DType::f8e5m2, 1, "f8e5m2", "float8e5m2"},
+    {DType::f8e5m2fnuz, 1, "f8e5m2fnuz", "float8e5m2fnuz"},
+    {DType::f8e8m0, 1, "f8e8m0", "float8e8m0"},
+    {DType::f4e2m1, 1, "f4e2m1", "float4e2m1"},
+    {DType::u4, 1, "u4", "uint4"},
+    {DType::i4, 1, "i4", "int4"},
+    {DType::u2, 1, "u2", "uint2"},
+    {DType::i2, 1, "i2", "int2"},
 }};
 
 const Description& describe(DType type) {

@@ -6,22 +6,29 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/narrow.h"
 #include "base/text.h"
 #include "cli/feed.h"
+#include "tensor/arithmetic.h"
 
 namespace anyshape::cli {
 namespace {
 
-template <typename Element>
-Element element(const Array& array, size_t position) {
-  Element value{};
-  std::memcpy(&value, array.bytes.data + position * size_of(array.type), size_of(array.type));
-  return value;
+uint64_t bits_at(const Array& array, size_t position) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, array.bytes.data + position * size_of(array.type), size_of(array.type));
+  return bits;
 }
 
 double real(const Array& array, size_t position) {
-  return array.type == DType::f32 ? element<float>(array, position)
-                                  : element<double>(array, position);
+  return tensor::to_double(array.type, bits_at(array, position));
+}
+
+// Sums in another order may round the other way, and later operators add a few more steps.
+double relative_tolerance(DType type) {
+  const auto format = float_format(type);
+  if (!format) return 1e-3;
+  return std::ldexp(size_of(type) == 2 ? 4 : 1, -format->fraction_bits);
 }
 
 size_t element_count(const Array& array) { return array.bytes.size / size_of(array.type); }
@@ -38,13 +45,14 @@ double absolute_tolerance(const Array& expected) {
   if (magnitudes.empty()) return 1e-5;
   const auto median = magnitudes.begin() + std::ssize(magnitudes) / 2;
   std::ranges::nth_element(magnitudes, median);
-  return std::max(1e-5, 1e-4 * *median);
+  return std::max(
+      1e-5, (size_of(expected.type) == 2 ? relative_tolerance(expected.type) : 1e-4) * *median);
 }
 
-bool is_close(double actual, double expected, double absolute) {
+bool is_close(double actual, double expected, double absolute, double relative) {
   if (std::isnan(expected)) return std::isnan(actual);
   if (std::isinf(expected)) return actual == expected;
-  return std::abs(actual - expected) <= absolute + 1e-3 * std::abs(expected);
+  return std::abs(actual - expected) <= absolute + relative * std::abs(expected);
 }
 
 std::string index_text(const Array& array, size_t position) {
@@ -59,24 +67,24 @@ std::string index_text(const Array& array, size_t position) {
 }  // namespace
 
 std::string element_text(const Array& array, size_t position) {
-  if (is_float(array.type)) return fmt::format("{:.7g}", real(array, position));
-  const auto bits = element<uint64_t>(array, position);
-  if (!is_signed_integer(array.type)) return std::to_string(bits);
-  const int unused = 64 - 8 * size_of(array.type);
-  return std::to_string(static_cast<int64_t>(bits << unused) >> unused);
+  if (is_real(array.type)) return fmt::format("{:.7g}", real(array, position));
+  const uint64_t bits = bits_at(array, position);
+  if (array.type == DType::u64) return std::to_string(bits);
+  return std::to_string(tensor::to_integer(array.type, bits));
 }
 
 std::optional<std::string> difference(const Array& actual, const Array& expected) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
     return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
   }
-  const bool inexact = is_float(actual.type);
+  const bool inexact = is_real(actual.type);
   const double absolute = inexact ? absolute_tolerance(expected) : 0;
+  const double relative = relative_tolerance(actual.type);
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < element_count(actual); ++i) {
-    const bool agrees = inexact ? is_close(real(actual, i), real(expected, i), absolute)
-                                : element<uint64_t>(actual, i) == element<uint64_t>(expected, i);
+    const bool agrees = inexact ? is_close(real(actual, i), real(expected, i), absolute, relative)
+                                : bits_at(actual, i) == bits_at(expected, i);
     if (!agrees && wrong++ == 0) first = i;
   }
   if (wrong == 0) return std::nullopt;

@@ -1,13 +1,17 @@
 #include "cli/feed.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <set>
 
 #include "base/error.h"
 #include "base/mix.h"
+#include "base/narrow.h"
 #include "base/text.h"
 #include "cli/tensor_file.h"
+#include "tensor/arithmetic.h"
 
 namespace anyshape::cli {
 namespace {
@@ -31,11 +35,10 @@ Array made_up(DType type, std::vector<int64_t> shape, uint64_t seed, int64_t int
   for (size_t offset = 0; offset < bytes.size(); offset += size) {
     constexpr uint64_t steps = 1U << 24U;
     const double uniform = static_cast<double>(mix(mix(seed, offset), 0) % steps) * 2 / steps - 1;
-    const auto narrow = static_cast<float>(uniform);
-    const void* element = &integer;
-    if (type == DType::f32) element = &narrow;
-    if (type == DType::f64) element = &uniform;
-    std::memcpy(&bytes[offset], element, size);
+    const double value = is_real(type) ? uniform : static_cast<double>(integer);
+    const uint64_t bits = tensor::compute_bits(tensor::ScalarOp::cast, type, DType::f64,
+                                               std::array{std::bit_cast<uint64_t>(value)});
+    std::memcpy(&bytes[offset], &bits, size);
   }
   return {type, std::move(shape), Bytes::own(std::move(bytes))};
 }
@@ -167,7 +170,7 @@ Feed make_feed(runtime::Model& model, const Arguments& arguments,
         shape.push_back(extent.is_constant() ? extent.offset()
                                              : values[symbol_position(binder, extent)]);
       }
-      has_integers = has_integers || !is_float(port.type);
+      has_integers = has_integers || !is_real(port.type);
       feed.emplace(port.name, made_up(port.type, std::move(shape), feed.size(), integer));
     }
     return feed;

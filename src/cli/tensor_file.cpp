@@ -15,15 +15,17 @@ namespace {
 constexpr std::string_view npy_magic = "\x93NUMPY";
 constexpr ErrorCode invalid = ErrorCode::invalid_input;
 
-// As "f4".
+// As "f4". A type that NumPy lacks is written as raw bytes, as NumPy itself does.
 std::string npy_type(DType type) {
   char kind = is_signed_integer(type) ? 'i' : 'u';
-  if (is_float(type)) kind = 'f';
+  if (is_narrow(type)) kind = 'V';
+  if (is_float(type) || type == DType::f16) kind = 'f';
   if (type == DType::boolean) kind = 'b';
   return kind + std::to_string(size_of(type));
 }
 
 DType parse_npy_type(std::string_view text) {
+  if (text.find('V') == 1) fail(invalid, "it does not name its element type; use a .pb file");
   constexpr int onnx_codes = 32;
   for (int code = 0; code < onnx_codes; ++code) {
     const std::optional<DType> type = dtype_from_onnx(code);

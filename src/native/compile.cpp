@@ -7,6 +7,7 @@
 #include "base/os/memory.h"
 #include "base/os/threads.h"
 #include "kernel/math.h"
+#include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"
 #include "native/emit.h"
@@ -21,6 +22,7 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
   kernel::verify(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
+  kernel::expand_narrow(kernel);
   Builder builder(kernel.name);
   return compile_object(builder, emit_kernel(builder, kernel, layout), target);
 }

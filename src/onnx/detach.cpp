@@ -73,7 +73,7 @@ class Detacher {
     // A model that imports does not use such a tensor.
     if (!dtype_from_onnx(type)) return std::string(message);
 
-    const Array& array = tensors_.read(message);
+    const Array array = tensors_.read_packed(message);
     std::string result;
     protozero::pbf_writer writer(result);
     for (const int64_t extent : array.shape) writer.add_int64(1, extent);

@@ -1,12 +1,12 @@
 #include "onnx/tensor_reader.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "onnx/wire.h"
 
 namespace anyshape::onnx {
@@ -77,6 +77,16 @@ Bytes normalise_booleans(Bytes bytes) {
   return Bytes::own(std::move(values));
 }
 
+/// Gives each of `count` elements a byte. The first of a byte lies in its low bits.
+Bytes unpack(const Bytes& packed, size_t count, int width) {
+  const auto mask = static_cast<std::byte>((1 << width) - 1);
+  std::vector<std::byte> elements(count);
+  for (size_t i = 0; i < count; ++i) {
+    elements[i] = packed.data[i * width / 8] >> (i * width % 8) & mask;
+  }
+  return Bytes::own(std::move(elements));
+}
+
 }  // namespace
 
 TensorReader::Fields::Fields(std::string_view message) try {
@@ -130,16 +140,25 @@ TensorReader::Fields::Fields(std::string_view message) try {
 
 const Array& TensorReader::read(std::string_view message) {
   if (const auto found = arrays_.find(message.data()); found != arrays_.end()) return found->second;
+  Array array = read_packed(message);
+  if (const int width = bit_width(array.type); width < 8) {
+    array.bytes = unpack(array.bytes, byte_size(array.shape, array.type, "a tensor"), width);
+  }
+  return arrays_.emplace(message.data(), std::move(array)).first->second;
+}
+
+Array TensorReader::read_packed(std::string_view message) {
   const Fields fields(message);
   Array array{element_type(fields.type, fields.label), fields.shape};
-  const size_t size = byte_size(array.shape, array.type, fields.label);
+  const size_t per_byte = std::max(8 / bit_width(array.type), 1);
+  const size_t size = (byte_size(array.shape, array.type, fields.label) + per_byte - 1) / per_byte;
   array.bytes = contents(fields, array.type, size);
   if (array.bytes.size != size) {
     fail(invalid, "{} has {} bytes of data, but its shape needs {}", fields.label, array.bytes.size,
          size);
   }
   if (array.type == DType::boolean) array.bytes = normalise_booleans(array.bytes);
-  return arrays_.emplace(message.data(), std::move(array)).first->second;
+  return array;
 }
 
 Bytes TensorReader::contents(const Fields& fields, DType type, size_t size) {
@@ -197,28 +216,11 @@ Bytes TensorReader::external_contents(const Fields& fields, size_t size) {
 
 DType element_type(int64_t code, std::string_view owner) {
   if (const auto type = dtype_from_onnx(code)) return *type;
-  static constexpr std::array<std::pair<int, std::string_view>, 15> others{{
-      {8, "string"},
-      {10, "float16"},
-      {14, "complex64"},
-      {15, "complex128"},
-      {16, "bfloat16"},
-      {17, "float8e4m3fn"},
-      {18, "float8e4m3fnuz"},
-      {19, "float8e5m2"},
-      {20, "float8e5m2fnuz"},
-      {21, "uint4"},
-      {22, "int4"},
-      {23, "float4e2m1"},
-      {24, "float8e8m0"},
-      {25, "uint2"},
-      {26, "int2"},
-  }};
   if (code <= 0) fail(invalid, "{} has no element type", owner);
   std::string name = fmt::format("number {}", code);
-  for (const auto& [other, other_name] : others) {
-    if (other == code) name = other_name;
-  }
+  if (code == 8) name = "string";
+  if (code == 14) name = "complex64";
+  if (code == 15) name = "complex128";
   fail(ErrorCode::unsupported, "{} has the element type {}, which is not supported", owner, name);
 }
 

@@ -16,6 +16,8 @@ class TensorReader {
 
   /// `message` lies in the source's model.
   const Array& read(std::string_view message);
+  /// The same, but with elements of under 8 bits still packed, as a file has them.
+  Array read_packed(std::string_view message);
 
  private:
   struct Fields;

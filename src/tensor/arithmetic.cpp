@@ -7,6 +7,8 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/narrow.h"
+#include "tensor/narrow.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -42,7 +44,7 @@ auto with_type(DType type, const Function& function) {
     default:
       break;
   }
-  internal_error("unknown element type {}", static_cast<int>(type));
+  internal_error("there is no arithmetic on {}", short_name(type));
 }
 
 template <typename T>
@@ -201,7 +203,18 @@ uint64_t compute(ScalarOp op, Operands operands) {
 
 template <typename To>
 To convert_bits(DType type, uint64_t bits) {
+  if (is_narrow(type)) {
+    const double value = decode_narrow(type, bits);
+    return is_real(type) ? convert<To>(value) : static_cast<To>(static_cast<int32_t>(value));
+  }
   return with_type(type, [&](auto zero) { return convert<To>(from_bits<decltype(zero)>(bits)); });
+}
+
+// An integer reaches a narrow float by way of f32, and anything reaches a narrow integer by i32.
+uint64_t cast_to_narrow(DType type, DType from, uint64_t bits) {
+  if (!is_real(type)) return encode_narrow(type, convert_bits<int32_t>(from, bits));
+  return encode_narrow(
+      type, from == DType::f64 ? from_bits<double>(bits) : convert_bits<float>(from, bits));
 }
 
 }  // namespace
@@ -209,6 +222,7 @@ To convert_bits(DType type, uint64_t bits) {
 uint64_t compute_bits(ScalarOp op, DType result_type, DType operand_type, Operands operands) {
   switch (op) {
     case ScalarOp::cast:
+      if (is_narrow(result_type)) return cast_to_narrow(result_type, operand_type, operands[0]);
       return with_type(result_type, [&](auto zero) {
         return to_bits(convert_bits<decltype(zero)>(operand_type, operands[0]));
       });

@@ -245,6 +245,9 @@ Scalar choose(const sym::Expr& position, std::vector<Scalar> choices) {
 
 Scalar apply(ScalarOp op, std::vector<Scalar> operands) {
   const DType type = operands.back()->type;
+  if (is_narrow(type) && op != ScalarOp::select) {
+    internal_error("there is no arithmetic on {}", short_name(type));
+  }
   for (size_t i = op == ScalarOp::select ? 1 : 0; i < operands.size(); ++i) {
     if (operands[i]->type != type) {
       internal_error("an operation mixes {} and {}", short_name(operands[i]->type),

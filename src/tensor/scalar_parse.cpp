@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
 #include "tensor/scalar_text.h"
@@ -83,7 +84,8 @@ class Parser {
                                 short_name(needed)));
       }
     }
-    if (operation.domain == (is_float(type) ? Domain::integers : Domain::floats)) {
+    if (operation.domain == (is_float(type) ? Domain::integers : Domain::floats) ||
+        (is_narrow(type) && operation.op != ScalarOp::select)) {
       lexer_.fail(fmt::format("'{}' is not defined on {}", operation.spelling, short_name(type)));
     }
     return tensor::apply(operation.op, std::move(operands));
@@ -129,7 +131,7 @@ class Parser {
     } else if (text.find_first_of(".en") != std::string_view::npos) {
       type = DType::f32;
     }
-    if (!type) lexer_.expected("a value");
+    if (!type || is_narrow(*type)) lexer_.expected("a value");
     const auto bits = read_bits(text, *type);
     if (!bits) lexer_.expected("a value");
     lexer_.take();
@@ -239,6 +241,9 @@ class Parser {
 }  // namespace
 
 uint64_t parse_element(sym::Lexer& lexer, DType type) {
+  if (is_narrow(type)) {
+    return cast(type, constant_bits(wide_type(type), parse_element(lexer, wide_type(type))))->bits;
+  }
   const bool negative = lexer.accept("-");
   const auto bits = read_bits(lexer.peek().text, type);
   if (!bits) lexer.expected(fmt::format("a value of type {}", short_name(type)));

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "sym/text.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
@@ -28,6 +29,9 @@ bool is_odd_nan(DType type, uint64_t bits) {
 Text constant_text(DType type, uint64_t bits) {
   if (is_odd_nan(type, bits)) {
     return {fmt::format("bitcast_{}({}_u{})", short_name(type), bits, 8 * size_of(type))};
+  }
+  if (is_narrow(type)) {
+    return {fmt::format("{}({})", short_name(type), element_text(type, bits))};
   }
   std::string text = element_text(type, bits);
   if (type != DType::f32 && type != DType::i64 && type != DType::boolean) {
@@ -143,6 +147,9 @@ std::string to_string(const Scalar& root) {
 }
 
 std::string element_text(DType type, uint64_t bits) {
+  if (is_narrow(type)) {
+    return element_text(wide_type(type), cast(wide_type(type), constant_bits(type, bits))->bits);
+  }
   if (type == DType::boolean) return bits != 0 ? "true" : "false";
   if (is_signed_integer(type)) return std::to_string(to_integer(type, bits));
   if (!is_float(type)) return std::to_string(bits);

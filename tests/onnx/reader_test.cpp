@@ -81,8 +81,8 @@ TEST(Reader, ListsAllUnsupportedOperatorsAtOnce) {
 
 TEST(Reader, RefusesWhatItDoesNotImplement) {
   constexpr ErrorCode code = ErrorCode::unsupported;
-  EXPECT_EQ(refusal(ModelWriter().input("y", {}, 10).output("y").source(), code),
-            "input 'y' has the element type float16, which is not supported");
+  EXPECT_EQ(refusal(ModelWriter().input("y", {}, 14).output("y").source(), code),
+            "input 'y' has the element type complex64, which is not supported");
   EXPECT_EQ(refusal(with_input().node("y", "Neg", {"x"}, {{"twice", {1}}}).source(), code),
             "node 'y' (Neg): its attribute 'twice' is not supported in opset 21");
   EXPECT_THAT(refusal(with_input().node("y", "Neg", {"x"}).source(6), code), HasSubstr("opset 6"));
