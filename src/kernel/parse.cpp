@@ -37,6 +37,12 @@ class Parser {
     } else {
       lexer_.expect(")");
     }
+    if (lexer_.accept("threads")) {
+      kernel_.threads = static_cast<int>(lexer_.integer());
+      for (const sym::Expr& built_in : {subgroup_count(), subgroup_index(), is_elected()}) {
+        scope.emplace(built_in.name(), built_in);
+      }
+    }
     kernel_.body = parse_block(scope);
     lexer_.end_line();
     if (!lexer_.at(TokenKind::end)) lexer_.expected("the end of the text");
@@ -58,9 +64,7 @@ class Parser {
       lexer_.fail(fmt::format("two arguments are named '{}'", buffer.name));
     }
     lexer_.expect(":");
-    for (const MemorySpace space : {MemorySpace::device, MemorySpace::workgroup}) {
-      if (lexer_.accept(space_name(space))) buffer.space = space;
-    }
+    if (lexer_.accept(space_name(MemorySpace::device))) buffer.space = MemorySpace::device;
     buffer.type = tensor::parse_type(lexer_);
     kernel_.buffers.push_back(std::move(buffer));
   }
@@ -94,6 +98,11 @@ class Parser {
     if (lexer_.followed_by("[")) return parse_store(scope);
     if (lexer_.accept("for")) return parse_loop(scope);
     if (lexer_.accept("allocate")) return parse_allocation(scope);
+    if (lexer_.accept("barrier")) return barrier();
+    if (lexer_.accept("reduce")) return parse_collective(StatementKind::reduce, scope);
+    if (lexer_.accept("subgroup_reduce")) {
+      return parse_collective(StatementKind::subgroup_reduce, scope);
+    }
     if (lexer_.accept("if")) {
       sym::Expr condition = sym::parse_condition(lexer_, scope);
       Block body = parse_block(scope);
@@ -116,7 +125,8 @@ class Parser {
     lexer_.expect("in");
     const sym::Expr extent = sym::parse_expr(lexer_, scope);
     LoopKind kind = LoopKind::serial;
-    for (const LoopKind named : {LoopKind::task, LoopKind::unrolled, LoopKind::vector}) {
+    for (const LoopKind named :
+         {LoopKind::task, LoopKind::unrolled, LoopKind::vector, LoopKind::thread}) {
       if (lexer_.accept(kind_name(named))) kind = named;
     }
     const sym::Expr variable = define(name, sym::index(name, extent), scope);
@@ -127,13 +137,25 @@ class Parser {
   Statement parse_allocation(const Scope& scope) {
     const std::string name = lexer_.name();
     lexer_.expect(":");
+    const MemorySpace space = lexer_.accept(space_name(MemorySpace::workgroup))
+                                  ? MemorySpace::workgroup
+                                  : MemorySpace::private_;
     const DType type = tensor::parse_type(lexer_);
-    if (find_buffer(name) == -1) kernel_.buffers.push_back({name, type, MemorySpace::private_});
+    if (find_buffer(name) == -1) kernel_.buffers.push_back({name, type, space});
     const int buffer = find_buffer(name);
-    if (kernel_.buffers[buffer].type != type) {
-      lexer_.fail(fmt::format("'{}' already has another type", name));
+    if (kernel_.buffers[buffer].type != type || kernel_.buffers[buffer].space != space) {
+      lexer_.fail(fmt::format("'{}' already has another type or memory space", name));
     }
     return allocate(buffer, parse_subscript(scope));
+  }
+
+  Statement parse_collective(StatementKind kind, const Scope& scope) {
+    for (const Reducer reducer : {Reducer::sum, Reducer::product, Reducer::min, Reducer::max}) {
+      if (!lexer_.accept(tensor::reducer_name(reducer))) continue;
+      const int buffer = parse_buffer();
+      return {.kind = kind, .value = parse_subscript(scope), .buffer = buffer, .reducer = reducer};
+    }
+    lexer_.expected("a reducer");
   }
 
   Reducer parse_assignment() {

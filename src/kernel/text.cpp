@@ -33,21 +33,26 @@ class Printer {
   std::string print() {
     text_ = fmt::format("kernel {}(", kernel_.name.empty() ? "" : sym::as_name(kernel_.name));
     for (int buffer = 0; buffer < kernel_.argument_count(); ++buffer) {
-      const MemorySpace space = kernel_.buffers[buffer].space;
-      text_ += fmt::format("{}{}: ", buffer == 0 ? "" : ", ", names_[buffer]);
-      if (space != MemorySpace::host) text_ += fmt::format("{} ", space_name(space));
-      text_ += short_name(kernel_.buffers[buffer].type);
+      text_ += (buffer == 0 ? "" : ", ") + declaration(buffer, MemorySpace::host);
     }
     for (const sym::Expr& scalar : kernel_.scalars) {
       text_ += &scalar == kernel_.scalars.data() ? "; " : ", ";
       text_ += sym::declaration_text(scalar.name(), scalar.range());
     }
     text_ += ")";
+    if (kernel_.threads != 0) text_ += fmt::format(" threads {}", kernel_.threads);
     print(kernel_.body);
     return text_ + "\n";
   }
 
  private:
+  std::string declaration(int buffer, MemorySpace usual) const {
+    const auto& [name, type, space] = kernel_.buffers.at(buffer);
+    return fmt::format("{}: {}{}", names_[buffer],
+                       space == usual ? "" : fmt::format("{} ", space_name(space)),
+                       short_name(type));
+  }
+
   void new_line() { text_ += "\n" + std::string(2 * depth_, ' '); }
 
   void print(const Block& block) {
@@ -83,8 +88,8 @@ class Printer {
         text_ += fmt::format("let {} = {}", sym::to_string(statement.variable), value);
         break;
       case StatementKind::allocate:
-        text_ += fmt::format("allocate {}: {}[{}]", names_.at(statement.buffer),
-                             short_name(kernel_.buffers[statement.buffer].type), value);
+        text_ += fmt::format("allocate {}[{}]",
+                             declaration(statement.buffer, MemorySpace::private_), value);
         break;
       case StatementKind::store:
         text_ += fmt::format(
@@ -92,10 +97,18 @@ class Printer {
             tensor::to_string(statement.stored, [&](int buffer) { return names_.at(buffer); }));
         if (!statement.guards.empty()) text_ += " if " + sym::conditions_text(statement.guards);
         break;
-      default:
-        internal_error("an unknown kind of statement");
       case StatementKind::prefetch:
         text_ += fmt::format("prefetch {}[{}]", names_.at(statement.buffer), value);
+        break;
+      case StatementKind::barrier:
+        text_ += "barrier";
+        break;
+      case StatementKind::subgroup_reduce:
+        text_ += "subgroup_";
+        [[fallthrough]];
+      case StatementKind::reduce:
+        text_ += fmt::format("reduce {} {}[{}]", tensor::reducer_name(statement.reducer),
+                             names_.at(statement.buffer), value);
         break;
     }
   }

@@ -16,6 +16,16 @@
 //     }
 //   }
 //
+// A kernel for a GPU has more:
+//
+//   kernel sums(in: device f32; w) threads 64 {
+//     allocate row: workgroup f32[w]
+//     for t in 64 thread {
+//     }
+//     barrier
+//     reduce sum t[4]                            or subgroup_reduce; product, min, max
+//   }
+//
 // tensor/scalar_text.h has the form of a stored value.
 
 #include <string>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/workgroup.h"
 #include "sym/text.h"
 #include "tensor/verify.h"
 
@@ -15,10 +16,12 @@ class Scope : tensor::Verifier {
   explicit Scope(const Kernel& kernel) : kernel_(kernel) {
     enter("the signature");
     for (int buffer = 0; buffer < kernel.argument_count(); ++buffer) {
-      require(kernel.buffers[buffer].space != MemorySpace::private_, "arguments must come first");
+      require(kernel.buffers[buffer].is_argument(), "arguments must come first");
       buffers_.insert(buffer);
     }
     for (const sym::Expr& scalar : kernel.scalars) define(scalar);
+    require(kernel.threads >= 0, "the number of threads is negative");
+    if (kernel.threads > 0) define(subgroup_count());
   }
 
   void verify_block(const Block& block) const {
@@ -73,14 +76,38 @@ class Scope : tensor::Verifier {
       case StatementKind::store:
         verify_store(statement);
         break;
-      default:
-        internal_error("an unknown kind of statement");
       case StatementKind::prefetch:
         enter("a prefetch of", statement.buffer);
         use(statement.buffer);
         verify(statement.value);
         break;
+      case StatementKind::barrier:
+        enter("a barrier");
+        require_threads();
+        break;
+      case StatementKind::reduce:
+      case StatementKind::subgroup_reduce:
+        verify_collective(statement);
+        break;
     }
+  }
+
+  void require_threads() const { require(kernel_.threads > 0, "the kernel has no threads"); }
+
+  void require_whole_workgroup() const {
+    require_threads();
+    require(!is_in_thread_loop_, "it must be outside thread loops");
+  }
+
+  void verify_collective(const Statement& collective) {
+    enter("a reduction across threads of", collective.buffer);
+    require_whole_workgroup();
+    const Buffer& buffer = use(collective.buffer);
+    require(buffer.space == MemorySpace::private_, "the buffer must be private");
+    require(collective.value.is_constant(), "its number of elements must be constant");
+    require(collective.reducer != tensor::Reducer::none, "it needs a reducer");
+    require(collective.kind == StatementKind::reduce || subgroups_reduce(buffer.type),
+            "subgroups reduce only f32, i32 and u32");
   }
 
   void verify_loop(const Statement& loop) {
@@ -93,6 +120,13 @@ class Scope : tensor::Verifier {
     } else if (loop.loop != LoopKind::serial) {
       require(loop.value.is_constant(), "its extent must be constant");
     }
+    if (loop.loop == LoopKind::thread) {
+      require_whole_workgroup();
+      require(loop.value.offset() <= kernel_.threads, "it has more turns than there are threads");
+      is_in_thread_loop_ = true;
+      define(subgroup_index());
+      define(is_elected());
+    }
     for (const Statement& inner : loop.body) {
       require(loop.loop != LoopKind::vector || inner.kind == StatementKind::store,
               "a vector loop holds only stores");
@@ -103,6 +137,12 @@ class Scope : tensor::Verifier {
   void verify_allocation(const Statement& allocation) {
     enter("the allocation of", allocation.buffer);
     require(buffers_.insert(allocation.buffer).second, "the buffer is already in scope");
+    if (kernel_.buffers[allocation.buffer].space == MemorySpace::workgroup) {
+      require_whole_workgroup();
+    } else if (kernel_.threads > 0) {
+      require(allocation.value.is_constant(),
+              "a thread's private memory must have a constant size");
+    }
     sym::for_each_symbol(allocation.value, [&](const sym::Atom& symbol) {
       const auto is_it = [&](const sym::Expr& scalar) { return scalar.name() == symbol->name; };
       if (std::none_of(kernel_.scalars.begin(), kernel_.scalars.end(), is_it)) {
@@ -115,6 +155,9 @@ class Scope : tensor::Verifier {
     enter("a store to", store.buffer);
     require(store.stored != nullptr && store.stored->type == use(store.buffer).type,
             "it needs a value of the buffer's type");
+    require(kernel_.threads == 0 || is_in_thread_loop_ ||
+                use(store.buffer).space == MemorySpace::private_,
+            "outside thread loops only private buffers may be written");
     verify(store.value);
     for (const sym::Expr& guard : store.guards) verify(guard);
     verify(store.stored, [&](const tensor::ScalarNode& load) {
@@ -127,6 +170,7 @@ class Scope : tensor::Verifier {
 
   const Kernel& kernel_;
   std::set<int> buffers_;
+  bool is_in_thread_loop_ = false;
 };
 
 }  // namespace

@@ -8,15 +8,29 @@
 
 namespace anyshape::kernel {
 
+/// Vulkan devices have no narrower subgroups.
+inline constexpr int fewest_lanes = 4;
+
+inline int most_subgroups(const Kernel& kernel) {
+  return (kernel.threads + fewest_lanes - 1) / fewest_lanes;
+}
+
+inline bool subgroups_reduce(DType type) {
+  return type == DType::f32 || type == DType::i32 || type == DType::u32;
+}
+
 /// Replaces each `reduce` by subgroup reductions, where its type has them, and workgroup memory.
 void expand_reductions(Kernel& kernel);
 
 /// Workgroup memory is one block of 32-bit words. An element of up to 32 bits takes one, and one of
-/// 64 bits two. Buffers whose blocks have ended make room for later ones.
+/// 64 bits two. Buffers whose blocks have ended make room for later ones. Unrolling leaves the
+/// layout as it is.
 struct WorkgroupLayout {
   std::map<int, sym::Expr> word_offsets;  ///< By buffer, in terms of the kernel's scalars.
   sym::Expr words;
+  std::map<int, sym::Expr> word_counts;
 };
+inline int words_of(DType type) { return size_of(type) > 4 ? 2 : 1; }
 WorkgroupLayout lay_out_workgroup(const Kernel& kernel);
 
 /// Puts a barrier between a write of workgroup memory and a later thread loop's access to that
@@ -25,7 +39,8 @@ WorkgroupLayout lay_out_workgroup(const Kernel& kernel);
 void place_barriers(Kernel& kernel);
 
 /// A bound on the turns that one thread takes in all serial loops together, in terms of the
-/// kernel's scalars.
+/// kernel's scalars. It counts as a driver does that runs threads in step under masks: both sides
+/// of a branch, and for each loop a last turn that only finds that it has ended.
 sym::Expr most_turns(const Kernel& kernel);
 
 }  // namespace anyshape::kernel

@@ -19,6 +19,10 @@ struct Arguments {
 
 /// Replaces whatever depends on sizes alone by scalars named by position, and numbers index sites
 /// from 0. Kernels that differ only in where their sizes come from then have the same text.
+///
+/// In a kernel with threads a scalar has at most 32 bits, which the runtime checks, unless it is
+/// data that needs more. Throws an `unsupported` error if such a kernel's private memory depends on
+/// sizes.
 Arguments extract_arguments(kernel::Kernel& kernel,
                             const std::vector<schedule::Parameter>& parameters);
 

@@ -1,6 +1,7 @@
 #include "lower/lower.h"
 
 #include "kernel/scratch.h"
+#include "kernel/workgroup.h"
 #include "lower/loops.h"
 
 namespace anyshape::lower {
@@ -13,7 +14,7 @@ Lowered finish(kernel::Kernel generated, const std::vector<schedule::Parameter>&
   Lowered result{.kernel = std::move(generated), .tasks = 1};
   result.arguments = extract_arguments(result.kernel, parameters);
 
-  const kernel::Kernel& kernel = result.kernel;
+  kernel::Kernel& kernel = result.kernel;
   sym::Substitution values;
   for (size_t i = 0; i < kernel.scalars.size(); ++i) {
     values[kernel.scalars[i].name()] = result.arguments.scalars[i];
@@ -21,7 +22,14 @@ Lowered finish(kernel::Kernel generated, const std::vector<schedule::Parameter>&
   if (kernel.body.size() == 1 && kernel.body[0].loop == kernel::LoopKind::task) {
     result.tasks = sym::substitute(kernel.body[0].value, values);
   }
-  result.scratch_bytes = sym::substitute(kernel::lay_out_scratch(kernel).bytes, values);
+  if (kernel.threads == 0) {
+    result.scratch_bytes = sym::substitute(kernel::lay_out_scratch(kernel).bytes, values);
+    return result;
+  }
+  kernel::expand_reductions(kernel);
+  kernel::place_barriers(kernel);
+  result.scratch_bytes = sym::substitute(4 * kernel::lay_out_workgroup(kernel).words, values);
+  result.turns = sym::substitute(kernel::most_turns(kernel), values);
   return result;
 }
 

@@ -111,11 +111,13 @@ class Emitter {
         case StatementKind::store:
           emit_store(statement);
           break;
-        default:
-          internal_error("an unknown kind of statement");
         case StatementKind::prefetch:
           emit_prefetch(statement);
           break;
+        case StatementKind::barrier:
+        case StatementKind::reduce:
+        case StatementKind::subgroup_reduce:
+          internal_error("kernel '{}' synchronises threads, but is for a CPU", kernel_.name);
       }
     }
   }
@@ -328,6 +330,8 @@ class Emitter {
 
 Ir emit_kernel(Builder& builder, const kernel::Kernel& kernel,
                const module::ArgumentLayout& layout) {
+  if (kernel.threads != 0)
+    internal_error("kernel '{}' has threads, so it is for a GPU", kernel.name);
   return Emitter(builder, kernel).emit(layout);
 }
 
