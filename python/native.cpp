@@ -8,7 +8,7 @@
 #include "arrays.h"
 #include "base/failure.h"
 #include "base/version.h"
-#include "runtime/device.h"
+#include "runtime/devices.h"
 #include "runtime/open.h"
 
 namespace anyshape::python {
@@ -118,7 +118,7 @@ nb::tuple metadata(const runtime::Model& model) {
 
 nb::list devices() {
   nb::list list;
-  for (const runtime::Device& device : runtime::list_devices()) {
+  for (const runtime::DeviceInfo& device : runtime::list_devices()) {
     nb::list capabilities;
     for (const std::string& capability : device.capabilities) capabilities.append(capability);
     list.append(nb::make_tuple(device.name, device.kind, to_text(device.description),

@@ -65,19 +65,14 @@ std::string nodes_text(const std::vector<std::string>& origins) {
 std::vector<Cost> measure_dispatches(runtime::Model& model, std::span<const runtime::Input> inputs,
                                      const runtime::SizedPlan& sized) {
   std::vector<std::vector<int64_t>> samples(sized.dispatches.size());
-  std::vector<int64_t> ends(samples.size());
-  const runtime::RunOptions options{
-      .after_dispatch = [&](size_t dispatch) { ends[dispatch] = os::now_nanoseconds(); }};
   repeat(1'000'000'000, [&] {
-    int64_t start = os::now_nanoseconds();
-    model.run(inputs, options);
-    for (size_t i = 0; i < ends.size(); ++i) {
-      samples[i].push_back(ends[i] - std::exchange(start, ends[i]));
-    }
+    std::vector<int64_t> times(samples.size());
+    model.run(inputs, {.dispatch_nanoseconds = times});
+    for (size_t i = 0; i < times.size(); ++i) samples[i].push_back(times[i]);
   });
   std::vector<Cost> costs(samples.size());
   for (size_t i = 0; i < costs.size(); ++i) {
-    const runtime::SizedDispatch& dispatch = sized.dispatches[i];
+    const runtime::Work& dispatch = sized.dispatches[i];
     if (dispatch.tasks == 0) continue;
     costs[i] = {1, quantile(samples[i], 0.5), static_cast<double>(dispatch.operations),
                 static_cast<double>(dispatch.bytes_read + dispatch.bytes_written)};
@@ -91,7 +86,7 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
   model.sizer().binder().bind(inputs, ordered, symbol_values);
   const runtime::SizedPlan sized = model.sizer().size(symbol_values);
   const std::vector<Cost> costs = measure_dispatches(model, inputs, sized);
-  const Peaks peaks = measure_peaks(model.threads());
+  const Peaks peaks = measure_peaks(model.device()->threads());
 
   const std::vector<module::Dispatch>& dispatches = model.stored().program.run.dispatches;
   Cost total;
@@ -128,7 +123,7 @@ void bench(const Arguments& arguments) {
   const auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
   fmt::print("opened in {:.1f} ms: {}, {} threads\n",
              static_cast<double>(os::now_nanoseconds() - opening) / 1e6,
-             model->stored().program.target.name, model->threads());
+             model->stored().program.target.name, model->device()->threads());
   const Feed feed = make_feed(*model, arguments, {{1, 64}, {64, 64}, {1, 224}, {1, 1}});
   print_inputs(feed);
   const std::vector<runtime::Input> inputs = inputs_of(feed);

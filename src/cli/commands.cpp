@@ -11,7 +11,7 @@
 #include "cli/compare.h"
 #include "cli/feed.h"
 #include "cli/tensor_file.h"
-#include "runtime/device.h"
+#include "runtime/devices.h"
 
 namespace anyshape::cli {
 namespace {
@@ -58,7 +58,7 @@ void run(const Arguments& arguments) {
 }
 
 void devices(const Arguments& /*arguments*/) {
-  for (const runtime::Device& device : runtime::list_devices()) {
+  for (const runtime::DeviceInfo& device : runtime::list_devices()) {
     fmt::print("{}: {} ({}), {} MiB; {}\n", device.name, device.description, device.kind,
                device.memory_bytes >> 20U, join(device.capabilities));
   }

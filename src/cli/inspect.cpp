@@ -56,7 +56,7 @@ Figures measure(const module::Module& module, const Arguments& arguments) {
 
   int64_t dispatches = 0;
   int64_t copies = 0;
-  runtime::SizedDispatch total;
+  runtime::Work total;
   for (size_t i = 0; i < program.run.dispatches.size(); ++i) {
     if (known && sized.dispatches[i].tasks == 0) continue;
     ++dispatches;

@@ -117,7 +117,7 @@ class Verifier {
     const auto execute = [&](const tensor::Function& function) {
       module::Program program = linked_compiler().compile_function(
           function, model_->stored().program.target, {.fast_math = fast_math_});
-      runtime::Model probe(model_->signature(), {std::move(program)}, model_->threads());
+      runtime::Model probe(model_->signature(), {std::move(program)}, model_->device());
       return probe.run(inputs_of(trial.feed))[0];
     };
     try {

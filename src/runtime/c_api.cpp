@@ -4,7 +4,7 @@
 #include "anyshape/anyshape.h"
 #include "base/failure.h"
 #include "base/version.h"
-#include "runtime/device.h"
+#include "runtime/devices.h"
 #include "runtime/open.h"
 
 using namespace anyshape;
@@ -84,9 +84,9 @@ anyshape_run::Tensor tensor_of(const char* name, anyshape_type type, size_t rank
   return tensor;
 }
 
-const std::vector<runtime::Device>& devices() {
-  static const std::vector<runtime::Device> list = [] {
-    std::vector<runtime::Device> found;
+const std::vector<runtime::DeviceInfo>& devices() {
+  static const std::vector<runtime::DeviceInfo> list = [] {
+    std::vector<runtime::DeviceInfo> found;
     guarded([&] { found = runtime::list_devices(); });
     return found;
   }();

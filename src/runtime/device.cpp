@@ -1,27 +1,19 @@
 #include "runtime/device.h"
 
 #include "base/error.h"
-#include "base/os/machine.h"
 
 namespace anyshape::runtime {
 
-std::vector<module::Target> targets_of_device(std::string_view name) {
-  if (name != "cpu") {
-    fail(ErrorCode::device_unavailable,
-         "device '{}' is not available; this build runs on 'cpu' only", name);
+void reserve(Device& device, DeviceMemory& memory, size_t bytes) {
+  if (memory.owner != nullptr && bytes <= memory.size) return;
+  memory = {};
+  // The host's untouched pages cost nothing, so there the room is free unless it is refused.
+  try {
+    memory = device.allocate(device.is_host() ? 4 * bytes : bytes + bytes / 4);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    memory = device.allocate(bytes);
   }
-  const module::Target best = module::host_target();
-  std::vector<module::Target> targets = module::host_architecture_targets();
-  while (targets.front().name != best.name) targets.erase(targets.begin());
-  return targets;
-}
-
-std::vector<Device> list_devices() {
-  Device cpu{"cpu", "cpu", os::processor_name(), os::memory_bytes()};
-  for (const module::Target& target : targets_of_device(cpu.name)) {
-    cpu.capabilities.push_back(target.name);
-  }
-  return {cpu};
 }
 
 }  // namespace anyshape::runtime

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "module/module.h"
-#include "runtime/cpu/executor.h"
-#include "runtime/cpu/image.h"
+#include "runtime/executor.h"
+#include "runtime/weights.h"
 
 namespace anyshape::runtime {
 
@@ -13,20 +13,23 @@ namespace anyshape::runtime {
 /// once, at any shapes.
 class Model {
  public:
-  /// `threads` of 0 takes as many as the process may use. For `memory_limit` see cpu::Executor.
+  /// For `memory_limit` see Executor.
+  Model(module::Signature signature, module::StoredProgram stored, std::shared_ptr<Device> device,
+        uint64_t memory_limit = 0);
+  /// On the CPU. `threads` of 0 takes as many as the process may use.
   Model(module::Signature signature, module::StoredProgram stored, int threads = 0,
         uint64_t memory_limit = 0);
 
   const module::Signature& signature() const { return signature_; }
   const module::StoredProgram& stored() const { return stored_; }
-  const Sizer& sizer() const { return executor_->sizer(); }
-  int threads() const { return threads_; }
+  const Sizer& sizer() const { return executor_.sizer(); }
+  const std::shared_ptr<Device>& device() const { return device_; }
   /// Throws an `invalid_input` error that lists the outputs if there is none of that name.
   size_t output_position(std::string_view name) const;
 
   /// All outputs, in the signature's order. They are writable, and no later run touches them.
   std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {}) {
-    return executor_->run(inputs, options);
+    return executor_.run(inputs, options);
   }
 
   /// Frees the memory that is kept between runs.
@@ -35,12 +38,10 @@ class Model {
  private:
   module::Signature signature_;
   module::StoredProgram stored_;
-  int threads_;
-  cpu::Image image_;
-  std::optional<cpu::Executor> executor_;
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<Code> code_;
+  Weights weights_;
+  Executor executor_;
 };
-
-/// Replaces 0 by the default, and refuses what is out of range.
-int thread_count(int wanted);
 
 }  // namespace anyshape::runtime

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "module/verify.h"
 #include "runtime/cache.h"
-#include "runtime/device.h"
 #include "runtime/weights.h"
 
 namespace anyshape::runtime {
@@ -80,16 +79,11 @@ module::Module compile(const Builder& builder, const Compilable& what,
   return module;
 }
 
-std::unique_ptr<Model> load(module::Module module, const Options& options) {
-  return std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
-                                 options.threads, options.memory_limit);
-}
-
 std::vector<module::Target> targets_of_file(const Options& options) {
   std::vector<module::Target> targets;
   const auto add = [&](const module::Target& target) {
     if (std::ranges::count(targets, target.name, &module::Target::name) > 0) return;
-    if (options.strip && !module::runs_on_host(target)) {
+    if (options.strip && !target.is_gpu() && !module::runs_on_host(target)) {
       fail(ErrorCode::unsupported,
            "cannot strip for {}: its weights are packed by its own code, which this machine cannot "
            "run; strip on a machine that can, or do not strip",
@@ -137,9 +131,13 @@ module::Module program_for(const Source& source, const std::optional<module::Tar
 
 std::unique_ptr<Model> open_model(const Source& source, const Options& options) {
   const std::vector<module::Target> accepted = targets_of_device(options.device);
-  thread_count(options.threads);  // A bad one is better refused before compiling.
+  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
+  const auto load = [&](module::Module module) {
+    return std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
+                                   device, options.memory_limit);
+  };
   Choice choice = choose(source, accepted, options.compile);
-  if (choice.ready) return load(std::move(*choice.ready), options);
+  if (choice.ready) return load(std::move(*choice.ready));
 
   const module::Target& target = accepted[0];
   if (options.builder == nullptr) refuse_to_compile(choice, options, target);
@@ -151,13 +149,13 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
     if (std::optional<module::Module> cached = entry->load()) {
       // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
       if (auto& prepared = cached->programs[0].prepared) gather(*prepared, SIZE_MAX);
-      return load(std::move(*cached), options);
+      return load(std::move(*cached));
     }
     choice.compilable.onnx = entry->watched_source();
   }
 
   if (!options.allow_compile) refuse_to_compile(choice, options, target);
-  auto model = load(compile(*options.builder, choice.compilable, {&target, 1}, false), options);
+  auto model = load(compile(*options.builder, choice.compilable, {&target, 1}, false));
   if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
   os::release_pages(source.bytes);
   return model;
@@ -170,8 +168,10 @@ std::vector<module::Target> compile_to_file(const Source& source, const std::str
   module::Module module =
       compile(*options.builder, compilable(source, options.compile), targets, !options.strip);
   if (options.strip) {
+    const std::shared_ptr<Device> host = open_device("cpu", options.threads);
     for (module::StoredProgram& stored : module.programs) {
-      prepare(stored, cpu::load_image(stored.program).kernels, thread_count(options.threads));
+      // A GPU packs its weights when it loads them.
+      if (!stored.program.target.is_gpu()) prepare(stored, *host, *host->load(stored.program));
     }
   }
   module::write_module(module, path);

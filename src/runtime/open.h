@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/builder.h"
+#include "runtime/devices.h"
 #include "runtime/model.h"
 
 namespace anyshape::runtime {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 
@@ -11,6 +12,8 @@ namespace anyshape::runtime {
 struct Destination {
   std::byte* data = nullptr;  ///< Null lets the run allocate.
   size_t capacity = 0;
+  /// Instead of `data`: the output stays in the device's memory, here.
+  uint64_t device_address = 0;
 };
 
 struct RunOptions {
@@ -18,8 +21,11 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
   /// Empty, or one for each output.
   std::span<const Destination> destinations;
-  /// Called after each dispatch, on any thread of the run, while the others wait. Must not throw.
+  /// Called after each dispatch on the CPU, on any thread of the run, while the others wait. Must
+  /// not throw.
   std::function<void(size_t dispatch)> after_dispatch;
+  /// Empty, or one for each dispatch, to which its time is added. Dispatches then do not overlap.
+  std::span<int64_t> dispatch_nanoseconds;
 };
 
 }  // namespace anyshape::runtime

@@ -105,14 +105,15 @@ Sizer::Sizer(const module::Plan& plan, std::span<const module::KernelEntry> kern
   arena_ = ArenaPlanner(std::move(lifetimes));
 
   for (const module::Dispatch& dispatch : plan.dispatches) {
-    Slots offsets;
+    std::vector<AddressSlots> addresses;
     for (const auto& address : dispatch.addresses) {
-      offsets.push_back(tape_.add(address.byte_offset));
+      addresses.push_back({tape_.add(address.byte_offset), tape_.add(address.first_byte),
+                           tape_.add(address.end_byte)});
     }
-    dispatches_.push_back({argument_bytes_, std::move(offsets), add(dispatch.scalars),
+    dispatches_.push_back({argument_bytes_, std::move(addresses), add(dispatch.scalars),
                            tape_.add(dispatch.tasks), tape_.add(dispatch.scratch_bytes),
-                           tape_.add(dispatch.operations), tape_.add(dispatch.bytes_read),
-                           tape_.add(dispatch.bytes_written)});
+                           tape_.add(dispatch.turns), tape_.add(dispatch.operations),
+                           tape_.add(dispatch.bytes_read), tape_.add(dispatch.bytes_written)});
     argument_bytes_ +=
         align_up(kernels[dispatch.kernel].arguments.bytes, alignof(std::max_align_t));
   }
@@ -163,19 +164,24 @@ void Sizer::size_dispatches(const Values& values, std::span<const int64_t> arena
     const module::Dispatch& dispatch = plan_.dispatches[position];
     const DispatchSlots& slots = dispatches_[position];
     const int64_t tasks = std::max<int64_t>(values[slots.tasks], 0);
-    sized.dispatches.push_back({tasks, values.or_zero(slots.operations),
-                                values.or_zero(slots.bytes_read),
-                                values.or_zero(slots.bytes_written)});
+    Work& work = sized.dispatches.emplace_back(Work{tasks, values.or_zero(slots.operations),
+                                                    values.or_zero(slots.bytes_read),
+                                                    values.or_zero(slots.bytes_written)});
     if (tasks == 0) {
       // What it would have been given may divide by the extent that is 0.
-      sized.address_offsets.resize(sized.address_offsets.size() + dispatch.addresses.size());
+      sized.addresses.resize(sized.addresses.size() + dispatch.addresses.size());
       continue;
     }
-    sized.scratch_bytes = std::max(sized.scratch_bytes, values.bytes(slots.scratch_bytes));
+    work.scratch_bytes = values.bytes(slots.scratch_bytes);
+    work.turns = values[slots.turns];
+    sized.scratch_bytes = std::max(sized.scratch_bytes, work.scratch_bytes);
     for (size_t i = 0; i < dispatch.addresses.size(); ++i) {
       const int in_arena = arena_position_[dispatch.addresses[i].buffer];
-      sized.address_offsets.push_back(values.allocatable(values[slots.address_offsets[i]]) +
-                                      (in_arena < 0 ? 0 : arena_offsets[in_arena]));
+      const int64_t start = in_arena < 0 ? 0 : arena_offsets[in_arena];
+      const auto [offset, first_byte, end_byte] = slots.addresses[i];
+      sized.addresses.push_back({start + values.allocatable(values[offset]),
+                                 start + values.bytes(first_byte), start + values.bytes(end_byte),
+                                 dispatch.addresses[i].is_written});
     }
     const auto& layout = kernels_[dispatch.kernel].arguments.scalars;
     for (size_t i = 0; i < layout.size(); ++i) {

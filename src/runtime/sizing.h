@@ -6,16 +6,18 @@
 
 #include "module/program.h"
 #include "runtime/arena.h"
+#include "runtime/device.h"
 #include "runtime/inputs.h"
 #include "runtime/tape.h"
 
 namespace anyshape::runtime {
 
-struct SizedDispatch {
-  int64_t tasks = 0;
-  int64_t operations = 0;
-  int64_t bytes_read = 0;
-  int64_t bytes_written = 0;
+/// A module::Address at one size. It counts from the start of its buffer, or else of the arena.
+struct SizedAddress {
+  int64_t offset = 0;
+  int64_t first_byte = 0;
+  int64_t end_byte = 0;
+  bool is_written = false;
 };
 
 /// A Plan at one size of its inputs: only numbers are left.
@@ -23,11 +25,10 @@ struct SizedPlan {
   std::vector<int64_t> symbol_values;
   std::vector<std::vector<int64_t>> output_shapes;
   std::vector<int64_t> output_bytes;
-  std::vector<SizedDispatch> dispatches;
+  std::vector<Work> dispatches;
   /// The argument blocks of all dispatches, with their scalars filled in.
   std::vector<std::byte> arguments;
-  /// For each address of each dispatch: from the start of its buffer, or else of the arena.
-  std::vector<int64_t> address_offsets;
+  std::vector<SizedAddress> addresses;  ///< Of each dispatch in turn.
   std::vector<int64_t> arena_sizes;
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  ///< For each thread.
@@ -57,10 +58,14 @@ class Sizer {
     Tape::Slot condition;
     Slots values;
   };
+  struct AddressSlots {
+    Tape::Slot offset, first_byte, end_byte;
+  };
   struct DispatchSlots {
     size_t argument_offset;
-    Slots address_offsets, scalars;
-    Tape::Slot tasks, scratch_bytes, operations, bytes_read, bytes_written;
+    std::vector<AddressSlots> addresses;
+    Slots scalars;
+    Tape::Slot tasks, scratch_bytes, turns, operations, bytes_read, bytes_written;
   };
   class Values;
 

@@ -1,4 +1,4 @@
-#include "runtime/cpu/executor.h"
+#include "runtime/executor.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,8 +9,9 @@
 
 #include "base/failure_of.h"
 #include "module/verify.h"
+#include "runtime/cpu/device.h"
 
-namespace anyshape::runtime::cpu {
+namespace anyshape::runtime {
 namespace {
 
 using module::BufferKind;
@@ -50,7 +51,7 @@ class ExecutorTest : public testing::Test {
  protected:
   Executor make(uint64_t memory_limit = 0) {
     verify(plan);
-    return {plan, signature, {entries, kernels}, 2, memory_limit};
+    return {plan, signature, {host, *code, entries}, memory_limit};
   }
 
   // Also shows that the next run works.
@@ -77,7 +78,8 @@ class ExecutorTest : public testing::Test {
       .inputs = {{"a", DType::f32, {{-1, "batch"}, {}}}, {"b", DType::f32, {{-1, "batch"}, {}}}}};
   std::vector<module::KernelEntry> entries{
       {"add", module::lay_out_arguments(3, std::array{DType::i32})}};
-  std::vector<module::CpuKernel> kernels{add};
+  cpu::Host host{2};
+  std::unique_ptr<Code> code = host.load(cpu::Image{.kernels = {add}});
   Tensor x{2, 2};
 };
 
@@ -167,7 +169,7 @@ TEST_F(ExecutorTest, KeepsToTheMemoryLimit) {
   Executor executor = make(10'000);
   const Tensor large{100, 100};
   EXPECT_THAT(failure_of([&] { executor.run({{large.as("a"), large.as("b")}}); }),
-              HasSubstr("out_of_memory: the run needs 80960 bytes, but the memory limit is 10000"));
+              HasSubstr("out_of_memory: the run needs 80000 bytes, but the memory limit is 10000"));
   EXPECT_NO_THROW(executor.run({{x.as("a"), x.as("b")}}));
 }
 
@@ -183,4 +185,4 @@ TEST_F(ExecutorTest, BindsTheThreadCount) {
 }
 
 }  // namespace
-}  // namespace anyshape::runtime::cpu
+}  // namespace anyshape::runtime

@@ -5,26 +5,28 @@
 #include <vector>
 
 #include "module/program.h"
+#include "runtime/device.h"
 #include "runtime/output_pool.h"
 #include "runtime/run_options.h"
 #include "runtime/sizing.h"
 
-namespace anyshape::runtime::cpu {
+namespace anyshape::runtime {
 
 /// What a Plan refers to. All of it must outlive the Executor.
 struct Resources {
+  Device& device;
+  Code& code;
   std::span<const module::KernelEntry> entries;
-  std::span<const module::CpuKernel> kernels;
-  std::span<const Bytes> weights;
-  std::span<const Bytes> prepared;
+  std::span<const DeviceMemory> weights;
+  std::span<const DeviceMemory> prepared;
 };
 
-/// Runs one Plan on the CPU. Any number of threads may call it at once.
+/// Runs one Plan on a device. Any number of threads may call it at once.
 class Executor {
  public:
   /// `memory_limit` bounds one run's arena, scratch, copied inputs and outputs; 0 is no limit.
   Executor(const module::Plan& plan, const module::Signature& signature, const Resources& resources,
-           int threads, uint64_t memory_limit = 0);
+           uint64_t memory_limit = 0);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -39,25 +41,29 @@ class Executor {
 
  private:
   struct Workspace;
-  struct Launch;
+  struct Shaped;
   /// An address that a dispatch takes.
   struct Link {
     module::BufferKind kind;
     int index;
-    size_t address;  ///< Into SizedPlan::address_offsets.
+    size_t address;  ///< Into SizedPlan::addresses.
     size_t place;    ///< Into SizedPlan::arguments.
   };
 
   std::vector<Array> run_in(Workspace& workspace, std::span<const Input> inputs,
                             const RunOptions& options);
-  Launch& launch_for(Workspace& workspace) const;
+  Shaped& shaped_for(Workspace& workspace) const;
+  void reserve_memory(Workspace& workspace, const SizedPlan& sized,
+                      const RunOptions& options) const;
   std::vector<Array> make_outputs(const SizedPlan& sized, const RunOptions& options);
-  void fill_addresses(Launch& launch, const Workspace& workspace,
-                      std::span<const Array> outputs) const;
+  void place_ports(Workspace& workspace, const SizedPlan& sized, std::span<const Array> outputs,
+                   const RunOptions& options) const;
+  void fill_addresses(Shaped& shaped, const Workspace& workspace) const;
+  void launch_all(const Shaped& shaped, Queue& queue) const;
 
   const module::Plan& plan_;
   Resources resources_;
-  int threads_;
+  bool on_host_;
   uint64_t memory_limit_;
   Sizer sizer_;
   std::vector<Link> port_links_;  ///< To inputs and outputs, which move on every run.
@@ -66,4 +72,4 @@ class Executor {
   std::vector<std::unique_ptr<Workspace>> idle_;
 };
 
-}  // namespace anyshape::runtime::cpu
+}  // namespace anyshape::runtime

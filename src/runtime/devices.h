@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "module/target.h"
+#include "runtime/device.h"
+
+namespace anyshape::runtime {
+
+struct DeviceInfo {
+  std::string name;  ///< As a caller selects it.
+  std::string kind;
+  std::string description;
+  uint64_t memory_bytes = 0;
+  std::vector<std::string> capabilities;  ///< For a CPU, the targets that it runs.
+};
+
+std::vector<DeviceInfo> list_devices();
+
+/// The targets of the device called `name`, the best first. Throws `device_unavailable`.
+std::vector<module::Target> targets_of_device(std::string_view name);
+
+/// `threads` concerns the CPU, and 0 takes as many as the process may use. Throws
+/// `device_unavailable`.
+std::shared_ptr<Device> open_device(std::string_view name, int threads = 0);
+
+/// Replaces 0 by the default, and refuses what is out of range.
+int thread_count(int wanted);
+
+}  // namespace anyshape::runtime
