@@ -49,6 +49,10 @@ Statement let(sym::Expr variable, sym::Expr value) {
   return {.kind = StatementKind::let, .variable = std::move(variable), .value = std::move(value)};
 }
 
+Statement let_data(sym::Expr variable, tensor::Scalar value) {
+  return {.kind = StatementKind::let, .variable = std::move(variable), .stored = std::move(value)};
+}
+
 Statement allocate(int buffer, sym::Expr elements) {
   return {.kind = StatementKind::allocate, .value = std::move(elements), .buffer = buffer};
 }

@@ -32,9 +32,11 @@ enum class LoopKind {
 };
 
 enum class StatementKind {
-  loop,      ///< `body` for `variable` from 0 to `value` − 1.
-  branch,    ///< `body` if `value` ≥ 0, else `otherwise`.
-  let,       ///< `variable` is `value` for the rest of the block.
+  loop,    ///< `body` for `variable` from 0 to `value` − 1.
+  branch,  ///< `body` if `value` ≥ 0, else `otherwise`.
+  /// `variable` is `value` for the rest of the block, or else `stored`, an i32, u32 or i64 that
+  /// must lie in the variable's range. On a GPU such data is read only inside thread loops.
+  let,
   allocate,  ///< `buffer` has `value` elements, all unwritten, for the rest of the block.
   /// Where every guard is ≥ 0, element `value` of `buffer` becomes `stored`, or with a reducer is
   /// combined with it. Guards do not protect the loads in `stored`, which have their own, but do
@@ -95,6 +97,7 @@ std::vector<DType> scalar_types(const Kernel& kernel);
 Statement loop(LoopKind kind, sym::Expr variable, sym::Expr extent, Block body);
 Statement branch(sym::Expr condition, Block body, Block otherwise = {});
 Statement let(sym::Expr variable, sym::Expr value);
+Statement let_data(sym::Expr variable, tensor::Scalar value);
 Statement allocate(int buffer, sym::Expr elements);
 Statement store(int buffer, sym::Expr index, tensor::Scalar stored,
                 tensor::Reducer reducer = tensor::Reducer::none,

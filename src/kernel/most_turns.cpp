@@ -14,11 +14,16 @@ struct Interval {
   Expr most;
 };
 
+Interval within_32_bits(sym::Range range) {
+  using Limits = std::numeric_limits<int32_t>;
+  return {std::max<int64_t>(range.min, Limits::min()), std::min<int64_t>(range.max, Limits::max())};
+}
+
 /// Bounds in terms of scalars alone, in which nothing can divide by zero.
 class Bounds {
  public:
-  void define(const Expr& variable, const Expr& extent) {
-    variables_[variable.name()] = {0, sym::max(extent - 1, 0)};
+  void define(const Expr& variable, Interval values) {
+    variables_[variable.name()] = std::move(values);
   }
 
   Expr most(const Expr& expr) const {
@@ -66,9 +71,7 @@ class Bounds {
     if (atom->kind == AtomKind::select)
       return {sym::min(a.least, b.least), sym::max(a.most, b.most)};
     if (atom->kind == AtomKind::broadcast || atom->operands[1].range().min < 0) {
-      using Limits = std::numeric_limits<int32_t>;
-      return {std::max<int64_t>(atom->range.min, Limits::min()),
-              std::min<int64_t>(atom->range.max, Limits::max())};
+      return within_32_bits(atom->range);
     }
     const Expr small = sym::max(b.least, 1);
     const Expr large = sym::max(b.most, 1);
@@ -86,13 +89,16 @@ struct Count {
   int64_t idle_turns = 0;
 };
 
-Count count(const Block& block, const Bounds& bounds, sym::Substitution lets) {
+Count count(const Block& block, Bounds bounds, sym::Substitution lets) {
   Count total;
   const auto add = [&](const Count& part) {
     total = {total.turns + part.turns, total.idle_turns + part.idle_turns};
   };
   for (const Statement& statement : block) {
-    if (statement.kind == StatementKind::let) {
+    if (statement.kind == StatementKind::let && statement.stored) {
+      bounds.define(statement.variable, within_32_bits(statement.variable.range()));
+      lets.erase(statement.variable.name());
+    } else if (statement.kind == StatementKind::let) {
       const Expr value = sym::substitute(statement.value, lets);
       lets[statement.variable.name()] = value;
     } else if (statement.kind == StatementKind::branch) {
@@ -101,7 +107,7 @@ Count count(const Block& block, const Bounds& bounds, sym::Substitution lets) {
     } else if (statement.kind == StatementKind::loop && statement.loop != LoopKind::vector) {
       const Expr extent = sym::max(bounds.most(sym::substitute(statement.value, lets)), 0);
       Bounds inner = bounds;
-      inner.define(statement.variable, extent);
+      inner.define(statement.variable, {0, sym::max(extent - 1, 0)});
       const Count body = count(statement.body, inner, lets);
       if (statement.loop == LoopKind::serial) {
         add({extent * (body.turns + 1) + body.idle_turns + 1, body.idle_turns + 1});
@@ -119,9 +125,9 @@ Count count(const Block& block, const Bounds& bounds, sym::Substitution lets) {
 
 Expr most_turns(const Kernel& kernel) {
   Bounds bounds;
-  bounds.define(subgroup_count(), most_subgroups(kernel) + 1);
-  bounds.define(subgroup_index(), most_subgroups(kernel));
-  bounds.define(is_elected(), 2);
+  bounds.define(subgroup_count(), {1, most_subgroups(kernel)});
+  bounds.define(subgroup_index(), {0, most_subgroups(kernel) - 1});
+  bounds.define(is_elected(), {0, 1});
   return count(kernel.body, bounds, {}).turns;
 }
 

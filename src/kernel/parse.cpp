@@ -109,15 +109,30 @@ class Parser {
       return branch(std::move(condition), std::move(body),
                     lexer_.accept("else") ? parse_block(scope) : Block{});
     }
-    if (lexer_.accept("let")) {
-      const std::string name = lexer_.name();
-      lexer_.expect("=");
-      const sym::Expr value = sym::parse_expr(lexer_, scope);
-      return let(define(name, sym::symbol(name, value.range()), scope), value);
-    }
+    if (lexer_.accept("let")) return parse_let(scope);
     if (!lexer_.accept("prefetch")) lexer_.expected("a statement");
     const int buffer = parse_buffer();
     return prefetch(buffer, parse_subscript(scope));
+  }
+
+  tensor::Scalar parse_value(const Scope& scope) {
+    return tensor::parse_scalar(lexer_, scope, [&] {
+      const int source = parse_buffer();
+      return tensor::LoadSource{source, kernel_.buffers[source].type};
+    });
+  }
+
+  Statement parse_let(Scope& scope) {
+    if (!lexer_.followed_by("=")) {
+      sym::Expr variable = sym::parse_declaration(lexer_, scope);
+      lexer_.expect(":");
+      lexer_.expect("=");
+      return let_data(std::move(variable), parse_value(scope));
+    }
+    const std::string name = lexer_.name();
+    lexer_.expect("=");
+    const sym::Expr value = sym::parse_expr(lexer_, scope);
+    return let(define(name, sym::symbol(name, value.range()), scope), value);
   }
 
   Statement parse_loop(Scope scope) {
@@ -173,10 +188,7 @@ class Parser {
     const int buffer = parse_buffer();
     sym::Expr index = parse_subscript(scope);
     const Reducer reducer = parse_assignment();
-    tensor::Scalar stored = tensor::parse_scalar(lexer_, scope, [&] {
-      const int source = parse_buffer();
-      return tensor::LoadSource{source, kernel_.buffers[source].type};
-    });
+    tensor::Scalar stored = parse_value(scope);
     std::vector<sym::Expr> guards;
     if (lexer_.accept("if")) guards = sym::parse_conditions(lexer_, scope);
     return store(buffer, std::move(index), std::move(stored), reducer, std::move(guards));

@@ -53,6 +53,10 @@ class Printer {
                        short_name(type));
   }
 
+  std::string text_of(const tensor::Scalar& value) const {
+    return tensor::to_string(value, [&](int buffer) { return names_.at(buffer); });
+  }
+
   void new_line() { text_ += "\n" + std::string(2 * depth_, ' '); }
 
   void print(const Block& block) {
@@ -85,16 +89,22 @@ class Printer {
         print(statement.otherwise);
         break;
       case StatementKind::let:
-        text_ += fmt::format("let {} = {}", sym::to_string(statement.variable), value);
+        if (statement.stored) {
+          text_ += fmt::format(
+              "let {} := {}",
+              sym::declaration_text(statement.variable.name(), statement.variable.range()),
+              text_of(statement.stored));
+        } else {
+          text_ += fmt::format("let {} = {}", sym::to_string(statement.variable), value);
+        }
         break;
       case StatementKind::allocate:
         text_ += fmt::format("allocate {}[{}]",
                              declaration(statement.buffer, MemorySpace::private_), value);
         break;
       case StatementKind::store:
-        text_ += fmt::format(
-            "{}[{}] {} {}", names_.at(statement.buffer), value, assignment_text(statement.reducer),
-            tensor::to_string(statement.stored, [&](int buffer) { return names_.at(buffer); }));
+        text_ += fmt::format("{}[{}] {} {}", names_.at(statement.buffer), value,
+                             assignment_text(statement.reducer), text_of(statement.stored));
         if (!statement.guards.empty()) text_ += " if " + sym::conditions_text(statement.guards);
         break;
       case StatementKind::prefetch:

@@ -5,6 +5,7 @@
 //   kernel sums(in: f32, out: f32; h, w in [1, inf]) {
 //     for y in (h + 3)/4 task {                  or serial (no word), unrolled, vector
 //       let rows = min(h - 4*y, 4)
+//       let start in [0, 99] := starts[y]      from data
 //       allocate t: f32[4]
 //       for x in w {
 //         prefetch in[x + 64]

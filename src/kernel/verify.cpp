@@ -68,6 +68,7 @@ class Scope : tensor::Verifier {
       case StatementKind::let:
         enter(fmt::format("let '{}'", sym::to_string(statement.variable)));
         verify(statement.value);
+        if (statement.stored) verify_data(statement.stored);
         define(statement.variable);
         break;
       case StatementKind::allocate:
@@ -160,7 +161,18 @@ class Scope : tensor::Verifier {
             "outside thread loops only private buffers may be written");
     verify(store.value);
     for (const sym::Expr& guard : store.guards) verify(guard);
-    verify(store.stored, [&](const tensor::ScalarNode& load) {
+    verify_value(store.stored);
+  }
+
+  void verify_data(const tensor::Scalar& value) const {
+    require(value->type == DType::i32 || value->type == DType::u32 || value->type == DType::i64,
+            "its data must be i32, u32 or i64");
+    require(kernel_.threads == 0 || is_in_thread_loop_, "it reads data outside a thread loop");
+    verify_value(value);
+  }
+
+  void verify_value(const tensor::Scalar& value) const {
+    verify(value, [&](const tensor::ScalarNode& load) {
       const Buffer& source = use(load.source);
       if (load.type != source.type || load.indices.size() != 1) {
         fail(fmt::format("a load of '{}' needs that buffer's type and one index", source.name));

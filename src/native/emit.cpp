@@ -102,8 +102,7 @@ class Emitter {
               [&] { emit_block(statement.otherwise); });
           break;
         case StatementKind::let:
-          indices_.define(statement.variable.name(), indices_.value(statement.value),
-                          indices_.depth_of(statement.value));
+          emit_let(statement);
           break;
         case StatementKind::allocate:
           emit_allocate(statement);
@@ -171,6 +170,17 @@ class Emitter {
     LLVMAddIncoming(turn, values.data(), blocks.data(), values.size());
     LLVMBuildCondBr(builder_.get(), builder_.compare(LLVMIntNE, values[1], extent), body, after);
     continue_in(after);
+  }
+
+  void emit_let(const Statement& let) {
+    const std::string& name = let.variable.name();
+    if (!let.stored) {
+      indices_.define(name, indices_.value(let.value), indices_.depth_of(let.value));
+      return;
+    }
+    values_.clear();
+    mask_ = nullptr;
+    indices_.define(name, emit_value(tensor::cast(DType::i64, let.stored)), indices_.depth());
   }
 
   void emit_allocate(const Statement& allocation) {
