@@ -8,6 +8,9 @@
 
 #include "base/error.h"
 #include "tensor/evaluate_compute.h"
+#include "tensor/evaluate_ordered.h"
+#include "tensor/statements.h"
+#include "tensor/text.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -122,10 +125,15 @@ Array evaluate_alias(const Function& function, const Op& op, const Environment& 
   return {op.type, environment.extents(op.shape), Bytes::own(std::move(bytes))};
 }
 
+Array evaluate_alloc(const Op& op, const Environment& environment) {
+  if (op.operands.empty()) {
+    return evaluate_compute(compute_op(op.shape, constant_bits(op.type, 0)), environment);
+  }
+  return environment.array_of(op.operands[0]);
+}
+
 Array evaluate_op(const Function& function, const Op& op, const Environment& environment) {
   switch (op.kind) {
-    default:
-      internal_error("an unknown kind of operation");
     case OpKind::constant:
       return {op.type, environment.extents(op.shape), op.data};
     case OpKind::compute:
@@ -140,10 +148,19 @@ Array evaluate_op(const Function& function, const Op& op, const Environment& env
       return evaluate_concat(op, environment);
     case OpKind::alias:
       return evaluate_alias(function, op, environment);
-    case OpKind::input:
-      break;
+    case OpKind::alloc:
+      return evaluate_alloc(op, environment);
+    case OpKind::insert:
+      return evaluate_insert(op, environment);
+    case OpKind::scatter:
+      return evaluate_scatter(op, environment);
+    case OpKind::scan:
+      return evaluate_scan(op, environment);
+    case OpKind::sort:
+      return evaluate_sort(op, environment);
+    default:
+      internal_error("'{}' has no value of its own", kind_name(op.kind));
   }
-  internal_error("input '{}' has no value", op.name);
 }
 
 // The last operation that needs each value; the function's size for an output.
@@ -156,6 +173,102 @@ std::vector<Value> last_uses(const Function& function) {
   return last;
 }
 
+/// One run of a function or a region.
+class Evaluator {
+ public:
+  Evaluator(const Function& function, sym::Values sizes)
+      : function_(function),
+        environment_{.sizes = std::move(sizes), .index_sites = function.index_sites} {
+    environment_.array_of = [this](Value value) -> const Array& {
+      const auto found = live_.find(value);
+      if (found == live_.end()) internal_error("%{} is used where it is not an operand", value);
+      return found->second;
+    };
+  }
+
+  std::vector<Array> run(std::span<const Array> inputs,
+                         const std::function<void(Value, const Array&)>& observe = {}) {
+    const std::vector<Value> last_use = last_uses(function_);
+    auto next_input = inputs.begin();
+    for (Value value = 0; value < function_.size(); ++value) {
+      const Op& op = function_[value];
+      if (is_statement(op)) {
+        run_statement(op);
+      } else if (op.kind == OpKind::input || op.kind == OpKind::result) {
+        live_[value] = received(op, op.kind == OpKind::input ? *next_input++ : results_.at(op.axis));
+      } else {
+        live_.emplace(value, evaluate_op(function_, op, environment_));
+      }
+      if (observe && !is_statement(op)) observe(value, live_[value]);
+      for (const Value operand : op.operands) {
+        if (last_use[operand] == value) live_.erase(operand);
+      }
+    }
+    std::vector<Array> outputs;
+    outputs.reserve(function_.outputs.size());
+    for (const Output& output : function_.outputs) outputs.push_back(live_[output.value]);
+    return outputs;
+  }
+
+ private:
+  int64_t value_of(const sym::Expr& expr) const { return sym::evaluate(expr, environment_.sizes); }
+
+  void bind(const sym::Expr& symbol, int64_t value) {
+    if (value < symbol.range().min || value > symbol.range().max) {
+      internal_error("{} is outside the range of '{}'", value, symbol.name());
+    }
+    environment_.sizes[symbol.name()] = value;
+  }
+
+  Array received(const Op& port, Array array) {
+    for (const sym::Expr& symbol : port.binds) {
+      const auto axis = std::find(port.shape.begin(), port.shape.end(), symbol);
+      bind(symbol, array.shape.at(axis - port.shape.begin()));
+    }
+    if (array.shape != environment_.extents(port.shape)) {
+      internal_error("a value crosses the border of a region with the wrong shape");
+    }
+    return array;
+  }
+
+  void run_statement(const Op& op) {
+    std::vector<Array> operands;
+    operands.reserve(op.operands.size());
+    for (const Value operand : op.operands) operands.push_back(environment_.array_of(operand));
+    if (op.kind == OpKind::if_) {
+      const Function& region = *op.regions[value_of(op.map[0]) >= 0 ? 0 : 1];
+      results_ = Evaluator(region, environment_.sizes).run(operands);
+    } else if (op.kind == OpKind::loop) {
+      results_ = run_loop(op, std::move(operands));
+    } else if (op.kind == OpKind::check) {
+      run_check(*op.condition, environment_.sizes);
+    } else {
+      for (size_t i = 0; i < op.binds.size(); ++i) {
+        bind(op.binds[i], op.kind == OpKind::define
+                              ? value_of(op.map[i])
+                              : static_cast<int64_t>(element_bits(operands[0], i)));
+      }
+    }
+  }
+
+  std::vector<Array> run_loop(const Op& op, std::vector<Array> state) const {
+    const int64_t limit = value_of(op.map[0]);
+    for (int64_t turn = 0; turn < limit; ++turn) {
+      Evaluator body(*op.regions[0], environment_.sizes);
+      body.bind(op.binds[0], turn);
+      const std::vector<Array> next = body.run(state);
+      std::copy(next.begin(), next.end(), state.begin());
+      if (body.value_of(op.map[1]) < 0) break;
+    }
+    return state;
+  }
+
+  const Function& function_;
+  Environment environment_;
+  std::map<Value, Array> live_;
+  std::vector<Array> results_;  ///< Of the last `if_` or `loop`.
+};
+
 }  // namespace
 
 std::vector<Array> evaluate(const Function& function, std::span<const Array> inputs,
@@ -165,32 +278,10 @@ std::vector<Array> evaluate(const Function& function, std::span<const Array> inp
     fail(ErrorCode::invalid_input, "{} inputs were given, but {} are needed", inputs.size(),
          input_values.size());
   }
-  std::map<Value, Array> live;
-  Environment environment{.index_sites = function.index_sites};
-  environment.array_of = [&](Value value) -> const Array& {
-    const auto found = live.find(value);
-    if (found == live.end()) internal_error("%{} is used where it is not an operand", value);
-    return found->second;
-  };
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    bind_sizes(function[input_values[i]], inputs[i], environment.sizes);
-    live[input_values[i]] = inputs[i];
-  }
-  for (const module::Check& check : function.checks) run_check(check, environment.sizes);
-
-  const std::vector<Value> last_use = last_uses(function);
-  for (Value value = 0; value < function.size(); ++value) {
-    const Op& op = function[value];
-    if (op.kind != OpKind::input) live.emplace(value, evaluate_op(function, op, environment));
-    if (observe) observe(value, live[value]);
-    for (const Value operand : op.operands) {
-      if (last_use[operand] == value) live.erase(operand);
-    }
-  }
-  std::vector<Array> outputs;
-  outputs.reserve(function.outputs.size());
-  for (const Output& output : function.outputs) outputs.push_back(live[output.value]);
-  return outputs;
+  sym::Values sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) bind_sizes(function[input_values[i]], inputs[i], sizes);
+  for (const module::Check& check : function.checks) run_check(check, sizes);
+  return Evaluator(function, std::move(sizes)).run(inputs, observe);
 }
 
 Array evaluate_constant(const Function& function, const Op& op) {

@@ -4,7 +4,9 @@
 #include "base/mix.h"
 #include "sym/parse.h"
 #include "tensor/evaluate_compute.h"
+#include "tensor/rewrite.h"
 #include "tensor/scalar_text.h"
+#include "tensor/statements.h"
 #include "tensor/text.h"
 
 namespace anyshape::tensor {
@@ -20,10 +22,10 @@ uint64_t arbitrary_element(DType type, Value value, size_t position) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
+  Parser(sym::Lexer& lexer, sym::Scope sizes) : lexer_(lexer), sizes_(std::move(sizes)) {}
 
   Function parse() {
-    while (!lexer_.at(TokenKind::end)) {
+    while (!lexer_.at(TokenKind::end) && !(is_region_ && lexer_.at("}"))) {
       parse_line();
       lexer_.end_line();
     }
@@ -73,11 +75,19 @@ class Parser {
   }
 
   OpKind parse_kind() {
-    for (const OpKind kind : {OpKind::input, OpKind::constant, OpKind::compute, OpKind::view,
-                              OpKind::reshape, OpKind::concat, OpKind::contiguous, OpKind::alias}) {
+    for (int number = 0; number <= static_cast<int>(OpKind::check); ++number) {
+      const auto kind = static_cast<OpKind>(number);
       if (lexer_.accept(kind_name(kind))) return kind;
     }
     lexer_.expected("an operation");
+  }
+
+  MemorySpace parse_space() {
+    for (const MemorySpace space :
+         {MemorySpace::host, MemorySpace::device, MemorySpace::workgroup, MemorySpace::private_}) {
+      if (lexer_.accept(space_name(space))) return space;
+    }
+    lexer_.expected("a memory space: host, device, workgroup or private");
   }
 
   // A name in an input's shape is a size, unless a `symbol` line has said more.
@@ -91,10 +101,17 @@ class Parser {
   Op parse_op() {
     Op op{.kind = parse_kind()};
     if (op.kind == OpKind::input) op.name = lexer_.string();
-    op.type = parse_type(lexer_);
-    if (op.kind == OpKind::input) declare_sizes();
-    op.shape = sym::parse_list(lexer_, sizes_);
+    if (lexer_.accept("binds")) {
+      lexer_.expect("[");
+      lexer_.list("]", [&] { op.binds.push_back(sym::parse_declaration(lexer_, sizes_)); });
+    }
+    if (!is_statement(op)) {
+      op.type = parse_type(lexer_);
+      if (op.kind == OpKind::input && !is_region_) declare_sizes();
+      op.shape = sym::parse_list(lexer_, sizes_);
+    }
     if (lexer_.accept("strides")) op.strides = sym::parse_list(lexer_, sizes_);
+    if (lexer_.accept("memory_space")) op.space = parse_space();
     if (lexer_.accept("vector_axis")) op.vector_axis = static_cast<int>(lexer_.integer());
     if (lexer_.accept("fused_into")) {
       lexer_.expect("%");
@@ -109,10 +126,21 @@ class Parser {
     return op;
   }
 
+  void parse_operands(Op& op) {
+    do {
+      op.operands.push_back(parse_value());
+    } while (lexer_.accept(","));
+  }
+
+  Reducer parse_reducer() {
+    for (const Reducer reducer : {Reducer::sum, Reducer::product, Reducer::min, Reducer::max}) {
+      if (lexer_.accept(reducer_name(reducer))) return reducer;
+    }
+    return Reducer::none;
+  }
+
   void parse_contents(Op& op) {
     switch (op.kind) {
-      default:
-        internal_error("an unknown kind of operation");
       case OpKind::input:
         break;
       case OpKind::constant:
@@ -125,18 +153,72 @@ class Parser {
         op.operands = {parse_value()};
         op.map = sym::parse_list(lexer_, scope_of(op));
         break;
+      case OpKind::insert:
+        parse_operands(op);
+        lexer_.expect("at");
+        op.map = sym::parse_list(lexer_, sizes_);
+        break;
       case OpKind::concat:
+      case OpKind::scatter:
+      case OpKind::scan:
+      case OpKind::sort:
         lexer_.expect("axis");
         op.axis = static_cast<int>(lexer_.integer());
-        do {
-          op.operands.push_back(parse_value());
-        } while (lexer_.accept(","));
+        op.reducer = parse_reducer();
+        op.descending = lexer_.accept("descending");
+        parse_operands(op);
+        break;
+      case OpKind::alloc:
+        if (lexer_.at("%")) op.operands = {parse_value()};
         break;
       case OpKind::reshape:
       case OpKind::contiguous:
       case OpKind::alias:
+      case OpKind::read_dim:
         op.operands = {parse_value()};
         break;
+      case OpKind::result:
+        op.operands = {parse_value()};
+        op.axis = function_.size() - op.operands[0] - 1;
+        break;
+      case OpKind::if_:
+      case OpKind::loop:
+        parse_regions(op);
+        break;
+      case OpKind::define:
+        lexer_.expect("as");
+        op.map = sym::parse_list(lexer_, sizes_);
+        break;
+      case OpKind::check:
+        op.condition = std::make_shared<const module::Check>(parse_check());
+        break;
+    }
+  }
+
+  // Gives the symbols that are bound at its end.
+  sym::Scope parse_region(Op& op) {
+    lexer_.expect("{");
+    lexer_.end_line();
+    Parser inner(lexer_, sizes_);
+    inner.is_region_ = true;
+    op.regions.push_back(std::make_shared<const Function>(inner.parse()));
+    lexer_.expect("}");
+    return std::move(inner.sizes_);
+  }
+
+  void parse_regions(Op& op) {
+    const bool is_loop = op.kind == OpKind::loop;
+    if (is_loop) lexer_.expect("limit");
+    op.map = {is_loop ? sym::parse_expr(lexer_, sizes_) : sym::parse_condition(lexer_, sizes_)};
+    lexer_.expect("with");
+    lexer_.expect("(");
+    lexer_.list(")", [&] { op.operands.push_back(parse_value()); });
+    const sym::Scope at_end = parse_region(op);
+    if (is_loop) {
+      op.map.push_back(lexer_.accept("while") ? sym::parse_condition(lexer_, at_end) : 0);
+    } else {
+      lexer_.expect("else");
+      parse_region(op);
     }
   }
 
@@ -152,13 +234,10 @@ class Parser {
   }
 
   void parse_compute(Op& op) {
-    for (const Reducer reducer : {Reducer::sum, Reducer::product, Reducer::min, Reducer::max}) {
-      if (lexer_.followed_by("[") && lexer_.accept(reducer_name(reducer))) {
-        op.reducer = reducer;
-        op.reduction = sym::parse_list(lexer_, sizes_);
-        if (lexer_.accept("needs")) op.needed_steps = sym::parse_list(lexer_, scope_of(op)).at(0);
-        break;
-      }
+    if (lexer_.followed_by("[")) op.reducer = parse_reducer();
+    if (op.reducer != Reducer::none) {
+      op.reduction = sym::parse_list(lexer_, sizes_);
+      if (lexer_.accept("needs")) op.needed_steps = sym::parse_list(lexer_, scope_of(op)).at(0);
     }
     op.body = parse_scalar(lexer_, scope_of(op), [&] {
       const Value value = parse_value();
@@ -189,13 +268,19 @@ class Parser {
     return Bytes::own(std::move(bytes));
   }
 
-  sym::Lexer lexer_;
+  sym::Lexer& lexer_;
   sym::Scope sizes_;
+  bool is_region_ = false;
   Function function_;
 };
 
 }  // namespace
 
-Function parse_function(std::string_view text) { return Parser(text).parse(); }
+Function parse_function(std::string_view text) {
+  sym::Lexer lexer(text);
+  Function function = Parser(lexer, {}).parse();
+  share_index_sites(function);
+  return function;
+}
 
 }  // namespace anyshape::tensor

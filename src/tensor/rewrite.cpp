@@ -1,9 +1,20 @@
 #include "tensor/rewrite.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace anyshape::tensor {
+namespace {
+
+bool has_check(const Op& op) {
+  return op.kind == OpKind::check ||
+         std::any_of(op.regions.begin(), op.regions.end(), [](const auto& region) {
+           return std::any_of(region->ops.begin(), region->ops.end(), has_check);
+         });
+}
+
+}  // namespace
 
 Op with_operands(Op op, const std::function<Value(Value)>& renamed) {
   bool changed = false;
@@ -31,16 +42,52 @@ void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Va
   function = std::move(result);
 }
 
+void rewrite_regions(Function& function, const std::function<void(Function&)>& pass) {
+  for (Op& op : function.ops) {
+    for (auto& region : op.regions) {
+      Function changed = *region;
+      pass(changed);
+      region = std::make_shared<const Function>(std::move(changed));
+    }
+  }
+}
+
+void share_index_sites(Function& function) {
+  rewrite_regions(function, [&](Function& region) {
+    region.index_sites = function.index_sites;
+    share_index_sites(region);
+  });
+}
+
+std::vector<Value> copy_values(const Function& from, std::vector<Value> values, Function& to) {
+  std::map<Value, Value> renamed;
+  for (std::vector<Value> pending = values; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!renamed.emplace(value, -1).second) continue;
+    pending.insert(pending.end(), from[value].operands.begin(), from[value].operands.end());
+  }
+  for (auto& [value, copy] : renamed) {
+    copy = to.add(with_operands(from[value], [&](Value old) { return renamed.at(old); }));
+  }
+  for (Value& value : values) value = renamed.at(value);
+  return values;
+}
+
 void remove_dead_ops(Function& function) {
   std::vector<bool> live(function.size());
   for (const Output& output : function.outputs) live[output.value] = true;
   for (Value value = function.size(); value-- > 0;) {
-    if (function[value].kind == OpKind::input) live[value] = true;
-    if (live[value]) {
-      for (const Value operand : function[value].operands) live[operand] = true;
-    } else {
-      function[value] = {.kind = OpKind::constant};
-    }
+    const Op& op = function[value];
+    const bool binds = !op.binds.empty() && op.kind != OpKind::loop;
+    if (op.kind == OpKind::input || binds || has_check(op)) live[value] = true;
+    if (!live[value]) continue;
+    for (const Value operand : op.operands) live[operand] = true;
+  }
+  for (Value value = 0; value < function.size(); ++value) {
+    Op& op = function[value];
+    if (op.kind == OpKind::result) live[value] = live[op.operands[0]];
+    if (!live[value]) op = {.kind = OpKind::constant};
   }
   if (std::count(live.begin(), live.end(), false) == 0) return;
   rewrite_ops(function, [&](Function& result, Op op, Value old) {

@@ -15,8 +15,16 @@ Op with_operands(Op op, const std::function<Value(Value)>& renamed);
 /// For use before fusion.
 void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Value)>& replace);
 
-/// Removes what no output needs, inputs aside. For use before fusion.
+/// Applies `pass` to each region of the operations of `function`, but not to those within them.
+void rewrite_regions(Function& function, const std::function<void(Function&)>& pass);
+/// Gives all regions, at any depth, the index sites of `function`.
+void share_index_sites(Function& function);
+
+/// Removes what no output, check or bound symbol needs, inputs aside. For use before fusion.
 void remove_dead_ops(Function& function);
+
+/// Adds `values` of `from` to `to`, with all that they are computed from, and gives them there.
+std::vector<Value> copy_values(const Function& from, std::vector<Value> values, Function& to);
 
 struct Uses {
   std::vector<Value> users;  ///< Each once, in order.

@@ -1,12 +1,14 @@
 #include "tensor/text.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/error.h"
 #include "sym/parse.h"
 #include "sym/text.h"
 #include "tensor/scalar_text.h"
+#include "tensor/statements.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -58,12 +60,41 @@ std::string operands_text(const Op& op) {
   return text;
 }
 
-std::string contents_text(const Op& op) {
+std::string check_text(const module::Check& check) {
+  std::string text = sym::condition_text(check.condition) + " ";
+  if (!check.origin.empty()) text += sym::quoted(check.origin) + ": ";
+  text += sym::quoted(check.message);
+  for (const sym::Expr& value : check.values) text += ", " + sym::to_string(value);
+  return text;
+}
+
+std::string ops_text(const Function& function, const std::string& indent);
+
+std::string outputs_text(const Function& function, const std::string& indent) {
+  std::string text;
+  for (const Output& output : function.outputs) {
+    text += fmt::format("{}output {} = %{}\n", indent, sym::quoted(output.name), output.value);
+  }
+  return text;
+}
+
+std::string regions_text(const Op& op, const std::string& indent) {
+  std::string text = " with(" + operands_text(op) + ")";
+  for (const auto& region : op.regions) {
+    text += &region == op.regions.data() ? " {\n" : " else {\n";
+    text += ops_text(*region, indent + "  ") + outputs_text(*region, indent + "  ") + indent + "}";
+  }
+  return text;
+}
+
+std::string along_axis_text(const Op& op) {
+  std::string text = fmt::format(" axis {} ", op.axis);
+  if (op.reducer != Reducer::none) text += fmt::format("{} ", reducer_name(op.reducer));
+  return text + (op.descending ? "descending " : "") + operands_text(op);
+}
+
+std::string contents_text(const Op& op, const std::string& indent) {
   switch (op.kind) {
-    default:
-      internal_error("an unknown kind of operation");
-    case OpKind::input:
-      return "";
     case OpKind::constant:
       return " " + data_text(op);
     case OpKind::compute:
@@ -73,77 +104,93 @@ std::string contents_text(const Op& op) {
                          to_string(op.body));
     case OpKind::view:
       return " " + operands_text(op) + sym::list_text(op.map);
+    case OpKind::insert:
+      return " " + operands_text(op) + " at" + sym::list_text(op.map);
     case OpKind::concat:
-      return fmt::format(" axis {} {}", op.axis, operands_text(op));
+    case OpKind::scatter:
+    case OpKind::scan:
+    case OpKind::sort:
+      return along_axis_text(op);
+    case OpKind::if_:
+      return " " + sym::condition_text(op.map[0]) + regions_text(op, indent);
+    case OpKind::loop:
+      return " limit " + sym::to_string(op.map[0]) + regions_text(op, indent) +
+             (op.map[1] == 0 ? "" : " while " + sym::condition_text(op.map[1]));
+    case OpKind::define:
+      return " as" + sym::list_text(op.map);
+    case OpKind::check:
+      return " " + check_text(*op.condition);
+    case OpKind::input:
     case OpKind::reshape:
     case OpKind::contiguous:
     case OpKind::alias:
+    case OpKind::alloc:
+    case OpKind::result:
+    case OpKind::read_dim:
       break;
   }
-  return " " + operands_text(op);
+  return op.operands.empty() ? "" : " " + operands_text(op);
 }
 
-std::string op_text(const Op& op) {
+std::string op_text(const Op& op, const std::string& indent) {
   std::string text(kind_name(op.kind));
   if (op.kind == OpKind::input) text += " " + sym::quoted(op.name);
-  text += fmt::format(" {}{}", short_name(op.type), sym::list_text(op.shape));
+  for (const sym::Expr& symbol : op.binds) {
+    text += &symbol == op.binds.data() ? " binds[" : ", ";
+    text += sym::declaration_text(symbol.name(), symbol.range());
+  }
+  if (!op.binds.empty()) text += "]";
+  if (!is_statement(op)) text += fmt::format(" {}{}", short_name(op.type), sym::list_text(op.shape));
   if (op.strides) text += " strides" + sym::list_text(*op.strides);
+  if (op.space) text += fmt::format(" memory_space {}", space_name(*op.space));
   if (op.vector_axis != -1) text += fmt::format(" vector_axis {}", op.vector_axis);
   if (op.fused_into != -1) text += fmt::format(" fused_into %{}", op.fused_into);
-  text += contents_text(op);
+  text += contents_text(op, indent);
   for (const std::string& origin : op.origins) {
     text += (&origin == op.origins.data() ? " from " : ", ") + sym::quoted(origin);
   }
   return text;
 }
 
-std::string check_text(const module::Check& check) {
-  std::string text = "check " + sym::condition_text(check.condition) + " ";
-  if (!check.origin.empty()) text += sym::quoted(check.origin) + ": ";
-  text += sym::quoted(check.message);
-  for (const sym::Expr& value : check.values) text += ", " + sym::to_string(value);
+std::string ops_text(const Function& function, const std::string& indent) {
+  std::string text;
+  for (Value value = 0; value < function.size(); ++value) {
+    text += fmt::format("{}%{} = {}\n", indent, value, op_text(function[value], indent));
+  }
   return text;
 }
 
 }  // namespace
 
 std::string_view kind_name(OpKind kind) {
-  switch (kind) {
-    default:
-      internal_error("an unknown kind of operation");
-    case OpKind::input:
-      return "input";
-    case OpKind::constant:
-      return "constant";
-    case OpKind::compute:
-      return "compute";
-    case OpKind::view:
-      return "view";
-    case OpKind::reshape:
-      return "reshape";
-    case OpKind::concat:
-      return "concat";
-    case OpKind::contiguous:
-      return "contiguous";
-    case OpKind::alias:
-      return "alias";
+  constexpr auto names = std::to_array<std::string_view>(
+      {"input", "constant", "compute", "view", "reshape", "concat", "contiguous", "alias", "alloc",
+       "insert", "scatter", "scan", "sort", "result", "if", "loop", "read_dim", "define", "check"});
+  static_assert(names.size() == static_cast<size_t>(OpKind::check) + 1);
+  return names.at(static_cast<size_t>(kind));
+}
+
+std::string_view space_name(MemorySpace space) {
+  switch (space) {
+    case MemorySpace::host:
+      return "host";
+    case MemorySpace::device:
+      return "device";
+    case MemorySpace::workgroup:
+      return "workgroup";
+    case MemorySpace::private_:
+      return "private";
   }
-  internal_error("unknown kind of operation {}", static_cast<int>(kind));
+  return "";
 }
 
 std::string to_string(const Function& function) {
-  std::string text = declarations_text(function);
-  for (Value value = 0; value < function.size(); ++value) {
-    text += fmt::format("%{} = {}\n", value, op_text(function[value]));
-  }
-  for (const module::Check& check : function.checks) text += check_text(check) + "\n";
+  std::string text = declarations_text(function) + ops_text(function, "");
+  for (const module::Check& check : function.checks) text += "check " + check_text(check) + "\n";
   for (size_t site = 0; site < function.index_sites.size(); ++site) {
     text += fmt::format("site {} {}\n", site, sym::quoted(function.index_sites[site]));
   }
-  for (const Output& output : function.outputs) {
-    text += fmt::format("output {} = %{}\n", sym::quoted(output.name), output.value);
-  }
-  return text;
+  return text + outputs_text(function, "");
 }
 
 }  // namespace anyshape::tensor

@@ -16,6 +16,27 @@
 //   site 0 "node '/Gather' (Gather)"
 //   output "y" = %7
 //
+// Operations that write, or depend on order:
+//
+//   %1 = alloc f32[n, 2] memory_space device %0    the space and the operand are optional
+//   %3 = insert f32[n, 2] %1, %2 at[k, 0]
+//   %5 = scatter f32[n, 2] axis 0 sum %3, %4, %2   the reducer is optional
+//   %6 = scan f32[n, 2] axis 0 sum %5
+//   %7 = sort i64[k, 2] axis 0 descending %6
+//
+// Statements. Each region numbers its values from 0.
+//
+//   %2 = read_dim binds[k, j in [-inf, inf]] %1
+//   %3 = check j >= 0 "it is {}", j
+//   %4 = define binds[h] as[j + 1]
+//   %5 = loop binds[turn] limit h with(%0) {
+//     %0 = input "carried" binds[m] f32[m]
+//     %1 = concat f32[2*m] axis 0 %0, %0
+//     output "next" = %1
+//   } while m < 100                                optional
+//   %6 = result binds[p] f32[p] %5
+//   %7 = if p >= 1 with(%6) { … } else { … }
+//
 // tensor/scalar_text.h has the form of a compute's body.
 
 #include <string>
@@ -33,5 +54,7 @@ std::string to_string(const Function& function);
 Function parse_function(std::string_view text);
 
 std::string_view kind_name(OpKind kind);
+/// Empty for a value that is no memory space.
+std::string_view space_name(MemorySpace space);
 
 }  // namespace anyshape::tensor

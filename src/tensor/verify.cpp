@@ -6,66 +6,12 @@
 #include "sym/prove.h"
 #include "sym/text.h"
 #include "tensor/evaluate_compute.h"
-#include "tensor/operations.h"
+#include "tensor/statements.h"
 #include "tensor/text.h"
+#include "tensor/verify_control.h"
 
 namespace anyshape::tensor {
 namespace {
-
-void verify_operation(const Verifier& verifier, const ScalarNode& node) {
-  const Operation& operation = describe(node.op);
-  const auto require = [&](bool condition, std::string_view problem) {
-    if (!condition) verifier.fail(fmt::format("'{}' {}", operation.spelling, problem));
-  };
-  require(node.operands.size() == operation.operand_count, "has the wrong number of operands");
-  const DType type = node.operands.back()->type;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    const bool is_condition = node.op == ScalarOp::select && i == 0;
-    require(node.operands[i]->type == (is_condition ? DType::boolean : type),
-            "has an operand of the wrong type");
-  }
-  require(operation.domain != (is_float(type) ? Domain::integers : Domain::floats),
-          "is not defined on the type of its operands");
-  require(node.type == (operation.binding == Binding::comparison ? DType::boolean : type),
-          "has the wrong type");
-}
-
-void verify_node(const Verifier& verifier, const ScalarNode& node) {
-  const auto all_operands_are = [&](DType type) {
-    return std::all_of(node.operands.begin(), node.operands.end(),
-                       [&](const Scalar& operand) { return operand->type == type; });
-  };
-  const size_t operands = node.operands.size();
-  const bool has_index = node.indices.size() == 1;
-  switch (node.op) {
-    case ScalarOp::constant:
-      verifier.require(operands == 0, "a constant has operands");
-      break;
-    case ScalarOp::index:
-      verifier.require(has_index && node.type == DType::i64, "an index must be one i64");
-      break;
-    case ScalarOp::load:
-      verifier.require(all_operands_are(DType::i64), "an index from data must be an i64");
-      break;
-    case ScalarOp::cast:
-      verifier.require(operands == 1, "a cast takes one operand");
-      break;
-    case ScalarOp::bitcast:
-      verifier.require(operands == 1 && size_of(node.operands[0]->type) == size_of(node.type),
-                       "a bitcast takes one operand of its own size");
-      break;
-    case ScalarOp::choose:
-      verifier.require(has_index && operands > 0 && all_operands_are(node.type),
-                       "'choose' takes a position, and choices of its own type");
-      break;
-    case ScalarOp::checked_index:
-      verifier.require(has_index && operands == 1 && all_operands_are(DType::i64),
-                       "'checked' takes an i64 and an extent");
-      break;
-    default:
-      verify_operation(verifier, node);
-  }
-}
 
 bool may_be_equal(const sym::Expr& a, const sym::Expr& b) {
   return sym::equal(a, b) != sym::Answer::no;
@@ -74,7 +20,7 @@ bool may_be_equal(const sym::Expr& a, const sym::Expr& b) {
 class OpVerifier : Verifier {
  public:
   OpVerifier(const Function& function, Value value, const Verifier& sizes)
-      : Verifier{fmt::format("%{} ({})", value, kind_name(function[value].kind)), sizes.symbols},
+      : Verifier(sizes),
         function_(function),
         value_(value),
         op_(function[value]) {}
@@ -96,6 +42,8 @@ class OpVerifier : Verifier {
                   function_[op_.fused_into].fused_into == -1,
               "it must be fused into a later value, which is a kernel's result");
     }
+    require(!op_.space || (op_.kind == OpKind::alloc && !space_name(*op_.space).empty()),
+            "its memory_space must be that of an alloc, and host, device, workgroup or private");
     verify_kind();
   }
 
@@ -106,26 +54,26 @@ class OpVerifier : Verifier {
     if (kernel != -1 && kernel != value_ && kernel != op_.fused_into) {
       fail(fmt::format("%{} exists only inside the kernel of %{}", operand, kernel));
     }
-    if (op_.kind != OpKind::compute && function_[operand].type != op_.type) {
-      fail(fmt::format("%{} has another type", operand));
+    if (op_.kind != OpKind::result && is_statement(function_[operand])) {
+      fail(fmt::format("%{} is no tensor", operand));
     }
+  }
+
+  const Op& operand_of_type(size_t position, DType type) const {
+    const Value operand = op_.operands[position];
+    if (function_[operand].type != type) fail(fmt::format("%{} has another type", operand));
+    return function_[operand];
   }
 
   const Op& only_operand() const {
     require(op_.operands.size() == 1, "it takes one operand");
-    return function_[op_.operands[0]];
+    return operand_of_type(0, op_.type);
   }
 
   void verify_kind() {
     switch (op_.kind) {
-      default:
-        internal_error("an unknown kind of operation");
       case OpKind::input:
         require(op_.operands.empty(), "it takes no operands");
-        for (const sym::Expr& extent : op_.shape) {
-          require(extent.is_constant() || extent.is_symbol(),
-                  "an extent is not a number or symbol");
-        }
         break;
       case OpKind::constant: {
         require(op_.operands.empty(), "it takes no operands");
@@ -154,7 +102,58 @@ class OpVerifier : Verifier {
       case OpKind::concat:
         verify_concat();
         break;
+      case OpKind::alloc:
+        if (!op_.operands.empty()) verify_same_shape(only_operand().shape, -1);
+        break;
+      case OpKind::insert:
+        verify_insert();
+        break;
+      case OpKind::scatter:
+        verify_scatter();
+        break;
+      case OpKind::scan:
+        verify_axis();
+        require(op_.reducer != Reducer::none, "it needs a reducer");
+        verify_same_shape(only_operand().shape, -1);
+        break;
+      case OpKind::sort:
+        verify_axis();
+        require(op_.operands.size() == 1 && op_.type == DType::i64,
+                "it takes one operand, and gives i64");
+        verify_same_shape(function_[op_.operands[0]].shape, op_.axis);
+        break;
+      case OpKind::result:
+      case OpKind::if_:
+      case OpKind::loop:
+      case OpKind::read_dim:
+      case OpKind::define:
+      case OpKind::check:
+        verify_control(function_, value_, *this);
+        break;
     }
+  }
+
+  void verify_axis() const { require(op_.axis >= 0 && op_.axis < op_.rank(), "its axis is no axis"); }
+
+  void verify_insert() const {
+    require(op_.operands.size() == 2, "it takes two operands");
+    verify_same_shape(operand_of_type(0, op_.type).shape, -1);
+    const Op& part = operand_of_type(1, op_.type);
+    require(part.rank() == op_.rank() && op_.map.size() == op_.shape.size(),
+            "its part and its start need its own rank");
+    for (const sym::Expr& start : op_.map) verify(start);
+  }
+
+  void verify_scatter() const {
+    verify_axis();
+    require(op_.operands.size() == 3, "it takes three operands");
+    verify_same_shape(operand_of_type(0, op_.type).shape, -1);
+    const Shape& positions = operand_of_type(1, DType::i64).shape;
+    const Shape& updates = operand_of_type(2, op_.type).shape;
+    require(updates.size() == op_.shape.size() &&
+                std::equal(positions.begin(), positions.end(), updates.begin(), updates.end(),
+                           may_be_equal),
+            "its positions and updates need one shape, of its own rank");
   }
 
   void verify_same_shape(const Shape& shape, int except_axis) const {
@@ -168,11 +167,12 @@ class OpVerifier : Verifier {
 
   void verify_concat() const {
     require(!op_.operands.empty(), "it needs operands");
-    require(op_.axis >= 0 && op_.axis < op_.rank(), "its axis is no axis");
+    verify_axis();
     sym::Expr joined;
-    for (const Value operand : op_.operands) {
-      verify_same_shape(function_[operand].shape, op_.axis);
-      joined += function_[operand].shape[op_.axis];
+    for (size_t position = 0; position < op_.operands.size(); ++position) {
+      const Shape& shape = operand_of_type(position, op_.type).shape;
+      verify_same_shape(shape, op_.axis);
+      joined += shape[op_.axis];
     }
     require(may_be_equal(joined, op_.shape[op_.axis]), "its operands do not add up to its extent");
   }
@@ -247,53 +247,40 @@ class OpVerifier : Verifier {
 
 }  // namespace
 
-void Verifier::fail(std::string_view problem) const { internal_error("{}: {}", place, problem); }
-
-void Verifier::require(bool condition, std::string_view problem) const {
-  if (!condition) fail(problem);
-}
-
-void Verifier::verify(const sym::Expr& expr) const {
-  sym::for_each_symbol(expr, [&](const sym::Atom& symbol) {
-    if (!symbols.contains(symbol->name)) fail(fmt::format("unknown symbol '{}'", symbol->name));
-  });
-}
-
-void Verifier::verify(const Scalar& root,
-                      const std::function<void(const ScalarNode&)>& verify_load) const {
-  visit(root, [&](const Scalar& node) {
-    verify_node(*this, *node);
-    std::optional<Verifier> with_data;
-    if (node->op == ScalarOp::load) {
-      verify_load(*node);
-      for (size_t i = 0; i < node->operands.size(); ++i) {
-        if (!with_data) with_data = *this;
-        with_data->symbols.insert(data_index(static_cast<int>(i)).name());
-      }
-    }
-    const Verifier& scope = with_data ? *with_data : *this;
-    for (const sym::Expr& index : node->indices) scope.verify(index);
-    for (const sym::Expr& guard : node->guards) scope.verify(guard);
-  });
+void verify_body(const Function& function, Verifier& scope) {
+  const std::string prefix = scope.place;
+  for (Value value = 0; value < function.size(); ++value) {
+    const Op& op = function[value];
+    scope.place = fmt::format("{}%{} ({})", prefix, value, kind_name(op.kind));
+    if (op.kind == OpKind::input || op.kind == OpKind::result) bind_symbols(op, scope);
+    OpVerifier(function, value, scope).run();
+    if (op.kind == OpKind::read_dim || op.kind == OpKind::define) bind_symbols(op, scope);
+  }
+  for (const Output& output : function.outputs) {
+    scope.place = fmt::format("{}output '{}'", prefix, output.name);
+    scope.require(output.value >= 0 && output.value < function.size() &&
+                      !is_statement(function[output.value]),
+                  "it names no value");
+    scope.require(function[output.value].fused_into == -1, "its value exists only in a kernel");
+  }
 }
 
 void verify(const Function& function) {
   Verifier sizes;
   for (const Value input : function.inputs()) {
+    sizes.place = fmt::format("%{} (input)", input);
     for (const sym::Expr& extent : function[input].shape) {
+      sizes.require(extent.is_constant() || extent.is_symbol(),
+                    "an extent is not a number or symbol");
       if (extent.is_symbol()) sizes.symbols.insert(extent.name());
     }
   }
-  for (Value value = 0; value < function.size(); ++value) OpVerifier(function, value, sizes).run();
+  Verifier scope{.symbols = sizes.symbols};
+  verify_body(function, scope);
   for (const module::Check& check : function.checks) {
     sizes.place = fmt::format("the check \"{}\"", check.message);
     sizes.verify(check.condition);
     for (const sym::Expr& value : check.values) sizes.verify(value);
-  }
-  for (const Output& output : function.outputs) {
-    sizes.place = fmt::format("output '{}'", output.name);
-    sizes.require(output.value >= 0 && output.value < function.size(), "it names no value");
-    sizes.require(function[output.value].fused_into == -1, "its value exists only in a kernel");
   }
 }
 
