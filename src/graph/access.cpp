@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "tensor/statements.h"
 #include "tensor/strides.h"
 
 namespace anyshape::graph {
@@ -256,7 +257,8 @@ std::vector<bool> find_constants(const Function& function) {
 void extend_constants(const Function& function, std::vector<bool>& constant) {
   for (auto value = static_cast<Value>(constant.size()); value < function.size(); ++value) {
     const Op& op = function[value];
-    constant.push_back(op.kind != OpKind::input &&
+    constant.push_back(op.kind != OpKind::input && op.kind != OpKind::alloc &&
+                       !tensor::is_statement(op) &&
                        std::all_of(op.operands.begin(), op.operands.end(),
                                    [&](Value operand) { return constant[operand]; }) &&
                        !mentions_sizes(op));

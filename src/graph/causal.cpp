@@ -4,6 +4,7 @@
 
 #include "graph/access.h"
 #include "tensor/arithmetic.h"
+#include "tensor/rewrite.h"
 
 namespace anyshape::graph {
 
@@ -90,6 +91,7 @@ bool rises_with_rows(const sym::Expr& steps, const Op& op) {
 }  // namespace
 
 void skip_masked_steps(Function& function) {
+  tensor::rewrite_regions(function, skip_masked_steps);
   const std::string step = tensor::reduction_axis_name(0);
   for (Op& op : function.ops) {
     const bool fits = op.reducer == tensor::Reducer::sum || op.reducer == tensor::Reducer::max;

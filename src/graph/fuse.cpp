@@ -12,6 +12,7 @@
 #include "graph/winograd.h"
 #include "sym/estimate.h"
 #include "tensor/rewrite.h"
+#include "tensor/statements.h"
 #include "tensor/strides.h"
 
 namespace anyshape::graph {
@@ -191,18 +192,30 @@ class Grouper {
   Value root_ = 0;
 };
 
+Value add_operand(Group& group, const Function& function, Value operand) {
+  const Op& op = function[operand];
+  Op input = tensor::input_op("in" + std::to_string(group.operands.size()), op.type, op.shape);
+  input.strides = tensor::strides_of(op);
+  group.operands.push_back(operand);
+  return group.function.add(std::move(input));
+}
+
+Group extract_ordered(const Function& function, Value value) {
+  Group group{.result = value};
+  Op op = tensor::with_operands(function[value],
+                                [&](Value old) { return add_operand(group, function, old); });
+  group.function.outputs = {{"out", group.function.add(std::move(op))}};
+  return group;
+}
+
 Group extract_group(const Function& function, const std::vector<Value>& members) {
   Group group{.result = members.back()};
   group.function.index_sites = function.index_sites;
   std::map<Value, Value> renamed;
   for (const Value member : members) {
     for (const Value operand : function[member].operands) {
-      const Op& op = function[operand];
-      if (op.fused_into >= 0 || renamed.contains(operand)) continue;
-      Op input = tensor::input_op("in" + std::to_string(renamed.size()), op.type, op.shape);
-      input.strides = tensor::strides_of(op);
-      renamed[operand] = group.function.add(std::move(input));
-      group.operands.push_back(operand);
+      if (function[operand].fused_into >= 0 || renamed.contains(operand)) continue;
+      renamed[operand] = add_operand(group, function, operand);
     }
   }
   for (const Value member : members) {
@@ -217,6 +230,7 @@ Group extract_group(const Function& function, const std::vector<Value>& members)
 }  // namespace
 
 void fuse(Function& function) {
+  tensor::rewrite_regions(function, fuse);
   inline_elementwise(function);
   Grouper grouper(function);
   for (Value value = function.size(); value-- > 0;) {
@@ -229,12 +243,15 @@ std::vector<Group> extract_groups(const Function& function) {
   std::map<Value, std::vector<Value>> members;
   for (Value value = 0; value < function.size(); ++value) {
     const Op& op = function[value];
-    if (op.kind != OpKind::compute) continue;
+    if (op.kind != OpKind::compute && !tensor::is_ordered(op)) continue;
     members[op.fused_into < 0 ? value : op.fused_into].push_back(value);
   }
   std::vector<Group> groups;
   groups.reserve(members.size());
-  for (const auto& [root, values] : members) groups.push_back(extract_group(function, values));
+  for (const auto& [root, values] : members) {
+    groups.push_back(tensor::is_ordered(function[root]) ? extract_ordered(function, root)
+                                                        : extract_group(function, values));
+  }
   return groups;
 }
 

@@ -17,7 +17,8 @@ namespace anyshape::graph {
 void fuse(tensor::Function& function);
 
 /// A kernel's computes as a function of their own: an input, with its strides, for each stored
-/// value that they read, then the computes, of which the last is the result.
+/// value that they read, then the computes, of which the last is the result. A scan, sort
+/// or scatter stands alone, after an input for each of its operands.
 struct Group {
   tensor::Function function;
   /// Where the inputs and the result stand in the fused function.
@@ -25,7 +26,7 @@ struct Group {
   tensor::Value result = 0;
 };
 
-/// In the order that they run.
+/// In the order that they run, without those of regions.
 std::vector<Group> extract_groups(const tensor::Function& function);
 
 }  // namespace anyshape::graph

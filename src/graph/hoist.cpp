@@ -4,6 +4,7 @@
 
 #include "graph/access.h"
 #include "tensor/rewrite.h"
+#include "tensor/statements.h"
 
 namespace anyshape::graph {
 
@@ -12,7 +13,40 @@ using tensor::Op;
 using tensor::OpKind;
 using tensor::Value;
 
+namespace {
+
+Op prepared_input(std::string name, const Op& value) {
+  Op input = tensor::input_op(std::move(name), value.type, value.shape);
+  input.strides = value.strides;
+  return input;
+}
+
+// Moves the constant work of each region in front of its operation, which captures the results.
+void hoist_from_regions(Function& function) {
+  tensor::rewrite_ops(function, [](Function& result, Op op, Value) {
+    const auto capture_the_rest = [&](Function& region) {
+      for (size_t next = region.inputs().size(); next < op.operands.size(); ++next) {
+        region.add(prepared_input("unused", result[op.operands[next]]));
+      }
+    };
+    tensor::rewrite_regions(op, [&](Function& region) {
+      capture_the_rest(region);
+      const Function prepare = hoist_constants(region);
+      std::vector<Value> values;
+      values.reserve(prepare.outputs.size());
+      for (const tensor::Output& output : prepare.outputs) values.push_back(output.value);
+      values = tensor::copy_values(prepare, values, result);
+      op.operands.insert(op.operands.end(), values.begin(), values.end());
+    });
+    tensor::rewrite_regions(op, capture_the_rest);
+    return result.add(std::move(op));
+  });
+}
+
+}  // namespace
+
 Function hoist_constants(Function& function) {
+  hoist_from_regions(function);
   const std::vector<bool> constant = find_constants(function);
   const std::vector<tensor::Uses> uses = tensor::find_uses(function);
 
@@ -23,8 +57,9 @@ Function hoist_constants(Function& function) {
   std::vector<bool> hoisted(function.size());
   for (Value value = function.size(); value-- > 0;) {
     const Op& op = function[value];
-    if (!reached[value] && !uses[value].is_output) continue;
-    const bool stored = op.kind == OpKind::compute || op.kind == OpKind::concat;
+    if (!reached[value] && !uses[value].is_output && !tensor::is_statement(op)) continue;
+    const bool stored = op.kind == OpKind::compute || op.kind == OpKind::concat ||
+                        op.kind == OpKind::insert || tensor::is_ordered(op);
     hoisted[value] = constant[value] && stored && !pinned[value] && !uses[value].is_output;
     if (hoisted[value]) continue;
     for (const Value operand : op.operands) {
@@ -34,7 +69,9 @@ Function hoist_constants(Function& function) {
   }
 
   Function prepare{.ops = function.ops, .index_sites = function.index_sites};
-  for (const Value input : function.inputs()) prepare[input].kind = OpKind::constant;
+  for (Value value = 0; value < function.size(); ++value) {
+    if (!constant[value]) prepare[value] = {.kind = OpKind::constant};
+  }
   // The model's inputs move to the front, so that the new ones follow them.
   Function run{{}, function.outputs, function.checks, function.index_sites};
   std::vector<Value> renamed(function.size());
@@ -44,9 +81,7 @@ Function hoist_constants(Function& function) {
     if (hoisted[value]) {
       const std::string name = "prepared" + std::to_string(prepare.outputs.size());
       prepare.outputs.push_back({name, value});
-      Op input = tensor::input_op(name, op.type, op.shape);
-      input.strides = op.strides;
-      renamed[value] = run.add(std::move(input));
+      renamed[value] = run.add(prepared_input(name, op));
     } else if (op.kind != OpKind::input) {
       renamed[value] = run.add(tensor::with_operands(op, [&](Value old) { return renamed[old]; }));
     }

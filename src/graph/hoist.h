@@ -6,7 +6,7 @@ namespace anyshape::graph {
 
 /// Moves what is computed from constants alone into a function without inputs, and returns that.
 /// Its outputs become further inputs of `function`, with the same strides, after the model's own.
-/// Runs after the layout stage.
+/// A region captures what was prepared for it. Runs after the layout stage.
 tensor::Function hoist_constants(tensor::Function& function);
 
 }  // namespace anyshape::graph

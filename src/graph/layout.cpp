@@ -4,12 +4,14 @@
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "graph/access.h"
 #include "graph/axis_groups.h"
 #include "graph/contraction.h"
 #include "graph/winograd.h"
 #include "sym/estimate.h"
 #include "tensor/rewrite.h"
+#include "tensor/statements.h"
 #include "tensor/strides.h"
 
 namespace anyshape::graph {
@@ -57,9 +59,20 @@ bool follows_its_group(const Op& op) {
          contraction->batch_axes == std::vector{op.vector_axis - 1};
 }
 
+Op row_major_copy(const Function& function, Value value) {
+  Op copy = tensor::contiguous_op(function, value);
+  copy.strides = tensor::row_major_strides(copy.shape);
+  copy.origins = function[value].origins;
+  return copy;
+}
+
 class LayoutChooser {
  public:
   Value add(Function& function, Op op) {
+    if (tensor::is_statement(op)) return add_statement(function, std::move(op));
+    if (op.kind == OpKind::insert || op.kind == OpKind::scatter) {
+      make_row_major(function, op.operands[0]);
+    }
     AxisOrder order = choose_order(function, op);
     if (op.kind != OpKind::view && op.kind != OpKind::reshape && !op.strides) {
       op.strides = tensor::packed_strides(op.shape, order);
@@ -76,6 +89,31 @@ class LayoutChooser {
     const Value value = function.add(std::move(op));
     extend_constants(function, constant_);
     return value;
+  }
+
+  void make_row_major(Function& function, Value& operand) {
+    operand = record(function, row_major_copy(function, operand),
+                     tensor::row_major_order(function[operand].rank()));
+  }
+
+  Value add_statement(Function& function, Op op) {
+    for (int position = 0; position < std::ssize(op.operands); ++position) {
+      Value& operand = op.operands[position];
+      const OpKind kind = function[operand].kind;
+      // The strides of a view are not final yet.
+      if (op.kind == OpKind::read_dim || position < tensor::carried_count(op) ||
+          kind == OpKind::view || kind == OpKind::reshape) {
+        make_row_major(function, operand);
+      }
+    }
+    tensor::rewrite_regions(op, [&](Function& region) {
+      auto operand = op.operands.begin();
+      for (const Value input : region.inputs())
+        region[input].strides = function[*operand++].strides;
+      assign_layouts(region);
+    });
+    last_statement_ = record(function, std::move(op), {});
+    return last_statement_;
   }
 
   AxisOrder choose_order(const Function& function, const Op& op) const {
@@ -107,8 +145,9 @@ class LayoutChooser {
     }
   }
 
-  Value add_copy(Function& function, Value operand, Shape strides) {
+  Value add_copy(Function& function, Value operand, Shape strides, std::string reason) {
     Op copy = tensor::copy_op(function, operand);
+    copy.copy_reason = std::move(reason);
     copy.origins = function[operand].origins;
     AxisOrder order = tensor::axis_order(copy.shape, strides);
     copy.strides = std::move(strides);
@@ -160,7 +199,8 @@ class LayoutChooser {
     if (is_new) {
       const AxisOrder order = with_innermost(orders_[value], axis);
       entry->second =
-          add_copy(function, value, tensor::packed_strides(function[value].shape, order));
+          add_copy(function, value, tensor::packed_strides(function[value].shape, order),
+                   fmt::format("its user reads along axis {}", axis));
     }
     return entry->second;
   }
@@ -180,15 +220,16 @@ class LayoutChooser {
   void place_parts(Function& function, Op& concat) {
     const Shape strides = tensor::strides_of(concat);
     for (Value& part : concat.operands) {
-      // Views of the part take their strides later, so they follow this change.
+      // Views of the part take their strides later, so they follow this change. Before a statement
+      // the concat's size may not be known yet.
       const Op& op = function[part];
       const bool movable = op.kind == OpKind::compute && !constant_[part] &&
-                           !placed_.contains(part) &&
+                           !placed_.contains(part) && part > last_statement_ &&
                            (op.vector_axis < 0 || op.vector_axis == tensor::innermost_axis(concat));
       if (movable) {
         function[part].strides = strides;
       } else {
-        part = add_copy(function, part, strides);
+        part = add_copy(function, part, strides, "a concat's part is stored elsewhere");
       }
       placed_.insert(part);
     }
@@ -197,25 +238,9 @@ class LayoutChooser {
   std::vector<AxisOrder> orders_;
   std::vector<bool> constant_;
   std::set<Value> placed_;
+  Value last_statement_ = -1;
   std::map<std::pair<Value, int>, Value> reordered_;
 };
-
-// The value that owns the memory of `value`, if `value` is all of it in row-major order; else −1.
-Value row_major_owner(const Function& function, Value value) {
-  const Op& op = function[value];
-  if (op.kind == OpKind::reshape) return row_major_owner(function, op.operands[0]);
-  const Shape row_major = tensor::row_major_strides(op.shape);
-  if (op.kind != OpKind::view) {
-    return tensor::same_strides(op.shape, tensor::strides_of(op), row_major) ? value : -1;
-  }
-  const Op& operand = function[op.operands[0]];
-  const bool lowered_later = operand.kind == OpKind::reshape;
-  const Value owner = lowered_later ? row_major_owner(function, op.operands[0]) : op.operands[0];
-  const tensor::Window window = tensor::window_of(op, tensor::strides_of(operand));
-  const bool whole = window.offset == 0 && sym::product(op.shape) == sym::product(operand.shape) &&
-                     tensor::same_strides(op.shape, window.strides, row_major);
-  return whole ? owner : -1;
-}
 
 }  // namespace
 
@@ -224,32 +249,8 @@ void assign_layouts(Function& function) {
   tensor::rewrite_ops(
       function, [&](Function& result, Op op, Value) { return chooser.add(result, std::move(op)); });
   for (tensor::Output& output : function.outputs) {
-    Op copy = tensor::contiguous_op(function, output.value);
-    copy.strides = tensor::row_major_strides(copy.shape);
-    copy.origins = function[output.value].origins;
-    output.value = function.add(std::move(copy));
+    output.value = function.add(row_major_copy(function, output.value));
   }
-}
-
-void eliminate_contiguous(Function& function) {
-  const std::vector<tensor::Uses> uses = tensor::find_uses(function);
-  const std::vector<bool> constant = find_constants(function);
-  std::set<Value> taken;
-  for (const Op& op : function.ops) {
-    if (op.kind == OpKind::concat) taken.insert(op.operands.begin(), op.operands.end());
-  }
-  const auto is_needed = [&](Value copy) {
-    if (taken.contains(copy)) return true;
-    if (!uses[copy].is_output) return false;
-    const Value owner = row_major_owner(function, function[copy].operands[0]);
-    if (owner < 0 || constant[owner]) return true;
-    const OpKind kind = function[owner].kind;
-    return (kind != OpKind::compute && kind != OpKind::concat) || !taken.insert(owner).second;
-  };
-  tensor::rewrite_ops(function, [&](Function& result, Op op, Value old) {
-    if (op.kind == OpKind::contiguous && !is_needed(old)) return op.operands[0];
-    return result.add(std::move(op));
-  });
 }
 
 }  // namespace anyshape::graph

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "tensor/arithmetic.h"
+#include "tensor/rewrite.h"
+#include "tensor/statements.h"
 
 namespace anyshape::graph {
 
@@ -19,7 +21,8 @@ struct Character {
 };
 
 Character character_of(const Op& op) {
-  Character result{.blurs = op.reducer == tensor::Reducer::sum};
+  Character result{.has_step = op.kind == tensor::OpKind::sort || tensor::is_statement(op),
+                   .blurs = op.reducer == tensor::Reducer::sum};
   if (!op.body) return result;
   tensor::visit(op.body, [&](const Scalar& node) {
     const bool of_float = !node->operands.empty() && is_float(node->operands.back()->type);
@@ -48,6 +51,7 @@ Scalar with_reciprocal(tensor::ScalarNode node) {
 }  // namespace
 
 void multiply_by_reciprocals(tensor::Function& function) {
+  tensor::rewrite_regions(function, multiply_by_reciprocals);
   // What the caller does with an output is not known.
   std::vector<bool> must_be_exact(function.size());
   for (const tensor::Output& output : function.outputs) must_be_exact[output.value] = true;

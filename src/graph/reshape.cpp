@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/axis_groups.h"
+#include "sym/parse.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
 
@@ -26,6 +27,8 @@ Value add_alias(Function& function, Op reshape) {
     Op copy = tensor::copy_op(function, reshape.operands[0]);
     copy.strides = packed;
     copy.origins = reshape.origins;
+    copy.copy_reason = fmt::format("no view of strides {} has the shape {}",
+                                   sym::list_text(strides), sym::list_text(reshape.shape));
     reshape.operands = {function.add(std::move(copy))};
     reshape.strides = reshaped_strides(from, packed, reshape.shape);
     if (!reshape.strides) internal_error("a packed copy cannot be reshaped");
@@ -37,6 +40,7 @@ Value add_alias(Function& function, Op reshape) {
 }  // namespace
 
 void lower_reshape(Function& function) {
+  tensor::rewrite_regions(function, lower_reshape);
   tensor::rewrite_ops(function, [](Function& result, Op op, Value) {
     if (op.kind == OpKind::reshape) return add_alias(result, std::move(op));
     if (op.kind == OpKind::view) {

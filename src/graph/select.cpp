@@ -178,6 +178,8 @@ class Selector {
 }  // namespace
 
 void select_algorithms(Function& function, const module::Target& target, bool fast_math) {
+  tensor::rewrite_regions(function,
+                          [&](Function& region) { select_algorithms(region, target, fast_math); });
   Selector selector(target, fast_math);
   tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
     return selector.add(result, std::move(op));

@@ -102,6 +102,7 @@ Value add_merged(Function& result, const Function& old, const std::vector<Value>
 }  // namespace
 
 void merge_sibling_products(Function& function) {
+  tensor::rewrite_regions(function, merge_sibling_products);
   if (find_families(function).empty()) return;
   move_constants_first(function);
   const std::map<Value, std::vector<Value>> families = find_families(function);

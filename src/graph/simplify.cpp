@@ -7,9 +7,11 @@
 #include "base/mix.h"
 #include "graph/access.h"
 #include "graph/axis_groups.h"
+#include "graph/captures.h"
 #include "sym/estimate.h"
 #include "tensor/evaluate.h"
 #include "tensor/rewrite.h"
+#include "tensor/statements.h"
 
 namespace anyshape::graph {
 
@@ -38,8 +40,9 @@ bool same_data(const Bytes& a, const Bytes& b) {
 bool same_op(const Op& a, const Op& b) {
   return a.kind == b.kind && a.type == b.type && a.shape == b.shape && a.strides == b.strides &&
          a.operands == b.operands && a.reducer == b.reducer && a.reduction == b.reduction &&
-         a.map == b.map && a.axis == b.axis && a.vector_axis == b.vector_axis &&
-         same_data(a.data, b.data) && (a.kind != OpKind::compute || tensor::same(a.body, b.body));
+         a.map == b.map && a.axis == b.axis && a.descending == b.descending && a.space == b.space &&
+         a.vector_axis == b.vector_axis && same_data(a.data, b.data) &&
+         (a.kind != OpKind::compute || tensor::same(a.body, b.body));
 }
 
 uint64_t hash_op(const Op& op) {
@@ -52,12 +55,16 @@ uint64_t hash_op(const Op& op) {
   return mix(hash, std::hash<std::string_view>()(op.data.text()));
 }
 
+bool is_unique(const Op& op) {
+  return op.kind == OpKind::input || op.kind == OpKind::alloc || tensor::is_statement(op);
+}
+
 /// Adds operations to a function, each only once.
 class DistinctOps {
  public:
   Value add(Function& function, Op op) {
     const Value value = function.add(std::move(op));
-    if (function[value].kind == OpKind::input) return value;
+    if (is_unique(function[value])) return value;
     const uint64_t hash = hash_op(function[value]);
     const auto [first, last] = values_.equal_range(hash);
     for (auto entry = first; entry != last; ++entry) {
@@ -112,6 +119,16 @@ class Simplifier {
         return add_reshape(function, std::move(op));
       case OpKind::concat:
         return add_concat(function, std::move(op));
+      case OpKind::insert:
+      case OpKind::scatter:
+      case OpKind::scan:
+      case OpKind::sort:
+        return fold_or_add(function, std::move(op));
+      case OpKind::if_:
+      case OpKind::loop:
+        return add_regions(function, std::move(op));
+      case OpKind::read_dim:
+        return add_read_dim(function, std::move(op));
       default:
         return distinct_.add(function, std::move(op));
     }
@@ -241,6 +258,22 @@ class Simplifier {
     if (parts.size() <= 1) return parts.empty() ? op.operands[0] : parts[0];
     op.operands = std::move(parts);
     return fold_or_add(function, std::move(op));
+  }
+
+  Value add_regions(Function& function, Op op) {
+    extend_constants(function, constant_);
+    sink_captures(function, constant_, op);
+    tensor::rewrite_regions(op, simplify);
+    remove_unused_captures(op);
+    return function.add(std::move(op));
+  }
+
+  static Value add_read_dim(Function& function, Op op) {
+    const Op& source = function[op.operands[0]];
+    if (source.kind != OpKind::constant) return function.add(std::move(op));
+    std::vector<int64_t> values(op.binds.size());
+    if (!values.empty()) std::memcpy(values.data(), source.data.data, source.data.size);
+    return function.add(tensor::define_op(op.binds, {values.begin(), values.end()}));
   }
 
   DistinctOps distinct_;

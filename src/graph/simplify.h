@@ -5,7 +5,8 @@
 namespace anyshape::graph {
 
 /// Folds small constants, shares equal operations, composes views and index maps into the loads
-/// that read them, and computes nothing along an axis that only repeats.
+/// that read them, and computes nothing along an axis that only repeats. Regions get their own
+/// copies of the constants and views that they capture.
 void simplify(tensor::Function& function);
 
 /// The part of `simplify` that later stages may repeat: shares equal operations, drops dead ones.

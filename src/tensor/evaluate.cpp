@@ -195,7 +195,8 @@ class Evaluator {
       if (is_statement(op)) {
         run_statement(op);
       } else if (op.kind == OpKind::input || op.kind == OpKind::result) {
-        live_[value] = received(op, op.kind == OpKind::input ? *next_input++ : results_.at(op.axis));
+        live_[value] =
+            received(op, op.kind == OpKind::input ? *next_input++ : results_.at(op.axis));
       } else {
         live_.emplace(value, evaluate_op(function_, op, environment_));
       }
@@ -279,7 +280,8 @@ std::vector<Array> evaluate(const Function& function, std::span<const Array> inp
          input_values.size());
   }
   sym::Values sizes;
-  for (size_t i = 0; i < inputs.size(); ++i) bind_sizes(function[input_values[i]], inputs[i], sizes);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    bind_sizes(function[input_values[i]], inputs[i], sizes);
   for (const module::Check& check : function.checks) run_check(check, sizes);
   return Evaluator(function, std::move(sizes)).run(inputs, observe);
 }

@@ -11,7 +11,8 @@ namespace anyshape::tensor {
 
 /// Runs `function` slowly and plainly: the oracle for tests and `verify`. Float sums accumulate in
 /// double. A failed check or a bad index throws an `invalid_input` error, and a load outside its
-/// tensor an internal one. An unwritten tensor holds zeros. `observe` sees each tensor outside regions.
+/// tensor an internal one. An unwritten tensor holds zeros. `observe` sees each tensor outside
+/// regions.
 std::vector<Array> evaluate(const Function& function, std::span<const Array> inputs,
                             const std::function<void(Value, const Array&)>& observe = {});
 

@@ -118,6 +118,7 @@ class Parser {
       op.fused_into = static_cast<Value>(lexer_.integer());
     }
     parse_contents(op);
+    if (lexer_.accept("reason")) op.copy_reason = lexer_.string();
     if (lexer_.accept("from")) {
       do {
         op.origins.push_back(lexer_.string());

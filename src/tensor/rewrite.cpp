@@ -43,12 +43,14 @@ void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Va
 }
 
 void rewrite_regions(Function& function, const std::function<void(Function&)>& pass) {
-  for (Op& op : function.ops) {
-    for (auto& region : op.regions) {
-      Function changed = *region;
-      pass(changed);
-      region = std::make_shared<const Function>(std::move(changed));
-    }
+  for (Op& op : function.ops) rewrite_regions(op, pass);
+}
+
+void rewrite_regions(Op& op, const std::function<void(Function&)>& pass) {
+  for (auto& region : op.regions) {
+    Function changed = *region;
+    pass(changed);
+    region = std::make_shared<const Function>(std::move(changed));
   }
 }
 

@@ -17,6 +17,7 @@ void rewrite_ops(Function& function, const std::function<Value(Function&, Op, Va
 
 /// Applies `pass` to each region of the operations of `function`, but not to those within them.
 void rewrite_regions(Function& function, const std::function<void(Function&)>& pass);
+void rewrite_regions(Op& op, const std::function<void(Function&)>& pass);
 /// Gives all regions, at any depth, the index sites of `function`.
 void share_index_sites(Function& function);
 

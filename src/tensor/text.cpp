@@ -140,12 +140,14 @@ std::string op_text(const Op& op, const std::string& indent) {
     text += sym::declaration_text(symbol.name(), symbol.range());
   }
   if (!op.binds.empty()) text += "]";
-  if (!is_statement(op)) text += fmt::format(" {}{}", short_name(op.type), sym::list_text(op.shape));
+  if (!is_statement(op))
+    text += fmt::format(" {}{}", short_name(op.type), sym::list_text(op.shape));
   if (op.strides) text += " strides" + sym::list_text(*op.strides);
   if (op.space) text += fmt::format(" memory_space {}", space_name(*op.space));
   if (op.vector_axis != -1) text += fmt::format(" vector_axis {}", op.vector_axis);
   if (op.fused_into != -1) text += fmt::format(" fused_into %{}", op.fused_into);
   text += contents_text(op, indent);
+  if (!op.copy_reason.empty()) text += " reason " + sym::quoted(op.copy_reason);
   for (const std::string& origin : op.origins) {
     text += (&origin == op.origins.data() ? " from " : ", ") + sym::quoted(origin);
   }

@@ -12,6 +12,7 @@
 //   %5 = view f32[2, n] %4[i1, i0]
 //   %6 = concat f32[2*n, 2] axis 0 %0, %4
 //   %7 = reshape f32[2*n] %5                       and likewise contiguous and alias
+//   %8 = compute f32[2, n] %5[i0, i1] reason "…"   with `copy_reason`
 //   check n < 513 "node '/Slice' (Slice)": "the length {} is too great", n
 //   site 0 "node '/Gather' (Gather)"
 //   output "y" = %7

@@ -20,10 +20,7 @@ bool may_be_equal(const sym::Expr& a, const sym::Expr& b) {
 class OpVerifier : Verifier {
  public:
   OpVerifier(const Function& function, Value value, const Verifier& sizes)
-      : Verifier(sizes),
-        function_(function),
-        value_(value),
-        op_(function[value]) {}
+      : Verifier(sizes), function_(function), value_(value), op_(function[value]) {}
 
   void run() {
     for (const Shape& list : {op_.shape, op_.reduction, op_.strides.value_or(Shape{})}) {
@@ -42,8 +39,9 @@ class OpVerifier : Verifier {
                   function_[op_.fused_into].fused_into == -1,
               "it must be fused into a later value, which is a kernel's result");
     }
-    require(!op_.space || (op_.kind == OpKind::alloc && !space_name(*op_.space).empty()),
-            "its memory_space must be that of an alloc, and host, device, workgroup or private");
+    require(!op_.space || !space_name(*op_.space).empty(),
+            "its memory_space is not host, device, workgroup or private");
+    require(!op_.space || !is_statement(op_), "only a tensor has a memory_space");
     verify_kind();
   }
 
@@ -133,7 +131,9 @@ class OpVerifier : Verifier {
     }
   }
 
-  void verify_axis() const { require(op_.axis >= 0 && op_.axis < op_.rank(), "its axis is no axis"); }
+  void verify_axis() const {
+    require(op_.axis >= 0 && op_.axis < op_.rank(), "its axis is no axis");
+  }
 
   void verify_insert() const {
     require(op_.operands.size() == 2, "it takes two operands");
