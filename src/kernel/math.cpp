@@ -1,51 +1,27 @@
-// exp, tanh and erf sit in the hottest loops, so they work in f32 with the shortest polynomials
-// that serve: minimax fits of the relative error. The others work in f64, where Taylor series do
-// and rounding needs no thought. No function depends on whether multiply_add rounds once or twice.
+// exp, tanh and erf sit in the hottest loops, so they have the shortest polynomials that serve:
+// minimax fits of the relative error. For the others Taylor series do. Many GPUs have no 64-bit
+// arithmetic, so only pow, whose logarithm needs the extra bits, works in f64. No function depends
+// on whether multiply_add rounds once or twice.
 
 #include "kernel/math.h"
 
-#include <array>
 #include <limits>
 #include <numbers>
 
 #include "base/error.h"
+#include "kernel/formula.h"
+#include "kernel/sine.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
 
 namespace anyshape::kernel {
 namespace {
 
-using tensor::Scalar;
-using tensor::ScalarOp;
+using namespace formula;
 
+constexpr double short_ln2 = 355.0 / 512;  // Its product with an exponent is exact.
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
-/// `value` in the type of `model`.
-Scalar like(const Scalar& model, double value) { return tensor::constant(model->type, value); }
-
-Scalar unary(ScalarOp op, const Scalar& x) { return tensor::apply(op, {x}); }
-
-Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) { return tensor::apply(op, {a, b}); }
-
-Scalar binary(ScalarOp op, const Scalar& a, double b) { return binary(op, a, like(a, b)); }
-
-Scalar multiply_add(const Scalar& a, const Scalar& b, const Scalar& c) {
-  return tensor::apply(ScalarOp::multiply_add, {a, b, c});
-}
-
-Scalar clamp(const Scalar& x, double least, double most) {
-  return binary(ScalarOp::min, binary(ScalarOp::max, x, least), most);
-}
-
-/// The constant term comes first.
-Scalar polynomial(const Scalar& x, const std::vector<double>& coefficients) {
-  Scalar sum = like(x, coefficients.back());
-  for (size_t degree = coefficients.size() - 1; degree-- > 0;) {
-    sum = multiply_add(sum, x, like(x, coefficients[degree]));
-  }
-  return sum;
-}
 
 struct Exponent {
   Scalar whole;  ///< x × factor, to the nearest integer.
@@ -68,7 +44,6 @@ Exponent nearest_exponent(const Scalar& x, double factor, int shift = 0) {
 // exp(x) = 2^(n − 1) × 2 exp(x − n ln 2). Halving the power lets n reach 128, and overflow only
 // where it should; at the other end the power becomes 0, for all x below −86.99.
 Scalar expand_exp(const Scalar& argument) {
-  constexpr double short_ln2 = 355.0 / 512;  // Its product with n is exact.
   const Scalar x = clamp(argument, -87.25, 89);
   const auto [n, half_power] = nearest_exponent(x, std::numbers::log2e, -1);
   const Scalar coarse = multiply_add(n, like(x, -short_ln2), x);
@@ -100,21 +75,54 @@ Scalar expand_erf(const Scalar& argument) {
   return clamp(x * numerator / denominator, -1, 1);
 }
 
-// For an f64 that came from an f32, and so is no denormal. With x = 2^n × m and m near 1,
-// log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1)).
+/// x = 2^`exponent` × `mantissa`, which is between √½ and √2.
+struct Split {
+  Scalar exponent;
+  Scalar mantissa;
+};
+
+// For a positive, finite f32. The bits of a denormal, as an integer, are 2^149 times its value.
+Split split_near_one(const Scalar& x) {
+  Scalar bits = tensor::bitcast(DType::i32, x);
+  const Scalar is_denormal = binary(ScalarOp::less, bits, 0x1p23);
+  bits = tensor::select(is_denormal, tensor::bitcast(DType::i32, tensor::cast(DType::f32, bits)),
+                        bits);
+  const Scalar least_mantissa = tensor::bitcast(DType::i32, like(x, std::numbers::sqrt2 / 2));
+  const Scalar n = binary(ScalarOp::shift_right, bits - least_mantissa, 23);
+  return {tensor::cast(DType::f32, tensor::select(is_denormal, n - like(n, 149), n)),
+          tensor::bitcast(DType::f32, bits - binary(ScalarOp::shift_left, n, 23))};
+}
+
+// Puts `logarithm` right where `x` is not positive and finite.
+Scalar with_edges_of_log(const Scalar& x, const Scalar& logarithm) {
+  Scalar result = tensor::select(binary(ScalarOp::less, x, infinity), logarithm,
+                                 tensor::cast(logarithm->type, x));
+  result = tensor::select(binary(ScalarOp::equal, x, 0), like(result, -infinity), result);
+  return tensor::select(binary(ScalarOp::less, x, 0), like(result, not_a_number), result);
+}
+
+// log(1 + f) = 2 atanh(s) for s = f / (2 + f). With 2s = f − f²/2 + s f²/2 the leading term is
+// exact, and the quotient's error reaches only the small ones.
+Scalar expand_log(const Scalar& x) {
+  const auto [n, m] = split_near_one(x);
+  const Scalar f = m - like(x, 1);
+  const Scalar s = f / (f + like(x, 2));
+  const Scalar half_square = f * f * like(x, 0.5);
+  const Scalar series = polynomial(s * s, {2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
+  const Scalar rest = multiply_add(s, multiply_add(s * s, series, half_square),
+                                   n * like(x, std::numbers::ln2 - short_ln2));
+  return with_edges_of_log(x, multiply_add(n, like(x, short_ln2), f - (half_square - rest)));
+}
+
+// Of an f32, as an f64.
 Scalar wide_log(const Scalar& x) {
-  const Scalar bits = tensor::bitcast(DType::i64, x);
-  const Scalar least_mantissa = tensor::bitcast(DType::i64, like(x, std::numbers::sqrt2 / 2));
-  const Scalar n = binary(ScalarOp::shift_right, bits - least_mantissa, 52);
-  const Scalar m = tensor::bitcast(DType::f64, bits - binary(ScalarOp::shift_left, n, 52));
-  const Scalar s = (m - like(x, 1)) / (m + like(x, 1));
+  const Split split = split_near_one(x);
+  const Scalar m = tensor::cast(DType::f64, split.mantissa);
+  const Scalar s = (m - like(m, 1)) / (m + like(m, 1));
   const Scalar series =
       s * polynomial(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13});
-  const Scalar exponent = tensor::cast(DType::f64, tensor::cast(DType::i32, n));
-  Scalar result = multiply_add(exponent, like(x, std::numbers::ln2), series);
-  result = tensor::select(binary(ScalarOp::less, x, infinity), result, x);
-  result = tensor::select(binary(ScalarOp::equal, x, 0), like(x, -infinity), result);
-  return tensor::select(binary(ScalarOp::less, x, 0), like(x, not_a_number), result);
+  return with_edges_of_log(x, multiply_add(tensor::cast(DType::f64, split.exponent),
+                                           like(m, std::numbers::ln2), series));
 }
 
 // For an f64 result that will become an f32.
@@ -126,31 +134,6 @@ Scalar wide_exp(const Scalar& argument) {
   return polynomial(multiply_add(n, like(x, -std::numbers::ln2), x), series) * power;
 }
 
-Scalar fraction_of(const Scalar& x) { return x - unary(ScalarOp::round, x); }
-
-// sin(x + 2π × phase). In turns, whole numbers drop out: 1 / 2π comes in pieces of 29 bits, whose
-// products with an f32 are exact, so the reduction is good for every finite x.
-Scalar expand_sine(const Scalar& argument, double phase) {
-  constexpr std::array pieces{0x1.45f306dp-3,   0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90,
-                              0x1.b81b6c5p-119, 0x1.5993c4p-150, 0x1.c820ff2p-177};
-  const Scalar x = tensor::cast(DType::f64, argument);
-  const auto turns_from = [&](Scalar sum) {
-    for (const double piece : pieces) sum = sum + fraction_of(x * like(x, piece));
-    return sum;
-  };
-  const Scalar nearest_zero =
-      unary(ScalarOp::round, turns_from(like(x, phase)) * like(x, 2)) * like(x, 0.5);
-  // Summing again from the zero keeps every bit of a small distance from it.
-  const Scalar angle = turns_from(like(x, phase) - nearest_zero) * like(x, 2 * std::numbers::pi);
-  const Scalar sign =
-      multiply_add(unary(ScalarOp::abs, fraction_of(nearest_zero)), like(x, -4), like(x, 1));
-  std::vector<double> series{1};
-  for (int degree = 3; degree <= 13; degree += 2) {
-    series.push_back(-series.back() / (degree * (degree - 1)));
-  }
-  return tensor::cast(DType::f32, sign * angle * polynomial(angle * angle, series));
-}
-
 Scalar is_whole(const Scalar& x) { return binary(ScalarOp::equal, unary(ScalarOp::floor, x), x); }
 
 Scalar expand_pow(const Scalar& x, const Scalar& y) {
@@ -159,7 +142,7 @@ Scalar expand_pow(const Scalar& x, const Scalar& y) {
     return binary(ScalarOp::bit_and, a, b);
   };
   const Scalar magnitude = unary(ScalarOp::abs, x);
-  const Scalar logarithm = wide_log(tensor::cast(DType::f64, magnitude));
+  const Scalar logarithm = wide_log(magnitude);
   Scalar result = tensor::cast(DType::f32, wide_exp(tensor::cast(DType::f64, y) * logarithm));
   const Scalar is_one = binary(ScalarOp::bit_or, binary(ScalarOp::equal, magnitude, 1),
                                binary(ScalarOp::equal, y, 0));
@@ -192,12 +175,10 @@ Scalar expand(const tensor::ScalarNode& node) {
     case ScalarOp::erf:
       return expand_erf(operand(0));
     case ScalarOp::log:
-      return tensor::cast(DType::f32, wide_log(tensor::cast(DType::f64, operand(0))));
-    case ScalarOp::sin:  // A zero keeps its sign.
-      return tensor::select(binary(ScalarOp::equal, operand(0), 0), operand(0),
-                            expand_sine(operand(0), 0));
+      return expand_log(operand(0));
+    case ScalarOp::sin:
     case ScalarOp::cos:
-      return expand_sine(operand(0), 0.25);
+      return expand_sine(operand(0), node.op == ScalarOp::cos);
     case ScalarOp::pow:
       return expand_pow(operand(0), operand(1));
     default:

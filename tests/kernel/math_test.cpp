@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -10,6 +9,7 @@
 #include "kernel/text.h"
 #include "support/arrays.h"
 #include "support/errors.h"
+#include "support/ulps.h"
 #include "tensor/evaluate.h"
 
 namespace anyshape::kernel {
@@ -17,42 +17,15 @@ namespace {
 
 using tensor::Scalar;
 using tensor::ScalarOp;
+using testing::evenly;
+using testing::is_same;
+using testing::magnitudes;
+using testing::ulps;
 using Floats = std::vector<float>;
 using Limits = std::numeric_limits<float>;
 
 constexpr float infinity = Limits::infinity();
 constexpr float nan = Limits::quiet_NaN();
-
-Floats evenly(float first, float last, int count = 40000) {
-  Floats values;
-  for (int i = 0; i <= count; ++i) {
-    values.push_back(std::lerp(first, last, static_cast<float>(i) / static_cast<float>(count)));
-  }
-  return values;
-}
-
-// Both signs, with as many values in each binade as in the next.
-Floats magnitudes(float least, float most, uint32_t count = 10000) {
-  const auto first = std::bit_cast<uint32_t>(least);
-  const auto last = std::bit_cast<uint32_t>(most);
-  Floats values;
-  for (uint32_t bits = first; bits <= last; bits += (last - first) / count) {
-    values.insert(values.end(), {std::bit_cast<float>(bits), -std::bit_cast<float>(bits)});
-  }
-  return values;
-}
-
-bool is_same(float a, float b) {
-  return std::isnan(a) ? std::isnan(b) : std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b);
-}
-
-double ulps(float actual, double exact) {
-  const auto rounded = static_cast<float>(exact);
-  if (is_same(actual, rounded) && !std::isnormal(rounded)) return 0;
-  const int exponent = std::max(std::ilogb(exact), Limits::min_exponent - 1);
-  const double error = std::abs(actual - exact) / std::ldexp(1.0, exponent - (Limits::digits - 1));
-  return std::isnan(error) ? infinity : error;
-}
 
 /// The parameter says whether the target fuses multiply_add.
 class Math : public ::testing::TestWithParam<bool> {
@@ -134,8 +107,8 @@ TEST_P(Math, TanhAndErfReachOneAndNeverPassIt) {
 }
 
 TEST_P(Math, LogIsAccurateForEveryMagnitude) {
-  expect_within(0.51, ScalarOp::log, std::log, magnitudes(Limits::denorm_min(), Limits::max()));
-  expect_within(0.51, ScalarOp::log, std::log, evenly(0.5, 2));
+  expect_within(1, ScalarOp::log, std::log, magnitudes(Limits::denorm_min(), Limits::max()));
+  expect_within(1, ScalarOp::log, std::log, evenly(0.5, 2));
   expect_exactly(ScalarOp::log, {1, 0, -0.0F, -1, infinity, -infinity, nan},
                  {0, -infinity, -infinity, nan, infinity, nan, nan});
 }
@@ -145,9 +118,10 @@ TEST_P(Math, SinAndCosReduceEveryFiniteArgument) {
   for (int quarter = 1; quarter < 5000; ++quarter) {
     near_zeros.push_back(static_cast<float>(quarter * std::numbers::pi / 2));
   }
+  near_zeros.push_back(0x1.f37c8ap95F);  // No float is nearer to one.
   for (const Floats& x : {near_zeros, evenly(-7, 7, 5000), magnitudes(1e-40F, Limits::max())}) {
-    expect_within(0.55, ScalarOp::sin, std::sin, x);
-    expect_within(0.55, ScalarOp::cos, std::cos, x);
+    expect_within(1, ScalarOp::sin, std::sin, x);
+    expect_within(1, ScalarOp::cos, std::cos, x);
   }
   expect_exactly(ScalarOp::sin, {0, -0.0F, infinity, nan}, {0, -0.0F, nan, nan});
   expect_exactly(ScalarOp::cos, {0, -0.0F, -infinity, nan}, {1, 1, nan, nan});

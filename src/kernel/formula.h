@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "tensor/scalar.h"
+
+/// Shorthand for the formulas of the maths functions.
+namespace anyshape::kernel::formula {
+
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+/// `value` in the type of `model`.
+inline Scalar like(const Scalar& model, double value) {
+  return tensor::constant(model->type, value);
+}
+
+inline Scalar unary(ScalarOp op, const Scalar& x) { return tensor::apply(op, {x}); }
+
+inline Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) {
+  return tensor::apply(op, {a, b});
+}
+
+inline Scalar binary(ScalarOp op, const Scalar& a, double b) { return binary(op, a, like(a, b)); }
+
+inline Scalar multiply_add(const Scalar& a, const Scalar& b, const Scalar& c) {
+  return tensor::apply(ScalarOp::multiply_add, {a, b, c});
+}
+
+inline Scalar clamp(const Scalar& x, double least, double most) {
+  return binary(ScalarOp::min, binary(ScalarOp::max, x, least), most);
+}
+
+/// The constant term comes first.
+inline Scalar polynomial(const Scalar& x, const std::vector<double>& coefficients) {
+  Scalar sum = like(x, coefficients.back());
+  for (size_t degree = coefficients.size() - 1; degree-- > 0;) {
+    sum = multiply_add(sum, x, like(x, coefficients[degree]));
+  }
+  return sum;
+}
+
+}  // namespace anyshape::kernel::formula
