@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "kernel/math.h"
+#include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"
 #include "spirv/arithmetic.h"
@@ -73,8 +74,7 @@ class Emitter {
             indices_.all_hold({statement.value}), [&] { emit_block(statement.body); },
             [&] { emit_block(statement.otherwise); });
       case StatementKind::let:
-        return indices_.define(statement.variable.name(), indices_.type_of(statement.value),
-                               indices_.value(statement.value));
+        return emit_let(statement);
       case StatementKind::allocate:
         return memory_.allocate(statement.buffer, statement.value);
       case StatementKind::store:
@@ -88,6 +88,18 @@ class Emitter {
       case StatementKind::reduce:
         internal_error("kernel '{}' has a reduction that was not expanded", kernel_.name);
     }
+  }
+
+  void emit_let(const Statement& let) {
+    const std::string& name = let.variable.name();
+    if (!let.stored) {
+      return indices_.define(name, indices_.type_of(let.value), indices_.value(let.value));
+    }
+    const sym::Range promised = let.variable.range();
+    const bool is_short = let.stored->type == DType::i32 ||
+                          (fits_32_bits(promised.min) && fits_32_bits(promised.max));
+    const tensor::Scalar data = tensor::cast(is_short ? DType::i32 : DType::i64, let.stored);
+    indices_.define(name, data->type, Values(context(), 0).value(data));
   }
 
   void emit_loop(const Statement& loop) {
@@ -146,6 +158,7 @@ class Emitter {
 std::vector<uint32_t> emit(kernel::Kernel kernel) {
   if (kernel.threads < 1) internal_error("kernel '{}' has no threads", kernel.name);
   kernel::verify(kernel);
+  kernel::expand_narrow(kernel);
   // The Plan sizes workgroup memory by the kernel as it is given, and unrolling merges blocks.
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
   kernel::unroll_loops(kernel);
