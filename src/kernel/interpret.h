@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "kernel/kernel.h"
+#include "module/arguments.h"
+
+namespace anyshape::kernel {
+
+/// A block of device memory, which lasts from one dispatch to the next.
+struct DeviceBlock {
+  std::span<std::byte> bytes;
+  std::vector<bool> is_written;  ///< For each byte.
+};
+
+/// A buffer argument, with the range of its block that the dispatch declares.
+struct DeviceAddress {
+  DeviceBlock* block = nullptr;
+  int64_t byte_offset = 0;
+  int64_t first_byte = 0;
+  int64_t end_byte = 0;
+  bool is_written = false;
+};
+
+struct Dispatch {
+  std::vector<DeviceAddress> addresses;
+  std::vector<int64_t> scalars;
+  int64_t tasks = 1;
+  int64_t workgroup_bytes = 0;
+  int lanes = 32;  ///< Of a subgroup; at least 4.
+};
+
+struct Outcome {
+  module::IndexFault fault;
+  int64_t turns = 0;  ///< The most that one thread took in all serial loops together.
+};
+
+/// Runs a kernel that has threads, and throws an `internal` error at the first fault of a kind that
+/// one GPU may hide and another show:
+///
+/// - two threads that touch one word of workgroup memory with no barrier between, or one element of
+///   device memory in the whole dispatch, where either writes;
+/// - a barrier that not all threads reach;
+/// - an access outside a buffer or its declared range, or a write to a range that is only read;
+/// - an index that divides by zero, or that leaves 32 bits without holding anything of 64;
+/// - a use of unwritten memory. Tiles compute junk from their padding and then drop it, so such a
+///   read only poisons what comes of it. The fault is for that to reach device memory or an index.
+Outcome interpret(const Kernel& kernel, const Dispatch& dispatch);
+
+}  // namespace anyshape::kernel
