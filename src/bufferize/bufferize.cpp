@@ -51,6 +51,24 @@ std::vector<Alias> find_aliases(const Function& function) {
   return aliases;
 }
 
+// The bytes that `op` covers, if its first element is `offset` elements into `buffer`.
+module::Address address_of(const Op& op, int buffer, const sym::Expr& offset) {
+  const tensor::Shape strides = tensor::strides_of(op);
+  sym::Expr before;
+  sym::Expr after = 1;
+  for (int axis = 0; axis < op.rank(); ++axis) {
+    const sym::Expr reach = (op.shape[axis] - 1) * strides[axis];
+    before += sym::select(strides[axis], 0, reach);
+    after += sym::select(strides[axis], reach, 0);
+  }
+  if (const sym::Expr count = sym::product(op.shape); before != 0 || after != count) {
+    before = sym::select(count - 1, before, 0);
+    after = sym::select(count - 1, after, 0);
+  }
+  const int size = size_of(op.type);
+  return {buffer, offset * size, (offset + before) * size, (offset + after) * size};
+}
+
 void find_lifetimes(const Function& function, Bufferized& result) {
   std::vector<int> kernel_of(function.size());
   int kernels = 0;
@@ -104,8 +122,7 @@ Bufferized bufferize(const Function& function, MemorySpace space) {
     for (; aliases[owner].parent >= 0; owner = aliases[owner].parent) {
       offset += aliases[owner].offset;
     }
-    result.addresses[value] = {result.addresses[owner].buffer,
-                               offset * size_of(function[value].type)};
+    result.addresses[value] = address_of(function[value], result.addresses[owner].buffer, offset);
   }
   for (int index = 0; index < std::ssize(function.outputs); ++index) {
     const tensor::Output& output = function.outputs[index];

@@ -75,10 +75,18 @@ class PlanVerifier {
                        address.buffer);
       }
       require_bound(address.byte_offset);
+      require_bound(address.first_byte);
+      require_bound(address.end_byte);
+      if (address.is_written && buffer.kind != BufferKind::arena &&
+          buffer.kind != BufferKind::output) {
+        internal_error("plan: dispatch {} writes buffer {}, which is read-only", position,
+                       address.buffer);
+      }
     }
     for (const sym::Expr& scalar : dispatch.scalars) require_bound(scalar);
-    for (const sym::Expr* expr : {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.operations,
-                                  &dispatch.bytes_read, &dispatch.bytes_written}) {
+    for (const sym::Expr* expr :
+         {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.turns, &dispatch.operations,
+          &dispatch.bytes_read, &dispatch.bytes_written}) {
       require_bound(*expr);
     }
   }

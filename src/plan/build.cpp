@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "bufferize/bufferize.h"
-#include "graph/access.h"
 #include "kernel/text.h"
-#include "lower/lower.h"
+#include "plan/group.h"
 #include "tensor/rewrite.h"
 #include "tensor/text.h"
 
@@ -17,34 +16,6 @@ using tensor::Value;
 
 namespace {
 
-int count_arithmetic(const Op& op) {
-  int count = op.reducer == tensor::Reducer::none ? 0 : 1;
-  int choices = 1;
-  tensor::visit(op.body, [&](const tensor::Scalar& node) {
-    if (node->op == tensor::ScalarOp::choose) choices = static_cast<int>(node->operands.size());
-    if (node->op > tensor::ScalarOp::bitcast && node->op < tensor::ScalarOp::choose) ++count;
-  });
-  return (count + choices - 1) / choices;
-}
-
-// What reports show, and what the thread pool goes by.
-void describe_work(const Function& group, module::Dispatch& dispatch) {
-  dispatch.is_copy = true;
-  for (Value value = group.size(); value-- > 0;) {
-    const Op& op = group[value];
-    if (op.kind != tensor::OpKind::compute) continue;
-    const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
-    dispatch.operations += steps * count_arithmetic(op);
-    dispatch.is_copy = dispatch.is_copy && graph::is_index_map(op) && op.vector_axis < 0;
-    for (const Value operand : op.operands) {
-      if (group[operand].kind != tensor::OpKind::input) continue;
-      dispatch.bytes_read +=
-          sym::min(sym::product(group[operand].shape), steps) * size_of(group[operand].type);
-    }
-  }
-  dispatch.bytes_written = sym::product(group.ops.back().shape) * size_of(group.ops.back().type);
-}
-
 // What a group computes, without where it came from.
 std::string text_of_work(const Function& group) {
   Function bare{group.ops, group.outputs};
@@ -52,37 +23,41 @@ std::string text_of_work(const Function& group) {
   return tensor::to_string(bare);
 }
 
-// All of a dispatch but its addresses and origins.
-module::Dispatch lower_group(const Function& group, const Scheduler& scheduler,
-                             Resources& resources) {
-  module::Dispatch dispatch;
-  describe_work(group, dispatch);
-  lower::Recipe recipe = scheduler(group);
-  lower::Launch& launch = recipe.launches.at(0);
-  lower::Lowered lowered = lower::finish(std::move(launch.kernel), launch.parameters);
-  dispatch.family = recipe.family;
-  dispatch.kernel = resources.add_kernel(std::move(lowered.kernel));
-  dispatch.scalars = std::move(lowered.arguments.scalars);
-  // With no result there is no task, so a kernel may take each axis of its result to have a turn.
-  dispatch.tasks = sym::select(dispatch.bytes_written - 1, lowered.tasks, 0);
-  dispatch.scratch_bytes = lowered.scratch_bytes;
-  for (const int site : lowered.arguments.index_sites) {
-    dispatch.index_origins.push_back(group.index_sites.at(site));
+void add_dispatches(const LoweredGroup& lowered, const graph::Group& group,
+                    const bufferize::Bufferized& memory, MemorySpace space, module::Plan& plan) {
+  std::vector<module::Address> places;
+  places.reserve(group.operands.size() + 1 + lowered.scratch_bytes.size());
+  for (const Value operand : group.operands) places.push_back(memory.addresses[operand]);
+  places.push_back(memory.addresses[group.result]);
+  for (const sym::Expr& bytes : lowered.scratch_bytes) {
+    places.push_back({.buffer = static_cast<int>(plan.buffers.size()), .end_byte = bytes});
+    plan.buffers.push_back({.bytes = bytes, .space = space});
   }
-  return dispatch;
+  Op all;
+  for (Value value = group.function.size(); value-- > 0;) {
+    tensor::add_origins(all, group.function[value]);
+  }
+  for (const LoweredGroup::Launch& launch : lowered.launches) {
+    module::Dispatch& dispatch = plan.dispatches.emplace_back(launch.dispatch);
+    dispatch.origins = all.origins;
+    for (const lower::Operand& operand : launch.operands) {
+      module::Address& address = dispatch.addresses.emplace_back(places.at(operand.memory));
+      address.byte_offset += operand.byte_offset;
+      address.is_written = operand.is_written;
+    }
+  }
 }
 
-module::Dispatch placed(module::Dispatch dispatch, const graph::Group& group,
-                        const bufferize::Bufferized& memory) {
-  for (const Value operand : group.operands) {
-    dispatch.addresses.push_back(memory.addresses[operand]);
+void find_lifetimes(module::Plan& plan) {
+  std::vector<bool> touched(plan.buffers.size());
+  for (int position = 0; position < std::ssize(plan.dispatches); ++position) {
+    for (const module::Address& address : plan.dispatches[position].addresses) {
+      module::Buffer& buffer = plan.buffers[address.buffer];
+      if (!touched[address.buffer]) buffer.first_use = position;
+      buffer.last_use = position;
+      touched[address.buffer] = true;
+    }
   }
-  dispatch.addresses.push_back(memory.addresses[group.result]);
-  Op all;
-  for (Value value = group.function.size(); value-- > 0;)
-    tensor::add_origins(all, group.function[value]);
-  dispatch.origins = std::move(all.origins);
-  return dispatch;
 }
 
 }  // namespace
@@ -105,7 +80,7 @@ int Resources::add_weight(const Bytes& weight) {
 }
 
 module::Plan build_plan(const Function& function, int model_inputs, const Scheduler& scheduler,
-                        Resources& resources) {
+                        Resources& resources, MemorySpace space) {
   module::Plan plan{.checks = function.checks};
   for (const Value input : function.inputs()) {
     if (std::ssize(plan.inputs) == model_inputs) break;
@@ -116,7 +91,7 @@ module::Plan build_plan(const Function& function, int model_inputs, const Schedu
         {output.name, function[output.value].type, function[output.value].shape});
   }
 
-  const bufferize::Bufferized memory = bufferize::bufferize(function);
+  const bufferize::Bufferized memory = bufferize::bufferize(function, space);
   plan.buffers = memory.buffers;
   for (module::Buffer& buffer : plan.buffers) {
     if (buffer.kind == module::BufferKind::weight) {
@@ -127,12 +102,13 @@ module::Plan build_plan(const Function& function, int model_inputs, const Schedu
     }
   }
   // A model's layers repeat, and each different one is scheduled and lowered once.
-  std::map<std::string, module::Dispatch> lowered;
+  std::map<std::string, LoweredGroup> lowered;
   for (const graph::Group& group : graph::extract_groups(function)) {
     const auto [entry, is_new] = lowered.try_emplace(text_of_work(group.function));
     if (is_new) entry->second = lower_group(group.function, scheduler, resources);
-    plan.dispatches.push_back(placed(entry->second, group, memory));
+    add_dispatches(entry->second, group, memory, space, plan);
   }
+  find_lifetimes(plan);
   return plan;
 }
 

@@ -30,9 +30,11 @@ class Resources {
 
 using Scheduler = std::function<lower::Recipe(tensor::Function group)>;
 
-/// Bufferizes a fused function, and schedules and lowers each of its groups into a dispatch.
-/// Inputs after the first `model_inputs` are the outputs of the prepare Plan.
+/// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches.
+/// Inputs after the first `model_inputs` are the outputs of the prepare Plan. `space` is the
+/// default memory space, in which the inputs, the outputs and the weights lie too.
 module::Plan build_plan(const tensor::Function& function, int model_inputs,
-                        const Scheduler& scheduler, Resources& resources);
+                        const Scheduler& scheduler, Resources& resources,
+                        MemorySpace space = MemorySpace::host);
 
 }  // namespace anyshape::plan

@@ -117,6 +117,64 @@ output "b" = %3
   EXPECT_EQ(plan.dispatches.at(1).index_origins, std::vector<std::string>{"late"});
 }
 
+TEST(Plan, DeclaresTheBytesThatEachAddressReaches) {
+  Resources resources;
+  const module::Plan plan = plan_of(R"(
+%0 = input "x" f32[n, 6]
+%1 = view f32[n, 2, 3] strides[6, -2, 0] %0[i0, 4 - 2*i1]
+%2 = compute f32[n, 2, 3] exp(%1[i0, i1, i2])
+output "y" = %2
+)",
+                                    1, resources);
+  const auto range_at = [&](int address, int64_t n) {
+    const module::Address& found = plan.dispatches.at(0).addresses.at(address);
+    return std::tuple(sym::evaluate(found.first_byte, {{"n", n}}),
+                      sym::evaluate(found.end_byte, {{"n", n}}), found.is_written);
+  };
+  EXPECT_EQ(range_at(0, 3), std::tuple(4 * 2, 4 * 17, false));
+  EXPECT_EQ(range_at(0, 0), std::tuple(4 * 4, 4 * 4, false));
+  EXPECT_EQ(range_at(1, 3), std::tuple(0, 4 * 18, true));
+}
+
+TEST(Plan, HasADispatchForEachLaunchAndCountsTheWorkOnce) {
+  // One launch below 100 elements; else two, through a scratch block.
+  const sym::Expr n = sym::symbol("n");
+  const Scheduler scheduler = [&](tensor::Function group) {
+    lower::Recipe recipe = by_rows(std::move(group));
+    recipe.launches.resize(3, lower::Launch(recipe.launches[0]));
+    recipe.launches[0].condition = 99 - n;
+    recipe.launches[1].condition = recipe.launches[2].condition = n - 100;
+    recipe.launches[1].operands[1].memory = recipe.launches[2].operands[0].memory = 2;
+    recipe.scratch_bytes = {sym::select(n - 100, 4 * n, 0)};
+    return recipe;
+  };
+  Resources resources;
+  const module::Plan plan = build_plan(tensor::parse_function(R"(
+%0 = input "x" f32[n]
+%1 = compute f32[n] exp(%0[i0])
+output "y" = %1
+)"),
+                                       1, scheduler, resources);
+  module::verify(plan);
+  EXPECT_EQ("\n" + module::to_string(plan), R"(
+input 'x': f32[n]
+output 'y': f32[n]
+%0 = input 0, 4*n bytes
+%1 = output 0, 4*n bytes
+%2 = arena, select(n - 100, 4*n, 0) bytes, live 1..2
+0: test kernel 0(%0, %1; n), select(4*n - 1, select(-n + 99, n, 0), 0) tasks
+1: test kernel 0(%0, %2; n), select(4*n - 1, select(n - 100, n, 0), 0) tasks
+2: test kernel 0(%2, %1; n), select(4*n - 1, select(n - 100, n, 0), 0) tasks
+)");
+  for (const int64_t size : {99, 100}) {
+    sym::Expr total;
+    for (const module::Dispatch& dispatch : plan.dispatches) {
+      total += dispatch.operations + dispatch.bytes_read + dispatch.bytes_written;
+    }
+    EXPECT_EQ(sym::evaluate(total, {{"n", size}}), 9 * size);
+  }
+}
+
 TEST(Resources, HoldEachWeightOnce) {
   const Bytes weight = Bytes::own(std::vector<std::byte>(8));
   Resources resources;

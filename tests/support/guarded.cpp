@@ -90,7 +90,10 @@ void play_guarded(const module::Program& program, Trace& trace, GuardedEnd end) 
         internal_error("task {} of call {} touches memory that is not its own", task, number);
       }
     }
-    if (!scratch.has_its_canary() || !blocks[call.addresses.back().block].has_its_canary()) {
+    const auto is_intact = [&](const Trace::Address& address) {
+      return !address.is_written || blocks[address.block].has_its_canary();
+    };
+    if (!scratch.has_its_canary() || !std::ranges::all_of(call.addresses, is_intact)) {
       internal_error("call {} writes outside its result or its scratch", number);
     }
     if (fault.site != 0) internal_error("call {} reports the bad index {}", number, fault.index);

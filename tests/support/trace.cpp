@@ -53,11 +53,15 @@ class Tracer {
         outputs[buffer.index].shape.push_back(value(extent));
     }
     for (const module::Dispatch& dispatch : plan.dispatches) {
+      if (value(dispatch.tasks) <= 0) continue;
       Trace::Call call{.kernel = dispatch.kernel,
                        .tasks = value(dispatch.tasks),
-                       .scratch_bytes = value(dispatch.scratch_bytes)};
+                       .scratch_bytes = value(dispatch.scratch_bytes),
+                       .turns = value(dispatch.turns)};
       for (const module::Address& address : dispatch.addresses) {
-        call.addresses.push_back({blocks.at(address.buffer), value(address.byte_offset)});
+        call.addresses.push_back({blocks.at(address.buffer), value(address.byte_offset),
+                                  value(address.first_byte), value(address.end_byte),
+                                  address.is_written});
       }
       for (const sym::Expr& scalar : dispatch.scalars) call.scalars.push_back(value(scalar));
       trace_.calls.push_back(std::move(call));
@@ -92,8 +96,8 @@ std::vector<std::byte> pack_arguments(const module::Program& program, const Trac
   const module::ArgumentLayout& layout = program.kernels.at(call.kernel).arguments;
   std::vector<std::byte> bytes(layout.bytes);
   for (int i = 0; i < layout.address_count; ++i) {
-    const auto [block, byte_offset] = call.addresses.at(i);
-    const uint64_t address = block_addresses[block] + byte_offset;
+    const Trace::Address& place = call.addresses.at(i);
+    const uint64_t address = block_addresses[place.block] + place.byte_offset;
     std::memcpy(&bytes.at(module::ArgumentLayout::address_offset(i)), &address, sizeof address);
   }
   for (size_t i = 0; i < layout.scalars.size(); ++i) {

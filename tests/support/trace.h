@@ -21,6 +21,10 @@ struct Trace {
   struct Address {
     int block = 0;
     int64_t byte_offset = 0;
+    /// The range that the Plan declares, from the start of the block.
+    int64_t first_byte = 0;
+    int64_t end_byte = 0;
+    bool is_written = false;
   };
   struct Call {
     int kernel = 0;
@@ -28,6 +32,7 @@ struct Trace {
     std::vector<int64_t> scalars;
     int64_t tasks = 0;
     int64_t scratch_bytes = 0;
+    int64_t turns = 0;
   };
   struct Output {
     DType type = DType::f32;
@@ -36,7 +41,7 @@ struct Trace {
   };
 
   std::vector<Block> blocks;
-  std::vector<Call> calls;  ///< Those of the prepare Plan, then those of the run.
+  std::vector<Call> calls;  ///< The prepare Plan's, then the run's; none without tasks.
   std::vector<Output> outputs;
 
   std::vector<Array> output_arrays() const;

@@ -1,0 +1,107 @@
+#include "plan/group.h"
+
+#include <utility>
+
+#include "graph/access.h"
+#include "lower/lower.h"
+
+namespace anyshape::plan {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::OpKind;
+using tensor::Value;
+
+namespace {
+
+// What reports show, and what the thread pool goes by.
+struct Work {
+  bool is_copy = true;
+  sym::Expr operations;
+  sym::Expr bytes_read;
+  sym::Expr bytes_written;
+};
+
+sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
+
+int count_arithmetic(const Op& op) {
+  int count = op.reducer == tensor::Reducer::none ? 0 : 1;
+  int choices = 1;
+  tensor::visit(op.body, [&](const tensor::Scalar& node) {
+    if (node->op == tensor::ScalarOp::choose) choices = static_cast<int>(node->operands.size());
+    if (node->op > tensor::ScalarOp::bitcast && node->op < tensor::ScalarOp::choose) ++count;
+  });
+  return (count + choices - 1) / choices;
+}
+
+Work ordered_work(const Function& group, const Op& op) {
+  constexpr int comparisons_per_key = 16;  // Nominal: a size has no logarithm.
+  const Op& walked = group[op.operands.back()];
+  const sym::Expr elements = sym::product(walked.shape);
+  if (op.kind == OpKind::scatter) {
+    return {false, elements, bytes_of(walked) + bytes_of(group[op.operands[1]]), bytes_of(walked)};
+  }
+  return {false, elements * (op.kind == OpKind::sort ? comparisons_per_key : 1), bytes_of(walked),
+          bytes_of(op)};
+}
+
+Work work_of(const Function& group) {
+  const Op& result = group.ops.back();
+  if (result.kind != OpKind::compute) return ordered_work(group, result);
+  Work work{.bytes_written = bytes_of(result)};
+  for (const Op& op : group.ops) {
+    if (op.kind != OpKind::compute) continue;
+    const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
+    work.operations += steps * count_arithmetic(op);
+    work.is_copy = work.is_copy && graph::is_index_map(op) && op.vector_axis < 0;
+    for (const Value operand : op.operands) {
+      if (group[operand].kind != OpKind::input) continue;
+      work.bytes_read +=
+          sym::min(sym::product(group[operand].shape), steps) * size_of(group[operand].type);
+    }
+  }
+  return work;
+}
+
+// The first launch that runs reports the arithmetic and the reading, and the last the writing.
+void share_work(const Work& work, const lower::Recipe& recipe, LoweredGroup& lowered) {
+  Work left = work;
+  const auto take = [](sym::Expr& amount, const sym::Expr& condition) {
+    return sym::select(condition, std::exchange(amount, sym::select(condition, 0, amount)), 0);
+  };
+  for (size_t first = 0, last = recipe.launches.size(); last-- > 0; ++first) {
+    module::Dispatch& dispatch = lowered.launches[first].dispatch;
+    dispatch.is_copy = work.is_copy;
+    dispatch.operations = take(left.operations, recipe.launches[first].condition);
+    dispatch.bytes_read = take(left.bytes_read, recipe.launches[first].condition);
+    lowered.launches[last].dispatch.bytes_written =
+        take(left.bytes_written, recipe.launches[last].condition);
+  }
+}
+
+}  // namespace
+
+LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Resources& resources) {
+  lower::Recipe recipe = scheduler(group);
+  LoweredGroup result{.scratch_bytes = recipe.scratch_bytes};
+  for (lower::Launch& launch : recipe.launches) {
+    lower::Lowered lowered = lower::finish(std::move(launch.kernel), launch.parameters);
+    // With no result there is no task, so a kernel may take each axis of its result to have a turn.
+    const sym::Expr tasks = sym::select(bytes_of(group.ops.back()) - 1,
+                                        sym::select(launch.condition, lowered.tasks, 0), 0);
+    module::Dispatch dispatch{.kernel = resources.add_kernel(std::move(lowered.kernel)),
+                              .scalars = std::move(lowered.arguments.scalars),
+                              .tasks = tasks,
+                              .scratch_bytes = lowered.scratch_bytes,
+                              .turns = lowered.turns,
+                              .family = recipe.family};
+    for (const int site : lowered.arguments.index_sites) {
+      dispatch.index_origins.push_back(group.index_sites.at(site));
+    }
+    result.launches.push_back({std::move(dispatch), std::move(launch.operands)});
+  }
+  share_work(work_of(group), recipe, result);
+  return result;
+}
+
+}  // namespace anyshape::plan
