@@ -67,6 +67,10 @@ class Node {
   /// A list that is an attribute before opset `since`, and an optional input from then on.
   std::vector<int64_t> integers_or_input(std::string_view name, int position, int since);
 
+  /// The first result of ONNX's operator `type`, as opset `version` has it, on `operands` and with
+  /// this node's attributes.
+  Tensor apply(std::string_view type, const std::vector<Tensor>& operands, int version);
+
   int output_count() const;
   /// Gives the next output.
   void produce(const Tensor& result) { results_.emplace_back(result.value); }

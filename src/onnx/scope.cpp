@@ -1,8 +1,8 @@
 #include "onnx/scope.h"
 
-#include "onnx/operators/registry.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
+#include "onnx/widen.h"
 
 namespace anyshape::onnx {
 
@@ -25,9 +25,7 @@ Operand Scope::look_up(std::string_view name) {
 }
 
 void Scope::import_node(const NodeProto& proto) {
-  Node node(proto, *this);
-  find_operator(proto.domain, proto.type)(node);
-  std::vector<Operand> results = node.take_results();
+  std::vector<Operand> results = run_operator(proto, *this);
   for (size_t i = 0; i < proto.outputs.size(); ++i) {
     if (i < results.size()) {
       define(proto.outputs[i], std::move(results[i]));

@@ -176,7 +176,7 @@ std::optional<Expr> integer_result(const tensor::ScalarNode& node, Facts& facts)
 }  // namespace
 
 std::optional<Expr> as_integer(const Scalar& element, Facts& facts) {
-  if (is_float(element->type)) return std::nullopt;
+  if (is_float(element->type) || is_narrow(element->type)) return std::nullopt;
   if (element->op == ScalarOp::index) return element->indices[0];
   if (element->op == ScalarOp::constant) {
     const int64_t value = tensor::to_integer(element->type, element->bits);

@@ -1,4 +1,4 @@
-// Element-wise arithmetic, comparison, logic and conversion.
+// Element-wise arithmetic, comparison and logic.
 
 #include <cmath>
 #include <limits>
@@ -209,31 +209,6 @@ void power(Node& node) {
   }));
 }
 
-void convert(Node& node, DType type) {
-  // These concern 8-bit floats only.
-  node.ignore("saturate");
-  node.ignore("round_mode");
-  const Tensor x = node.input(0);
-  const auto cast = [&](const Scalar& value) { return tensor::cast(type, value); };
-  node.produce(x.type == type ? x : map(node, x, cast));
-}
-
-void cast(Node& node) { convert(node, node.type("to")); }
-
-void cast_like(Node& node) { convert(node, node.input(1).type); }
-
-void bit_cast(Node& node) {
-  const Tensor x = node.input(0);
-  const DType type = node.type("to");
-  if (size_of(type) != size_of(x.type)) {
-    invalid("{} and {} differ in size", onnx_name(x.type), onnx_name(type));
-  }
-  const bool has_bool = type == DType::boolean || x.type == DType::boolean;
-  node.produce(map(node, x, [&](const Scalar& value) {
-    return has_bool ? tensor::cast(type, value) : tensor::bitcast(type, value);
-  }));
-}
-
 }  // namespace
 
 Operators arithmetic_operators() {
@@ -241,14 +216,11 @@ Operators arithmetic_operators() {
       {"Abs", of_one<ScalarOp::abs>},
       {"Add", of_two<ScalarOp::add>},
       {"And", of_two<ScalarOp::bit_and, Types::booleans>},
-      {"BitCast", bit_cast},
       {"BitShift", bit_shift},
       {"BitwiseAnd", of_two<ScalarOp::bit_and, Types::integers>},
       {"BitwiseNot", of_one<ScalarOp::bit_not, Types::integers>},
       {"BitwiseOr", of_two<ScalarOp::bit_or, Types::integers>},
       {"BitwiseXor", of_two<ScalarOp::bit_xor, Types::integers>},
-      {"Cast", cast},
-      {"CastLike", cast_like},
       {"Clip", clip},
       {"Div", of_two<ScalarOp::div>},
       {"Equal", of_two<ScalarOp::equal, Types::any>},

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "onnx/operators/products.h"
 #include "onnx/operators/window.h"
 
 namespace anyshape::onnx {
@@ -48,23 +49,7 @@ void produce_with_bias(Node& node, const Tensor& sum) {
 void conv(Node& node) {
   const Tensor x = node.float_input(0);
   const Tensor weights = node.input_like(1, x);
-  const Shape kernel = kernel_of(node, weights);
-  const Window window = sliding_window(node, x, kernel, false);
-  const int64_t groups = group_count(node);
-  const Expr& inputs_per_group = weights.shape[1];
-  const Expr outputs_per_group = channels_per_group(node, weights.shape[0], groups);
-  node.facts.require_equal(x.shape[1], inputs_per_group * groups, {channel_mismatch});
-
-  const auto term = [&](const Indices& i, const Indices& r) {
-    const Indices taps(r.begin(), r.end() - 1);
-    const Expr group = groups == 1 ? 0 : sym::floor_div(i[1], outputs_per_group);
-    const Scalar cell = load_window(x, window, {i[0], group * inputs_per_group + r.back()},
-                                    part(i, 2), taps, tensor::constant(x.type, 0));
-    return cell * weights.at(join({i[1], r.back()}, taps));
-  };
-  const Shape shape = join({x.shape[0], weights.shape[0]}, output_extents(window));
-  produce_with_bias(
-      node, node.builder.reduce(shape, Reducer::sum, join(kernel, {inputs_per_group}), term));
+  produce_with_bias(node, convolution_products(node, x, weights).sum(node));
 }
 
 /// Here `input` is the smaller side, and padding is cut from the output.
@@ -168,6 +153,25 @@ void conv_transpose(Node& node) {
 }
 
 }  // namespace
+
+Products convolution_products(Node& node, const Tensor& x, const Tensor& weights) {
+  const Shape kernel = kernel_of(node, weights);
+  const Window window = sliding_window(node, x, kernel, false);
+  const int64_t groups = group_count(node);
+  const Expr inputs_per_group = weights.shape[1];
+  const Expr outputs_per_group = channels_per_group(node, weights.shape[0], groups);
+  node.facts.require_equal(x.shape[1], inputs_per_group * groups, {channel_mismatch});
+
+  const auto term = [=](const Indices& i, const Indices& r) {
+    const Indices taps(r.begin(), r.end() - 1);
+    const Expr group = groups == 1 ? 0 : sym::floor_div(i[1], outputs_per_group);
+    const Scalar cell = load_window(x, window, {i[0], group * inputs_per_group + r.back()},
+                                    part(i, 2), taps, tensor::constant(x.type, 0));
+    return cell * weights.at(join({i[1], r.back()}, taps));
+  };
+  const Shape shape = join({x.shape[0], weights.shape[0]}, output_extents(window));
+  return {shape, join(kernel, {inputs_per_group}), term};
+}
 
 Operators convolution_operators() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }
 

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <map>
 
-#include "onnx/operators/common.h"
+#include "onnx/operators/products.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -21,28 +21,7 @@ Tensor number_input(Node& node) {
 void matmul(Node& node) {
   const Tensor a = number_input(node);
   const Tensor b = node.input_like(1, a);
-  require_least_rank(a, 1, "each operand");
-  require_least_rank(b, 1, "each operand");
-  const bool has_rows = a.rank() > 1;
-  const bool has_columns = b.rank() > 1;
-  const Shape a_batch = part(a.shape, 0, std::max(a.rank() - 2, 0));
-  const Shape b_batch = part(b.shape, 0, std::max(b.rank() - 2, 0));
-  const Expr inner =
-      node.facts.require_equal(a.shape.back(), b.shape[b_batch.size()], {inner_mismatch});
-  const Shape batch = broadcast_shapes(node.facts, a_batch, b_batch);
-  Shape shape = batch;
-  if (has_rows) shape.push_back(a.shape[a_batch.size()]);
-  if (has_columns) shape.push_back(b.shape.back());
-  node.produce(
-      node.builder.reduce(shape, Reducer::sum, {inner}, [&](const Indices& i, const Indices& r) {
-        Indices left = broadcast_indices(a_batch, batch, i);
-        Indices right = broadcast_indices(b_batch, batch, i);
-        if (has_rows) left.push_back(i[batch.size()]);
-        left.push_back(r[0]);
-        right.push_back(r[0]);
-        if (has_columns) right.push_back(i.back());
-        return a.at(left) * b.at(right);
-      }));
+  node.produce(matrix_products(node, a, b).sum(node));
 }
 
 void gemm(Node& node) {
@@ -185,6 +164,31 @@ void einsum(Node& node) {
 }
 
 }  // namespace
+
+Products matrix_products(Node& node, const Tensor& a, const Tensor& b) {
+  require_least_rank(a, 1, "each operand");
+  require_least_rank(b, 1, "each operand");
+  const bool has_rows = a.rank() > 1;
+  const bool has_columns = b.rank() > 1;
+  const Shape a_batch = part(a.shape, 0, std::max(a.rank() - 2, 0));
+  const Shape b_batch = part(b.shape, 0, std::max(b.rank() - 2, 0));
+  const Expr inner =
+      node.facts.require_equal(a.shape.back(), b.shape[b_batch.size()], {inner_mismatch});
+  const Shape batch = broadcast_shapes(node.facts, a_batch, b_batch);
+  Shape shape = batch;
+  if (has_rows) shape.push_back(a.shape[a_batch.size()]);
+  if (has_columns) shape.push_back(b.shape.back());
+  const auto term = [=](const Indices& i, const Indices& r) {
+    Indices left = broadcast_indices(a_batch, batch, i);
+    Indices right = broadcast_indices(b_batch, batch, i);
+    if (has_rows) left.push_back(i[batch.size()]);
+    left.push_back(r[0]);
+    right.push_back(r[0]);
+    if (has_columns) right.push_back(i.back());
+    return a.at(left) * b.at(right);
+  };
+  return {shape, {inner}, term};
+}
 
 Operators matmul_operators() { return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matmul}}; }
 

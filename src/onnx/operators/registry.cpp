@@ -8,14 +8,18 @@ namespace anyshape::onnx {
 // Each family's file ends with its table. A new operator is a function and a line there.
 Operators activation_operators();
 Operators arithmetic_operators();
+Operators block_weight_operators();
+Operators cast_operators();
 Operators control_operators();
 Operators convolution_operators();
 Operators gather_operators();
 Operators generator_operators();
+Operators integer_product_operators();
 Operators matmul_operators();
 Operators normalization_operators();
 Operators pad_operators();
 Operators pool_operators();
+Operators qlinear_operators();
 Operators quantize_operators();
 Operators reduce_operators();
 Operators resize_operators();
@@ -37,7 +41,11 @@ std::vector<Family> operator_families() {
       {"gathers", gather_operators()},
       {"resampling", resize_operators()},
       {"generators", generator_operators()},
+      {"conversion", cast_operators()},
       {"quantisation", quantize_operators()},
+      {"quantisation", integer_product_operators()},
+      {"quantisation", qlinear_operators()},
+      {"quantisation", block_weight_operators()},
       {"control, sequences", control_operators()},
   };
 }

@@ -1,0 +1,101 @@
+#include "onnx/widen.h"
+
+#include <array>
+#include <set>
+
+#include "base/narrow.h"
+#include "onnx/operators/cast.h"
+#include "onnx/proto.h"
+#include "onnx/scope.h"
+
+namespace anyshape::onnx {
+namespace {
+
+// Leaving out an operator that only moves tensors would cost time and memory, and nothing else.
+bool takes_narrow_types(std::string_view type) {
+  static const std::set<std::string_view> types{
+      // Conversions.
+      "BitCast", "Cast", "CastLike", "DequantizeLinear", "GatherBlockQuantized", "QLinearMatMul",
+      "QuantizeLinear",
+      // Moves.
+      "CenterCropPad", "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather",
+      "GatherElements", "GatherND", "Identity", "Pad", "Reshape", "ReverseSequence", "Shape",
+      "Size", "Slice", "SpaceToDepth", "Split", "Squeeze", "TensorScatter", "Tile", "Transpose",
+      "Trilu", "Unsqueeze", "Where",
+      // Control flow.
+      "If", "Loop", "Scan"};
+  return types.contains(type) || type.find("Sequence") != std::string_view::npos ||
+         type.starts_with("Optional");
+}
+
+/// Outputs, from the first to the last, whose type is not that of the first float input.
+struct Exception {
+  std::string_view type;
+  size_t first_output;
+  size_t last_output;
+  int input;  ///< Whose type they have, or −1 for statistics that stay wide.
+};
+
+constexpr std::array<Exception, 9> exceptions{{
+    {"Attention", 2, 2, 2},
+    {"BatchNormalization", 1, 2, 3},
+    {"LayerNormalization", 1, 2, -1},
+    {"OneHot", 0, 0, 2},
+    {"RMSNormalization", 0, 0, 1},
+    {"SimplifiedLayerNormalization", 0, 0, 1},
+    {"SimplifiedLayerNormalization", 1, 1, -1},
+    {"SkipLayerNormalization", 1, 2, -1},
+    {"SkipSimplifiedLayerNormalization", 1, 2, -1},
+}};
+
+using InputTypes = std::vector<std::optional<DType>>;
+
+std::optional<DType> result_type(std::string_view type, size_t output, const InputTypes& inputs) {
+  for (const Exception& exception : exceptions) {
+    if (exception.type == type && exception.first_output <= output &&
+        output <= exception.last_output) {
+      const bool is_given = exception.input >= 0 && exception.input < std::ssize(inputs);
+      return is_given ? inputs[exception.input] : std::nullopt;
+    }
+  }
+  for (const std::optional<DType>& input : inputs) {
+    if (input && (is_float(*input) || is_narrow(*input))) return input;
+  }
+  return std::nullopt;
+}
+
+std::vector<Operand> run_as_it_is(const NodeProto& proto, Scope& scope) {
+  Node node(proto, scope);
+  find_operator(proto.domain, proto.type)(node);
+  return node.take_results();
+}
+
+}  // namespace
+
+std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
+  if (takes_narrow_types(proto.type)) return run_as_it_is(proto, scope);
+  Node node(proto, scope);
+  const GraphProto no_nodes;
+  Scope widened(no_nodes, scope.context(), &scope);
+  InputTypes types(proto.inputs.size());
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (!node.has_input(i) || !std::holds_alternative<tensor::Value>(node.operand(i))) continue;
+    const Tensor input = node.input(i);
+    types[i] = input.type;
+    if (is_narrow(input.type)) {
+      widened.define(proto.inputs[i], cast_tensor(node, input, wide_type(input.type)).value);
+    }
+  }
+  std::vector<Operand> results = run_as_it_is(proto, widened);
+  if (node.has("dtype")) return results;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto type = result_type(proto.type, i, types);
+    auto* value = std::get_if<tensor::Value>(&results[i]);
+    if (value == nullptr || !type || !is_narrow(*type)) continue;
+    const Tensor result = node.builder.get(*value);
+    if (result.type == wide_type(*type)) *value = cast_tensor(node, result, *type).value;
+  }
+  return results;
+}
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,211 @@
+"""Quantised operators at several sizes, against exact integer arithmetic or ONNX Runtime."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper
+from onnx_models import Input, Model, ints, weights
+
+import anyshape
+
+U8, I8 = np.uint8, np.int8
+
+
+def operator(name, *operands, opset=21, **attributes):
+    """A model of one node. A `name` that starts with a dot is one of com.microsoft."""
+    names = ["" if operand is None else f"x{i}" for i, operand in enumerate(operands)]
+    domain = "com.microsoft" if name.startswith(".") else ""
+    node = helper.make_node(name.lstrip("."), names, ["y"], domain=domain)
+    node.attribute.extend(helper.make_attribute(k.rstrip("_"), v) for k, v in attributes.items())
+    model = Model([node], opset=opset, **{n: o for n, o in zip(names, operands, strict=True) if n})
+    proto = onnx.load_from_string(model.bytes)
+    proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model.bytes = proto.SerializeToString()
+    return model
+
+
+def codes(shape, dtype=U8):
+    return Input(shape, dtype, np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+
+
+def table(dtype, *shape):
+    info = ml_dtypes.iinfo(dtype)
+    return np.random.default_rng(shape).integers(info.min, info.max + 1, shape).astype(dtype)
+
+
+def scales(*shape):
+    return weights(*shape, low=0.5) / np.float32(50)
+
+
+def grid(scale, zero_point, dtype=U8):
+    return np.float32(scale), dtype(zero_point)
+
+
+def check_within_a_step(model, names, sizes):
+    """ONNX Runtime works in floats in another order, and so may round a near tie the other way."""
+    session, peer = model.session(), onnxruntime.InferenceSession(model.bytes)
+    for values in sizes:
+        feed = model.feed(**dict(zip(names.split(), values, strict=True)))
+        [got], [wanted] = session.run(None, feed), peer.run(None, feed)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        error = np.abs(got.astype(int) - wanted)
+        assert error.max() <= 1 and error.sum() <= 1 + error.size / 20
+        assert got.size < 20 or len(np.unique(got)) > 3
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.int16])
+def test_blocks_along_a_symbolic_axis(dtype):
+    model = Model(
+        """q = QuantizeLinear<axis = 0, block_size = 4>(x, scale, zero)
+           y = DequantizeLinear<axis = 0, block_size = 4>(q, scale, zero)""",
+        x=Input("n 6"),
+        scale=Input("blocks 6", low=0.05, high=0.4),
+        zero=Input("blocks 6", dtype, 0, 5),
+    )
+    info = ml_dtypes.iinfo(dtype)
+
+    def reference(x, scale, zero):
+        scale, zero = (np.repeat(p.astype(np.float32), 4, 0)[: len(x)] for p in (scale, zero))
+        return (np.clip(np.rint(x / scale) + zero, info.min, info.max) - zero) * scale
+
+    model.check("n blocks", [(0, 0), (1, 1), (8, 2), (13, 4)], reference)
+
+
+def test_a_float16_scale_sets_the_precision_of_the_division():
+    model = operator("QuantizeLinear", Input("n", np.float16, 0, 900), np.float16(0.3), np.int16(0))
+    model.check("n", [999], lambda x0: np.rint(x0 / np.float16(0.3)).astype(np.int16))
+
+
+@pytest.mark.parametrize("types", [(U8, U8), (U8, I8), (I8, I8)])
+def test_integer_products_with_zero_points_by_row_and_column(types):
+    a, b = types
+    model = operator(
+        "MatMulInteger", codes("m k", a), codes("k n", b), codes("m", a), codes("n", b)
+    )
+    model.check(
+        "m k n",
+        [(0, 3, 2), (2, 0, 3), (1, 1, 1), (7, 258, 17), (13, 1031, 35)],
+        lambda x0, x1, x2, x3: (x0.astype(np.int32) - x2[:, None]) @ (x1.astype(np.int32) - x3),
+    )
+
+
+@pytest.mark.parametrize("depth", [258, 259, 1031, 1536])
+def test_sums_beyond_24_bits_are_exact(depth):
+    b = 255 - table(U8, depth, 19) // 64
+    model = operator("MatMulInteger", Input("2 m " + str(depth), U8, 250, 256), b)
+    model.check("m", [1, 9], lambda x0: x0.astype(np.int32) @ b)
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "attributes"),
+    [
+        (28, (32, 28, 3, 3), {"pads": [1, 1, 1, 1]}),
+        (67, (20, 67, 3, 3), {"pads": [1, 0, 1, 2], "strides": [2, 1]}),
+        (128, (32, 64, 3, 3), {"group": 2, "auto_pad": "SAME_UPPER"}),
+        (5, (5, 1, 3, 3), {"group": 5, "pads": [1, 1, 1, 1]}),
+        (2, (3, 2, 17, 17), {"pads": [8, 8, 8, 8]}),
+    ],
+)
+def test_integer_convolutions_are_exact(channels, kernel, attributes):
+    x = Input(f"n {channels} h w", U8, 200, 256)
+    model = operator("ConvInteger", x, 255 - table(U8, *kernel) // 8, U8(3), U8(1), **attributes)
+    model.check("n h w", [(1, 1, 1), (2, 9, 14)])
+
+
+def test_qlinear_products():
+    b = table(U8, 300, 21), scales(21), table(U8, 21)
+    a = codes("m 300"), *grid(0.02, 120)
+    sizes = [(1,), (11,)]
+    check_within_a_step(operator("QLinearMatMul", *a, *b, *grid(1, 128)), "m", sizes)
+    bias = np.arange(21, dtype=np.int32) * 999
+    check_within_a_step(operator(".QGemm", *a, *b, bias, *grid(1, 128), alpha=0.5), "m", sizes)
+    a = codes("300 m"), *grid(0.02, 120)
+    operator(".QGemm", *a, b[0].T, *b[1:], bias, transA=1, transB=1).check("m", sizes)
+
+
+def test_qlinear_convolution_with_a_scale_for_each_channel():
+    w = table(U8, 18, 6, 3, 3), scales(18), np.full(18, 128, U8)
+    bias = np.arange(18, dtype=np.int32) * 777
+    x = codes("n 6 h w"), *grid(0.02, 99)
+    model = operator("QLinearConv", *x, *w, *grid(0.3, 110), bias, pads=[1, 1, 1, 1])
+    check_within_a_step(model, "n h w", [(1, 1, 1), (2, 7, 10)])
+
+
+def test_products_that_give_floats():
+    b = table(U8, 40, 21), scales(21), table(U8, 21)
+    sizes = [(1, 1), (3, 7)]
+    operator(".DynamicQuantizeMatMul", Input("n m 40"), *b, weights(21)).check("n m", sizes)
+    operands = codes("n m 40"), b[0], np.float32(0.01), b[1], U8(77), b[2], weights(21)
+    operator(".MatMulIntegerToFloat", *operands).check("n m", sizes)
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+@pytest.mark.parametrize(
+    ("name", "scale", "attributes"),
+    [
+        ("Sigmoid", 1 / 200, {}),
+        ("LeakyRelu", 0.04, {"alpha": 0.3}),
+        ("Softmax", 1 / 256, {"opset_": 13, "axis": 1}),
+        ("Softmax", 1 / 256, {"opset_": 11, "axis": 2}),
+        ("GlobalAveragePool", 0.021, {"channels_last": 0}),
+        ("GlobalAveragePool", 0.021, {"channels_last": 1}),
+        ("AveragePool", 0.031, {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}),
+        ("AveragePool", 0.031, {"kernel_shape": [2, 2], "channels_last": 1}),
+    ],
+)
+def test_qlinear_functions(name, scale, attributes, dtype):
+    least = np.iinfo(dtype).min
+    x = codes("n 5 h w", dtype), *grid(0.03, least + 120, dtype)
+    y = grid(scale, least + (0 if name.startswith("S") else 101), dtype)
+    model = operator(".QLinear" + name, *x, *y, **attributes)
+    check_within_a_step(model, "n h w", [(1, 2, 2), (3, 4, 7)])
+
+
+def test_qlinear_operators_of_several_tensors():
+    a, b = (codes("n 9"), *grid(0.031, 120)), (codes("m 9"), *grid(0.017, 30))
+    for name in (".QLinearAdd", ".QLinearMul"):
+        check_within_a_step(operator(name, *a, *b, *grid(0.07, 90)), "n m", [(5, 5), (1, 7)])
+    model = operator(".QLinearConcat", *grid(0.027, 90), *a, *b, axis=0)
+    check_within_a_step(model, "n m", [(1, 1), (4, 7)])
+
+
+@pytest.mark.parametrize(
+    ("bits", "zero_points"),
+    [(4, None), (4, "packed"), (4, "floats"), (2, None), (2, "packed"), (8, "packed")],
+)
+def test_block_weights_with_a_partial_last_block(bits, zero_points):
+    zero = {
+        None: None,
+        "packed": table(U8, 19, -(-3 * bits // 8)),
+        "floats": weights(19, 3) * 7,
+    }[zero_points]
+    operands = Input("n m 70"), table(U8, 19, 3, 4 * bits), scales(19, 3), zero, None, weights(19)
+    model = operator(".MatMulNBits", *operands, K=70, N=19, bits=bits, block_size=32)
+    model.check("n m", [(1, 1), (2, 0), (3, 7)])
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "per_byte", "quantize_axis"),
+    [(ml_dtypes.int4, 1, 1), (ml_dtypes.uint4, 1, 0), (U8, 2, 1), (U8, 1, 1)],
+)
+def test_gathers_from_block_tables(dtype, per_byte, quantize_axis, has_zero_points):
+    blocks = (40, 3) if quantize_axis == 1 else (3, 48)
+    zero = table(dtype, blocks[0], -(-blocks[1] // per_byte)) if has_zero_points else None
+    model = operator(
+        ".GatherBlockQuantized",
+        *(table(dtype, 40, 48 // per_byte), Input("n m", np.int64, -40, 40), scales(*blocks), zero),
+        block_size=16,
+        quantize_axis=quantize_axis,
+        bits=8 // per_byte if dtype is U8 else 4,
+    )
+    model.check("n m", [(1, 1), (0, 2), (3, 7)])
+    assert not model.session().run(None, {"x1": ints(40, -41)[None]})[0].any()
+
+
+def test_weights_of_the_wrong_size_are_refused():
+    operands = Input("m 64"), table(U8, 8, 2, 15), scales(8, 2)
+    with pytest.raises(anyshape.Error, match="its weights have 240 elements, but need 256"):
+        operator(".MatMulNBits", *operands, K=64, N=8, block_size=32).session()
