@@ -40,6 +40,22 @@ kernel sums(in: f32, ids: device i64, out: f32; h, w in [1, inf]) {
 )");
 }
 
+TEST(KernelText, ReadsWhatKernelsWithThreadsHave) {
+  expect_round_trip(R"(
+kernel sums(in: device i32; w in [0, 255]) threads 64 {
+  allocate row: workgroup i32[w]
+  allocate own: i32[2]
+  for t in 32 thread {
+    let p in [0, 99] := in[t]
+    row[subgroup] = in[p + subgroups] if elected >= 1
+  }
+  barrier
+  reduce sum own[2]
+  subgroup_reduce max own[1]
+}
+)");
+}
+
 TEST(KernelText, NeedsNoNameArgumentsOrStatements) { expect_round_trip("\nkernel () {\n}\n"); }
 
 TEST(KernelText, KeepsVariablesThatHaveOneValue) {

@@ -65,5 +65,48 @@ TEST(VerifyKernel, ArgumentsComeFirst) {
             "the signature: arguments must come first");
 }
 
+std::string problem_with_threads(const std::string& body) {
+  return problem("", [&](Kernel& kernel) {
+    kernel = parse_kernel("kernel k(a: device f32; n) threads 8 {" + body + "}");
+  });
+}
+
+TEST(VerifyKernel, ACpuHasNoWorkgroup) {
+  EXPECT_EQ(problem("barrier"), "a barrier: the kernel has no threads");
+  EXPECT_EQ(problem("for t in 2 thread {}"), "the loop over 't': the kernel has no threads");
+  EXPECT_EQ(problem("allocate s: workgroup f32[1]"),
+            "the allocation of 's': the kernel has no threads");
+}
+
+TEST(VerifyKernel, ThreadLoopsFitTheWorkgroupAndDoNotNest) {
+  EXPECT_EQ(problem_with_threads("for t in 9 thread {}"),
+            "the loop over 't': it has more turns than there are threads");
+  EXPECT_EQ(problem_with_threads("for t in 2 thread { for u in 2 thread {} }"),
+            "the loop over 'u': it must be outside thread loops");
+}
+
+TEST(VerifyKernel, ThreadsAgreeOutsideThreadLoops) {
+  EXPECT_EQ(problem_with_threads("a[0] = 0.0"),
+            "a store to 'a': outside thread loops only private buffers may be written");
+  EXPECT_EQ(problem_with_threads("if elected >= 1 {}"), "a branch: unknown symbol 'elected'");
+  EXPECT_EQ(problem_with_threads("let p := i32(a[0])"),
+            "let 'p': it reads data outside a thread loop");
+}
+
+TEST(VerifyKernel, OnlyWorkgroupMemoryIsSizedAtRunTime) {
+  EXPECT_EQ(problem_with_threads("allocate s: workgroup f32[n]"), "no error");
+  EXPECT_EQ(problem_with_threads("allocate s: f32[n]"),
+            "the allocation of 's': a thread's private memory must have a constant size");
+}
+
+TEST(VerifyKernel, AllThreadsReduceAPrivateBuffer) {
+  const std::string place = "a reduction across threads of ";
+  EXPECT_EQ(problem_with_threads("reduce sum a[1]"), place + "'a': the buffer must be private");
+  EXPECT_EQ(problem_with_threads("allocate s: f32[1]\nfor t in 8 thread { reduce sum s[1] }"),
+            place + "'s': it must be outside thread loops");
+  EXPECT_EQ(problem_with_threads("allocate s: i64[1]\nsubgroup_reduce sum s[1]"),
+            place + "'s': subgroups reduce only f32, i32 and u32");
+}
+
 }  // namespace
 }  // namespace anyshape::kernel
