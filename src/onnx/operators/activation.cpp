@@ -1,9 +1,9 @@
 // Functions of one floating-point element.
 
+#include "onnx/operators/activation.h"
+
 #include <limits>
 #include <numbers>
-
-#include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -13,7 +13,10 @@ Scalar abs(const Scalar& x) { return unary(ScalarOp::abs, x); }
 Scalar sqrt(const Scalar& x) { return unary(ScalarOp::sqrt, x); }
 Scalar negate(const Scalar& x) { return unary(ScalarOp::neg, x); }
 Scalar is_negative(const Scalar& x) { return less(x, number(x, 0)); }
-Scalar clamp_to_unit(const Scalar& x) { return minimum(maximum(x, number(x, 0)), number(x, 1)); }
+Scalar clip(const Scalar& x, float low, float high) {
+  return minimum(maximum(x, number(x, low)), number(x, high));
+}
+Scalar clamp_to_unit(const Scalar& x) { return clip(x, 0, 1); }
 
 /// log(1 + x) for finite x. The quotient undoes the rounding of the sum.
 Scalar log_one_plus(const Scalar& x) {
@@ -130,39 +133,72 @@ void is_inf(Node& node) {
   });
 }
 
+Scalar gelu_of_curve(const Scalar& x, const Scalar& curve) {
+  return number(x, 0.5) * x * (number(x, 1) + curve);
+}
+
+Scalar exact_gelu(const Scalar& x) {
+  return gelu_of_curve(x, unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2)));
+}
+
+Scalar tanh_gelu(const Scalar& x) {
+  constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Scalar slope = number(x, scale) + number(x, 0.044715 * scale) * (x * x);
+  return gelu_of_curve(x, unary(ScalarOp::tanh, x * slope));
+}
+
 void gelu(Node& node) {
   const std::string_view approximation = node.text("approximate", "none");
   if (approximation != "none" && approximation != "tanh") {
     unsupported("the approximation '{}' is not supported", approximation);
   }
-  produce(node, [&](const Scalar& x) {
-    constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const Scalar curve =
-        approximation == "none"
-            ? unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2))
-            : unary(ScalarOp::tanh, x * (number(x, scale) + number(x, 0.044715 * scale) * (x * x)));
-    return number(x, 0.5) * x * (number(x, 1) + curve);
-  });
+  produce(node, approximation == "none" ? exact_gelu : tanh_gelu);
 }
 
-void leaky_relu(Node& node) {
-  const float alpha = node.real("alpha", 0.01F);
-  produce(node, [&](const Scalar& x) { return select(is_negative(x), x * number(x, alpha), x); });
+template <Scalar (*function)(const Scalar&)>
+void after_bias(Node& node) {
+  if (!node.has_input(1)) return produce(node, function);
+  const Tensor x = node.float_input(0);
+  const Tensor bias = node.input_like(1, x);
+  require_broadcast_to(node.facts, bias.shape, x.shape);
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    return function(x.at(i) + broadcast_at(bias, x.shape, i));
+  }));
 }
 
-void thresholded_relu(Node& node) {
-  const float alpha = node.real("alpha", 1);
-  produce(node,
-          [&](const Scalar& x) { return select(less(number(x, alpha), x), x, number(x, 0)); });
+Scalar leak(const Scalar& x, float alpha) {
+  return select(is_negative(x), x * number(x, alpha), x);
 }
+
+Scalar threshold(const Scalar& x, float alpha) {
+  return select(less(number(x, alpha), x), x, number(x, 0));
+}
+
+Scalar affine(const Scalar& x, float alpha, float beta) {
+  return x * number(x, alpha) + number(x, beta);
+}
+
+Scalar ramp(const Scalar& x, float alpha, float beta) {
+  return clamp_to_unit(affine(x, alpha, beta));
+}
+
+Scalar scaled_tanh(const Scalar& x, float alpha, float beta) {
+  return number(x, alpha) * unary(ScalarOp::tanh, x * number(x, beta));
+}
+
+void produce_named(Node& node, std::string_view name) {
+  produce(node, find_activation(name, [&](int which, float otherwise) {
+            return node.real(which == 0 ? "alpha" : "beta", otherwise);
+          }));
+}
+
+void leaky_relu(Node& node) { produce_named(node, "LeakyRelu"); }
+void thresholded_relu(Node& node) { produce_named(node, "ThresholdedRelu"); }
+void elu(Node& node) { produce_named(node, "Elu"); }
+void hard_sigmoid(Node& node) { produce_named(node, "HardSigmoid"); }
 
 Scalar exponential_linear(const Scalar& x, float alpha) {
   return select(is_negative(x), number(x, alpha) * (exp(x) - number(x, 1)), x);
-}
-
-void elu(Node& node) {
-  const float alpha = node.real("alpha", 1);
-  produce(node, [&](const Scalar& x) { return exponential_linear(x, alpha); });
 }
 
 void selu(Node& node) {
@@ -179,17 +215,13 @@ void celu(Node& node) {
   });
 }
 
-void hard_sigmoid(Node& node) {
-  const float alpha = node.real("alpha", 0.2F);
-  const float beta = node.real("beta", 0.5F);
-  produce(node,
-          [&](const Scalar& x) { return clamp_to_unit(x * number(x, alpha) + number(x, beta)); });
-}
-
-void swish(Node& node) {
-  const float alpha = node.real("alpha", 1);
+void produce_swish(Node& node, float alpha) {
   produce(node, [&](const Scalar& x) { return x * sigmoid(x * number(x, alpha)); });
 }
+
+void swish(Node& node) { produce_swish(node, node.real("alpha", 1)); }
+
+void quick_gelu(Node& node) { produce_swish(node, node.real("alpha", 1.702F)); }
 
 void shrink(Node& node) {
   const float bias = node.real("bias", 0);
@@ -201,6 +233,33 @@ void shrink(Node& node) {
 }
 
 }  // namespace
+
+Unary find_activation(std::string_view name, const ActivationParameter& parameter) {
+  if (name == "Relu") return [](const Scalar& x) { return maximum(x, number(x, 0)); };
+  if (name == "Tanh") return [](const Scalar& x) { return unary(ScalarOp::tanh, x); };
+  if (name == "Sigmoid") return sigmoid;
+  if (name == "Softplus") return softplus;
+  if (name == "Softsign") return softsign;
+  if (name == "HardSwish") return hard_swish;
+  const auto with_alpha = [&](Scalar (*function)(const Scalar&, float), float otherwise) {
+    return [=, alpha = parameter(0, otherwise)](const Scalar& x) { return function(x, alpha); };
+  };
+  if (name == "LeakyRelu") return with_alpha(leak, 0.01F);
+  if (name == "ThresholdedRelu") return with_alpha(threshold, 1);
+  if (name == "Elu") return with_alpha(exponential_linear, 1);
+  using Function = Scalar (*)(const Scalar&, float, float);
+  const auto with_both = [&](Function function, float usual_alpha, float usual_beta) {
+    const float alpha = parameter(0, usual_alpha);
+    return
+        [=, beta = parameter(1, usual_beta)](const Scalar& x) { return function(x, alpha, beta); };
+  };
+  if (name == "Affine") return with_both(affine, 1, 0);
+  if (name == "ScaledTanh") return with_both(scaled_tanh, 1, 1);
+  if (name == "HardSigmoid") return with_both(ramp, 0.2F, 0.5F);
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  if (name == "Clip") return with_both(clip, -infinity, infinity);
+  unsupported("the activation '{}' is not supported", name);
+}
 
 Operators activation_operators() {
   return {
@@ -240,6 +299,10 @@ Operators activation_operators() {
       {"Tan", formula<tan>},
       {"Tanh", primitive<ScalarOp::tanh>},
       {"ThresholdedRelu", thresholded_relu},
+      {"com.microsoft.BiasGelu", after_bias<exact_gelu>},
+      {"com.microsoft.FastGelu", after_bias<tanh_gelu>},
+      {"com.microsoft.Gelu", formula<exact_gelu>},
+      {"com.microsoft.QuickGelu", quick_gelu},
   };
 }
 

@@ -1,14 +1,11 @@
-#include <algorithm>
+#include "onnx/operators/convolution.h"
 
+#include "onnx/operators/activation.h"
 #include "onnx/operators/products.h"
-#include "onnx/operators/window.h"
+#include "onnx/operators/sampling.h"
 
 namespace anyshape::onnx {
-namespace {
 
-constexpr std::string_view channel_mismatch = "its input has {} channels, but its weights take {}";
-
-/// The spatial extents of the weights, which `kernel_shape` may repeat.
 Shape kernel_of(Node& node, const Tensor& weights) {
   require_least_rank(weights, 3, "its weights");
   Shape kernel = part(weights.shape, 2);
@@ -22,8 +19,8 @@ Shape kernel_of(Node& node, const Tensor& weights) {
   return kernel;
 }
 
-int64_t group_count(Node& node) {
-  const int64_t groups = node.integer("group", 1);
+int64_t group_count(Node& node, std::string_view name) {
+  const int64_t groups = node.integer(name, 1);
   if (groups < 1) invalid("it has {} groups", groups);
   return groups;
 }
@@ -37,119 +34,99 @@ Expr channels_per_group(Node& node, const Expr& channels, int64_t groups) {
   return share;
 }
 
-void produce_with_bias(Node& node, const Tensor& sum) {
-  if (!node.has_input(2)) return node.produce(sum);
-  const Tensor bias = node.input_like(2, sum);
+Tensor with_bias(Node& node, const Tensor& sum, int position) {
+  if (!node.has_input(position)) return sum;
+  const Tensor bias = node.input_like(position, sum);
   require_rank(bias, 1, "its bias");
   node.facts.require_equal(bias.shape[0], sum.shape[1], {"it has {} biases for {} channels"});
-  node.produce(node.builder.compute(sum.shape,
-                                    [&](const Indices& i) { return sum.at(i) + bias.at({i[1]}); }));
+  return node.builder.compute(sum.shape,
+                              [&](const Indices& i) { return sum.at(i) + bias.at({i[1]}); });
 }
 
-void conv(Node& node) {
+namespace {
+
+Tensor convolve(Node& node) {
   const Tensor x = node.float_input(0);
   const Tensor weights = node.input_like(1, x);
-  produce_with_bias(node, convolution_products(node, x, weights).sum(node));
+  return with_bias(node, convolution_products(node, x, weights).sum(node));
 }
 
-/// Here `input` is the smaller side, and padding is cut from the output.
-Window transposed_window(Node& node, const Tensor& x, const Shape& kernel) {
-  auto [window, automatic] = read_window(node, x, kernel);
-  std::vector<int64_t> extra = node.integers("output_padding");
-  if (extra.empty()) extra.resize(kernel.size());
-  std::vector<int64_t> wanted = node.integers("output_shape");
-  if (wanted.size() == kernel.size() + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
-  if (extra.size() != kernel.size() || (!wanted.empty() && wanted.size() != kernel.size())) {
-    invalid("its output_padding or output_shape does not have {} entries", kernel.size());
+void conv(Node& node) { node.produce(convolve(node)); }
+
+void fused_conv(Node& node) {
+  Tensor result = convolve(node);
+  if (node.has_input(3)) {
+    const Tensor addend = node.input_like(3, result);
+    require_broadcast_to(node.facts, addend.shape, result.shape);
+    result = node.builder.compute(result.shape, [&](const Indices& i) {
+      return result.at(i) + broadcast_at(addend, result.shape, i);
+    });
   }
-  for (size_t k = 0; k < window.size(); ++k) {
-    WindowAxis& axis = window[k];
-    node.facts.require(axis.input - 1, {"its input has a size of {}", {axis.input}});
-    const Expr full = (axis.input - 1) * axis.stride + axis.span() + extra[k];
-    if (!wanted.empty()) {
-      axis.output = wanted[k];
-      share_padding(axis, sym::max(full - axis.output, 0), automatic == AutoPad::same_upper);
-    } else {
-      if (automatic != AutoPad::none) {
-        const Expr excess = full - axis.input * axis.stride;
-        if (node.facts.holds(excess) != sym::Answer::yes) {
-          unsupported("auto_pad is not supported with a stride longer than the kernel");
-        }
-        share_padding(axis, excess, automatic == AutoPad::same_upper);
-      }
-      axis.output = full - axis.before - axis.after;
-    }
-    node.facts.require(axis.output - 1, {"its result would have a size of {}", {axis.output}});
-  }
-  return window;
-}
-
-/// Where the windows tile the output, each output cell has one source: a product over channels.
-Tensor tiled_transpose(Node& node, const Tensor& x, const Tensor& weights, const Window& window) {
-  const Shape leading{x.shape[0], weights.shape[1]};
-  Shape pairs = leading;
-  for (const WindowAxis& axis : window) pairs.insert(pairs.end(), {axis.input, axis.kernel});
-  const Tensor tiles = node.builder.reduce(pairs, Reducer::sum, {weights.shape[0]},
-                                           [&](const Indices& i, const Indices& r) {
-                                             Indices cell{i[0], r[0]};
-                                             Indices tap{r[0], i[1]};
-                                             for (size_t axis = 2; axis < i.size(); ++axis)
-                                               (axis % 2 == 0 ? cell : tap).push_back(i[axis]);
-                                             return x.at(cell) * weights.at(tap);
-                                           });
-  return node.builder.reshape(tiles, join(leading, output_extents(window)));
-}
-
-void conv_transpose(Node& node) {
-  const Tensor x = node.float_input(0);
-  const Tensor weights = node.input_like(1, x);
-  const Window window = transposed_window(node, x, kernel_of(node, weights));
-  const int64_t groups = group_count(node);
-  node.facts.require_equal(x.shape[1], weights.shape[0], {channel_mismatch});
-  const auto tiles = [](const WindowAxis& axis) {
-    return axis.kernel == axis.stride && axis.dilation == 1 && axis.before == 0 &&
-           axis.output == axis.input * axis.stride;
+  const std::vector<float> parameters = node.reals("activation_params");
+  const auto parameter = [&](int which, float otherwise) {
+    return which < std::ssize(parameters) ? parameters[which] : otherwise;
   };
-  if (groups == 1 && std::all_of(window.begin(), window.end(), tiles)) {
-    return produce_with_bias(node, tiled_transpose(node, x, weights, window));
-  }
+  const std::string_view name = node.text("activation", "");
+  node.produce(name.empty() ? result : map(node, result, find_activation(name, parameter)));
+}
 
-  const Expr inputs_per_group = channels_per_group(node, weights.shape[0], groups);
-  const Expr& outputs_per_group = weights.shape[1];
-  node.facts.require(outputs_per_group - 1, {"it has {} output channels", {outputs_per_group}});
-  // Without dilation only every stride-th tap meets an output cell, so only those are visited.
-  Shape reduction;
-  for (const WindowAxis& axis : window) {
-    reduction.push_back(axis.dilation == 1 ? sym::ceil_div(axis.kernel, axis.stride) : axis.kernel);
-  }
-  reduction.push_back(inputs_per_group);
+/// What each tap of each window reads: [batch, windows…, taps, channels].
+Tensor deformed_patches(Node& node, const Tensor& x, const Window& window, const Shape& kernel) {
+  const int axes = static_cast<int>(kernel.size());
+  const Expr taps = sym::product(kernel);
+  const int64_t groups = group_count(node, "offset_group");
+  const Expr members = channels_per_group(node, x.shape[1], groups);
+  const auto per_tap = [&](int position, int count, std::string_view role) {
+    Tensor operand = node.input_like(position, x);
+    require_rank(operand, x.rank(), role);
+    const Shape wanted = join({x.shape[0], groups * taps * count}, output_extents(window));
+    const std::string message = fmt::format("{} has a size of {{}} where {{}} is needed", role);
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      node.facts.require_equal(operand.shape[axis], wanted[axis], {message});
+    }
+    return operand;
+  };
+  const Tensor offsets = per_tap(2, axes, "its offset");
+  std::optional<Tensor> mask;
+  if (node.has_input(4)) mask = per_tap(4, 1, "its mask");
+  require_cells(node, x);
+  const Shape shape = join(join({x.shape[0]}, output_extents(window)), {taps, x.shape[1]});
+  return node.builder.compute(shape, [&](const Indices& i) {
+    const Indices position = part(i, 1, axes + 1);
+    const Indices tap = tensor::delinearize(i[axes + 1], kernel);
+    const Expr entry = sym::floor_div(i.back(), members) * taps + i[axes + 1];
+    std::vector<Taps> around;
+    for (int axis = 0; axis < axes; ++axis) {
+      const Scalar place = size_as(x.type, window[axis].cell(position[axis], tap[axis])) +
+                           offsets.at(join({i[0], entry * axes + axis}, position));
+      around.push_back(with_zeros_outside(linear_taps(place), window[axis].input));
+    }
+    const Scalar value = sample_image(node, x, i[0], i.back(), around);
+    return mask ? value * mask->at(join({i[0], entry}, position)) : value;
+  });
+}
+
+void deform_conv(Node& node) {
+  const Tensor x = node.float_input(0);
+  const Tensor weights = node.input_like(1, x);
+  const Shape kernel = kernel_of(node, weights);
+  if (kernel.size() > 3) unsupported("images of {} axes are not supported", kernel.size());
+  const Window window = sliding_window(node, x, kernel, false);
+  const int64_t groups = group_count(node);
+  const Expr& inputs_per_group = weights.shape[1];
+  const Expr outputs_per_group = channels_per_group(node, weights.shape[0], groups);
+  node.facts.require_equal(x.shape[1], inputs_per_group * groups, {channel_mismatch});
+  const Tensor patches = deformed_patches(node, x, window, kernel);
+  const Expr taps = sym::product(kernel);
+  const Tensor flat = node.builder.reshape(weights, {weights.shape[0], inputs_per_group, taps});
   const auto term = [&](const Indices& i, const Indices& r) {
     const Expr group = groups == 1 ? 0 : sym::floor_div(i[1], outputs_per_group);
-    const Expr channel = group * inputs_per_group + r.back();
-    Indices cell{i[0], channel};
-    Indices tap{channel, i[1] - group * outputs_per_group};
-    std::vector<Expr> guards;
-    std::vector<Expr> tap_guards;
-    for (size_t k = 0; k < window.size(); ++k) {
-      const WindowAxis& axis = window[k];
-      const Expr place = i[k + 2] + axis.before;
-      if (axis.dilation == 1) {
-        tap.push_back(sym::mod(place, axis.stride) + r[k] * axis.stride);
-        cell.push_back(sym::floor_div(place, axis.stride) - r[k]);
-        tap_guards.push_back(axis.kernel - 1 - tap.back());
-      } else {
-        tap.push_back(r[k]);
-        cell.push_back(sym::floor_div(place - r[k] * axis.dilation, axis.stride));
-        guards.push_back(-sym::mod(place - r[k] * axis.dilation, axis.stride));
-      }
-      guards.insert(guards.end(), {cell.back(), axis.input - 1 - cell.back()});
-    }
-    const Scalar zero = tensor::constant(x.type, 0);
-    return tensor::guarded_load(x.value, cell, join(guards, tap_guards), zero) *
-           tensor::guarded_load(weights.value, tap, tap_guards, zero);
+    return patches.at(join(join({i[0]}, part(i, 2)), {r[0], group * inputs_per_group + r[1]})) *
+           flat.at({i[1], r[1], r[0]});
   };
-  const Shape shape = join({x.shape[0], outputs_per_group * groups}, output_extents(window));
-  produce_with_bias(node, node.builder.reduce(shape, Reducer::sum, reduction, term));
+  const Shape shape = join({x.shape[0], weights.shape[0]}, output_extents(window));
+  node.produce(
+      with_bias(node, node.builder.reduce(shape, Reducer::sum, {taps, inputs_per_group}, term), 3));
 }
 
 }  // namespace
@@ -173,6 +150,8 @@ Products convolution_products(Node& node, const Tensor& x, const Tensor& weights
   return {shape, join(kernel, {inputs_per_group}), term};
 }
 
-Operators convolution_operators() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }
+Operators convolution_operators() {
+  return {{"Conv", conv}, {"DeformConv", deform_conv}, {"com.microsoft.FusedConv", fused_conv}};
+}
 
 }  // namespace anyshape::onnx

@@ -1,27 +1,25 @@
 // Operators that read at indices which are themselves a tensor.
 
-#include "onnx/operators/common.h"
+#include "onnx/operators/gather.h"
+
 #include "onnx/symbolic.h"
 
 namespace anyshape::onnx {
-namespace {
 
-Tensor indices_input(Node& node) {
-  Tensor indices = node.input(1);
+Tensor indices_input(Node& node, int position) {
+  Tensor indices = node.input(position);
   if (indices.type != DType::i64 && indices.type != DType::i32) {
     invalid("its indices must be int64 or int32, not {}", onnx_name(indices.type));
   }
   return indices;
 }
 
-/// A bad index is clamped before it is reported, which needs a row to clamp it to.
 void require_rows(Node& node, const Expr& rows, const Tensor& indices) {
   const Expr count = sym::product(indices.shape);
   node.facts.require(sym::select(count - 1, rows - 1, 0),
                      {"it has {} indices into a table of {} rows", {count, rows}});
 }
 
-/// The element of `table` at `position`, with `indices` in place of its entries at `axes`.
 Scalar gathered(Node& node, const Tensor& table, Indices position, const std::vector<int>& axes,
                 const Scalars& indices) {
   Scalars checked;
@@ -33,6 +31,8 @@ Scalar gathered(Node& node, const Tensor& table, Indices position, const std::ve
   return tensor::indirect_load(table.value, table.type, std::move(position), std::move(checked));
 }
 
+namespace {
+
 std::optional<Expr> single_known_index(Node& node, const Tensor& indices) {
   if (!(sym::product(indices.shape) == 1)) return std::nullopt;
   const auto elements = node.builder.elements(indices);
@@ -41,7 +41,7 @@ std::optional<Expr> single_known_index(Node& node, const Tensor& indices) {
 
 void gather(Node& node) {
   const Tensor table = node.input(0);
-  const Tensor indices = indices_input(node);
+  const Tensor indices = indices_input(node, 1);
   const int axis = normalize_axis(node.integer("axis", 0), table.rank());
   const Expr& rows = table.shape[axis];
   const Shape shape =
@@ -67,7 +67,7 @@ void gather(Node& node) {
 
 void gather_elements(Node& node) {
   const Tensor table = node.input(0);
-  const Tensor indices = indices_input(node);
+  const Tensor indices = indices_input(node, 1);
   require_rank(indices, table.rank(), "its indices");
   const int axis = normalize_axis(node.integer("axis", 0), table.rank());
   for (int other = 0; other < table.rank(); ++other) {
@@ -84,7 +84,7 @@ void gather_elements(Node& node) {
 
 void gather_nd(Node& node) {
   const Tensor table = node.input(0);
-  const Tensor indices = indices_input(node);
+  const Tensor indices = indices_input(node, 1);
   require_least_rank(indices, 1, "its indices");
   const int outer = indices.rank() - 1;
   const int64_t batch_axes = node.integer("batch_dims", 0);
@@ -112,10 +112,33 @@ void gather_nd(Node& node) {
   }));
 }
 
+void reverse_sequence(Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor lengths = indices_input(node, 1);
+  require_least_rank(x, 2, "its input");
+  require_rank(lengths, 1, "its lengths");
+  const int batch = normalize_axis(node.integer("batch_axis", 1), 2);
+  const int time = normalize_axis(node.integer("time_axis", 0), 2);
+  if (batch == time) invalid("its batch_axis and time_axis are the same");
+  node.facts.require_equal(lengths.shape[0], x.shape[batch],
+                           {"it has {} lengths for {} sequences"});
+  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar step = tensor::index_value(i[time]);
+    const Scalar length = tensor::cast(DType::i64, lengths.at({i[batch]}));
+    const Scalar source = select(less(step, length), length - step - number(step, 1), step);
+    return gathered(node, x, i, {time}, {source});
+  }));
+}
+
 }  // namespace
 
 Operators gather_operators() {
-  return {{"Gather", gather}, {"GatherElements", gather_elements}, {"GatherND", gather_nd}};
+  return {
+      {"Gather", gather},
+      {"GatherElements", gather_elements},
+      {"GatherND", gather_nd},
+      {"ReverseSequence", reverse_sequence},
+  };
 }
 
 }  // namespace anyshape::onnx

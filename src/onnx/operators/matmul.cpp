@@ -24,6 +24,34 @@ void matmul(Node& node) {
   node.produce(matrix_products(node, a, b).sum(node));
 }
 
+/// The rows may come before the batch, and may change places with the columns.
+Tensor arranged(Node& node, const Tensor& x, std::string_view name) {
+  std::vector<int> order = axis_range(0, x.rank());
+  if (node.flag(fmt::format("transBatch{}", name))) {
+    require_least_rank(x, 3, "an operand with a transposed batch");
+    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+  }
+  if (node.flag(fmt::format("trans{}", name)) && x.rank() > 1) {
+    std::swap(order[x.rank() - 2], order.back());
+  }
+  Shape shape;
+  for (const int axis : order) shape.push_back(x.shape[axis]);
+  return node.builder.view(x, shape, [&](const Indices& i) {
+    Indices source(i.size());
+    for (size_t axis = 0; axis < i.size(); ++axis) source[order[axis]] = i[axis];
+    return source;
+  });
+}
+
+void fused_matmul(Node& node) {
+  const Tensor a = arranged(node, node.float_input(0), "A");
+  const Tensor product =
+      matrix_products(node, a, arranged(node, node.input_like(1, a), "B")).sum(node);
+  const float alpha = node.real("alpha", 1);
+  const auto scale = [&](const Scalar& x) { return x * number(x, alpha); };
+  node.produce(alpha == 1 ? product : map(node, product, scale));
+}
+
 void gemm(Node& node) {
   const Tensor a = number_input(node);
   const Tensor b = node.input_like(1, a);
@@ -190,6 +218,13 @@ Products matrix_products(Node& node, const Tensor& a, const Tensor& b) {
   return {shape, {inner}, term};
 }
 
-Operators matmul_operators() { return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matmul}}; }
+Operators matmul_operators() {
+  return {
+      {"Einsum", einsum},
+      {"Gemm", gemm},
+      {"MatMul", matmul},
+      {"com.microsoft.FusedMatMul", fused_matmul},
+  };
+}
 
 }  // namespace anyshape::onnx

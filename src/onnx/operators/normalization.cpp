@@ -1,6 +1,6 @@
 // Softmax and the normalisations. Statistics keep the reduced axes, with extent 1.
 
-#include "onnx/operators/common.h"
+#include "onnx/operators/normalization.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -46,33 +46,71 @@ struct Rows {
   }
 };
 
-Rows softmax_rows(Node& node, const Tensor& x) {
-  const int axis = normalize_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x.rank());
-  return {node, x.shape, axis_range(axis, node.opset < 13 ? x.rank() : axis + 1)};
-}
+}  // namespace
 
-void softmax(Node& node) {
-  const Tensor x = node.float_input(0);
-  const Rows rows = softmax_rows(node, x);
+Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
+                     const std::function<Scalar(const Indices&)>& sink) {
+  const Rows rows{node, x.shape, axes};
   const Tensor most = rows.reduce(Reducer::max, x);
   const Tensor weights = node.builder.compute(
       x.shape, [&](const Indices& i) { return unary(ScalarOp::exp, x.at(i) - rows.at(most, i)); });
-  const Tensor scale = map(node, rows.reduce(Reducer::sum, weights),
-                           [](const Scalar& sum) { return number(sum, 1) / sum; });
-  node.produce(node.builder.compute(
-      x.shape, [&](const Indices& i) { return weights.at(i) * rows.at(scale, i); }));
+  const Tensor sum = rows.reduce(Reducer::sum, weights);
+  const Tensor scale = node.builder.compute(sum.shape, [&](const Indices& i) {
+    const Scalar total = sink ? sum.at(i) + unary(ScalarOp::exp, sink(i) - most.at(i)) : sum.at(i);
+    return number(total, 1) / total;
+  });
+  return node.builder.compute(x.shape,
+                              [&](const Indices& i) { return weights.at(i) * rows.at(scale, i); });
 }
 
-void log_softmax(Node& node) {
-  const Tensor x = node.float_input(0);
-  const Rows rows = softmax_rows(node, x);
+Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) {
+  const Rows rows{node, x.shape, axes};
   const Tensor most = rows.reduce(Reducer::max, x);
   const auto shifted = [&](const Indices& i) { return x.at(i) - rows.at(most, i); };
   const Tensor sum =
       rows.reduce(Reducer::sum, [&](const Indices& i) { return unary(ScalarOp::exp, shifted(i)); });
   const Tensor log = map(node, sum, [](const Scalar& s) { return unary(ScalarOp::log, s); });
-  node.produce(node.builder.compute(
-      x.shape, [&](const Indices& i) { return shifted(i) - rows.at(log, i); }));
+  return node.builder.compute(x.shape,
+                              [&](const Indices& i) { return shifted(i) - rows.at(log, i); });
+}
+
+Normalized normalize_layer(Node& node, const Tensor& x, const LayerNorm& norm) {
+  const Rows rows{node, x.shape, axis_range(norm.first_axis, x.rank())};
+  require_broadcast_to(node.facts, norm.scale.shape, x.shape);
+  if (norm.bias) require_broadcast_to(node.facts, norm.bias->shape, x.shape);
+  Tensor mean = rows.mean(x);
+  if (!norm.centres) mean = map(node, mean, [](const Scalar& m) { return number(m, 0); });
+  const auto centred = [&](const Indices& i) {
+    return norm.centres ? x.at(i) - rows.at(mean, i) : x.at(i);
+  };
+  const Tensor squares = rows.reduce(Reducer::sum, [&](const Indices& i) {
+    const Scalar value = centred(i);
+    return value * value;
+  });
+  const Tensor factor = rows.inverse_deviation(squares, norm.epsilon);
+  const Tensor result = node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar scaled = tensor::cast(norm.scale.type, centred(i) * rows.at(factor, i)) *
+                          broadcast_at(norm.scale, x.shape, i);
+    return norm.bias ? scaled + broadcast_at(*norm.bias, x.shape, i) : scaled;
+  });
+  return {result, mean, factor};
+}
+
+namespace {
+
+std::vector<int> softmax_axes(Node& node, const Tensor& x) {
+  const int axis = normalize_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x.rank());
+  return axis_range(axis, node.opset < 13 ? x.rank() : axis + 1);
+}
+
+void softmax(Node& node) {
+  const Tensor x = node.float_input(0);
+  node.produce(softmax_along(node, x, softmax_axes(node, x)));
+}
+
+void log_softmax(Node& node) {
+  const Tensor x = node.float_input(0);
+  node.produce(log_softmax_along(node, x, softmax_axes(node, x)));
 }
 
 float read_epsilon(Node& node) { return node.real("epsilon", 1e-5F); }
@@ -86,50 +124,21 @@ DType read_stash_type(Node& node, const Tensor& x) {
   return type;
 }
 
-Rows trailing_rows(Node& node, const Tensor& x) {
-  return {node, x.shape, axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank())};
-}
-
-Tensor broadcast_parameter(Node& node, int position, const Tensor& x) {
-  Tensor parameter = node.input_like(position, x);
-  require_broadcast_to(node.facts, parameter.shape, x.shape);
-  return parameter;
-}
-
+template <bool centres>
 void layer_normalization(Node& node) {
   const Tensor x = node.float_input(0);
-  const Rows rows = trailing_rows(node, x);
   const DType stash_type = read_stash_type(node, x);
-  const Tensor scale = broadcast_parameter(node, 1, x);
-  std::optional<Tensor> bias;
-  if (node.has_input(2)) bias = broadcast_parameter(node, 2, x);
-  const Tensor mean = rows.mean(x);
-  const Tensor factor = rows.inverse_deviation(rows.centred_squares(x, mean), read_epsilon(node));
-  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
-    const Scalar scaled =
-        (x.at(i) - rows.at(mean, i)) * rows.at(factor, i) * broadcast_at(scale, x.shape, i);
-    return bias ? scaled + broadcast_at(*bias, x.shape, i) : scaled;
-  }));
-  const auto stash = [&](const Scalar& value) { return tensor::cast(stash_type, value); };
-  for (const Tensor& statistic : {mean, factor}) {
-    node.produce(stash_type == x.type ? statistic : map(node, statistic, stash));
-  }
-}
-
-void rms_normalization(Node& node) {
-  const Tensor x = node.float_input(0);
-  const Rows rows = trailing_rows(node, x);
-  read_stash_type(node, x);
-  const Tensor scale = node.float_input(1);
-  require_broadcast_to(node.facts, scale.shape, x.shape);
-  const Tensor squares = rows.reduce(Reducer::sum, [&](const Indices& i) {
-    const Scalar value = x.at(i);
-    return value * value;
-  });
-  const Tensor factor = rows.inverse_deviation(squares, read_epsilon(node));
-  node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
-    return tensor::cast(scale.type, x.at(i) * rows.at(factor, i)) * broadcast_at(scale, x.shape, i);
-  }));
+  LayerNorm norm{normalize_axis(node.integer("axis", -1), x.rank()), read_epsilon(node), centres,
+                 centres ? node.input_like(1, x) : node.float_input(1)};
+  if (centres && node.has_input(2)) norm.bias = node.input_like(2, x);
+  const Normalized normalized = normalize_layer(node, x, norm);
+  const auto stash = [&](const Tensor& statistic) {
+    const auto cast = [&](const Scalar& value) { return tensor::cast(stash_type, value); };
+    node.produce(stash_type == x.type ? statistic : map(node, statistic, cast));
+  };
+  node.produce(normalized.result);
+  if (centres) stash(normalized.mean);
+  stash(normalized.inverse_deviation);
 }
 
 Tensor channel_parameter(Node& node, int position, const Expr& channels) {
@@ -179,28 +188,46 @@ void group_normalization(Node& node) {
 }
 
 void batch_normalization(Node& node) {
-  node.ignore("momentum");
-  bool is_training = node.flag("training_mode");
-  is_training = is_training || (node.opset < 14 && node.output_count() > 1);
-  if (is_training) unsupported("training mode is not supported");
+  const float momentum = node.real("momentum", 0.9F);
+  const bool is_training = node.flag("training_mode");
+  if (node.opset < 14 && node.output_count() > 1) {
+    unsupported("training mode is supported from opset 14 on");
+  }
   if (!node.flag("spatial", true)) unsupported("spatial = 0 is not supported");
   const Tensor x = node.float_input(0);
-  require_least_rank(x, 1, "its input");
+  require_least_rank(x, is_training ? 2 : 1, "its input");
   const Expr channels = x.rank() > 1 ? x.shape[1] : 1;
-  const auto parameter = [&](int position, const Indices& i) {
-    return tensor::cast(x.type, channel_parameter(node, position, channels).at(i));
-  };
+  const auto parameter = [&](int position) { return channel_parameter(node, position, channels); };
+  Tensor mean = parameter(3);
+  Tensor variance = parameter(4);
+  if (is_training) {
+    Rows rows{node, x.shape, axis_range(1, x.rank())};
+    rows.axes[0] = 0;
+    const Tensor centre = rows.mean(x);
+    const Tensor spread = map(node, rows.centred_squares(x, centre),
+                              [&](const Scalar& sum) { return rows.average(sum); });
+    mean = node.builder.reshape(centre, {channels});
+    variance = node.builder.reshape(spread, {channels});
+  }
+  const auto at = [&](const Tensor& p, const Indices& i) { return tensor::cast(x.type, p.at(i)); };
   const Scalar epsilon = tensor::constant(x.type, read_epsilon(node));
   const Tensor scale = node.builder.compute({channels}, [&](const Indices& i) {
-    return parameter(1, i) / unary(ScalarOp::sqrt, parameter(4, i) + epsilon);
+    return at(parameter(1), i) / unary(ScalarOp::sqrt, at(variance, i) + epsilon);
   });
   const Tensor shift = node.builder.compute({channels}, [&](const Indices& i) {
-    return parameter(2, i) - parameter(3, i) * scale.at(i);
+    return at(parameter(2), i) - at(mean, i) * scale.at(i);
   });
   node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
     const Indices channel{x.rank() > 1 ? i[1] : 0};
     return x.at(i) * scale.at(channel) + shift.at(channel);
   }));
+  if (!is_training) return;
+  const auto running = [&](const Scalars& v) {
+    return v[0] * number(v[0], momentum) +
+           tensor::cast(v[0]->type, v[1]) * number(v[0], 1 - momentum);
+  };
+  node.produce(map(node, {parameter(3), mean}, running));
+  node.produce(map(node, {parameter(4), variance}, running));
 }
 
 void mean_variance_normalization(Node& node) {
@@ -264,11 +291,12 @@ Operators normalization_operators() {
       {"GroupNormalization", group_normalization},
       {"InstanceNormalization", instance_normalization},
       {"LRN", local_response_normalization},
-      {"LayerNormalization", layer_normalization},
+      {"LayerNormalization", layer_normalization<true>},
       {"LogSoftmax", log_softmax},
       {"LpNormalization", lp_normalization},
       {"MeanVarianceNormalization", mean_variance_normalization},
-      {"RMSNormalization", rms_normalization},
+      {"RMSNormalization", layer_normalization<false>},
+      {"SimplifiedLayerNormalization", layer_normalization<false>},
       {"Softmax", softmax},
   };
 }

@@ -44,12 +44,28 @@ Tensor maximum_positions(Node& node, const Pool& pool, const Tensor& maxima) {
       });
 }
 
+/// A row-major `position` among images of `extents`, as it is if each image is column-major.
+Scalar column_major(Scalar position, const Shape& extents) {
+  Scalar within = tensor::index_value(0);
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    const Scalar extent = tensor::index_value(extents[axis]);
+    within = within * extent + tensor::apply(ScalarOp::rem, {position, extent});
+    position = position / extent;
+  }
+  return position * tensor::index_value(sym::product(extents)) + within;
+}
+
 void max_pool(Node& node) {
   const Pool pool(node, node.input(0));
   const Tensor maxima = pool.reduce(node, Reducer::max);
   node.produce(maxima);
-  const bool is_row_major = !node.flag("storage_order");
-  if (node.output_count() > 1 && is_row_major) node.produce(maximum_positions(node, pool, maxima));
+  const bool is_column_major = node.flag("storage_order");
+  if (node.output_count() < 2) return;
+  const Tensor positions = maximum_positions(node, pool, maxima);
+  const auto reorder = [&](const Scalar& position) {
+    return column_major(position, part(pool.x.shape, 2));
+  };
+  node.produce(is_column_major ? map(node, positions, reorder) : positions);
 }
 
 /// How many taps of the window at `index` count towards its average.

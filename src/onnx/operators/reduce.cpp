@@ -1,8 +1,22 @@
+#include "onnx/operators/reduce.h"
+
 #include <limits>
 
-#include "onnx/operators/common.h"
-
 namespace anyshape::onnx {
+
+Tensor find_extreme(Node& node, const Tensor& x, int axis, Reducer reducer, bool keeps_axis,
+                    bool takes_last) {
+  const Tensor extreme =
+      reduce_axes(node, x.shape, {axis}, true, reducer, [&](const Indices& i) { return x.at(i); });
+  const Reducer chooser = takes_last ? Reducer::max : Reducer::min;
+  return reduce_axes(node, x.shape, {axis}, keeps_axis, chooser, [&](const Indices& i) {
+    const Scalar value = x.at(i);
+    Scalar is_hit = equal(value, extreme.at(with(i, axis, 0)));
+    if (is_float(x.type)) is_hit = either(is_hit, is_nan(value));
+    return select(is_hit, tensor::index_value(i[axis]), identity(chooser, DType::i64));
+  });
+}
+
 namespace {
 
 /// A Reduce* node's input and axes.
@@ -87,20 +101,6 @@ void reduce_log_sum_exp(Node& node) {
                                  });
   node.produce(map(node, {sum, shift},
                    [](const Scalars& parts) { return unary(ScalarOp::log, parts[0]) + parts[1]; }));
-}
-
-/// The position of the extreme along `axis`. A NaN is the extreme of any row that has one.
-Tensor find_extreme(Node& node, const Tensor& x, int axis, Reducer reducer, bool keeps_axis,
-                    bool takes_last) {
-  const Tensor extreme =
-      reduce_axes(node, x.shape, {axis}, true, reducer, [&](const Indices& i) { return x.at(i); });
-  const Reducer chooser = takes_last ? Reducer::max : Reducer::min;
-  return reduce_axes(node, x.shape, {axis}, keeps_axis, chooser, [&](const Indices& i) {
-    const Scalar value = x.at(i);
-    Scalar is_hit = equal(value, extreme.at(with(i, axis, 0)));
-    if (is_float(x.type)) is_hit = either(is_hit, is_nan(value));
-    return select(is_hit, tensor::index_value(i[axis]), identity(chooser, DType::i64));
-  });
 }
 
 template <Reducer reducer>

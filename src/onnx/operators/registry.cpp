@@ -7,6 +7,13 @@ namespace anyshape::onnx {
 
 // Each family's file ends with its table. A new operator is a function and a line there.
 Operators activation_operators();
+Operators attention_operators();
+Operators microsoft_normalization_operators();
+Operators overlap_operators();
+Operators grid_operators();
+Operators signal_operators();
+Operators loss_operators();
+Operators random_operators();
 Operators arithmetic_operators();
 Operators block_weight_operators();
 Operators cast_operators();
@@ -35,6 +42,13 @@ std::vector<Family> operator_families() {
       {"pools", pool_operators()},
       {"reductions", reduce_operators()},
       {"normalisation", normalization_operators()},
+      {"attention", attention_operators()},
+      {"normalisation", microsoft_normalization_operators()},
+      {"convolutions", overlap_operators()},
+      {"resampling", grid_operators()},
+      {"signals", signal_operators()},
+      {"losses", loss_operators()},
+      {"random numbers", random_operators()},
       {"shapes", shape_operators()},
       {"cutting, joining", slice_operators()},
       {"cutting, joining", pad_operators()},

@@ -23,20 +23,6 @@ void size_of_tensor(Node& node) {
 
 void identity(Node& node) { node.produce_operand(node.operand(0)); }
 
-void dropout(Node& node) {
-  node.ignore("seed");
-  node.ignore("ratio");
-  const Tensor x = node.input(0);
-  const bool is_training = node.has_input(2) && node.integer_input(2, "its training mode") != 0;
-  if (is_training && (!node.has_input(1) || node.known_number(node.input(1)) != 0)) {
-    unsupported("training mode is not supported");
-  }
-  node.produce(x);
-  if (node.output_count() < 2) return;
-  const DType mask_type = node.opset < 10 ? x.type : DType::boolean;
-  node.produce(map(node, x, [&](const Scalar&) { return tensor::constant(mask_type, 1); }));
-}
-
 /// The extent that a Reshape's `target` at `axis` stands for, where 0 copies the input's.
 Expr copied_extent(Facts& facts, const Expr& target, const Shape& input, size_t axis) {
   if (target == 0) {
@@ -228,7 +214,6 @@ void space_to_depth(Node& node) {
 Operators shape_operators() {
   return {
       {"DepthToSpace", depth_to_space},
-      {"Dropout", dropout},
       {"Expand", expand},
       {"Flatten", flatten},
       {"Identity", identity},

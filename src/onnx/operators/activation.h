@@ -1,0 +1,14 @@
+#pragma once
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+
+/// Gives alpha for 0 and beta for 1, or `otherwise` if the node has none.
+using ActivationParameter = std::function<float(int which, float otherwise)>;
+
+/// The activation that a recurrent or a fused operator names in an attribute. It asks, at once, for
+/// the parameters that it has and no others.
+Unary find_activation(std::string_view name, const ActivationParameter& parameter);
+
+}  // namespace anyshape::onnx

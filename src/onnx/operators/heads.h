@@ -1,0 +1,48 @@
+#pragma once
+
+// The steps of attention, on tensors of [batch, heads, sequence, size]. They are the computes that
+// an exported model spells out, so fusion chains them in the same way.
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+
+/// The attribute `name`, which must be positive.
+int64_t head_count(Node& node, std::string_view name);
+/// Exchanges axes 1 and 2.
+Tensor swap_heads(Node& node, const Tensor& x);
+/// From [batch, sequence, heads × size].
+Tensor split_heads(Node& node, const Tensor& x, const Expr& heads);
+Tensor merge_heads(Node& node, const Tensor& x);
+
+/// [batch, heads, queries, keys]. Consecutive heads of `queries` may share one of `keys`. A `scale`
+/// of 0 stands for 1 / √size.
+Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& keys, float scale);
+/// Adds `bias`, which broadcasts to the scores.
+Tensor add_to_scores(Node& node, const Tensor& scores, const Tensor& bias);
+/// −infinity, except where `is_visible`.
+Tensor mask_scores(Node& node, const Tensor& scores,
+                   const std::function<Scalar(const Indices&)>& is_visible);
+/// Query q sees the keys up to `past` + q.
+Tensor mask_future(Node& node, const Tensor& scores, const Expr& past);
+/// Squeezes the scores into (−cap, cap), if `cap` is positive.
+Tensor cap_scores(Node& node, const Tensor& scores, float cap);
+Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& values);
+
+/// Cosines and sines of [batch, sequence, pairs].
+struct Angles {
+  Tensor cosines;
+  Tensor sines;
+};
+/// Rows of `tables`, which are [positions, pairs], at the `position` of each token of `x`.
+Angles look_up_angles(Node& node, const Tensor& x, const Angles& tables,
+                      const std::function<Scalar(const Indices& token)>& position);
+/// The same, for `positions` of [batch, sequence].
+Angles angles_at_positions(Node& node, const Tensor& x, const Angles& tables,
+                           const Tensor& positions);
+/// Turns the first 2 × `pairs` elements of each head. A pair is two neighbours if `is_interleaved`,
+/// and else one element from each half.
+Tensor rotate(Node& node, const Tensor& x, const Angles& angles, const Expr& pairs,
+              bool is_interleaved);
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,30 @@
+#pragma once
+
+// The normalisations that other operators contain.
+
+#include "onnx/operators/common.h"
+
+namespace anyshape::onnx {
+
+/// `sink` gives each row one more logit, which takes its share and is left out of the result.
+Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
+                     const std::function<Scalar(const Indices& row)>& sink = {});
+Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes);
+
+/// The statistics keep the normalised axes, with extent 1.
+struct Normalized {
+  Tensor result;
+  Tensor mean;  ///< Zeros, where the rows are not centred.
+  Tensor inverse_deviation;
+};
+
+struct LayerNorm {
+  int first_axis = 0;
+  float epsilon = 0;
+  bool centres = true;
+  Tensor scale;
+  std::optional<Tensor> bias;
+};
+Normalized normalize_layer(Node& node, const Tensor& x, const LayerNorm& norm);
+
+}  // namespace anyshape::onnx
