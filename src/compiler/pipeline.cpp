@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/backend.h"
 #include "graph/causal.h"
 #include "graph/fuse.h"
 #include "graph/hoist.h"
@@ -10,9 +11,7 @@
 #include "graph/siblings.h"
 #include "graph/simplify.h"
 #include "module/verify.h"
-#include "native/compile.h"
 #include "plan/build.h"
-#include "schedule/cpu/families.h"
 #include "tensor/verify.h"
 
 namespace anyshape::compiler {
@@ -25,8 +24,8 @@ void optimize(tensor::Function& function) {
   graph::simplify(function);
 }
 
-module::Program compile_program(tensor::Function function, const module::Target& target,
-                                const PipelineOptions& options) {
+PlannedProgram plan_program(tensor::Function function, const module::Target& target,
+                            const PipelineOptions& options) {
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
   // Algorithms come first, since they say which layouts are wanted.
@@ -48,7 +47,7 @@ module::Program compile_program(tensor::Function function, const module::Target&
 
   // Bufferizes; then schedules and lowers each group.
   const plan::Scheduler scheduler = [&](tensor::Function group) {
-    return lower::recipe_of(schedule::cpu::schedule_group(std::move(group), target));
+    return recipe_for(std::move(group), target);
   };
   plan::Resources resources;
   module::Program program{.target = target};
@@ -56,12 +55,15 @@ module::Program compile_program(tensor::Function function, const module::Target&
   program.run = plan::build_plan(function, model_inputs, scheduler, resources);
   module::verify(program.prepare);
   module::verify(program.run);
-
-  native::Image image = native::compile_kernels(std::move(resources.kernels()), target);
-  program.kernels = std::move(image.kernels);
-  program.image = std::move(image.bytes);
   program.weights = resources.weights();
-  return program;
+  return {std::move(program), std::move(resources.kernels())};
+}
+
+module::Program compile_program(tensor::Function function, const module::Target& target,
+                                const PipelineOptions& options) {
+  PlannedProgram planned = plan_program(std::move(function), target, options);
+  add_code(planned.program, std::move(planned.kernels));
+  return std::move(planned.program);
 }
 
 }  // namespace anyshape::compiler

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel/kernel.h"
 #include "module/program.h"
 #include "tensor/function.h"
 
@@ -13,7 +14,17 @@ struct PipelineOptions {
 /// The stages that are the same for every target.
 void optimize(tensor::Function& function);
 
-/// The stages from an optimised function to native code.
+/// A program that lacks only its code, and the kernels that its dispatches number.
+struct PlannedProgram {
+  module::Program program;
+  std::vector<kernel::Kernel> kernels;
+};
+
+/// The stages from an optimised function to Plans and Kernel IR.
+PlannedProgram plan_program(tensor::Function function, const module::Target& target,
+                            const PipelineOptions& options = {});
+
+/// The same, and on to the target's code.
 module::Program compile_program(tensor::Function function, const module::Target& target,
                                 const PipelineOptions& options = {});
 

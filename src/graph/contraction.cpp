@@ -1,6 +1,7 @@
 #include "graph/contraction.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/access.h"
 #include "sym/estimate.h"
@@ -53,6 +54,12 @@ int tile_rows(const module::Target& target, int64_t width) {
 }
 
 int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
+  if (target.is_gpu()) {
+    // A workgroup's tile.
+    const int64_t most = columns.range().max;
+    return std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(most, 64))),
+                               16, 64);
+  }
   const int64_t lanes = vector_lanes(target, DType::f32);
   const int64_t usual = target.vector_registers / 8 * lanes;
   if (!columns.is_constant()) return usual;

@@ -143,10 +143,14 @@ class Selector {
   bool is_constant(const Scalar& load) const { return constant_[load->source]; }
 
   Value add_contraction(Function& function, Op op) {
-    if (fast_math_ && is_constant(op.body->operands[1])) {
-      if (const auto result = add_winograd(function, op, target_)) return *result;
+    // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
+    // kernel.
+    if (!target_.is_gpu()) {
+      if (fast_math_ && is_constant(op.body->operands[1])) {
+        if (const auto result = add_winograd(function, op, target_)) return *result;
+      }
+      pad_few_channels(function, op);
     }
-    pad_few_channels(function, op);
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
     const int64_t width = panel_width(target_, op.shape[contraction->column_axis]);
@@ -159,7 +163,7 @@ class Selector {
     if (!by_group) return function.add(std::move(op));
     // If no panel straddles two groups, each tile finds its own, and the epilogue can join it.
     const int64_t width = panel_width(target_, group);
-    if (by_group->column_axis == axis + 1 && group % width == 0) {
+    if (by_group->column_axis == axis + 1 && group % width == 0 && !target_.is_gpu()) {
       pad_few_channels(function, op);
       op.vector_axis = axis;
       const Contraction whole = *match_contraction(op);

@@ -20,7 +20,20 @@ Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box)
       stage_(stage),
       box_(std::move(box)),
       turns_(nest().variables.size()),
-      lengths_(nest().variables.size()) {}
+      lengths_(nest().variables.size()),
+      guarded_(nest().variables.size()) {}
+
+int Cursor::unguarded_threads() const {
+  for (const int loop : schedule::thread_loops(nest())) {
+    if (turns_[loop] && !guarded_[loop] && extent(loop)) return loop;
+  }
+  return -1;
+}
+
+bool Cursor::is_predicated(int loop) const {
+  return variable(loop).is_static() ||
+         (variable(loop).kind == kernel::LoopKind::thread && !guarded_[loop]);
+}
 
 bool Cursor::is_decided(int id) const {
   const std::vector<int> loops = schedule::deciding_loops(nest(), id);
@@ -41,8 +54,7 @@ int Cursor::unsettled_split() const {
       continue;
     }
     const std::vector<int> loops = schedule::deciding_loops(nest(), id);
-    if (std::none_of(loops.begin(), loops.end(),
-                     [&](int loop) { return variable(loop).is_static(); })) {
+    if (std::none_of(loops.begin(), loops.end(), [&](int loop) { return is_predicated(loop); })) {
       return variable(id).source;
     }
   }
@@ -136,7 +148,7 @@ sym::Expr Cursor::capacity(int id) const {
 std::vector<Predicate> Cursor::predicates(bool reducing) const {
   std::vector<Predicate> predicates;
   for (const int loop : nest().loops) {
-    if (turns_[loop] && variable(loop).is_static() && variable(loop).reduces == reducing) {
+    if (turns_[loop] && is_predicated(loop) && variable(loop).reduces == reducing) {
       add_predicates(loop, predicates);
     }
   }

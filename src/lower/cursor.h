@@ -40,6 +40,16 @@ class Cursor {
   /// Gives the inner half of a split the length that it has from here on.
   void fix_length(int inner, sym::Expr length) { lengths_[inner] = std::move(length); }
 
+  /// The number of the thread that is here, in terms of the open thread loops of this stage or of
+  /// one around it. Nothing outside them.
+  const std::optional<sym::Expr>& thread() const { return thread_; }
+  void enter_thread(std::optional<sym::Expr> number) { thread_ = std::move(number); }
+  /// An open thread loop whose length is now known, but whose idle threads are still here; or −1.
+  int unguarded_threads() const;
+  void mark_guarded(int loop) { guarded_[loop] = true; }
+  /// Whether a loop runs past its length, so that only predicates keep it in bounds.
+  bool is_predicated(int loop) const;
+
   /// Whether all, or none, of the loops that decide a variable are open.
   bool is_decided(int id) const;
   bool is_free(int id) const;
@@ -54,7 +64,7 @@ class Cursor {
   std::optional<sym::Expr> extent(int id) const;
   sym::Expr capacity(int id) const;
 
-  /// For the open unrolled and vector loops that reduce, or for those that do not.
+  /// For the open predicated loops that reduce, or for those that do not.
   std::vector<Predicate> predicates(bool reducing) const;
 
  private:
@@ -67,6 +77,8 @@ class Cursor {
   Box box_;
   std::vector<std::optional<sym::Expr>> turns_;
   std::vector<std::optional<sym::Expr>> lengths_;
+  std::vector<bool> guarded_;
+  std::optional<sym::Expr> thread_;
 };
 
 }  // namespace anyshape::lower

@@ -4,7 +4,6 @@
 
 #include "graph/access.h"
 #include "sym/prove.h"
-#include "tensor/strides.h"
 
 namespace anyshape::lower {
 
@@ -12,19 +11,6 @@ using tensor::Scalar;
 using tensor::Shape;
 
 namespace {
-
-constexpr int64_t cache_line_bytes = 64;
-// Rows this far apart, or a multiple of it, compete for a few sets of the first cache.
-constexpr int64_t critical_stride_bytes = 1024;
-
-sym::Expr padded_row(const sym::Expr& capacity, DType type) {
-  const int64_t line = cache_line_bytes / size_of(type);
-  if (capacity.range().max <= line) return capacity;
-  const sym::Expr row = sym::round_up(capacity, line);
-  const bool is_critical =
-      row.is_constant() && row.offset() * size_of(type) % critical_stride_bytes == 0;
-  return is_critical ? row + line : row;
-}
 
 Shape local_indices(Shape indices, const Storage& storage) {
   for (size_t axis = 0; axis < indices.size(); ++axis) {
@@ -39,7 +25,8 @@ bool could_leave(const Cursor& cursor, const Shape& indices, const Storage& stor
                  const Predicate& predicate) {
   for (const int loop : cursor.nest().loops) {
     const schedule::Variable& variable = cursor.variable(loop);
-    if (!variable.is_static() || !sym::depends_on(predicate.condition, variable.name)) continue;
+    if (!cursor.is_predicated(loop) || !sym::depends_on(predicate.condition, variable.name))
+      continue;
     for (size_t axis = 0; axis < indices.size(); ++axis) {
       if (sym::depends_on(indices[axis], variable.name) &&
           (!sym::proves_nonnegative(indices[axis]) ||
@@ -52,23 +39,6 @@ bool could_leave(const Cursor& cursor, const Shape& indices, const Storage& stor
 }
 
 }  // namespace
-
-std::pair<Storage, sym::Expr> private_storage(const Cursor& cursor, int buffer) {
-  const tensor::Op& op = cursor.op();
-  Storage storage{.buffer = buffer, .is_private = true};
-  for (const Span& span : cursor.box()) {
-    storage.origin.push_back(span.first);
-    storage.bounds.push_back(span.capacity);
-  }
-  const int innermost = tensor::innermost_axis(op);
-  if (cursor.nest().has_padded_rows && innermost >= 0) {
-    storage.bounds[innermost] = padded_row(storage.bounds[innermost], op.type);
-  }
-  storage.strides =
-      tensor::packed_strides(storage.bounds, tensor::axis_order(op.shape, tensor::strides_of(op)));
-  const sym::Expr elements = sym::product(storage.bounds);
-  return {std::move(storage), elements};
-}
 
 Scalar element_at(const Cursor& cursor, const std::vector<Storage>& storage,
                   const std::vector<Predicate>& predicates) {
@@ -83,7 +53,7 @@ Scalar element_at(const Cursor& cursor, const std::vector<Storage>& storage,
       }
     }
     node.source = source.buffer;
-    node.indices = {tensor::linear_index(indices, source.strides)};
+    node.indices = {place_in(source, indices, cursor)};
     return tensor::make(std::move(node));
   });
 }
@@ -104,8 +74,8 @@ kernel::Statement store_at(const Cursor& cursor, const Storage& storage, Scalar 
       guards.push_back(predicate.condition);
     }
   }
-  return kernel::store(storage.buffer, tensor::linear_index(indices, storage.strides),
-                       std::move(value), reducer, std::move(guards));
+  return kernel::store(storage.buffer, place_in(storage, indices, cursor), std::move(value),
+                       reducer, std::move(guards));
 }
 
 }  // namespace anyshape::lower

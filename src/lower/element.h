@@ -5,22 +5,9 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "lower/cursor.h"
+#include "lower/storage.h"
 
 namespace anyshape::lower {
-
-/// Where the elements of a stage or an input are, at some point in the kernel.
-struct Storage {
-  int buffer = -1;
-  /// The index of the buffer's first element, and how far each axis can safely be read from there.
-  tensor::Shape origin;
-  tensor::Shape bounds;
-  tensor::Shape strides;
-  bool is_private = false;
-};
-
-/// A private buffer for `box` of a stage, in the stage's axis order; and its number of elements.
-std::pair<Storage, sym::Expr> private_storage(const Cursor& cursor, int buffer);
 
 /// The stage's body at the cursor, with flat indices. A load takes those of `predicates` without
 /// which it could leave its buffer.

@@ -1,17 +1,28 @@
 #include "lower/recipe.h"
 
+#include <numeric>
+
 #include "lower/loops.h"
 
 namespace anyshape::lower {
 
 Recipe recipe_of(const schedule::Scheduled& scheduled) {
-  Launch launch{.kernel = generate_loops(scheduled.schedule),
-                .parameters = scheduled.schedule.parameters()};
-  const int count = launch.kernel.argument_count();
-  for (int memory = 0; memory < count; ++memory) {
-    launch.operands.push_back({.memory = memory, .is_written = memory == count - 1});
+  std::vector<int> memories(scheduled.schedule.group().inputs().size() + 1);
+  std::iota(memories.begin(), memories.end(), 0);
+  return recipe_of_parts({scheduled.family, {{scheduled.schedule, std::move(memories)}}});
+}
+
+Recipe recipe_of_parts(const schedule::Parts& parts) {
+  Recipe recipe{.family = parts.family, .scratch_bytes = parts.scratch_bytes};
+  for (const schedule::Part& part : parts.parts) {
+    Launch launch{.kernel = generate_loops(part.schedule),
+                  .parameters = part.schedule.parameters(),
+                  .condition = part.condition};
+    for (const int memory : part.memories) launch.operands.push_back({memory});
+    launch.operands.back().is_written = true;
+    recipe.launches.push_back(std::move(launch));
   }
-  return {scheduled.family, {std::move(launch)}};
+  return recipe;
 }
 
 }  // namespace anyshape::lower

@@ -35,5 +35,6 @@ struct Recipe {
 
 /// The one launch that a schedule describes.
 Recipe recipe_of(const schedule::Scheduled& scheduled);
+Recipe recipe_of_parts(const schedule::Parts& parts);
 
 }  // namespace anyshape::lower

@@ -33,8 +33,6 @@ bool defines(const Block& block, const std::string& name) {
   return found;
 }
 
-Block settle(const Cursor& cursor, const Inside& inside);
-
 Block with_length(Cursor cursor, int inner, const sym::Expr& length, const Inside& inside) {
   cursor.fix_length(inner, length);
   return settle(cursor, inside);
@@ -70,30 +68,6 @@ Block short_piece(const Cursor& cursor, int split, const sym::Expr& whole, const
   return block;
 }
 
-Block settle(const Cursor& cursor, const Inside& inside) {
-  const int split = cursor.unsettled_split();
-  if (split < 0) return inside(cursor);
-  const Variable& variable = cursor.variable(split);
-  const int inner = variable.successor + 1;
-  const sym::Expr& factor = variable.factor;
-  const sym::Expr whole = cursor.extent(split).value_or(0);
-  const sym::Expr left = whole - cursor.value(variable.successor) * factor;
-  const sym::Answer is_full =
-      sym::exact_div(whole, factor) ? sym::Answer::yes : sym::less_equal(factor, left);
-  if (is_full == sym::Answer::yes) return with_length(cursor, inner, factor, inside);
-
-  if (variable.tail == Tail::guard) {
-    const int64_t unit = common_divisor(left, factor);
-    const sym::Expr units = sym::min(sym::floor_div(factor, unit), sym::floor_div(left, unit));
-    return with_named_length(cursor, inner, units, unit, std::max<int64_t>(units.range().max, 1),
-                             inside);
-  }
-  Block last = short_piece(cursor, split, whole, inside);
-  if (is_full == sym::Answer::no) return last;
-  return {
-      kernel::branch(left - factor, with_length(cursor, inner, factor, inside), std::move(last))};
-}
-
 Block run_loop(Cursor cursor, int id, const sym::Expr& extent, const Inside& inside) {
   const Variable& variable = cursor.variable(id);
   const sym::Expr turn = sym::index(variable.name, extent);
@@ -125,6 +99,37 @@ Block run_peeled(const Cursor& cursor, int id, const sym::Expr& whole, const Ins
 }
 
 }  // namespace
+
+Block settle(const Cursor& cursor, const Inside& inside) {
+  if (const int loop = cursor.unguarded_threads(); loop >= 0) {
+    Cursor busy = cursor;
+    busy.mark_guarded(loop);
+    const sym::Expr condition = cursor.extent(loop).value_or(0) - 1 - cursor.value(loop);
+    return sym::holds(condition) == sym::Answer::no ? Block{}
+                                                    : only_if(condition, settle(busy, inside));
+  }
+  const int split = cursor.unsettled_split();
+  if (split < 0) return inside(cursor);
+  const Variable& variable = cursor.variable(split);
+  const int inner = variable.successor + 1;
+  const sym::Expr& factor = variable.factor;
+  const sym::Expr whole = cursor.extent(split).value_or(0);
+  const sym::Expr left = whole - cursor.value(variable.successor) * factor;
+  const sym::Answer is_full =
+      sym::exact_div(whole, factor) ? sym::Answer::yes : sym::less_equal(factor, left);
+  if (is_full == sym::Answer::yes) return with_length(cursor, inner, factor, inside);
+
+  if (variable.tail == Tail::guard) {
+    const int64_t unit = common_divisor(left, factor);
+    const sym::Expr units = sym::min(sym::floor_div(factor, unit), sym::floor_div(left, unit));
+    return with_named_length(cursor, inner, units, unit, std::max<int64_t>(units.range().max, 1),
+                             inside);
+  }
+  Block last = short_piece(cursor, split, whole, inside);
+  if (is_full == sym::Answer::no) return last;
+  return {
+      kernel::branch(left - factor, with_length(cursor, inner, factor, inside), std::move(last))};
+}
 
 Block open_loop(const Cursor& cursor, int id, const Inside& inside) {
   const Variable& variable = cursor.variable(id);

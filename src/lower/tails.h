@@ -16,6 +16,9 @@ using Inside = std::function<kernel::Block(const Cursor&)>;
 /// piece's length is fixed in the cursor that `inside` gets.
 kernel::Block open_loop(const Cursor& cursor, int id, const Inside& inside);
 
+/// `inside`, once the idle threads and the lengths that the open loops decide are dealt with.
+kernel::Block settle(const Cursor& cursor, const Inside& inside);
+
 void append(kernel::Block& block, kernel::Block more);
 /// `body` where `condition` ≥ 0, with no branch if that is known.
 kernel::Block only_if(const sym::Expr& condition, kernel::Block body);

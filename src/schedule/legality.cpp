@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/text.h"
 #include "schedule/schedule.h"
 
 namespace anyshape::schedule {
@@ -53,6 +54,7 @@ void verify_order(const Nest& nest, bool is_result) {
     if (position > 0 && nest.variables[nest.loops[position - 1]].is_static()) {
       refuse(loop, "is inside an unrolled loop");
     }
+    if (loop.kind == LoopKind::thread) continue;
     for (const int decider : loops_deciding_extent(nest, nest.loops[position])) {
       if (position_of(nest, decider) >= position) {
         refuse(loop, "is not inside the loops that decide its length");
@@ -83,7 +85,7 @@ void verify_accumulators(const Nest& nest) {
   }
   for (int position = first; position < std::ssize(nest.loops); ++position) {
     const Variable& loop = nest.variables[nest.loops[position]];
-    if (!loop.reduces && !loop.is_static()) {
+    if (!loop.reduces && !loop.is_static() && loop.kind != LoopKind::thread) {
       refuse(loop, "indexes accumulators, but is neither unrolled nor a vector");
     }
   }
@@ -91,6 +93,54 @@ void verify_accumulators(const Nest& nest) {
     const Variable& loop = nest.variables[id];
     if (!loop.reduces || !loop.is_static() || position_of(nest, id) < first) {
       refuse(loop, "is partial, but is no unrolled or vector reduction loop of the accumulators");
+    }
+  }
+}
+
+void verify_threads(const Schedule& schedule, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  const std::vector<int> threads = thread_loops(nest);
+  const auto first_reduction =
+      std::ranges::find_if(nest.loops, [&](int loop) { return nest.variables[loop].reduces; });
+  for (int i = 0; i < std::ssize(threads); ++i) {
+    const Variable& loop = nest.variables[threads[i]];
+    if (!schedule.has_workgroups()) refuse(loop, "is bound to threads, but nothing to workgroups");
+    if (runs_in_thread(schedule, stage)) refuse(loop, "is bound to threads inside a thread loop");
+    if (position_of(nest, threads[i]) != position_of(nest, threads[0]) + i) {
+      refuse(loop, "is bound to threads, but is not next to the others that are");
+    }
+    if (loop.reduces && nest.accumulates_from != *first_reduction) {
+      refuse(loop, "reduces across threads, but accumulators do not hold the whole reduction");
+    }
+  }
+}
+
+void verify_space(const Schedule& schedule, Value stage) {
+  const std::optional<MemorySpace>& space = schedule.nest(stage).space;
+  if (!space) return;
+  const bool may_share = schedule.has_workgroups() && !runs_in_thread(schedule, stage);
+  if (stage == schedule.result() ||
+      (*space != MemorySpace::private_ && (*space != MemorySpace::workgroup || !may_share))) {
+    internal_error("illegal schedule: {} cannot be in {} memory where it is computed",
+                   stage_name(schedule, stage), kernel::space_name(*space));
+  }
+}
+
+// A thread that will turn out to be idle must not compute a stage for elements that do not exist.
+void verify_place(const Nest& host, int id) {
+  const Variable& loop = host.variables[id];
+  const int position = position_of(host, id);
+  if (position < 0 || loop.is_static()) {
+    refuse(loop, "holds a stage, but is unrolled, a vector or no loop");
+  }
+  const std::vector<int> threads = thread_loops(host);
+  if (threads.empty() || position < position_of(host, threads[0])) return;
+  for (const int thread : threads) {
+    std::vector<int> needed = loops_deciding_extent(host, thread);
+    needed.push_back(thread);
+    if (std::ranges::any_of(needed,
+                            [&](int other) { return position_of(host, other) > position; })) {
+      refuse(loop, "holds a stage before it is known which threads are idle");
     }
   }
 }
@@ -116,17 +166,13 @@ void Schedule::verify() const {
     verify_order(nest, stage == result());
     verify_merges(nest);
     verify_accumulators(nest);
+    verify_threads(*this, stage);
+    verify_space(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {
       internal_error("illegal schedule: {} is computed outside the tasks",
                      stage_name(*this, stage));
     }
-    if (nest.place) {
-      const Nest& host = nests_[nest.place->stage];
-      const Variable& loop = host.variables[nest.place->id];
-      if (position_of(host, nest.place->id) < 0 || loop.is_static()) {
-        refuse(loop, "holds a stage, but is unrolled, a vector or no loop");
-      }
-    }
+    if (nest.place) verify_place(nests_[nest.place->stage], nest.place->id);
     for (const Value operand : group_[stage].operands) {
       const std::optional<Loop>& place = nests_[operand].place;
       if (place && !runs_inside(*this, stage, *place)) {

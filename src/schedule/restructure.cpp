@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "graph/access.h"
+#include "tensor/rewrite.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule {
@@ -9,6 +11,30 @@ namespace anyshape::schedule {
 using tensor::Op;
 using tensor::Shape;
 using tensor::Value;
+
+namespace {
+
+void insert_stage(tensor::Function& group, Value position, Op stage) {
+  for (Value user = position; user < group.size(); ++user) {
+    group[user] = tensor::with_operands(std::move(group[user]),
+                                        [&](Value old) { return old < position ? old : old + 1; });
+  }
+  tensor::find_operands(stage);
+  group.ops.insert(group.ops.begin() + position, std::move(stage));
+  ++group.outputs[0].value;
+}
+
+// The body of `stage` at step `step` of all its reduction axes together.
+tensor::Scalar body_at_step(const Op& stage, const sym::Expr& step) {
+  sym::Substitution steps;
+  int axis = 0;
+  for (const sym::Expr& index : tensor::delinearize(step, stage.reduction)) {
+    steps[tensor::reduction_axis_name(axis++)] = index;
+  }
+  return tensor::substitute(stage.body, steps);
+}
+
+}  // namespace
 
 void cache_result(tensor::Function& group) {
   const Value stage = group.size() - 1;
@@ -45,6 +71,84 @@ void flatten_axes(tensor::Function& group, Value stage, const std::vector<int>& 
       return tensor::make(std::move(node));
     });
   }
+}
+
+void flatten_reduction(Op& stage) {
+  if (stage.reduction.size() == 1) return;
+  const sym::Expr steps = sym::product(stage.reduction);
+  stage.body = body_at_step(stage, tensor::reduction_axis(0, steps));
+  stage.reduction = {steps};
+}
+
+void cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part, int innermost) {
+  const Op user = group[stage];
+  Shape indices = tensor::output_axes(user.shape);
+  Shape shape = user.shape;
+  std::ranges::copy(tensor::reduction_axes(user.reduction), std::back_inserter(indices));
+  std::ranges::copy(user.reduction, std::back_inserter(shape));
+  sym::Substitution own_axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (indices[axis].is_symbol() && tensor::depends_on(part, indices[axis].name())) {
+      own_axes[indices[axis].name()] = tensor::output_axis(axis, shape[axis]);
+    } else {
+      shape[axis] = 1;
+      indices[axis] = 0;
+    }
+  }
+  Op cache = tensor::compute_op(shape, tensor::substitute(part, own_axes));
+  tensor::AxisOrder order = tensor::row_major_order(cache.rank());
+  std::erase(order, innermost);
+  order.push_back(innermost);
+  cache.strides = tensor::packed_strides(shape, order);
+  insert_stage(group, stage, std::move(cache));
+
+  Op& reader = group[stage + 1];
+  const tensor::Scalar cached = tensor::load(group, stage, indices);
+  reader.body = tensor::rewrite(reader.body, [&](tensor::ScalarNode node) {
+    const tensor::Scalar made = tensor::make(std::move(node));
+    return tensor::same(made, part) ? cached : made;
+  });
+  tensor::find_operands(reader);
+}
+
+void inline_stage(tensor::Function& group, Value stage) {
+  for (Value user = stage + 1; user < group.size(); ++user) {
+    group[user].body = tensor::rewrite(group[user].body, [&](tensor::ScalarNode node) {
+      const bool is_it = node.op == tensor::ScalarOp::load && node.source == stage;
+      return is_it ? graph::compose(node, group[stage].body) : tensor::make(std::move(node));
+    });
+    tensor::find_operands(group[user]);
+  }
+  tensor::remove_dead_ops(group);
+}
+
+void split_reduction(tensor::Function& group, Value stage, const sym::Expr& pieces,
+                     bool pieces_innermost) {
+  Op partial = group[stage];
+  const int axis = partial.rank();
+  const sym::Expr steps = sym::product(partial.reduction);
+  const sym::Expr length = sym::ceil_div(steps, pieces);
+  const sym::Expr step =
+      tensor::output_axis(axis, pieces) * length + tensor::reduction_axis(0, length);
+  // The last piece may be short. Its spare steps read the last element again, and drop it.
+  partial.body = tensor::select(tensor::holds(steps - 1 - step),
+                                body_at_step(partial, sym::min(step, steps - 1)),
+                                tensor::identity(partial.reducer, partial.type));
+  tensor::AxisOrder order = tensor::axis_order(partial.shape, tensor::strides_of(partial));
+  order.insert(pieces_innermost ? order.end() : order.begin(), axis);
+  partial.shape.push_back(pieces);
+  partial.strides = tensor::packed_strides(partial.shape, order);
+  partial.reduction = {length};
+  partial.needed_steps.reset();
+  insert_stage(group, stage, std::move(partial));
+
+  Op& total = group[stage + 1];
+  Shape indices = tensor::output_axes(total.shape);
+  indices.push_back(tensor::reduction_axis(0, pieces));
+  total.body = tensor::load(group, stage, std::move(indices));
+  total.reduction = {pieces};
+  total.needed_steps.reset();
+  tensor::find_operands(total);
 }
 
 }  // namespace anyshape::schedule

@@ -15,4 +15,21 @@ void cache_result(tensor::Function& group);
 /// is a box, so this is what lets one be any run of the pixels of a batch of images.
 void flatten_axes(tensor::Function& group, tensor::Value stage, const std::vector<int>& axes);
 
+/// Folds the reduction axes of a stage into one.
+void flatten_reduction(tensor::Op& stage);
+
+/// Adds a stage just before `stage` that holds `part`, a load in its body, and has `stage` read
+/// that. The new one has the axes of `stage` and then its reduction axes, of length 1 where `part`
+/// does not use them, with `innermost` innermost. It takes the number that `stage` had.
+void cache_read(tensor::Function& group, tensor::Value stage, const tensor::Scalar& part,
+                int innermost);
+
+/// Replaces an elementwise stage, whose users read it without guards, by its body.
+void inline_stage(tensor::Function& group, tensor::Value stage);
+
+/// Makes a reduction two: a new stage that reduces each of `pieces` runs of its steps, and the
+/// stage itself over those. The new one takes the number that `stage` had.
+void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Expr& pieces,
+                     bool pieces_innermost);
+
 }  // namespace anyshape::schedule

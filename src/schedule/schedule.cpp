@@ -33,6 +33,30 @@ int position_of(const Nest& nest, int loop) {
   return found == nest.loops.end() ? -1 : static_cast<int>(found - nest.loops.begin());
 }
 
+std::vector<int> thread_loops(const Nest& nest) {
+  std::vector<int> loops = nest.loops;
+  std::erase_if(loops, [&](int loop) { return nest.variables[loop].kind != LoopKind::thread; });
+  return loops;
+}
+
+bool runs_in_thread(const Schedule& schedule, Value stage) {
+  const std::optional<Loop>& place = schedule.nest(stage).place;
+  if (!place) return false;
+  const Nest& host = schedule.nest(place->stage);
+  const std::vector<int> threads = thread_loops(host);
+  return (!threads.empty() && position_of(host, threads[0]) <= position_of(host, place->id)) ||
+         runs_in_thread(schedule, place->stage);
+}
+
+MemorySpace space_of(const Schedule& schedule, Value stage) {
+  if (stage == schedule.result() || schedule.group()[stage].kind == tensor::OpKind::input) {
+    return schedule.has_workgroups() ? MemorySpace::device : MemorySpace::host;
+  }
+  const bool is_shared = schedule.has_workgroups() && !runs_in_thread(schedule, stage);
+  return schedule.nest(stage).space.value_or(is_shared ? MemorySpace::workgroup
+                                                       : MemorySpace::private_);
+}
+
 Schedule::Schedule(tensor::Function group) : group_(std::move(group)), nests_(group_.size()) {
   for (Value stage = 0; stage < group_.size(); ++stage) {
     const tensor::Op& op = group_[stage];
@@ -174,6 +198,18 @@ void Schedule::rfactor(Loop from, const std::vector<Loop>& partial) {
 }
 
 void Schedule::bind_tasks(Loop loop) { leaf(loop).kind = LoopKind::task; }
+
+void Schedule::bind_workgroups(Loop loop) {
+  bind_tasks(loop);
+  has_workgroups_ = true;
+}
+
+void Schedule::bind_threads(const std::vector<Loop>& loops) {
+  reorder(loops);
+  for (const Loop loop : loops) leaf(loop).kind = LoopKind::thread;
+}
+
+void Schedule::store_in(Value stage, MemorySpace space) { nests_[stage].space = space; }
 
 void Schedule::unroll(Loop loop) { leaf(loop).kind = LoopKind::unrolled; }
 

@@ -49,29 +49,6 @@ std::vector<int> flat_row_axes(const Function& group, const Op& op,
   return {first, axes.end()};
 }
 
-/// The result's loops, sorted by the contraction's axes that they count through.
-struct ResultLoops {
-  std::vector<Loop> outer;
-  std::vector<Loop> rows;
-  std::vector<Loop> columns;
-  sym::Expr outer_turns = 1;
-  sym::Expr row_count = 1;
-};
-
-ResultLoops sort_loops(const Op& op, Value result, const graph::AxisRuns& runs,
-                       const std::vector<int>& row_axes) {
-  ResultLoops loops;
-  for (int axis = 0; axis < op.rank(); ++axis) {
-    const bool is_row = std::count(row_axes.begin(), row_axes.end(), axis) > 0;
-    std::vector<Loop>& list = is_row ? loops.rows : loops.outer;
-    if (axis != op.vector_axis) (is_row ? loops.row_count : loops.outer_turns) *= op.shape[axis];
-    for (const int own : runs[axis]) {
-      (axis == op.vector_axis ? loops.columns : list).push_back(Schedule::axis(result, own));
-    }
-  }
-  return loops;
-}
-
 /// What one task takes.
 struct Blocks {
   sym::Expr tiles;

@@ -21,28 +21,6 @@ constexpr int64_t rows_at_a_time = 4;
 // A longer row of a map is shared between tasks.
 constexpr int64_t longest_row = 8192;
 
-// Whether every access of the map goes on from the end of `inner` as it steps along `outer`.
-bool runs_on(const Function& group, const Op& op, int outer, const std::vector<int>& inner) {
-  sym::Expr length = 1;
-  for (const int axis : inner) length *= op.shape[axis];
-  const auto continues = [&](const sym::Expr& position) {
-    const auto step = sym::stride_of(position, tensor::output_axis_name(inner.back()));
-    return step && sym::stride_of(position, tensor::output_axis_name(outer)) == *step * length;
-  };
-  bool result =
-      continues(tensor::linear_index(tensor::output_axes(op.shape), tensor::strides_of(op)));
-  tensor::visit(op.body, [&](const tensor::Scalar& node) {
-    std::vector<sym::Expr> positions = node->indices;
-    if (node->op == tensor::ScalarOp::load) {
-      positions = node->guards;
-      positions.push_back(
-          tensor::linear_index(node->indices, tensor::strides_of(group[node->source])));
-    }
-    result = result && std::all_of(positions.begin(), positions.end(), continues);
-  });
-  return result;
-}
-
 Schedule schedule_map(Function group, const module::Target& target) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
@@ -50,11 +28,8 @@ Schedule schedule_map(Function group, const module::Target& target) {
   std::vector<int> axes = stored_axes(op);
   if (axes.empty()) return schedule;
 
-  std::vector<int> row{axes.back()};
-  for (axes.pop_back(); !axes.empty() && runs_on(schedule.group(), op, axes.back(), row);
-       axes.pop_back()) {
-    row.insert(row.begin(), axes.back());
-  }
+  const std::vector<int> row = contiguous_run(schedule.group(), op);
+  axes.resize(axes.size() - row.size());
   std::vector<Loop> row_loops;
   sym::Expr length = 1;
   for (const int axis : row) {
@@ -76,22 +51,6 @@ Schedule schedule_map(Function group, const module::Target& target) {
   return schedule;
 }
 
-// For each stage, its axis that is `axis` of the result; nothing unless all have one.
-std::optional<std::map<Value, int>> follow_row_axis(const Function& group, int axis) {
-  std::map<Value, int> axes{{group.size() - 1, axis}};
-  for (Value user = group.size(); user-- > 0 && group[user].body;) {
-    for (const tensor::Scalar& load : tensor::loads_in(group[user].body)) {
-      if (group[load->source].kind == tensor::OpKind::input) continue;
-      const auto followed = graph::follow_axes(load, group[user], {axes.at(user)});
-      if (!followed ||
-          axes.emplace(load->source, followed->at(0)).first->second != followed->at(0)) {
-        return std::nullopt;
-      }
-    }
-  }
-  return axes;
-}
-
 }  // namespace
 
 Scheduled schedule_rows(Function group, const module::Target& target) {
@@ -102,19 +61,11 @@ Scheduled schedule_rows(Function group, const module::Target& target) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];
-  std::vector<int> candidates = stored_axes(op);
-  if (graph::row_reduction_axis(schedule.group(), op) < 0 && !candidates.empty()) {
-    candidates.pop_back();
-  }
-  std::map<Value, std::vector<int>> row_axes;
+  RowAxes row_axes = shared_rows(schedule.group());
   std::vector<Counted> rows;
-  for (const int axis : candidates) {
-    const auto followed = follow_row_axis(schedule.group(), axis);
-    if (!followed || graph::is_packed_contraction(op)) continue;
+  for (const int axis : row_axes[result]) {
     rows.push_back({Schedule::axis(result, axis), op.shape[axis]});
-    for (const auto& [stage, own] : *followed) row_axes[stage].push_back(own);
   }
-
   sym::Expr work;
   for (const Value stage : stages) {
     const Op& part = schedule.group()[stage];

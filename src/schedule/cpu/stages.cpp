@@ -18,13 +18,6 @@ namespace {
 // Enough for a thread that falls behind to be relieved, at a cost that does not show.
 constexpr int64_t tasks_a_thread = 8;
 constexpr int64_t least_task_elements = 4096;
-std::vector<Loop> reduction_loops(const Schedule& schedule, Value stage) {
-  std::vector<Loop> loops;
-  for (const int axis : graph::long_axes(schedule.group()[stage].reduction)) {
-    loops.push_back(schedule.reduction_axis(stage, axis));
-  }
-  return loops;
-}
 
 // Partial results in each lane, in enough registers to hide the latency of the reducer.
 void reduce_along_row(Schedule& schedule, Value stage, int axis, const module::Target& target) {
@@ -42,36 +35,6 @@ void reduce_along_row(Schedule& schedule, Value stage, int axis, const module::T
 
 }  // namespace
 
-std::vector<Value> stages_of(const Function& group) {
-  std::vector<Value> stages;
-  for (Value value = 0; value < group.size(); ++value) {
-    if (group[value].kind == tensor::OpKind::compute) stages.push_back(value);
-  }
-  return stages;
-}
-
-std::vector<int> stored_axes(const Op& op) {
-  std::vector<int> axes = tensor::axis_order(op.shape, tensor::strides_of(op));
-  std::erase_if(axes, [&](int axis) { return op.shape[axis] == 1; });
-  return axes;
-}
-
-Loop consumer_loop(const Schedule& schedule, Value stage, int axis, Value consumer) {
-  if (consumer == stage) return Schedule::axis(stage, axis);
-  const Op& op = schedule.group()[consumer];
-  return Schedule::axis(consumer,
-                        graph::plain_axis(graph::loads_of(op, stage).at(0)->indices[axis], op));
-}
-
-std::optional<std::pair<Value, graph::AxisRuns>> find_epilogue(Function& group) {
-  if (!graph::is_elementwise(group.ops.back())) cache_result(group);
-  const Value reduction = group.size() - 2;
-  if (reduction < 0 || group[reduction].reducer == tensor::Reducer::none) return std::nullopt;
-  auto runs = graph::match_runs(group, group.ops.back(), reduction);
-  if (!runs) return std::nullopt;
-  return std::pair(reduction, std::move(*runs));
-}
-
 Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes) {
   const Split vectors = schedule.split(loop, lanes, Tail::peel);
   move_innermost(schedule, {vectors.inner});
@@ -86,20 +49,6 @@ int64_t map_lanes(const Op& op, const module::Target& target) {
                         op.shape[axis].offset() < 8 * lanes &&
                         op.shape[axis].offset() % (2 * lanes) != 0;
   return is_short ? lanes : 2 * lanes;
-}
-
-void move_innermost(Schedule& schedule, const std::vector<Loop>& loops) {
-  std::vector<Loop> order = schedule.loops(loops.at(0).stage);
-  for (const Loop loop : loops) std::erase(order, loop);
-  order.insert(order.end(), loops.begin(), loops.end());
-  schedule.reorder(order);
-}
-
-void move_outermost(Schedule& schedule, std::vector<Loop> loops) {
-  for (const Loop loop : schedule.loops(loops.at(0).stage)) {
-    if (std::count(loops.begin(), loops.end(), loop) == 0) loops.push_back(loop);
-  }
-  schedule.reorder(loops);
 }
 
 void schedule_stage(Schedule& schedule, Value stage, const module::Target& target,

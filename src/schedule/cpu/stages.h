@@ -7,27 +7,14 @@
 
 #include "graph/access.h"
 #include "module/target.h"
-#include "schedule/schedule.h"
+#include "schedule/stages.h"
 
 namespace anyshape::schedule::cpu {
-
-std::vector<tensor::Value> stages_of(const tensor::Function& group);
-/// The axes longer than 1, from the outermost in memory.
-std::vector<int> stored_axes(const tensor::Op& op);
-/// The loop of `consumer`, which reads `stage` through a permutation or is it, over `axis` of
-/// `stage`.
-Loop consumer_loop(const Schedule& schedule, tensor::Value stage, int axis, tensor::Value consumer);
-/// Makes sure that an elementwise result consumes the last reduction, and gives that reduction and
-/// how it is read. Nothing if the result reads none in that way.
-std::optional<std::pair<tensor::Value, graph::AxisRuns>> find_epilogue(tensor::Function& group);
 
 /// Splits `loop` into vectors, which become the innermost loop. Gives the loop over them.
 Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes);
 /// The lanes for an elementwise stage: two registers, whose chains of operations then overlap.
 int64_t map_lanes(const tensor::Op& op, const module::Target& target);
-/// Makes `loops` the innermost, or the outermost, in this order.
-void move_innermost(Schedule& schedule, const std::vector<Loop>& loops);
-void move_outermost(Schedule& schedule, std::vector<Loop> loops);
 
 /// The inner loops of any stage. Along `row_axes` its box is short, so no vector runs along them.
 void schedule_stage(Schedule& schedule, tensor::Value stage, const module::Target& target,

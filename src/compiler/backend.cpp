@@ -1,0 +1,24 @@
+#include "compiler/backend.h"
+
+#include "native/compile.h"
+#include "schedule/cpu/families.h"
+#include "schedule/gpu/families.h"
+
+namespace anyshape::compiler {
+
+lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
+  if (target.is_gpu()) {
+    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group)));
+  }
+  return lower::recipe_of(schedule::cpu::schedule_group(std::move(group), target));
+}
+
+void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
+  const auto keep = [&](auto image) {
+    program.kernels = std::move(image.kernels);
+    program.image = std::move(image.bytes);
+  };
+  keep(native::compile_kernels(std::move(kernels), program.target));
+}
+
+}  // namespace anyshape::compiler

@@ -1,0 +1,16 @@
+#pragma once
+
+// The two stages at which a CPU and a GPU go different ways.
+
+#include "lower/recipe.h"
+#include "module/program.h"
+
+namespace anyshape::compiler {
+
+/// Schedules a group by the families of `target`, and generates its loops.
+lower::Recipe recipe_for(tensor::Function group, const module::Target& target);
+
+/// Gives `program` the code of `kernels` for its target.
+void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
+
+}  // namespace anyshape::compiler

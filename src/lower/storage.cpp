@@ -1,0 +1,102 @@
+#include "lower/storage.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "lower/threads.h"
+#include "tensor/strides.h"
+
+namespace anyshape::lower {
+namespace {
+
+constexpr int64_t cache_line_bytes = 64;
+// Rows this far apart, or a multiple of it, compete for a few sets of the first cache.
+constexpr int64_t critical_stride_bytes = 1024;
+
+sym::Expr padded_row(const sym::Expr& capacity, DType type) {
+  const int64_t line = cache_line_bytes / size_of(type);
+  if (capacity.range().max <= line) return capacity;
+  const sym::Expr row = sym::round_up(capacity, line);
+  const bool is_critical =
+      row.is_constant() && row.offset() * size_of(type) % critical_stride_bytes == 0;
+  return is_critical ? row + line : row;
+}
+
+// Rows an odd number of words apart start in different banks.
+sym::Expr banked_row(const sym::Expr& capacity) {
+  return capacity.is_constant() && capacity.offset() % 2 == 0 ? capacity + 1 : capacity;
+}
+
+/// Takes an element's indices apart along the stage's splits, into a thread and a slot.
+class Spreader {
+ public:
+  Spreader(const Cursor& cursor, std::vector<int> threads)
+      : cursor_(cursor), threads_(std::move(threads)), grid_(thread_grid(cursor, threads_)) {}
+
+  void add(int id, const sym::Expr& value) {
+    const schedule::Variable& variable = cursor_.variable(id);
+    const std::vector<int> loops = schedule::deciding_loops(cursor_.nest(), id);
+    if (const auto found = std::ranges::find(threads_, id); found != threads_.end()) {
+      spread.owner += value * grid_.strides[found - threads_.begin()];
+    } else if (std::ranges::find_first_of(loops, threads_) == loops.end()) {
+      spread.slot = spread.slot * cursor_.capacity(id) + value;
+      slots *= cursor_.capacity(id);
+    } else if (cursor_.variable(variable.successor).derivation == schedule::Derivation::outer) {
+      add(variable.successor, sym::floor_div(value, variable.factor));
+      add(variable.successor + 1, sym::mod(value, variable.factor));
+    } else {
+      internal_error("illegal schedule: {} is private, but merged into a thread loop",
+                     variable.name);
+    }
+  }
+
+  Storage::Spread spread;
+  sym::Expr slots = 1;
+
+ private:
+  const Cursor& cursor_;
+  std::vector<int> threads_;
+  ThreadGrid grid_;
+};
+
+}  // namespace
+
+std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, MemorySpace space) {
+  const tensor::Op& op = cursor.op();
+  const tensor::AxisOrder order = tensor::axis_order(op.shape, tensor::strides_of(op));
+  Storage storage{.buffer = buffer, .is_private = space == MemorySpace::private_};
+  for (const Span& span : cursor.box()) {
+    storage.origin.push_back(span.first);
+    storage.bounds.push_back(span.capacity);
+  }
+
+  std::vector<int> threads = schedule::thread_loops(cursor.nest());
+  std::erase_if(threads, [&](int loop) { return cursor.variable(loop).reduces; });
+  if (storage.is_private && !threads.empty()) {
+    Spreader spreader(cursor, std::move(threads));
+    for (const int axis : order) spreader.add(axis, sym::symbol(tensor::output_axis_name(axis)));
+    storage.spread = spreader.spread;
+    return {std::move(storage), spreader.slots};
+  }
+
+  const int innermost = tensor::innermost_axis(op);
+  if (cursor.nest().has_padded_rows && innermost >= 0) {
+    sym::Expr& row = storage.bounds[innermost];
+    row = storage.is_private ? padded_row(row, op.type) : banked_row(row);
+  }
+  storage.strides = tensor::packed_strides(storage.bounds, order);
+  const sym::Expr elements = sym::product(storage.bounds);
+  return {std::move(storage), elements};
+}
+
+sym::Expr place_in(const Storage& storage, const tensor::Shape& indices, const Cursor& cursor) {
+  if (!storage.spread) return tensor::linear_index(indices, storage.strides);
+  const sym::Substitution at = tensor::at_indices(indices);
+  if (cursor.thread() != sym::substitute(storage.spread->owner, at)) {
+    internal_error("illegal schedule: {} may touch the private memory of another thread",
+                   cursor.nest().variables.at(0).name);
+  }
+  return sym::substitute(storage.spread->slot, at);
+}
+
+}  // namespace anyshape::lower

@@ -1,0 +1,266 @@
+#include "schedule/gpu/families.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/contraction.h"
+#include "graph/epilogue.h"
+#include "graph/fuse.h"
+#include "schedule/gpu/kernels.h"
+#include "schedule/restructure.h"
+#include "sym/estimate.h"
+#include "sym/prove.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule::gpu {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+// Up to this many rows, a contraction is bound by reading its columns, and tiles would be mostly
+// idle.
+constexpr int64_t few_rows = 4;
+// A reduction that is expected to be no longer than this is left to one thread.
+constexpr double short_reduction = 64;
+// A longer reduction is cut into pieces, for workgroups that share one output or a run of them.
+constexpr int64_t longest_row = int64_t{32} * 1024;
+constexpr int64_t longest_column = int64_t{4} * 1024;
+constexpr int64_t pieces_of_longest = 8;
+constexpr int64_t most_pieces = 1024;
+// Of all the threads of a workgroup, on one row of several stages.
+constexpr int64_t most_row_steps = int64_t{512} * 1024;
+
+sym::Expr negation(const sym::Expr& condition) { return -1 - condition; }
+
+sym::Expr row_count(const Op& op) {
+  sym::Expr rows = 1;
+  for (const int axis : graph::match_contraction(op).value().row_axes) rows *= op.shape[axis];
+  return rows;
+}
+
+std::vector<Value> contractions_of(const Function& group) {
+  std::vector<Value> stages = stages_of(group);
+  std::erase_if(stages, [&](Value stage) { return !graph::is_packed_contraction(group[stage]); });
+  return stages;
+}
+
+// The stage that packs the columns of `contraction`, or −1 if they come packed.
+Value panels_of(const Function& group, Value contraction) {
+  const Value panels = graph::match_contraction(group[contraction]).value().columns->source;
+  return group[panels].kind == tensor::OpKind::compute ? panels : -1;
+}
+
+// The same group with plain reductions for its contractions.
+Function unpacked(Function group) {
+  for (std::vector<Value> left; !(left = contractions_of(group)).empty();) {
+    const Value panels = panels_of(group, left[0]);
+    group[left[0]].vector_axis = -1;
+    if (panels >= 0) inline_stage(group, panels);
+  }
+  return group;
+}
+
+// Puts each reduction with its epilogue and panels. What lies between stays together if asked.
+std::vector<graph::Group> cut(Function group, bool keeps_rows) {
+  const std::vector<tensor::Uses> uses = tensor::find_uses(group);
+  const auto root_of = [&](Value stage) {
+    return group[stage].fused_into < 0 ? stage : group[stage].fused_into;
+  };
+  std::vector<bool> is_open(group.size());
+  for (Value stage = group.size(); stage-- > 0 && group[stage].body;) {
+    const bool is_contraction = graph::is_packed_contraction(group[stage]);
+    if (const Value panels = is_contraction ? panels_of(group, stage) : -1; panels >= 0) {
+      group[panels].fused_into = root_of(stage);
+    }
+    if (is_contraction || group[stage].fused_into >= 0) continue;
+    if (const Value anchor = graph::epilogue_anchor(group, uses, stage); anchor >= 0) {
+      group[anchor].fused_into = stage;
+      continue;
+    }
+    const std::vector<Value>& users = uses[stage].users;
+    const Value root = users.empty() ? stage : root_of(users[0]);
+    if (is_open[root] &&
+        std::ranges::all_of(users, [&](Value user) { return root_of(user) == root; })) {
+      group[stage].fused_into = root;
+    } else {
+      is_open[stage] = keeps_rows;
+    }
+  }
+  return graph::extract_groups(group);
+}
+
+/// Where a group's inputs and result are, and at which sizes it is to be computed.
+struct Use {
+  std::vector<int> memories;
+  sym::Expr condition;
+
+  Use where(const sym::Expr& more) const {
+    if (sym::holds(more) == sym::Answer::yes) return *this;
+    return {memories, sym::holds(condition) == sym::Answer::yes ? more : sym::min(condition, more)};
+  }
+  bool is_never() const { return sym::holds(condition) == sym::Answer::no; }
+};
+
+class Chooser {
+ public:
+  explicit Chooser(int first_scratch) : first_scratch_(first_scratch) {}
+
+  void add(Function group, const Use& use) {
+    if (use.is_never()) return;
+    const std::vector<Value> stages = stages_of(group);
+    const std::vector<Value> contractions = contractions_of(group);
+    if (stages.size() == 1 && graph::is_elementwise(group.ops.back())) {
+      add_map(std::move(group), use);
+    } else if (contractions.size() > 1 && panels_of(group, contractions.back()) >= 0) {
+      add_attention(std::move(group), contractions.back(), use);
+    } else if (!contractions.empty()) {
+      add_contraction(std::move(group), contractions.back(), use);
+    } else if (Function alone = group; find_epilogue(alone) && stages_of(alone).size() == 2) {
+      add_reduction(std::move(alone), use);
+    } else {
+      const sym::Expr fits = add_rows("rows", group, use);
+      add_pieces(cut(std::move(group), false), use.where(negation(fits)));
+    }
+  }
+
+  Parts take() { return std::move(parts_); }
+
+ private:
+  void name(const char* family) {
+    if (parts_.family.empty()) parts_.family = family;
+  }
+
+  void add_part(const char* family, Schedule schedule, const Use& use) {
+    name(family);
+    parts_.parts.push_back({std::move(schedule), use.memories, use.condition});
+  }
+
+  void add_map(Function group, const Use& use) {
+    if (auto transpose = schedule_transpose(group)) {
+      add_part("transpose", std::move(*transpose), use);
+    } else {
+      add_part("map", schedule_map(std::move(group)), use);
+    }
+  }
+
+  // Gives the condition under which a row fits one workgroup.
+  sym::Expr add_rows(const char* family, const Function& group, const Use& use) {
+    const RowAxes rows = shared_rows(group);
+    const RowCost cost = cost_of_row(group, rows);
+    sym::Expr fits =
+        sym::min(module::most_workgroup_bytes - cost.bytes, most_row_steps - cost.steps);
+    if (const Use fitting = use.where(fits); !fitting.is_never()) {
+      add_part(family, schedule_rows(group, rows), fitting);
+    }
+    return fits;
+  }
+
+  void add_attention(Function group, Value last, const Use& use) {
+    name("attention");
+    const sym::Expr is_short = few_rows - row_count(group[last]);
+    const sym::Expr fits = add_rows("attention", unpacked(group), use.where(is_short));
+    add_pieces(cut(std::move(group), true), use.where(negation(sym::min(is_short, fits))));
+  }
+
+  void add_contraction(Function group, Value stage, const Use& use) {
+    name("contraction");
+    const size_t own = 1 + (panels_of(group, stage) >= 0 ? 1 : 0) + (group.size() - 1 - stage);
+    if (Function alone = group;
+        stages_of(group).size() > own || stage + 2 < group.size() || !find_epilogue(alone)) {
+      add_pieces(cut(std::move(group), true), use);
+      return;
+    }
+    const Op& op = group[stage];
+    const size_t step_axes = graph::long_axes(op.reduction).size();
+    // A convolution over an image of a few pixels is too rare for a kernel of its own.
+    const sym::Expr rows = row_count(op);
+    sym::Expr is_short = step_axes > 1 && !rows.is_constant() ? -1 : few_rows - rows;
+    if (step_axes == 0) is_short = 0;
+    if (const Use tiled = use.where(negation(is_short)); !tiled.is_never()) {
+      add_part("contraction", schedule_contraction(group), tiled);
+    }
+    add(unpacked(std::move(group)), use.where(is_short));
+  }
+
+  // `group` is a reduction with its epilogue.
+  void add_reduction(Function group, const Use& use) {
+    const Value stage = group.size() - 2;
+    const sym::Expr steps = sym::product(group[stage].reduction);
+    const bool along_rows = tensor::innermost_axis(group[stage]) < 0 ||
+                            graph::row_reduction_axis(group, group[stage]) >= 0;
+    const int64_t longest = along_rows ? longest_row : longest_column;
+    add_reduction_kernel(group, along_rows, use.where(longest - steps));
+
+    const Use too_long = use.where(steps - 1 - longest);
+    if (too_long.is_never()) return;
+    const sym::Expr pieces = sym::ceil_div(steps, longest / pieces_of_longest);
+    split_reduction(group, stage, sym::max(sym::min(pieces, most_pieces), 1), along_rows);
+    group[stage + 1].fused_into = stage + 2;
+    add_pieces(graph::extract_groups(group), too_long, [&](Function piece, const Use& own) {
+      add_reduction_kernel(std::move(piece), along_rows, own);
+    });
+  }
+
+  void add_reduction_kernel(Function group, bool along_rows, const Use& use) {
+    if (use.is_never()) return;
+    const auto [stage, runs] = find_epilogue(group).value();
+    if (sym::estimate(sym::product(group[stage].reduction)) <=
+        (along_rows ? short_reduction / 4 : short_reduction)) {
+      add_part("stencil", schedule_stencil(std::move(group), runs), use);
+    } else if (along_rows) {
+      // Each output is a row of its own.
+      RowAxes rows{{stage, stored_axes(group[stage])}, {stage + 1, stored_axes(group[stage + 1])}};
+      add_part("rows", schedule_rows(std::move(group), std::move(rows)), use);
+    } else {
+      add_part("columns", schedule_columns(std::move(group), runs), use);
+    }
+  }
+
+  void add_pieces(std::vector<graph::Group> pieces, const Use& use,
+                  const std::function<void(Function, const Use&)>& add_piece = {}) {
+    if (use.is_never()) return;
+    std::map<Value, int> memory_of{{pieces.back().result, use.memories.back()}};
+    for (Value input = 0; input + 1 < std::ssize(use.memories); ++input) {
+      memory_of[input] = use.memories[input];
+    }
+    for (graph::Group& piece : pieces) {
+      const Op& result = piece.function.ops.back();
+      const sym::Expr elements = sym::product(result.shape);
+      if (!memory_of.contains(piece.result)) {
+        memory_of[piece.result] = first_scratch_ + static_cast<int>(parts_.scratch_bytes.size());
+        parts_.scratch_bytes.push_back(
+            sym::select(use.condition, elements * size_of(result.type), 0));
+      }
+      // A kernel takes each axis of its result to have a turn.
+      Use own = use.where(elements - 1);
+      if (own.is_never()) continue;
+      own.memories.clear();
+      for (const Value operand : piece.operands) own.memories.push_back(memory_of.at(operand));
+      own.memories.push_back(memory_of.at(piece.result));
+      if (add_piece) {
+        add_piece(std::move(piece.function), own);
+      } else {
+        add(std::move(piece.function), own);
+      }
+    }
+  }
+
+  int first_scratch_;
+  Parts parts_;
+};
+
+}  // namespace
+
+Parts schedule_group(Function group) {
+  if (sym::product(group.ops.back().shape) == 0) return {"map"};
+  Use use{std::vector<int>(group.inputs().size() + 1)};
+  std::iota(use.memories.begin(), use.memories.end(), 0);
+  Chooser chooser(static_cast<int>(use.memories.size()));
+  chooser.add(std::move(group), use);
+  return chooser.take();
+}
+
+}  // namespace anyshape::schedule::gpu

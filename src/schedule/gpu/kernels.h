@@ -1,0 +1,42 @@
+#pragma once
+
+// The kernels that GPU families are made of.
+
+#include "module/target.h"
+#include "schedule/stages.h"
+
+namespace anyshape::schedule::gpu {
+
+inline constexpr int64_t workgroup_threads = module::most_workgroup_threads;
+
+/// One elementwise stage. Neighbouring threads take neighbouring elements, four each.
+Schedule schedule_map(tensor::Function group);
+/// One elementwise stage that reads across its own rows, through tiles in workgroup memory.
+std::optional<Schedule> schedule_transpose(tensor::Function group);
+
+// These take a reduction with its epilogue, as `find_epilogue` leaves them.
+
+/// A thread takes all the steps of an output: pooling, depthwise convolution, short sums.
+Schedule schedule_stencil(tensor::Function group, const graph::AxisRuns& runs);
+/// A workgroup takes a run of outputs, with a few threads for each.
+Schedule schedule_columns(tensor::Function group, const graph::AxisRuns& runs);
+
+/// Any stages. A workgroup takes one of `rows`, and keeps in its memory what the row needs.
+Schedule schedule_rows(tensor::Function group, RowAxes rows);
+/// The bytes of workgroup memory, and the steps of all threads together, that one such row takes.
+struct RowCost {
+  sym::Expr bytes;
+  sym::Expr steps;
+};
+RowCost cost_of_row(const tensor::Function& group, RowAxes rows);
+
+/// A packed contraction with its epilogue, and its panels if the group computes them. A workgroup
+/// takes a tile of the result, and each thread a part of that in registers.
+Schedule schedule_contraction(tensor::Function group);
+
+/// Gives each turn of `loops`, the last fastest, a thread of its own. Returns the thread loop.
+Loop bind_grid(Schedule& schedule, std::vector<Loop> loops);
+/// Merges `loops` of the result, which may be none, into the loop over workgroups.
+Loop bind_tiles(Schedule& schedule, const std::vector<Loop>& loops);
+
+}  // namespace anyshape::schedule::gpu

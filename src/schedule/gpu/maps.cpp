@@ -1,0 +1,106 @@
+// Elementwise kernels.
+
+#include "schedule/gpu/kernels.h"
+#include "schedule/restructure.h"
+#include "sym/estimate.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule::gpu {
+
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+constexpr int64_t vector_lanes = 4;
+// Shorter runs are not worth a second body for their tails, or a transpose's barrier.
+constexpr double long_run = 16;
+// A subgroup reads one row of the tile, and writes one of its columns.
+constexpr int64_t tile_side = 32;
+
+// The output axis along which `load` steps through memory one element at a time, or −1.
+int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::Scalar& load) {
+  const sym::Expr position =
+      tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
+  for (const int axis : stored_axes(op)) {
+    if (sym::stride_of(position, tensor::output_axis_name(axis)) == sym::Expr(1)) return axis;
+  }
+  return -1;
+}
+
+// Threads run along `fast`, and each takes several turns of `slow`.
+void share_tile(Schedule& schedule, Loop slow, Loop fast) {
+  const Split rows = schedule.split(slow, workgroup_threads / tile_side);
+  move_innermost(schedule, {rows.inner, fast, rows.outer});
+  schedule.bind_threads({rows.inner, fast});
+}
+
+}  // namespace
+
+Loop bind_tiles(Schedule& schedule, const std::vector<Loop>& loops) {
+  const Loop tile =
+      loops.empty() ? schedule.outermost_unit_loop(schedule.result()) : schedule.merge(loops);
+  move_outermost(schedule, {tile});
+  schedule.bind_workgroups(tile);
+  return tile;
+}
+
+Loop bind_grid(Schedule& schedule, std::vector<Loop> loops) {
+  if (loops.empty()) loops = {schedule.outermost_unit_loop(schedule.result())};
+  const Split grid = schedule.split(schedule.merge(loops), workgroup_threads);
+  move_outermost(schedule, {grid.outer, grid.inner});
+  schedule.bind_workgroups(grid.outer);
+  schedule.bind_threads({grid.inner});
+  return grid.inner;
+}
+
+Schedule schedule_map(tensor::Function group) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Op& op = schedule.group()[result];
+  std::vector<int> axes = stored_axes(op);
+  const std::vector<int> run = contiguous_run(schedule.group(), op);
+  sym::Expr length = 1;
+  for (const int axis : run) length *= op.shape[axis];
+  if (sym::estimate(length) < long_run) {
+    bind_grid(schedule, axis_loops(result, axes));
+    return schedule;
+  }
+  axes.resize(axes.size() - run.size());
+  const Split vectors =
+      schedule.split(schedule.merge(axis_loops(result, run)), vector_lanes, Tail::peel);
+  std::vector<Loop> loops = axis_loops(result, axes);
+  loops.push_back(vectors.outer);
+  bind_grid(schedule, loops);
+  schedule.vectorize(vectors.inner);
+  return schedule;
+}
+
+std::optional<Schedule> schedule_transpose(tensor::Function group) {
+  const Value cache = group.size() - 1;
+  const Op op = group[cache];
+  const tensor::Scalar load = graph::leading_load(group, op);
+  if (!load || !load->operands.empty()) return std::nullopt;
+  const int read = contiguous_axis(group, op, load);
+  const int written = tensor::innermost_axis(op);
+  if (read < 0 || read == written || !graph::uses_axis(load, written) ||
+      std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) < long_run) {
+    return std::nullopt;
+  }
+  cache_read(group, cache, load, read);
+
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Split slow = schedule.split(Schedule::axis(result, read), tile_side);
+  const Split fast = schedule.split(Schedule::axis(result, written), tile_side);
+  std::vector<Loop> tiles = schedule.loops(result);
+  std::erase(tiles, slow.inner);
+  std::erase(tiles, fast.inner);
+  schedule.compute_at(cache, bind_tiles(schedule, tiles));
+  schedule.pad_rows(cache);
+  share_tile(schedule, slow.inner, fast.inner);
+  share_tile(schedule, Schedule::axis(cache, written), Schedule::axis(cache, read));
+  return schedule;
+}
+
+}  // namespace anyshape::schedule::gpu

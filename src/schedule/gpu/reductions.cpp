@@ -1,0 +1,162 @@
+// Kernels for reductions, and for stages that share rows.
+
+#include <algorithm>
+
+#include "schedule/gpu/kernels.h"
+#include "sym/estimate.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule::gpu {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+constexpr int64_t stencil_lanes = 4;
+constexpr int64_t columns_a_workgroup = 32;
+constexpr int64_t least_threads = 32;
+// Fewer steps than this are quicker in one thread than through a barrier.
+constexpr double shared_steps = 8;
+
+std::vector<int> axes_within_row(const Op& op, const std::vector<int>& row_axes) {
+  std::vector<int> axes = stored_axes(op);
+  std::erase_if(axes, [&](int axis) { return std::ranges::count(row_axes, axis) > 0; });
+  return axes;
+}
+
+sym::Expr count_of(const Op& op, const std::vector<int>& axes) {
+  sym::Expr count = 1;
+  for (const int axis : axes) count *= op.shape[axis];
+  return count;
+}
+
+// One loop over all of a stage's steps, with the axis along which memory runs fastest.
+Loop merge_steps(Schedule& schedule, Value stage) {
+  std::vector<Loop> loops = reduction_loops(schedule, stage);
+  const int along = graph::row_reduction_axis(schedule.group(), schedule.group()[stage]);
+  if (along >= 0) {
+    std::erase(loops, schedule.reduction_axis(stage, along));
+    loops.push_back(schedule.reduction_axis(stage, along));
+  }
+  return schedule.merge(loops);
+}
+
+// Gives each turn of `outputs`, which may be none, `lanes` threads that share its steps.
+void reduce_across_threads(Schedule& schedule, Value stage, std::vector<Loop> outputs,
+                           int64_t lanes) {
+  const bool along_rows = graph::row_reduction_axis(schedule.group(), schedule.group()[stage]) >= 0;
+  const Split steps = schedule.split(merge_steps(schedule, stage), lanes);
+  outputs.insert(along_rows ? outputs.end() : outputs.begin(), steps.inner);
+  move_innermost(schedule, outputs);
+  move_innermost(schedule, {steps.outer});
+  schedule.bind_threads(outputs);
+  schedule.rfactor(steps.inner);
+}
+
+void reduce_in_thread(Schedule& schedule, Value stage) {
+  const std::vector<Loop> steps = reduction_loops(schedule, stage);
+  if (steps.empty()) return;
+  move_innermost(schedule, steps);
+  schedule.rfactor(steps[0]);
+}
+
+// Shares the part of a stage that lies within one row between the workgroup's threads.
+void share_row(Schedule& schedule, Value stage, const std::vector<int>& axes, int64_t threads) {
+  const Op& op = schedule.group()[stage];
+  std::vector<Loop> outputs;
+  if (!axes.empty()) outputs = {schedule.merge(axis_loops(stage, axes))};
+  const int64_t count = count_of(op, axes).constant().value_or(threads);
+  if (count > 0 && 2 * count <= threads &&
+      sym::estimate(sym::product(op.reduction)) > shared_steps) {
+    reduce_across_threads(schedule, stage, outputs, threads / count);
+    return;
+  }
+  if (!outputs.empty()) {
+    const Split turns = schedule.split(outputs[0], threads);
+    move_innermost(schedule, {turns.inner, turns.outer});
+    schedule.bind_threads({turns.inner});
+  }
+  reduce_in_thread(schedule, stage);
+}
+
+}  // namespace
+
+Schedule schedule_stencil(Function group, const graph::AxisRuns& runs) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Value stage = result - 1;
+  const int axis = tensor::innermost_axis(schedule.group()[stage]);
+  std::vector<Loop> loops = schedule.loops(result);
+  reduce_in_thread(schedule, stage);
+  if (axis >= 0 && graph::is_stencil(schedule.group(), schedule.group()[stage]) &&
+      sym::exact_div(schedule.group()[result].shape[runs[axis].back()], stencil_lanes)) {
+    const Loop own = Schedule::axis(result, runs[axis].back());
+    const Split vectors = schedule.split(own, stencil_lanes);
+    std::ranges::replace(loops, own, vectors.outer);
+    schedule.vectorize(vectors.inner);
+    move_innermost(schedule, {Schedule::axis(stage, axis)});
+    schedule.vectorize(Schedule::axis(stage, axis));
+  }
+  schedule.compute_at(stage, bind_grid(schedule, loops));
+  return schedule;
+}
+
+Schedule schedule_columns(Function group, const graph::AxisRuns& runs) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Value stage = result - 1;
+  const int axis = tensor::innermost_axis(schedule.group()[stage]);
+  const Split columns =
+      schedule.split(Schedule::axis(result, runs[axis].back()), columns_a_workgroup);
+  std::vector<Loop> tiles = schedule.loops(result);
+  std::erase(tiles, columns.inner);
+  schedule.compute_at(stage, bind_tiles(schedule, tiles));
+  schedule.bind_threads({columns.inner});
+  reduce_across_threads(schedule, stage, {Schedule::axis(stage, axis)},
+                        workgroup_threads / columns_a_workgroup);
+  return schedule;
+}
+
+Schedule schedule_rows(Function group, RowAxes rows) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Loop row = bind_tiles(schedule, axis_loops(result, rows[result]));
+
+  double longest = 1;
+  for (const Value stage : stages_of(schedule.group())) {
+    const Op& op = schedule.group()[stage];
+    longest = std::max(longest, sym::estimate(count_of(op, axes_within_row(op, rows[stage])) *
+                                              sym::product(op.reduction)));
+  }
+  int64_t threads = least_threads;
+  while (threads < workgroup_threads && static_cast<double>(2 * threads) < longest) threads *= 2;
+
+  for (const Value stage : stages_of(schedule.group())) {
+    const std::vector<int> axes = axes_within_row(schedule.group()[stage], rows[stage]);
+    share_row(schedule, stage, axes, threads);
+    if (stage == result) continue;
+    schedule.compute_at(stage, row);
+    for (const int axis : axes) schedule.compute_whole(stage, axis);
+    // Every thread holds a statistic of the row.
+    if (axes.empty()) schedule.store_in(stage, MemorySpace::private_);
+  }
+  return schedule;
+}
+
+RowCost cost_of_row(const Function& group, RowAxes rows) {
+  RowCost cost;
+  for (const Value stage : stages_of(group)) {
+    const Op& op = group[stage];
+    const std::vector<int> axes = axes_within_row(op, rows[stage]);
+    const int element_bytes = std::max(size_of(op.type), 4);
+    cost.steps += count_of(op, axes) * sym::product(op.reduction);
+    if (stage + 1 < group.size() && !axes.empty()) cost.bytes += count_of(op, axes) * element_bytes;
+  }
+  // Room for the parts of one reduction across threads.
+  cost.bytes += workgroup_threads * 2 * static_cast<int64_t>(sizeof(double));
+  return cost;
+}
+
+}  // namespace anyshape::schedule::gpu

@@ -1,0 +1,152 @@
+#include "schedule/stages.h"
+
+#include <algorithm>
+
+#include "graph/contraction.h"
+#include "schedule/restructure.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+// Whether every access of the map goes on from the end of `inner` as it steps along `outer`.
+bool runs_on(const Function& group, const Op& op, int outer, const std::vector<int>& inner) {
+  sym::Expr length = 1;
+  for (const int axis : inner) length *= op.shape[axis];
+  const auto continues = [&](const sym::Expr& position) {
+    const auto step = sym::stride_of(position, tensor::output_axis_name(inner.back()));
+    return step && sym::stride_of(position, tensor::output_axis_name(outer)) == *step * length;
+  };
+  bool result =
+      continues(tensor::linear_index(tensor::output_axes(op.shape), tensor::strides_of(op)));
+  tensor::visit(op.body, [&](const tensor::Scalar& node) {
+    std::vector<sym::Expr> positions = node->indices;
+    if (node->op == tensor::ScalarOp::load) {
+      positions = node->guards;
+      positions.push_back(
+          tensor::linear_index(node->indices, tensor::strides_of(group[node->source])));
+    }
+    result = result && std::all_of(positions.begin(), positions.end(), continues);
+  });
+  return result;
+}
+
+// For each stage, its axis that is `axis` of the result; nothing unless all have one.
+std::optional<std::map<Value, int>> follow_row_axis(const Function& group, int axis) {
+  std::map<Value, int> axes{{group.size() - 1, axis}};
+  for (Value user = group.size(); user-- > 0 && group[user].body;) {
+    for (const tensor::Scalar& load : tensor::loads_in(group[user].body)) {
+      if (group[load->source].kind == tensor::OpKind::input) continue;
+      const auto followed = graph::follow_axes(load, group[user], {axes.at(user)});
+      if (!followed ||
+          axes.emplace(load->source, followed->at(0)).first->second != followed->at(0)) {
+        return std::nullopt;
+      }
+    }
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::vector<Value> stages_of(const Function& group) {
+  std::vector<Value> stages;
+  for (Value value = 0; value < group.size(); ++value) {
+    if (group[value].kind == tensor::OpKind::compute) stages.push_back(value);
+  }
+  return stages;
+}
+
+std::vector<int> stored_axes(const Op& op) {
+  std::vector<int> axes = tensor::axis_order(op.shape, tensor::strides_of(op));
+  std::erase_if(axes, [&](int axis) { return op.shape[axis] == 1; });
+  return axes;
+}
+
+Loop consumer_loop(const Schedule& schedule, Value stage, int axis, Value consumer) {
+  if (consumer == stage) return Schedule::axis(stage, axis);
+  const Op& op = schedule.group()[consumer];
+  return Schedule::axis(consumer,
+                        graph::plain_axis(graph::loads_of(op, stage).at(0)->indices[axis], op));
+}
+
+std::optional<std::pair<Value, graph::AxisRuns>> find_epilogue(Function& group) {
+  if (!graph::is_elementwise(group.ops.back())) cache_result(group);
+  const Value reduction = group.size() - 2;
+  if (reduction < 0 || group[reduction].reducer == tensor::Reducer::none) return std::nullopt;
+  auto runs = graph::match_runs(group, group.ops.back(), reduction);
+  if (!runs) return std::nullopt;
+  return std::pair(reduction, std::move(*runs));
+}
+
+void move_innermost(Schedule& schedule, const std::vector<Loop>& loops) {
+  std::vector<Loop> order = schedule.loops(loops.at(0).stage);
+  for (const Loop loop : loops) std::erase(order, loop);
+  order.insert(order.end(), loops.begin(), loops.end());
+  schedule.reorder(order);
+}
+
+void move_outermost(Schedule& schedule, std::vector<Loop> loops) {
+  for (const Loop loop : schedule.loops(loops.at(0).stage)) {
+    if (std::count(loops.begin(), loops.end(), loop) == 0) loops.push_back(loop);
+  }
+  schedule.reorder(loops);
+}
+
+std::vector<Loop> reduction_loops(const Schedule& schedule, Value stage) {
+  std::vector<Loop> loops;
+  for (const int axis : graph::long_axes(schedule.group()[stage].reduction)) {
+    loops.push_back(schedule.reduction_axis(stage, axis));
+  }
+  return loops;
+}
+
+ResultLoops sort_loops(const Op& op, Value result, const graph::AxisRuns& runs,
+                       const std::vector<int>& row_axes) {
+  ResultLoops loops;
+  for (int axis = 0; axis < op.rank(); ++axis) {
+    const bool is_row = std::count(row_axes.begin(), row_axes.end(), axis) > 0;
+    std::vector<Loop>& list = is_row ? loops.rows : loops.outer;
+    if (axis != op.vector_axis) (is_row ? loops.row_count : loops.outer_turns) *= op.shape[axis];
+    for (const int own : runs[axis]) {
+      (axis == op.vector_axis ? loops.columns : list).push_back(Schedule::axis(result, own));
+    }
+  }
+  return loops;
+}
+
+std::vector<Loop> axis_loops(Value stage, const std::vector<int>& axes) {
+  std::vector<Loop> loops;
+  loops.reserve(axes.size());
+  for (const int axis : axes) loops.push_back(Schedule::axis(stage, axis));
+  return loops;
+}
+
+std::vector<int> contiguous_run(const Function& group, const Op& op) {
+  std::vector<int> run;
+  for (std::vector<int> axes = stored_axes(op);
+       !axes.empty() && (run.empty() || runs_on(group, op, axes.back(), run)); axes.pop_back()) {
+    run.insert(run.begin(), axes.back());
+  }
+  return run;
+}
+
+RowAxes shared_rows(const Function& group) {
+  const Op& op = group.ops.back();
+  std::vector<int> candidates = stored_axes(op);
+  if (graph::row_reduction_axis(group, op) < 0 && !candidates.empty()) candidates.pop_back();
+  RowAxes rows;
+  for (const int axis : candidates) {
+    const auto followed = follow_row_axis(group, axis);
+    if (!followed || graph::is_packed_contraction(op)) continue;
+    for (const auto& [stage, own] : *followed) rows[stage].push_back(own);
+  }
+  return rows;
+}
+
+}  // namespace anyshape::schedule

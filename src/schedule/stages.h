@@ -1,0 +1,48 @@
+#pragma once
+
+// What the families of every device ask about a group, and do to its loops.
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "graph/access.h"
+#include "schedule/schedule.h"
+
+namespace anyshape::schedule {
+
+std::vector<tensor::Value> stages_of(const tensor::Function& group);
+/// The axes longer than 1, from the outermost in memory.
+std::vector<int> stored_axes(const tensor::Op& op);
+/// The loop of `consumer`, which reads `stage` through a permutation or is it, over `axis` of
+/// `stage`.
+Loop consumer_loop(const Schedule& schedule, tensor::Value stage, int axis, tensor::Value consumer);
+/// Makes sure that an elementwise result consumes the last reduction, and gives that reduction and
+/// how it is read. Nothing if the result reads none in that way.
+std::optional<std::pair<tensor::Value, graph::AxisRuns>> find_epilogue(tensor::Function& group);
+/// Makes `loops` the innermost, or the outermost, in this order.
+void move_innermost(Schedule& schedule, const std::vector<Loop>& loops);
+void move_outermost(Schedule& schedule, std::vector<Loop> loops);
+std::vector<Loop> reduction_loops(const Schedule& schedule, tensor::Value stage);
+std::vector<Loop> axis_loops(tensor::Value stage, const std::vector<int>& axes);
+
+/// The innermost stored axes of `op` through which every access steps evenly, as if they were one.
+std::vector<int> contiguous_run(const tensor::Function& group, const tensor::Op& op);
+
+/// For each stage, its axes that stand for the rows of the result: one row of any stage needs only
+/// that row of the others.
+using RowAxes = std::map<tensor::Value, std::vector<int>>;
+RowAxes shared_rows(const tensor::Function& group);
+
+/// The result's loops, sorted by the contraction's axes that they count through.
+struct ResultLoops {
+  std::vector<Loop> outer;
+  std::vector<Loop> rows;
+  std::vector<Loop> columns;
+  sym::Expr outer_turns = 1;
+  sym::Expr row_count = 1;
+};
+ResultLoops sort_loops(const tensor::Op& op, tensor::Value result, const graph::AxisRuns& runs,
+                       const std::vector<int>& row_axes);
+
+}  // namespace anyshape::schedule
