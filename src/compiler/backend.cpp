@@ -3,6 +3,7 @@
 #include "native/compile.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
+#include "spirv/compile.h"
 
 namespace anyshape::compiler {
 
@@ -18,7 +19,11 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
     program.kernels = std::move(image.kernels);
     program.image = std::move(image.bytes);
   };
-  keep(native::compile_kernels(std::move(kernels), program.target));
+  if (program.target.is_gpu()) {
+    keep(spirv::compile_kernels(std::move(kernels)));
+  } else {
+    keep(native::compile_kernels(std::move(kernels), program.target));
+  }
 }
 
 }  // namespace anyshape::compiler

@@ -37,7 +37,8 @@ sym::Expr negation(const sym::Expr& condition) { return -1 - condition; }
 
 sym::Expr row_count(const Op& op) {
   sym::Expr rows = 1;
-  for (const int axis : graph::match_contraction(op).value().row_axes) rows *= op.shape[axis];
+  const graph::Contraction contraction = graph::match_contraction(op).value();
+  for (const int axis : contraction.row_axes) rows *= op.shape[axis];
   return rows;
 }
 
