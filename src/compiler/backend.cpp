@@ -1,6 +1,7 @@
 #include "compiler/backend.h"
 
 #include "native/compile.h"
+#include "ordered/ordered.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
 #include "spirv/compile.h"
@@ -8,6 +9,7 @@
 namespace anyshape::compiler {
 
 lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
+  if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (target.is_gpu()) {
     return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group)));
   }

@@ -49,10 +49,11 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   const plan::Scheduler scheduler = [&](tensor::Function group) {
     return recipe_for(std::move(group), target);
   };
+  const MemorySpace space = target.is_gpu() ? MemorySpace::device : MemorySpace::host;
   plan::Resources resources;
   module::Program program{.target = target};
-  program.prepare = plan::build_plan(prepare, 0, scheduler, resources);
-  program.run = plan::build_plan(function, model_inputs, scheduler, resources);
+  program.prepare = plan::build_plan(prepare, 0, scheduler, resources, space);
+  program.run = plan::build_plan(function, model_inputs, scheduler, resources, space);
   module::verify(program.prepare);
   module::verify(program.run);
   program.weights = resources.weights();
