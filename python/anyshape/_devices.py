@@ -11,7 +11,7 @@ class Device:
     description: str
     #: In bytes.
     memory: int
-    #: For a CPU, the targets that it runs, the best first.
+    #: The targets that it runs, the best first, and then a GPU's optional features.
     capabilities: tuple[str, ...]
 
     def __str__(self) -> str:

@@ -41,12 +41,17 @@ struct Cost {
   }
 };
 
-std::string cost_text(const Cost& cost, const Cost& total, const Peaks& peaks) {
+// The peaks are known only of the CPU.
+std::string cost_text(const Cost& cost, const Cost& total, const std::optional<Peaks>& peaks) {
   const double time = std::max(cost.nanoseconds, 1.0);
-  return fmt::format("{:10.1f} {:5.1f}% {:8.1f} {:4.0f}% {:7.1f} {:4.0f}%", cost.nanoseconds / 1e3,
-                     100 * cost.nanoseconds / total.nanoseconds, cost.operations / time,
-                     100 * cost.operations / time / peaks.operations_per_nanosecond,
-                     cost.bytes / time, 100 * cost.bytes / time / peaks.bytes_per_nanosecond);
+  const auto share = [&](double amount, double Peaks::* peak) {
+    return peaks ? fmt::format("{:4.0f}%", 100 * amount / time / (*peaks).*peak) : "    -";
+  };
+  return fmt::format("{:10.1f} {:5.1f}% {:8.1f} {} {:7.1f} {}", cost.nanoseconds / 1e3,
+                     100 * cost.nanoseconds / std::max(total.nanoseconds, 1.0),
+                     cost.operations / time,
+                     share(cost.operations, &Peaks::operations_per_nanosecond), cost.bytes / time,
+                     share(cost.bytes, &Peaks::bytes_per_nanosecond));
 }
 
 // A fused kernel has dozens of nodes, so only the first keeps its name.
@@ -86,7 +91,8 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
   model.sizer().binder().bind(inputs, ordered, symbol_values);
   const runtime::SizedPlan sized = model.sizer().size(symbol_values);
   const std::vector<Cost> costs = measure_dispatches(model, inputs, sized);
-  const Peaks peaks = measure_peaks(model.device()->threads());
+  std::optional<Peaks> peaks;
+  if (model.device()->is_host()) peaks = measure_peaks(model.device()->threads());
 
   const std::vector<module::Dispatch>& dispatches = model.stored().program.run.dispatches;
   Cost total;
@@ -97,8 +103,10 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
     families[dispatches[i].family].add(costs[i]);
   }
 
-  fmt::print("peaks: {:.1f} GFLOP/s of float32 FMA, {:.1f} GB/s from memory\n",
-             peaks.operations_per_nanosecond, peaks.bytes_per_nanosecond);
+  if (peaks) {
+    fmt::print("peaks: {:.1f} GFLOP/s of float32 FMA, {:.1f} GB/s from memory\n",
+               peaks->operations_per_nanosecond, peaks->bytes_per_nanosecond);
+  }
   constexpr std::string_view columns = "        us  share  GFLOP/s  peak    GB/s  peak";
   fmt::print("\n{:>5} {:<16}{} {:>6}  nodes\n", "#", "family", columns, "tasks");
   for (size_t i = 0; i < costs.size(); ++i) {
@@ -121,9 +129,11 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
 void bench(const Arguments& arguments) {
   const int64_t opening = os::now_nanoseconds();
   const auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
-  fmt::print("opened in {:.1f} ms: {}, {} threads\n",
-             static_cast<double>(os::now_nanoseconds() - opening) / 1e6,
-             model->stored().program.target.name, model->device()->threads());
+  const runtime::Device& device = *model->device();
+  fmt::print(
+      "opened in {:.1f} ms: {}, {}\n", static_cast<double>(os::now_nanoseconds() - opening) / 1e6,
+      model->stored().program.target.name,
+      device.is_host() ? fmt::format("{} threads", device.threads()) : arguments.options.device);
   const Feed feed = make_feed(*model, arguments, {{1, 64}, {64, 64}, {1, 224}, {1, 1}});
   print_inputs(feed);
   const std::vector<runtime::Input> inputs = inputs_of(feed);

@@ -7,6 +7,7 @@
 #include "cli/feed.h"
 #include "module/manifest.h"
 #include "module/plan_text.h"
+#include "module/spirv_image.h"
 
 namespace anyshape::cli {
 namespace {
@@ -45,7 +46,7 @@ using Figures = std::vector<std::pair<std::string, std::optional<int64_t>>>;
 Figures measure(const module::Module& module, const Arguments& arguments) {
   const module::Program& program = module.programs[0].program;
   const runtime::Sizer sizer(program.run, program.kernels, module.signature,
-                             runtime::thread_count(0));
+                             program.target.is_gpu() ? 1 : runtime::thread_count(0));
   std::vector<int64_t> values;
   for (const auto size :
        given_sizes(program.run, module.signature, sizer.binder(), arguments.dimensions)) {
@@ -133,6 +134,20 @@ void print_text(const Subject& subject, const Figures& figures) {
   }
 }
 
+void extract(const module::Program& program, const std::string& folder) {
+  const std::string stem = folder + "/" + program.target.name;
+  if (!program.target.is_gpu()) {
+    if (program.image.size > 0) os::write_file(stem + ".so", program.image.text());
+    return;
+  }
+  for (size_t i = 0; i < program.kernels.size(); ++i) {
+    const std::vector<uint32_t> words =
+        module::read_shader(program.image, program.kernels[i].symbol);
+    os::write_file(fmt::format("{}.{}.spv", stem, i),
+                   {reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]});
+  }
+}
+
 }  // namespace
 
 void inspect(const Arguments& arguments) {
@@ -141,11 +156,7 @@ void inspect(const Arguments& arguments) {
   if (!arguments.output.empty()) {
     os::make_folder(arguments.output);
     for (const auto* programs : {&subject.in_file, &subject.shown.programs}) {
-      for (const auto& [program, prepared] : *programs) {
-        if (program.image.size == 0) continue;
-        os::write_file(fmt::format("{}/{}.so", arguments.output, program.target.name),
-                       program.image.text());
-      }
+      for (const auto& stored : *programs) extract(stored.program, arguments.output);
     }
   }
   arguments.json ? print_json(subject, figures) : print_text(subject, figures);

@@ -122,7 +122,8 @@ class CommandLine {
 
   CLI::App* add_running_command(const char* name, const char* help, Action action) {
     CLI::App* command = add_model_command(name, help, action);
-    command->add_option("--device", arguments_.options.device, "The default is cpu");
+    command->add_option("--device", arguments_.options.device,
+                        "cpu (the default), vulkan or vulkan:N");
     command->add_option("--threads", arguments_.options.threads, "The default is every CPU")
         ->check(CLI::NonNegativeNumber);
     add_assignments(

@@ -1,8 +1,9 @@
-// Three kinds of file, each named by a hash:
-//   .anyshape  a stripped module, by the model, its external data, options, target and compiler;
-//   .links     the external files that a model names, by all of that but the external data;
-//   .digest    the checksum of a large file, by its identity on disk, which saves reading it.
-// A damaged file of the last two kinds leads to a key that no module has.
+// Four kinds of file, each named by a hash:
+//   .anyshape   a stripped module, by the model, its external data, options, target and compiler;
+//   .links      the external files that a model names, by all of that but the external data;
+//   .digest     the checksum of a large file, by its identity on disk, which saves reading it;
+//   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver.
+// A damaged .links or .digest leads to a key that no module has.
 
 #include "runtime/cache.h"
 
@@ -40,13 +41,29 @@ bool is_key(std::string_view text) {
 bool is_ours(std::string_view name) {
   if (!is_key(name.substr(0, key_length))) return false;
   name.remove_prefix(key_length);
-  return name.starts_with(".anyshape") || name.starts_with(".links") || name.starts_with(".digest");
+  return name.starts_with(".anyshape") || name.starts_with(".links") ||
+         name.starts_with(".digest") || name.starts_with(".pipelines");
 }
 
 void warn_once(const char* problem) {
   static std::atomic<bool> warned;
   if (warned.exchange(true)) return;
   std::fprintf(stderr, "anyshape: warning: compiled models are not being cached: %s\n", problem);
+}
+
+void trim(const std::string& folder, uint64_t capacity) {
+  std::vector<os::FolderEntry> files = os::list_folder(folder);
+  std::erase_if(files, [](const os::FolderEntry& file) { return !is_ours(file.name); });
+  std::ranges::sort(files, std::greater(), &os::FolderEntry::last_used);
+  uint64_t kept = 0;
+  for (const os::FolderEntry& file : files) {
+    kept += file.bytes;
+    if (kept > capacity) os::remove_file(folder + "/" + file.name);
+  }
+}
+
+std::string pipelines_path(const std::string& folder, const std::string& key) {
+  return fmt::format("{}/{}.pipelines", folder, key);
 }
 
 }  // namespace
@@ -161,18 +178,26 @@ void CacheEntry::store(const module::Module& module) const {
   } catch (const Error& error) {
     warn_once(error.what());
   }
-  trim();
+  trim(folder_, capacity_);
 }
 
-void CacheEntry::trim() const {
-  std::vector<os::FolderEntry> files = os::list_folder(folder_);
-  std::erase_if(files, [](const os::FolderEntry& file) { return !is_ours(file.name); });
-  std::ranges::sort(files, std::greater(), &os::FolderEntry::last_used);
-  uint64_t kept = 0;
-  for (const os::FolderEntry& file : files) {
-    kept += file.bytes;
-    if (kept > capacity_) os::remove_file(folder_ + "/" + file.name);
+std::string load_pipelines(const std::string& folder, const std::string& key) {
+  if (folder.empty()) return "";
+  const std::string file = read_text(pipelines_path(folder, key)).value_or("");
+  std::string data = file.substr(std::min(key_length, file.size()));
+  // Drivers check little of what they are given.
+  return file.starts_with(hash_text(key + data).text()) ? data : "";
+}
+
+void store_pipelines(const std::string& folder, const std::string& key, const std::string& data) {
+  if (folder.empty()) return;
+  try {
+    os::make_folder(folder);
+    os::write_file(pipelines_path(folder, key), hash_text(key + data).text() + data);
+  } catch (const Error& error) {
+    warn_once(error.what());
   }
+  trim(folder, default_cache_capacity);
 }
 
 }  // namespace anyshape::runtime

@@ -36,7 +36,6 @@ class CacheEntry {
   std::string contents_key(const Bytes& bytes) const;
   std::string module_path(const std::set<std::string>& locations) const;
   std::string path(const std::string& key, std::string_view extension) const;
-  void trim() const;
 
   std::string folder_;
   Source source_;
@@ -44,5 +43,9 @@ class CacheEntry {
   std::string key_;  ///< Of everything but external data.
   std::set<std::string> locations_;
 };
+
+/// What a driver has compiled, by the hash `key`. Empty on a miss, as when `folder` is empty.
+std::string load_pipelines(const std::string& folder, const std::string& key);
+void store_pipelines(const std::string& folder, const std::string& key, const std::string& data);
 
 }  // namespace anyshape::runtime

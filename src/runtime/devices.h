@@ -16,7 +16,7 @@ struct DeviceInfo {
   std::string kind;
   std::string description;
   uint64_t memory_bytes = 0;
-  std::vector<std::string> capabilities;  ///< For a CPU, the targets that it runs.
+  std::vector<std::string> capabilities;  ///< The targets that it runs, then a GPU's features.
 };
 
 std::vector<DeviceInfo> list_devices();

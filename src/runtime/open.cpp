@@ -148,7 +148,8 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
     entry.emplace(folder, choice.compilable.onnx, choice.compilable.options, target, compiler);
     if (std::optional<module::Module> cached = entry->load()) {
       // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
-      if (auto& prepared = cached->programs[0].prepared) gather(*prepared, SIZE_MAX);
+      auto& prepared = cached->programs[0].prepared;
+      if (prepared && device->is_host()) gather(*prepared, SIZE_MAX);
       return load(std::move(*cached));
     }
     choice.compilable.onnx = entry->watched_source();

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+# Any report of the validation layer or the command checker fails the run that caused it.
+os.environ.setdefault("ANYSHAPE_VULKAN_CHECK", "1")
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):

@@ -97,8 +97,8 @@ TEST_F(OpenTest, RefusesAnImageThatIsNotSelfContained) {
 }
 
 TEST_F(OpenTest, RefusesOtherDevices) {
-  options.device = "vulkan:0";
-  EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("device_unavailable: device 'vulkan:0'"));
+  options.device = "cuda:0";
+  EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("device_unavailable: device 'cuda:0'"));
 }
 
 TEST_F(OpenTest, RefusesExternalDataOutsideTheFolder) {

@@ -8,6 +8,7 @@ namespace anyshape::os {
 
 /// As a module's manifest names it.
 inline constexpr std::string_view system_name = "linux";
+inline constexpr std::string_view vulkan_loader = "libvulkan.so.1";
 
 /// The x86-64 level that the processor and the system support, 1 to 4, or 0 on other machines.
 int x86_64_level();

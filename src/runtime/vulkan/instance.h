@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "runtime/vulkan/api.h"
+
+namespace anyshape::runtime::vulkan {
+
+/// The loader and its drivers. An instance lasts as long as the process, since drivers are slow to
+/// load and unsafe to unload.
+class Instance {
+ public:
+  /// With the Khronos validation layer or without. Throws `device_unavailable`.
+  static Instance& get(bool validate);
+
+  const Api& api() const { return api_; }
+  std::vector<VkPhysicalDevice> physical_devices() const;
+
+  /// A driver's threads and connections do not survive a fork, so a child must not call it.
+  bool is_inherited() const;
+  void refuse_if_inherited() const;
+
+  /// Throws an internal error if the validation layer has reported anything since the last call.
+  void raise_reports();
+
+ private:
+  explicit Instance(bool validate);
+  static VkBool32 on_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                             VkDebugUtilsMessageTypeFlagsEXT types,
+                             const VkDebugUtilsMessengerCallbackDataEXT* data, void* instance);
+
+  Api api_;
+  VkInstance handle_ = VK_NULL_HANDLE;
+  int generation_;
+  std::mutex mutex_;
+  std::string first_report_;
+};
+
+}  // namespace anyshape::runtime::vulkan

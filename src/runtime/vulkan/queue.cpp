@@ -1,0 +1,309 @@
+#include "runtime/vulkan/queue.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/align.h"
+#include "base/error.h"
+#include "runtime/vulkan/checker.h"
+#include "runtime/vulkan/submitter.h"
+
+namespace anyshape::runtime::vulkan {
+namespace {
+
+constexpr Barrier between_commands{
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_READ_BIT |
+        VK_ACCESS_TRANSFER_WRITE_BIT};
+constexpr Barrier before_the_host{between_commands.from_stages, between_commands.from_access,
+                                  between_commands.to_stages | VK_PIPELINE_STAGE_HOST_BIT,
+                                  between_commands.to_access | VK_ACCESS_HOST_READ_BIT};
+
+constexpr size_t least_staging_bytes = size_t{256} << 10U;
+constexpr size_t most_staging_bytes = size_t{64} << 20U;
+constexpr size_t piece_bytes = most_staging_bytes / 4;
+// Bounds what is remembered about unfinished commands.
+constexpr size_t most_unfinished_commands = 2048;
+
+bool conflict(const Access& a, const Access& b) {
+  return (a.is_written || b.is_written) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
+}
+
+// The share of one submission that `work` fills. A whole one takes a slow GPU (100 GFLOP/s and
+// 10 GB/s) a tenth of a second, and watchdogs allow two seconds.
+double load_of(const Work& work) {
+  constexpr double operations = 1e10;
+  constexpr double bytes = 1e9;
+  return static_cast<double>(work.operations) / operations +
+         (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) / bytes;
+}
+
+class VulkanQueue final : public Queue {
+ public:
+  VulkanQueue(Context& context, Allocator& allocator, Pipelines& pipelines,
+              const Settings& settings)
+      : context_(context),
+        allocator_(allocator),
+        pipelines_(pipelines),
+        settings_(settings),
+        submitter_(context, pipelines.layout()) {}
+
+  void begin(const RunOptions& options) override {
+    context_.require_usable();
+    options_ = &options;
+  }
+
+  void launch(const Launch& launch) override {
+    const int64_t tasks = launch.work.tasks;
+    if (tasks <= 0) return;
+    stop_if_cancelled();
+    require_within_limits(launch);
+    protect_downloads(launch.accesses);
+    Dispatch dispatch = prepare(launch);
+    order(launch.accesses, !options_->dispatch_nanoseconds.empty());
+    const double load = load_of(launch.work);
+    const auto parts = static_cast<int64_t>(std::clamp(std::ceil(load), 1.0, 1.0 * tasks));
+    for (int64_t part = 0; part < parts; ++part) {
+      dispatch.header.first_task = tasks * part / parts;
+      dispatch.header.end_task = tasks * (part + 1) / parts;
+      record(dispatch, load / static_cast<double>(parts));
+    }
+  }
+
+  void upload(uint64_t to, const std::byte* from, size_t bytes) override {
+    if (bytes == 0) return;
+    const Place place = allocator_.find(to, bytes);
+    const Access access{to, to + bytes, true};
+    protect_downloads({&access, 1});
+    if (place.mapped != nullptr && unfinished_commands_ == 0) {
+      write(place, from, bytes);
+      return;
+    }
+    for (size_t done = 0; done < bytes; done += piece_bytes) {
+      const size_t size = std::min(piece_bytes, bytes - done);
+      const Place staged = take_staging(size);
+      write(staged, from + done, size);
+      record_copy({place + done, staged, size});
+    }
+  }
+
+  void download(std::byte* to, uint64_t from, size_t bytes) override {
+    if (bytes == 0) return;
+    const Place place = allocator_.find(from, bytes);
+    if (place.mapped != nullptr) {
+      downloads_.push_back({to, place, bytes});
+      return;
+    }
+    for (size_t done = 0; done < bytes; done += piece_bytes) {
+      const size_t size = std::min(piece_bytes, bytes - done);
+      const Place staged = take_staging(size);
+      record_copy({staged, place + done, size});
+      downloads_.push_back({to + done, staged, size});
+    }
+  }
+
+  void copy(uint64_t to, uint64_t from, size_t bytes) override {
+    if (bytes == 0) return;
+    const Access access{to, to + bytes, true};
+    protect_downloads({&access, 1});
+    if (unfinished_commands_ >= most_unfinished_commands) drain();
+    record_copy({allocator_.find(to, bytes), allocator_.find(from, bytes), bytes});
+  }
+
+  std::optional<Fault> finish() override {
+    stop_if_cancelled();
+    drain();
+    pipelines_.save();
+    context_.instance.raise_reports();
+    return std::exchange(fault_, std::nullopt);
+  }
+
+ private:
+  // Mapped memory that the host reads once the commands have finished.
+  struct Download {
+    std::byte* to;
+    Place from;
+    size_t bytes;
+  };
+  struct FaultRecord {
+    Place place;
+    size_t dispatch;
+  };
+
+  void stop_if_cancelled() const {
+    if (options_->cancel != nullptr && options_->cancel->load(std::memory_order_relaxed)) {
+      fail(ErrorCode::cancelled, "the run was cancelled");
+    }
+  }
+
+  void require_within_limits(const Launch& launch) const {
+    const Adapter& adapter = context_.adapter;
+    const auto require = [&](int64_t needed, int64_t most, std::string_view what) {
+      if (needed <= most) return;
+      fail(ErrorCode::unsupported, "{}: at these sizes it needs {} {}, but {} allows {}",
+           launch.origin, needed, what, adapter.title(), most);
+    };
+    require(launch.work.tasks, INT32_MAX, "workgroups");
+    require(launch.work.turns, adapter.most_turns(), "loop turns in one thread");
+    require(launch.work.scratch_bytes, adapter.properties.limits.maxComputeSharedMemorySize,
+            "bytes of workgroup memory");
+  }
+
+  // Each launch has a fault record of its own, and its arguments after that if they spill.
+  Dispatch prepare(const Launch& launch) {
+    Dispatch dispatch{.pipeline = pipelines_.get(launch.kernel, launch.work.scratch_bytes),
+                      .number = launch.dispatch};
+    if (settings_.check) dispatch.accesses = {launch.accesses.begin(), launch.accesses.end()};
+    const module::ArgumentLayout& layout = pipelines_.arguments(launch.kernel);
+    const std::span<const std::byte> arguments = launch.arguments.first(layout.bytes);
+    if (spills(layout)) dispatch.spilled_bytes = arguments.size();
+
+    const Place record = take_staging(cache_line_bytes + dispatch.spilled_bytes);
+    const module::IndexFault none;
+    write(record, &none, sizeof none);
+    fault_records_.push_back({record, launch.dispatch});
+    dispatch.header.fault_address = record.address;
+    if (spills(layout)) {
+      const Place block = record + cache_line_bytes;
+      write(block, arguments.data(), arguments.size());
+      std::memcpy(dispatch.arguments.data(), &block.address, sizeof block.address);
+    } else {
+      std::ranges::copy(arguments, dispatch.arguments.begin());
+    }
+    return dispatch;
+  }
+
+  // The memory lasts until the next `drain`. The block grows until a run needs only one.
+  Place take_staging(size_t bytes) {
+    bytes = align_up(bytes, cache_line_bytes);
+    const size_t size = staging_ ? staging_->size() : 0;
+    const size_t wanted = staged_bytes_ + bytes;
+    if (wanted > size || unfinished_commands_ >= most_unfinished_commands) drain();
+    if (wanted > size && size < most_staging_bytes) {
+      staging_.reset();
+      staging_.emplace(
+          context_, std::clamp(std::max(wanted, 2 * size), least_staging_bytes, most_staging_bytes),
+          Placement::host);
+    }
+    return staging_->start() + std::exchange(staged_bytes_, staged_bytes_ + bytes);
+  }
+
+  void write(const Place& place, const void* data, size_t bytes) {
+    note(HostAccess{{place.address, place.address + bytes, true}});
+    std::memcpy(place.mapped, data, bytes);
+  }
+
+  void read(void* data, const Place& place, size_t bytes) {
+    note(HostAccess{{place.address, place.address + bytes}});
+    std::memcpy(data, place.mapped, bytes);
+  }
+
+  template <typename HostCommand>
+  void note(const HostCommand& command) {
+    if (settings_.check) commands_.emplace_back(command);
+  }
+
+  // A download that is still to be read must not see what is written after it.
+  void protect_downloads(std::span<const Access> accesses) {
+    const auto is_overwritten = [&](const Download& download) {
+      const Access read{download.from.address, download.from.address + download.bytes};
+      return std::ranges::any_of(accesses, [&](const Access& a) { return conflict(a, read); });
+    };
+    if (std::ranges::any_of(downloads_, is_overwritten)) drain();
+  }
+
+  // Records a barrier if a command with these accesses has to wait for one since the last barrier.
+  void order(std::span<const Access> accesses, bool always = false) {
+    if (always || std::ranges::find_first_of(unordered_, accesses, conflict) != unordered_.end()) {
+      commands_.emplace_back(between_commands);
+      unordered_.clear();
+    }
+    unordered_.insert(unordered_.end(), accesses.begin(), accesses.end());
+  }
+
+  void record_copy(const Copy& copy) {
+    order({{{copy.from.address, copy.from.address + copy.bytes},
+            {copy.to.address, copy.to.address + copy.bytes, true}}});
+    record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}));
+  }
+
+  template <typename DispatchOrCopy>
+  void record(const DispatchOrCopy& command, double load) {
+    if (recorded_commands_ == Submitter::most_dispatches ||
+        (recorded_commands_ > 0 && recorded_load_ + load > 1)) {
+      submit();
+      stop_if_cancelled();
+    }
+    commands_.emplace_back(command);
+    recorded_load_ += load;
+    ++recorded_commands_;
+    ++unfinished_commands_;
+  }
+
+  void review() {
+    if (settings_.intercept) settings_.intercept(commands_);
+    if (settings_.check) checker_.read(commands_);
+  }
+
+  void submit() {
+    review();
+    submitter_.submit(commands_, options_->dispatch_nanoseconds);
+    commands_.clear();
+    recorded_load_ = 0;
+    recorded_commands_ = 0;
+  }
+
+  // Waits for all commands, and reads what they left for the host.
+  void drain() {
+    if (unfinished_commands_ > 0) {
+      commands_.emplace_back(before_the_host);
+      submit();
+      submitter_.wait();
+      note(Wait());
+    }
+    for (const auto& [to, from, bytes] : downloads_) read(to, from, bytes);
+    for (const auto& [place, dispatch] : fault_records_) {
+      module::IndexFault found;
+      read(&found, place, sizeof found);
+      if (found.site != 0 && !fault_) fault_ = {dispatch, found};
+    }
+    review();
+    commands_.clear();
+    downloads_.clear();
+    fault_records_.clear();
+    unordered_.clear();
+    unfinished_commands_ = 0;
+    staged_bytes_ = 0;
+  }
+
+  Context& context_;
+  Allocator& allocator_;
+  Pipelines& pipelines_;
+  const Settings& settings_;
+  const RunOptions* options_ = nullptr;
+
+  std::vector<Command> commands_;  // Not yet submitted.
+  size_t recorded_commands_ = 0;   // The dispatches and copies among them.
+  double recorded_load_ = 0;
+  size_t unfinished_commands_ = 0;
+  std::vector<Access> unordered_;  // Since the last barrier.
+  std::vector<Download> downloads_;
+  std::vector<FaultRecord> fault_records_;
+  std::optional<Fault> fault_;
+  std::optional<Block> staging_;
+  size_t staged_bytes_ = 0;
+  CommandChecker checker_;
+  Submitter submitter_;  // Last, so that its commands end before the staging block goes.
+};
+
+}  // namespace
+
+std::unique_ptr<Queue> make_queue(Context& context, Allocator& allocator, Pipelines& pipelines,
+                                  const Settings& settings) {
+  return std::make_unique<VulkanQueue>(context, allocator, pipelines, settings);
+}
+
+}  // namespace anyshape::runtime::vulkan

@@ -1,0 +1,139 @@
+#include "runtime/vulkan/submitter.h"
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace anyshape::runtime::vulkan {
+namespace {
+
+constexpr std::string_view recording = "recording commands";
+
+}  // namespace
+
+Submitter::Submitter(Context& context, VkPipelineLayout layout)
+    : context_(context), layout_(layout) {
+  context.require_usable();
+  const Api& api = context.api;
+  for (Slot& slot : slots_) {
+    slot.pool =
+        context.make(api.vkCreateCommandPool, api.vkDestroyCommandPool,
+                     VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                             .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+                                             .queueFamilyIndex = *context.adapter.queue_family},
+                     recording);
+    const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                           .commandPool = *slot.pool,
+                                           .commandBufferCount = 1};
+    context.check(api.vkAllocateCommandBuffers(context.device(), &info, &slot.buffer), recording);
+    slot.fence = context.make(api.vkCreateFence, api.vkDestroyFence,
+                              VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, recording);
+  }
+}
+
+Submitter::~Submitter() {
+  for (const Slot& slot : slots_) {
+    if (!slot.is_in_flight || context_.instance.is_inherited()) continue;
+    context_.api.vkWaitForFences(context_.device(), 1, &*slot.fence, VK_TRUE, UINT64_MAX);
+  }
+}
+
+void Submitter::begin(Slot& slot, bool is_timed) {
+  const Api& api = context_.api;
+  context_.check(api.vkResetCommandPool(context_.device(), *slot.pool, 0), recording);
+  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+  context_.check(api.vkBeginCommandBuffer(slot.buffer, &info), recording);
+  if (!is_timed) return;
+  if (context_.adapter.timestamp_bits == 0) {
+    fail(ErrorCode::unsupported, "{} cannot time its dispatches", context_.adapter.title());
+  }
+  if (*slot.timestamps == VK_NULL_HANDLE) {
+    slot.timestamps =
+        context_.make(api.vkCreateQueryPool, api.vkDestroyQueryPool,
+                      VkQueryPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                            .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                            .queryCount = 2 * most_dispatches},
+                      recording);
+  }
+  api.vkCmdResetQueryPool(slot.buffer, *slot.timestamps, 0, 2 * most_dispatches);
+}
+
+void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
+  const Api& api = context_.api;
+  std::array<std::byte, module::most_push_constant_bytes> constants;
+  std::memcpy(constants.data(), &dispatch.header, sizeof dispatch.header);
+  std::memcpy(&constants[sizeof dispatch.header], dispatch.arguments.data(),
+              dispatch.arguments.size());
+  api.vkCmdBindPipeline(slot.buffer, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
+  api.vkCmdPushConstants(slot.buffer, layout_, VK_SHADER_STAGE_COMPUTE_BIT, 0, constants.size(),
+                         constants.data());
+  // Rows of equal length leave fewer idle workgroups than there are rows.
+  constexpr uint32_t longest_side = 65'535;
+  const uint32_t tasks = dispatch.header.end_task - dispatch.header.first_task;
+  const uint32_t rows = (tasks + longest_side - 1) / longest_side;
+  api.vkCmdDispatch(slot.buffer, (tasks + rows - 1) / rows, rows, 1);
+}
+
+void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nanoseconds) {
+  const Api& api = context_.api;
+  Slot& slot = slots_[next_];
+  next_ = 1 - next_;
+  wait_for(slot);
+  begin(slot, !nanoseconds.empty());
+  const auto stamp = [&](size_t query) {
+    if (nanoseconds.empty()) return;
+    api.vkCmdWriteTimestamp(slot.buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, *slot.timestamps,
+                            2 * slot.timed.size() + query);
+  };
+  for (const Command& command : commands) {
+    if (const auto* dispatch = std::get_if<Dispatch>(&command)) {
+      stamp(0);
+      encode(slot, *dispatch);
+      stamp(1);
+      if (!nanoseconds.empty()) slot.timed.push_back(&nanoseconds[dispatch->number]);
+    } else if (const auto* copy = std::get_if<Copy>(&command)) {
+      const VkBufferCopy region{copy->from.offset, copy->to.offset, copy->bytes};
+      api.vkCmdCopyBuffer(slot.buffer, copy->from.buffer, copy->to.buffer, 1, &region);
+    } else if (const auto* barrier = std::get_if<Barrier>(&command)) {
+      const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, barrier->from_access,
+                                   barrier->to_access};
+      api.vkCmdPipelineBarrier(slot.buffer, barrier->from_stages, barrier->to_stages, 0, 1, &memory,
+                               0, nullptr, 0, nullptr);
+    }
+  }
+  context_.check(api.vkEndCommandBuffer(slot.buffer), recording);
+  context_.submit(slot.buffer, *slot.fence);
+  slot.is_in_flight = true;
+}
+
+void Submitter::wait() {
+  wait_for(slots_[next_]);
+  wait_for(slots_[1 - next_]);
+}
+
+void Submitter::wait_for(Slot& slot) {
+  if (!slot.is_in_flight) return;
+  const Api& api = context_.api;
+  VkDevice device = context_.device();
+  context_.check(api.vkWaitForFences(device, 1, &*slot.fence, VK_TRUE, UINT64_MAX), "running");
+  slot.is_in_flight = false;
+  context_.check(api.vkResetFences(device, 1, &*slot.fence), "running");
+  if (slot.timed.empty()) return;
+
+  std::vector<uint64_t> ticks(2 * slot.timed.size());
+  context_.check(
+      api.vkGetQueryPoolResults(device, *slot.timestamps, 0, ticks.size(),
+                                ticks.size() * sizeof ticks[0], ticks.data(), sizeof ticks[0],
+                                VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+      "timing dispatches");
+  const uint64_t valid = UINT64_MAX >> (64 - context_.adapter.timestamp_bits);
+  for (size_t i = 0; i < slot.timed.size(); ++i) {
+    const auto elapsed = static_cast<double>((ticks[2 * i + 1] - ticks[2 * i]) & valid);
+    *slot.timed[i] +=
+        static_cast<int64_t>(elapsed * context_.adapter.properties.limits.timestampPeriod);
+  }
+  slot.timed.clear();
+}
+
+}  // namespace anyshape::runtime::vulkan

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "runtime/vulkan/commands.h"
+
+namespace anyshape::runtime::vulkan {
+
+/// Encodes commands and hands them to the device. It keeps two submissions in flight at most: the
+/// device has the next at hand, and a cancelled run ends soon.
+class Submitter {
+ public:
+  /// How many dispatches a submission may have.
+  static constexpr uint32_t most_dispatches = 256;
+
+  Submitter(Context& context, VkPipelineLayout layout);
+  Submitter(const Submitter&) = delete;
+  Submitter& operator=(const Submitter&) = delete;
+  /// Waits for what is in flight.
+  ~Submitter();
+
+  /// Unless `nanoseconds` is empty, each dispatch's time is added to it by a later call or `wait`.
+  void submit(std::span<const Command> commands, std::span<int64_t> nanoseconds);
+  void wait();
+
+ private:
+  struct Slot {
+    Owned<VkCommandPool> pool;
+    VkCommandBuffer buffer = VK_NULL_HANDLE;
+    Owned<VkFence> fence;
+    bool is_in_flight = false;
+    Owned<VkQueryPool> timestamps;  ///< Before and after each of `timed`.
+    std::vector<int64_t*> timed;
+  };
+
+  void begin(Slot& slot, bool is_timed);
+  void encode(const Slot& slot, const Dispatch& dispatch) const;
+  void wait_for(Slot& slot);
+
+  Context& context_;
+  VkPipelineLayout layout_;
+  std::array<Slot, 2> slots_;
+  size_t next_ = 0;
+};
+
+}  // namespace anyshape::runtime::vulkan
