@@ -103,6 +103,8 @@ Id Builder::memory_type(DType type, int lanes) {
   if (width >= 32) return this->type(type, lanes);
   require(width == 8 ? spv::CapabilityStorageBuffer8BitAccess
                      : spv::CapabilityStorageBuffer16BitAccess);
+  // Without this, the validator lets no address become a pointer to them.
+  require(width == 8 ? spv::CapabilityInt8 : spv::CapabilityInt16);
   const Id element = unique_type(spv::OpTypeInt, {width, 0});
   return lanes == 1 ? element
                     : unique_type(spv::OpTypeVector, {element, static_cast<uint32_t>(lanes)});
