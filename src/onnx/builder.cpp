@@ -50,28 +50,7 @@ Scalar constant_element(const Op& op, int64_t position) {
 }
 
 /// Whether `expr` has a size in it, as opposed to axes and data indices.
-bool has_size_symbol(const Expr& expr) {
-  bool found = false;
-  sym::for_each_symbol(expr, [&](const sym::Atom& atom) { found = found || atom->name[0] == 'n'; });
-  return found;
-}
-
-Scalar body_of_elements(const Shape& shape, const std::vector<Scalar>& elements) {
-  const auto is_first = [&](const Scalar& other) { return tensor::same(other, elements[0]); };
-  if (std::all_of(elements.begin(), elements.end(), is_first)) return elements[0];
-  const Expr position =
-      tensor::linear_index(tensor::output_axes(shape), tensor::row_major_strides(shape));
-  return tensor::choose(position, elements);
-}
-
-void refuse_double_transcendental(const tensor::ScalarNode& node, const Op& op) {
-  const bool is_transcendental =
-      node.op == ScalarOp::pow || (node.op >= ScalarOp::exp && node.op <= ScalarOp::cos);
-  if (is_transcendental && node.type == DType::f64) {
-    fail(ErrorCode::unsupported, "{}: it is supported on float, but not on double",
-         op.origins.at(0));
-  }
-}
+bool has_size_symbol(const Expr& expr) { return !Facts::predates(expr, 0); }
 
 }  // namespace
 
@@ -80,7 +59,7 @@ Tensor Builder::append(Op op, std::optional<std::vector<Scalar>> elements) {
   Tensor result{function_.size(), op.type, op.shape};
   function_.ops.push_back(std::move(op));
   // Its node may have learned something since it read its operands' shapes.
-  notes_.push_back({std::move(elements), 0});
+  notes_.push_back({std::move(elements), 0, levels_.back().region});
   return result;
 }
 
@@ -318,65 +297,17 @@ std::optional<std::vector<Scalar>> Builder::elements(const Tensor& tensor) {
   return elements;
 }
 
-namespace {
-
-/// Extends `needed` to everything that those values are computed from.
-void mark_operands(const tensor::Function& function, std::vector<bool>& needed) {
-  for (Value value = function.size() - 1; value >= 0; --value) {
-    if (!needed[value]) continue;
-    for (const Value operand : function[value].operands) needed[operand] = true;
-  }
-}
-
-}  // namespace
-
 std::vector<std::string> Builder::inputs_behind(const Tensor& tensor) const {
   std::vector<bool> needed(function_.size());
   needed[tensor.value] = true;
-  mark_operands(function_, needed);
   std::vector<std::string> names;
-  for (const Value input : function_.inputs()) {
-    if (needed[input]) names.push_back(function_[input].name);
+  for (Value value = function_.size(); value-- > 0;) {
+    if (!needed[value]) continue;
+    const Op& op = function_[value];
+    for (const Value operand : op.operands) needed[operand] = true;
+    if (op.kind == OpKind::input && notes_[value].region == 0) names.insert(names.begin(), op.name);
   }
   return names;
-}
-
-tensor::Function Builder::finish(std::vector<tensor::Output> outputs) {
-  std::vector<bool> needed(function_.size());
-  for (const Value input : function_.inputs()) needed[input] = true;
-  for (const tensor::Output& output : outputs) needed[output.value] = true;
-  mark_operands(function_, needed);
-
-  tensor::Function result{.checks = facts_.checks()};
-  std::vector<Value> values(function_.size());
-  std::vector<int> sites(function_.index_sites.size(), -1);
-  for (Value value = 0; value < function_.size(); ++value) {
-    if (!needed[value]) continue;
-    Op& op = function_[value];
-    if (const auto& elements = notes_[value].elements) {
-      op.body = body_of_elements(op.shape, *elements);
-    }
-    for (Value& operand : op.operands) operand = values[operand];
-    if (op.kind == OpKind::compute) {
-      op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
-        refuse_double_transcendental(node, op);
-        if (node.op == ScalarOp::load) node.source = values[node.source];
-        if (node.op == ScalarOp::checked_index) {
-          int& site = sites[node.source];
-          if (site < 0) {
-            site = static_cast<int>(result.index_sites.size());
-            result.index_sites.push_back(function_.index_sites[node.source]);
-          }
-          node.source = site;
-        }
-        return tensor::make(std::move(node));
-      });
-    }
-    values[value] = result.add(std::move(op));
-  }
-  for (tensor::Output& output : outputs) output.value = values[output.value];
-  result.outputs = std::move(outputs);
-  return result;
 }
 
 }  // namespace anyshape::onnx

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "onnx/facts.h"
+#include "onnx/guesses.h"
 #include "tensor/function.h"
 
 namespace anyshape::onnx {
@@ -17,6 +19,8 @@ using tensor::ScalarOp;
 using tensor::Shape;
 using Indices = std::vector<Expr>;
 
+inline constexpr sym::Range any_size{0, sym::Range::highest};
+
 /// A value of the function under construction.
 struct Tensor {
   tensor::Value value = -1;
@@ -27,13 +31,25 @@ struct Tensor {
   Scalar at(Indices indices) const { return tensor::load(value, type, std::move(indices)); }
 };
 
+/// The operations that were made during one call of `Builder::region`.
+struct Region {
+  int number = 0;
+  tensor::Value first = 0;
+  std::vector<Tensor> outputs;
+};
+
 /// Builds a function and evaluates what it can on the way, so that an operator is written once for
 /// real tensors, constants and shapes. A small result whose operands are constants becomes a
 /// constant; one that also depends on sizes becomes an array of symbolic elements.
 class Builder {
  public:
-  explicit Builder(Facts& facts) : facts_(facts) {}
+  Builder(Facts& facts, Guesses& guesses);
+  ~Builder();
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
   Facts& facts() { return facts_; }
+  Guesses& guesses() { return guesses_; }
 
   Tensor input(std::string name, DType type, Shape shape);
   Tensor constant(const Array& array);
@@ -52,6 +68,33 @@ class Builder {
   /// An index that comes from data, checked at run time in the name of the current node.
   Scalar checked_index(const Scalar& index, const Expr& extent);
 
+  // These are the operations of tensor/function.h.
+  Tensor alloc(DType type, Shape shape);
+  Tensor insert(const Tensor& destination, const Tensor& part, Indices start);
+  Tensor scatter(const Tensor& destination, const Tensor& positions, const Tensor& updates,
+                 int axis, Reducer reducer);
+  Tensor scan(const Tensor& operand, int axis, Reducer reducer);
+  Tensor sort(const Tensor& operand, int axis, bool descending, const Expr& count);
+
+  /// The elements of an integer or bool tensor, if they are known without running.
+  std::optional<std::vector<Expr>> known_sizes(const Tensor& source);
+  /// The same, with a fresh symbol for each that only the run knows. `source` has a static shape,
+  /// and its elements are sure to lie within `promised`.
+  std::vector<Expr> read_sizes(const Tensor& source, sym::Range promised = {});
+  /// A symbol for `size`, if that comes from data; else `size`. It is sure to lie within `range`.
+  Expr name_size(const Expr& size, sym::Range range);
+  /// Requires `size` ≥ 0, and gives it in a form whose range says so.
+  Expr require_extent(const Expr& size, const Reason& reason);
+
+  // What onnx/control_flow.h is made of.
+  /// What `body` makes and requires holds only in a region, whose outputs it gives.
+  Region region(const std::function<std::vector<Tensor>()>& body);
+  /// The next input of the loop's region that is being made.
+  Tensor carried_input(DType type, Shape shape, std::vector<Expr> binds);
+  /// Adds an `if_` or `loop`, whose operands are only the carried ones, and gives its results.
+  std::vector<Tensor> add_control(tensor::Op op, std::vector<Region> regions,
+                                  std::vector<tensor::Op> results);
+
   /// With its shape simplified by what has been learned since it was made.
   Tensor get(tensor::Value value);
   /// The row-major elements, if they are known without running and are not very many.
@@ -66,7 +109,17 @@ class Builder {
   struct Notes {
     std::optional<std::vector<Scalar>> elements;
     int learned = 0;  ///< `Facts::learned` when it was last simplified.
+    int region = 0;   ///< The number of the one that it was made in; 0 outside any.
+    /// Those of an `if_` or `loop`. Until `finish`, their outputs count among its operands.
+    std::vector<Region> regions;
   };
+  /// What has been bound in the function, or in a region that is being made.
+  struct Level {
+    int region = 0;
+    std::map<tensor::Value, std::vector<Expr>> reads;
+    std::vector<std::pair<Expr, Expr>> names;
+  };
+  class Finisher;
 
   Tensor add(tensor::Op op);
   Tensor append(tensor::Op op, std::optional<std::vector<Scalar>> elements = {});
@@ -75,8 +128,12 @@ class Builder {
   std::optional<std::vector<Scalar>> fold_elements(const tensor::Op& op, int64_t count);
   Scalar fold_body(const Scalar& body, const sym::Substitution& position);
   bool is_constant_expression(const tensor::Op& op) const;
+  std::optional<std::vector<Expr>> traced_sizes(tensor::Value value);
 
   Facts& facts_;
+  Guesses& guesses_;
+  std::vector<Level> levels_;
+  int regions_ = 0;
   /// Holds every value, dead or folded, until `finish`.
   tensor::Function function_;
   std::vector<Notes> notes_;

@@ -54,7 +54,25 @@ Expr absolute(const Expr& value) { return sym::max(value, -value); }
 
 int Facts::add_symbol(std::string label) {
   symbols_.push_back({.label = std::move(label)});
-  return static_cast<int>(symbols_.size()) - 1;
+  return input_symbols_++;
+}
+
+Expr Facts::add_local(sym::Range range) {
+  symbols_.push_back({.label = "a size from data", .range = range});
+  return port(symbol_count() - 1);
+}
+
+bool Facts::predates(const Expr& expr, int count) {
+  bool result = true;
+  sym::for_each_symbol(expr, [&](const sym::Atom& symbol) {
+    result = result && (symbol->name[0] != 'n' || symbol_number(symbol->name) < count);
+  });
+  return result;
+}
+
+void Facts::leave_region() {
+  local_facts_.resize(region_starts_.back());
+  region_starts_.pop_back();
 }
 
 int Facts::root(int symbol) const {
@@ -78,11 +96,13 @@ void Facts::start_pass(bool may_learn) {
   may_learn_ = may_learn;
   learned_ = 0;
   pass_checks_.clear();
+  symbols_.resize(input_symbols_);
+  local_facts_.clear();
 }
 
 void Facts::note_learning() {
   ++learned_;
-  for (int symbol = 0; symbol < static_cast<int>(symbols_.size()); ++symbol) {
+  for (int symbol = 0; symbol < input_symbols_; ++symbol) {
     sizes_[symbol_name(symbol)] = size(symbol);
   }
   for (Expr& condition : lasting_conditions_) condition = current(condition);
@@ -126,6 +146,9 @@ Answer Facts::holds(const Expr& condition) const {
   for (const Expr& known : lasting_conditions_) {
     if (const Answer decided = decide(known); decided != Answer::unknown) return decided;
   }
+  for (const Expr& known : local_facts_) {
+    if (const Answer decided = decide(known); decided != Answer::unknown) return decided;
+  }
   for (const module::Check& check : pass_checks_) {
     if (const Answer decided = decide(check.condition); decided != Answer::unknown) return decided;
   }
@@ -154,12 +177,19 @@ void Facts::refuse(const Reason& reason) const {
   throw Error(ErrorCode::invalid_model, message);
 }
 
+/// Whether a requirement must be checked at its place in the run, and not before it.
+bool Facts::has_place(const Expr& condition, const Reason& reason) const {
+  return !region_starts_.empty() || is_local(condition) ||
+         std::any_of(reason.values.begin(), reason.values.end(),
+                     [&](const Expr& value) { return is_local(value); });
+}
+
 /// Whether `condition` is already known, or has now been built into the symbols.
 bool Facts::is_settled(const Expr& condition, const Reason& reason) {
   const Answer answer = holds(condition);
   if (answer == Answer::no) refuse(reason);
   if (answer == Answer::yes) return true;
-  if (!may_learn_) return false;
+  if (!may_learn_ || has_place(condition, reason)) return false;
   const Expr simple = simplify(condition);
   return learn_bound(simple, reason) || learn_factors(simple, reason) ||
          learn_bound(cancel_factors(simple), reason);
@@ -167,11 +197,17 @@ bool Facts::is_settled(const Expr& condition, const Reason& reason) {
 
 void Facts::require(const Expr& condition, const Reason& reason) {
   if (is_settled(condition, reason)) return;
-  pass_checks_.push_back(make_check(simplify(condition), reason));
+  module::Check check = make_check(simplify(condition), reason);
+  if (has_place(condition, reason)) {
+    assume(check.condition);
+    place_check_(std::move(check));
+  } else {
+    pass_checks_.push_back(std::move(check));
+  }
 }
 
 void Facts::require_everywhere(const Expr& condition, const Reason& reason) {
-  if (!may_learn_) return require(condition, reason);
+  if (!may_learn_ || has_place(condition, reason)) return require(condition, reason);
   if (is_settled(condition, reason)) return;
   const Expr simple = simplify(condition);
   lasting_checks_.push_back(make_check(simple, reason));
@@ -276,8 +312,9 @@ Expr Facts::require_equal(const Expr& a, const Expr& b, Reason reason) {
   const Expr difference = cancel_factors(simplify(a - b));
   if (sym::equal(difference, 0) == Answer::no) refuse(reason);
   const bool is_learned =
-      may_learn_ && (learn_merge(difference, reason) || learn_definition(difference, reason) ||
-                     learn_multiple(difference, reason));
+      may_learn_ && !has_place(difference, reason) &&
+      (learn_merge(difference, reason) || learn_definition(difference, reason) ||
+       learn_multiple(difference, reason));
   if (!is_learned) {
     require(difference, reason);
     require(-difference, reason);

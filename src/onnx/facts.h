@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,9 @@ struct Reason {
 /// outlives the pass over the graph that met it. The graph is imported again until a pass learns
 /// nothing, so that the first node benefits from what the last one requires. Any other requirement
 /// is a plain check of the current pass.
+///
+/// A *local* symbol is one that an operation binds. A requirement on one, or within a region, is
+/// never learned: it is checked at its place in the run, and is known until its region ends.
 class Facts {
  public:
   /// Makes the symbol "n0", "n1", … and gives its number. `label` is its name in messages.
@@ -31,6 +35,21 @@ class Facts {
   sym::Expr port(int symbol) const;
   /// What operators see in its place.
   sym::Expr size(int symbol) const;
+
+  /// A local symbol, numbered after all others. It lasts for this pass.
+  sym::Expr add_local(sym::Range range);
+  int symbol_count() const { return static_cast<int>(symbols_.size()); }
+  /// Whether `expr` has a local symbol.
+  bool is_local(const sym::Expr& expr) const { return !predates(expr, input_symbols_); }
+  /// Whether all size symbols of `expr` are numbered below `count`.
+  static bool predates(const sym::Expr& expr, int count);
+
+  /// `place` gets each check that has a place in the run.
+  void send_checks_to(std::function<void(module::Check)> place) { place_check_ = std::move(place); }
+  void enter_region() { region_starts_.push_back(local_facts_.size()); }
+  void leave_region();
+  /// Takes `condition` ≥ 0 as known, without a check, until the region ends.
+  void assume(const sym::Expr& condition) { local_facts_.push_back(condition); }
 
   /// With `may_learn` false, every new requirement is a plain check.
   void start_pass(bool may_learn);
@@ -73,6 +92,7 @@ class Facts {
   sym::Expr current(const sym::Expr& expr) const;
   module::Check make_check(const sym::Expr& condition, const Reason& reason) const;
   [[noreturn]] void refuse(const Reason& reason) const;
+  bool has_place(const sym::Expr& condition, const Reason& reason) const;
   bool is_settled(const sym::Expr& condition, const Reason& reason);
   bool learn_factors(const sym::Expr& condition, const Reason& reason);
   bool learn_bound(const sym::Expr& condition, const Reason& reason);
@@ -87,6 +107,11 @@ class Facts {
   std::vector<module::Check> lasting_checks_;
   std::vector<sym::Expr> lasting_conditions_;
   std::vector<module::Check> pass_checks_;
+  int input_symbols_ = 0;
+  std::vector<sym::Expr> local_facts_;
+  /// For each region that has been entered, how many local facts there were.
+  std::vector<size_t> region_starts_;
+  std::function<void(module::Check)> place_check_;
   std::string origin_;
   bool may_learn_ = true;
   int learned_ = 0;

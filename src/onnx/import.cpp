@@ -1,6 +1,7 @@
 #include "onnx/import.h"
 
 #include <algorithm>
+#include <exception>
 #include <set>
 
 #include "onnx/operators/registry.h"
@@ -141,9 +142,24 @@ class Importer {
   }
 
   Imported run() {
+    const Facts unlearned = facts_;
+    std::exception_ptr first_error;
+    for (;; facts_ = unlearned) {
+      try {
+        return run_passes();
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::invalid_model) throw;
+        if (!first_error) first_error = std::current_exception();
+        if (!guesses_.revise()) std::rethrow_exception(first_error);
+      }
+    }
+  }
+
+ private:
+  Imported run_passes() {
     for (int pass = 1;; ++pass) {
       facts_.start_pass(pass < most_passes);
-      Builder builder(facts_);
+      Builder builder(facts_, guesses_);
       Context context{builder, tensors_, model_.opset};
       Scope scope(model_.graph, context);
       define_inputs(scope, builder);
@@ -160,7 +176,6 @@ class Importer {
     }
   }
 
- private:
   void declare_inputs() {
     std::map<std::string, int> named;
     std::set<std::string_view> seen;
@@ -213,6 +228,7 @@ class Importer {
   std::vector<tensor::Output> declare_outputs(const std::vector<Operand>& results,
                                               Builder& builder) {
     std::vector<tensor::Output> outputs;
+    model_.signature.outputs.clear();
     for (const ValueInfoProto& info : model_.graph.outputs) {
       const auto* value = std::get_if<tensor::Value>(&results[outputs.size()]);
       if (value == nullptr) {
@@ -241,6 +257,7 @@ class Importer {
   ModelProto model_;
   TensorReader tensors_;
   Facts facts_;
+  Guesses guesses_;
   Sizes sizes_;
   /// For each axis of each input in the signature, its symbol, or −1 if its size is fixed.
   std::vector<std::vector<int>> symbols_;

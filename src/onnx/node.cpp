@@ -4,7 +4,6 @@
 
 #include "onnx/proto.h"
 #include "onnx/scope.h"
-#include "onnx/symbolic.h"
 #include "onnx/tensor_reader.h"
 #include "tensor/arithmetic.h"
 
@@ -19,6 +18,10 @@ template <typename T>
 T only(const std::vector<T>& values, std::string_view role) {
   if (values.size() != 1) invalid("{} must be one value, not {}", role, values.size());
   return values[0];
+}
+
+void require_integers(const Tensor& source, std::string_view role) {
+  if (is_float(source.type)) invalid("{} must be integers, not {}", role, onnx_name(source.type));
 }
 
 }  // namespace
@@ -47,13 +50,18 @@ Operand Node::operand(int position) const {
 Tensor Node::input(int position) const {
   const Operand found = operand(position);
   if (const auto* value = std::get_if<tensor::Value>(&found)) return builder.get(*value);
-  invalid("'{}' must be a tensor, but is a sequence", proto_.inputs[position]);
+  invalid("'{}' must be a tensor, but is {}", proto_.inputs[position],
+          std::holds_alternative<Nothing>(found) ? "an empty optional" : "a sequence");
 }
 
 Sequence Node::sequence_input(int position) const {
   const Operand found = operand(position);
   if (const auto* sequence = std::get_if<Sequence>(&found)) return *sequence;
-  invalid("'{}' must be a sequence, but is a tensor", proto_.inputs[position]);
+  if (std::holds_alternative<OpenSequence>(found)) {
+    unsupported("the length of '{}' must be known when compiling", proto_.inputs[position]);
+  }
+  invalid("'{}' must be a sequence, but is {}", proto_.inputs[position],
+          std::holds_alternative<Nothing>(found) ? "an empty optional" : "a tensor");
 }
 
 Tensor Node::float_input(int position) const {
@@ -88,25 +96,33 @@ void Node::refuse_unknown(const Tensor& tensor, std::string_view role) const {
 
 std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {
   const Tensor source = input(position);
-  if (is_float(source.type)) invalid("{} must be integers, not {}", role, onnx_name(source.type));
-  const auto elements = builder.elements(source);
-  if (!elements) refuse_unknown(source, role);
-  std::vector<Expr> sizes;
-  for (const Scalar& element : *elements) {
-    const auto size = as_integer(element, facts);
-    if (!size) refuse_unknown(source, role);
-    sizes.push_back(*size);
+  require_integers(source, role);
+  if (!tensor::static_shape(source.shape)) {
+    unsupported("the length of {} must be known when compiling; fix it with --fix-dim or --const",
+                role);
   }
-  return sizes;
+  return builder.read_sizes(source);
 }
 
 Expr Node::size_input(int position, std::string_view role) const {
-  return only(sizes_input(position, role), role);
+  return one_size(input(position), role);
+}
+
+Expr Node::one_size(const Tensor& source, std::string_view role) const {
+  require_integers(source, role);
+  const std::string message = fmt::format("{} must be one value, not {{}}", role);
+  for (const Expr& extent : source.shape) {
+    facts.require_equal(extent, 1, {message, {sym::product(source.shape)}});
+  }
+  return builder.read_sizes(builder.conform(source, Shape(source.rank(), 1)))[0];
 }
 
 std::vector<int64_t> Node::integers_input(int position, std::string_view role) const {
-  const auto values = tensor::static_shape(sizes_input(position, role));
-  if (!values) refuse_unknown(input(position), role);
+  const Tensor source = input(position);
+  require_integers(source, role);
+  const auto sizes = builder.known_sizes(source);
+  const auto values = sizes ? tensor::static_shape(*sizes) : std::nullopt;
+  if (!values) refuse_unknown(source, role);
   return *values;
 }
 
@@ -197,6 +213,14 @@ std::vector<int64_t> Node::integers_or_input(std::string_view name, int position
   if (opset < since) return integers(name);
   if (!has_input(position)) return {};
   return integers_input(position, fmt::format("its {}", name));
+}
+
+std::vector<Expr> Node::sizes_or_input(std::string_view name, int position, int since) {
+  if (opset >= since && has_input(position)) {
+    return sizes_input(position, fmt::format("its {}", name));
+  }
+  const std::vector<int64_t> values = integers_or_input(name, position, since);
+  return {values.begin(), values.end()};
 }
 
 std::vector<Operand> Node::take_results() {

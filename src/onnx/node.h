@@ -16,8 +16,29 @@ class Scope;
 
 /// A sequence of known length.
 using Sequence = std::vector<tensor::Value>;
+
+/// Consecutive elements of a sequence, as many as the run decides.
+struct Stretch {
+  /// The elements along a new first axis; or, if it is ragged, flattened one after another.
+  tensor::Value elements = -1;
+  /// If it is ragged, a row of extents for each element.
+  tensor::Value extents = -1;
+
+  bool is_ragged() const { return extents >= 0; }
+};
+
+/// A sequence whose length the run decides.
+struct OpenSequence {
+  /// Within a Loop, which of its carried values stands before the stretches; else null.
+  const void* continues = nullptr;
+  std::vector<Stretch> stretches;
+};
+
+/// An empty optional.
+struct Nothing {};
+
 /// What a name in a graph stands for.
-using Operand = std::variant<tensor::Value, Sequence>;
+using Operand = std::variant<tensor::Value, Sequence, OpenSequence, Nothing>;
 
 /// An ONNX node as its operator's function sees it. An error thrown while it is imported gets the
 /// node's description in front, so messages call it "it".
@@ -39,9 +60,12 @@ class Node {
   Tensor input_like(int position, const Tensor& other) const;
   Sequence sequence_input(int position) const;
 
-  // Inputs that must be known without running. `role` names one in the refusal, as "its axes".
+  // Integer inputs as sizes. Those that only the run knows may be any int64, until more is
+  // required. `role` names the input in a message, as "its axes".
   std::vector<Expr> sizes_input(int position, std::string_view role) const;
   Expr size_input(int position, std::string_view role) const;
+  Expr one_size(const Tensor& source, std::string_view role) const;
+  // Inputs that must be known without running.
   std::vector<int64_t> integers_input(int position, std::string_view role) const;
   int64_t integer_input(int position, std::string_view role) const;
   /// Says that `tensor` is needed before the run, and how to provide it.
@@ -62,10 +86,14 @@ class Node {
   DType type(std::string_view name, std::optional<DType> otherwise = {});
   /// Imports a subgraph here and now, and gives its outputs.
   std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);
+  /// Whether this If takes its first branch, where only one can be compiled. See onnx/guesses.h.
+  bool guess() { return builder.guesses().take(&proto_); }
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name);
   /// A list that is an attribute before opset `since`, and an optional input from then on.
   std::vector<int64_t> integers_or_input(std::string_view name, int position, int since);
+  /// The same as sizes, which may be left to the run.
+  std::vector<Expr> sizes_or_input(std::string_view name, int position, int since);
 
   /// The first result of ONNX's operator `type`, as opset `version` has it, on `operands` and with
   /// this node's attributes.

@@ -20,16 +20,6 @@ Expr choose_by(const Expr& condition, const Expr& then, const Expr& otherwise, c
   return answer == Answer::yes ? then : otherwise;
 }
 
-/// The condition under which a value that is 0 or 1 is 1.
-Expr condition_of(const Expr& truth) {
-  const sym::AtomNode* atom = truth.atom();
-  if (atom != nullptr && atom->kind == sym::AtomKind::select && atom->operands[1] == 1 &&
-      atom->operands[2] == 0) {
-    return atom->operands[0];
-  }
-  return truth - 1;
-}
-
 Expr truncated_quotient(const Expr& a, const Expr& b, Facts& facts) {
   facts.require(absolute(b) - 1, {"it divides by a size that is 0"});
   if (const auto exact = sym::exact_div(a, b)) return *exact;
@@ -174,6 +164,15 @@ std::optional<Expr> integer_result(const tensor::ScalarNode& node, Facts& facts)
 }
 
 }  // namespace
+
+Expr condition_of(const Expr& truth) {
+  const sym::AtomNode* atom = truth.atom();
+  if (atom != nullptr && atom->kind == sym::AtomKind::select && atom->operands[1] == 1 &&
+      atom->operands[2] == 0) {
+    return atom->operands[0];
+  }
+  return truth - 1;
+}
 
 std::optional<Expr> as_integer(const Scalar& element, Facts& facts) {
   if (is_float(element->type) || is_narrow(element->type)) return std::nullopt;

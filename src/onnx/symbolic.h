@@ -16,6 +16,9 @@ tensor::Scalar make_symbolic(tensor::ScalarNode node, Facts& facts);
 /// The value of an integer or bool element. May require that a size fits a narrow type.
 std::optional<sym::Expr> as_integer(const tensor::Scalar& element, Facts& facts);
 
+/// The condition under which a value that is 0 or 1 is 1.
+sym::Expr condition_of(const sym::Expr& truth);
+
 /// The denominator is positive.
 struct Fraction {
   sym::Expr numerator;

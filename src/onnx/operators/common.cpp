@@ -256,15 +256,16 @@ Tensor concatenate(Node& node, const std::vector<Tensor>& operands, int64_t axis
 std::vector<Tensor> split_lengths(Node& node, const Tensor& operand, int axis,
                                   const Shape& lengths) {
   Expr total;
-  for (const Expr& length : lengths) {
-    node.facts.require(length, {"a piece would have size {}", {length}});
+  Shape extents = lengths;
+  for (Expr& length : extents) {
+    length = node.builder.require_extent(length, {"a piece would have size {}", {length}});
     total += length;
   }
   node.facts.require_equal(total, operand.shape[axis],
                            {"its pieces add up to {}, but the axis has size {}"});
   std::vector<Tensor> pieces;
   Expr start;
-  for (const Expr& length : lengths) {
+  for (const Expr& length : extents) {
     pieces.push_back(narrow(node, operand, axis, start, length));
     start += length;
   }

@@ -1,167 +1,161 @@
-// Control flow that is decided when compiling, and sequences of known length.
+// If and Scan. What is decided when compiling leaves no trace in the function.
 
-#include "onnx/operators/common.h"
+#include "onnx/operators/control.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "onnx/operators/sequence.h"
 #include "onnx/symbolic.h"
 
 namespace anyshape::onnx {
 namespace {
 
-constexpr int64_t most_unrolled_turns = 256;
-constexpr int64_t longest_sequence = 4096;
-
-Tensor as_tensor(Node& node, const Operand& operand) {
-  const auto* value = std::get_if<tensor::Value>(&operand);
-  if (value == nullptr) invalid("its body gives a sequence where a tensor is needed");
-  return node.builder.get(*value);
-}
-
-bool decide(Node& node, const Tensor& condition) {
-  const auto value = as_integer(only_element(node, condition, "its condition"), node.facts);
-  const sym::Answer answer = value ? node.facts.holds(*value - 1) : sym::Answer::unknown;
-  if (answer == sym::Answer::unknown) node.refuse_unknown(condition, "its condition");
-  return answer == sym::Answer::yes;
-}
-
 void conditional(Node& node) {
-  const bool takes_then = decide(node, node.input(0));
-  node.ignore(takes_then ? "else_branch" : "then_branch");
-  for (Operand& result : node.call(takes_then ? "then_branch" : "else_branch", {})) {
-    node.produce_operand(std::move(result));
-  }
-}
-
-Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis) {
-  for (Tensor& operand : operands) {
-    operand = insert_axes(node, operand, {normalize_axis(axis, operand.rank() + 1)});
-  }
-  return concatenate(node, operands, axis);
-}
-
-void loop(Node& node) {
-  node.ignore("body");
-  const int64_t turns =
-      node.has_input(0) ? node.integer_input(0, "its trip count") : sym::Range::highest;
-  const Tensor yes =
-      node.builder.from_elements(DType::boolean, {}, {tensor::constant(DType::boolean, 1)});
-  // The turn, the condition, then the carried values.
-  std::vector<Operand> state{yes.value, node.has_input(1) ? node.input(1).value : yes.value};
-  for (int i = 2; i < node.input_count(); ++i) state.push_back(node.operand(i));
-  const size_t carried = state.size() - 2;
-  std::vector<std::vector<Tensor>> scans;
-  for (int64_t turn = 0; turn < turns; ++turn) {
-    if (node.has_input(1) && !decide(node, as_tensor(node, state[1]))) break;
-    if (turn == most_unrolled_turns) {
-      unsupported("only loops of at most {} turns are supported", most_unrolled_turns);
+  const Expr condition = read_condition(node, node.input(0));
+  node.ignore("then_branch");
+  node.ignore("else_branch");
+  const auto take_branch = [&](bool takes_then) {
+    for (Operand& result : node.call(takes_then ? "then_branch" : "else_branch", {})) {
+      node.produce_operand(std::move(result));
     }
-    state[0] = integer_tensor(node, {}, {turn}).value;
-    const std::vector<Operand> results = node.call("body", state);
-    if (results.size() < carried + 1) invalid("its body has too few outputs");
-    for (size_t i = 0; i <= carried; ++i) state[i + 1] = results[i];
-    scans.resize(results.size() - carried - 1);
-    for (size_t i = 0; i < scans.size(); ++i) {
-      scans[i].push_back(as_tensor(node, results[carried + 1 + i]));
+  };
+  if (const sym::Answer answer = node.facts.holds(condition); answer != sym::Answer::unknown) {
+    return take_branch(answer == sym::Answer::yes);
+  }
+
+  std::vector<Operand> earlier;
+  std::vector<Operand> latest;
+  const auto body = [&](std::string_view name) {
+    earlier = std::exchange(latest, node.call(name, {}));
+    Tensors tensors;
+    for (const Operand& result : latest) flatten(node, result, tensors);
+    return tensors;
+  };
+  const auto results = try_branch(
+      node.builder, condition, [&] { return body("then_branch"); },
+      [&] { return body("else_branch"); },
+      [&] { return std::ranges::equal(earlier, latest, same_form); });
+  if (results) {
+    std::span<const Tensor> rest = *results;
+    for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
+    return;
+  }
+  const bool takes_then = node.guess();
+  node.facts.require(takes_then ? condition : -condition - 1,
+                     {"its branches differ in rank or length, and this run needs the one that was "
+                      "not compiled; fix its condition with --fix-dim or --const"});
+  take_branch(takes_then);
+}
+
+Tensor reversed(Node& node, const Tensor& operand) {
+  return node.builder.view(operand, operand.shape, [&](const Indices& i) {
+    return with(i, 0, operand.shape[0] - 1 - i[0]);
+  });
+}
+
+/// Goes along the first axis of `inputs`. Gives the last states, and then the stacked outputs.
+Tensors scan_first_axis(Node& node, const Tensors& states, const Tensors& inputs,
+                        const std::function<Tensors(const Tensors&)>& body) {
+  Expr length = inputs[0].shape[0];
+  for (const Tensor& input : inputs) {
+    length = node.facts.require_equal(length, input.shape[0], {"it scans lengths of {} and {}"});
+  }
+  return repeat(node.builder, length, states, [&](const Expr& turn, Tensors arguments) {
+    for (const Tensor& input : inputs) arguments.push_back(take(node, input, 0, turn));
+    const Tensors results = body(arguments);
+    if (results.size() < states.size()) invalid("its body has too few outputs");
+    const auto outputs = results.begin() + std::ssize(states);
+    return Turn{{results.begin(), outputs}, {outputs, results.end()}};
+  });
+}
+
+int64_t entry_or_zero(const std::vector<int64_t>& list, size_t position) {
+  return position < list.size() ? list[position] : 0;
+}
+
+/// A Scan on `operands`, which have no batch axis.
+Tensors scan_operands(Node& node, const Tensors& operands) {
+  const int64_t count = node.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(operands)) invalid("it cannot scan {} inputs", count);
+  const Tensors states(operands.begin(), operands.end() - count);
+  Tensors inputs(operands.end() - count, operands.end());
+  const auto input_axes = node.integers("scan_input_axes");
+  const auto backwards = node.integers(node.opset < 9 ? "directions" : "scan_input_directions");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int axis = normalize_axis(entry_or_zero(input_axes, i), inputs[i].rank());
+    inputs[i] = move_axis(node, inputs[i], axis, 0);
+    if (entry_or_zero(backwards, i) != 0) inputs[i] = reversed(node, inputs[i]);
+  }
+  Tensors results = scan_first_axis(node, states, inputs, [&](const Tensors& arguments) {
+    std::vector<Operand> values;
+    for (const Tensor& argument : arguments) values.emplace_back(argument.value);
+    Tensors outputs;
+    for (const Operand& result : node.call("body", values)) {
+      outputs.push_back(as_tensor(node, result));
     }
+    return outputs;
+  });
+  const auto output_axes = node.integers("scan_output_axes");
+  const auto prepends = node.integers("scan_output_directions");
+  for (size_t i = 0; states.size() + i < results.size(); ++i) {
+    Tensor& output = results[states.size() + i];
+    if (entry_or_zero(prepends, i) != 0) output = reversed(node, output);
+    output =
+        move_axis(node, output, 0, normalize_axis(entry_or_zero(output_axes, i), output.rank()));
   }
-  for (size_t i = 0; i < carried; ++i) node.produce_operand(state[i + 2]);
-  for (const std::vector<Tensor>& scan : scans) node.produce(stack(node, scan, 0));
+  return results;
 }
 
-/// The position at `input` counted from the front, which may be at most `last`.
-int64_t position_input(Node& node, int input, const Sequence& sequence, int64_t last) {
-  const int64_t given = node.has_input(input) ? node.integer_input(input, "its position") : last;
-  const int64_t position = given < 0 ? given + std::ssize(sequence) : given;
-  if (position < 0 || position > last) {
-    invalid("position {} is outside a sequence of {}", given, sequence.size());
+void scan(Node& node) {
+  const bool has_batch = node.opset < 9;
+  if (has_batch && node.has_input(0)) unsupported("sequence_lens is not supported");
+  Tensors operands;
+  for (int i = has_batch ? 1 : 0; i < node.input_count(); ++i) {
+    operands.push_back(node.input(i));
+    if (has_batch) require_least_rank(operands.back(), 1, "each input");
   }
-  return position;
-}
-
-void sequence_empty(Node& node) {
-  node.ignore("dtype");
-  node.produce_operand(Sequence());
-}
-
-void sequence_construct(Node& node) {
-  Sequence sequence;
-  for (int i = 0; i < node.input_count(); ++i) {
-    sequence.push_back(node.input_like(i, node.input(0)).value);
+  if (operands.empty()) invalid("it has nothing to scan");
+  const auto one_row = [&](const Tensors& row) { return scan_operands(node, row); };
+  for (const Tensor& result :
+       has_batch ? scan_first_axis(node, {}, operands, one_row) : one_row(operands)) {
+    node.produce(result);
   }
-  node.produce_operand(sequence);
-}
-
-void sequence_at(Node& node) {
-  const Sequence sequence = node.sequence_input(0);
-  node.produce_operand(sequence[position_input(node, 1, sequence, std::ssize(sequence) - 1)]);
-}
-
-void sequence_insert(Node& node) {
-  Sequence sequence = node.sequence_input(0);
-  const int64_t position = position_input(node, 2, sequence, std::ssize(sequence));
-  sequence.insert(sequence.begin() + position, node.input(1).value);
-  node.produce_operand(sequence);
-}
-
-void sequence_erase(Node& node) {
-  Sequence sequence = node.sequence_input(0);
-  sequence.erase(sequence.begin() + position_input(node, 1, sequence, std::ssize(sequence) - 1));
-  node.produce_operand(sequence);
-}
-
-void sequence_length(Node& node) {
-  node.produce(integer_tensor(node, {}, {std::ssize(node.sequence_input(0))}));
-}
-
-void concat_from_sequence(Node& node) {
-  std::vector<Tensor> operands;
-  for (const tensor::Value value : node.sequence_input(0)) {
-    operands.push_back(node.builder.get(value));
-  }
-  const int64_t axis = node.integer("axis");
-  node.produce(node.flag("new_axis") ? stack(node, operands, axis)
-                                     : concatenate(node, operands, axis));
-}
-
-/// Pieces of `length`, of which the last may be shorter.
-Shape even_lengths(Node& node, const Expr& extent, const Expr& length) {
-  node.facts.require(length - 1, {"it cannot make pieces of {}", {length}});
-  const auto count = sym::ceil_div(extent, length).constant();
-  if (!count) unsupported("the number of pieces must be known when compiling; use --fix-dim");
-  if (*count > longest_sequence) unsupported("it makes more than {} pieces", longest_sequence);
-  Shape lengths(*count, length);
-  if (*count > 0) lengths.back() = extent - length * (*count - 1);
-  return lengths;
-}
-
-void split_to_sequence(Node& node) {
-  const Tensor x = node.input(0);
-  const int axis = normalize_axis(node.integer("axis", 0), x.rank());
-  const bool keeps_axis = node.flag("keepdims", true) || node.has_input(1);
-  Shape lengths = node.has_input(1) ? node.sizes_input(1, "its lengths") : Shape{1};
-  if (!node.has_input(1) || node.input(1).rank() == 0) {
-    lengths = even_lengths(node, x.shape[axis], lengths[0]);
-  }
-  Sequence sequence;
-  for (const Tensor& piece : split_lengths(node, x, axis, lengths)) {
-    sequence.push_back(keeps_axis ? piece.value : take(node, piece, axis, 0).value);
-  }
-  node.produce_operand(sequence);
 }
 
 }  // namespace
 
-Operators control_operators() {
-  return {
-      {"ConcatFromSequence", concat_from_sequence},
-      {"If", conditional},
-      {"Loop", loop},
-      {"SequenceAt", sequence_at},
-      {"SequenceConstruct", sequence_construct},
-      {"SequenceEmpty", sequence_empty},
-      {"SequenceErase", sequence_erase},
-      {"SequenceInsert", sequence_insert},
-      {"SequenceLength", sequence_length},
-      {"SplitToSequence", split_to_sequence},
-  };
+Expr read_condition(Node& node, const Tensor& condition) {
+  if (condition.type != DType::boolean) {
+    invalid("its condition must be bool, not {}", onnx_name(condition.type));
+  }
+  return condition_of(node.one_size(condition, "its condition"));
 }
+
+void flatten(Node& node, const Operand& operand, Tensors& tensors) {
+  if (const auto* value = std::get_if<tensor::Value>(&operand)) {
+    tensors.push_back(node.builder.get(*value));
+  } else if (const auto* sequence = std::get_if<Sequence>(&operand)) {
+    for (const tensor::Value element : *sequence) tensors.push_back(node.builder.get(element));
+  } else if (std::holds_alternative<OpenSequence>(operand)) {
+    unsupported("a branch cannot give a sequence whose length the run decides");
+  }
+}
+
+Operand unflatten(const Operand& model, std::span<const Tensor>& tensors) {
+  const auto next = [&] { return std::exchange(tensors, tensors.subspan(1))[0].value; };
+  Operand result = model;
+  if (auto* value = std::get_if<tensor::Value>(&result)) *value = next();
+  if (auto* sequence = std::get_if<Sequence>(&result)) std::ranges::generate(*sequence, next);
+  return result;
+}
+
+bool same_form(const Operand& a, const Operand& b) {
+  const auto* list = std::get_if<Sequence>(&a);
+  return a.index() == b.index() &&
+         (list == nullptr || list->size() == std::get<Sequence>(b).size());
+}
+
+Operators control_operators() { return {{"If", conditional}, {"Loop", loop}, {"Scan", scan}}; }
 
 }  // namespace anyshape::onnx

@@ -32,15 +32,17 @@ void constant(Node& node) {
 }
 
 void constant_of_shape(Node& node) {
-  const Shape shape = node.sizes_input(0, "its shape");
-  for (const Expr& extent : shape) node.facts.require(extent, {"it has a size of {}", {extent}});
+  Shape shape = node.sizes_input(0, "its shape");
+  for (Expr& extent : shape) {
+    extent = node.builder.require_extent(extent, {"it has a size of {}", {extent}});
+  }
   Scalar value = node.has("value") ? only_element(node, node.tensor("value"), "its value")
                                    : tensor::constant(DType::f32, 0);
   node.produce(node.builder.compute(shape, [&](const Indices&) { return value; }));
 }
 
 /// The value of a float input that holds a whole number, if that number is derived from sizes.
-Expr whole_input(Node& node, int position) {
+std::optional<Expr> whole_input(Node& node, int position) {
   const Tensor real = node.input(position);
   Scalar element = only_element(node, real, "each operand");
   if (const auto known = node.known_number(real); known && *known == std::floor(*known)) {
@@ -50,18 +52,45 @@ Expr whole_input(Node& node, int position) {
   while (element->op == ScalarOp::cast && size_of(element->type) >= 4) {
     element = element->operands[0];
   }
-  if (element->op != ScalarOp::index) node.refuse_unknown(real, "its length");
+  if (element->op != ScalarOp::index) return std::nullopt;
   return element->indices[0];
 }
 
 Expr range_length(Node& node, const Expr& start, const Expr& limit, const Expr& delta) {
   if (delta == 0) invalid("it has a step of 0");
+  if (node.facts.is_local(delta)) {
+    node.facts.require(absolute(delta) - 1, {"it has a step of 0"});
+    const Expr distance = sym::select(delta, limit - start, start - limit);
+    return node.builder.name_size(
+        sym::ceil_div(sym::max(distance, 0), sym::max(absolute(delta), 1)), any_size);
+  }
   const bool is_falling = node.facts.holds(-delta - 1) == sym::Answer::yes;
   const Expr step = is_falling ? -delta : delta;
   node.facts.require(step - 1, {"it has a step of {}", {delta}});
   const Expr distance = is_falling ? start - limit : limit - start;
   return sym::ceil_div(
       node.facts.holds(distance) == sym::Answer::yes ? distance : sym::max(distance, 0), step);
+}
+
+/// The size that a float `value` of one element truncates to.
+Expr read_truncated(Node& node, const Scalar& value) {
+  return node.builder.read_sizes(
+      node.builder.compute({}, [&](const Indices&) { return tensor::cast(DType::i64, value); }))[0];
+}
+
+Tensor range_of_any_floats(Node& node) {
+  const auto operand = [&](int position) {
+    return only_element(node, node.input(position), "each operand");
+  };
+  const Scalar start = operand(0);
+  const Scalar delta = operand(2);
+  const Scalar steps =
+      tensor::cast(DType::f64, operand(1) - start) / tensor::cast(DType::f64, delta);
+  const Expr count = read_truncated(node, unary(ScalarOp::ceil, steps));
+  node.facts.require((int64_t{1} << 60) - sym::max(count, 0), {"it has no end"});
+  const Expr length = node.builder.name_size(sym::max(count, 0), any_size);
+  return node.builder.compute(
+      {length}, [&](const Indices& i) { return start + size_as(start->type, i[0]) * delta; });
 }
 
 void range(Node& node) {
@@ -83,12 +112,13 @@ void range(Node& node) {
   const auto operand = [&](int position) {
     return is_float(type) ? whole_input(node, position) : node.size_input(position, "its length");
   };
-  const Expr origin = operand(0);
-  const Expr end = operand(1);
-  const Expr step = operand(2);
-  node.produce(node.builder.compute({range_length(node, origin, end, step)}, [&](const Indices& i) {
-    return size_as(type, origin + i[0] * step);
-  }));
+  const std::optional<Expr> origin = operand(0);
+  const std::optional<Expr> end = operand(1);
+  const std::optional<Expr> step = operand(2);
+  if (!origin || !end || !step) return node.produce(range_of_any_floats(node));
+  node.produce(node.builder.compute(
+      {range_length(node, *origin, *end, *step)},
+      [&](const Indices& i) { return size_as(type, *origin + i[0] * *step); }));
 }
 
 void eye_like(Node& node) {
@@ -121,9 +151,11 @@ void one_hot(Node& node) {
   const Tensor values = node.input(2);
   require_rank(values, 1, "its values");
   node.facts.require_equal(values.shape[0], 2, {"it has {} values, not {}"});
-  const Expr depth =
+  std::optional<Expr> given =
       is_float(node.input(1).type) ? whole_input(node, 1) : node.size_input(1, "its depth");
-  node.facts.require(depth - 1, {"it has a depth of {}", {depth}});
+  if (!given) given = read_truncated(node, only_element(node, node.input(1), "its depth"));
+  const Expr depth =
+      node.builder.require_extent(*given - 1, {"it has a depth of {}", {*given}}) + 1;
   const int axis = normalize_axis(node.integer("axis", -1), indices.rank() + 1);
   const Shape shape = join(join(part(indices.shape, 0, axis), {depth}), part(indices.shape, axis));
   node.produce(node.builder.compute(shape, [&](const Indices& i) {

@@ -1,3 +1,4 @@
+#include "onnx/control_flow.h"
 #include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
@@ -10,27 +11,27 @@ struct Padding {
 };
 
 Padding read_padding(Node& node, int rank) {
-  const std::vector<int64_t> listed = node.integers("pads");
-  const Shape pads =
-      node.opset < 11 ? Shape(listed.begin(), listed.end()) : node.sizes_input(1, "its pads");
-  const std::vector<int> axes = node.has_input(3)
-                                    ? normalize_axes(node.integers_input(3, "its axes"), rank)
-                                    : axis_range(0, rank);
+  const Shape pads = node.sizes_or_input("pads", 1, 11);
+  const std::vector<int> all = axis_range(0, rank);
+  const Indices axes =
+      node.has_input(3) ? node.sizes_input(3, "its axes") : Indices(all.begin(), all.end());
   if (pads.size() != 2 * axes.size())
     invalid("it has {} pads for {} axes", pads.size(), axes.size());
-  Padding padding{Shape(rank), Shape(rank)};
-  for (size_t k = 0; k < axes.size(); ++k) {
-    padding.before[axes[k]] = pads[k];
-    padding.after[axes[k]] = pads[axes.size() + k];
-  }
-  return padding;
+  const auto by_axis = [&](const Indices& values) {
+    Shape cells = spread(node.facts, axes, values, rank, 0);
+    for (Expr& count : cells) count = node.builder.name_size(count, {});
+    return cells;
+  };
+  const auto count = static_cast<int>(axes.size());
+  return {by_axis(part(pads, 0, count)), by_axis(part(pads, count))};
 }
 
 Shape padded_shape(Node& node, const Tensor& x, const Padding& padding) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    shape.push_back(x.shape[axis] + padding.before[axis] + padding.after[axis]);
-    node.facts.require(shape.back(), {"its result would have a size of {}", {shape.back()}});
+    const Expr extent = x.shape[axis] + padding.before[axis] + padding.after[axis];
+    shape.push_back(
+        node.builder.require_extent(extent, {"its result would have a size of {}", {extent}}));
   }
   return shape;
 }
@@ -79,8 +80,14 @@ void pad(Node& node) {
       if (before == 0 && after == 0) continue;
       // Cells are removed first, so that none of them is repeated.
       const Expr first = sym::max(-before, 0);
-      const Expr kept = x.shape[axis] - first - sym::max(-after, 0);
-      node.facts.require(kept - 1, {"it has {} cells to repeat on axis {}", {kept, axis}});
+      Expr kept = x.shape[axis] - first - sym::max(-after, 0);
+      const Reason reason{"it has {} cells to repeat on axis {}", {kept, axis}};
+      if (node.facts.is_local(before) || node.facts.is_local(after)) {
+        node.facts.require(sym::max(kept - 1, -sym::max(before, after)), reason);
+        kept = node.builder.name_size(sym::max(kept, 1), any_size);
+      } else {
+        node.facts.require(kept - 1, reason);
+      }
       i[axis] = first + source_cell(mode, i[axis] - before - first, kept);
     }
     return x.at(i);

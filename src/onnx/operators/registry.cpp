@@ -30,6 +30,7 @@ Operators qlinear_operators();
 Operators quantize_operators();
 Operators reduce_operators();
 Operators resize_operators();
+Operators sequence_operators();
 Operators shape_operators();
 Operators slice_operators();
 
@@ -61,6 +62,7 @@ std::vector<Family> operator_families() {
       {"quantisation", qlinear_operators()},
       {"quantisation", block_weight_operators()},
       {"control, sequences", control_operators()},
+      {"control, sequences", sequence_operators()},
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/control_flow.h"
 #include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
@@ -23,8 +24,8 @@ void size_of_tensor(Node& node) {
 
 void identity(Node& node) { node.produce_operand(node.operand(0)); }
 
-/// The extent that a Reshape's `target` at `axis` stands for, where 0 copies the input's.
-Expr copied_extent(Facts& facts, const Expr& target, const Shape& input, size_t axis) {
+/// The extent that a Reshape's `target` ≥ 0 at `axis` stands for, where 0 copies the input's.
+Expr copied_extent(Node& node, const Expr& target, const Shape& input, size_t axis) {
   if (target == 0) {
     if (axis >= input.size())
       invalid("its shape copies axis {} of a rank of {}", axis, input.size());
@@ -32,43 +33,68 @@ Expr copied_extent(Facts& facts, const Expr& target, const Shape& input, size_t 
   }
   // If the input's extent is 0 whenever the target is, both readings agree.
   const bool agrees = axis < input.size() && sym::exact_div(input[axis], target).has_value();
-  if (!target.is_constant() && !agrees) {
-    facts.require(target - 1, {"its new shape would have a size of {} on axis {}",
-                               {target, static_cast<int64_t>(axis)}});
+  if (target.is_constant() || agrees) return target;
+  if (axis < input.size() && node.facts.is_local(target) &&
+      node.facts.holds(target - 1) != sym::Answer::yes) {
+    return node.builder.name_size(sym::select(target - 1, target, input[axis]), any_size);
   }
+  node.facts.require(target - 1, {"its new shape would have a size of {} on axis {}",
+                                  {target, static_cast<int64_t>(axis)}});
   return target;
+}
+
+/// What the extent −1 stands for beside the extents `others`, where `inferred` of them are −1.
+Expr inferred_extent(Node& node, const Expr& total, const Shape& others, const Expr& inferred) {
+  if (inferred.range().min > 1) invalid("its shape has -1 twice");
+  node.facts.require(1 - inferred, {"its shape has -1 twice"});
+  for (const Expr& extent : others) {
+    node.facts.require(extent - inferred,
+                       {"it cannot work out a size of -1 beside a size of {}", {extent}});
+  }
+  const Expr given = sym::product(others);
+  if (const auto exact = sym::exact_div(total, given)) return *exact;
+  return sym::floor_div(total, inferred == 1 ? given : sym::max(given, 1));
 }
 
 void reshape(Node& node) {
   const Tensor x = node.input(0);
   const bool allows_zero = node.flag("allowzero");
-  Shape shape = node.sizes_input(1, "its shape");
-  Facts& facts = node.facts;
-  std::optional<size_t> inferred;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == -1) {
-      if (inferred) invalid("its shape has -1 twice");
-      inferred = axis;
-      shape[axis] = 1;
-      continue;
+  const Shape targets = node.sizes_input(1, "its shape");
+  Builder& builder = node.builder;
+  // Only a size that comes from data may be −1 in some runs and not in others.
+  const auto may_be_inferred = [&](const Expr& target) {
+    return target == -1 ||
+           (node.facts.is_local(target) && node.facts.holds(target) != sym::Answer::yes);
+  };
+  Shape shape;
+  Expr inferred;
+  for (const Expr& target : targets) {
+    const Reason negative{"its new shape has a size of {}", {target}};
+    Expr given = target;
+    if (may_be_inferred(target)) {
+      node.facts.require(target + 1, negative);
+      inferred += sym::select(target, 0, 1);
+      given = builder.name_size(sym::select(target, target, 1), any_size);
     }
-    facts.require(shape[axis], {"its new shape has a size of {}", {shape[axis]}});
-    if (!allows_zero) shape[axis] = copied_extent(facts, shape[axis], x.shape, axis);
+    node.facts.require(given, negative);
+    shape.push_back(allows_zero ? given : copied_extent(node, given, x.shape, shape.size()));
   }
   const Expr total = sym::product(x.shape);
   const Expr given = sym::product(shape);
-  if (!inferred) {
-    facts.require_equal(total, given, {"it cannot reshape {} elements into {}"});
-  } else {
-    for (const Expr& extent : shape) {
-      facts.require(extent - 1, {"it cannot work out a size of -1 beside a size of {}", {extent}});
+  Reason reason{"it cannot reshape {} elements into {}", {total, given}};
+  if (inferred != 0) {
+    const Expr rest = inferred_extent(node, total, shape, inferred);
+    if (inferred == 1) reason.message = "it cannot reshape {} elements into a multiple of {}";
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (targets[axis] == -1) {
+        shape[axis] = rest;
+      } else if (may_be_inferred(targets[axis])) {
+        shape[axis] = builder.name_size(sym::select(targets[axis], shape[axis], rest), any_size);
+      }
     }
-    const auto exact = sym::exact_div(total, given);
-    shape[*inferred] = exact ? *exact : sym::floor_div(total, given);
-    facts.require_equal(total, shape[*inferred] * given,
-                        {"it cannot reshape {} elements into a multiple of {}", {total, given}});
   }
-  node.produce(node.builder.reshape(x, shape));
+  node.facts.require_equal(total, sym::product(shape), reason);
+  node.produce(builder.reshape(x, shape));
 }
 
 void flatten(Node& node) {
@@ -79,9 +105,7 @@ void flatten(Node& node) {
       x, {sym::product(part(x.shape, 0, axis)), sym::product(part(x.shape, axis))}));
 }
 
-void squeeze(Node& node) {
-  const Tensor x = node.input(0);
-  std::vector<int> axes = normalize_axes(node.integers_or_input("axes", 1, 13), x.rank());
+Tensor remove_axes(Node& node, const Tensor& x, std::vector<int> axes) {
   const bool takes_all = axes.empty();
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -99,20 +123,28 @@ void squeeze(Node& node) {
     }
     shape.push_back(extent);
   }
-  node.produce(node.builder.view(x, shape, [&](const Indices& i) {
+  return node.builder.view(x, shape, [&](const Indices& i) {
     Indices indices;
     auto next = i.begin();
     for (int axis = 0; axis < x.rank(); ++axis)
       indices.push_back(contains(axes, axis) ? 0 : *next++);
     return indices;
-  }));
+  });
+}
+
+void squeeze(Node& node) {
+  const Tensor x = node.input(0);
+  node.produce(
+      choose_axes(node.builder, node.sizes_or_input("axes", 1, 13), x.rank(),
+                  [&](const auto& axes) { return Tensors{remove_axes(node, x, axes)}; })[0]);
 }
 
 void unsqueeze(Node& node) {
   const Tensor x = node.input(0);
-  const std::vector<int64_t> axes = node.integers_or_input("axes", 1, 13);
+  const Indices given = node.sizes_or_input("axes", 1, 13);
   node.produce(
-      insert_axes(node, x, normalize_axes(axes, x.rank() + static_cast<int>(axes.size()))));
+      choose_axes(node.builder, given, x.rank() + static_cast<int>(given.size()),
+                  [&](const auto& axes) { return Tensors{insert_axes(node, x, axes)}; })[0]);
 }
 
 Tensor permute(Node& node, const Tensor& x, const std::vector<int>& order) {
@@ -137,9 +169,9 @@ void transpose(Node& node) {
 
 void expand(Node& node) {
   const Tensor x = node.input(0);
-  const Shape target = node.sizes_input(1, "its shape");
-  for (const Expr& extent : target) {
-    node.facts.require(extent, {"its shape has a size of {}", {extent}});
+  Shape target = node.sizes_input(1, "its shape");
+  for (Expr& extent : target) {
+    extent = node.builder.require_extent(extent, {"its shape has a size of {}", {extent}});
   }
   const Shape shape = broadcast_shapes(node.facts, x.shape, target);
   node.produce(node.builder.view(
@@ -153,9 +185,10 @@ void tile(Node& node) {
   Shape pairs;
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    node.facts.require(repeats[axis], {"it cannot repeat {} times", {repeats[axis]}});
-    pairs.insert(pairs.end(), {repeats[axis], x.shape[axis]});
-    shape.push_back(repeats[axis] * x.shape[axis]);
+    const Expr times =
+        node.builder.require_extent(repeats[axis], {"it cannot repeat {} times", {repeats[axis]}});
+    pairs.insert(pairs.end(), {times, x.shape[axis]});
+    shape.push_back(times * x.shape[axis]);
   }
   const Tensor repeated = node.builder.view(x, pairs, [](const Indices& i) {
     Indices indices;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "onnx/control_flow.h"
 #include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
@@ -27,48 +28,70 @@ Expr from_front(Facts& facts, const Expr& bound, const Expr& extent) {
 struct Run {
   Expr start;
   Expr length;
-  int64_t step = 1;
+  Expr step = 1;
 };
 
+/// Whether `value` comes from data, and may be anything.
+bool is_wild(const Facts& facts, const Expr& value) {
+  return facts.is_local(value) && value.range().min < 0;
+}
+
 /// An empty run may start anywhere, so only one side of each bound is clamped.
-Run slice_axis(Facts& facts, const Expr& extent, const Expr& start, const Expr& end, int64_t step) {
-  if (step == 0) invalid("it has a step of 0");
+Run slice_axis(Builder& builder, const Expr& extent, const Expr& start, const Expr& end,
+               Expr step) {
+  Facts& facts = builder.facts();
+  const bool needs_names = is_wild(facts, start) || is_wild(facts, end) || is_wild(facts, step);
+  const auto clamped = [&](const Expr& value, const Expr& limit) {
+    return builder.name_size(sym::max(sym::min(value, limit), -limit), {});
+  };
+  const auto bound = [&](const Expr& given) {
+    return from_front(facts, is_wild(facts, given) ? clamped(given, extent + 1) : given, extent);
+  };
   // No axis is long enough to tell a longer step from this one.
-  constexpr int64_t longest_step = int64_t{1} << 40;
-  step = std::clamp(step, -longest_step, longest_step);
-  Expr first = sym::max(from_front(facts, start, extent), 0);
-  const Expr last = from_front(facts, end, extent);
-  if (step < 0) first = sym::min(first, extent - 1);
-  const Expr distance = step > 0 ? sym::min(last, extent) - first : first - sym::max(last, -1);
-  return {facts.simplify(first),
-          sym::ceil_div(facts.simplify(sym::max(distance, 0)), std::abs(step)), step};
+  step = clamped(step, int64_t{1} << 40);
+  facts.require(absolute(step) - 1, {"it has a step of 0"});
+  const Expr forward = sym::max(bound(start), 0);
+  const Expr first = sym::select(step, forward, sym::min(forward, extent - 1));
+  const Expr last = bound(end);
+  const Expr distance =
+      sym::select(step, sym::min(last, extent) - first, first - sym::max(last, -1));
+  const Expr length =
+      sym::ceil_div(facts.simplify(sym::max(distance, 0)), sym::max(absolute(step), 1));
+  if (!needs_names) return {facts.simplify(first), length, step};
+  // What is never used stays small, so that no index overflows.
+  const Expr count = builder.name_size(length, any_size);
+  return {builder.name_size(sym::select(count - 1, first, 0), any_size), count,
+          step.is_constant() ? step : builder.name_size(sym::select(count - 2, step, 1), {})};
 }
 
 void slice(Node& node) {
   const Tensor x = node.input(0);
-  const auto bounds = [&](std::string_view name, int position) {
-    if (node.opset >= 10) return node.sizes_input(position, "its bounds");
-    const std::vector<int64_t> values = node.integers(name);
-    return Indices(values.begin(), values.end());
-  };
-  const Indices starts = bounds("starts", 1);
-  const Indices ends = bounds("ends", 2);
-  std::vector<int64_t> given_axes = node.integers_or_input("axes", 3, 10);
+  const Indices starts = node.sizes_or_input("starts", 1, 10);
+  const Indices ends = node.sizes_or_input("ends", 2, 10);
+  Indices axes = node.sizes_or_input("axes", 3, 10);
   for (size_t axis = 0; !node.has("axes") && !node.has_input(3) && axis < starts.size(); ++axis) {
-    given_axes.push_back(static_cast<int64_t>(axis));
+    axes.emplace_back(static_cast<int64_t>(axis));
   }
-  const std::vector<int> axes = normalize_axes(given_axes, x.rank());
-  const std::vector<int64_t> steps = node.has_input(4) ? node.integers_input(4, "its steps")
-                                                       : std::vector<int64_t>(starts.size(), 1);
+  const Indices steps =
+      node.has_input(4) ? node.sizes_input(4, "its steps") : Indices(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {
     invalid("its starts, ends, axes and steps differ in length");
   }
+  const auto by_axis = [&](const Indices& values, const Expr& otherwise) {
+    return spread(node.facts, axes, values, x.rank(), otherwise);
+  };
+  const Indices is_cut = by_axis(Indices(axes.size(), 1), 0);
+  const Indices start = by_axis(starts, 0);
+  const Indices end = by_axis(ends, 0);
+  const Indices step = by_axis(steps, 1);
   std::vector<Run> runs(x.rank());
   Shape shape = x.shape;
-  for (size_t k = 0; k < axes.size(); ++k) {
-    runs[axes[k]] = slice_axis(node.facts, x.shape[axes[k]], starts[k], ends[k], steps[k]);
-    shape[axes[k]] = runs[axes[k]].length;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_cut[axis] == 0) continue;
+    const Expr stop = sym::select(is_cut[axis] - 1, end[axis], x.shape[axis]);
+    runs[axis] = slice_axis(node.builder, x.shape[axis], start[axis], stop, step[axis]);
+    shape[axis] = runs[axis].length;
   }
   node.produce(node.builder.view(x, shape, [&](Indices i) {
     for (size_t axis = 0; axis < i.size(); ++axis) {
