@@ -2,6 +2,7 @@
 
 #include "compiler/backend.h"
 #include "graph/causal.h"
+#include "graph/concat.h"
 #include "graph/fuse.h"
 #include "graph/hoist.h"
 #include "graph/layout.h"
@@ -34,6 +35,7 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
     graph::multiply_by_reciprocals(function);
     graph::skip_masked_steps(function);
   }
+  graph::dissolve_concats(function);
   graph::assign_layouts(function);
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.

@@ -1,8 +1,10 @@
 #include "graph/hoist.h"
 
+#include <algorithm>
 #include <string>
 
 #include "graph/access.h"
+#include "graph/simplify.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
 
@@ -23,7 +25,8 @@ Op prepared_input(std::string name, const Op& value) {
 
 // Moves the constant work of each region in front of its operation, which captures the results.
 void hoist_from_regions(Function& function) {
-  tensor::rewrite_ops(function, [](Function& result, Op op, Value) {
+  std::vector<Value> moved;
+  tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
     const auto capture_the_rest = [&](Function& region) {
       for (size_t next = region.inputs().size(); next < op.operands.size(); ++next) {
         region.add(prepared_input("unused", result[op.operands[next]]));
@@ -35,8 +38,12 @@ void hoist_from_regions(Function& function) {
       std::vector<Value> values;
       values.reserve(prepare.outputs.size());
       for (const tensor::Output& output : prepare.outputs) values.push_back(output.value);
-      values = tensor::copy_values(prepare, values, result);
-      op.operands.insert(op.operands.end(), values.begin(), values.end());
+      for (const Value value : tensor::copy_values(prepare, values, result)) {
+        // Branches often pack the same weights.
+        const auto twin = std::ranges::find_if(
+            moved, [&](Value other) { return same_work(result, value, other); });
+        op.operands.push_back(twin != moved.end() ? *twin : moved.emplace_back(value));
+      }
     });
     tensor::rewrite_regions(op, capture_the_rest);
     return result.add(std::move(op));

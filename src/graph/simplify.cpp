@@ -299,4 +299,20 @@ void share_equal_ops(Function& function) {
   tensor::remove_dead_ops(function);
 }
 
+bool same_work(const Function& function, Value a, Value b) {
+  if (a == b) return true;
+  const Op& first = function[a];
+  const Op& second = function[b];
+  const auto same = [&](Value x, Value y) { return same_work(function, x, y); };
+  if (is_unique(first) || first.shape != second.shape ||
+      !std::ranges::equal(first.operands, second.operands, same)) {
+    return false;
+  }
+  return same_op(
+      first, tensor::with_operands(second, [&](Value operand) {
+        return first
+            .operands[std::ranges::find(second.operands, operand) - second.operands.begin()];
+      }));
+}
+
 }  // namespace anyshape::graph

@@ -12,4 +12,7 @@ void simplify(tensor::Function& function);
 /// The part of `simplify` that later stages may repeat: shares equal operations, drops dead ones.
 void share_equal_ops(tensor::Function& function);
 
+/// Whether `a` and `b` are equal operations on operands of which the same is true.
+bool same_work(const tensor::Function& function, tensor::Value a, tensor::Value b);
+
 }  // namespace anyshape::graph

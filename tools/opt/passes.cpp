@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "bufferize/bufferize.h"
 #include "graph/causal.h"
+#include "graph/concat.h"
 #include "graph/fuse.h"
 #include "graph/hoist.h"
 #include "graph/inline.h"
@@ -91,6 +92,8 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::multiply_by_reciprocals>},
     {"skip-masked", "", "find the steps that a causal mask makes needless",
      on_function<graph::skip_masked_steps>},
+    {"dissolve-concats", "", "let users read the parts of a concat",
+     on_function<graph::dissolve_concats>},
     {"assign-layouts", "", "give strides to what is stored", on_function<graph::assign_layouts>},
     {"eliminate-contiguous", "", "drop needless copies", on_function<graph::eliminate_contiguous>},
     {"lower-reshape", "", "turn reshapes into aliases", on_function<graph::lower_reshape>},

@@ -1,0 +1,164 @@
+#include "after.h"
+#include "graph/fuse.h"
+#include "graph/hoist.h"
+#include "graph/layout.h"
+#include "graph/reshape.h"
+#include "graph/simplify.h"
+
+namespace anyshape::graph {
+namespace {
+
+const std::vector<Pass> layout_stage{assign_layouts, eliminate_contiguous, lower_reshape};
+
+TEST(Simplify, KeepsChecksAndBindingsThatNoOutputNeeds) {
+  constexpr std::string_view before = R"(
+%0 = input "x" i64[1]
+%1 = read_dim binds[k] %0
+%2 = if k >= 50 with() {
+  %0 = check k < 100 "too many"
+} else {
+}
+%3 = if k >= 9 with(%0) {
+  %0 = input "x" i64[1]
+  output "r" = %0
+} else {
+  %0 = input "x" i64[1]
+  output "r" = %0
+}
+%4 = result i64[1] %3
+output "y" = %0
+)";
+  EXPECT_EQ(after({simplify}, before), R"(
+)");
+}
+
+TEST(Simplify, FoldsOrderedOperationsAndSizesOfConstants) {
+  constexpr std::string_view before = R"(
+%0 = constant i64[3] {2, 0, 1}
+%1 = sort i64[3] axis 0 %0
+%2 = scatter i64[3] axis 0 sum %0, %1, %0
+%3 = scan i64[3] axis 0 sum %2
+%4 = read_dim binds[a, b, c] %3
+%5 = compute f32[c] 1.0 * f32(index(i0))
+output "y" = %5
+)";
+  EXPECT_EQ(after({simplify}, before), R"(
+)");
+}
+
+TEST(Simplify, GivesARegionTheConstantsAndViewsThatItCaptures) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n, 2]
+%1 = constant f32[2] {1.0, 2.0}
+%2 = view f32[2, n] %0[i1, i0]
+%3 = loop binds[t] limit n with(%1, %1, %2) {
+  %0 = input "total" f32[2]
+  %1 = input "scale" f32[2]
+  %2 = input "columns" f32[2, n]
+  %3 = compute f32[2] %0[i0] + %1[i0] * %2[i0, t]
+  output "total" = %3
+}
+%4 = result f32[2] %3
+output "y" = %4
+)";
+  EXPECT_EQ(after({simplify}, before), R"(
+)");
+}
+
+TEST(Layouts, AreRowMajorForCarriedValuesAndKeptForCaptures) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[3, 3]
+%1 = compute f32[3, 3] exp(%0[i1, i0])
+%2 = loop binds[t] limit 3 with(%0, %1, %1) {
+  %0 = input "a" f32[3, 3]
+  %1 = input "b" f32[3, 3]
+  %2 = input "c" f32[3, 3]
+  %3 = compute f32[3, 3] %2[i0, i1] + %0[i0, i1]
+  output "a" = %1
+  output "b" = %3
+}
+%3 = result f32[3, 3] %2
+%4 = result f32[3, 3] %2
+output "y" = %3
+)";
+  EXPECT_EQ(after(layout_stage, before), R"(
+)");
+}
+
+TEST(Layouts, WriteNoPartOfAConcatBeforeItsSizeIsKnown) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n]
+%1 = input "size" i64[]
+%2 = compute f32[n] exp(%0[i0])
+%3 = read_dim binds[k] %1
+%4 = compute f32[k] f32(index(i0))
+%5 = concat f32[k + n] axis 0 %2, %4
+output "y" = %5
+)";
+  EXPECT_EQ(after(layout_stage, before), R"(
+)");
+}
+
+TEST(Layouts, StoreADestinationThatIsABroadcast) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[2]
+%1 = view f32[3, 2] %0[i1]
+%2 = view f32[1, 2] %0[1 - i1]
+%3 = insert f32[3, 2] %1, %2 at[1, 0]
+output "y" = %3
+)";
+  EXPECT_EQ(after(layout_stage, before), R"(
+)");
+}
+
+TEST(Hoist, PreparesTheConstantWorkOfNestedRegionsOnce) {
+  tensor::Function function = tensor::parse_function(R"(
+%0 = input "x" f32[2]
+%1 = input "z" f32[n]
+%2 = loop binds[t] limit n with(%0) {
+  %0 = input "x" f32[2]
+  %1 = if t >= 2 with(%0) {
+    %0 = input "x" f32[2]
+    %1 = constant f32[2] {1.0, 2.0}
+    %2 = compute f32[2] exp(%1[i0])
+    %3 = compute f32[2] %0[i0] + %2[i0]
+    output "x" = %3
+  } else {
+    %0 = input "x" f32[2]
+    %1 = constant f32[2] {1.0, 2.0}
+    %2 = compute f32[2] exp(%1[i0])
+    %3 = compute f32[2] -%1[i0]
+    %4 = compute f32[2] %0[i0] * %2[i0] + %3[i0]
+    output "x" = %4
+  }
+  %2 = result f32[2] %1
+  output "x" = %2
+}
+%3 = result f32[2] %2
+output "y" = %3
+)");
+  const tensor::Function prepare = hoist_constants(function);
+  tensor::verify(function);
+  EXPECT_EQ("\n" + tensor::to_string(prepare), R"(
+)");
+  EXPECT_EQ("\n" + tensor::to_string(function), R"(
+)");
+}
+
+TEST(Groups, OfOrderedOperationsHaveAnInputForEachOperand) {
+  tensor::Function function = tensor::parse_function(R"(
+%0 = input "x" i64[n]
+%1 = sort i64[n] axis 0 %0
+%2 = scatter i64[n] axis 0 %0, %1, %0
+output "y" = %2
+)");
+  fuse(function);
+  const std::vector<Group> groups = extract_groups(function);
+  ASSERT_EQ(groups.size(), 2);
+  EXPECT_EQ(groups[1].operands, (std::vector{0, 1, 0}));
+  EXPECT_EQ("\n" + tensor::to_string(groups[1].function), R"(
+)");
+}
+
+}  // namespace
+}  // namespace anyshape::graph
