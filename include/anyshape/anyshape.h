@@ -80,7 +80,7 @@ ANYSHAPE_API anyshape_code anyshape_options_set_builder(anyshape_options* option
                                                         const anyshape_builder* builder);
 
 /* For opening. The defaults are "cpu", 0 for all of the process's CPUs, and 0 for no limit on the
- * memory that one run takes. */
+ * memory that one run takes. The other devices are "vulkan" and "vulkan:N". */
 ANYSHAPE_API anyshape_code anyshape_options_set_device(anyshape_options* options, const char* name);
 ANYSHAPE_API anyshape_code anyshape_options_set_threads(anyshape_options* options, int threads);
 ANYSHAPE_API anyshape_code anyshape_options_set_memory_limit(anyshape_options* options,
@@ -96,7 +96,7 @@ ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* opti
                                                           const char* precision);
 ANYSHAPE_API anyshape_code anyshape_options_set_fast_math(anyshape_options* options, int enabled);
 
-/* For anyshape_compile. */
+/* For anyshape_compile. With no target added, they are "cpu" and "spirv". */
 ANYSHAPE_API anyshape_code anyshape_options_add_target(anyshape_options* options, const char* name);
 ANYSHAPE_API anyshape_code anyshape_options_set_strip(anyshape_options* options, int enabled);
 

@@ -19,8 +19,9 @@ def compile(
 ) -> None:
     """Writes a module that runs `model` at any shape.
 
-    The default target, "cpu", is every level of this machine's architecture. `strip` stores the
-    weights packed and leaves the graph out. The other options are those of `InferenceSession`.
+    The default targets are "cpu", which is every level of this machine's architecture, and "spirv"
+    for Vulkan. `strip` leaves the graph out and stores a CPU's weights packed. The other options
+    are those of `InferenceSession`.
     """
     options = compile_options(fix_dims, consts, precision, fast_math)
     for target in [targets] if isinstance(targets, str) else targets or []:

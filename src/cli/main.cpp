@@ -59,9 +59,12 @@ class CommandLine {
 
     CLI::App* command = add_model_command("compile", "Write a module", compile);
     command->add_option("-o,--output", arguments_.output, "The module to write")->required();
-    command->add_option("--target", arguments_.options.targets, "Repeatable; the default is cpu")
+    command
+        ->add_option("--target", arguments_.options.targets,
+                     "Repeatable; the default is cpu and spirv")
         ->allow_extra_args(false);
-    command->add_flag("--strip", arguments_.options.strip, "Store packed weights and no graph");
+    command->add_flag("--strip", arguments_.options.strip,
+                      "Store no graph, and a CPU's weights packed");
 
     command = add_running_command("run", "Run a model once", run);
     command->add_option("--output-dir", arguments_.output, "Write each output here as NAME.npy");

@@ -91,7 +91,7 @@ std::vector<module::Target> targets_of_file(const Options& options) {
     }
     targets.push_back(target);
   };
-  const std::vector<std::string> fallback{"cpu"};
+  const std::vector<std::string> fallback{"cpu", "spirv"};
   for (const std::string& name : options.targets.empty() ? fallback : options.targets) {
     if (name != "cpu") {
       add(module::parse_target(name));

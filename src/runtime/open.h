@@ -21,7 +21,8 @@ struct Options {
   uint64_t memory_limit = 0;
   bool allow_compile = true;
 
-  /// For a module file. "cpu", the default, stands for every level of this architecture.
+  /// For a module file. The default is "cpu", which stands for every level of this architecture,
+  /// and "spirv".
   std::vector<std::string> targets;
   bool strip = false;
 };

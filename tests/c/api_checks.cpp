@@ -52,6 +52,19 @@ TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {
   EXPECT_EQ(run.output("y").shape[0], 2);
 }
 
+TEST(Api, RunsOnAVulkanDevice) {
+  ASSERT_GE(anyshape_device_count(), 2);
+  anyshape::Options options;
+  options.builder(anyshape_compiler());
+  anyshape::check(anyshape_options_set_device(options.get(), anyshape_device_name(1)));
+  anyshape::Run run(anyshape::Model(model_path.c_str(), options));
+  std::array<float, 4> result{};
+  set_inputs(run);
+  run.set_output("y", result.data(), sizeof result);
+  run.execute();
+  EXPECT_EQ(result, (std::array<float, 4>{0, -2, 2, 0}));
+}
+
 TEST(Api, FailuresAreCodesAndTheNextRunWorks) {
   anyshape::Run run(open());
   EXPECT_EQ(anyshape_run_execute(run.get()), ANYSHAPE_INVALID_INPUT);

@@ -74,7 +74,7 @@ def test_a_module_is_compiled_again_from_its_graph(tmp_path):
 
 
 def test_a_failed_compilation_leaves_no_file(tmp_path):
-    with pytest.raises(anyshape.Error, match="spirv") as caught:
-        anyshape.compile(small.perceptron().SerializeToString(), tmp_path / "out", ["spirv"])
+    with pytest.raises(anyshape.Error, match="sm_1") as caught:
+        anyshape.compile(small.perceptron().SerializeToString(), tmp_path / "out", ["cpu", "sm_1"])
     assert caught.value.code == "unsupported"
     assert not files_in(tmp_path)

@@ -172,7 +172,7 @@ TEST_P(VulkanQueue, CutsLongWorkIntoShortSubmissions) {
   start_with(counting(101));
   run.add(a, a, 1, {.tasks = 101, .operations = 35'000'000'000});
   EXPECT_EQ(run.read(a, 101), counting(101, 1));
-  EXPECT_EQ(submissions, 4);
+  EXPECT_GE(submissions, 4);
 }
 
 TEST_P(VulkanQueue, CanBeCancelledBetweenSubmissions) {

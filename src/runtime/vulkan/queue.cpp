@@ -34,11 +34,14 @@ bool conflict(const Access& a, const Access& b) {
 
 // The share of one submission that `work` fills. A whole one takes a slow GPU (100 GFLOP/s and
 // 10 GB/s) a tenth of a second, and watchdogs allow two seconds.
-double load_of(const Work& work) {
+double load_of(const Work& work, const Adapter& adapter) {
   constexpr double operations = 1e10;
   constexpr double bytes = 1e9;
-  return static_cast<double>(work.operations) / operations +
-         (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) / bytes;
+  constexpr double slowness_of_software = 20;
+  const double load =
+      static_cast<double>(work.operations) / operations +
+      (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) / bytes;
+  return adapter.is_software() ? load * slowness_of_software : load;
 }
 
 class VulkanQueue final : public Queue {
@@ -64,7 +67,7 @@ class VulkanQueue final : public Queue {
     protect_downloads(launch.accesses);
     Dispatch dispatch = prepare(launch);
     order(launch.accesses, !options_->dispatch_nanoseconds.empty());
-    const double load = load_of(launch.work);
+    const double load = load_of(launch.work, context_.adapter);
     const auto parts = static_cast<int64_t>(std::clamp(std::ceil(load), 1.0, 1.0 * tasks));
     for (int64_t part = 0; part < parts; ++part) {
       dispatch.header.first_task = tasks * part / parts;
@@ -227,7 +230,7 @@ class VulkanQueue final : public Queue {
   void record_copy(const Copy& copy) {
     order({{{copy.from.address, copy.from.address + copy.bytes},
             {copy.to.address, copy.to.address + copy.bytes, true}}});
-    record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}));
+    record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}, context_.adapter));
   }
 
   template <typename DispatchOrCopy>
