@@ -31,7 +31,8 @@ if(ANYSHAPE_BUILD_COMPILER)
   file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
   anyshape_include_root(cli include_root)
   add_executable(anyshape ${command_sources})
-  target_include_directories(anyshape PRIVATE ${include_root} ${PROJECT_BINARY_DIR}/layers/compiler)
+  target_include_directories(anyshape PRIVATE ${include_root}
+    ${PROJECT_BINARY_DIR}/layers/compiler ${PROJECT_BINARY_DIR}/layers/kernel)
   # It compiles through the shared library, as Python does, so the two share their cache entries.
   target_link_libraries(anyshape PRIVATE anyshape_runtime anyshape_onnx anyshape_compiler_library)
   set_target_properties(anyshape PROPERTIES
