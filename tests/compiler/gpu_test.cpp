@@ -1,0 +1,105 @@
+// The GPU families, in the checking interpreter and on Vulkan.
+
+#include <gmock/gmock.h>
+
+#include "function_maker.h"
+#include "support/checked.h"
+#include "support/oracle.h"
+#include "tensor/text.h"
+
+namespace anyshape::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+void check_theme(Theme theme, int usual_count) {
+  for (const int seed : seeds(usual_count)) {
+    Random random(seed);
+    const tensor::Function function = random_function(theme, random);
+    // The driver takes far longer to compile a kernel than the interpreter does to run it.
+    const GpuChecks checks{.lanes = {4 << seed % 5}, .on_vulkan = seed % 4 == 0};
+    EXPECT_EQ(difference_on_gpu(function, random_input_sets(function, random, 3), checks), "")
+        << "seed " << seed << "\n"
+        << tensor::to_string(function);
+  }
+}
+
+TEST(RandomFunctionsOnAGpu, MoveAndReduce) { check_theme(Theme::movement, 60); }
+
+TEST(RandomFunctionsOnAGpu, Multiply) { check_theme(Theme::products, 16); }
+
+TEST(RandomFunctionsOnAGpu, ConvolveAndPool) { check_theme(Theme::images, 12); }
+
+TEST(RandomFunctionsOnAGpu, Attend) { check_theme(Theme::attention, 8); }
+
+// Checks the results at `sizes`, and gives the family of each dispatch that runs there.
+std::vector<std::string> families_at(std::string_view text, const sym::Values& sizes) {
+  const tensor::Function function = tensor::parse_function(text);
+  const compiler::PlannedProgram planned =
+      compiler::plan_program(function, module::parse_target("spirv"));
+  Random random(1);
+  const std::vector<std::vector<Array>> inputs{random_inputs(function, sizes, random)};
+  EXPECT_EQ(difference_on_gpu(planned, function, inputs, {.lanes = {32}}), "");
+  std::vector<std::string> families;
+  for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
+    if (sym::evaluate(dispatch.tasks, sizes) > 0) families.push_back(dispatch.family);
+  }
+  return families;
+}
+
+TEST(GpuFamilies, TransposeThroughTiles) {
+  constexpr std::string_view text = R"(
+%0 = input "x" f32[b, m, n]
+%1 = compute f32[b, n, m] %0[i0, i2, i1]
+output "y" = %1
+)";
+  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 67}, {"n", 45}}), ElementsAre("transpose"));
+  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 0}, {"n", 45}}), IsEmpty());
+}
+
+TEST(GpuFamilies, SplitALongReductionOverTwoDispatches) {
+  constexpr std::string_view rows = R"(
+%0 = input "x" f32[m, n]
+%1 = compute f32[m] max[n] %0[i0, r0]
+output "y" = %1
+)";
+  EXPECT_THAT(families_at(rows, {{"m", 3}, {"n", 1001}}), ElementsAre("rows"));
+  EXPECT_THAT(families_at(rows, {{"m", 2}, {"n", 40009}}), ElementsAre("rows", "rows"));
+  constexpr std::string_view columns = R"(
+%0 = input "x" f32[m, n]
+%1 = compute f32[n] sum[m] %0[r0, i0]
+output "y" = %1
+)";
+  EXPECT_THAT(families_at(columns, {{"m", 301}, {"n", 37}}), ElementsAre("columns"));
+  EXPECT_THAT(families_at(columns, {{"m", 4099}, {"n", 5}}), ElementsAre("columns", "columns"));
+}
+
+TEST(GpuFamilies, FuseASoftmaxWhoseRowFitsWorkgroupMemory) {
+  constexpr std::string_view text = R"(
+%0 = input "x" f32[m, n]
+%1 = compute f32[m] max[n] %0[i0, r0]
+%2 = compute f32[m, n] exp(%0[i0, i1] - %1[i0])
+%3 = compute f32[m] sum[n] %2[i0, r0]
+%4 = compute f32[m, n] %2[i0, i1] / %3[i0]
+output "y" = %4
+)";
+  EXPECT_THAT(families_at(text, {{"m", 3}, {"n", 3001}}), ElementsAre("rows"));
+  EXPECT_GT(families_at(text, {{"m", 2}, {"n", 5003}}).size(), 1);
+}
+
+TEST(GpuFamilies, MultiplyAnyNumberOfRowsInOneDispatch) {
+  constexpr std::string_view text = R"(
+%0 = input "a" f32[m, 50]
+%1 = constant f32[50, 70] {...}
+%2 = compute f32[m, 70] sum[50] %0[i0, r0] * %1[r0, i1]
+%3 = compute f32[m, 70] max(%2[i0, i1], 0.0)
+output "y" = %3
+)";
+  for (const int rows : {1, 5, 131}) {
+    EXPECT_THAT(families_at(text, {{"m", rows}}), ElementsAre("contraction"));
+  }
+}
+
+}  // namespace
+}  // namespace anyshape::testing
