@@ -32,26 +32,28 @@ def module_path(tmp_path, monkeypatch):
 
 
 @pytest.mark.models
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
 @pytest.mark.parametrize(("model", "source"), FILES)
-def test_one_compilation_agrees_with_onnx_runtime_at_five_shapes(
-    model, source, module_path, capsys
+def test_one_compilation_agrees_with_onnx_runtime_at_several_shapes(
+    model, source, device, module_path, capsys
 ):
     path = model.require(source)
-    anyshape.compile(str(path), str(module_path), targets=["cpu"])
-    session = anyshape.InferenceSession(str(module_path), allow_compile=False)
+    anyshape.compile(str(path), str(module_path), targets=["cpu" if device == "cpu" else "spirv"])
+    session = anyshape.InferenceSession(str(module_path), device=device, allow_compile=False)
     names = [output.name for output in session.get_outputs()]
     reference = OnnxRuntime(threads=1)
     reference.open(path)
 
     errors = {}
-    for dims in model.check_dims:
+    # The first and the last shape are the largest, and Vulkan may be running in software.
+    for dims in model.check_dims if device == "cpu" else model.check_dims[1:4]:
         feed = model.inputs(dims)
         outputs = zip(names, session.run(None, feed), reference.run(feed), strict=True)
         errors[dims] = {name: relative_error(actual, wanted) for name, actual, wanted in outputs}
 
     with capsys.disabled():
         worst = (f"{dims} {max(by_name.values()):.1e}" for dims, by_name in errors.items())
-        print(f"\n{path.name}: {', '.join(worst)}", end=" ")
+        print(f"\n{path.name} on {device}: {', '.join(worst)}", end=" ")
     wrong = {
         (dims, name): error
         for dims, by_name in errors.items()

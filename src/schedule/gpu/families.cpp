@@ -121,6 +121,8 @@ class Chooser {
       add_contraction(std::move(group), contractions.back(), use);
     } else if (Function alone = group; find_epilogue(alone) && stages_of(alone).size() == 2) {
       add_reduction(std::move(alone), use);
+    } else if (stages.size() == 1) {
+      add_part("plain", schedule_plain(std::move(group)), use);
     } else {
       const sym::Expr fits = add_rows("rows", group, use);
       add_pieces(cut(std::move(group), false), use.where(negation(fits)));
@@ -168,10 +170,8 @@ class Chooser {
 
   void add_contraction(Function group, Value stage, const Use& use) {
     name("contraction");
-    const size_t own = 1 + (panels_of(group, stage) >= 0 ? 1 : 0) + (group.size() - 1 - stage);
-    if (Function alone = group;
-        stages_of(group).size() > own || stage + 2 < group.size() || !find_epilogue(alone)) {
-      add_pieces(cut(std::move(group), true), use);
+    if (std::vector<graph::Group> pieces = cut(group, true); pieces.size() > 1) {
+      add_pieces(std::move(pieces), use);
       return;
     }
     const Op& op = group[stage];
@@ -179,7 +179,7 @@ class Chooser {
     // A convolution over an image of a few pixels is too rare for a kernel of its own.
     const sym::Expr rows = row_count(op);
     sym::Expr is_short = step_axes > 1 && !rows.is_constant() ? -1 : few_rows - rows;
-    if (step_axes == 0) is_short = 0;
+    if (Function alone = group; step_axes == 0 || !find_epilogue(alone)) is_short = 0;
     if (const Use tiled = use.where(negation(is_short)); !tiled.is_never()) {
       add_part("contraction", schedule_contraction(group), tiled);
     }

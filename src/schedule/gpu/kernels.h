@@ -14,6 +14,9 @@ Schedule schedule_map(tensor::Function group);
 /// One elementwise stage that reads across its own rows, through tiles in workgroup memory.
 std::optional<Schedule> schedule_transpose(tensor::Function group);
 
+/// Any one stage, with a thread for each output.
+Schedule schedule_plain(tensor::Function group);
+
 // These take a reduction with its epilogue, as `find_epilogue` leaves them.
 
 /// A thread takes all the steps of an output: pooling, depthwise convolution, short sums.

@@ -83,6 +83,14 @@ void share_row(Schedule& schedule, Value stage, const std::vector<int>& axes, in
 
 }  // namespace
 
+Schedule schedule_plain(Function group) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  bind_grid(schedule, axis_loops(result, stored_axes(schedule.group()[result])));
+  reduce_in_thread(schedule, result);
+  return schedule;
+}
+
 Schedule schedule_stencil(Function group, const graph::AxisRuns& runs) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
