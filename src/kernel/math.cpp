@@ -9,6 +9,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "kernel/double_math.h"
 #include "kernel/formula.h"
 #include "kernel/sine.h"
 #include "tensor/arithmetic.h"
@@ -169,12 +170,14 @@ Scalar expand(const tensor::ScalarNode& node) {
   };
   switch (node.op) {
     case ScalarOp::exp:
+      if (node.type == DType::f64) return expand_double_exp(node.operands[0]);
       return expand_exp(operand(0));
     case ScalarOp::tanh:
       return expand_tanh(operand(0));
     case ScalarOp::erf:
       return expand_erf(operand(0));
     case ScalarOp::log:
+      if (node.type == DType::f64) return expand_double_log(node.operands[0]);
       return expand_log(operand(0));
     case ScalarOp::sin:
     case ScalarOp::cos:

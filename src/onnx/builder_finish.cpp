@@ -28,7 +28,7 @@ Scalar body_of_elements(const Shape& shape, const std::vector<Scalar>& elements)
 
 void refuse_double_transcendental(const tensor::ScalarNode& node, const Op& op) {
   const bool is_transcendental =
-      node.op == ScalarOp::pow || (node.op >= ScalarOp::exp && node.op <= ScalarOp::cos);
+      node.op == ScalarOp::pow || (node.op >= ScalarOp::erf && node.op <= ScalarOp::cos);
   if (is_transcendental && node.type == DType::f64) {
     fail(ErrorCode::unsupported, "{}: it is supported on float, but not on double",
          op.origins.at(0));

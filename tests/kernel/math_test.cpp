@@ -174,10 +174,10 @@ TEST(ExpandMath, ReachesEveryStoreOfAKernel) {
 )");
 }
 
-TEST(ExpandMath, DoublesAreUnsupported) {
-  const Scalar value = tensor::apply(ScalarOp::exp, {tensor::load(0, DType::f64, {})});
+TEST(ExpandMath, TanhOfADoubleIsUnsupported) {
+  const Scalar value = tensor::apply(ScalarOp::tanh, {tensor::load(0, DType::f64, {})});
   EXPECT_EQ(testing::error_of(ErrorCode::unsupported, [&] { expand_math(value); }),
-            "'exp' is supported for float, but not for double");
+            "'tanh' is supported for float, but not for double");
 }
 
 }  // namespace

@@ -87,8 +87,8 @@ TEST(Reader, RefusesWhatItDoesNotImplement) {
             "node 'y' (Neg): its attribute 'twice' is not supported in opset 21");
   EXPECT_THAT(refusal(with_input().node("y", "Neg", {"x"}).source(6), code), HasSubstr("opset 6"));
   EXPECT_EQ(
-      refusal(ModelWriter().input("x", {}, 11).node("y", "Exp", {"x"}).output("y").source(), code),
-      "node 'y' (Exp): it is supported on float, but not on double");
+      refusal(ModelWriter().input("x", {}, 11).node("y", "Erf", {"x"}).output("y").source(), code),
+      "node 'y' (Erf): it is supported on float, but not on double");
 }
 
 TEST(Reader, AnInitializerListedAsAnInputIsAConstantInTheSourcesBytes) {

@@ -93,3 +93,12 @@ def test_quantisation_round_trip_along_a_symbolic_axis():
         zero=Input("n", np.int8, -9, 9),
     )
     model.check("n", [1, 7])
+
+
+@pytest.mark.parametrize(("operator", "function"), [("Exp", np.exp), ("Log", np.log)])
+def test_exp_and_log_keep_the_digits_of_a_double(operator, function):
+    edges = [0, 1, np.inf, -np.inf, np.nan, 5e-324]
+    x = np.concatenate([np.linspace(-750, 712, 999), np.geomspace(1e-320, 1e308, 999), edges])
+    [y] = single(operator, Input("n", np.float64)).session().run(None, {"a": x})
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(y, function(x), rtol=1e-15, atol=1e-323)

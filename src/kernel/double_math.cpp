@@ -1,0 +1,57 @@
+#include "kernel/double_math.h"
+
+#include <limits>
+#include <numbers>
+
+#include "kernel/formula.h"
+
+namespace anyshape::kernel {
+namespace {
+
+using namespace formula;
+
+// ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
+constexpr double ln2_high = 0x1.62e42feep-1;
+constexpr double ln2_low = 0x1.a39ef35793c76p-33;
+
+Scalar power_of_two(const Scalar& exponent) {
+  const Scalar biased = tensor::cast(DType::i32, exponent + like(exponent, 1023));
+  return tensor::bitcast(DType::f64,
+                         binary(ScalarOp::shift_left, tensor::cast(DType::i64, biased), 52));
+}
+
+}  // namespace
+
+// The power is applied in two halves, so that only the last product overflows or becomes denormal.
+Scalar expand_double_exp(const Scalar& argument) {
+  const Scalar x = clamp(argument, -746, 710);
+  const Scalar n = unary(ScalarOp::round, x * like(x, std::numbers::log2e));
+  const Scalar r = multiply_add(n, like(x, -ln2_low), multiply_add(n, like(x, -ln2_high), x));
+  std::vector<double> series{1};
+  for (int degree = 1; degree <= 13; ++degree) series.push_back(series.back() / degree);
+  const Scalar half = unary(ScalarOp::floor, n * like(x, 0.5));
+  return polynomial(r, series) * power_of_two(half) * power_of_two(n - half);
+}
+
+// With x = 2^n × m and m near 1, log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1)).
+Scalar expand_double_log(const Scalar& x) {
+  using Limits = std::numeric_limits<double>;
+  const Scalar is_denormal = binary(ScalarOp::less, x, Limits::min());
+  const Scalar bits =
+      tensor::bitcast(DType::i64, tensor::select(is_denormal, x * like(x, 0x1p54), x));
+  const Scalar least_mantissa = tensor::bitcast(DType::i64, like(x, std::numbers::sqrt2 / 2));
+  const Scalar exponent = binary(ScalarOp::shift_right, bits - least_mantissa, 52);
+  const Scalar m = tensor::bitcast(DType::f64, bits - binary(ScalarOp::shift_left, exponent, 52));
+  const Scalar n = tensor::cast(DType::f64, tensor::cast(DType::i32, exponent)) -
+                   tensor::select(is_denormal, like(x, 54), like(x, 0));
+  const Scalar s = (m - like(x, 1)) / (m + like(x, 1));
+  std::vector<double> series;
+  for (int degree = 1; degree <= 21; degree += 2) series.push_back(2.0 / degree);
+  const Scalar rest = multiply_add(n, like(x, ln2_low), s * polynomial(s * s, series));
+  Scalar result = multiply_add(n, like(x, ln2_high), rest);
+  result = tensor::select(binary(ScalarOp::less, x, Limits::infinity()), result, x);
+  result = tensor::select(binary(ScalarOp::equal, x, 0), like(x, -Limits::infinity()), result);
+  return tensor::select(binary(ScalarOp::less, x, 0), like(x, Limits::quiet_NaN()), result);
+}
+
+}  // namespace anyshape::kernel
