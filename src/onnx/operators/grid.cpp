@@ -62,7 +62,7 @@ void affine_grid(Node& node) {
   const Shape size = node.sizes_input(1, "its size");
   const bool aligns_corners = node.flag("align_corners");
   if (size.size() != 4 && size.size() != 5) invalid("its size has {} entries", size.size());
-  const Shape extents = part(size, 2);
+  Shape extents = part(size, 2);
   const int axes = static_cast<int>(extents.size());
   require_rank(theta, 3, "its matrices");
   const Reason reason{"its matrices are {} by {}, for {} axes",
@@ -70,7 +70,9 @@ void affine_grid(Node& node) {
   node.facts.require_equal(theta.shape[1], axes, reason);
   node.facts.require_equal(theta.shape[2], axes + 1, reason);
   node.facts.require_equal(theta.shape[0], size[0], {"it has {} matrices for {} images"});
-  for (const Expr& extent : extents) node.facts.require(extent, {"it has a size of {}", {extent}});
+  for (Expr& extent : extents) {
+    extent = node.builder.require_extent(extent, {"it has a size of {}", {extent}});
+  }
   const Shape shape = join(join({theta.shape[0]}, extents), {axes});
   node.produce(node.builder.compute(shape, [&](const Indices& i) {
     Scalar sum = theta.at({i[0], i.back(), axes});

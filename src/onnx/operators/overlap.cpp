@@ -186,10 +186,14 @@ void columns_to_image(Node& node) {
   const Tensor columns = node.input(0);
   require_rank(columns, 3, "its input");
   if (columns.type == DType::boolean) invalid("it is not defined on bool");
-  const Shape extents = node.sizes_input(1, "its image_shape");
-  const Shape kernel = node.sizes_input(2, "its block_shape");
-  for (const Expr& extent : extents)
-    node.facts.require(extent, {"its image has a size of {}", {extent}});
+  const auto extents_input = [&](int position, std::string_view role) {
+    Shape sizes = node.sizes_input(position, role);
+    const std::string message = fmt::format("{} has a size of {{}}", role);
+    for (Expr& size : sizes) size = node.builder.require_extent(size, {message, {size}});
+    return sizes;
+  };
+  const Shape extents = extents_input(1, "its image_shape");
+  const Shape kernel = extents_input(2, "its block_shape");
   Window window = sliding_window(node, {.shape = join({1, 1}, extents)}, kernel, false);
   const Shape windows = output_extents(window);
   for (WindowAxis& axis : window) std::swap(axis.input, axis.output);

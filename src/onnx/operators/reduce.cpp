@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "onnx/control_flow.h"
+
 namespace anyshape::onnx {
 
 Tensor find_extreme(Node& node, const Tensor& x, int axis, Reducer reducer, bool keeps_axis,
@@ -26,16 +28,6 @@ struct Reduction {
   std::vector<int> axes;
   bool keeps_axes;
 
-  /// The axes are an input from opset `since` on.
-  Reduction(Node& owner, Tensor input, int since = 18)
-      : node(owner),
-        x(std::move(input)),
-        axes(normalize_axes(node.integers_or_input("axes", 1, since), x.rank())),
-        keeps_axes(node.flag("keepdims", true)) {
-    const bool empty_means_none = node.flag("noop_with_empty_axes");
-    if (axes.empty() && !empty_means_none) axes = axis_range(0, x.rank());
-  }
-
   Tensor apply(Reducer reducer, const Unary& function = std::identity()) const {
     if (x.type == DType::boolean && reducer != Reducer::min && reducer != Reducer::max) {
       invalid("it is not defined on bool");
@@ -45,43 +37,57 @@ struct Reduction {
   }
 };
 
-Scalar square(const Scalar& x) { return x * x; }
-
-template <Reducer reducer, int since = 18>
-void plain(Node& node) {
-  node.produce(Reduction(node, node.input(0), since).apply(reducer));
+/// The axes are an input from opset `since` on, and may come from data.
+template <Tensor (*function)(const Reduction&), int since = 18>
+void over_axes(Node& node) {
+  const Tensor x = node.input(0);
+  Indices axes = node.sizes_or_input("axes", 1, since);
+  const bool keeps_axes = node.flag("keepdims", true);
+  if (!node.flag("noop_with_empty_axes") && axes.empty()) {
+    for (int axis = 0; axis < x.rank(); ++axis) axes.emplace_back(axis);
+  }
+  node.produce(choose_axes(node.builder, axes, x.rank(), [&](const std::vector<int>& chosen) {
+    return Tensors{function({node, x, chosen, keeps_axes})};
+  })[0]);
 }
 
-void reduce_mean(Node& node) {
-  const Reduction reduction(node, node.input(0));
-  node.produce(map(node, reduction.apply(Reducer::sum), [&](const Scalar& sum) {
+template <Reducer reducer>
+Tensor plain(const Reduction& reduction) {
+  return reduction.apply(reducer);
+}
+
+Tensor mean(const Reduction& reduction) {
+  return map(reduction.node, reduction.apply(Reducer::sum), [&](const Scalar& sum) {
     return sum / count_along(reduction.x.shape, reduction.axes, sum->type);
-  }));
+  });
 }
 
-void reduce_sum_square(Node& node) {
-  node.produce(Reduction(node, node.input(0)).apply(Reducer::sum, square));
+Tensor sum_of_squares(const Reduction& reduction) {
+  return reduction.apply(Reducer::sum, [](const Scalar& x) { return x * x; });
 }
 
-void reduce_l1(Node& node) {
-  node.produce(Reduction(node, node.input(0)).apply(Reducer::sum, [](const Scalar& x) {
-    return unary(ScalarOp::abs, x);
-  }));
+Tensor l1_norm(const Reduction& reduction) {
+  return reduction.apply(Reducer::sum, [](const Scalar& x) { return unary(ScalarOp::abs, x); });
 }
 
-void reduce_l2(Node& node) {
-  const Tensor sum = Reduction(node, node.float_input(0)).apply(Reducer::sum, square);
-  node.produce(map(node, sum, [](const Scalar& x) { return unary(ScalarOp::sqrt, x); }));
+/// Integers go through doubles.
+Tensor real_function(Node& node, ScalarOp op, const Tensor& operand) {
+  return map(node, operand, [&](const Scalar& x) {
+    return tensor::cast(x->type, unary(op, is_float(x->type) ? x : tensor::cast(DType::f64, x)));
+  });
 }
 
-void reduce_log_sum(Node& node) {
-  const Tensor sum = Reduction(node, node.float_input(0)).apply(Reducer::sum);
-  node.produce(map(node, sum, [](const Scalar& x) { return unary(ScalarOp::log, x); }));
+Tensor l2_norm(const Reduction& reduction) {
+  return real_function(reduction.node, ScalarOp::sqrt, sum_of_squares(reduction));
 }
 
-void reduce_log_sum_exp(Node& node) {
-  const Reduction reduction(node, node.float_input(0));
-  const Tensor& x = reduction.x;
+Tensor log_sum(const Reduction& reduction) {
+  return real_function(reduction.node, ScalarOp::log, reduction.apply(Reducer::sum));
+}
+
+Tensor log_sum_exp(const Reduction& reduction) {
+  Node& node = reduction.node;
+  const Tensor x = node.float_input(0);
   // The shift keeps exp from overflowing; an infinite one would give NaN.
   const Tensor shift = map(node, reduction.apply(Reducer::max), [](const Scalar& most) {
     const Scalar infinity = number(most, std::numeric_limits<double>::infinity());
@@ -99,8 +105,8 @@ void reduce_log_sum_exp(Node& node) {
                                    }
                                    return unary(ScalarOp::exp, x.at(i) - shift.at(row));
                                  });
-  node.produce(map(node, {sum, shift},
-                   [](const Scalars& parts) { return unary(ScalarOp::log, parts[0]) + parts[1]; }));
+  return map(node, {sum, shift},
+             [](const Scalars& parts) { return unary(ScalarOp::log, parts[0]) + parts[1]; });
 }
 
 template <Reducer reducer>
@@ -152,16 +158,16 @@ Operators reduce_operators() {
       {"CumProd", cumulative<Reducer::product>},
       {"CumSum", cumulative<Reducer::sum>},
       {"Hardmax", hardmax},
-      {"ReduceL1", reduce_l1},
-      {"ReduceL2", reduce_l2},
-      {"ReduceLogSum", reduce_log_sum},
-      {"ReduceLogSumExp", reduce_log_sum_exp},
-      {"ReduceMax", plain<Reducer::max>},
-      {"ReduceMean", reduce_mean},
-      {"ReduceMin", plain<Reducer::min>},
-      {"ReduceProd", plain<Reducer::product>},
-      {"ReduceSum", plain<Reducer::sum, 13>},
-      {"ReduceSumSquare", reduce_sum_square},
+      {"ReduceL1", over_axes<l1_norm>},
+      {"ReduceL2", over_axes<l2_norm>},
+      {"ReduceLogSum", over_axes<log_sum>},
+      {"ReduceLogSumExp", over_axes<log_sum_exp>},
+      {"ReduceMax", over_axes<plain<Reducer::max>>},
+      {"ReduceMean", over_axes<mean>},
+      {"ReduceMin", over_axes<plain<Reducer::min>>},
+      {"ReduceProd", over_axes<plain<Reducer::product>>},
+      {"ReduceSum", over_axes<plain<Reducer::sum>, 13>},
+      {"ReduceSumSquare", over_axes<sum_of_squares>},
   };
 }
 

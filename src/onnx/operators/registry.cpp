@@ -7,6 +7,9 @@ namespace anyshape::onnx {
 
 // Each family's file ends with its table. A new operator is a function and a line there.
 Operators activation_operators();
+Operators microsoft_attention_operators();
+Operators determinant_operators();
+Operators roi_operators();
 Operators attention_operators();
 Operators microsoft_normalization_operators();
 Operators overlap_operators();
@@ -47,6 +50,9 @@ std::vector<Family> operator_families() {
       {"normalisation", microsoft_normalization_operators()},
       {"convolutions", overlap_operators()},
       {"resampling", grid_operators()},
+      {"attention", microsoft_attention_operators()},
+      {"products", determinant_operators()},
+      {"pools", roi_operators()},
       {"signals", signal_operators()},
       {"losses", loss_operators()},
       {"random numbers", random_operators()},

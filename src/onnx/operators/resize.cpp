@@ -1,21 +1,15 @@
-// Resize and Upsample. Source coordinates are exact fractions of the sizes, so that no rounding
-// moves a sample across a cell and the indices stay symbolic.
+// Resize and Upsample. Where the scales are known, source coordinates are exact fractions of the
+// sizes, so that no rounding moves a sample across a cell and the indices stay symbolic.
+
+#include "onnx/operators/resize.h"
 
 #include <cmath>
 
-#include "onnx/operators/common.h"
-#include "onnx/symbolic.h"
+#include "onnx/operators/sampling.h"
 #include "tensor/arithmetic.h"
 
 namespace anyshape::onnx {
 namespace {
-
-struct ResizedAxis {
-  int axis = 0;
-  Expr input;
-  Expr output;
-  Fraction scale;
-};
 
 /// The simple fraction that a float stands for, where a product with it in float arithmetic floors
 /// to the same whole numbers; otherwise the float's exact value.
@@ -34,29 +28,55 @@ Fraction scale_fraction(double scale) {
   return {static_cast<int64_t>(scale), denominator};
 }
 
-std::vector<Fraction> scales_input(Node& node, int position) {
-  const Tensor source = node.float_input(position);
-  const auto elements = node.builder.elements(source);
-  if (!elements) node.refuse_unknown(source, "its scales");
-  std::vector<Fraction> scales;
-  for (const Scalar& element : *elements) {
-    const auto scale = element->op == ScalarOp::constant
-                           ? scale_fraction(tensor::to_double(element->type, element->bits))
-                           : as_fraction(element, node.facts);
-    if (!scale) node.refuse_unknown(source, "its scales");
-    node.facts.require(scale->numerator - 1, {"it has a scale that is not positive"});
-    const auto whole = sym::exact_div(scale->numerator, scale->denominator);
-    scales.push_back(whole ? Fraction{*whole} : *scale);
-  }
-  return scales;
+ResizedAxis by_fraction(const Tensor& x, int axis, const Fraction& scale) {
+  const Expr& input = x.shape[axis];
+  return {axis, input, sym::floor_div(input * scale.numerator, scale.denominator), scale};
 }
 
-ResizedAxis by_size(Node& node, const Tensor& x, int axis, const Expr& size) {
+std::optional<Fraction> known_scale(Node& node, const Scalar& element) {
+  if (element->op == ScalarOp::constant) {
+    return scale_fraction(tensor::to_double(element->type, element->bits));
+  }
+  const auto scale = as_fraction(element, node.facts);
+  if (!scale) return std::nullopt;
+  node.facts.require(scale->numerator - 1, {"it has a scale that is not positive"});
+  const auto whole = sym::exact_div(scale->numerator, scale->denominator);
+  return whole ? Fraction{*whole} : *scale;
+}
+
+ResizedAxis by_scale_from_data(Node& node, const Tensor& x, int axis, const Scalar& scale) {
   const Expr& input = x.shape[axis];
-  if (size == input) return {axis, input, size, {1}};
-  const Reason reason{"it cannot resize an axis from {} to {}", {input, size}};
+  const Tensor size = node.builder.compute({}, [&](const Indices&) {
+    const Scalar product = tensor::cast(DType::i64, size_as(scale->type, input) * scale);
+    return select(less(number(scale, 0), scale), product, number(product, -1));
+  });
+  const Expr output = node.builder.require_extent(node.builder.read_sizes(size).at(0),
+                                                  {"it has a scale that is not positive"});
+  node.facts.require(sym::select(output - 1, input - 1, 0),
+                     {"it cannot resize an axis from {} to {}", {input, output}});
+  return {axis, input, output, {output, sym::max(input, 1)}, scale};
+}
+
+std::vector<ResizedAxis> by_scales(Node& node, const Tensor& x, const std::vector<int>& axes,
+                                   const Tensor& scales) {
+  require_rank(scales, 1, "its scales");
+  node.facts.require_equal(scales.shape[0], std::ssize(axes), {"it has {} scales for {} axes"});
+  const auto elements = node.builder.elements(scales);
+  std::vector<ResizedAxis> resized;
+  for (int k = 0; k < std::ssize(axes); ++k) {
+    const auto scale = elements ? known_scale(node, elements->at(k)) : std::nullopt;
+    resized.push_back(scale ? by_fraction(x, axes[k], *scale)
+                            : by_scale_from_data(node, x, axes[k], scales.at({k})));
+  }
+  return resized;
+}
+
+ResizedAxis by_size(Node& node, const Tensor& x, int axis, const Expr& wanted) {
+  const Expr& input = x.shape[axis];
+  if (wanted == input) return {axis, input, input, {1}};
+  const Reason reason{"it cannot resize an axis from {} to {}", {input, wanted}};
   node.facts.require(input - 1, reason);
-  node.facts.require(size - 1, reason);
+  const Expr size = node.builder.require_extent(wanted - 1, reason) + 1;
   if (const auto factor = sym::exact_div(size, input)) return {axis, input, size, {*factor}};
   return {axis, input, size, {size, input}};
 }
@@ -90,22 +110,6 @@ Expr clamp_cell(const Expr& cell, const ResizedAxis& axis) {
   return sym::min(sym::max(cell, 0), axis.input - 1);
 }
 
-struct Sampling {
-  std::string_view mode;
-  std::string_view coordinates = "asymmetric";
-  /// Empty before opset 11, which floors when it enlarges and takes the ceiling when it shrinks.
-  std::string_view rounding;
-  float cubic_coefficient = -0.75F;
-  bool excludes_outside = false;
-};
-
-/// Keys' kernel at `distance`, which is at most 1 if `is_near` and otherwise between 1 and 2.
-Scalar cubic_weight(const Scalar& distance, bool is_near, double a) {
-  const auto c = [&](double value) { return number(distance, value); };
-  if (is_near) return (c(a + 2) * distance - c(a + 3)) * distance * distance + c(1);
-  return ((c(a) * distance - c(5 * a)) * distance + c(8 * a)) * distance - c(4 * a);
-}
-
 Tensor interpolate(Node& node, const Tensor& x, const ResizedAxis& axis, const Sampling& sampling) {
   return node.builder.compute(with(x.shape, axis.axis, axis.output), [&](const Indices& i) {
     const Fraction place = coordinate(sampling.coordinates, axis, i[axis.axis]);
@@ -135,15 +139,8 @@ Tensor interpolate(Node& node, const Tensor& x, const ResizedAxis& axis, const S
   });
 }
 
-Tensor sample(Node& node, Tensor x, std::vector<ResizedAxis> axes, const Sampling& sampling) {
-  std::erase_if(
-      axes, [](const ResizedAxis& axis) { return axis.scale.numerator == axis.scale.denominator; });
-  if (sampling.mode == "linear" || sampling.mode == "cubic") {
-    if (!is_float(x.type)) unsupported("only the mode 'nearest' is supported on integers");
-    for (const ResizedAxis& axis : axes) x = interpolate(node, x, axis, sampling);
-    return x;
-  }
-  if (sampling.mode != "nearest") unsupported("the mode '{}' is not supported", sampling.mode);
+Tensor take_nearest(Node& node, const Tensor& x, const std::vector<ResizedAxis>& axes,
+                    const Sampling& sampling) {
   Shape shape = x.shape;
   for (const ResizedAxis& axis : axes) shape[axis.axis] = axis.output;
   return node.builder.compute(shape, [&](Indices i) {
@@ -159,27 +156,95 @@ Tensor sample(Node& node, Tensor x, std::vector<ResizedAxis> axes, const Samplin
   });
 }
 
-std::vector<ResizedAxis> by_scales(const Tensor& x, const std::vector<int>& axes,
-                                   const std::vector<Fraction>& scales) {
-  if (scales.size() != axes.size())
-    invalid("it has {} scales for {} axes", scales.size(), axes.size());
-  std::vector<ResizedAxis> resized;
-  resized.reserve(axes.size());
-  for (size_t k = 0; k < axes.size(); ++k) {
-    const Expr& input = x.shape[axes[k]];
-    const Expr output = sym::floor_div(input * scales[k].numerator, scales[k].denominator);
-    resized.push_back({axes[k], input, output, scales[k]});
+Tensor sample(Node& node, Tensor x, const std::vector<ResizedAxis>& axes,
+              const Sampling& sampling) {
+  const bool is_nearest = sampling.mode == "nearest";
+  if (!is_nearest && sampling.mode != "linear" && sampling.mode != "cubic") {
+    unsupported("the mode '{}' is not supported", sampling.mode);
   }
-  return resized;
+  if (!is_nearest && !is_float(x.type)) {
+    unsupported("only the mode 'nearest' is supported on integers");
+  }
+  std::vector<ResizedAxis> nearest;
+  for (const ResizedAxis& axis : axes) {
+    const bool is_exact = !axis.scale_from_data && !axis.crop_start;
+    if (is_exact && axis.scale.numerator == axis.scale.denominator) continue;
+    if (!is_exact || sampling.antialiases) {
+      x = resample(node, x, axis, sampling);
+    } else if (is_nearest) {
+      nearest.push_back(axis);
+    } else {
+      x = interpolate(node, x, axis, sampling);
+    }
+  }
+  if (!nearest.empty()) x = take_nearest(node, x, nearest, sampling);
+  return sampling.coordinates == "tf_crop_and_resize" ? extrapolate(node, x, axes, sampling) : x;
 }
 
 void upsample(Node& node) {
   const Tensor x = node.input(0);
-  std::vector<Fraction> scales;
-  for (const float scale : node.reals("scales")) scales.push_back(scale_fraction(scale));
-  if (node.opset >= 9) scales = scales_input(node, 1);
-  node.produce(sample(node, x, by_scales(x, axis_range(0, x.rank()), scales),
+  Scalars listed;
+  for (const float scale : node.reals("scales"))
+    listed.push_back(tensor::constant(DType::f32, scale));
+  const Tensor scales = node.opset >= 9
+                            ? node.float_input(1)
+                            : node.builder.from_elements(DType::f32, {std::ssize(listed)}, listed);
+  node.produce(sample(node, x, by_scales(node, x, axis_range(0, x.rank()), scales),
                       {node.text("mode", "nearest")}));
+}
+
+/// Gives all `axes` the least or the greatest of their scales.
+void keep_aspect_ratio(std::string_view policy, std::vector<ResizedAxis>& axes) {
+  if (policy == "stretch" || axes.empty()) return;
+  if (policy != "not_larger" && policy != "not_smaller") {
+    unsupported("the keep_aspect_ratio_policy '{}' is not supported", policy);
+  }
+  Fraction best = axes[0].scale;
+  for (const ResizedAxis& axis : axes) {
+    const auto& [numerator, denominator] = axis.scale;
+    const Expr excess = numerator * best.denominator - best.numerator * denominator;
+    const Expr stays = policy == "not_larger" ? excess : -excess;
+    best = {sym::select(stays, best.numerator, numerator),
+            sym::select(stays, best.denominator, denominator)};
+  }
+  for (ResizedAxis& axis : axes) {
+    axis.scale = best;
+    axis.output =
+        sym::floor_div(2 * axis.input * best.numerator + best.denominator, 2 * best.denominator);
+  }
+}
+
+std::vector<ResizedAxis> by_sizes(Node& node, const Tensor& x, const std::vector<int>& axes) {
+  const Shape sizes = node.sizes_input(3, "its sizes");
+  if (sizes.size() != axes.size())
+    invalid("it has {} sizes for {} axes", sizes.size(), axes.size());
+  std::vector<ResizedAxis> resized;
+  resized.reserve(axes.size());
+  for (size_t k = 0; k < axes.size(); ++k) resized.push_back(by_size(node, x, axes[k], sizes[k]));
+  keep_aspect_ratio(node.text("keep_aspect_ratio_policy", "stretch"), resized);
+  return resized;
+}
+
+void read_crop(Node& node, std::vector<ResizedAxis>& axes) {
+  const Tensor roi = node.float_input(1);
+  require_rank(roi, 1, "its roi");
+  const auto count = std::ssize(axes);
+  node.facts.require_equal(roi.shape[0], 2 * count, {"its roi has {} numbers, not {}"});
+  const auto elements = node.builder.elements(roi);
+  const auto at = [&](int64_t k) {
+    return tensor::cast(DType::f32, elements ? elements->at(k) : roi.at({k}));
+  };
+  for (int k = 0; k < count; ++k) {
+    ResizedAxis& axis = axes[k];
+    const bool is_whole =
+        tensor::same(at(k), number(at(k), 0)) && tensor::same(at(count + k), number(at(k), 1));
+    if (is_whole && axis.input == axis.output) {
+      axis.scale = {1};
+      continue;
+    }
+    axis.crop_start = at(k);
+    axis.crop_end = at(count + k);
+  }
 }
 
 void resize(Node& node) {
@@ -188,24 +253,17 @@ void resize(Node& node) {
   const Sampling sampling{node.text("mode", "nearest"),
                           node.text("coordinate_transformation_mode", "half_pixel"),
                           node.text("nearest_mode", "round_prefer_floor"),
-                          node.real("cubic_coeff_a", -0.75F), node.flag("exclude_outside")};
-  node.ignore("extrapolation_value");
-  if (node.flag("antialias")) unsupported("antialias is not supported");
-  if (sampling.coordinates == "tf_crop_and_resize") unsupported("cropping is not supported");
-  const std::string_view policy = node.text("keep_aspect_ratio_policy", "stretch");
+                          node.real("cubic_coeff_a", -0.75F),
+                          node.flag("exclude_outside"),
+                          node.flag("antialias") && node.text("mode", "nearest") != "nearest",
+                          node.real("extrapolation_value", 0)};
+  node.ignore("keep_aspect_ratio_policy");
   const std::vector<int> axes =
       node.has("axes") ? normalize_axes(node.integers("axes"), x.rank()) : axis_range(0, x.rank());
-  if (!node.has_input(3) || node.input(3).shape == Shape{0}) {
-    return node.produce(sample(node, x, by_scales(x, axes, scales_input(node, 2)), sampling));
-  }
-  if (policy != "stretch")
-    unsupported("the keep_aspect_ratio_policy '{}' is not supported", policy);
-  const Shape sizes = node.sizes_input(3, "its sizes");
-  if (sizes.size() != axes.size())
-    invalid("it has {} sizes for {} axes", sizes.size(), axes.size());
-  std::vector<ResizedAxis> resized;
-  resized.reserve(axes.size());
-  for (size_t k = 0; k < axes.size(); ++k) resized.push_back(by_size(node, x, axes[k], sizes[k]));
+  const bool has_sizes = node.has_input(3) && !(node.input(3).shape == Shape{0});
+  std::vector<ResizedAxis> resized =
+      has_sizes ? by_sizes(node, x, axes) : by_scales(node, x, axes, node.float_input(2));
+  if (sampling.coordinates == "tf_crop_and_resize") read_crop(node, resized);
   node.produce(sample(node, x, resized, sampling));
 }
 

@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "onnx/control_flow.h"
 #include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
@@ -111,23 +112,22 @@ Tensor signal_input(Node& node) {
   return x;
 }
 
+Expr length_input(Node& node, int position, std::string_view role) {
+  const Expr length = node.size_input(position, role);
+  return node.builder.require_extent(length, {fmt::format("{} is {{}}", role), {length}});
+}
+
 Expr bin_count(const Expr& length, bool is_one_sided) {
   return is_one_sided ? sym::floor_div(length, 2) + 1 : length;
 }
 
-void discrete_fourier_transform(Node& node) {
-  const Tensor x = signal_input(node);
+Tensor transform_along(Node& node, const Tensor& x, int axis) {
   const int last = x.rank() - 2;
-  const int64_t given_axis = node.opset < 20     ? node.integer("axis", 1)
-                             : node.has_input(2) ? node.integer_input(2, "its axis")
-                                                 : last;
-  const int axis = normalize_axis(given_axis, x.rank());
-  if (axis > last) invalid("its axis is that of the real and imaginary parts");
   const bool is_inverse = node.flag("inverse");
   const bool is_one_sided = node.flag("onesided");
   const bool is_mirrored = is_inverse && is_one_sided;
   const Expr& given = x.shape[axis];
-  const Expr length = node.has_input(1) ? node.size_input(1, "its length")
+  const Expr length = node.has_input(1) ? length_input(node, 1, "its length")
                       : is_mirrored     ? 2 * (given - 1)
                                         : given;
   node.facts.require(length - 1, {"its length is {}", {length}});
@@ -148,18 +148,29 @@ void discrete_fourier_transform(Node& node) {
   const Tensor sums =
       transform(node, whole, bin_count(length, is_one_sided && !is_inverse), is_inverse ? 1 : -1);
   const Shape shape = with(exchange(sums.shape), last + 1, is_mirrored ? 1 : 2);
-  node.produce(node.builder.compute(shape, [&](const Indices& i) {
+  return node.builder.compute(shape, [&](const Indices& i) {
     const Scalar sum = sums.at(exchange(i));
     return is_inverse ? sum / size_as(x.type, length) : sum;
-  }));
+  });
+}
+
+void discrete_fourier_transform(Node& node) {
+  const Tensor x = signal_input(node);
+  const Expr axis = node.opset < 20     ? node.integer("axis", 1)
+                    : node.has_input(2) ? node.size_input(2, "its axis")
+                                        : -2;
+  node.produce(choose_axes(node.builder, {axis}, x.rank(), [&](const std::vector<int>& chosen) {
+    if (chosen[0] == x.rank() - 1) invalid("its axis is that of the real and imaginary parts");
+    return Tensors{transform_along(node, x, chosen[0])};
+  })[0]);
 }
 
 void short_time_fourier_transform(Node& node) {
   const Tensor x = signal_input(node);
   require_rank(x, 3, "its signal");
-  const Expr step = node.size_input(1, "its frame_step");
+  const Expr step = length_input(node, 1, "its frame_step");
   node.facts.require(step - 1, {"its frame_step is {}", {step}});
-  Expr length = node.has_input(3) ? node.size_input(3, "its frame_length") : x.shape[1];
+  Expr length = node.has_input(3) ? length_input(node, 3, "its frame_length") : x.shape[1];
   std::optional<Tensor> window;
   if (node.has_input(2)) {
     window = node.input_like(2, x);
@@ -182,8 +193,7 @@ void short_time_fourier_transform(Node& node) {
 
 /// Σ weights[k] × cos(k × the angle).
 void cosine_window(Node& node, const std::vector<double>& weights) {
-  const Expr size = node.size_input(0, "its size");
-  node.facts.require(size, {"its size is {}", {size}});
+  const Expr size = length_input(node, 0, "its size");
   const Expr period = sym::max(node.flag("periodic", true) ? size : size - 1, 1);
   const DType type = node.type("output_datatype", DType::f32);
   node.produce(node.builder.compute({size}, [&](const Indices& i) {
@@ -200,10 +210,8 @@ void hamming_window(Node& node) { cosine_window(node, {25.0 / 46, -21.0 / 46}); 
 void blackman_window(Node& node) { cosine_window(node, {0.42, -0.5, 0.08}); }
 
 void mel_weight_matrix(Node& node) {
-  const Expr bands = node.size_input(0, "its num_mel_bins");
-  const Expr length = node.size_input(1, "its dft_length");
-  node.facts.require(bands, {"it has {} bands", {bands}});
-  node.facts.require(length, {"its dft_length is {}", {length}});
+  const Expr bands = length_input(node, 0, "its num_mel_bins");
+  const Expr length = length_input(node, 1, "its dft_length");
   const auto hertz = [&](int position) {
     return tensor::cast(DType::f32, only_element(node, node.input(position), "each frequency"));
   };

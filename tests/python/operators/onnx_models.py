@@ -1,5 +1,10 @@
-"""Builds small models with symbolic dimensions, and compares Anyshape with ONNX Runtime on them."""
+"""Builds small models with symbolic dimensions, and compares Anyshape with ONNX Runtime on them.
 
+ANYSHAPE_TEST_DEVICE chooses another device than the CPU.
+"""
+
+import os
+import string
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -61,12 +66,12 @@ class Model:
                 if name not in self.inputs
             ],
         )
-        model = helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10
-        )
+        opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         self.bytes = model.SerializeToString()
 
     def session(self, **options) -> anyshape.InferenceSession:
+        options.setdefault("device", os.environ.get("ANYSHAPE_TEST_DEVICE", "cpu"))
         return anyshape.InferenceSession(self.bytes, **options)
 
     def feed(self, **sizes: int) -> dict[str, np.ndarray]:
@@ -81,39 +86,43 @@ class Model:
             feed[name] = np.asarray(values).astype(spec.dtype)
         return feed
 
-    def check(self, names: str, sizes: Iterable, reference=None) -> None:
+    def check(self, names: str, sizes: Iterable, reference=None, *, fill=None, atol=1e-5) -> None:
         """Runs one session at each tuple of `sizes` for the dimensions in `names`.
 
         `reference` takes the inputs by name and gives the only output; ONNX Runtime by default.
+        `fill` takes the sizes by name, and gives the inputs that must not be random.
         """
         session = self.session()
-        peer = None if reference else _peer(self.bytes)
+        peer = None if reference else peer_session(self.bytes)
         for values in sizes:
             point = dict(zip(names.split(), np.atleast_1d(values).tolist(), strict=True))
-            feed = self.feed(**point)
+            feed = self.feed(**point) | (fill(**point) if fill else {})
             expected = peer.run(None, feed) if peer else [reference(**feed)]
             for got, wanted in zip(session.run(None, feed), expected, strict=True):
-                assert_same(got, np.asarray(wanted), f"at {point}")
+                assert_same(got, np.asarray(wanted), f"at {point}", atol)
 
 
 def single(operator: str, *operands, outputs: int = 1, opset: int = 21, **attributes) -> Model:
     """A model of one node, whose operands are named a, b, …. None leaves one out."""
-    names = ["" if operand is None else "abcdefgh"[i] for i, operand in enumerate(operands)]
+    names = [
+        "" if operand is None else string.ascii_lowercase[i] for i, operand in enumerate(operands)
+    ]
     results = [f"y{i}" for i in range(outputs)]
-    node = helper.make_node(operator, names, results, **attributes)
+    domain, _, kind = operator.rpartition(".")
+    node = helper.make_node(kind, names, results, domain=domain, **attributes)
     given = {name: operand for name, operand in zip(names, operands, strict=True) if name}
     return Model([node], " ".join(results), opset, **given)
 
 
-def assert_same(got: np.ndarray, wanted: np.ndarray, place: str = "") -> None:
+def assert_same(got: np.ndarray, wanted: np.ndarray, place: str = "", atol: float = 1e-5) -> None:
     assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), place
     if wanted.dtype.kind == "f":
-        np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5, err_msg=place)
+        np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=atol, err_msg=place)
     else:
         np.testing.assert_array_equal(got, wanted, err_msg=place)
 
 
-def _peer(model: bytes) -> onnxruntime.InferenceSession:
+def peer_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3

@@ -115,3 +115,121 @@ def test_a_skip_connection_needs_an_even_size():
     model.check("w", [2, 10])
     with pytest.raises(anyshape.Error, match="sizes 7 and 6 on axis 2"):
         model.session().run(None, {"x": np.zeros((1, 2, 7), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("kernel", "attributes"),
+    [
+        ((8, 5, 3, 4), {"strides": [2, 2], "pads": [1, 1, 0, 1], "output_padding": [1, 0]}),
+        ((8, 3, 2, 3), {"strides": [3, 2], "dilations": [1, 2]}),
+        ((8, 20, 3, 3), {"pads": [1, 0, 1, 2]}),
+    ],
+)
+def test_conv_transpose_of_many_channels(kernel, attributes):
+    operands = Input("n 8 h w"), weights(*kernel), weights(kernel[1])
+    single("ConvTranspose", *operands, **attributes).check("n h w", [(1, 1, 1), *SIZES])
+
+
+def test_col2im():
+    model = Model(
+        """size = Shape(like)
+           y = Col2Im<strides = [2, 1], pads = [1, 0, 0, 1], dilations = [1, 2]>(x, size, block)""",
+        x=Input("n 12 l"),
+        like=Input("h w"),
+        block=ints(3, 2),
+    )
+    model.check("n h w l", [(1, 2, 2, 1), (2, 7, 5, 12)])
+
+
+def test_deform_conv():
+    operands = (
+        Input("n 4 h w"),
+        weights(6, 2, 3, 1),
+        Input("n 12 h w"),
+        weights(6),
+        Input("n 6 h w"),
+    )
+    model = single("DeformConv", *operands, group=2, offset_group=2, pads=[1, 0, 1, 0], opset=22)
+    model.check("n h w", SIZES)
+
+
+def test_max_pool_indices_in_column_major_order():
+    model = single("MaxPool", IMAGE, outputs=2, kernel_shape=[2, 3], storage_order=1)
+    model.check("n h w", SIZES)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("exclude_outside", [0, 1])
+def test_resize_with_antialiasing(mode, exclude_outside):
+    model = Model(
+        f"""sizes = Shape(like) y = Resize<mode = "{mode}", antialias = 1, axes = [2, 3],
+                exclude_outside = {exclude_outside}>(x, , , sizes)""",
+        x=Input("1 2 h w"),
+        like=Input("p q"),
+    )
+    model.check("h w p q", [(17, 9, 3, 4), (4, 16, 9, 5)])
+
+
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+def test_resize_keeping_the_aspect_ratio(policy):
+    attributes = {"mode": "linear", "axes": [2, 3], "keep_aspect_ratio_policy": policy}
+    single("Resize", IMAGE, None, None, ints(7, 8), **attributes).check("n h w", SIZES)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_resize_of_a_crop(mode):
+    model = single(
+        "Resize",
+        *(IMAGE, Input("8"), None, ints(1, 4, 5, 3)),
+        mode=mode,
+        coordinate_transformation_mode="tf_crop_and_resize",
+        extrapolation_value=7.0,
+    )
+    roi = floats(0, 0, 0.13, -0.21, 1, 1, 1.17, 0.83)
+    model.check("n h w", [(1, 6, 5), (1, 13, 8)], fill=lambda **_: {"b": roi})
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_resize_by_scales_from_data(mode):
+    model = single("Resize", IMAGE, None, Input("4"), mode=mode)
+    model.check("n h w", SIZES, fill=lambda n, h, w: {"c": floats(1, 1, w / 4, 2.5 / n)})
+    with pytest.raises(anyshape.Error, match="scale that is not positive"):
+        model.session().run(None, model.feed(n=1, h=2, w=2) | {"c": floats(1, 1, 0, 1)})
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("corners", [0, 1])
+def test_grid_sample(mode, padding, corners):
+    grid = Input("n p 3 2", low=-3.5, high=3.5)
+    model = single(
+        "GridSample", IMAGE, grid, mode=mode, padding_mode=padding, align_corners=corners
+    )
+    model.check("n h w p", [(1, 2, 2, 1), (2, 6, 11, 19)], atol=1e-4)
+
+
+def test_affine_grid():
+    model = Model("s = Shape(x) y = AffineGrid(theta, s)", x=IMAGE, theta=Input("n 2 3"))
+    model.check("n h w", SIZES)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"sampling_ratio": 2, "spatial_scale": 0.5},
+        {"coordinate_transformation_mode": "output_half_pixel"},
+        {"mode": "max"},
+    ],
+)
+def test_roi_align(attributes):
+    operands = IMAGE, Input("r 4"), Input("r", np.int64, 0, 2)
+    model = single("RoiAlign", *operands, output_height=3, output_width=2, **attributes)
+    boxes = floats(0.3, 1.2, 9.9, 7.1, -3, -2.5, 4.2, 3.3, 2.1, 2.2, 2.9, 2.6).reshape(3, 4)
+    sizes = [(2, 5, 5, 0), (2, 5, 5, 1), (3, 13, 8, 3)]
+    model.check("n h w r", sizes, fill=lambda r, **_: {"b": boxes[:r]})
+
+
+def test_max_roi_pool():
+    model = single("MaxRoiPool", IMAGE, Input("3 5"), pooled_shape=[2, 3], spatial_scale=0.5)
+    boxes = floats(0, 1, 3, 19, 14, 1, -6, -5, 8, 7, 1, 40, 4, 45, 5).reshape(3, 5)
+    model.check("n h w", [(2, 5, 5), (2, 13, 8)], fill=lambda **_: {"b": boxes})

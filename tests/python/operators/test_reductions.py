@@ -87,3 +87,32 @@ def test_gemm():
 def test_einsum(equation, shapes):
     model = single("Einsum", *map(Input, shapes), equation=equation)
     model.check("n m", SIZES, lambda **feed: np.einsum(equation, *feed.values()))
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("operator", ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
+def test_losses(operator, reduction):
+    operands = Input("n 5 d"), Input("n d", np.int64, -1.9, 5), weights(5, low=0.1)
+    model = single(operator, *operands, reduction=reduction, ignore_index=-1)
+    model.check("n d", [(1, 3), (7, 19)])
+
+
+def test_determinants_of_any_order():
+    sizes = [(0, 2), (2, 0), (1, 1), (3, 2), (5, 11)]
+    single("Det", Input("b n n")).check("b n", sizes, lambda a: np.linalg.det(a))
+
+
+def test_a_singular_matrix_has_a_determinant_of_zero():
+    matrices = np.array([[[0, 1], [0, 2]], [[0, 1], [1, 0]]], np.float32)
+    assert single("Det", Input("b 2 2")).session().run(None, {"a": matrices})[0].tolist() == [0, -1]
+
+
+def test_batch_normalization_while_training():
+    parameters = [weights(3, low=low) for low in (-1, -2, -3, 0)]
+    model = single("BatchNormalization", Input("n 3 w"), *parameters, outputs=3, training_mode=1)
+    model.check("n w", [(1, 4), (5, 19)])
+
+
+def test_reverse_sequence():
+    model = single("ReverseSequence", Input("t b 3"), Input("b", np.int64, 0, 5))
+    model.check("t b", [(4, 1), (9, 7)])
