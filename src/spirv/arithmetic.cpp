@@ -71,6 +71,27 @@ Id emit_float_extreme(Builder& builder, bool is_min, DType type, Id a, Id b) {
   return builder.select(type, a_wins, a, b);
 }
 
+// lavapipe's RoundEven of a double takes 1.5 to 1, and −0 to 0.
+Id emit_round(Builder& builder, DType type, Id value) {
+  if (type == DType::f32) return builder.extended(GLSLstd450RoundEven, type, {value});
+  const Id zero = builder.constant(type, 0);
+  const Id half = number(builder, type, 0.5);
+  const auto floor = [&](Id x) { return builder.extended(GLSLstd450Floor, type, {x}); };
+  const auto test = [&](spv::Op op, Id a, Id b) { return builder.pure(op, boolean, {a, b}); };
+  const Id magnitude = builder.extended(GLSLstd450FAbs, type, {value});
+  const Id below = floor(magnitude);
+  const Id fraction = builder.pure(spv::OpFSub, type, {magnitude, below});
+  const Id halved = builder.pure(spv::OpFMul, type, {below, half});
+  const Id goes_up = builder.select(boolean, test(spv::OpFOrdEqual, fraction, half),
+                                    test(spv::OpFOrdLessThan, floor(halved), halved),
+                                    test(spv::OpFOrdLessThan, half, fraction));
+  const Id above = builder.pure(spv::OpFAdd, type, {below, number(builder, type, 1)});
+  Id rounded = builder.select(type, goes_up, above, below);
+  rounded = builder.select(type, test(spv::OpFOrdLessThan, value, zero),
+                           builder.pure(spv::OpFNegate, type, {rounded}), rounded);
+  return builder.select(type, test(spv::OpFOrdEqual, value, zero), value, rounded);
+}
+
 Id emit_float(Builder& builder, ScalarOp op, DType type, const Words& operands) {
   switch (op) {
     case ScalarOp::neg:
@@ -82,7 +103,7 @@ Id emit_float(Builder& builder, ScalarOp op, DType type, const Words& operands) 
     case ScalarOp::ceil:
       return builder.extended(GLSLstd450Ceil, type, operands);
     case ScalarOp::round:
-      return builder.extended(GLSLstd450RoundEven, type, operands);
+      return emit_round(builder, type, operands[0]);
     case ScalarOp::sqrt:
       return builder.extended(GLSLstd450Sqrt, type, operands);
     case ScalarOp::multiply_add:
@@ -228,14 +249,6 @@ Id emit_logical(Builder& builder, ScalarOp op, const Words& operands) {
   }
 }
 
-// Its own inverse, between the bits of floats and signed integers that are in the same order.
-Id flip_if_negative(Builder& builder, Id bits) {
-  constexpr DType type = DType::i32;
-  const Id sign = builder.pure(spv::OpShiftRightArithmetic, type, {bits, builder.word(31)});
-  const Id flipped = builder.pure(spv::OpShiftRightLogical, type, {sign, builder.word(1)});
-  return builder.pure(spv::OpBitwiseXor, type, {bits, flipped});
-}
-
 }  // namespace
 
 Id emit_cast(Builder& builder, DType to, DType from, Id value) {
@@ -290,30 +303,6 @@ Id emit_combine(Builder& builder, Reducer reducer, DType type, Id a, Id b) {
       break;
   }
   return b;
-}
-
-Id emit_subgroup_reduce(Builder& builder, Reducer reducer, DType type, Id value) {
-  const bool is_min = reducer == Reducer::min;
-  spv::Op op = is_min ? spv::OpGroupNonUniformUMin : spv::OpGroupNonUniformUMax;
-  if (reducer == Reducer::sum) {
-    op = is_float(type) ? spv::OpGroupNonUniformFAdd : spv::OpGroupNonUniformIAdd;
-  } else if (reducer == Reducer::product) {
-    op = is_float(type) ? spv::OpGroupNonUniformFMul : spv::OpGroupNonUniformIMul;
-  } else if (is_signed_integer(type)) {
-    op = is_min ? spv::OpGroupNonUniformSMin : spv::OpGroupNonUniformSMax;
-  } else if (is_float(type)) {
-    // A subgroup's FMin and FMax pass over NaN. As an integer it can be made to win.
-    constexpr DType key_type = DType::i32;
-    const Id is_nan = builder.pure(spv::OpIsNan, boolean, {value});
-    Id key = flip_if_negative(builder, builder.pure(spv::OpBitcast, key_type, {value}));
-    key = builder.select(key_type, is_nan, builder.word(is_min ? 0x80000000 : 0x7FFFFFFF), key);
-    key = emit_subgroup_reduce(builder, reducer, key_type, key);
-    return builder.pure(spv::OpBitcast, type, {flip_if_negative(builder, key)});
-  }
-  builder.require(spv::CapabilityGroupNonUniform);
-  builder.require(spv::CapabilityGroupNonUniformArithmetic);
-  return builder.instruction(op, builder.type(type),
-                             {builder.word(spv::ScopeSubgroup), spv::GroupOperationReduce, value});
 }
 
 }  // namespace anyshape::spirv

@@ -11,7 +11,5 @@ Id emit_arithmetic(Builder& builder, tensor::ScalarOp op, DType result_type, DTy
                    const Words& operands);
 Id emit_cast(Builder& builder, DType to, DType from, Id value);
 Id emit_combine(Builder& builder, tensor::Reducer reducer, DType type, Id a, Id b);
-/// Combines `value`, an f32, i32 or u32, over the subgroup.
-Id emit_subgroup_reduce(Builder& builder, tensor::Reducer reducer, DType type, Id value);
 
 }  // namespace anyshape::spirv

@@ -6,6 +6,7 @@
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
 #include "spirv/stores.h"
+#include "spirv/subgroups.h"
 
 namespace anyshape::spirv {
 
@@ -50,7 +51,8 @@ class Emitter {
         return builder_.at_entry(emit);
       });
     };
-    define(kernel::subgroup_count(), [this] { return built_in(spv::BuiltInNumSubgroups); });
+    define(kernel::subgroup_count(),
+           [this] { return emit_subgroup_count(builder_, kernel_.threads); });
     define(kernel::subgroup_index(), [this] { return built_in(spv::BuiltInSubgroupId); });
     define(kernel::is_elected(), [this] {
       const Id is_elected = builder_.pure(spv::OpGroupNonUniformElect, DType::boolean,

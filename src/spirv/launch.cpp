@@ -100,6 +100,11 @@ Id Launch::has_task() {
   return builder_.pure(spv::OpULessThan, DType::boolean, {workgroup_number(), count});
 }
 
+Id Launch::hidden_zero() {
+  const Id aligned = pushed_word(offsetof(module::LaunchHeader, fault_address));
+  return builder_.pure(spv::OpBitwiseAnd, u32, {aligned, builder_.word(1)});
+}
+
 void Launch::report_fault(int site, DType type, Id index, Id extent) {
   const Id record = pushed_pair(offsetof(module::LaunchHeader, fault_address));
   const auto word_at = [&](size_t byte_offset) {

@@ -27,6 +27,9 @@ class Launch {
   /// False in the workgroups by which the grid passes the last task.
   Id has_task();
 
+  /// A u32 that is 0, though no driver can tell.
+  Id hidden_zero();
+
   /// Fills in the IndexFault, unless another thread has. `index` and `extent` are of `type`.
   void report_fault(int site, DType type, Id index, Id extent);
 

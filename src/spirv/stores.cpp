@@ -26,8 +26,8 @@ Pending evaluate(const Context& context, const Statement& store, Id condition) {
   Values values(context, condition);
   const Scalar& stored = store.stored;
   if (store.reducer == Reducer::sum && stored->op == ScalarOp::mul) {
-    return {&store, condition, values.value(stored->operands[0]),
-            values.value(stored->operands[1])};
+    return {&store, condition, values.factor(stored->operands[0]),
+            values.factor(stored->operands[1])};
   }
   return {&store, condition, values.value(stored)};
 }

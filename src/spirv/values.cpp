@@ -52,6 +52,13 @@ Id Values::value(const Scalar& node, DType type) {
   return known;
 }
 
+// Whatever the shader asks for, lavapipe takes NaN × 0 and 0 / 0 for 0 if it can see the zero.
+Id Values::factor(const Scalar& node) {
+  if (node->op != ScalarOp::constant || node->bits != 0 || !is_float(node->type))
+    return value(node);
+  return emit_cast(context_.builder, node->type, DType::u32, context_.launch.hidden_zero());
+}
+
 Id Values::emit(const Scalar& node, DType type) {
   DType operand_type = type;
   switch (node->op) {
@@ -82,8 +89,11 @@ Id Values::emit(const Scalar& node, DType type) {
       break;
   }
   Words operands;
+  const bool multiplies =
+      node->op == ScalarOp::mul || node->op == ScalarOp::div || node->op == ScalarOp::multiply_add;
   for (const Scalar& operand : node->operands) {
-    operands.push_back(value(operand, operand->type == DType::i64 ? operand_type : operand->type));
+    const DType wanted = operand->type == DType::i64 ? operand_type : operand->type;
+    operands.push_back(multiplies ? factor(operand) : value(operand, wanted));
   }
   return emit_arithmetic(context_.builder, node->op, type, operand_type, operands);
 }

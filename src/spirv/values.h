@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "spirv/memory.h"
 
@@ -22,6 +23,8 @@ class Values {
   Values(const Context& context, Id condition) : context_(context), condition_(condition) {}
 
   Id value(const tensor::Scalar& node) { return value(node, node->type); }
+  /// For an operand of a product or a quotient.
+  Id factor(const tensor::Scalar& node);
 
  private:
   /// i32 for an i64 that can be computed as one, and otherwise the node's type.
