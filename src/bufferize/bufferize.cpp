@@ -1,14 +1,17 @@
 #include "bufferize/bufferize.h"
 
-#include <algorithm>
-#include <array>
-
 #include "base/error.h"
+#include "bufferize/aliases.h"
+#include "bufferize/copies.h"
+#include "module/plan_text.h"
 #include "sym/text.h"
+#include "tensor/statements.h"
 #include "tensor/strides.h"
+#include "tensor/text.h"
 
 namespace anyshape::bufferize {
 
+using module::Address;
 using module::BufferKind;
 using tensor::Function;
 using tensor::Op;
@@ -17,42 +20,157 @@ using tensor::Value;
 
 namespace {
 
-/// `value` starts `offset` elements into the memory of `parent`.
-struct Alias {
-  Value parent = -1;
-  sym::Expr offset;
-};
+class Placer {
+ public:
+  /// `path` is empty unless `function` is a region.
+  Placer(const Function& function, const Options& options, Bufferized& result, std::string path)
+      : function_(function),
+        options_(options),
+        result_(result),
+        path_(std::move(path)),
+        concats_(find_concats(function)),
+        placement_{std::vector<Address>(function.size(), {.buffer = -1})} {}
 
-std::vector<Alias> find_aliases(const Function& function) {
-  std::vector<Alias> aliases(function.size());
-  for (Value value = 0; value < function.size(); ++value) {
-    const Op& op = function[value];
-    if (op.kind == OpKind::reshape || op.kind == OpKind::contiguous) {
-      internal_error("%{} must be lowered and fused before bufferization", value);
+  /// A region's `inputs` have their memory already.
+  Placement run(const std::vector<Address>& inputs = {}) {
+    const std::vector<Value> ports = function_.inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      placement_.addresses[ports[i]] =
+          address_of(function_[ports[i]], inputs[i].buffer, inputs[i].byte_offset);
     }
-    if (op.kind == OpKind::alias) aliases[value] = {op.operands[0], 0};
-    if (op.kind == OpKind::view) {
-      const tensor::Shape strides = tensor::strides_of(function[op.operands[0]]);
-      aliases[value] = {op.operands[0], tensor::window_of(op, strides).offset};
+    for (Value value = 0; value < function_.size(); ++value) {
+      const Op& op = function_[value];
+      if (!op.regions.empty()) place_regions(value);
+      if (!tensor::is_statement(op) && op.fused_into < 0) address(value);
     }
-    if (op.kind != OpKind::concat) continue;
-    const tensor::Shape strides = tensor::strides_of(op);
-    sym::Expr start;
-    for (const Value part : op.operands) {
-      const Op& written = function[part];
-      if (written.kind != OpKind::compute || aliases[part].parent >= 0 ||
-          !tensor::same_strides(written.shape, tensor::strides_of(written), strides)) {
-        internal_error("%{} cannot be written into its place in %{}", part, value);
+    return std::move(placement_);
+  }
+
+ private:
+  // A part comes before its concat, and so asks for an address out of turn.
+  const Address& address(Value value) {
+    if (placement_.addresses[value].buffer < 0) placement_.addresses[value] = place(value);
+    return placement_.addresses[value];
+  }
+
+  MemorySpace space_of(const Address& address) const {
+    return result_.buffers[address.buffer].space;
+  }
+
+  std::string name(Value value) const {
+    return fmt::format("{}%{} ({})", path_, value, tensor::kind_name(function_[value].kind));
+  }
+
+  Address place(Value value) {
+    const Op& op = function_[value];
+    if (const Value concat = concats_[value]; concat >= 0) {
+      const Op& joined = function_[concat];
+      sym::Expr start;
+      for (auto part = joined.operands.begin(); *part != value; ++part) {
+        start += function_[*part].shape[joined.axis];
       }
-      aliases[part] = {value, start * strides[op.axis]};
-      start += written.shape[op.axis];
+      return within(concat, op, start * tensor::strides_of(joined)[joined.axis]);
+    }
+    if (op.kind == OpKind::view) {
+      const tensor::Shape strides = tensor::strides_of(function_[op.operands[0]]);
+      return within(op.operands[0], op, tensor::window_of(op, strides).offset);
+    }
+    const bool extends = op.kind == OpKind::concat && concats_[op.operands[0]] != value;
+    if (op.kind == OpKind::alias || writes_destination(op) || extends) {
+      return within(op.operands[0], op, 0);
+    }
+    if (op.kind == OpKind::result) return place_result(op);
+    const bool is_copy = op.kind == OpKind::alloc && !op.operands.empty();
+    const std::optional<MemorySpace> space = op.space  ? op.space
+                                             : is_copy ? space_of(address(op.operands[0]))
+                                                       : options_.default_space;
+    if (!space) fail(ErrorCode::invalid_model, "{}: could not infer memory space", name(value));
+    if (op.kind == OpKind::input) return add_buffer(op, {BufferKind::input, inputs_++}, *space);
+    if (op.kind != OpKind::constant) return add_buffer(op, {BufferKind::arena}, *space);
+    result_.weights.push_back(op.data);
+    return add_buffer(op, {BufferKind::weight, static_cast<int>(result_.weights.size()) - 1},
+                      *space);
+  }
+
+  Address within(Value parent, const Op& op, const sym::Expr& elements) {
+    const Address& start = address(parent);
+    return address_of(op, start.buffer, start.byte_offset + elements * size_of(op.type));
+  }
+
+  Address add_buffer(const Op& op, module::Buffer buffer, MemorySpace space) {
+    Address address = address_of(op, static_cast<int>(result_.buffers.size()), 0);
+    buffer.bytes = address.end_byte;
+    buffer.space = space;
+    result_.buffers.push_back(std::move(buffer));
+    return address;
+  }
+
+  Address place_result(const Op& op) {
+    const Op& statement = function_[op.operands[0]];
+    const Function& region = *statement.regions[0];
+    const std::vector<Address>& inside = placement_.regions.at(op.operands[0])[0].addresses;
+    if (statement.kind == OpKind::loop) {
+      return address_of(op, inside[region.inputs()[op.axis]].buffer, 0);
+    }
+    return add_buffer(op, {BufferKind::pooled}, space_of(inside[region.outputs[op.axis].value]));
+  }
+
+  void place_regions(Value value) {
+    const Op& op = function_[value];
+    const std::vector<Value> ports = op.regions[0]->inputs();
+    std::vector<Address> inputs;
+    std::vector<MemorySpace> agreed;
+    for (int i = 0; i < std::ssize(ports); ++i) {
+      Address& input = inputs.emplace_back(address(op.operands[i]));
+      if (i >= tensor::carried_count(op)) continue;
+      agreed.push_back(space_of(input));
+      input = add_buffer((*op.regions[0])[ports[i]], {BufferKind::pooled}, agreed.back());
+    }
+    std::vector<Placement>& placements = placement_.regions[value];
+    for (const auto& region : op.regions) {
+      const std::string path = fmt::format("{}%{}.{}.", path_, value, placements.size());
+      placements.push_back(Placer(*region, options_, result_, path).run(inputs));
+      for (size_t i = 0; i < region->outputs.size(); ++i) {
+        const MemorySpace space = space_of(placements.back().addresses[region->outputs[i].value]);
+        if (i == agreed.size()) agreed.push_back(space);
+        if (space == agreed[i]) continue;
+        fail(ErrorCode::invalid_model,
+             "{}: its {} disagree on the memory space of result {}: {} and {}", name(value),
+             op.kind == OpKind::loop ? "turns" : "branches", i, tensor::space_name(agreed[i]),
+             tensor::space_name(space));
+      }
     }
   }
-  return aliases;
+
+  const Function& function_;
+  const Options& options_;
+  Bufferized& result_;
+  std::string path_;
+  std::vector<Value> concats_;
+  Placement placement_;
+  int inputs_ = 0;
+};
+
+void list_values(const Placement& placement, const std::string& path,
+                 std::vector<std::string>& lines) {
+  for (Value value = 0; value < std::ssize(placement.addresses); ++value) {
+    if (const auto found = placement.regions.find(value); found != placement.regions.end()) {
+      for (size_t region = 0; region < found->second.size(); ++region) {
+        list_values(found->second[region], fmt::format("{}%{}.{}.", path, value, region), lines);
+      }
+    }
+    const Address& address = placement.addresses[value];
+    if (address.buffer < 0) continue;
+    lines[address.buffer] += fmt::format(" {}%{}", path, value);
+    if (address.byte_offset != 0) {
+      lines[address.buffer] += fmt::format("@({})", sym::to_string(address.byte_offset));
+    }
+  }
 }
 
-// The bytes that `op` covers, if its first element is `offset` elements into `buffer`.
-module::Address address_of(const Op& op, int buffer, const sym::Expr& offset) {
+}  // namespace
+
+Address address_of(const Op& op, int buffer, const sym::Expr& byte_offset) {
   const tensor::Shape strides = tensor::strides_of(op);
   sym::Expr before;
   sym::Expr after = 1;
@@ -66,97 +184,28 @@ module::Address address_of(const Op& op, int buffer, const sym::Expr& offset) {
     after = sym::select(count - 1, after, 0);
   }
   const int size = size_of(op.type);
-  return {buffer, offset * size, (offset + before) * size, (offset + after) * size};
+  return {buffer, byte_offset, byte_offset + before * size, byte_offset + after * size};
 }
 
-void find_lifetimes(const Function& function, Bufferized& result) {
-  std::vector<int> kernel_of(function.size());
-  int kernels = 0;
-  for (Value value = 0; value < function.size(); ++value) {
-    const Op& op = function[value];
-    if (op.kind == OpKind::compute && op.fused_into < 0) kernel_of[value] = kernels++;
-  }
-  std::vector<bool> touched(result.buffers.size());
-  const auto touch = [&](Value value, int kernel) {
-    const int index = result.addresses[value].buffer;
-    if (index < 0) return;
-    module::Buffer& buffer = result.buffers[index];
-    buffer.first_use = touched[index] ? std::min(buffer.first_use, kernel) : kernel;
-    buffer.last_use = std::max(buffer.last_use, kernel);
-    touched[index] = true;
-  };
-  for (Value value = 0; value < function.size(); ++value) {
-    const Op& op = function[value];
-    if (op.kind != OpKind::compute) continue;
-    const int kernel = kernel_of[op.fused_into < 0 ? value : op.fused_into];
-    touch(value, kernel);
-    for (const Value operand : op.operands) touch(operand, kernel);
-  }
-}
-
-}  // namespace
-
-Bufferized bufferize(const Function& function, MemorySpace space) {
-  const std::vector<Alias> aliases = find_aliases(function);
-  Bufferized result;
-  result.addresses.assign(function.size(), {-1, 0});
-  int inputs = 0;
-  for (Value value = 0; value < function.size(); ++value) {
-    const Op& op = function[value];
-    if (aliases[value].parent >= 0 || op.fused_into >= 0) continue;
-    module::Buffer buffer{.bytes = sym::product(op.shape) * size_of(op.type), .space = space};
-    if (op.kind == OpKind::input) {
-      buffer.kind = BufferKind::input;
-      buffer.index = inputs++;
-    } else if (op.kind == OpKind::constant) {
-      buffer.kind = BufferKind::weight;
-      buffer.index = static_cast<int>(result.weights.size());
-      result.weights.push_back(op.data);
-    }
-    result.addresses[value].buffer = static_cast<int>(result.buffers.size());
-    result.buffers.push_back(std::move(buffer));
-  }
-  for (Value value = 0; value < function.size(); ++value) {
-    Value owner = value;
-    sym::Expr offset;
-    for (; aliases[owner].parent >= 0; owner = aliases[owner].parent) {
-      offset += aliases[owner].offset;
-    }
-    result.addresses[value] = address_of(function[value], result.addresses[owner].buffer, offset);
-  }
+Bufferized bufferize(const Function& function, const Options& options) {
+  Bufferized result{insert_copies(function, analyze(function, options))};
+  result.placement = Placer(result.function, options, result, "").run();
   for (int index = 0; index < std::ssize(function.outputs); ++index) {
-    const tensor::Output& output = function.outputs[index];
-    const Op& op = function[output.value];
-    module::Buffer& buffer = result.buffers[result.addresses[output.value].buffer];
-    if (buffer.kind != BufferKind::arena) {
-      internal_error("output '{}' has no memory of its own", output.name);
-    }
+    const Value value = result.function.outputs[index].value;
+    module::Buffer& buffer = result.buffers[result.placement.addresses[value].buffer];
     buffer.kind = BufferKind::output;
     buffer.index = index;
-    buffer.bytes = sym::product(op.shape) * size_of(op.type);
   }
-  find_lifetimes(function, result);
   return result;
 }
 
 std::string to_string(const Bufferized& bufferized) {
-  constexpr std::array<const char*, 5> kinds{"input", "output", "weight", "prepared", "arena"};
   std::vector<std::string> lines;
+  lines.reserve(bufferized.buffers.size());
   for (const module::Buffer& buffer : bufferized.buffers) {
-    const bool is_arena = buffer.kind == BufferKind::arena;
-    lines.push_back(fmt::format("{} {}, {} bytes:", kinds.at(static_cast<size_t>(buffer.kind)),
-                                is_arena ? fmt::format("{}..{}", buffer.first_use, buffer.last_use)
-                                         : std::to_string(buffer.index),
-                                sym::to_string(buffer.bytes)));
+    lines.push_back(module::to_string(buffer) + ":");
   }
-  for (size_t value = 0; value < bufferized.addresses.size(); ++value) {
-    const module::Address& address = bufferized.addresses[value];
-    if (address.buffer < 0) continue;
-    lines[address.buffer] += fmt::format(" %{}", value);
-    if (address.byte_offset != 0) {
-      lines[address.buffer] += fmt::format("@({})", sym::to_string(address.byte_offset));
-    }
-  }
+  list_values(bufferized.placement, "", lines);
   std::string text;
   for (const std::string& line : lines) text += line + "\n";
   return text;

@@ -1,26 +1,42 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
+#include "bufferize/options.h"
 #include "module/plan.h"
 #include "tensor/function.h"
 
 namespace anyshape::bufferize {
 
-struct Bufferized {
-  /// A weight's index is into `weights`. Lifetimes count the function's kernels in order.
-  std::vector<module::Buffer> buffers;
-  std::vector<Bytes> weights;
-  /// Where the first element of each value lies; buffer −1 for one that exists only in a kernel.
+struct Placement {
+  /// Of each value; buffer −1 for a statement, and for a value that exists only in a kernel.
   std::vector<module::Address> addresses;
+  std::map<tensor::Value, std::vector<Placement>> regions;
 };
 
-/// Gives each value of a fused function its memory, in one pass of analysis that rewrites nothing.
-/// Views and aliases share their operand's buffer and keep it alive, the parts of a concat are
-/// slices of its buffer, and an output is computed straight into the caller's. Inputs and weights
-/// are never written.
-Bufferized bufferize(const tensor::Function& function, MemorySpace space = MemorySpace::host);
+struct Bufferized {
+  /// With the copies that let every write go in place (see bufferize/copies.h).
+  tensor::Function function;
+  /// Of the function and all its regions, without lifetimes. A weight's index is into `weights`.
+  /// A `pooled` one stands for a carried value or a result, and takes over the memory of others.
+  std::vector<module::Buffer> buffers;
+  std::vector<Bytes> weights;
+  Placement placement;
+};
+
+/// Gives each value of a fused function its memory: analyses it (see bufferize/analysis.h), and
+/// only then adds copies. Windows share their operand's buffer, the parts of a concat are slices of
+/// its buffer, and an output is computed straight into the caller's.
+///
+/// A buffer's memory space is the one given, else that of the tensor it copies, else the default.
+/// If there is none, or a region's outputs are not where the other branch's or the last turn's are,
+/// this throws an `invalid_model` error.
+Bufferized bufferize(const tensor::Function& function, const Options& options = {});
+
+/// Where `op` lies, and the bytes that it covers, if it starts `byte_offset` into `buffer`.
+module::Address address_of(const tensor::Op& op, int buffer, const sym::Expr& byte_offset);
 
 /// A line for each buffer, with the values that lie in it.
 std::string to_string(const Bufferized& bufferized);

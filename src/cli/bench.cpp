@@ -32,12 +32,14 @@ struct Cost {
   double nanoseconds = 0;
   double operations = 0;
   double bytes = 0;
+  int64_t tasks = 0;
 
   void add(const Cost& other) {
     dispatches += other.dispatches;
     nanoseconds += other.nanoseconds;
     operations += other.operations;
     bytes += other.bytes;
+    tasks += other.tasks;
   }
 };
 
@@ -66,31 +68,27 @@ std::string nodes_text(const std::vector<std::string>& origins) {
   return text;
 }
 
-// The median time of each dispatch, with its share of the work.
-std::vector<Cost> measure_dispatches(runtime::Model& model, std::span<const runtime::Input> inputs,
-                                     const runtime::SizedPlan& sized) {
-  std::vector<std::vector<int64_t>> samples(sized.dispatches.size());
+// The median time that each dispatch takes in a run, with its work. In a loop both add up.
+std::vector<Cost> measure_dispatches(runtime::Model& model,
+                                     std::span<const runtime::Input> inputs) {
+  std::vector<Cost> costs(model.stored().program.run.dispatches.size());
+  model.run(inputs, {.before_launch = [&](size_t dispatch, const runtime::Work& work) {
+              costs[dispatch].add({1, 0, static_cast<double>(work.operations),
+                                   static_cast<double>(work.bytes_read + work.bytes_written),
+                                   work.tasks});
+            }});
+  std::vector<std::vector<int64_t>> samples(costs.size());
   repeat(1'000'000'000, [&] {
     std::vector<int64_t> times(samples.size());
     model.run(inputs, {.dispatch_nanoseconds = times});
     for (size_t i = 0; i < times.size(); ++i) samples[i].push_back(times[i]);
   });
-  std::vector<Cost> costs(samples.size());
-  for (size_t i = 0; i < costs.size(); ++i) {
-    const runtime::Work& dispatch = sized.dispatches[i];
-    if (dispatch.tasks == 0) continue;
-    costs[i] = {1, quantile(samples[i], 0.5), static_cast<double>(dispatch.operations),
-                static_cast<double>(dispatch.bytes_read + dispatch.bytes_written)};
-  }
+  for (size_t i = 0; i < costs.size(); ++i) costs[i].nanoseconds = quantile(samples[i], 0.5);
   return costs;
 }
 
 void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
-  std::vector<const runtime::Input*> ordered;
-  std::vector<int64_t> symbol_values;
-  model.sizer().binder().bind(inputs, ordered, symbol_values);
-  const runtime::SizedPlan sized = model.sizer().size(symbol_values);
-  const std::vector<Cost> costs = measure_dispatches(model, inputs, sized);
+  const std::vector<Cost> costs = measure_dispatches(model, inputs);
   std::optional<Peaks> peaks;
   if (model.device()->is_host()) peaks = measure_peaks(model.device()->threads());
 
@@ -112,7 +110,7 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
   for (size_t i = 0; i < costs.size(); ++i) {
     if (costs[i].dispatches == 0) continue;
     fmt::print("{:>5} {:<16}{} {:>6}  {}\n", i, dispatches[i].family,
-               cost_text(costs[i], total, peaks), sized.dispatches[i].tasks,
+               cost_text(costs[i], total, peaks), costs[i].tasks,
                nodes_text(dispatches[i].origins));
   }
   fmt::print("\n{:>5} {:<16}{}\n", "count", "family", columns);

@@ -40,8 +40,11 @@ Subject find_subject(const Arguments& arguments) {
   return subject;
 }
 
-// A figure is absent while a size that it may depend on is unknown.
-using Figures = std::vector<std::pair<std::string, std::optional<int64_t>>>;
+struct Figures {
+  /// A figure is absent while a size that it may depend on is unknown.
+  std::vector<std::pair<std::string, std::optional<int64_t>>> numbers;
+  std::vector<size_t> copies;  ///< The dispatches that only move data.
+};
 
 Figures measure(const module::Module& module, const Arguments& arguments) {
   const module::Program& program = module.programs[0].program;
@@ -52,31 +55,33 @@ Figures measure(const module::Module& module, const Arguments& arguments) {
        given_sizes(program.run, module.signature, sizer.binder(), arguments.dimensions)) {
     if (size) values.push_back(*size);
   }
-  const bool known = values.size() == sizer.binder().symbols().size();
-  const runtime::SizedPlan sized = known ? sizer.size(values) : runtime::SizedPlan();
+  const bool given = values.size() == sizer.binder().symbols().size();
+  const runtime::SizedPlan sized = given ? sizer.size(values) : runtime::SizedPlan();
+  const bool known = given && program.run.steps.empty();
 
+  Figures figures;
   int64_t dispatches = 0;
-  int64_t copies = 0;
   runtime::Work total;
   for (size_t i = 0; i < program.run.dispatches.size(); ++i) {
     if (known && sized.dispatches[i].tasks == 0) continue;
     ++dispatches;
-    copies += program.run.dispatches[i].is_copy ? 1 : 0;
+    if (program.run.dispatches[i].is_copy) figures.copies.push_back(i);
     if (!known) continue;
     total.operations += sized.dispatches[i].operations;
     total.bytes_read += sized.dispatches[i].bytes_read;
     total.bytes_written += sized.dispatches[i].bytes_written;
   }
   const auto if_known = [&](int64_t value) { return known ? std::optional(value) : std::nullopt; };
-  return {{"kernels", std::ssize(program.kernels)},
-          {"code_bytes", program.image.size},
-          {"dispatches", dispatches},
-          {"copies", copies},
-          {"operations", if_known(total.operations)},
-          {"bytes_read", if_known(total.bytes_read)},
-          {"bytes_written", if_known(total.bytes_written)},
-          {"arena_bytes", if_known(sized.arena_bytes)},
-          {"peak_live_bytes", if_known(sizer.peak_live_bytes(sized))}};
+  figures.numbers = {{"kernels", std::ssize(program.kernels)},
+                     {"code_bytes", program.image.size},
+                     {"dispatches", dispatches},
+                     {"copies", std::ssize(figures.copies)},
+                     {"operations", if_known(total.operations)},
+                     {"bytes_read", if_known(total.bytes_read)},
+                     {"bytes_written", if_known(total.bytes_written)},
+                     {"arena_bytes", if_known(sized.arena_bytes)},
+                     {"peak_live_bytes", if_known(sizer.peak_live_bytes(sized))}};
+  return figures;
 }
 
 std::string shape_text(const module::DeclaredTensor& tensor, bool json) {
@@ -99,16 +104,19 @@ void print_json(const Subject& subject, const Figures& figures) {
     return json_string(stored.program.target.name);
   };
   const auto dispatch_json = [](const module::Dispatch& dispatch) {
-    return fmt::format("\n    {{\"family\": {}, \"kernel\": {}, \"is_copy\": {}, \"nodes\": [{}]}}",
-                       json_string(dispatch.family), dispatch.kernel, dispatch.is_copy,
-                       join(dispatch.origins, json_string));
+    return fmt::format(
+        "\n    {{\"family\": {}, \"kernel\": {}, \"is_copy\": {}, "
+        "\"copy_reason\": {}, \"nodes\": [{}]}}",
+        json_string(dispatch.family), dispatch.kernel, dispatch.is_copy,
+        dispatch.is_copy ? json_string(dispatch.copy_reason) : "null",
+        join(dispatch.origins, json_string));
   };
   const module::StoredProgram& shown = subject.shown.programs[0];
   fmt::print("{{\n  \"inputs\": [{}],\n", join(subject.shown.signature.inputs, tensor_json));
   fmt::print("  \"outputs\": [{}],\n", join(subject.shown.signature.outputs, tensor_json));
   fmt::print("  \"targets\": [{}],\n", join(subject.in_file, target_json));
   fmt::print("  \"target\": {},\n", target_json(shown));
-  for (const auto& [name, value] : figures) {
+  for (const auto& [name, value] : figures.numbers) {
     fmt::print("  \"{}\": {},\n", name, value ? std::to_string(*value) : "null");
   }
   fmt::print("  \"plan\": [{}\n  ]\n}}\n", join(shown.program.run.dispatches, dispatch_json));
@@ -129,8 +137,15 @@ void print_text(const Subject& subject, const Figures& figures) {
     fmt::print("\nprepare plan for {}:\n{}", program.target.name, to_string(program.prepare));
   }
   fmt::print("\nplan for {}:\n{}\n", program.target.name, to_string(program.run));
-  for (const auto& [name, value] : figures) {
-    fmt::print("{}: {}\n", name, value ? std::to_string(*value) : "depends on --dim");
+  for (const size_t copy : figures.copies) {
+    const module::Dispatch& dispatch = program.run.dispatches[copy];
+    fmt::print("dispatch {} is a copy{}{}: {}\n", copy, dispatch.origins.empty() ? "" : " for ",
+               join(dispatch.origins), dispatch.copy_reason);
+  }
+  if (!figures.copies.empty()) fmt::print("\n");
+  const char* unknown = program.run.steps.empty() ? "depends on --dim" : "depends on the steps";
+  for (const auto& [name, value] : figures.numbers) {
+    fmt::print("{}: {}\n", name, value ? std::to_string(*value) : unknown);
   }
 }
 

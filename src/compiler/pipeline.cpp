@@ -51,11 +51,12 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   const plan::Scheduler scheduler = [&](tensor::Function group) {
     return recipe_for(std::move(group), target);
   };
-  const MemorySpace space = target.is_gpu() ? MemorySpace::device : MemorySpace::host;
+  const bufferize::Options memory{target.is_gpu() ? MemorySpace::device : MemorySpace::host,
+                                  options.copy_before_write};
   plan::Resources resources;
   module::Program program{.target = target};
-  program.prepare = plan::build_plan(prepare, 0, scheduler, resources, space);
-  program.run = plan::build_plan(function, model_inputs, scheduler, resources, space);
+  program.prepare = plan::build_plan(prepare, 0, scheduler, resources, memory);
+  program.run = plan::build_plan(function, model_inputs, scheduler, resources, memory);
   module::verify(program.prepare);
   module::verify(program.run);
   program.weights = resources.weights();

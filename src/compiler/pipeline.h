@@ -9,6 +9,7 @@ namespace anyshape::compiler {
 struct PipelineOptions {
   /// Allows algorithms that round more loosely than the model's own, such as Winograd's.
   bool fast_math = true;
+  bool copy_before_write = false;  ///< See bufferize/options.h.
 };
 
 /// The stages that are the same for every target.

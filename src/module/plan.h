@@ -25,14 +25,15 @@ enum class BufferKind {
   output,
   weight,    ///< A constant as the model stores it.
   prepared,  ///< An output of the prepare Plan.
-  arena,
+  arena,     ///< Used by the dispatches of one segment alone.
+  pooled,    ///< Gets its memory from steps, and may pass it on.
 };
 
 struct Buffer {
   BufferKind kind = BufferKind::arena;
   /// Into the Plan's inputs or outputs, the Program's weights, or the prepare Plan's outputs.
   int index = 0;
-  sym::Expr bytes;
+  sym::Expr bytes;  ///< A pooled buffer has what its steps give it instead.
   MemorySpace space = MemorySpace::host;
   /// An arena buffer holds a value from the first to the last of these dispatches, inclusive.
   int first_use = 0;
@@ -42,7 +43,7 @@ struct Buffer {
 struct Address {
   int buffer = 0;
   sym::Expr byte_offset;
-  /// The dispatch touches no byte of the buffer outside [`first_byte`, `end_byte`) through it.
+  /// No byte of the buffer outside [`first_byte`, `end_byte`) is touched through it.
   sym::Expr first_byte;
   sym::Expr end_byte;
   bool is_written = false;  ///< It may then be read as well.
@@ -63,9 +64,38 @@ struct Dispatch {
   std::vector<std::string> origins;
   std::string family;
   bool is_copy = false;
+  std::string copy_reason;
   sym::Expr operations;
   sym::Expr bytes_read;
   sym::Expr bytes_written;
+};
+
+enum class StepKind {
+  run,       ///< The dispatches from `first` up to `end`: a segment, which has the arena to itself.
+  allocate,  ///< The buffer of `to[0]`, pooled or an output, gets `values[0]` bytes.
+  grow,      ///< The buffer of `to[0]` gets `values[0]` bytes, and keeps its first `values[1]`.
+  release,   ///< The buffer of `from[0]` gives up its memory, if it has any.
+  move,      ///< All at once, the buffers of `to` take the memory of those of `from`.
+  transfer,  ///< Copies `values[0]` bytes from `from[0]` to `to[0]`, in any memory spaces.
+  read,      ///< `symbols` take the values of the i64s at `from[0]`, in host memory.
+  assign,    ///< All at once, `symbols` take `values`.
+  check,     ///< Fails the run unless `check` holds.
+  branch,    ///< `blocks[0]` if `values[0]` ≥ 0, and else `blocks[1]`.
+  /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after a
+  /// turn that leaves `values[1]` < 0.
+  loop,
+};
+
+struct Step {
+  StepKind kind = StepKind::run;
+  int first = 0;
+  int end = 0;
+  std::vector<Address> to;
+  std::vector<Address> from;
+  std::vector<sym::Expr> symbols;
+  std::vector<sym::Expr> values;
+  Check check;  ///< Its origin is the step's, of whatever kind.
+  std::vector<std::vector<Step>> blocks;
 };
 
 /// The host program: what to check, allocate and launch, for any size of the inputs.
@@ -75,6 +105,9 @@ struct Plan {
   std::vector<Check> checks;
   std::vector<Buffer> buffers;
   std::vector<Dispatch> dispatches;
+  /// None if the Plan is flat: then all dispatches run, in order, as one segment, and the inputs
+  /// decide every size.
+  std::vector<Step> steps;
 };
 
 }  // namespace anyshape::module

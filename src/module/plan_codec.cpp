@@ -33,12 +33,17 @@ void fields(auto& code, Is<Address> auto& address) {
 void fields(auto& code, Is<Dispatch> auto& dispatch) {
   code(dispatch.kernel, dispatch.addresses, dispatch.scalars, dispatch.tasks,
        dispatch.scratch_bytes, dispatch.turns, dispatch.index_origins, dispatch.origins,
-       dispatch.family, dispatch.is_copy, dispatch.operations, dispatch.bytes_read,
-       dispatch.bytes_written);
+       dispatch.family, dispatch.is_copy, dispatch.copy_reason, dispatch.operations,
+       dispatch.bytes_read, dispatch.bytes_written);
+}
+
+void fields(auto& code, Is<Step> auto& step) {
+  code(step.kind, step.first, step.end, step.to, step.from, step.symbols, step.values, step.check,
+       step.blocks);
 }
 
 void fields(auto& code, Is<Plan> auto& plan) {
-  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches);
+  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps);
 }
 
 void fields(auto& code, Is<ArgumentLayout::Scalar> auto& scalar) {
@@ -164,8 +169,9 @@ class Decoder {
   static bool is_known(std::integral auto /*any*/) { return true; }
   static bool is_known(DType type) { return dtype_from_onnx(static_cast<int>(type)).has_value(); }
   static bool is_known(BufferKind kind) {
-    return kind >= BufferKind::input && kind <= BufferKind::arena;
+    return kind >= BufferKind::input && kind <= BufferKind::pooled;
   }
+  static bool is_known(StepKind kind) { return kind >= StepKind::run && kind <= StepKind::loop; }
   static bool is_known(MemorySpace space) {
     return space >= MemorySpace::host && space <= MemorySpace::private_;
   }
@@ -176,6 +182,12 @@ class Decoder {
   template <typename Item>
   void get(std::vector<Item>& items) {
     for (size_t count = get_count(); count > 0; --count) get(items.emplace_back());
+  }
+
+  void get(Step& step) {
+    require(++depth_ < deepest);
+    fields(*this, step);
+    --depth_;
   }
 
   void get(std::string& text) {
@@ -191,7 +203,6 @@ class Decoder {
   }
 
   void get(sym::Atom& atom) {
-    constexpr int deepest = 1000;
     const int64_t position = get_integer();
     if (position >= 0) {
       require(position < std::ssize(atoms_));
@@ -217,6 +228,7 @@ class Decoder {
     return sym::make_atom(node.kind, std::move(node.operands));
   }
 
+  static constexpr int deepest = 1000;
   std::string_view rest_;
   std::vector<sym::Atom> atoms_;
   int depth_ = 0;

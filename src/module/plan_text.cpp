@@ -1,5 +1,7 @@
 #include "module/plan_text.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "sym/text.h"
@@ -9,23 +11,6 @@ namespace {
 
 std::string list(const std::vector<sym::Expr>& values) {
   return join(values, [](const sym::Expr& value) { return sym::to_string(value); });
-}
-
-std::string buffer_text(const Buffer& buffer) {
-  const std::string bytes = sym::to_string(buffer.bytes);
-  switch (buffer.kind) {
-    case BufferKind::input:
-      return fmt::format("input {}, {} bytes", buffer.index, bytes);
-    case BufferKind::output:
-      return fmt::format("output {}, {} bytes", buffer.index, bytes);
-    case BufferKind::weight:
-      return fmt::format("weight {}, {} bytes", buffer.index, bytes);
-    case BufferKind::prepared:
-      return fmt::format("prepared {}, {} bytes", buffer.index, bytes);
-    case BufferKind::arena:
-      break;
-  }
-  return fmt::format("arena, {} bytes, live {}..{}", bytes, buffer.first_use, buffer.last_use);
 }
 
 std::string address_text(const Address& address) {
@@ -40,11 +25,82 @@ std::string dispatch_text(const Dispatch& dispatch) {
   text += "), " + sym::to_string(dispatch.tasks) + " tasks";
   if (dispatch.scratch_bytes != 0) text += ", scratch " + sym::to_string(dispatch.scratch_bytes);
   if (dispatch.is_copy) text += ", copy";
+  if (!dispatch.copy_reason.empty()) text += " (" + dispatch.copy_reason + ")";
   if (!dispatch.origins.empty()) text += "  # " + join(dispatch.origins);
   return text;
 }
 
+std::string check_text(const Check& check) {
+  return fmt::format("check {} >= 0, else {}: \"{}\"{}", sym::to_string(check.condition),
+                     check.origin, check.message,
+                     check.values.empty() ? "" : " with " + list(check.values));
+}
+
+std::string segment_text(const Plan& plan, size_t first, size_t end, const std::string& indent) {
+  std::string text;
+  for (size_t i = first; i < end; ++i) {
+    text += fmt::format("{}{}: {}\n", indent, i, dispatch_text(plan.dispatches[i]));
+  }
+  return text;
+}
+
+std::string steps_text(const Plan& plan, const std::vector<Step>& steps, const std::string& indent);
+
+std::string step_text(const Plan& plan, const Step& step, const std::string& indent) {
+  const std::string to = join(step.to, address_text);
+  const std::string from = join(step.from, address_text);
+  const auto value = [&](size_t i) { return sym::to_string(step.values[i]); };
+  const auto block = [&](size_t i) {
+    return "{\n" + steps_text(plan, step.blocks[i], indent + "  ") + indent + "}";
+  };
+  switch (step.kind) {
+    case StepKind::allocate:
+      return fmt::format("allocate {}, {} bytes", to, value(0));
+    case StepKind::grow:
+      return fmt::format("grow {} from {} to {} bytes", to, value(1), value(0));
+    case StepKind::release:
+      return "release " + from;
+    case StepKind::move:
+      return fmt::format("move {} <- {}", to, from);
+    case StepKind::transfer:
+      return fmt::format("transfer {} <- {}, {} bytes", to, from, value(0));
+    case StepKind::read:
+      return fmt::format("read {} <- {}", list(step.symbols), from);
+    case StepKind::assign:
+      return fmt::format("assign {} <- {}", list(step.symbols), list(step.values));
+    case StepKind::branch:
+      return fmt::format("if {} >= 0 {} else {}", value(0), block(0), block(1));
+    case StepKind::loop:
+      return fmt::format("loop {} < {} {}{}", list(step.symbols), value(0), block(0),
+                         step.values[1] == 0 ? "" : " while " + value(1) + " >= 0");
+    case StepKind::run:
+    case StepKind::check:
+      break;
+  }
+  return check_text(step.check);
+}
+
+std::string steps_text(const Plan& plan, const std::vector<Step>& steps,
+                       const std::string& indent) {
+  std::string text;
+  for (const Step& step : steps) {
+    text += step.kind == StepKind::run ? segment_text(plan, step.first, step.end, indent)
+                                       : indent + step_text(plan, step, indent) + "\n";
+  }
+  return text;
+}
+
 }  // namespace
+
+std::string to_string(const Buffer& buffer) {
+  constexpr std::array kinds{"input", "output", "weight", "prepared", "arena", "pooled"};
+  constexpr std::array spaces{"", " in device memory", " in workgroup memory",
+                              " in private memory"};
+  const bool has_index = buffer.kind != BufferKind::arena && buffer.kind != BufferKind::pooled;
+  return fmt::format("{}{}, {} bytes{}", kinds.at(static_cast<size_t>(buffer.kind)),
+                     has_index ? fmt::format(" {}", buffer.index) : "",
+                     sym::to_string(buffer.bytes), spaces.at(static_cast<size_t>(buffer.space)));
+}
 
 std::string to_string(const Plan& plan) {
   std::string text;
@@ -55,18 +111,17 @@ std::string to_string(const Plan& plan) {
     text +=
         fmt::format("output '{}': {}[{}]\n", port.name, short_name(port.type), list(port.shape));
   }
-  for (const Check& check : plan.checks) {
-    text += fmt::format("check {} >= 0, else {}: \"{}\"", sym::to_string(check.condition),
-                        check.origin, check.message);
-    text += check.values.empty() ? "\n" : " with " + list(check.values) + "\n";
-  }
+  for (const Check& check : plan.checks) text += check_text(check) + "\n";
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    text += fmt::format("%{} = {}\n", i, buffer_text(plan.buffers[i]));
+    const Buffer& buffer = plan.buffers[i];
+    text += fmt::format("%{} = {}", i, to_string(buffer));
+    if (buffer.kind == BufferKind::arena) {
+      text += fmt::format(", live {}..{}", buffer.first_use, buffer.last_use);
+    }
+    text += "\n";
   }
-  for (size_t i = 0; i < plan.dispatches.size(); ++i) {
-    text += fmt::format("{}: {}\n", i, dispatch_text(plan.dispatches[i]));
-  }
-  return text;
+  return text + (plan.steps.empty() ? segment_text(plan, 0, plan.dispatches.size(), "")
+                                    : steps_text(plan, plan.steps, ""));
 }
 
 }  // namespace anyshape::module

@@ -1,5 +1,6 @@
 #include "module/verify.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -13,28 +14,82 @@ bool indexes(int index, const Items& items) {
   return index >= 0 && static_cast<size_t>(index) < items.size();
 }
 
+bool is_writable(const Buffer& buffer) {
+  return buffer.kind == BufferKind::arena || buffer.kind == BufferKind::pooled ||
+         buffer.kind == BufferKind::output;
+}
+
+bool has_its_parts(const Step& step) {
+  const auto has = [&](size_t to, size_t from, size_t symbols, size_t values, size_t blocks = 0) {
+    return step.to.size() == to && step.from.size() == from && step.symbols.size() == symbols &&
+           step.values.size() == values && step.blocks.size() == blocks;
+  };
+  switch (step.kind) {
+    case StepKind::allocate:
+      return has(1, 0, 0, 1);
+    case StepKind::grow:
+      return has(1, 0, 0, 2);
+    case StepKind::release:
+      return has(0, 1, 0, 0);
+    case StepKind::move:
+      return has(step.from.size(), step.from.size(), 0, 0);
+    case StepKind::transfer:
+      return has(1, 1, 0, 1);
+    case StepKind::read:
+      return has(0, 1, step.symbols.size(), 0);
+    case StepKind::assign:
+      return has(0, 0, step.values.size(), step.values.size());
+    case StepKind::branch:
+      return has(0, 0, 0, 1, 2);
+    case StepKind::loop:
+      return has(0, 0, 1, 2, 1);
+    case StepKind::run:
+    case StepKind::check:
+      break;
+  }
+  return has(0, 0, 0, 0);
+}
+
 class PlanVerifier {
  public:
   explicit PlanVerifier(const Plan& plan) : plan_(plan) {}
 
   void run() {
     for (const Port& port : plan_.inputs) bind(port);
-    for (const Port& port : plan_.outputs) {
-      for (const sym::Expr& extent : port.shape) require_bound(extent);
+    for (const Check& check : plan_.checks) verify_check(check);
+    for (int i = 0; i < std::ssize(plan_.buffers); ++i) verify_buffer(i);
+    if (plan_.steps.empty()) verify_segment(0, static_cast<int>(plan_.dispatches.size()));
+    verify_steps(plan_.steps);
+    if (next_dispatch_ != std::ssize(plan_.dispatches)) {
+      internal_error("plan: dispatch {} is in no segment", next_dispatch_);
     }
-    for (const Check& check : plan_.checks) {
-      require_bound(check.condition);
-      for (const sym::Expr& value : check.values) require_bound(value);
+    for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+      for (const sym::Expr& extent : plan_.outputs[i].shape) require_bound(extent);
+      const auto is_its_buffer = [&](int buffer) {
+        return plan_.buffers[buffer].kind == BufferKind::output && plan_.buffers[buffer].index == i;
+      };
+      if (std::ranges::count_if(state_.filled, is_its_buffer) != 1) {
+        internal_error("plan: output {} does not have one buffer with memory", i);
+      }
     }
-    for (size_t i = 0; i < plan_.buffers.size(); ++i) verify_buffer(i);
-    for (size_t i = 0; i < plan_.dispatches.size(); ++i) verify_dispatch(static_cast<int>(i));
   }
 
  private:
+  // What holds at a step, whichever way the run came there.
+  struct State {
+    std::set<std::string> bound;
+    std::set<int> filled;  // The pooled buffers and the outputs that have memory.
+
+    void meet(const State& other) {
+      std::erase_if(bound, [&](const std::string& name) { return !other.bound.contains(name); });
+      std::erase_if(filled, [&](int buffer) { return !other.filled.contains(buffer); });
+    }
+  };
+
   void bind(const Port& input) {
     for (const sym::Expr& extent : input.shape) {
       if (extent.is_symbol() && extent.name() != threads_symbol) {
-        bound_.insert(extent.name());
+        state_.bound.insert(extent.name());
       } else if (!extent.is_constant() || extent.offset() < 0) {
         internal_error("plan: input '{}' has the extent {}", input.name, sym::to_string(extent));
       }
@@ -43,15 +98,20 @@ class PlanVerifier {
 
   void require_bound(const sym::Expr& expr) const {
     sym::for_each_symbol(expr, [&](const sym::Atom& symbol) {
-      if (symbol->name != threads_symbol && !bound_.contains(symbol->name)) {
-        internal_error("plan: no input binds '{}' in {}", symbol->name, sym::to_string(expr));
+      if (symbol->name != threads_symbol && !state_.bound.contains(symbol->name)) {
+        internal_error("plan: no input binds '{}' in {}, and no step before it", symbol->name,
+                       sym::to_string(expr));
       }
     });
   }
 
-  void verify_buffer(size_t position) const {
+  void verify_check(const Check& check) const {
+    require_bound(check.condition);
+    for (const sym::Expr& value : check.values) require_bound(value);
+  }
+
+  void verify_buffer(int position) {
     const Buffer& buffer = plan_.buffers[position];
-    require_bound(buffer.bytes);
     if ((buffer.kind == BufferKind::input && !indexes(buffer.index, plan_.inputs)) ||
         (buffer.kind == BufferKind::output && !indexes(buffer.index, plan_.outputs))) {
       internal_error("plan: buffer {} names port {}, which does not exist", position, buffer.index);
@@ -59,40 +119,113 @@ class PlanVerifier {
     if (buffer.kind == BufferKind::arena && buffer.first_use > buffer.last_use) {
       internal_error("plan: buffer {} dies before it is made", position);
     }
+    if (buffer.kind == BufferKind::output && plan_.steps.empty()) state_.filled.insert(position);
   }
 
-  void verify_dispatch(int position) const {
-    const Dispatch& dispatch = plan_.dispatches[position];
-    for (const Address& address : dispatch.addresses) {
-      if (!indexes(address.buffer, plan_.buffers)) {
-        internal_error("plan: dispatch {} uses buffer {}, which does not exist", position,
-                       address.buffer);
+  const Buffer& buffer_of(const Address& address, std::string_view user) const {
+    if (!indexes(address.buffer, plan_.buffers)) {
+      internal_error("plan: {} uses buffer {}, which does not exist", user, address.buffer);
+    }
+    return plan_.buffers[address.buffer];
+  }
+
+  const Buffer& verify_address(const Address& address, bool is_written,
+                               std::string_view user) const {
+    const Buffer& buffer = buffer_of(address, user);
+    if (is_written && !is_writable(buffer)) {
+      internal_error("plan: {} writes buffer {}, which is read-only", user, address.buffer);
+    }
+    if (is_writable(buffer) && buffer.kind != BufferKind::arena &&
+        !state_.filled.contains(address.buffer)) {
+      internal_error("plan: {} uses buffer {}, which may have no memory", user, address.buffer);
+    }
+    require_bound(address.byte_offset);
+    require_bound(address.first_byte);
+    require_bound(address.end_byte);
+    return buffer;
+  }
+
+  void verify_segment(int first, int end) {
+    if (first != next_dispatch_ || end < first || end > std::ssize(plan_.dispatches)) {
+      internal_error("plan: the segment {}..{} is out of order", first, end);
+    }
+    for (; next_dispatch_ < end; ++next_dispatch_) {
+      const Dispatch& dispatch = plan_.dispatches[next_dispatch_];
+      const std::string user = fmt::format("dispatch {}", next_dispatch_);
+      for (const Address& address : dispatch.addresses) {
+        const Buffer& buffer = verify_address(address, address.is_written, user);
+        if (buffer.kind != BufferKind::arena) continue;
+        if (next_dispatch_ < buffer.first_use || next_dispatch_ > buffer.last_use ||
+            buffer.first_use < first || buffer.last_use >= end) {
+          internal_error("plan: {} uses buffer {} outside its lifetime", user, address.buffer);
+        }
+        require_bound(buffer.bytes);
       }
-      const Buffer& buffer = plan_.buffers[address.buffer];
-      if (buffer.kind == BufferKind::arena &&
-          (position < buffer.first_use || position > buffer.last_use)) {
-        internal_error("plan: dispatch {} uses buffer {} outside its lifetime", position,
-                       address.buffer);
-      }
-      require_bound(address.byte_offset);
-      require_bound(address.first_byte);
-      require_bound(address.end_byte);
-      if (address.is_written && buffer.kind != BufferKind::arena &&
-          buffer.kind != BufferKind::output) {
-        internal_error("plan: dispatch {} writes buffer {}, which is read-only", position,
-                       address.buffer);
+      for (const sym::Expr& scalar : dispatch.scalars) require_bound(scalar);
+      for (const sym::Expr* expr :
+           {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.turns, &dispatch.operations,
+            &dispatch.bytes_read, &dispatch.bytes_written}) {
+        require_bound(*expr);
       }
     }
-    for (const sym::Expr& scalar : dispatch.scalars) require_bound(scalar);
-    for (const sym::Expr* expr :
-         {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.turns, &dispatch.operations,
-          &dispatch.bytes_read, &dispatch.bytes_written}) {
-      require_bound(*expr);
+  }
+
+  void verify_memory(const Step& step) {
+    const bool fills = step.kind == StepKind::allocate || step.kind == StepKind::move;
+    const bool moves_bytes = step.kind == StepKind::transfer || step.kind == StepKind::read;
+    for (const auto* side : {&step.from, &step.to}) {
+      const bool is_target = side == &step.to;
+      for (const Address& address : *side) {
+        const Buffer& buffer = buffer_of(address, "a step");
+        const bool is_fit =
+            moves_bytes ? buffer.kind != BufferKind::arena &&
+                              (step.kind != StepKind::read || buffer.space == MemorySpace::host)
+                        : buffer.kind == BufferKind::pooled || (buffer.kind == BufferKind::output &&
+                                                                step.kind == StepKind::allocate);
+        if (!is_fit) internal_error("plan: a step cannot use buffer {}", address.buffer);
+        if (is_target && fills) state_.filled.insert(address.buffer);
+        if (step.kind != StepKind::release) verify_address(address, is_target, "a step");
+        if (!is_target && !moves_bytes) state_.filled.erase(address.buffer);
+      }
+    }
+  }
+
+  void verify_steps(const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
+      const auto can_be_bound = [](const sym::Expr& symbol) {
+        return symbol.is_symbol() && symbol.name() != threads_symbol;
+      };
+      if (!has_its_parts(step) || !std::ranges::all_of(step.symbols, can_be_bound)) {
+        internal_error("plan: a step is malformed");
+      }
+      const bool is_loop = step.kind == StepKind::loop;
+      for (const sym::Expr& value :
+           std::span(step.values).first(is_loop ? 1 : step.values.size())) {
+        require_bound(value);
+      }
+      verify_check(step.check);
+      verify_memory(step);
+      if (step.kind == StepKind::run) verify_segment(step.first, step.end);
+      State other = step.blocks.empty() ? State() : state_;
+      for (const sym::Expr& symbol : step.symbols) state_.bound.insert(symbol.name());
+      if (step.blocks.empty()) continue;
+      verify_steps(step.blocks[0]);
+      if (is_loop) {
+        require_bound(step.values[1]);
+        if (!std::ranges::includes(state_.filled, other.filled)) {
+          internal_error("plan: a turn of a loop takes memory from the next");
+        }
+      } else {
+        std::swap(state_, other);
+        verify_steps(step.blocks[1]);
+      }
+      state_.meet(other);
     }
   }
 
   const Plan& plan_;
-  std::set<std::string> bound_;
+  State state_;
+  int next_dispatch_ = 0;
 };
 
 void verify_links(const Plan& plan, const Program& program) {
@@ -132,6 +265,7 @@ void verify(const Plan& plan) { PlanVerifier(plan).run(); }
 
 void verify(const Program& program) {
   if (!program.prepare.inputs.empty()) internal_error("plan: the prepare Plan has inputs");
+  if (!program.prepare.steps.empty()) internal_error("plan: the prepare Plan is not flat");
   for (const Port& port : program.prepare.outputs) {
     for (const sym::Expr& extent : port.shape) {
       if (!extent.is_constant()) internal_error("plan: a prepared buffer's size is not constant");

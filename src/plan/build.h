@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bufferize/options.h"
 #include "graph/fuse.h"
 #include "kernel/kernel.h"
 #include "lower/recipe.h"
@@ -30,11 +31,12 @@ class Resources {
 
 using Scheduler = std::function<lower::Recipe(tensor::Function group)>;
 
-/// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches.
-/// Inputs after the first `model_inputs` are the outputs of the prepare Plan. `space` is the
-/// default memory space, in which the inputs, the outputs and the weights lie too.
+/// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches,
+/// between the steps of its statements. Inputs after the first `model_inputs` are the outputs of
+/// the prepare Plan. The kernels work in the default memory space, where the inputs and the weights
+/// lie too.
 module::Plan build_plan(const tensor::Function& function, int model_inputs,
                         const Scheduler& scheduler, Resources& resources,
-                        MemorySpace space = MemorySpace::host);
+                        const bufferize::Options& options = {});
 
 }  // namespace anyshape::plan

@@ -1,30 +1,29 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <cstring>
-#include <list>
+#include <optional>
+#include <utility>
 
 #include "base/align.h"
 #include "base/error.h"
 #include "base/os/threads.h"
 #include "runtime/cpu/device.h"
+#include "runtime/player.h"
+#include "runtime/recent.h"
 
 namespace anyshape::runtime {
 
-// A Plan at one size, ready but for the addresses of its inputs and outputs.
-struct Executor::Shaped {
-  SizedPlan sized;
-  std::vector<Access> accesses;  // One for each address, unless the device is the host.
-  uint64_t arena = 0;            // What its lasting addresses were filled in for.
-};
+using module::BufferKind;
 
 // All that one run in flight writes, other than its outputs.
 struct Executor::Workspace {
   std::vector<const Input*> inputs;
   std::vector<uint64_t> input_addresses;
-  std::vector<uint64_t> output_addresses;
+  std::vector<uint64_t> starts;  // Of each buffer.
   std::vector<int64_t> symbol_values;
-  std::list<Shaped> shapes;  // The latest first.
+  Recent<SizedPlan> shapes;
+  SizedPlan final_sizes;         // Of the outputs of a Plan with steps,
+  std::optional<Player> player;  // which has its arena here.
   // The arena; then, unless the device is the host, its copies of the inputs and outputs.
   DeviceMemory memory;
   DeviceMemory row_major_inputs;  // On the host.
@@ -49,14 +48,9 @@ bool stays_on_device(const RunOptions& options, size_t output) {
   return !options.destinations.empty() && options.destinations[output].device_address != 0;
 }
 
-[[noreturn]] void report(const Fault& fault, const module::Plan& plan) {
-  const std::vector<std::string>& origins = plan.dispatches[fault.dispatch].index_origins;
-  const auto [site, index, extent] = fault.index;
-  if (site < 1 || site > std::ssize(origins)) {
-    internal_error("dispatch {} reports the unknown index site {}", fault.dispatch, site);
-  }
-  fail(ErrorCode::invalid_input, "{}: index {} is outside its table of {} rows", origins[site - 1],
-       index, extent);
+bool has_destination(const RunOptions& options, size_t output) {
+  return stays_on_device(options, output) ||
+         (!options.destinations.empty() && options.destinations[output].data != nullptr);
 }
 
 }  // namespace
@@ -67,19 +61,13 @@ Executor::Executor(const module::Plan& plan, const module::Signature& signature,
       resources_(resources),
       on_host_(resources.device.is_host()),
       memory_limit_(memory_limit),
-      sizer_(plan, resources.entries, signature, resources.device.threads()) {
-  size_t count = 0;
-  for (size_t i = 0; i < plan.dispatches.size(); ++i) {
-    int position = 0;
-    for (const module::Address& address : plan.dispatches[i].addresses) {
-      const module::Buffer& buffer = plan.buffers[address.buffer];
-      const bool is_port =
-          buffer.kind == module::BufferKind::input || buffer.kind == module::BufferKind::output;
-      const size_t place =
-          sizer_.argument_offset(i) + module::ArgumentLayout::address_offset(position++);
-      (is_port ? port_links_ : lasting_links_)
-          .push_back({buffer.kind, buffer.index, count++, place});
-    }
+      sizer_(plan, resources.entries, signature, resources.device.threads()),
+      script_(compile_steps(plan, resources.entries, sizer_.symbols())),
+      output_buffers_(plan.outputs.size()) {
+  for (int buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
+    const BufferKind kind = plan.buffers[buffer].kind;
+    if (kind == BufferKind::input) input_buffers_.push_back(buffer);
+    if (kind == BufferKind::output) output_buffers_[plan.buffers[buffer].index] = buffer;
   }
 }
 
@@ -92,10 +80,7 @@ std::vector<Array> Executor::run(std::span<const Input> inputs, const RunOptions
     workspace = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (workspace == nullptr) {
-    workspace = std::make_unique<Workspace>();
-    workspace->queue = resources_.code.make_queue();
-  }
+  if (workspace == nullptr) workspace = make_workspace();
   std::vector<Array> outputs = run_in(*workspace, inputs, options);
   const std::lock_guard lock(os::fork_safe_mutex());
   idle_.push_back(std::move(workspace));
@@ -109,24 +94,20 @@ void Executor::release_memory() {
   freed_after_unlocking.swap(idle_);
 }
 
-Executor::Shaped& Executor::shaped_for(Workspace& workspace) const {
-  constexpr size_t remembered_shapes = 8;
-  std::list<Shaped>& shapes = workspace.shapes;
-  const auto found = std::ranges::find_if(shapes, [&](const Shaped& shaped) {
-    return shaped.sized.symbol_values == workspace.symbol_values;
-  });
-  if (found != shapes.end()) {
-    shapes.splice(shapes.begin(), shapes, found);
-    return shapes.front();
+std::unique_ptr<Executor::Workspace> Executor::make_workspace() const {
+  auto workspace = std::make_unique<Workspace>();
+  workspace->queue = resources_.code.make_queue();
+  if (!plan_.steps.empty()) workspace->player.emplace(plan_, script_, resources_.device);
+  for (const module::Buffer& buffer : plan_.buffers) {
+    uint64_t& start = workspace->starts.emplace_back();
+    if (buffer.kind == BufferKind::weight) start = resources_.weights[buffer.index].address;
+    if (buffer.kind == BufferKind::prepared) start = resources_.prepared[buffer.index].address;
   }
-  Shaped shaped{sizer_.size(workspace.symbol_values)};
-  if (!on_host_) shaped.accesses.resize(shaped.sized.addresses.size());
-  if (shapes.size() == remembered_shapes) shapes.pop_back();
-  return shapes.emplace_front(std::move(shaped));
+  return workspace;
 }
 
 void Executor::reserve_memory(Workspace& workspace, const SizedPlan& sized,
-                              const RunOptions& options) const {
+                              const RunOptions& options, Budget& budget) const {
   size_t device_bytes = sized.arena_bytes;
   size_t copied_bytes = 0;
   size_t other_bytes = on_host_ ? resources_.device.threads() * sized.scratch_bytes : 0;
@@ -139,46 +120,15 @@ void Executor::reserve_memory(Workspace& workspace, const SizedPlan& sized,
     other_bytes += sized.output_bytes[i];
     if (!on_host_ && !stays_on_device(options, i)) device_bytes += padded(sized.output_bytes[i]);
   }
-  const size_t needed = device_bytes + copied_bytes + other_bytes;
-  if (memory_limit_ != 0 && needed > memory_limit_) {
-    fail(ErrorCode::out_of_memory, "the run needs {} bytes, but the memory limit is {}", needed,
-         memory_limit_);
-  }
+  budget.charge(device_bytes + copied_bytes + other_bytes);
   reserve(resources_.device, workspace.memory, device_bytes);
   cpu::Host host;
   if (copied_bytes > 0) reserve(host, workspace.row_major_inputs, copied_bytes);
 }
 
-std::vector<Array> Executor::make_outputs(const SizedPlan& sized, const RunOptions& options) {
-  std::vector<Array> outputs;
-  outputs.reserve(plan_.outputs.size());
-  size_t allocated = 0;
-  for (size_t i = 0; i < plan_.outputs.size(); ++i) {
-    Bytes bytes{.size = static_cast<size_t>(sized.output_bytes[i])};
-    if (stays_on_device(options, i) ||
-        (!options.destinations.empty() && options.destinations[i].data != nullptr)) {
-      if (options.destinations[i].capacity < bytes.size) {
-        fail(ErrorCode::invalid_input, "output '{}' needs {} bytes, but its buffer has {}",
-             plan_.outputs[i].name, bytes.size, options.destinations[i].capacity);
-      }
-      bytes.data = options.destinations[i].data;
-    } else {
-      std::shared_ptr<std::byte> memory = output_pool_->take(bytes.size);
-      bytes.data = memory.get();
-      bytes.owner = std::move(memory);
-      allocated += bytes.size;
-    }
-    outputs.push_back({plan_.outputs[i].type, sized.output_shapes[i], std::move(bytes)});
-  }
-  output_pool_->keep_at_most(2 * allocated);
-  return outputs;
-}
-
-// Also queues the uploads.
-void Executor::place_ports(Workspace& workspace, const SizedPlan& sized,
-                           std::span<const Array> outputs, const RunOptions& options) const {
-  uint64_t next = workspace.memory.address + sized.arena_bytes;
-  const auto take = [&](size_t bytes) { return std::exchange(next, next + padded(bytes)); };
+// Also queues the uploads, to the device's memory from `next` on. Gives where they end.
+uint64_t Executor::place_inputs(Workspace& workspace, uint64_t next,
+                                const RunOptions& options) const {
   std::byte* next_copy = host_pointer(workspace.row_major_inputs.address);
   workspace.input_addresses.clear();
   for (const Input* input : workspace.inputs) {
@@ -193,91 +143,104 @@ void Executor::place_ports(Workspace& workspace, const SizedPlan& sized,
       copy_row_major(*input, next_copy);
       data = std::exchange(next_copy, next_copy + padded(bytes));
     }
-    const uint64_t address = on_host_ ? host_address(data) : take(bytes);
+    const uint64_t address =
+        on_host_ ? host_address(data) : std::exchange(next, next + padded(bytes));
     if (!on_host_) workspace.queue->upload(address, data, bytes);
     workspace.input_addresses.push_back(address);
   }
-  workspace.output_addresses.clear();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Bytes& bytes = outputs[i].bytes;
-    if (stays_on_device(options, i)) {
-      workspace.output_addresses.push_back(options.destinations[i].device_address);
-    } else {
-      workspace.output_addresses.push_back(on_host_ ? host_address(bytes.data) : take(bytes.size));
-    }
+  for (const int buffer : input_buffers_) {
+    workspace.starts[buffer] = workspace.input_addresses[plan_.buffers[buffer].index];
   }
+  return next;
 }
 
-void Executor::fill_addresses(Shaped& shaped, const Workspace& workspace) const {
-  const auto start_of = [&](const Link& link) {
-    switch (link.kind) {
-      case module::BufferKind::input:
-        return workspace.input_addresses[link.index];
-      case module::BufferKind::output:
-        return workspace.output_addresses[link.index];
-      case module::BufferKind::weight:
-        return resources_.weights[link.index].address;
-      case module::BufferKind::prepared:
-        return resources_.prepared[link.index].address;
-      case module::BufferKind::arena:
-        break;
+// Gives the address at which kernels can write `bytes`, or 0 if they must be downloaded.
+uint64_t Executor::place_output(size_t output, size_t size, const RunOptions& options,
+                                Bytes& bytes) {
+  bytes.size = size;
+  if (has_destination(options, output)) {
+    const Destination& destination = options.destinations[output];
+    if (destination.capacity < size) {
+      fail(ErrorCode::invalid_input, "output '{}' needs {} bytes, but its buffer has {}",
+           plan_.outputs[output].name, size, destination.capacity);
     }
-    return workspace.memory.address;
-  };
-  const auto fill = [&](std::span<const Link> links) {
-    for (const Link& link : links) {
-      const uint64_t start = start_of(link);
-      const SizedAddress& sized = shaped.sized.addresses[link.address];
-      const uint64_t address = start + sized.offset;
-      std::memcpy(&shaped.sized.arguments[link.place], &address, sizeof address);
-      if (on_host_) continue;
-      shaped.accesses[link.address] = {start + sized.first_byte, start + sized.end_byte,
-                                       sized.is_written};
-    }
-  };
-  if (shaped.arena != workspace.memory.address) fill(lasting_links_);
-  shaped.arena = workspace.memory.address;
-  fill(port_links_);
+    bytes.data = destination.data;
+    if (destination.device_address != 0) return destination.device_address;
+  } else {
+    std::shared_ptr<std::byte> memory = output_pool_->take(size);
+    bytes.data = memory.get();
+    bytes.owner = std::move(memory);
+  }
+  return on_host_ ? host_address(bytes.data) : 0;
 }
 
-void Executor::launch_all(const Shaped& shaped, Queue& queue) const {
-  size_t first_address = 0;
-  for (size_t i = 0; i < plan_.dispatches.size(); ++i) {
-    const module::Dispatch& dispatch = plan_.dispatches[i];
-    Launch launch{.kernel = dispatch.kernel,
-                  .arguments = std::span(shaped.sized.arguments)
-                                   .subspan(sizer_.argument_offset(i),
-                                            resources_.entries[dispatch.kernel].arguments.bytes),
-                  .work = shaped.sized.dispatches[i],
-                  .dispatch = i};
-    if (!on_host_) {
-      launch.accesses =
-          std::span(shaped.accesses).subspan(first_address, dispatch.addresses.size());
-      launch.origin = dispatch.origins.empty() ? dispatch.family : dispatch.origins[0];
-      first_address += dispatch.addresses.size();
+void Executor::run_flat(Workspace& workspace, SizedPlan& sized, uint64_t next,
+                        const Setting& setting, std::span<Array> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].shape = sized.output_shapes[i];
+    uint64_t address = place_output(i, sized.output_bytes[i], setting.options, outputs[i].bytes);
+    if (address == 0) address = std::exchange(next, next + padded(sized.output_bytes[i]));
+    workspace.starts[output_buffers_[i]] = address;
+  }
+  sizer_.segment().launch(sized, workspace.memory.address, setting);
+}
+
+void Executor::run_steps(Workspace& workspace, Budget& budget, const Setting& setting,
+                         std::span<Array> outputs) {
+  const auto place = [&](const module::Buffer& buffer, size_t size) {
+    Bytes& bytes = outputs[buffer.index].bytes;
+    const uint64_t address = place_output(buffer.index, size, setting.options, bytes);
+    if (on_host_ || buffer.space != MemorySpace::host) return address;
+    if (address == 0) return host_address(bytes.data);
+    fail(ErrorCode::invalid_input, "output '{}' is in host memory, and cannot stay on the device",
+         plan_.outputs[buffer.index].name);
+  };
+  workspace.symbol_values.resize(sizer_.symbols().count());
+  workspace.player->play(setting, workspace.symbol_values, budget, std::cref(place));
+  SizedPlan& sized = workspace.final_sizes;
+  sizer_.size_outputs(workspace.symbol_values, sized);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (std::cmp_not_equal(outputs[i].bytes.size, sized.output_bytes[i])) {
+      internal_error("output '{}' does not fill its buffer", plan_.outputs[i].name);
     }
-    queue.launch(launch);
+    outputs[i].shape = sized.output_shapes[i];
   }
 }
 
 std::vector<Array> Executor::run_in(Workspace& workspace, std::span<const Input> inputs,
                                     const RunOptions& options) {
   sizer_.binder().bind(inputs, workspace.inputs, workspace.symbol_values);
-  Shaped& shaped = shaped_for(workspace);
-  reserve_memory(workspace, shaped.sized, options);
-  std::vector<Array> outputs = make_outputs(shaped.sized, options);
+  SizedPlan& sized = workspace.shapes.find(workspace.symbol_values,
+                                           [&](SizedPlan& entry, const SizedPlan* latest) {
+                                             sizer_.size(workspace.symbol_values, entry, latest);
+                                           });
+  Budget budget(memory_limit_);
+  reserve_memory(workspace, sized, options, budget);
 
-  Queue& queue = *workspace.queue;
-  queue.begin(options);
-  place_ports(workspace, shaped.sized, outputs, options);
-  fill_addresses(shaped, workspace);
-  launch_all(shaped, queue);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (on_host_ || stays_on_device(options, i)) continue;
-    const Bytes& bytes = outputs[i].bytes;
-    queue.download(const_cast<std::byte*>(bytes.data), workspace.output_addresses[i], bytes.size);
+  const Setting setting{resources_.device, *workspace.queue, options, workspace.starts};
+  setting.queue.begin(options);
+  const uint64_t next =
+      place_inputs(workspace, workspace.memory.address + sized.arena_bytes, options);
+  std::vector<Array> outputs(plan_.outputs.size());
+  if (workspace.player) {
+    run_steps(workspace, budget, setting, outputs);
+  } else {
+    run_flat(workspace, sized, next, setting, outputs);
   }
-  if (const std::optional<Fault> fault = queue.finish()) report(*fault, plan_);
+  size_t allocated = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].type = plan_.outputs[i].type;
+    const Bytes& bytes = outputs[i].bytes;
+    if (!has_destination(options, i)) allocated += bytes.size;
+    const int buffer = output_buffers_[i];
+    const bool is_on_host =
+        on_host_ || (workspace.player && plan_.buffers[buffer].space == MemorySpace::host);
+    if (is_on_host || stays_on_device(options, i)) continue;
+    setting.queue.download(const_cast<std::byte*>(bytes.data), workspace.starts[buffer],
+                           bytes.size);
+  }
+  output_pool_->keep_at_most(2 * allocated);
+  finish(setting.queue, plan_);
   return outputs;
 }
 

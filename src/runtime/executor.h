@@ -5,9 +5,11 @@
 #include <vector>
 
 #include "module/program.h"
+#include "runtime/block_pool.h"
 #include "runtime/device.h"
 #include "runtime/output_pool.h"
 #include "runtime/run_options.h"
+#include "runtime/script.h"
 #include "runtime/sizing.h"
 
 namespace anyshape::runtime {
@@ -24,7 +26,8 @@ struct Resources {
 /// Runs one Plan on a device. Any number of threads may call it at once.
 class Executor {
  public:
-  /// `memory_limit` bounds one run's arena, scratch, copied inputs and outputs; 0 is no limit.
+  /// `memory_limit` bounds one run's arena, pooled buffers, scratch, copied inputs and outputs; 0
+  /// is no limit.
   Executor(const module::Plan& plan, const module::Signature& signature, const Resources& resources,
            uint64_t memory_limit = 0);
   Executor(const Executor&) = delete;
@@ -41,33 +44,27 @@ class Executor {
 
  private:
   struct Workspace;
-  struct Shaped;
-  /// An address that a dispatch takes.
-  struct Link {
-    module::BufferKind kind;
-    int index;
-    size_t address;  ///< Into SizedPlan::addresses.
-    size_t place;    ///< Into SizedPlan::arguments.
-  };
 
+  std::unique_ptr<Workspace> make_workspace() const;
   std::vector<Array> run_in(Workspace& workspace, std::span<const Input> inputs,
                             const RunOptions& options);
-  Shaped& shaped_for(Workspace& workspace) const;
-  void reserve_memory(Workspace& workspace, const SizedPlan& sized,
-                      const RunOptions& options) const;
-  std::vector<Array> make_outputs(const SizedPlan& sized, const RunOptions& options);
-  void place_ports(Workspace& workspace, const SizedPlan& sized, std::span<const Array> outputs,
-                   const RunOptions& options) const;
-  void fill_addresses(Shaped& shaped, const Workspace& workspace) const;
-  void launch_all(const Shaped& shaped, Queue& queue) const;
+  void reserve_memory(Workspace& workspace, const SizedPlan& sized, const RunOptions& options,
+                      Budget& budget) const;
+  uint64_t place_inputs(Workspace& workspace, uint64_t next, const RunOptions& options) const;
+  uint64_t place_output(size_t output, size_t size, const RunOptions& options, Bytes& bytes);
+  void run_flat(Workspace& workspace, SizedPlan& sized, uint64_t next, const Setting& setting,
+                std::span<Array> outputs);
+  void run_steps(Workspace& workspace, Budget& budget, const Setting& setting,
+                 std::span<Array> outputs);
 
   const module::Plan& plan_;
   Resources resources_;
   bool on_host_;
   uint64_t memory_limit_;
   Sizer sizer_;
-  std::vector<Link> port_links_;  ///< To inputs and outputs, which move on every run.
-  std::vector<Link> lasting_links_;
+  Script script_;
+  std::vector<int> input_buffers_;
+  std::vector<int> output_buffers_;  ///< Of each output.
   std::shared_ptr<OutputPool> output_pool_ = std::make_shared<OutputPool>();
   std::vector<std::unique_ptr<Workspace>> idle_;
 };

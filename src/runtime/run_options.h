@@ -16,6 +16,8 @@ struct Destination {
   uint64_t device_address = 0;
 };
 
+struct Work;
+
 struct RunOptions {
   /// Read between dispatches; any thread may set it.
   const std::atomic<bool>* cancel = nullptr;
@@ -24,6 +26,8 @@ struct RunOptions {
   /// Called after each dispatch on the CPU, on any thread of the run, while the others wait. Must
   /// not throw.
   std::function<void(size_t dispatch)> after_dispatch;
+  /// Called each time that a dispatch with tasks is queued, on the caller's thread.
+  std::function<void(size_t dispatch, const Work& work)> before_launch;
   /// Empty, or one for each dispatch, to which its time is added. Dispatches then do not overlap.
   std::span<int64_t> dispatch_nanoseconds;
 };

@@ -4,90 +4,49 @@
 #include <span>
 #include <vector>
 
-#include "module/program.h"
-#include "runtime/arena.h"
-#include "runtime/device.h"
-#include "runtime/inputs.h"
-#include "runtime/tape.h"
+#include "runtime/segment.h"
 
 namespace anyshape::runtime {
 
-/// A module::Address at one size. It counts from the start of its buffer, or else of the arena.
-struct SizedAddress {
-  int64_t offset = 0;
-  int64_t first_byte = 0;
-  int64_t end_byte = 0;
-  bool is_written = false;
-};
-
-/// A Plan at one size of its inputs: only numbers are left.
-struct SizedPlan {
-  std::vector<int64_t> symbol_values;
+/// A flat Plan at one size of its inputs. For a Plan with steps it is empty.
+struct SizedPlan : SizedSegment {
   std::vector<std::vector<int64_t>> output_shapes;
   std::vector<int64_t> output_bytes;
-  std::vector<Work> dispatches;
-  /// The argument blocks of all dispatches, with their scalars filled in.
-  std::vector<std::byte> arguments;
-  std::vector<SizedAddress> addresses;  ///< Of each dispatch in turn.
-  std::vector<int64_t> arena_sizes;
-  int64_t arena_bytes = 0;
-  int64_t scratch_bytes = 0;  ///< For each thread.
 };
 
-/// Turns a Plan into SizedPlans. It needs no device, so it serves for any target.
+/// Works out all that the sizes of a Plan's inputs decide. It needs no device, so it serves for any
+/// target.
 class Sizer {
  public:
   /// The arguments must outlive this, and the Plan must have been verified.
   Sizer(const module::Plan& plan, std::span<const module::KernelEntry> kernels,
         const module::Signature& signature, int threads);
+  Sizer(const Sizer&) = delete;
+  Sizer& operator=(const Sizer&) = delete;
 
-  const InputBinder& binder() const { return binder_; }
+  const InputBinder& binder() const { return symbols_.binder(); }
+  const Symbols& symbols() const { return symbols_; }
+  /// All of a flat Plan, and none of any other.
+  const Segment& segment() const { return segment_; }
 
   /// Runs the checks. `symbol_values` are as the binder gives them.
   SizedPlan size(std::span<const int64_t> symbol_values) const;
+  /// The same, in the storage of `sized`. For `latest` see Segment::size.
+  void size(std::span<const int64_t> symbol_values, SizedPlan& sized,
+            const SizedPlan* latest) const;
+  /// For a Plan with steps, once they have given the other symbols their values.
+  void size_outputs(std::span<const int64_t> symbol_values, SizedPlan& sized) const;
 
-  /// Where a dispatch's block starts in `SizedPlan::arguments`.
-  size_t argument_offset(size_t dispatch) const { return dispatches_[dispatch].argument_offset; }
-  int64_t peak_live_bytes(const SizedPlan& sized) const {
-    return arena_.peak_live_bytes(sized.arena_sizes);
-  }
+  int64_t peak_live_bytes(const SizedPlan& sized) const { return segment_.peak_live_bytes(sized); }
 
  private:
-  using Slots = std::vector<Tape::Slot>;
-  struct CheckSlots {
-    Tape::Slot condition;
-    Slots values;
-  };
-  struct AddressSlots {
-    Tape::Slot offset, first_byte, end_byte;
-  };
-  struct DispatchSlots {
-    size_t argument_offset;
-    std::vector<AddressSlots> addresses;
-    Slots scalars;
-    Tape::Slot tasks, scratch_bytes, turns, operations, bytes_read, bytes_written;
-  };
-  class Values;
-
-  Slots add(const std::vector<sym::Expr>& exprs);
-  void run_checks(const Values& values) const;
-  void size_dispatches(const Values& values, std::span<const int64_t> arena_offsets,
-                       SizedPlan& sized) const;
-
   const module::Plan& plan_;
-  std::span<const module::KernelEntry> kernels_;
-  InputBinder binder_;
-  int threads_;
-  Tape tape_;
-  Tape::Slot threads_slot_;
-  Slots symbols_;
-  std::vector<CheckSlots> checks_;
-  std::vector<Slots> output_shapes_;
-  Slots arena_sizes_;
-  std::vector<int> arena_position_;  ///< Of each buffer, or −1.
-  std::vector<DispatchSlots> dispatches_;
-  size_t argument_bytes_ = 0;
-  ArenaPlanner arena_;
+  Symbols symbols_;
+  Formulas check_formulas_;
+  std::vector<Formulas::CheckSlots> checks_;
+  Formulas output_formulas_;
+  std::vector<Formulas::Slots> output_shapes_;
+  Segment segment_;
 };
 
 }  // namespace anyshape::runtime

@@ -23,6 +23,7 @@ class Tape {
   Slot add(const sym::Expr& expr);
   /// Where the caller puts a symbol's value.
   Slot symbol(const std::string& name);
+  const std::map<std::string, Slot>& symbols() const { return symbols_; }
 
   /// An array of slots with the constants in place.
   const std::vector<int64_t>& blank() const { return blank_; }

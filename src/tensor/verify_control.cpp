@@ -11,8 +11,8 @@ namespace {
 
 // Whether `value` can arrive at `port`: an input of a region, or a result.
 bool fits(const Op& value, const Op& port) {
-  const auto may_be_equal = [](const sym::Expr& a, const sym::Expr& b) {
-    return sym::equal(a, b) != sym::Answer::no;
+  const auto may_be_equal = [&](const sym::Expr& a, const sym::Expr& b) {
+    return std::ranges::count(port.binds, b) > 0 || sym::equal(a, b) != sym::Answer::no;
   };
   return value.type == port.type && std::equal(value.shape.begin(), value.shape.end(),
                                                port.shape.begin(), port.shape.end(), may_be_equal);

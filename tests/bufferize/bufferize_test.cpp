@@ -1,25 +1,16 @@
-#include "bufferize/bufferize.h"
-
 #include <gtest/gtest.h>
 
+#include "bufferize/reported.h"
 #include "support/errors.h"
-#include "tensor/text.h"
-#include "tensor/verify.h"
 
 namespace anyshape::bufferize {
 namespace {
-
-std::string buffers_of(std::string_view text) {
-  const tensor::Function function = tensor::parse_function(text);
-  tensor::verify(function);
-  return "\n" + to_string(bufferize(function));
-}
 
 std::string refusal(std::string_view text) {
   return testing::error_of(ErrorCode::internal, [&] { buffers_of(text); });
 }
 
-TEST(Bufferize, KeepsEachIntermediateFromItsKernelToItsLastReader) {
+TEST(Bufferize, GivesEachStoredValueABuffer) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n]
 %1 = constant f32[2] {1.0, 2.0}
@@ -32,14 +23,14 @@ output "y" = %5
   EXPECT_EQ(buffers_of(before), R"(
 input 0, 4*n bytes: %0
 weight 0, 8 bytes: %1
-arena 0..3, 4*n bytes: %2
-arena 1..2, 8*n bytes: %3
-arena 2..3, 4*n bytes: %4
+arena, 4*n bytes: %2
+arena, 8*n bytes: %3
+arena, 4*n bytes: %4
 output 0, 4*n bytes: %5
 )");
 }
 
-TEST(Bufferize, GivesAFusedValueNoMemoryAndCountsItsReadsAtItsKernel) {
+TEST(Bufferize, GivesAFusedValueNoMemory) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n, 4]
 %1 = compute f32[n, 4] exp(%0[i0, i1])
@@ -50,13 +41,13 @@ output "y" = %4
 )";
   EXPECT_EQ(buffers_of(before), R"(
 input 0, 16*n bytes: %0
-arena 0..2, 16*n bytes: %1
-arena 1..2, 16*n bytes: %3
+arena, 16*n bytes: %1
+arena, 16*n bytes: %3
 output 0, 16*n bytes: %4
 )");
 }
 
-TEST(Bufferize, KeepsABufferAliveThroughItsViewsAndAliases) {
+TEST(Bufferize, PutsViewsAndAliasesInTheirOperandsBuffer) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n, 3, 4]
 %1 = compute f32[n, 3, 4] exp(%0[i0, i1, i2])
@@ -68,8 +59,8 @@ output "y" = %5
 )";
   EXPECT_EQ(buffers_of(before), R"(
 input 0, 48*n bytes: %0
-arena 0..2, 48*n bytes: %1 %2@(16) %3@(16)
-arena 1..2, 4*n bytes: %4
+arena, 48*n bytes: %1 %2@(16) %3@(16)
+arena, 4*n bytes: %4
 output 0, 32*n bytes: %5
 )");
 }
@@ -85,7 +76,7 @@ output "y" = %4
 )";
   EXPECT_EQ(buffers_of(before), R"(
 input 0, 8*n bytes: %0
-arena 0..2, 16*n bytes: %1 %2@(4*n) %3
+arena, 16*n bytes: %1 %2@(4*n) %3
 output 0, 8 bytes: %4
 )");
 }
@@ -101,14 +92,6 @@ output "y" = %2
 input 0, 12*n bytes: %0
 output 0, 12*n bytes: %1 %2
 )");
-}
-
-TEST(Bufferize, NeverMakesAnOutputOfAnInput) {
-  constexpr std::string_view before = R"(
-%0 = input "x" f32[n]
-output "y" = %0
-)";
-  EXPECT_EQ(refusal(before), "internal error: output 'y' has no memory of its own");
 }
 
 TEST(Bufferize, RefusesAPartThatDoesNotHaveTheStridesOfItsConcat) {

@@ -51,7 +51,7 @@ check -n + 8 >= 0, else first: "{} is too many" with n
 %3 = arena, 8*n bytes, live 0..1
 %4 = output 0, 8*n bytes
 0: test kernel 0(%0, %1, %2, %3; n), select(8*n - 1, n, 0) tasks  # first
-1: test kernel 1(%3, %4; n), select(8*n - 1, 2, 0) tasks, copy  # second
+1: test kernel 1(%3, %4; n), select(8*n - 1, 2, 0) tasks, copy (no kernel before or after it can do its indexing)  # second
 )");
 }
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "support/emulated.h"
 #include "support/guarded.h"
+#include "support/run_model.h"
 #include "tensor/arithmetic.h"
 #include "tensor/evaluate.h"
 #include "tensor/scalar_text.h"
@@ -26,6 +27,10 @@ bool is_admissible(const tensor::Function& function, const sym::Values& sizes) {
     double steps = 1;
     for (const tensor::Shape* extents : {&op.shape, &op.reduction}) {
       for (const sym::Expr& extent : *extents) {
+        bool is_known = true;
+        sym::for_each_symbol(
+            extent, [&](const sym::Atom& symbol) { is_known &= sizes.contains(symbol->name); });
+        if (!is_known) continue;
         steps *= static_cast<double>(std::max<int64_t>(sym::evaluate(extent, sizes), 1));
       }
     }
@@ -66,6 +71,21 @@ std::string array_difference(const Array& actual, const Array& expected, double 
                        tensor::element_text(type, got), tensor::element_text(type, wanted));
   }
   return "";
+}
+
+std::vector<Array> outputs_of(const module::Program& program, std::span<const Array> inputs,
+                              int threads) {
+  if (!program.run.steps.empty()) {
+    runtime::Model model({}, {program}, threads);
+    return run_model(model, inputs);
+  }
+  Trace trace = trace_program(program, inputs, threads);
+  if (module::runs_on_host(program.target)) {
+    play_guarded(program, trace, threads == 2 ? GuardedEnd::first : GuardedEnd::last);
+  } else {
+    play_emulated(program, trace);
+  }
+  return trace.output_arrays();
 }
 
 }  // namespace
@@ -154,13 +174,7 @@ std::string difference_from_evaluator(const module::Program& program,
   for (const int threads : is_emulated ? std::vector{2} : std::vector{1, 2, 7}) {
     std::string found;
     try {
-      Trace trace = trace_program(program, inputs, threads);
-      if (is_emulated) {
-        play_emulated(program, trace);
-      } else {
-        play_guarded(program, trace, threads == 2 ? GuardedEnd::first : GuardedEnd::last);
-      }
-      found = difference(trace.output_arrays(), expected, tolerance);
+      found = difference(outputs_of(program, inputs, threads), expected, tolerance);
     } catch (const Error& error) {
       found = error.what();
     }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/error.h"
+
 namespace anyshape::testing {
 namespace {
 
@@ -42,6 +44,7 @@ class Tracer {
   }
 
   std::vector<Trace::Output> add_plan(const module::Plan& plan) {
+    if (!plan.steps.empty()) internal_error("only a flat Plan can be traced");
     std::vector<Trace::Output> outputs(plan.outputs.size());
     std::vector<int> blocks;
     for (const module::Buffer& buffer : plan.buffers) {

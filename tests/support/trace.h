@@ -1,6 +1,6 @@
 #pragma once
 
-// A Program's run at one size, written out as calls on blocks of memory. Unlike the runtime it
+// A flat Program's run at one size, written out as calls on blocks of memory. Unlike the runtime it
 // gives each buffer a block of its own, so that whatever plays it can watch the space between them.
 
 #include <span>

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "bufferize/bufferize.h"
+#include "bufferize/report.h"
 #include "graph/causal.h"
 #include "graph/concat.h"
 #include "graph/fuse.h"
@@ -59,8 +59,8 @@ void hoist(Ir& ir, std::string_view options) {
   if (options == "prepare") ir = std::move(prepare);
 }
 
-void report_buffers(Ir& ir, std::string_view /*options*/) {
-  ir = bufferize::to_string(bufferize::bufferize(function_of(ir)));
+void report_buffers(Ir& ir, std::string_view options) {
+  ir = bufferize::report(function_of(ir), options);
 }
 
 template <kernel::Kernel (*generate)(const schedule::Schedule&)>
@@ -101,7 +101,11 @@ constexpr auto table = std::to_array<Pass>({
     {"inline", "", "move elementwise computes into their users",
      on_function<graph::inline_elementwise>},
     {"fuse", "", "inline, then group computes into kernels", on_function<graph::fuse>},
-    {"bufferize", "", "print the buffers of a fused function", report_buffers},
+    {"bufferize", "OPTION,...",
+     "print a fused function with its copies and buffers. Options: "
+     "analysis-only, print-conflicts, copy-before-write, default-memory-space=SPACE, "
+     "must-infer-memory-space",
+     report_buffers},
     {"generate-loops", "TARGET", "schedule each group and give its kernel",
      on_groups<lower::generate_loops>},
     {"lower", "TARGET", "the same, with sizes turned into arguments", on_groups<lowered_kernel>},

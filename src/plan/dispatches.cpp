@@ -1,0 +1,79 @@
+#include "plan/dispatches.h"
+
+#include "base/error.h"
+#include "tensor/rewrite.h"
+#include "tensor/strides.h"
+#include "tensor/text.h"
+
+namespace anyshape::plan {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Value;
+
+namespace {
+
+// What a group computes, without where it came from.
+std::string text_of_work(const Function& group) {
+  Function bare{group.ops, group.outputs};
+  for (Op& op : bare.ops) {
+    op.origins.clear();
+    op.copy_reason.clear();
+  }
+  return tensor::to_string(bare);
+}
+
+}  // namespace
+
+bool Dispatcher::reaches(const module::Address& address) const {
+  // To a CPU, a device's memory is its own.
+  const MemorySpace space = plan_.buffers[address.buffer].space;
+  return space == space_ || space == MemorySpace::device;
+}
+
+void Dispatcher::add_group(const Function& group, std::vector<module::Address> places) {
+  Op all;
+  for (Value value = group.size(); value-- > 0;) {
+    tensor::add_origins(all, group[value]);
+    if (all.copy_reason.empty()) all.copy_reason = group[value].copy_reason;
+  }
+  if (all.copy_reason.empty()) all.copy_reason = "no kernel before or after it can do its indexing";
+  for (const module::Address& place : places) {
+    if (reaches(place)) continue;
+    fail(ErrorCode::unsupported, "{} works in {} memory, but one of its tensors is in {} memory",
+         all.origins.empty() ? "a kernel" : all.origins[0], tensor::space_name(space_),
+         tensor::space_name(plan_.buffers[place.buffer].space));
+  }
+  const auto [entry, is_new] = lowered_.try_emplace(text_of_work(group));
+  if (is_new) entry->second = lower_group(group, scheduler_, resources_);
+
+  for (const sym::Expr& bytes : entry->second.scratch_bytes) {
+    places.push_back({.buffer = static_cast<int>(plan_.buffers.size()), .end_byte = bytes});
+    plan_.buffers.push_back({.bytes = bytes, .space = space_});
+  }
+  for (const LoweredGroup::Launch& launch : entry->second.launches) {
+    module::Dispatch& dispatch = plan_.dispatches.emplace_back(launch.dispatch);
+    dispatch.origins = all.origins;
+    if (dispatch.is_copy) dispatch.copy_reason = all.copy_reason;
+    for (const lower::Operand& operand : launch.operands) {
+      module::Address& address = dispatch.addresses.emplace_back(places.at(operand.memory));
+      address.byte_offset += operand.byte_offset;
+      address.is_written = operand.is_written;
+    }
+  }
+}
+
+void Dispatcher::add_copy(const Op& source, const module::Address& from, const Op& target,
+                          const module::Address& to) {
+  Function group;
+  Op input = tensor::input_op("in0", source.type, source.shape);
+  input.strides = tensor::strides_of(source);
+  Op copy = tensor::copy_op(group, group.add(std::move(input)));
+  copy.strides = tensor::strides_of(target);
+  copy.origins = target.origins;
+  copy.copy_reason = target.copy_reason;
+  group.outputs = {{"out", group.add(std::move(copy))}};
+  add_group(group, {from, to});
+}
+
+}  // namespace anyshape::plan

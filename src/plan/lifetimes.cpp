@@ -1,0 +1,138 @@
+#include "plan/lifetimes.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace anyshape::plan {
+
+using module::Address;
+using module::Buffer;
+using module::BufferKind;
+using module::Step;
+using module::StepKind;
+
+namespace {
+
+// The steps of a block that use a buffer, themselves or through their own blocks.
+struct Span {
+  size_t first = 0;
+  size_t last = 0;
+  int uses = 0;
+};
+using Spans = std::map<int, Span>;
+
+class Lifetimes {
+ public:
+  explicit Lifetimes(module::Plan& plan) : plan_(plan) {
+    for (const Buffer& buffer : plan.buffers)
+      takes_over_.push_back(buffer.kind == BufferKind::pooled);
+  }
+
+  void run() {
+    all_ = spans_in(plan_.steps);
+    for (int position = 0; position < std::ssize(plan_.buffers); ++position) {
+      if (plan_.buffers[position].kind != BufferKind::output) continue;
+      // The caller uses it after the last step.
+      if (all_[position].uses++ == 0) unwritten_outputs_.push_back(position);
+    }
+    place(plan_.steps, true);
+    const auto is_implied = [&](const Step& step) {
+      return step.kind == StepKind::run ||
+             (step.kind == StepKind::allocate &&
+              plan_.buffers[step.to[0].buffer].kind == BufferKind::output);
+    };
+    for (const int output : unwritten_outputs_) plan_.steps.push_back(allocation(output));
+    if (std::ranges::all_of(plan_.steps, is_implied)) plan_.steps.clear();
+  }
+
+ private:
+  void note_uses(const Step& step, size_t position, Spans& spans) const {
+    const auto note = [&](const std::vector<Address>& addresses) {
+      for (const Address& address : addresses) {
+        Span& span = spans.try_emplace(address.buffer, Span{position}).first->second;
+        span.last = position;
+        ++span.uses;
+      }
+    };
+    note(step.from);
+    note(step.to);
+    for (int i = step.first; i < step.end; ++i) note(plan_.dispatches[i].addresses);
+    for (const std::vector<Step>& block : step.blocks) {
+      for (const Step& inner : block) note_uses(inner, position, spans);
+    }
+  }
+
+  Spans spans_in(const std::vector<Step>& block) const {
+    Spans spans;
+    for (size_t position = 0; position < block.size(); ++position) {
+      note_uses(block[position], position, spans);
+    }
+    return spans;
+  }
+
+  Step allocation(int buffer) const {
+    return {.kind = StepKind::allocate, .to = {{buffer}}, .values = {plan_.buffers[buffer].bytes}};
+  }
+
+  void find_arena_lifetimes(const Step& segment) {
+    std::set<int> seen;
+    for (int position = segment.first; position < segment.end; ++position) {
+      for (const Address& address : plan_.dispatches[position].addresses) {
+        Buffer& buffer = plan_.buffers[address.buffer];
+        if (buffer.kind != BufferKind::arena) continue;
+        if (seen.insert(address.buffer).second) buffer.first_use = position;
+        buffer.last_use = position;
+      }
+    }
+  }
+
+  // Each buffer is dealt with in the innermost block that has all its uses.
+  void place(std::vector<Step>& block, bool is_outermost) {
+    const Spans spans = spans_in(block);
+    for (Step& step : block) {
+      for (std::vector<Step>& inner : step.blocks) place(inner, false);
+    }
+    std::vector<std::vector<Step>> before(block.size());
+    std::vector<std::vector<Step>> after(block.size());
+    for (const auto& [position, span] : spans) {
+      Buffer& buffer = plan_.buffers[position];
+      if (buffer.kind == BufferKind::output && is_outermost) {
+        before[span.first].push_back(allocation(position));
+      }
+      if ((buffer.kind != BufferKind::arena && buffer.kind != BufferKind::pooled) ||
+          span.uses != all_[position].uses || !placed_.insert(position).second) {
+        continue;
+      }
+      const Step& last = block[span.last];
+      if (span.first == span.last && last.kind == StepKind::run) continue;
+      buffer.kind = BufferKind::pooled;
+      if (!takes_over_[position]) before[span.first].push_back(allocation(position));
+      const bool is_moved_away =
+          last.kind == StepKind::move &&
+          std::ranges::find(last.to, position, &Address::buffer) == last.to.end();
+      if (is_moved_away) continue;
+      after[span.last].push_back({.kind = StepKind::release, .from = {{position}}});
+    }
+    std::vector<Step> steps;
+    for (size_t position = 0; position < block.size(); ++position) {
+      find_arena_lifetimes(block[position]);
+      std::ranges::move(before[position], std::back_inserter(steps));
+      steps.push_back(std::move(block[position]));
+      std::ranges::move(after[position], std::back_inserter(steps));
+    }
+    block = std::move(steps);
+  }
+
+  module::Plan& plan_;
+  std::vector<bool> takes_over_;
+  Spans all_;
+  std::set<int> placed_;
+  std::vector<int> unwritten_outputs_;
+};
+
+}  // namespace
+
+void assign_lifetimes(module::Plan& plan) { Lifetimes(plan).run(); }
+
+}  // namespace anyshape::plan

@@ -1,0 +1,292 @@
+#include "plan/steps.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "bufferize/aliases.h"
+#include "plan/dispatches.h"
+#include "tensor/statements.h"
+#include "tensor/strides.h"
+#include "tensor/text.h"
+
+namespace anyshape::plan {
+
+using module::Address;
+using module::Step;
+using module::StepKind;
+using tensor::Function;
+using tensor::Op;
+using tensor::OpKind;
+using tensor::Value;
+
+namespace {
+
+using Block = std::vector<Step>;
+
+sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
+
+Step step_for(const Op& op, StepKind kind) {
+  return {.kind = kind, .check = {.origin = op.origins.empty() ? "" : op.origins[0]}};
+}
+
+/// Passes values across a region's border: their memory, and their extents as symbols.
+class Handover {
+ public:
+  explicit Handover(const Op& statement)
+      : move_(step_for(statement, StepKind::move)),
+        assign_(step_for(statement, StepKind::assign)) {}
+
+  void move(const Address& to, const Address& from) {
+    if (to.buffer == from.buffer) return;
+    move_.to.push_back({to.buffer});
+    move_.from.push_back({from.buffer});
+  }
+
+  void assign(const sym::Expr& symbol, const sym::Expr& value) {
+    if (symbol == value) return;
+    assign_.symbols.push_back(symbol);
+    assign_.values.push_back(value);
+  }
+
+  void bind(const Op& port, const Op& source) {
+    for (const sym::Expr& symbol : port.binds) {
+      assign(symbol, source.shape.at(std::ranges::find(port.shape, symbol) - port.shape.begin()));
+    }
+  }
+
+  void append_to(Block& block) {
+    if (!move_.to.empty()) block.push_back(std::move(move_));
+    if (!assign_.symbols.empty()) block.push_back(std::move(assign_));
+  }
+
+ private:
+  Step move_;
+  Step assign_;
+};
+
+class BlockWriter {
+ public:
+  BlockWriter(const Function& function, const bufferize::Placement& placement, module::Plan& plan,
+              Dispatcher& dispatcher)
+      : function_(function),
+        placement_(placement),
+        addresses_(placement.addresses),
+        plan_(plan),
+        dispatcher_(dispatcher),
+        concats_(bufferize::find_concats(function)),
+        segment_start_(dispatch_count()) {}
+
+  Block run() {
+    const std::vector<graph::Group> groups = graph::extract_groups(function_);
+    auto group = groups.begin();
+    for (Value value = 0; value < function_.size(); ++value) {
+      if (group != groups.end() && group->result == value) {
+        add_group(*group++);
+      } else {
+        add_op(value);
+      }
+    }
+    end_segment();
+    return std::move(block_);
+  }
+
+ private:
+  int dispatch_count() const { return static_cast<int>(plan_.dispatches.size()); }
+
+  void end_segment() {
+    if (segment_start_ == dispatch_count()) return;
+    block_.push_back({StepKind::run, segment_start_, dispatch_count()});
+    segment_start_ = dispatch_count();
+  }
+
+  void add_group(const graph::Group& group) {
+    if (const Value concat = concats_[group.result]; concat >= 0) make_room(concat);
+    std::vector<Address> places;
+    places.reserve(group.operands.size() + 1);
+    for (const Value operand : group.operands) places.push_back(addresses_[operand]);
+    places.push_back(addresses_[group.result]);
+    dispatcher_.add_group(group.function, std::move(places));
+  }
+
+  void make_room(Value concat) {
+    const Op& op = function_[concat];
+    if (concats_[op.operands[0]] == concat || !grown_.insert(concat).second) return;
+    Step step = step_for(op, StepKind::grow);
+    step.to = {{addresses_[concat].buffer}};
+    step.values = {bytes_of(op), bytes_of(function_[op.operands[0]])};
+    block_.push_back(std::move(step));
+  }
+
+  void add_op(Value value) {
+    const Op& op = function_[value];
+    if (op.kind == OpKind::alloc && !op.operands.empty()) {
+      add_copy(value);
+    } else if (op.kind == OpKind::insert) {
+      add_insert(value);
+    } else if (op.kind == OpKind::read_dim) {
+      add_read(op);
+    } else if (op.kind == OpKind::define) {
+      Handover handover(op);
+      for (size_t i = 0; i < op.binds.size(); ++i) handover.assign(op.binds[i], op.map[i]);
+      handover.append_to(block_);
+    } else if (op.kind == OpKind::check) {
+      block_.push_back({.kind = StepKind::check, .check = *op.condition});
+    } else if (op.kind == OpKind::if_) {
+      add_branch(value);
+    } else if (op.kind == OpKind::loop) {
+      add_loop(value);
+    }
+  }
+
+  MemorySpace space_of(const Address& address) const { return plan_.buffers[address.buffer].space; }
+
+  void add_transfer(const Op& op, const Address& to, const Address& from, const sym::Expr& bytes) {
+    end_segment();
+    Step step = step_for(op, StepKind::transfer);
+    step.to = {to};
+    step.from = {from};
+    step.values = {bytes};
+    block_.push_back(std::move(step));
+  }
+
+  void add_copy(Value value) {
+    const Op& op = function_[value];
+    const Op& source = function_[op.operands[0]];
+    const Address& from = addresses_[op.operands[0]];
+    const Address& to = addresses_[value];
+    const bool suits_a_kernel = space_of(from) == space_of(to) && dispatcher_.reaches(to);
+    if (!suits_a_kernel && bufferize::same_layout(op, source)) {
+      add_transfer(op, to, from, bytes_of(op));
+    } else {
+      dispatcher_.add_copy(source, from, op, to);
+    }
+  }
+
+  void add_insert(Value value) {
+    const Op& op = function_[value];
+    const Op& source = function_[op.operands[1]];
+    Op part{.type = op.type,
+            .shape = source.shape,
+            .strides = tensor::strides_of(op),
+            .copy_reason = "it is inserted into a larger tensor",
+            .origins = op.origins};
+    const sym::Expr offset = tensor::linear_index(op.map, *part.strides) * size_of(op.type);
+    const Address& whole = addresses_[value];
+    dispatcher_.add_copy(source, addresses_[op.operands[1]], part,
+                         bufferize::address_of(part, whole.buffer, whole.byte_offset + offset));
+  }
+
+  void add_read(const Op& op) {
+    Address from = addresses_[op.operands[0]];
+    if (space_of(from) != MemorySpace::host) {
+      const sym::Expr bytes = bytes_of(function_[op.operands[0]]);
+      const Address copy{.buffer = static_cast<int>(plan_.buffers.size()), .end_byte = bytes};
+      plan_.buffers.push_back({.bytes = bytes, .space = MemorySpace::host});
+      add_transfer(op, copy, from, bytes);
+      from = copy;
+    }
+    end_segment();
+    Step step = step_for(op, StepKind::read);
+    step.from = {from};
+    step.symbols = op.binds;
+    block_.push_back(std::move(step));
+  }
+
+  std::vector<Value> results_of(Value statement) const {
+    std::vector<Value> results;
+    for (Value next = statement + 1;
+         next < function_.size() && function_[next].kind == OpKind::result; ++next) {
+      results.push_back(next);
+    }
+    return results;
+  }
+
+  Block write_region(const Function& region, const bufferize::Placement& placement) {
+    Block block = BlockWriter(region, placement, plan_, dispatcher_).run();
+    segment_start_ = dispatch_count();
+    return block;
+  }
+
+  void add_branch(Value value) {
+    end_segment();
+    const Op& op = function_[value];
+    Step step = step_for(op, StepKind::branch);
+    step.values = op.map;
+    for (const auto& region : op.regions) {
+      const bufferize::Placement& inside = placement_.regions.at(value)[step.blocks.size()];
+      step.blocks.push_back(write_region(*region, inside));
+      Handover leaving(op);
+      for (const Value result : results_of(value)) {
+        const Value given = region->outputs[function_[result].axis].value;
+        leaving.move(addresses_[result], inside.addresses[given]);
+        leaving.bind(function_[result], (*region)[given]);
+      }
+      leaving.append_to(step.blocks.back());
+    }
+    block_.push_back(std::move(step));
+  }
+
+  void add_loop(Value value) {
+    end_segment();
+    const Op& op = function_[value];
+    const Function& body = *op.regions[0];
+    const bufferize::Placement& inside = placement_.regions.at(value)[0];
+    const std::vector<Value> ports = body.inputs();
+    Handover entering(op);
+    Handover turning(op);
+    Handover leaving(op);
+    for (int i = 0; i < tensor::carried_count(op); ++i) {
+      const Value given = body.outputs[i].value;
+      entering.move(inside.addresses[ports[i]], addresses_[op.operands[i]]);
+      entering.bind(body[ports[i]], function_[op.operands[i]]);
+      turning.move(inside.addresses[ports[i]], inside.addresses[given]);
+      turning.bind(body[ports[i]], body[given]);
+    }
+    for (const Value result : results_of(value)) {
+      leaving.bind(function_[result], body[ports[function_[result].axis]]);
+    }
+    Step step = step_for(op, StepKind::loop);
+    step.symbols = op.binds;
+    step.values = op.map;
+    if (!op.map[1].is_constant()) {
+      // The condition is about this turn's extents, which the next turn's are about to replace.
+      step.values[1] = sym::symbol(op.binds[0].name() + ".proceeds", {});
+      turning.assign(step.values[1], op.map[1]);
+    }
+    step.blocks = {write_region(body, inside)};
+    turning.append_to(step.blocks[0]);
+    entering.append_to(block_);
+    block_.push_back(std::move(step));
+    leaving.append_to(block_);
+  }
+
+  const Function& function_;
+  const bufferize::Placement& placement_;
+  const std::vector<Address>& addresses_;
+  module::Plan& plan_;
+  Dispatcher& dispatcher_;
+  std::vector<Value> concats_;
+  std::set<Value> grown_;
+  int segment_start_;
+  Block block_;
+};
+
+}  // namespace
+
+void add_steps(module::Plan& plan, const bufferize::Bufferized& memory, MemorySpace space,
+               const Scheduler& scheduler, Resources& resources) {
+  for (const module::Buffer& buffer : plan.buffers) {
+    const bool is_given = buffer.kind != module::BufferKind::arena &&
+                          buffer.kind != module::BufferKind::pooled &&
+                          buffer.kind != module::BufferKind::output;
+    if (buffer.space == space || (!is_given && buffer.space <= MemorySpace::device)) continue;
+    fail(ErrorCode::unsupported, "{} cannot be in {} memory",
+         is_given ? "an input or a weight" : "a tensor that lasts longer than a kernel",
+         tensor::space_name(buffer.space));
+  }
+  Dispatcher dispatcher(plan, space, scheduler, resources);
+  plan.steps = BlockWriter(memory.function, memory.placement, plan, dispatcher).run();
+}
+
+}  // namespace anyshape::plan

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "bufferize/bufferize.h"
+#include "plan/build.h"
+
+namespace anyshape::plan {
+
+/// Adds the dispatches and the steps of `memory.function` to a Plan that has its buffers, but no
+/// step that allocates or releases. The kernels work in `space`. Steps that need no data go before
+/// the segment in which they stand, and so do not cut it.
+void add_steps(module::Plan& plan, const bufferize::Bufferized& memory, MemorySpace space,
+               const Scheduler& scheduler, Resources& resources);
+
+}  // namespace anyshape::plan

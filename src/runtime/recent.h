@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <vector>
+
+namespace anyshape::runtime {
+
+/// What was worked out for the last few sets of sizes.
+template <typename Sized>
+class Recent {
+ public:
+  /// For a new `key`, calls `fill(sized, latest)`. `sized` may be a forgotten entry, whose storage
+  /// it can reuse; `latest` is the one found last, or null. If `fill` throws, this is of no more
+  /// use.
+  template <typename Fill>
+  Sized& find(const std::vector<int64_t>& key, const Fill& fill) {
+    constexpr size_t remembered = 8;
+    auto found = std::ranges::find(entries_, key, &Entry::key);
+    if (found == entries_.end()) {
+      const Sized* latest = entries_.empty() ? nullptr : &entries_.front().sized;
+      if (entries_.size() < remembered) entries_.emplace_back();
+      found = std::prev(entries_.end());
+      found->key = key;
+      fill(found->sized, latest);
+    }
+    entries_.splice(entries_.begin(), entries_, found);
+    return found->sized;
+  }
+
+ private:
+  struct Entry {
+    std::vector<int64_t> key;
+    Sized sized;
+  };
+  std::list<Entry> entries_;  // The latest first.
+};
+
+}  // namespace anyshape::runtime
