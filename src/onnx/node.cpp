@@ -188,6 +188,11 @@ std::vector<float> Node::reals(std::string_view name) {
   return found != nullptr ? found->reals : std::vector<float>();
 }
 
+std::vector<std::string_view> Node::texts(std::string_view name) {
+  const AttributeProto* found = find(name, code(Kind::texts), false);
+  return found != nullptr ? found->texts : std::vector<std::string_view>();
+}
+
 Tensor Node::tensor(std::string_view name) {
   const std::string_view message = find(name, code(Kind::tensor), true)->bytes;
   return builder.constant(scope_.context().tensors.read(message));

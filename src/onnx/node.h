@@ -82,6 +82,7 @@ class Node {
   /// Empty if it is absent.
   std::vector<int64_t> integers(std::string_view name);
   std::vector<float> reals(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
   Tensor tensor(std::string_view name);
   DType type(std::string_view name, std::optional<DType> otherwise = {});
   /// Imports a subgraph here and now, and gives its outputs.

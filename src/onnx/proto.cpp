@@ -69,6 +69,10 @@ AttributeProto parse_attribute(pbf_reader reader, int depth) {
         attribute.kind = Kind::integers;
         append_integers(reader, attribute.integers);
         break;
+      case nested(9):
+        attribute.kind = Kind::texts;
+        attribute.texts.push_back(text(reader));
+        break;
       case varint(20):
         declared = reader.get_int64();
         break;

@@ -19,7 +19,7 @@ struct GraphProto;
 
 struct AttributeProto {
   /// The values are those of AttributeProto.AttributeType.
-  enum class Kind { undefined, real, integer, text, tensor, graph, reals, integers, other };
+  enum class Kind { undefined, real, integer, text, tensor, graph, reals, integers, texts, other };
 
   std::string_view name;
   Kind kind = Kind::undefined;
@@ -28,6 +28,7 @@ struct AttributeProto {
   std::string_view bytes;  ///< The text, or a serialised TensorProto.
   std::vector<float> reals;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> texts;
   std::shared_ptr<GraphProto> graph;
 };
 

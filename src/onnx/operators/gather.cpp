@@ -20,6 +20,17 @@ void require_rows(Node& node, const Expr& rows, const Tensor& indices) {
                      {"it has {} indices into a table of {} rows", {count, rows}});
 }
 
+void require_elements(Node& node, const Tensor& table, const Tensor& indices, int axis) {
+  require_rank(indices, table.rank(), "its indices");
+  for (int other = 0; other < table.rank(); ++other) {
+    if (other == axis) continue;
+    node.facts.require(table.shape[other] - indices.shape[other],
+                       {"its indices have size {} on axis {}, but its data only {}",
+                        {indices.shape[other], other, table.shape[other]}});
+  }
+  require_rows(node, table.shape[axis], indices);
+}
+
 Scalar gathered(Node& node, const Tensor& table, Indices position, const std::vector<int>& axes,
                 const Scalars& indices) {
   Scalars checked;
@@ -68,15 +79,8 @@ void gather(Node& node) {
 void gather_elements(Node& node) {
   const Tensor table = node.input(0);
   const Tensor indices = indices_input(node, 1);
-  require_rank(indices, table.rank(), "its indices");
   const int axis = normalize_axis(node.integer("axis", 0), table.rank());
-  for (int other = 0; other < table.rank(); ++other) {
-    if (other == axis) continue;
-    node.facts.require(table.shape[other] - indices.shape[other],
-                       {"its indices have size {} on axis {}, but its data only {}",
-                        {indices.shape[other], other, table.shape[other]}});
-  }
-  require_rows(node, table.shape[axis], indices);
+  require_elements(node, table, indices, axis);
   node.produce(node.builder.compute(indices.shape, [&](const Indices& i) {
     return gathered(node, table, i, {axis}, {indices.at(i)});
   }));

@@ -133,30 +133,12 @@ void hardmax(Node& node) {
   node.produce(node.builder.reshape(marks, x.shape));
 }
 
-/// Each element is its own guarded reduction, so the work is quadratic in the axis's length.
-template <Reducer reducer>
-void cumulative(Node& node) {
-  const Tensor x = node.input(0);
-  if (x.type == DType::boolean) invalid("it is not defined on bool");
-  const int axis = normalize_axis(node.integer_input(1, "its axis"), x.rank());
-  const int64_t gap = node.flag("exclusive") ? 1 : 0;
-  const bool is_reversed = node.flag("reverse");
-  node.produce(node.builder.reduce(
-      x.shape, reducer, {x.shape[axis]}, [&](const Indices& i, const Indices& r) {
-        const Expr distance = is_reversed ? r[0] - i[axis] : i[axis] - r[0];
-        return tensor::guarded_load(x.value, with(i, axis, r[0]), {distance - gap},
-                                    identity(reducer, x.type));
-      }));
-}
-
 }  // namespace
 
 Operators reduce_operators() {
   return {
       {"ArgMax", argument<Reducer::max>},
       {"ArgMin", argument<Reducer::min>},
-      {"CumProd", cumulative<Reducer::product>},
-      {"CumSum", cumulative<Reducer::sum>},
       {"Hardmax", hardmax},
       {"ReduceL1", over_axes<l1_norm>},
       {"ReduceL2", over_axes<l2_norm>},

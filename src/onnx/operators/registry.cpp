@@ -27,15 +27,20 @@ Operators generator_operators();
 Operators integer_product_operators();
 Operators matmul_operators();
 Operators normalization_operators();
+Operators ordered_operators();
 Operators pad_operators();
 Operators pool_operators();
 Operators qlinear_operators();
 Operators quantize_operators();
+Operators recurrent_operators();
 Operators reduce_operators();
 Operators resize_operators();
 Operators sequence_operators();
+Operators scatter_operators();
+Operators selection_operators();
 Operators shape_operators();
 Operators slice_operators();
+Operators suppression_operators();
 
 std::vector<Family> operator_families() {
   return {
@@ -60,6 +65,11 @@ std::vector<Family> operator_families() {
       {"cutting, joining", slice_operators()},
       {"cutting, joining", pad_operators()},
       {"gathers", gather_operators()},
+      {"scatters", scatter_operators()},
+      {"prefixes, sorts", ordered_operators()},
+      {"selection", selection_operators()},
+      {"selection", suppression_operators()},
+      {"recurrence", recurrent_operators()},
       {"resampling", resize_operators()},
       {"generators", generator_operators()},
       {"conversion", cast_operators()},
