@@ -60,5 +60,45 @@ a1 = n
 )");
 }
 
+// Takes the kernel's scalars for the model's sizes.
+std::string signature_on_gpu(const std::string& sizes, const std::string& body) {
+  const Lowered lowered = finish(kernel::parse_kernel(fmt::format(
+      "kernel k(x: device f32, ids: device i64; {}) threads 8 {{ for t in 8 thread {{ {} }} }}",
+      sizes, body)));
+  kernel::verify(lowered.kernel);
+  const std::vector<DType> types = kernel::scalar_types(lowered.kernel);
+  std::string text;
+  for (size_t i = 0; i < types.size(); ++i) {
+    text +=
+        fmt::format("{} {}; ", short_name(types[i]), sym::to_string(lowered.arguments.scalars[i]));
+  }
+  return text;
+}
+
+TEST(Arguments, OfAGpuAreAsNarrowAsTheirBounds) {
+  EXPECT_EQ(signature_on_gpu("a in [1, 200], b in [-3, 100], c in [0, 512], d in [-200, 0], e, f",
+                             "x[a + b + c + d + e + f%16 + subgroup] = 0.0"),
+            "u8 a; i8 b; u16 c; i16 d; i32 e; u8 f%16; ");
+}
+
+TEST(Arguments, OfAGpuHave64BitsOnlyAsDataThatNeedsThem) {
+  EXPECT_EQ(signature_on_gpu("n", "x[t] = 1.0 / f32(index(n))"), "i32 n; ");
+  EXPECT_EQ(signature_on_gpu("n", "ids[t] = index(n)"), "i64 n; ");
+  EXPECT_EQ(signature_on_gpu("n", "ids[t] = index(n) if t < n"), "i32 n; ");
+  EXPECT_EQ(signature_on_gpu("start in [-inf, inf]", "x[t] = f32(index(start + t))"),
+            "i64 start; ");
+}
+
+TEST(Arguments, LetGpuKernelsOfDifferentBoundsBeOne) {
+  const auto text_up_to = [](int most) {
+    return kernel::to_string(
+        finish(kernel::parse_kernel(fmt::format("kernel k(x: device f32; n in [0, {}]) threads 8 "
+                                                "{{ for t in 8 thread {{ x[t + n] = 0.0 }} }}",
+                                                most)))
+            .kernel);
+  };
+  EXPECT_EQ(text_up_to(512), text_up_to(4096));
+}
+
 }  // namespace
 }  // namespace anyshape::lower

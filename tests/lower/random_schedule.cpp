@@ -3,6 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
+
+#include "base/error.h"
+#include "lower/loops.h"
+#include "schedule/restructure.h"
+#include "sym/text.h"
 
 namespace anyshape::testing {
 
@@ -20,13 +27,7 @@ class StageScheduler {
 
   void run() {
     if (loops().empty()) schedule_.outermost_unit_loop(stage_);
-    for (int left = random_.below(4); left > 0; --left) {
-      if (random_.one_in(3)) {
-        merge();
-      } else {
-        split();
-      }
-    }
+    divide(random_.below(4));
     arrange();
     accumulate();
     if (stage_ != schedule_.result()) return place();
@@ -36,7 +37,120 @@ class StageScheduler {
     }
   }
 
+  void run_on_gpu() {
+    is_for_gpu_ = true;
+    if (stage_ != schedule_.result()) place();
+    if (loops().empty()) schedule_.outermost_unit_loop(stage_);
+    divide(random_.between(1, 4));
+    std::vector<Loop> threads = random_.shuffled(short_loops_);
+    threads.resize(std::min<size_t>(threads.size(), random_.pick({0, 1, 1, 1, 2, 2, 3})));
+    if (runs_in_thread(schedule_, stage_)) threads.clear();
+    for (const Loop loop : threads) std::erase(short_loops_, loop);
+    arrange();
+    bind_threads(threads);
+    if (stage_ == schedule_.result()) return bind_workgroups();
+    if (random_.one_in(8)) keep_private(stage_);
+  }
+
+  // Spreads the result and the stage that it copies over the threads in the same way, so that the
+  // stage can stay in their private memory.
+  void run_as_register_tile() {
+    const Value tile = stage_ - 1;
+    std::vector<Loop> pieces;
+    std::array<std::vector<Loop>, 2> threads;
+    std::array<std::vector<Loop>, 2> registers;
+    for (const Loop axis : loops()) {
+      const int across = random_.between(1, 4);
+      const int each = random_.between(1, 3);
+      const bool interleaves = random_.one_in(2);
+      const schedule::Split block = schedule_.split(
+          axis, across * each, random_.pick({Tail::guard, Tail::guard, Tail::peel}));
+      pieces.push_back(block.outer);
+      note(fmt::format("tile by {} threads of {}{}", across, each,
+                       interleaves ? ", interleaved," : ""),
+           {axis});
+      for (const int part : {0, 1}) {
+        const schedule::Split halves = schedule_.split(
+            part == 0 ? block.inner : Loop{tile, axis.id}, interleaves ? across : each);
+        threads.at(part).push_back(interleaves ? halves.inner : halves.outer);
+        registers.at(part).push_back(interleaves ? halves.outer : halves.inner);
+      }
+    }
+    if (pieces.empty()) pieces.push_back(schedule_.outermost_unit_loop(stage_));
+    std::vector<Loop> steps = schedule_.loops(tile);
+    std::erase_if(steps, [&](Loop loop) { return !variable(loop).reduces; });
+    for (const int part : {0, 1}) {
+      std::vector<Loop> order = part == 0 ? pieces : steps;
+      order.insert(order.begin() + (part == 0 ? order.size() : random_.below(order.size() + 1)),
+                   threads.at(part).begin(), threads.at(part).end());
+      order.insert(order.end(), registers.at(part).begin(), registers.at(part).end());
+      schedule_.reorder(order);
+      note("reorder", order);
+      schedule_.bind_threads(threads.at(part));
+      for (const Loop loop : registers.at(part)) schedule_.unroll(loop);
+    }
+    schedule_.compute_at(tile, pieces.back());
+    keep_private(tile);
+    bind_workgroups();
+  }
+
  private:
+  void divide(int times) {
+    for (; times > 0; --times) {
+      if (random_.one_in(3)) {
+        merge();
+      } else {
+        split();
+      }
+    }
+  }
+
+  // Threads go anywhere before the unrolled loops. Those that reduce need all serial output loops
+  // outside.
+  void bind_threads(const std::vector<Loop>& threads) {
+    const auto reduces = [&](Loop loop) { return variable(loop).reduces; };
+    const bool cooperate = std::ranges::any_of(threads, reduces);
+    std::vector<Loop> order = loops();
+    for (const Loop loop : threads) std::erase(order, loop);
+    const auto end =
+        std::ranges::find_if(order, [&](Loop loop) { return variable(loop).is_static(); });
+    const auto first =
+        cooperate ? std::stable_partition(order.begin(), end, std::not_fn(reduces)) : order.begin();
+    order.insert(random_.one_in(2) ? end : first + random_.below(end - first + 1), threads.begin(),
+                 threads.end());
+    schedule_.reorder(order);
+    note("reorder", order);
+    schedule_.bind_threads(threads);
+    note("bind_threads", threads);
+    accumulate();
+    if (!cooperate) return;
+    const Loop from = *std::ranges::find_if(order, reduces);
+    std::vector<Loop> partial;
+    for (const int id : schedule_.nest(stage_).partial_loops) partial.push_back({stage_, id});
+    schedule_.rfactor(from, partial);
+    note("rfactor instead from", {from});
+  }
+
+  // Stages that have no place yet wait in the workgroup loop.
+  void bind_workgroups() {
+    const schedule::Variable& first = variable(loops()[0]);
+    if (first.reduces || first.kind != kernel::LoopKind::serial)
+      schedule_.outermost_unit_loop(stage_);
+    schedule_.bind_workgroups(loops()[0]);
+    note("bind_workgroups", {loops()[0]});
+    for (Value stage = 0; stage < stage_; ++stage) {
+      if (schedule_.group()[stage].kind == tensor::OpKind::compute &&
+          !schedule_.nest(stage).place) {
+        schedule_.compute_at(stage, loops()[0]);
+      }
+    }
+  }
+
+  void keep_private(Value stage) {
+    schedule_.store_in(stage, MemorySpace::private_);
+    note("store_in private " + stage_name(schedule_, stage), {});
+  }
+
   std::vector<Loop> loops() const { return schedule_.loops(stage_); }
   const schedule::Variable& variable(Loop loop) const {
     return schedule_.nest(loop.stage).variables[loop.id];
@@ -51,7 +165,12 @@ class StageScheduler {
     const Loop loop = random_.pick(loops());
     const int factor = random_.pick({1, 2, 2, 3, 4, 4, 5, 8, 12});
     std::erase(short_loops_, loop);
-    if (random_.one_in(8)) {
+    if (is_for_gpu_ && random_.one_in(8)) {
+      const sym::Expr size = random_.pick(schedule_.group()[0].shape);
+      short_loops_.push_back(schedule_.split(loop, schedule_.parameter(size, 3) * factor).inner);
+      return note(fmt::format("split by {} * min({}, 3)", factor, sym::to_string(size)), {loop});
+    }
+    if (!is_for_gpu_ && random_.one_in(8)) {
       const sym::Expr threads = sym::symbol(std::string(module::threads_symbol));
       schedule_.split(loop, schedule_.parameter(threads) * factor);
       return note(fmt::format("split by {} * threads", factor), {loop});
@@ -97,7 +216,7 @@ class StageScheduler {
     const std::vector<Loop> all = loops();
     for (auto loop = all.rbegin(); loop != all.rend(); ++loop) {
       const schedule::Variable& own = variable(*loop);
-      if (!own.reduces && !own.is_static()) break;
+      if (!own.reduces && own.kind == kernel::LoopKind::serial) break;
       if (own.reduces) starts.push_back(*loop);
       if (own.reduces && own.is_static() && !random_.one_in(3)) partial.push_back(*loop);
     }
@@ -130,9 +249,74 @@ class StageScheduler {
   Random& random_;
   std::string& steps_;
   std::vector<Loop> short_loops_;
+  bool is_for_gpu_ = false;
 };
 
+// Private memory must be small, too: every element of it may become a register.
+bool suits_a_gpu(const Schedule& schedule) {
+  constexpr int64_t most_private_elements = 512;
+  kernel::Kernel kernel;
+  try {
+    kernel = lower::generate_loops(schedule);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("illegal schedule") == std::string::npos) throw;
+    return false;
+  }
+  bool suits = true;
+  kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
+    if (statement.kind == kernel::StatementKind::allocate &&
+        kernel.buffers[statement.buffer].space == MemorySpace::private_) {
+      suits = suits && statement.value.is_constant() &&
+              statement.value.offset() <= most_private_elements;
+    }
+  });
+  return suits;
+}
+
+// False, with nothing changed, if no attempt is legal.
+bool extend(Schedule& schedule, Value stage, void (StageScheduler::*run)(), Random& random,
+            std::string& steps) {
+  const size_t settled = steps.size();
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    Schedule tried = schedule;
+    (StageScheduler(tried, stage, random, steps).*run)();
+    if (suits_a_gpu(tried)) {
+      schedule = std::move(tried);
+      return true;
+    }
+    steps.resize(settled);
+  }
+  return false;
+}
+
 }  // namespace
+
+Schedule random_gpu_schedule(tensor::Function group, Random& random, std::string& steps) {
+  if (random.one_in(4)) {
+    const Value last = group.size() - 1;
+    const tensor::Scalar load = random.pick(tensor::loads_in(group[last].body));
+    const int innermost = random.below(group[last].rank() + group[last].reduction.size());
+    schedule::cache_read(group, last, load, innermost);
+    steps += fmt::format("cache_read of %{} with axis {} innermost\n", load->source, innermost);
+  }
+  const bool is_tiled = random.one_in(4);
+  if (is_tiled) {
+    schedule::cache_result(group);
+    steps += "cache_result\n";
+  }
+  Schedule schedule(group);
+  Value stage = schedule.result();
+  if (is_tiled && extend(schedule, stage, &StageScheduler::run_as_register_tile, random, steps)) {
+    --stage;
+  } else {
+    while (!extend(schedule, stage, &StageScheduler::run_on_gpu, random, steps)) {
+    }
+  }
+  while (group[--stage].kind == tensor::OpKind::compute) {
+    extend(schedule, stage, &StageScheduler::run_on_gpu, random, steps);
+  }
+  return schedule;
+}
 
 Schedule random_schedule(const tensor::Function& group, Random& random, std::string& steps) {
   Schedule schedule(group);

@@ -13,4 +13,7 @@ tensor::Function random_group(Random& random);
 schedule::Schedule random_schedule(const tensor::Function& group, Random& random,
                                    std::string& steps);
 
+/// The same for a GPU, and always legal. It may add stages that cache a read or the result.
+schedule::Schedule random_gpu_schedule(tensor::Function group, Random& random, std::string& steps);
+
 }  // namespace anyshape::testing
