@@ -21,6 +21,7 @@ Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box)
       box_(std::move(box)),
       turns_(nest().variables.size()),
       lengths_(nest().variables.size()),
+      held_capacities_(nest().variables.size()),
       guarded_(nest().variables.size()) {}
 
 int Cursor::unguarded_threads() const {
@@ -28,6 +29,10 @@ int Cursor::unguarded_threads() const {
     if (turns_[loop] && !guarded_[loop] && extent(loop)) return loop;
   }
   return -1;
+}
+
+void Cursor::hold_threads() {
+  for (const int loop : schedule::thread_loops(nest())) held_capacities_[loop] = capacity(loop);
 }
 
 bool Cursor::is_predicated(int loop) const {
@@ -125,6 +130,7 @@ std::optional<sym::Expr> Cursor::extent(int id) const {
 }
 
 sym::Expr Cursor::capacity(int id) const {
+  if (const auto& held = held_capacities_[id]) return *held;
   if (const auto known = extent(id); known && known->is_constant()) return *known;
   const Variable& self = variable(id);
   switch (self.derivation) {

@@ -47,6 +47,9 @@ class Cursor {
   /// An open thread loop whose length is now known, but whose idle threads are still here; or −1.
   int unguarded_threads() const;
   void mark_guarded(int loop) { guarded_[loop] = true; }
+  /// Keeps the capacities that the thread loops have here, even where a last piece is shorter, so
+  /// that each of their turns stays with its thread.
+  void hold_threads();
   /// Whether a loop runs past its length, so that only predicates keep it in bounds.
   bool is_predicated(int loop) const;
 
@@ -77,6 +80,7 @@ class Cursor {
   Box box_;
   std::vector<std::optional<sym::Expr>> turns_;
   std::vector<std::optional<sym::Expr>> lengths_;
+  std::vector<std::optional<sym::Expr>> held_capacities_;
   std::vector<bool> guarded_;
   std::optional<sym::Expr> thread_;
 };

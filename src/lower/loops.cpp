@@ -107,9 +107,11 @@ class Generator {
       append(block, run_loop(cursor, position, scope, accumulators));
       return block;
     }
-    const Accumulators own(schedule_, cursor, position, kernel_);
+    Cursor held = cursor;
+    held.hold_threads();
+    const Accumulators own(schedule_, held, position, kernel_);
     append(block, own.start());
-    append(block, run_loop(cursor, position, scope, &own));
+    append(block, run_loop(held, position, scope, &own));
     append(block, own.finish(scope.storage[cursor.stage()]));
     return block;
   }

@@ -58,10 +58,13 @@ std::optional<Interval> interval_of(const sym::AtomNode& atom, const Sweep& swee
   const auto inner = interval_of(atom.operands[0], sweep);
   if (atom.kind != sym::AtomKind::floor_div || !inner) return std::nullopt;
   const bool aligned = sym::mod(inner->low, divisor) == 0;
+  // Both ends of an empty interval can round to one element, which nothing reads.
+  const bool is_tight =
+      inner->is_tight && (aligned || sym::proves_nonnegative(inner->high - inner->low));
   return Interval{
       sym::floor_div(inner->low, divisor), sym::floor_div(inner->high, divisor),
       aligned ? sym::floor_div(inner->width, divisor) : sym::ceil_div(inner->width, divisor),
-      inner->is_tight};
+      is_tight};
 }
 
 // Nothing if `expr` is beyond this analysis.

@@ -71,6 +71,13 @@ void verify_merges(const Nest& nest) {
       if (nest.variables[decider].is_static()) {
         refuse(nest.variables[id], "merges a loop whose length an unrolled or vector loop decides");
       }
+      const auto is_not_inside = [&](int own) {
+        return position_of(nest, own) <= position_of(nest, decider);
+      };
+      if (nest.variables[decider].kind == LoopKind::thread &&
+          std::ranges::any_of(deciding_loops(nest, id), is_not_inside)) {
+        refuse(nest.variables[id], "is not inside the thread loop that decides its length");
+      }
     }
   }
 }

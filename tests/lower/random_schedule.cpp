@@ -44,6 +44,7 @@ class StageScheduler {
     divide(random_.between(1, 4));
     std::vector<Loop> threads = random_.shuffled(short_loops_);
     threads.resize(std::min<size_t>(threads.size(), random_.pick({0, 1, 1, 1, 2, 2, 3})));
+    if (random_.one_in(4)) threads = threads_of_both_sorts();
     if (runs_in_thread(schedule_, stage_)) threads.clear();
     for (const Loop loop : threads) std::erase(short_loops_, loop);
     arrange();
@@ -103,6 +104,17 @@ class StageScheduler {
         split();
       }
     }
+  }
+
+  std::vector<Loop> threads_of_both_sorts() {
+    std::vector<Loop> threads;
+    for (const bool reduces : {false, true}) {
+      std::vector<Loop> choices = loops();
+      std::erase_if(choices, [&](Loop loop) { return variable(loop).reduces != reduces; });
+      if (!choices.empty())
+        threads.push_back(split_by(random_.pick(choices), random_.between(2, 5)));
+    }
+    return random_.shuffled(threads);
   }
 
   // Threads go anywhere before the unrolled loops. Those that reduce need all serial output loops
@@ -175,11 +187,18 @@ class StageScheduler {
       schedule_.split(loop, schedule_.parameter(threads) * factor);
       return note(fmt::format("split by {} * threads", factor), {loop});
     }
+    split_by(loop, factor);
+  }
+
+  // Gives the inner half.
+  Loop split_by(Loop loop, int factor) {
+    std::erase(short_loops_, loop);
     const auto [tail, name] =
         random_.pick({std::pair(Tail::guard, "guard"), std::pair(Tail::peel, "peel"),
                       std::pair(factor <= 4 ? Tail::every : Tail::guard, "every or guard")});
     short_loops_.push_back(schedule_.split(loop, factor, tail).inner);
     note(fmt::format("split by {}, {},", factor, name), {loop});
+    return short_loops_.back();
   }
 
   void merge() {

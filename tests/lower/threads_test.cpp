@@ -257,6 +257,14 @@ TEST_F(IllegalGpuSchedule, AStageForThreadsThatMayBeIdle) {
   EXPECT_EQ(refusal(), "out.r0i holds a stage before it is known which threads are idle");
 }
 
+TEST_F(IllegalGpuSchedule, ThreadsThatDecideTheirOwnLength) {
+  bind_workgroups();
+  const Split pieces = schedule.split(steps.inner, 5);
+  schedule.bind_threads({schedule.merge({pieces.outer, pieces.inner})});
+  schedule.rfactor(steps.outer);
+  EXPECT_EQ(refusal(), "out.m8 is not inside the thread loop that decides its length");
+}
+
 TEST_F(IllegalGpuSchedule, AnotherThreadsPrivateMemory) {
   bind_workgroups();
   schedule.reorder({steps.outer, rows.inner});
