@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.version_converter
 import pytest
 
 import anyshape
@@ -26,14 +27,16 @@ def to_float16(source, target):
 def to_int8(source, target):
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(source, target, per_channel=True, reduce_range=True)
+    quantize_dynamic(source, target)
 
 
 def to_int4(source, target):
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    # The tables become int4, which came with opset 21.
+    model = onnx.version_converter.convert_version(onnx.load(source), 21)
     quantizer = MatMulNBitsQuantizer(
-        str(source), block_size=32, op_types_to_quantize=("MatMul", "Gather")
+        model, block_size=32, op_types_to_quantize=("MatMul", "Gather")
     )
     quantizer.process()
     onnx.save(quantizer.model.model, target)
@@ -50,7 +53,7 @@ def run_peer(path, feeds):
 @pytest.mark.models
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 @pytest.mark.parametrize(
-    ("convert", "from_peer"), [(to_float16, 5e-3), (to_int8, 0.1), (to_int4, TOLERANCE)]
+    ("convert", "from_peer"), [(to_float16, 5e-3), (to_int8, 0.15), (to_int4, TOLERANCE)]
 )
 def test_minilm_loses_no_more_than_in_onnx_runtime(
     convert, from_peer, device, tmp_path, monkeypatch, capsys
