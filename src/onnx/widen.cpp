@@ -33,13 +33,14 @@ struct Exception {
   std::string_view type;
   size_t first_output;
   size_t last_output;
-  int input;  ///< Whose type they have, or −1 for statistics that stay wide.
+  int input;  ///< Whose type they have, or −1 if the operator gives them their own.
 };
 
-constexpr std::array<Exception, 9> exceptions{{
+constexpr std::array<Exception, 10> exceptions{{
     {"Attention", 2, 2, 2},
     {"BatchNormalization", 1, 2, 3},
     {"LayerNormalization", 1, 2, -1},
+    {"MelWeightMatrix", 0, 0, -1},
     {"OneHot", 0, 0, 2},
     {"RMSNormalization", 0, 0, 1},
     {"SimplifiedLayerNormalization", 0, 0, 1},

@@ -1,6 +1,7 @@
 // Weights that are quantised in blocks, often several to a byte.
 
 #include "base/narrow.h"
+#include "onnx/operators/gather.h"
 #include "onnx/operators/products.h"
 #include "onnx/operators/quantize.h"
 
@@ -118,10 +119,7 @@ struct BlockTable {
 /// Only the rows that are read are dequantised. An index outside the table gives zeros.
 void gather_blocks(Node& node) {
   const BlockTable table(node);
-  const Tensor indices = node.input(1);
-  if (indices.type != DType::i64 && indices.type != DType::i32) {
-    invalid("its indices must be int64 or int32, not {}", onnx_name(indices.type));
-  }
+  const Tensor indices = indices_input(node, 1);
   const int axis = normalize_axis(node.integer("gather_axis", 0), table.data.rank());
   if (table.bits < 8 && axis == table.data.rank() - 1) invalid("it gathers along its packed axis");
   const Expr& rows = table.shape[axis];

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/narrow.h"
+#include "onnx/operators/convolution.h"
 #include "onnx/operators/products.h"
 #include "onnx/operators/quantize.h"
 #include "tensor/arithmetic.h"
@@ -103,10 +104,9 @@ Tensor convolve(Node& node, const Factor& x, const Factor& weights) {
 }
 
 /// Adds the input at `position`, if there is one.
-Tensor with_bias(Node& node, const Tensor& sum, int position, int trailing = 0) {
+Tensor with_addend(Node& node, const Tensor& sum, int position) {
   if (!node.has_input(position)) return sum;
-  Tensor bias = node.input_like(position, sum);
-  bias = insert_axes(node, bias, axis_range(bias.rank(), bias.rank() + trailing));
+  const Tensor bias = node.input_like(position, sum);
   require_broadcast_to(node.facts, bias.shape, sum.shape);
   return map(node, {sum, bias}, [](const Scalars& x) { return x[0] + x[1]; });
 }
@@ -141,7 +141,7 @@ void matmul_integer_to_float(Node& node) {
   const Factor a = factor_input(node, 0, 4, 1);
   const Tensor sum = multiply(node, a, factor_input(node, 1, 4));
   const Tensor a_scale = scale_input(node, 2, 1);
-  node.produce(with_bias(node, to_float(node, sum, a_scale, scale_input(node, 3)), 6));
+  node.produce(with_addend(node, to_float(node, sum, a_scale, scale_input(node, 3)), 6));
 }
 
 void dynamic_quantize_matmul(Node& node) {
@@ -149,7 +149,7 @@ void dynamic_quantize_matmul(Node& node) {
   const Quantized b = quantized_input(node, 1);
   const Factor rows = factor_of(node, a);
   const Tensor sum = multiply(node, rows, factor_of(node, b));
-  node.produce(with_bias(node, to_float(node, sum, a.scale, b.scale), 4));
+  node.produce(with_addend(node, to_float(node, sum, a.scale, b.scale), 4));
 }
 
 void qlinear_matmul(Node& node) {
@@ -182,7 +182,7 @@ void qgemm(Node& node) {
   const Quantized a = quantized_input(node, 0, transposes_a ? 0 : 1);
   const Quantized b = quantized_input(node, 3, transposes_b ? 1 : 0);
   const Factor rows = matrix_of(node, a, transposes_a);
-  const Tensor sum = with_bias(node, multiply(node, rows, matrix_of(node, b, transposes_b)), 6);
+  const Tensor sum = with_addend(node, multiply(node, rows, matrix_of(node, b, transposes_b)), 6);
   const float alpha = node.real("alpha", 1);
   const Tensor a_scale =
       map(node, scale_input(node, 1, 1), [&](const Scalar& x) { return x * number(x, alpha); });
@@ -210,7 +210,7 @@ void qlinear_conv(Node& node) {
   only_element(node, x.scale, "its input's scale");
   const Factor image = factor_of(node, x);
   const Factor weights = factor_of(node, quantized_input(node, 3, spatial + 1));
-  const Tensor sum = with_bias(node, convolve(node, image, weights), 8, spatial);
+  const Tensor sum = with_bias(node, convolve(node, image, weights), 8);
   const Tensor weight_scale = scale_input(node, 4, spatial);
   node.produce(to_grid(node, sum, x.scale, weight_scale, grid_input(node, 6, x.values.type)));
 }
