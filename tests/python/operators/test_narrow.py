@@ -150,7 +150,7 @@ def test_a_table_survives_a_module_file(dtype, tmp_path):
     table = np.resize(every_value(dtype), (1001, 7))
     model = single("Gather", table, Input("n", np.int64), opset=25)
     anyshape.compile(model.bytes, str(tmp_path / "m.anyshape"), targets=["aarch64"])
-    # It holds no code for this machine, or other code, so the stored graph is read again.
+    # With no code for this machine in the file, the graph that it stores is read again.
     [y] = anyshape.InferenceSession(str(tmp_path / "m.anyshape")).run(None, {"b": ints(1000, 3)})
     assert_identical(y, table[[1000, 3]])
 
@@ -164,6 +164,25 @@ def test_a_float16_that_comes_from_a_size_is_not_taken_for_an_integer():
         other=np.float16(-1.25),
     )
     model.check("n", [2, 3], lambda x: np.float16(0.5 if len(x) < 3 else -1.25))
+
+
+def test_float16_goes_through_a_loop_and_a_sequence():
+    model = Model(
+        """n = Size(x)
+           last, all = Loop(n, , x) <body = turn (int64 i, bool go, float16[k] v)
+                                        => (bool on, float16[k] w, float16[k] seen) {
+               on = Identity(go) w = Mul(v, rate) seen = Identity(w)
+           }>
+           rows = SplitToSequence(all)
+           y = ConcatFromSequence<axis = 1>(rows)""",
+        x=Input("k", np.float16),
+        rate=np.float16(1.1),
+    )
+
+    def reference(x):
+        return np.hstack([x := x * np.float16(1.1) for _ in range(len(x))])[None]
+
+    model.check("k", [1, 9], reference)
 
 
 def test_a_list_takes_the_narrow_type_and_a_wrong_array_is_refused():

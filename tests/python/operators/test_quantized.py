@@ -2,28 +2,13 @@
 
 import ml_dtypes
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from onnx import helper
-from onnx_models import Input, Model, ints, weights
+from onnx_models import Input, Model, ints, peer_session, single, weights
 
 import anyshape
 
 U8, I8 = np.uint8, np.int8
-
-
-def operator(name, *operands, opset=21, **attributes):
-    """A model of one node. A `name` that starts with a dot is one of com.microsoft."""
-    names = ["" if operand is None else f"x{i}" for i, operand in enumerate(operands)]
-    domain = "com.microsoft" if name.startswith(".") else ""
-    node = helper.make_node(name.lstrip("."), names, ["y"], domain=domain)
-    node.attribute.extend(helper.make_attribute(k.rstrip("_"), v) for k, v in attributes.items())
-    model = Model([node], opset=opset, **{n: o for n, o in zip(names, operands, strict=True) if n})
-    proto = onnx.load_from_string(model.bytes)
-    proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    model.bytes = proto.SerializeToString()
-    return model
 
 
 def codes(shape, dtype=U8):
@@ -45,7 +30,7 @@ def grid(scale, zero_point, dtype=U8):
 
 def check_within_a_step(model, names, sizes):
     """ONNX Runtime works in floats in another order, and so may round a near tie the other way."""
-    session, peer = model.session(), onnxruntime.InferenceSession(model.bytes)
+    session, peer = model.session(), peer_session(model.bytes)
     for values in sizes:
         feed = model.feed(**dict(zip(names.split(), values, strict=True)))
         [got], [wanted] = session.run(None, feed), peer.run(None, feed)
@@ -74,28 +59,32 @@ def test_blocks_along_a_symbolic_axis(dtype):
 
 
 def test_a_float16_scale_sets_the_precision_of_the_division():
-    model = operator("QuantizeLinear", Input("n", np.float16, 0, 900), np.float16(0.3), np.int16(0))
-    model.check("n", [999], lambda x0: np.rint(x0 / np.float16(0.3)).astype(np.int16))
+    model = single("QuantizeLinear", Input("n", np.float16, 0, 900), np.float16(0.3), np.int16(0))
+    model.check("n", [999], lambda a: np.rint(a / np.float16(0.3)).astype(np.int16))
 
 
 @pytest.mark.parametrize("types", [(U8, U8), (U8, I8), (I8, I8)])
 def test_integer_products_with_zero_points_by_row_and_column(types):
-    a, b = types
-    model = operator(
-        "MatMulInteger", codes("m k", a), codes("k n", b), codes("m", a), codes("n", b)
+    left, right = types
+    model = single(
+        "MatMulInteger",
+        codes("m k", left),
+        codes("k n", right),
+        codes("m", left),
+        codes("n", right),
     )
     model.check(
         "m k n",
         [(0, 3, 2), (2, 0, 3), (1, 1, 1), (7, 258, 17), (13, 1031, 35)],
-        lambda x0, x1, x2, x3: (x0.astype(np.int32) - x2[:, None]) @ (x1.astype(np.int32) - x3),
+        lambda a, b, c, d: (a.astype(np.int32) - c[:, None]) @ (b.astype(np.int32) - d),
     )
 
 
 @pytest.mark.parametrize("depth", [258, 259, 1031, 1536])
 def test_sums_beyond_24_bits_are_exact(depth):
-    b = 255 - table(U8, depth, 19) // 64
-    model = operator("MatMulInteger", Input("2 m " + str(depth), U8, 250, 256), b)
-    model.check("m", [1, 9], lambda x0: x0.astype(np.int32) @ b)
+    w = 255 - table(U8, depth, 19) // 64
+    model = single("MatMulInteger", Input("2 m " + str(depth), U8, 250, 256), w)
+    model.check("m", [1, 9], lambda a: a.astype(np.int32) @ w)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +99,7 @@ def test_sums_beyond_24_bits_are_exact(depth):
 )
 def test_integer_convolutions_are_exact(channels, kernel, attributes):
     x = Input(f"n {channels} h w", U8, 200, 256)
-    model = operator("ConvInteger", x, 255 - table(U8, *kernel) // 8, U8(3), U8(1), **attributes)
+    model = single("ConvInteger", x, 255 - table(U8, *kernel) // 8, U8(3), U8(1), **attributes)
     model.check("n h w", [(1, 1, 1), (2, 9, 14)])
 
 
@@ -118,27 +107,31 @@ def test_qlinear_products():
     b = table(U8, 300, 21), scales(21), table(U8, 21)
     a = codes("m 300"), *grid(0.02, 120)
     sizes = [(1,), (11,)]
-    check_within_a_step(operator("QLinearMatMul", *a, *b, *grid(1, 128)), "m", sizes)
+    check_within_a_step(single("QLinearMatMul", *a, *b, *grid(1, 128)), "m", sizes)
     bias = np.arange(21, dtype=np.int32) * 999
-    check_within_a_step(operator(".QGemm", *a, *b, bias, *grid(1, 128), alpha=0.5), "m", sizes)
+    check_within_a_step(
+        single("com.microsoft.QGemm", *a, *b, bias, *grid(1, 128), alpha=0.5), "m", sizes
+    )
     a = codes("300 m"), *grid(0.02, 120)
-    operator(".QGemm", *a, b[0].T, *b[1:], bias, transA=1, transB=1).check("m", sizes)
+    single("com.microsoft.QGemm", *a, b[0].T, *b[1:], bias, transA=1, transB=1).check("m", sizes)
 
 
 def test_qlinear_convolution_with_a_scale_for_each_channel():
     w = table(U8, 18, 6, 3, 3), scales(18), np.full(18, 128, U8)
     bias = np.arange(18, dtype=np.int32) * 777
     x = codes("n 6 h w"), *grid(0.02, 99)
-    model = operator("QLinearConv", *x, *w, *grid(0.3, 110), bias, pads=[1, 1, 1, 1])
+    model = single("QLinearConv", *x, *w, *grid(0.3, 110), bias, pads=[1, 1, 1, 1])
     check_within_a_step(model, "n h w", [(1, 1, 1), (2, 7, 10)])
 
 
 def test_products_that_give_floats():
     b = table(U8, 40, 21), scales(21), table(U8, 21)
     sizes = [(1, 1), (3, 7)]
-    operator(".DynamicQuantizeMatMul", Input("n m 40"), *b, weights(21)).check("n m", sizes)
+    single("com.microsoft.DynamicQuantizeMatMul", Input("n m 40"), *b, weights(21)).check(
+        "n m", sizes
+    )
     operands = codes("n m 40"), b[0], np.float32(0.01), b[1], U8(77), b[2], weights(21)
-    operator(".MatMulIntegerToFloat", *operands).check("n m", sizes)
+    single("com.microsoft.MatMulIntegerToFloat", *operands).check("n m", sizes)
 
 
 @pytest.mark.parametrize("dtype", [U8, I8])
@@ -147,8 +140,8 @@ def test_products_that_give_floats():
     [
         ("Sigmoid", 1 / 200, {}),
         ("LeakyRelu", 0.04, {"alpha": 0.3}),
-        ("Softmax", 1 / 256, {"opset_": 13, "axis": 1}),
-        ("Softmax", 1 / 256, {"opset_": 11, "axis": 2}),
+        ("Softmax", 1 / 256, {"opset": 13, "axis": 1}),
+        ("Softmax", 1 / 256, {"opset": 11, "axis": 2}),
         ("GlobalAveragePool", 0.021, {"channels_last": 0}),
         ("GlobalAveragePool", 0.021, {"channels_last": 1}),
         ("AveragePool", 0.031, {"kernel_shape": [2, 3], "pads": [1, 1, 0, 1]}),
@@ -159,15 +152,16 @@ def test_qlinear_functions(name, scale, attributes, dtype):
     least = np.iinfo(dtype).min
     x = codes("n 5 h w", dtype), *grid(0.03, least + 120, dtype)
     y = grid(scale, least + (0 if name.startswith("S") else 101), dtype)
-    model = operator(".QLinear" + name, *x, *y, **attributes)
+    node = helper.make_node("QLinear" + name, "abcde", ["y"], domain="com.microsoft", **attributes)
+    model = Model([node], **dict(zip("abcde", (*x, *y), strict=True)))
     check_within_a_step(model, "n h w", [(1, 2, 2), (3, 4, 7)])
 
 
 def test_qlinear_operators_of_several_tensors():
     a, b = (codes("n 9"), *grid(0.031, 120)), (codes("m 9"), *grid(0.017, 30))
-    for name in (".QLinearAdd", ".QLinearMul"):
-        check_within_a_step(operator(name, *a, *b, *grid(0.07, 90)), "n m", [(5, 5), (1, 7)])
-    model = operator(".QLinearConcat", *grid(0.027, 90), *a, *b, axis=0)
+    for name in ("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul"):
+        check_within_a_step(single(name, *a, *b, *grid(0.07, 90)), "n m", [(5, 5), (1, 7)])
+    model = single("com.microsoft.QLinearConcat", *grid(0.027, 90), *a, *b, axis=0)
     check_within_a_step(model, "n m", [(1, 1), (4, 7)])
 
 
@@ -182,7 +176,7 @@ def test_block_weights_with_a_partial_last_block(bits, zero_points):
         "floats": weights(19, 3) * 7,
     }[zero_points]
     operands = Input("n m 70"), table(U8, 19, 3, 4 * bits), scales(19, 3), zero, None, weights(19)
-    model = operator(".MatMulNBits", *operands, K=70, N=19, bits=bits, block_size=32)
+    model = single("com.microsoft.MatMulNBits", *operands, K=70, N=19, bits=bits, block_size=32)
     model.check("n m", [(1, 1), (2, 0), (3, 7)])
 
 
@@ -194,18 +188,18 @@ def test_block_weights_with_a_partial_last_block(bits, zero_points):
 def test_gathers_from_block_tables(dtype, per_byte, quantize_axis, has_zero_points):
     blocks = (40, 3) if quantize_axis == 1 else (3, 48)
     zero = table(dtype, blocks[0], -(-blocks[1] // per_byte)) if has_zero_points else None
-    model = operator(
-        ".GatherBlockQuantized",
+    model = single(
+        "com.microsoft.GatherBlockQuantized",
         *(table(dtype, 40, 48 // per_byte), Input("n m", np.int64, -40, 40), scales(*blocks), zero),
         block_size=16,
         quantize_axis=quantize_axis,
         bits=8 // per_byte if dtype is U8 else 4,
     )
     model.check("n m", [(1, 1), (0, 2), (3, 7)])
-    assert not model.session().run(None, {"x1": ints(40, -41)[None]})[0].any()
+    assert not model.session().run(None, {"b": ints(40, -41)[None]})[0].any()
 
 
 def test_weights_of_the_wrong_size_are_refused():
     operands = Input("m 64"), table(U8, 8, 2, 15), scales(8, 2)
     with pytest.raises(anyshape.Error, match="its weights have 240 elements, but need 256"):
-        operator(".MatMulNBits", *operands, K=64, N=8, block_size=32).session()
+        single("com.microsoft.MatMulNBits", *operands, K=64, N=8, block_size=32).session()
