@@ -22,9 +22,12 @@ sym::Expr padded_row(const sym::Expr& capacity, DType type) {
   return is_critical ? row + line : row;
 }
 
-// Rows an odd number of words apart start in different banks.
+// Rows an odd number of words apart start in different banks. Long ones, which are read as vectors,
+// are an odd number of vectors apart.
 sym::Expr banked_row(const sym::Expr& capacity) {
-  return capacity.is_constant() && capacity.offset() % 2 == 0 ? capacity + 1 : capacity;
+  constexpr int64_t long_row = 64;
+  const int64_t unit = capacity.offset() >= long_row ? 4 : 1;
+  return capacity.is_constant() && capacity.offset() % (2 * unit) == 0 ? capacity + unit : capacity;
 }
 
 /// Takes an element's indices apart along the stage's splits, into a thread and a slot.

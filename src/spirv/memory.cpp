@@ -20,16 +20,19 @@ Id from_carrier(Builder& builder, DType type, Id value) {
   return is_ready ? value : emit_cast(builder, type, carrier_of(type), value);
 }
 
+constexpr int64_t quad = 4;
+
+// A block of constant size is made of vectors, so that a tile's neighbours come in one load.
 Id declare_workgroup_block(Builder& builder, const sym::Expr& words) {
-  const Id word_type = builder.type(u32);
-  Id length = 0;
   if (words.is_constant()) {
-    length = builder.word(std::max<int64_t>(words.offset(), 1));
-  } else {
-    length = builder.new_id();
-    builder.declare(spv::OpSpecConstant, {word_type, length, 1});
-    builder.decorate(length, spv::DecorationSpecId, {module::workgroup_words_constant});
+    const Id length = builder.word(std::max<int64_t>(sym::ceil_div(words, quad).offset(), 1));
+    return builder.variable(spv::StorageClassWorkgroup,
+                            builder.array_type(builder.type(u32, quad), length));
   }
+  const Id word_type = builder.type(u32);
+  const Id length = builder.new_id();
+  builder.declare(spv::OpSpecConstant, {word_type, length, 1});
+  builder.decorate(length, spv::DecorationSpecId, {module::workgroup_words_constant});
   return builder.variable(spv::StorageClassWorkgroup, builder.array_type(word_type, length));
 }
 
@@ -204,19 +207,41 @@ Id Memory::private_pointer(int buffer, const sym::Expr& index) {
   return builder_.pure(spv::OpAccessChain, type, {states_[buffer].variable, indices_.value(index)});
 }
 
-Id Memory::workgroup_pointer(int buffer, const sym::Expr& index, int half) {
+sym::Expr Memory::word_position(int buffer, const sym::Expr& index, int half) const {
   const int64_t words = size_of(type_of(buffer)) == 8 ? 2 : 1;
-  const sym::Expr position = layout_.word_offsets.at(buffer) + index * words + half;
+  return layout_.word_offsets.at(buffer) + index * words + half;
+}
+
+Id Memory::word_pointer(const sym::Expr& position) {
   const Id type = builder_.pointer_type(spv::StorageClassWorkgroup, builder_.type(u32));
-  return builder_.pure(spv::OpAccessChain, type, {workgroup_block_, indices_.value(position)});
+  const Id word = indices_.value(position);
+  if (!layout_.words.is_constant()) {
+    return builder_.pure(spv::OpAccessChain, type, {workgroup_block_, word});
+  }
+  return builder_.pure(
+      spv::OpAccessChain, type,
+      {workgroup_block_, builder_.pure(spv::OpShiftRightLogical, u32, {word, builder_.word(2)}),
+       builder_.pure(spv::OpBitwiseAnd, u32, {word, builder_.word(quad - 1)})});
+}
+
+Id Memory::read_word(int buffer, const sym::Expr& position) {
+  const auto lane = sym::mod(position, quad).constant();
+  if (!lane || !layout_.words.is_constant()) {
+    return builder_.instruction(spv::OpLoad, builder_.type(u32), {word_pointer(position)});
+  }
+  const Id vector_type = builder_.type(u32, quad);
+  const Id pointer = builder_.pure(
+      spv::OpAccessChain, builder_.pointer_type(spv::StorageClassWorkgroup, vector_type),
+      {workgroup_block_, indices_.value(sym::floor_div(position, quad))});
+  const Id vector = builder_.once(
+      {spv::OpLoad, 0, static_cast<uint32_t>(buffer), states_[buffer].version, pointer},
+      [&] { return builder_.instruction(spv::OpLoad, vector_type, {pointer}); });
+  return builder_.pure(spv::OpCompositeExtract, u32, {vector, static_cast<uint32_t>(*lane)});
 }
 
 Id Memory::read_workgroup(int buffer, const sym::Expr& index) {
   const DType type = type_of(buffer);
-  const auto word = [&](int half) {
-    return builder_.instruction(spv::OpLoad, builder_.type(u32),
-                                {workgroup_pointer(buffer, index, half)});
-  };
+  const auto word = [&](int half) { return read_word(buffer, word_position(buffer, index, half)); };
   if (size_of(type) == 8) {
     const Id pair =
         builder_.pure(spv::OpCompositeConstruct, builder_.type(u32, 2), {word(0), word(1)});
@@ -228,7 +253,7 @@ Id Memory::read_workgroup(int buffer, const sym::Expr& index) {
 void Memory::write_workgroup(int buffer, const sym::Expr& index, Id value) {
   const DType type = type_of(buffer);
   const auto write = [&](int half, Id word) {
-    builder_.statement(spv::OpStore, {workgroup_pointer(buffer, index, half), word});
+    builder_.statement(spv::OpStore, {word_pointer(word_position(buffer, index, half)), word});
   };
   if (size_of(type) < 8) {
     return write(0, emit_arithmetic(builder_, tensor::ScalarOp::bitcast, u32, type, {value}));

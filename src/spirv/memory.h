@@ -49,7 +49,9 @@ class Memory {
   Id read_device(int buffer, const sym::Expr& first, int lanes);
   void write_device(int buffer, const sym::Expr& first, int lanes, Id value);
   Id private_pointer(int buffer, const sym::Expr& index);
-  Id workgroup_pointer(int buffer, const sym::Expr& index, int half);
+  sym::Expr word_position(int buffer, const sym::Expr& index, int half) const;
+  Id word_pointer(const sym::Expr& position);
+  Id read_word(int buffer, const sym::Expr& position);
   Id read_workgroup(int buffer, const sym::Expr& index);
   void write_workgroup(int buffer, const sym::Expr& index, Id value);
 
