@@ -162,7 +162,9 @@ std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& 
     if (!schedule::runs_inside(schedule, stage, {cursor.stage(), loop})) continue;
     const std::vector<int>& whole = schedule.nest(stage).whole_axes;
     for (int axis = 0; axis < group[stage].rank(); ++axis) {
-      if (std::count(whole.begin(), whole.end(), axis) > 0) continue;
+      // An axis of length 1 has no loop that could skip it.
+      if (group[stage].shape[axis] == 1 || std::count(whole.begin(), whole.end(), axis) > 0)
+        continue;
       std::optional<Interval> needed;
       bool is_first = true;
       for (const auto& [user, sweep] : sweeps) {

@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "kernel/interpret.h"
-#include "runtime/model.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/settings.h"
 #include "spirv/compile.h"
 #include "support/oracle.h"
+#include "support/run_model.h"
 #include "tensor/evaluate.h"
 
 namespace anyshape::testing {
@@ -62,12 +62,7 @@ class OnVulkan {
       model_.emplace(module::Signature{declarations(plan.inputs), declarations(plan.outputs)},
                      module::StoredProgram{std::move(program)}, device);
     }
-    std::vector<runtime::Input> inputs;
-    inputs.reserve(arrays.size());
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      inputs.push_back(runtime::Input::of(plan.inputs[i].name, arrays[i]));
-    }
-    return model_->run(inputs);
+    return run_model(*model_, arrays);
   }
 
  private:
@@ -97,13 +92,15 @@ std::string difference_on_gpu(const compiler::PlannedProgram& planned,
                               const tensor::Function& function,
                               std::span<const std::vector<Array>> input_sets,
                               const GpuChecks& checks) {
+  const bool is_flat = planned.program.run.steps.empty();
+  if (!is_flat && !checks.on_vulkan) return "the interpreter cannot play a Plan with control flow";
   OnVulkan vulkan(planned);
   for (const std::vector<Array>& inputs : input_sets) {
     const std::vector<Array> expected = tensor::evaluate(function, inputs);
     std::string place;
     std::string found;
     try {
-      for (const int lanes : checks.lanes) {
+      for (const int lanes : is_flat ? checks.lanes : std::vector<int>{}) {
         place = fmt::format("with {} lanes", lanes);
         Trace trace = trace_program(planned.program, inputs, 1);
         play_checked(planned.kernels, trace, lanes);

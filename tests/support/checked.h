@@ -24,7 +24,8 @@ struct GpuChecks {
 };
 
 /// Describes the first fault, or difference from the evaluator's result for `function`, at any of
-/// the sets of inputs; empty if there is none.
+/// the sets of inputs; empty if there is none. A Plan with control flow has no Trace, so it runs on
+/// Vulkan alone.
 std::string difference_on_gpu(const compiler::PlannedProgram& planned,
                               const tensor::Function& function,
                               std::span<const std::vector<Array>> input_sets,
