@@ -33,7 +33,7 @@ compiler::PlannedProgram plan_on_gpu(const Function& function,
   program.run = plan::build_plan(
       function, static_cast<int>(function.inputs().size()),
       [&](const Function& group) { return lower::recipe_of({"test", scheduler(group)}); },
-      resources, MemorySpace::device);
+      resources, {MemorySpace::device});
   return {std::move(program), std::move(resources.kernels())};
 }
 

@@ -111,7 +111,9 @@ void RandomSteps::place() {
     note("compute_whole", {Schedule::axis(stage_, axis)});
   }
   if (random_.one_in(8)) return;
-  const Loop loop = random_.pick(schedule_.loops(random_.between(stage_ + 1, schedule_.result())));
+  const std::vector<Loop> places = schedule_.loops(random_.between(stage_ + 1, schedule_.result()));
+  if (places.empty()) return;
+  const Loop loop = random_.pick(places);
   schedule_.compute_at(stage_, loop);
   note("compute_at " + stage_name(schedule_, stage_), {loop});
 }
