@@ -272,10 +272,13 @@ void verify(const Program& program) {
     }
   }
   for (const KernelEntry& kernel : program.kernels) verify_layout(kernel);
-  for (const Plan* plan : {&program.prepare, &program.run}) {
-    verify(*plan);
-    verify_links(*plan, program);
+  // Stripping leaves only the outputs of the prepare Plan.
+  if (!program.prepare.buffers.empty() || !program.prepare.dispatches.empty()) {
+    verify(program.prepare);
   }
+  verify(program.run);
+  verify_links(program.prepare, program);
+  verify_links(program.run, program);
 }
 
 }  // namespace anyshape::module
