@@ -7,7 +7,10 @@ except for compile time. Only Anyshape has a cache, so a peer's cold and warm fi
 
 import argparse
 import json
+import os
 import random
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -26,6 +29,7 @@ from bench.worker import EngineError, Worker
 MINILM = MODELS["minilm"]
 MEMORY_SHAPES = 150
 NEW_SHAPES = 40
+LATER_SHAPES = 1000
 
 
 def distinct_shapes(count: int, batches: int, lengths: int) -> list[Dims]:
@@ -60,13 +64,43 @@ def new_shape_cost(engine: Engine, path: Path) -> float:
     return median(ratios)
 
 
+def status_kib(key: str) -> int:
+    return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0])
+
+
 def peak_memory(engine: Engine, path: Path) -> float:
     """Returns the process's peak resident MiB after running many shapes."""
     engine.open(path)
     for dims in distinct_shapes(MEMORY_SHAPES, 4, 256):
         engine.run(MINILM.inputs(dims))
     # Not getrusage, whose peak is inherited from the parent.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return status_kib("VmHWM") / 1024
+
+
+def added_memory(engine: Engine, path: Path) -> float:
+    """Returns the resident KiB that random shapes add after the largest of them has run."""
+    batches, lengths = 4, 64
+    shapes = random.Random(0).choices(
+        distinct_shapes(batches * (lengths - 3), batches, lengths), k=LATER_SHAPES
+    )
+    feeds = {dims: MINILM.inputs(dims) for dims in shapes}
+    engine.open(path)
+    # The weights are mapped, so each row of a table becomes resident when it is first looked up.
+    # That is the file's memory, not the shape's, and only anonymous memory is counted.
+    for _ in range(2):
+        engine.run(MINILM.inputs((batches, lengths)))
+    before = status_kib("RssAnon")
+    for dims in shapes:
+        engine.run(feeds[dims])
+    return status_kib("RssAnon") - before
+
+
+def planning_share(threads: int, cache: str) -> float:
+    """Returns what planning 1 x 16 tokens, the shortest run of the benchmark, adds in percent."""
+    words = [sys.executable, "-m", "anyshape", "bench", str(MINILM.require())]
+    words += ["--threads", str(threads), "--dim", "input_ids:0=1", "--dim", "input_ids:1=16"]
+    text = subprocess.check_output(words, text=True, env=os.environ | {"ANYSHAPE_CACHE_DIR": cache})
+    return float(re.findall(r"([\d.]+)% of a run", text)[0])
 
 
 def measure(
@@ -91,6 +125,9 @@ def measure(
             with fresh(cache) as worker:
                 label = f"peak over {MEMORY_SHAPES} shapes, {state} cache, MiB"
                 figures[label] = worker.call(peak_memory, path)
+        with fresh("minilm") as worker:
+            label = f"added by {LATER_SHAPES} shapes after the largest, KiB"
+            figures[label] = worker.call(added_memory, path)
 
         # Up to the first answer, so that work put off until the first run still counts.
         times = {}
@@ -110,7 +147,9 @@ def table(figures: dict[str, dict[str, list[float]]], engines: list[str]) -> str
         values = [median(samples[name]) for name in engines]
         is_ratio = "/" in label
         cells = [f"{value:.2f}x" if is_ratio else f"{value:.0f}" for value in values]
-        cells += ["" if is_ratio else f"{values[0] / value:.2f}x" for value in values[1:]]
+        cells += [
+            "" if is_ratio or peer <= 0 else f"{values[0] / peer:.2f}x" for peer in values[1:]
+        ]
         lines.append([label, *cells])
     header = ["lower is better", subject, *peers, *(f"{subject} / {peer}" for peer in peers)]
     return markdown_table(header, lines)
@@ -144,11 +183,19 @@ def main() -> None:
                 print(f"{ENGINES[name].title}, {repeat} of {arguments.repeats}", file=sys.stderr)
                 for label, value in measure(name, arguments.threads, transformers).items():
                     figures[label][name].append(value)
+        shares = [
+            planning_share(arguments.threads, str(Path(folder, "cache")))
+            for _ in range(arguments.repeats if "anyshape" in arguments.engines else 0)
+        ]
 
     setup = Setup.detect(arguments.engines, arguments.threads)
-    print(f"{table(figures, arguments.engines)}\n\n{setup}")
+    print(table(figures, arguments.engines))
+    if shares:
+        print(f"\nAnyshape plans a new shape of 1 x 16 tokens in {median(shares):.2f}% of a run.")
+    print(f"\n{setup}")
     if arguments.json:
-        arguments.json.write_text(json.dumps(asdict(setup) | {"figures": figures}, indent=2) + "\n")
+        samples = asdict(setup) | {"figures": figures, "planning_percent": shares}
+        arguments.json.write_text(json.dumps(samples, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -87,6 +87,21 @@ std::vector<Cost> measure_dispatches(runtime::Model& model,
   return costs;
 }
 
+// Each sample follows a run, which leaves the caches as a new shape would find them.
+double planning_nanoseconds(runtime::Model& model, std::span<const runtime::Input> inputs) {
+  std::vector<const runtime::Input*> ordered;
+  std::vector<int64_t> symbol_values;
+  model.sizer().binder().bind(inputs, ordered, symbol_values);
+  std::vector<int64_t> samples;
+  repeat(100'000'000, [&] {
+    model.run(inputs);
+    const int64_t start = os::now_nanoseconds();
+    model.sizer().size(symbol_values);
+    samples.push_back(os::now_nanoseconds() - start);
+  });
+  return quantile(samples, 0.5);
+}
+
 void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
   const std::vector<Cost> costs = measure_dispatches(model, inputs);
   std::optional<Peaks> peaks;
@@ -146,6 +161,11 @@ void bench(const Arguments& arguments) {
   fmt::print("latency: median {:.4f} ms, best {:.4f} ms, 90th percentile {:.4f} ms, in {} runs\n",
              quantile(samples, 0.5) / 1e6, quantile(samples, 0) / 1e6, quantile(samples, 0.9) / 1e6,
              samples.size());
+  if (model->stored().program.run.steps.empty()) {
+    const double planning = planning_nanoseconds(*model, inputs);
+    fmt::print("planning a new shape: {:.1f} us, {:.2f}% of a run\n", planning / 1e3,
+               100 * planning / quantile(samples, 0.5));
+  }
   if (arguments.profile) profile(*model, inputs);
 }
 

@@ -225,7 +225,9 @@ def test_lists_and_optionals_pass_through_maps_and_branches():
         for position in range(-2, 2):
             feed = model.feed(n=3) | {"a": np.array(a), "position": np.array(position)}
             y, has = session.run(None, feed)
-            assert_same(y, ([2 * feed["x"], 2 * feed["z"]] if a else [feed["z"], feed["x"]])[position])
+            assert_same(
+                y, ([2 * feed["x"], 2 * feed["z"]] if a else [feed["z"], feed["x"]])[position]
+            )
             assert has
     with pytest.raises(anyshape.Error, match="position 2 is outside a sequence of 2"):
         session.run(None, feed | {"position": np.array(2)})

@@ -99,6 +99,18 @@ def test_a_model_goes_all_the_way_to_a_kernel(model_path):
     assert "tanh(" not in output_of("-", "unroll", "expand-math", text=lowered)
 
 
+def test_bufferize_takes_a_list_of_options():
+    text = '%0 = input "x" f32[2]\noutput "y" = %0\n'
+    assert output_of("-", "bufferize=analysis-only,print-conflicts", text=text) == (
+        'output "y": %0 copied: an input is read-only\n'
+    )
+    assert output_of("-", "bufferize=default-memory-space=device", text=text).endswith(
+        "output 0, 8 bytes in device memory: %1\n"
+    )
+    failure = run("-", "bufferize=must-infer-memory-space", text=text).stderr
+    assert failure == "error: pass 'bufferize': %0 (input): could not infer memory space\n"
+
+
 def test_the_target_is_an_option():
     def lower(name):
         return output_of("-", *UP_TO_FUSION, name, text=FUNCTION.replace("8", "64"))
