@@ -1,6 +1,7 @@
 #include "bufferize/analysis.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "bufferize/aliases.h"
@@ -28,7 +29,7 @@ struct Storage {
   Refusal read_only;
   Read last_read;  ///< Of the values that have lain in it so far,
   Value read_value = 0;
-  bool crosses_border = false;  ///< It comes from a loop's turn or a branch, and so from the pool.
+  bool crosses_border = false;  ///< Which block it is depends on a branch or on a loop's turns.
   bool is_output = false;
 };
 
@@ -75,8 +76,14 @@ class Analyzer {
       storage.last_read = last_reads_[value];
       storage.read_value = value;
     }
+    const std::vector<Value> ports = function_.inputs();
     for (int index = 0; index < std::ssize(function_.outputs); ++index) {
-      decide(function_.size(), index, refusal_as_output(function_.outputs[index].value));
+      const Value value = function_.outputs[index].value;
+      Yield& yield = analysis_.yields.emplace_back(Yield{.is_new = true});
+      if (!decide(function_.size(), index, refusal_as_output(value))) continue;
+      yield.is_new = !storage_of(value).crosses_border;
+      const auto port = std::ranges::find(ports, facts_[value].storage);
+      if (port != ports.end()) yield.input = static_cast<int>(port - ports.begin());
     }
     std::ranges::stable_sort(analysis_.decisions, {}, &Decision::user);
     return std::move(analysis_);
@@ -93,8 +100,8 @@ class Analyzer {
     const Op& op = function_[value];
     if (op.kind == OpKind::constant) {
       storages_[value].read_only = {"a constant is read-only"};
-    } else if (op.kind == OpKind::input || op.kind == OpKind::result) {
-      storages_[value].crosses_border = op.kind == OpKind::result || !path_.empty();
+    } else if (op.kind == OpKind::input) {
+      storages_[value].crosses_border = !path_.empty();
     } else if (op.kind == OpKind::alloc) {
       facts_[value].is_unwritten = op.operands.empty();
     } else if (is_window(op)) {
@@ -217,6 +224,15 @@ class Analyzer {
     for (size_t region = 0; region < op.regions.size(); ++region) {
       const std::string path = fmt::format("{}.{}.", name(value), region);
       analysis_.regions[value].push_back(Analyzer(*op.regions[region], options_, path).run(inputs));
+    }
+    const std::vector<Analysis>& regions = analysis_.regions[value];
+    for (int index = 0; index < std::ssize(regions[0].yields); ++index) {
+      const Yield& yield = regions[0].yields[index];
+      const bool is_settled =
+          op.kind == OpKind::if_ ? yield.is_new && regions[1].yields[index].is_new
+                                 : yield.input == index &&
+                                       (kept[index] < 0 || !storage_of(kept[index]).crosses_border);
+      storages_[value + 1 + index].crosses_border = !is_settled;
     }
   }
 

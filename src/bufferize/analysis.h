@@ -34,7 +34,14 @@ struct Decision {
   std::optional<Conflict> conflict;
 };
 
+/// Where the memory of a region's output comes from.
+struct Yield {
+  bool is_new = false;  ///< The region allocates it once, and so could take the caller's.
+  int input = -1;       ///< The input whose memory it is, if any.
+};
+
 struct Analysis {
+  std::vector<Yield> yields;
   std::vector<Decision> decisions;  ///< In the order of their users.
   std::map<tensor::Value, std::vector<Analysis>> regions;
 };

@@ -1,5 +1,8 @@
 #include "bufferize/bufferize.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 #include "bufferize/aliases.h"
 #include "bufferize/copies.h"
@@ -19,6 +22,13 @@ using tensor::OpKind;
 using tensor::Value;
 
 namespace {
+
+// Whether each turn of `body` leaves carried value number `index` where it found it.
+bool stays_in_place(const Function& body, int index) {
+  Value value = body.outputs[index].value;
+  while (is_window(body[value]) || writes_destination(body[value])) value = body[value].operands[0];
+  return value == body.inputs()[index];
+}
 
 class Placer {
  public:
@@ -124,6 +134,7 @@ class Placer {
       Address& input = inputs.emplace_back(address(op.operands[i]));
       if (i >= tensor::carried_count(op)) continue;
       agreed.push_back(space_of(input));
+      if (stays_in_place(*op.regions[0], i)) continue;
       input = add_buffer((*op.regions[0])[ports[i]], {BufferKind::pooled}, agreed.back());
     }
     std::vector<Placement>& placements = placement_.regions[value];
@@ -150,6 +161,25 @@ class Placer {
   Placement placement_;
   int inputs_ = 0;
 };
+
+// The result of a branch takes over the memory of either region's output, which is so the caller's
+// as well.
+void make_output(const Function& function, const Placement& placement, Value value, int index,
+                 std::vector<module::Buffer>& buffers) {
+  const int buffer = placement.addresses[value].buffer;
+  const bool is_result =
+      std::exchange(buffers[buffer].kind, BufferKind::output) == BufferKind::pooled;
+  buffers[buffer].index = index;
+  if (!is_result) return;
+  const auto first = std::ranges::find(placement.addresses, buffer, &Address::buffer);
+  const Op& result = function.ops.at(first - placement.addresses.begin());
+  const Value branch = result.operands[0];
+  for (size_t side = 0; side < function[branch].regions.size(); ++side) {
+    const Function& region = *function[branch].regions[side];
+    make_output(region, placement.regions.at(branch)[side], region.outputs[result.axis].value,
+                index, buffers);
+  }
+}
 
 void list_values(const Placement& placement, const std::string& path,
                  std::vector<std::string>& lines) {
@@ -191,10 +221,8 @@ Bufferized bufferize(const Function& function, const Options& options) {
   Bufferized result{insert_copies(function, analyze(function, options))};
   result.placement = Placer(result.function, options, result, "").run();
   for (int index = 0; index < std::ssize(function.outputs); ++index) {
-    const Value value = result.function.outputs[index].value;
-    module::Buffer& buffer = result.buffers[result.placement.addresses[value].buffer];
-    buffer.kind = BufferKind::output;
-    buffer.index = index;
+    make_output(result.function, result.placement, result.function.outputs[index].value, index,
+                result.buffers);
   }
   return result;
 }

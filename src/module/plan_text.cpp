@@ -71,7 +71,8 @@ std::string step_text(const Plan& plan, const Step& step, const std::string& ind
     case StepKind::branch:
       return fmt::format("if {} >= 0 {} else {}", value(0), block(0), block(1));
     case StepKind::loop:
-      return fmt::format("loop {} < {} {}{}", list(step.symbols), value(0), block(0),
+      return fmt::format("loop {} < {}{} {}{}", list(step.symbols), value(0),
+                         to.empty() ? "" : " writing " + to, block(0),
                          step.values[1] == 0 ? "" : " while " + value(1) + " >= 0");
     case StepKind::run:
     case StepKind::check:

@@ -42,7 +42,7 @@ bool has_its_parts(const Step& step) {
     case StepKind::branch:
       return has(0, 0, 0, 1, 2);
     case StepKind::loop:
-      return has(0, 0, 1, 2, 1);
+      return has(step.to.size(), 0, 1, 2, 1);
     case StepKind::run:
     case StepKind::check:
       break;
@@ -65,11 +65,12 @@ class PlanVerifier {
     }
     for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
       for (const sym::Expr& extent : plan_.outputs[i].shape) require_bound(extent);
-      const auto is_its_buffer = [&](int buffer) {
-        return plan_.buffers[buffer].kind == BufferKind::output && plan_.buffers[buffer].index == i;
-      };
-      if (std::ranges::count_if(state_.filled, is_its_buffer) != 1) {
-        internal_error("plan: output {} does not have one buffer with memory", i);
+      // Others may pass their memory on to the last.
+      const auto last = std::find_if(plan_.buffers.rbegin(), plan_.buffers.rend(), [&](auto& it) {
+        return it.kind == BufferKind::output && it.index == i;
+      });
+      if (!state_.filled.contains(static_cast<int>(plan_.buffers.rend() - last) - 1)) {
+        internal_error("plan: output {} may have no memory", i);
       }
     }
   }
@@ -171,17 +172,25 @@ class PlanVerifier {
   }
 
   void verify_memory(const Step& step) {
+    for (size_t i = 0; step.kind == StepKind::move && i < step.to.size(); ++i) {
+      const Buffer& to = buffer_of(step.to[i], "a step");
+      const Buffer& from = buffer_of(step.from[i], "a step");
+      if (to.kind != from.kind || to.index != from.index || to.space != from.space) {
+        internal_error("plan: a step moves memory between buffers of different kinds");
+      }
+    }
     const bool fills = step.kind == StepKind::allocate || step.kind == StepKind::move;
     const bool moves_bytes = step.kind == StepKind::transfer || step.kind == StepKind::read;
     for (const auto* side : {&step.from, &step.to}) {
       const bool is_target = side == &step.to;
       for (const Address& address : *side) {
         const Buffer& buffer = buffer_of(address, "a step");
+        const bool may_be_output = fills || step.kind == StepKind::loop;
         const bool is_fit =
             moves_bytes ? buffer.kind != BufferKind::arena &&
                               (step.kind != StepKind::read || buffer.space == MemorySpace::host)
-                        : buffer.kind == BufferKind::pooled || (buffer.kind == BufferKind::output &&
-                                                                step.kind == StepKind::allocate);
+                        : buffer.kind == BufferKind::pooled ||
+                              (buffer.kind == BufferKind::output && may_be_output);
         if (!is_fit) internal_error("plan: a step cannot use buffer {}", address.buffer);
         if (is_target && fills) state_.filled.insert(address.buffer);
         if (step.kind != StepKind::release) verify_address(address, is_target, "a step");

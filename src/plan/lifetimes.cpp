@@ -1,6 +1,7 @@
 #include "plan/lifetimes.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 
@@ -24,29 +25,36 @@ using Spans = std::map<int, Span>;
 
 class Lifetimes {
  public:
-  explicit Lifetimes(module::Plan& plan) : plan_(plan) {
-    for (const Buffer& buffer : plan.buffers)
-      takes_over_.push_back(buffer.kind == BufferKind::pooled);
-  }
+  explicit Lifetimes(module::Plan& plan) : plan_(plan) {}
 
   void run() {
+    find_moves(plan_.steps);
     all_ = spans_in(plan_.steps);
+    std::vector<Step> unwritten_outputs;
     for (int position = 0; position < std::ssize(plan_.buffers); ++position) {
-      if (plan_.buffers[position].kind != BufferKind::output) continue;
-      // The caller uses it after the last step.
-      if (all_[position].uses++ == 0) unwritten_outputs_.push_back(position);
+      if (plan_.buffers[position].kind != BufferKind::output || all_.contains(position)) continue;
+      unwritten_outputs.push_back(allocation(position));
     }
     place(plan_.steps, true);
+    std::ranges::move(unwritten_outputs, std::back_inserter(plan_.steps));
     const auto is_implied = [&](const Step& step) {
       return step.kind == StepKind::run ||
              (step.kind == StepKind::allocate &&
               plan_.buffers[step.to[0].buffer].kind == BufferKind::output);
     };
-    for (const int output : unwritten_outputs_) plan_.steps.push_back(allocation(output));
     if (std::ranges::all_of(plan_.steps, is_implied)) plan_.steps.clear();
   }
 
  private:
+  void find_moves(const std::vector<Step>& block) {
+    for (const Step& step : block) {
+      for (const std::vector<Step>& inner : step.blocks) find_moves(inner);
+      if (step.kind != StepKind::move) continue;
+      for (const Address& to : step.to) takers_.insert(to.buffer);
+      for (const Address& from : step.from) givers_.insert(from.buffer);
+    }
+  }
+
   void note_uses(const Step& step, size_t position, Spans& spans) const {
     const auto note = [&](const std::vector<Address>& addresses) {
       for (const Address& address : addresses) {
@@ -97,17 +105,19 @@ class Lifetimes {
     std::vector<std::vector<Step>> after(block.size());
     for (const auto& [position, span] : spans) {
       Buffer& buffer = plan_.buffers[position];
-      if (buffer.kind == BufferKind::output && is_outermost) {
-        before[span.first].push_back(allocation(position));
-      }
-      if ((buffer.kind != BufferKind::arena && buffer.kind != BufferKind::pooled) ||
-          span.uses != all_[position].uses || !placed_.insert(position).second) {
-        continue;
-      }
+      const bool is_output = buffer.kind == BufferKind::output;
+      // The caller uses an output after the last step.
+      const bool is_at_home = is_output && !givers_.contains(position)
+                                  ? is_outermost
+                                  : span.uses == all_[position].uses;
+      const bool is_given =
+          !is_output && buffer.kind != BufferKind::arena && buffer.kind != BufferKind::pooled;
+      if (is_given || !is_at_home || !placed_.insert(position).second) continue;
       const Step& last = block[span.last];
-      if (span.first == span.last && last.kind == StepKind::run) continue;
+      if (!is_output && span.first == span.last && last.kind == StepKind::run) continue;
+      if (!takers_.contains(position)) before[span.first].push_back(allocation(position));
+      if (is_output) continue;
       buffer.kind = BufferKind::pooled;
-      if (!takes_over_[position]) before[span.first].push_back(allocation(position));
       const bool is_moved_away =
           last.kind == StepKind::move &&
           std::ranges::find(last.to, position, &Address::buffer) == last.to.end();
@@ -125,10 +135,10 @@ class Lifetimes {
   }
 
   module::Plan& plan_;
-  std::vector<bool> takes_over_;
+  std::set<int> takers_;  // The buffers that memory is moved to,
+  std::set<int> givers_;  // and from.
   Spans all_;
   std::set<int> placed_;
-  std::vector<int> unwritten_outputs_;
 };
 
 }  // namespace

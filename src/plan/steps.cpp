@@ -236,7 +236,10 @@ class BlockWriter {
     Handover entering(op);
     Handover turning(op);
     Handover leaving(op);
+    Step step = step_for(op, StepKind::loop);
     for (int i = 0; i < tensor::carried_count(op); ++i) {
+      const int carried = inside.addresses[ports[i]].buffer;
+      if (carried == addresses_[op.operands[i]].buffer) step.to.push_back({carried});
       const Value given = body.outputs[i].value;
       entering.move(inside.addresses[ports[i]], addresses_[op.operands[i]]);
       entering.bind(body[ports[i]], function_[op.operands[i]]);
@@ -246,7 +249,6 @@ class BlockWriter {
     for (const Value result : results_of(value)) {
       leaving.bind(function_[result], body[ports[function_[result].axis]]);
     }
-    Step step = step_for(op, StepKind::loop);
     step.symbols = op.binds;
     step.values = op.map;
     if (!op.map[1].is_constant()) {

@@ -145,8 +145,8 @@ void Player::set(int buffer, Memory memory) {
 void Player::allocate(int buffer, size_t bytes) {
   if (plan_.buffers[buffer].kind == module::BufferKind::output) {
     budget_->charge(bytes);
-    setting_->starts[buffer] = (*place_output_)(plan_.buffers[buffer], bytes);
-    if (setting_->starts[buffer] != 0) return;
+    const uint64_t address = (*place_output_)(plan_.buffers[buffer], bytes);
+    if (address != 0) return set(buffer, {{.address = address}});
   }
   budget_->charge(bytes);
   set(buffer, {take(pool_of(buffer), bytes, most_for(bytes)), bytes});

@@ -64,10 +64,9 @@ output "y" = %2
             "%1 (if): its branches disagree on the memory space of result 0: host and device");
   EXPECT_EQ(buffers_of(before, "default-memory-space=device"), R"(
 input 0, 4*n bytes in device memory: %0 %1.0.%0 %1.1.%0
-arena, 4*n bytes in device memory: %1.0.%1
-arena, 4*n bytes in device memory: %1.1.%1
-pooled, 4*n bytes in device memory: %2
-output 0, 4*n bytes in device memory: %3
+output 0, 4*n bytes in device memory: %1.0.%1
+output 0, 4*n bytes in device memory: %1.1.%1
+output 0, 4*n bytes in device memory: %2
 )");
 }
 

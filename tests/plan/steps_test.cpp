@@ -125,6 +125,51 @@ release %6
 )");
 }
 
+TEST(Steps, BranchesAndALoopThatStaysInPlaceWriteTheCallersMemory) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n]
+%1 = if n >= 4 with(%0) {
+  %0 = input "x" f32[n]
+  %1 = compute f32[4] exp(%0[i0])
+  output "y" = %1
+} else {
+  %0 = input "x" f32[n]
+  %1 = alloc f32[n]
+  %2 = loop binds[t] limit n with(%1, %0) {
+    %0 = input "filled" f32[n]
+    %1 = input "x" f32[n]
+    %2 = view f32[1] strides[1] %1[t]
+    %3 = insert f32[n] %0, %2 at[t]
+    output "filled" = %3
+  }
+  %3 = result f32[n] %2
+  output "y" = %3
+}
+%2 = result binds[k] f32[k] %1
+output "y" = %2
+)";
+  EXPECT_EQ(planned(before), R"(
+output 'y': f32[k]
+%0 = input 0, 4*n bytes
+%1 = output 0, 16 bytes
+%2 = output 0, 4*n bytes
+%3 = output 0, 4*k bytes
+if n - 4 >= 0 {
+  allocate %1, 16 bytes
+  0: test kernel 0(%0, %1), 1 tasks
+  move %3 <- %1
+  assign k <- 4
+} else {
+  allocate %2, 4*n bytes
+  loop t < n writing %2 {
+    1: test kernel 0(%0[4*t], %2[4*t]), 1 tasks, copy (it is inserted into a larger tensor)
+  }
+  move %3 <- %2
+  assign k <- n
+}
+)");
+}
+
 TEST(Steps, AnInsertIsACopyIntoItsSliceAndKeepsThePlanFlat) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[3, 2]
