@@ -149,7 +149,7 @@ def test_tensor_scatter_writes_each_sequence_at_its_own_place(device, mode):
     cache, updates = small_integers((2, 2, 5, 3)), small_integers((2, 2, 2, 3))
     feed = {"a": cache, "b": updates, "c": ints(1, 4)}
     if mode == "linear":
-        with pytest.raises(anyshape.Error, match="TensorScatter.*index 5"):
+        with pytest.raises(anyshape.Error, match=r"TensorScatter.*index 5"):
             session.run(None, feed)
         feed["c"] = ints(1, 3)
     wanted = cache.copy()
