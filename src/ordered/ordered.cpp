@@ -71,8 +71,9 @@ std::optional<lower::Recipe> recipe_for(const tensor::Function& group,
   if (op.kind == OpKind::scan) {
     add_scan(work, finder.rows(), finder.operand(0), finder.result(), op.reducer);
   } else if (op.kind == OpKind::sort) {
-    add_sort(work, finder.rows(), finder.operand(0), finder.result(), op.descending,
-             op.shape[op.axis]);
+    const Strided keys = finder.operand(0);
+    add_sort(work, {finder.rows(), keys, keys.type, op.descending, op.shape[op.axis]},
+             finder.result());
   } else {
     add_scatter(work, finder.rows(), finder.operand(1), finder.operand(2), finder.result(),
                 op.reducer);

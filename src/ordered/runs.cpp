@@ -9,7 +9,8 @@ using tensor::apply;
 using tensor::ScalarOp;
 
 Entry entry_at(const Sorting& sorting, const Buffer& keys, const Row& row, const Expr& position) {
-  return make_entry(keys.at(sorting.keys.index(row, position)), position, sorting.descending);
+  const Scalar key = keys.at(sorting.keys.index(row, position));
+  return make_entry(tensor::cast(sorting.key_type, key), position, sorting.descending);
 }
 
 // An item inserts each element of a run among the least so far. Where few are kept the run is long,

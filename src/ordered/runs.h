@@ -1,16 +1,11 @@
 #pragma once
 
-#include "ordered/rows.h"
+#include "ordered/sort.h"
 
 namespace anyshape::ordered {
 
 /// What the launches of one sort share.
-struct Sorting {
-  Rows rows;
-  Strided keys;
-  bool descending = false;
-  Expr count;  ///< A run keeps at most this many entries.
-  Expr condition;
+struct Sorting : Sort {
   /// Room for an entry of each element, twice. A run lies where its first element would.
   Strided entries;
   int words = 1;

@@ -17,8 +17,6 @@ struct Scatter {
   Reducer reducer = Reducer::none;
 };
 
-constexpr int64_t any_position = sym::Range::highest;
-
 // On a CPU, an item takes a block of interleaved rows together, as vectors if they share positions.
 void add_in_turn(Work& work, const Scatter& scatter, const Expr& condition) {
   constexpr int64_t block = 256;
@@ -38,7 +36,7 @@ void add_in_turn(Work& work, const Scatter& scatter, const Expr& condition) {
     writer.loop("step", rows.length, [&](const Expr& step) {
       const auto position_in = [&](const Row& row) {
         return writer.read("position", positions.at(scatter.positions.index(row, step)),
-                           any_position);
+                           work.is_gpu ? INT32_MAX : sym::Range::highest);
       };
       const auto update = [&](const Row& row, const Expr& position, const Guards& inside) {
         const Scalar value = updates.at(scatter.updates.index(row, step), inside,
@@ -87,8 +85,7 @@ class SortedUpdates {
     return writer_.read("number", order_.at(order_rows_.index(row, rank)));
   }
   Expr position(const Row& row, const Expr& number) const {
-    return writer_.read("position", positions_.at(scatter_.positions.index(row, number)),
-                        any_position);
+    return writer_.read("position", positions_.at(scatter_.positions.index(row, number)));
   }
   void apply(const Row& row, const Expr& position, const Scalar& value, Guards guards) const {
     writer_.store(destination_, scatter_.destination.index(row, position), value, scatter_.reducer,
@@ -198,7 +195,8 @@ Strided add_order(Work& work, const Scatter& scatter, const Expr& condition) {
     if (is_shared(axis)) rows.shape[axis] = 1;
   }
   Strided order = work.add_scratch(DType::i32, rows, condition);
-  add_sort(work, rows, scatter.positions, order, false, rows.length, condition);
+  // No buffer of a GPU has 2³¹ elements.
+  add_sort(work, {rows, scatter.positions, DType::i32, false, rows.length, condition}, order);
   for (size_t axis = 0; axis < rows.shape.size(); ++axis) {
     if (is_shared(axis)) order.strides[axis] = 0;
   }

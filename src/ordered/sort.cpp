@@ -101,18 +101,17 @@ void add_positions(Work& work, const Sorting& sorting, const Expr& level,
 
 }  // namespace
 
-void add_sort(Work& work, const Rows& rows, const Strided& keys, const Strided& positions,
-              bool descending, const Expr& count, const Expr& condition) {
-  const int words = entry_words(keys.type);
-  Strided entries = work.add_scratch(DType::u64, rows, condition);
-  work.recipe.scratch_bytes.back() *= 2 * words;
-  const Sorting sorting{rows, keys, descending, count, condition, entries, words};
+void add_sort(Work& work, const Sort& sort, const Strided& positions) {
+  const Rows& rows = sort.rows;
+  const Sorting sorting{sort, work.add_scratch(DType::u64, rows, sort.condition),
+                        entry_words(sort.key_type)};
+  work.recipe.scratch_bytes.back() *= 2 * sorting.words;
 
   const Expr first_level = add_first_runs(work, sorting);
   const auto least_level = static_cast<int>(first_level.range().min);
   for (int level = least_level; level < most_levels; ++level) {
     const Expr has_pairs = rows.length - (int64_t{1} << level) - 1;
-    const Expr is_needed = sym::min(condition, sym::min(has_pairs, level - first_level));
+    const Expr is_needed = sym::min(sort.condition, sym::min(has_pairs, level - first_level));
     if (sym::holds(has_pairs) == sym::Answer::no) break;
     Writer writer(work, "merge");
     write_merge(writer, sorting, level, work.is_gpu ? 16 : 4096);

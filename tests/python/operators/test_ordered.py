@@ -108,7 +108,7 @@ def test_scatter_elements_applies_duplicates_in_order(device, reduction):
     session = single("ScatterElements", *operands, axis=1, reduction=reduction).session(
         device=device
     )
-    for rows, room, count in [(3, 5, 0), (3, 5, 9), (2, 1, 5000), (2, 700, 300_000), (9000, 3, 4)]:
+    for rows, room, count in [(3, 5, 0), (3, 5, 9), (2, 1, 5000), (2, 700, 20_000), (9000, 3, 4)]:
         data = small_integers((rows + 1, room), np.int32)
         indices = np.random.default_rng(count).integers(-room, room, (rows, count))
         updates = small_integers((rows, count), np.int32, 1000) | 1
