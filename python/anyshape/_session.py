@@ -2,12 +2,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from anyshape import _native
 from anyshape._devices import Device
 from anyshape._error import Error
 from anyshape._options import ModelSource, compile_options, count, encode_model
+from anyshape._sequences import SHAPES, run_with_sequences, sequences_among
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -88,14 +89,18 @@ class InferenceSession:
             bool(allow_compile),
         )
         self.__model = _native.open(*encode_model(path_or_bytes), options)
+        self.__sequences = sequences_among([port[0] for port in self.__model.outputs()])
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, ArrayLike],
         run_options: RunOptions | None = None,
-    ) -> list[NDArray[Any]]:
-        """Returns the named outputs, or all for None, as arrays that no later run touches."""
+    ) -> list[Any]:
+        """Returns the named outputs, or all for None, as arrays that no later run touches.
+
+        A sequence is a list of arrays, and an empty optional is None.
+        """
         if type(input_feed) is not dict:
             if not isinstance(input_feed, Mapping):
                 raise Error("invalid_input", "input_feed must map the inputs' names to arrays")
@@ -103,13 +108,23 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise Error("invalid_input", f"output_names must be a list, as [{output_names!r}]")
         cancel = None if run_options is None else run_options._cancel
+        if self.__sequences:
+            return run_with_sequences(
+                lambda names: self.__model.run(names, input_feed, cancel),
+                output_names or [port.name for port in self.get_outputs()],
+                self.__sequences,
+            )
         return self.__model.run(output_names, input_feed, cancel)
 
     def get_inputs(self) -> list[NodeArg]:
         return _node_args(self.__model.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self.__model.outputs())
+        return [
+            NodeArg(port.name, f"seq({port.type})", []) if port.name in self.__sequences else port
+            for port in _node_args(self.__model.outputs())
+            if port.name not in {name + SHAPES for name in self.__sequences}
+        ]
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(*self.__model.metadata())

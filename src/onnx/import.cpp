@@ -8,6 +8,7 @@
 #include "onnx/order.h"
 #include "onnx/proto.h"
 #include "onnx/scope.h"
+#include "onnx/sequence_output.h"
 #include "onnx/tensor_reader.h"
 
 namespace anyshape::onnx {
@@ -55,9 +56,16 @@ bool is_shared(const std::string& name) {
   return !name.empty() && name != "?" && name != "*" && name != "-1" && name != "None";
 }
 
+bool is_container(const ValueInfoProto& info) {
+  return info.other_kind == "a sequence" || info.other_kind == "an optional";
+}
+
 DType declared_type(const ValueInfoProto& info, std::string_view role) {
   const std::string label = fmt::format("{} '{}'", role, info.name);
-  if (!info.other_kind.empty()) {
+  if (is_container(info) && role == "input") {
+    unsupported("{} is {}, which only anyshape.backend takes", label, info.other_kind);
+  }
+  if (!info.other_kind.empty() && !is_container(info)) {
     unsupported("{} is {}, and only tensors are supported", label, info.other_kind);
   }
   return element_type(info.element_type, label);
@@ -225,14 +233,28 @@ class Importer {
     }
   }
 
+  void declare_sequence(const ValueInfoProto& info, const Operand& sequence, Builder& builder,
+                        std::vector<tensor::Output>& outputs) {
+    const DType type = info.element_type != 0 ? declared_type(info, "output") : DType::f32;
+    const SequenceOutput lists = flatten_sequence(builder, sequence, type);
+    const auto declare = [&](const std::string& name, const Tensor& list) {
+      outputs.push_back({name, list.value});
+      model_.signature.outputs.push_back({name, list.type, {DeclaredDimension()}});
+    };
+    declare(std::string(info.name), lists.elements);
+    declare(fmt::format("{}{}", info.name, shapes_suffix), lists.shapes);
+  }
+
   std::vector<tensor::Output> declare_outputs(const std::vector<Operand>& results,
                                               Builder& builder) {
     std::vector<tensor::Output> outputs;
     model_.signature.outputs.clear();
+    auto operand = results.begin();
     for (const ValueInfoProto& info : model_.graph.outputs) {
-      const auto* value = std::get_if<tensor::Value>(&results[outputs.size()]);
+      const auto* value = std::get_if<tensor::Value>(&*operand++);
       if (value == nullptr) {
-        unsupported("output '{}' is a sequence, and only tensors are supported", info.name);
+        declare_sequence(info, operand[-1], builder, outputs);
+        continue;
       }
       const Tensor result = builder.get(*value);
       if (info.element_type != 0 && declared_type(info, "output") != result.type) {

@@ -143,6 +143,18 @@ void parse_tensor_type(pbf_reader reader, ValueInfoProto& info) {
   }
 }
 
+/// The element type of the tensors in the type of a sequence or an optional; 0 if it has none.
+int64_t held_element_type(pbf_reader container) {
+  for (int depth = 0; depth < 2; ++depth) {
+    const pbf_reader held = open(text_field(container, 1));
+    if (const std::string_view tensor = text_field(held, 1); !tensor.empty()) {
+      return integer_field(open(tensor), 1);
+    }
+    container = open(text_field(held, 4));
+  }
+  return 0;
+}
+
 ValueInfoProto parse_value_info(const pbf_reader& reader) {
   ValueInfoProto info{.name = text_field(reader, 1)};
   pbf_reader type = open(text_field(reader, 2));
@@ -156,7 +168,11 @@ ValueInfoProto parse_value_info(const pbf_reader& reader) {
     if (field == nested(5)) info.other_kind = "a map";
     if (field == nested(8)) info.other_kind = "a sparse tensor";
     if (field == nested(9)) info.other_kind = "an optional";
-    type.skip();
+    if (field == nested(4) || field == nested(9)) {
+      info.element_type = held_element_type(type.get_message());
+    } else {
+      type.skip();
+    }
   }
   return info;
 }

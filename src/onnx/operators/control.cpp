@@ -12,7 +12,8 @@ namespace anyshape::onnx {
 namespace {
 
 void conditional(Node& node) {
-  const Expr condition = read_condition(node, node.input(0));
+  const Tensor flag = node.input(0);
+  const Expr condition = read_condition(node, flag);
   node.ignore("then_branch");
   node.ignore("else_branch");
   const auto take_branch = [&](bool takes_then) {
@@ -41,9 +42,13 @@ void conditional(Node& node) {
     for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
     return;
   }
+  if (!std::ranges::equal(earlier, latest, same_form)) {
+    node.refuse_unknown(flag,
+                        "its branches give different sequences or optionals, so its condition");
+  }
   const bool takes_then = node.guess();
   node.facts.require(takes_then ? condition : -condition - 1,
-                     {"its branches differ in rank or length, and this run needs the one that was "
+                     {"its branches differ in rank, and this run needs the one that was "
                       "not compiled; fix its condition with --fix-dim or --const"});
   take_branch(takes_then);
 }
