@@ -11,6 +11,7 @@ from onnx.backend import base
 
 from anyshape._devices import devices
 from anyshape._error import Error
+from anyshape._sequence_inputs import Form, containers_of, take_apart, with_form
 from anyshape._session import InferenceSession
 
 __all__ = [
@@ -28,7 +29,7 @@ class BackendRep(base.BackendRep):
     """A compiled model.
 
     `specialised` names the inputs that decide structure, such as axes. The model is compiled for
-    each value of those on its first use.
+    each value of those on its first use, and likewise for each length of a sequence or optional.
     """
 
     def __init__(self, model: onnx.ModelProto, device: str, options: Mapping[str, Any]) -> None:
@@ -38,12 +39,21 @@ class BackendRep(base.BackendRep):
         self._inputs = [port.name for port in model.graph.input if port.name not in given]
         self._outputs = base.namedtupledict("Outputs", [port.name for port in model.graph.output])
         self._sessions: dict[tuple[object, ...], InferenceSession] = {}
-        self.specialised: list[str] = []
-        self._compile({})
+        self._containers = containers_of(model)
+        self._forms: dict[Form, BackendRep] = {}
+        self.specialised: list[str] = [port.name for port in self._containers]
+        if not self._containers:
+            self._compile({})
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a mapping by name, a list in the model's order, or the only array."""
         feed = self._by_name(inputs)
+        if self._containers:
+            form, tensors = take_apart(self._containers, feed)
+            if form not in self._forms:
+                model = with_form(self._model, form)
+                self._forms[form] = BackendRep(model, self._options["device"], self._options)
+            return self._forms[form].run(tensors, **kwargs)
         session = None
         while session is None:
             if missing := [name for name in self.specialised if name not in feed]:

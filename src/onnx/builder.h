@@ -50,6 +50,10 @@ class Builder {
 
   Facts& facts() { return facts_; }
   Guesses& guesses() { return guesses_; }
+  /// The turn of each loop around what is being built, the outermost first.
+  const Indices& turns() const { return turns_; }
+  /// Calls `body` with `turn` as the last of `turns`.
+  void in_turn(const Expr& turn, const std::function<void()>& body);
 
   Tensor input(std::string name, DType type, Shape shape);
   Tensor constant(const Array& array);
@@ -134,6 +138,7 @@ class Builder {
   Guesses& guesses_;
   std::vector<Level> levels_;
   int regions_ = 0;
+  Indices turns_;
   /// Holds every value, dead or folded, until `finish`.
   tensor::Function function_;
   std::vector<Notes> notes_;

@@ -165,6 +165,17 @@ Region Builder::region(const std::function<std::vector<Tensor>()>& body) {
   return result;
 }
 
+void Builder::in_turn(const Expr& turn, const std::function<void()>& body) {
+  turns_.push_back(turn);
+  try {
+    body();
+  } catch (...) {
+    turns_.pop_back();
+    throw;
+  }
+  turns_.pop_back();
+}
+
 Tensor Builder::carried_input(DType type, Shape shape, std::vector<Expr> binds) {
   Op op = tensor::input_op("carried", type, std::move(shape));
   op.binds = std::move(binds);

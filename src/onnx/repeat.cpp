@@ -70,7 +70,8 @@ class LoopBuilder {
     Tensors inputs;
     inputs.reserve(carried_.size());
     for (const Carried& value : carried_) inputs.push_back(input_for(value));
-    Turn turn = body(turn_, inputs);
+    Turn turn;
+    builder_.in_turn(turn_, [&] { turn = body(turn_, inputs); });
     if (turn.carried.size() != given_) internal_error("a loop loses or gains a carried value");
     proceed_ = facts_.holds(turn.proceed) == sym::Answer::yes ? 0 : turn.proceed;
     Tensors outputs = std::move(turn.carried);

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "graph/access.h"
+#include "graph/moves.h"
 #include "lower/lower.h"
 
 namespace anyshape::plan {
@@ -53,7 +53,7 @@ Work work_of(const Function& group) {
     if (op.kind != OpKind::compute) continue;
     const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
     work.operations += steps * count_arithmetic(op);
-    work.is_copy = work.is_copy && graph::is_index_map(op) && op.vector_axis < 0;
+    work.is_copy = work.is_copy && graph::only_moves_data(op) && op.vector_axis < 0;
     for (const Value operand : op.operands) {
       if (group[operand].kind != OpKind::input) continue;
       work.bytes_read +=

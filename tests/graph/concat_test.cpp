@@ -14,6 +14,10 @@ TEST(DissolveConcats, LetsAMapReadPartsThatAreStoredElsewhere) {
 output "y" = %3
 )";
   EXPECT_EQ(after({dissolve_concats}, before), R"(
+%0 = input "x" f32[n, 4]
+%1 = constant f32[1, 4] {1.0, 2.0, 3.0, 4.0}
+%2 = compute f32[n + 1, 4] exp(select(0 <= index(i0 - 1), %0[i0 - 1, i1 if i0 >= 1], %1[i0, i1 if i0 < 1]))
+output "y" = %2
 )");
 }
 
@@ -26,6 +30,10 @@ TEST(DissolveConcats, KeepsTheFillOfAGuardedLoad) {
 output "y" = %3
 )";
   EXPECT_EQ(after({dissolve_concats}, before), R"(
+%0 = input "x" f32[n]
+%1 = input "z" f32[m]
+%2 = compute f32[m + n] max[2] select(0 <= index(i0 - n + r0 - 1), %1[i0 - n + r0 - 1 if i0 + r0 >= 1 and n < i0 + r0 else -inf], %0[i0 + r0 - 1 if i0 + r0 >= 1 and i0 + r0 <= n else -inf])
+output "y" = %2
 )");
 }
 
@@ -54,6 +62,12 @@ TEST(DissolveConcats, JoinsAConcatIntoItsOnlyUser) {
 output "y" = %5
 )";
   EXPECT_EQ(after({dissolve_concats}, before), R"(
+%0 = input "x" f32[n]
+%1 = compute f32[n] exp(%0[i0])
+%2 = compute f32[n] -%0[i0]
+%3 = compute f32[n] abs(%0[i0])
+%4 = concat f32[3*n] axis 0 %1, %2, %3
+output "y" = %4
 )");
 }
 

@@ -51,7 +51,7 @@ output "y" = %1
 )";
   EXPECT_EQ(after({lower_reshape}, before), R"(
 %0 = input "x" f32[2, 3, 4, 5] strides[60, 1, 15, 3]
-%1 = compute f32[2, 3, 4, 5] strides[60, 20, 5, 1] %0[i0, i1, i2, i3]
+%1 = compute f32[2, 3, 4, 5] strides[60, 20, 5, 1] %0[i0, i1, i2, i3] reason "no view of strides [60, 1, 15, 3] has the shape [2, 60]"
 %2 = alias f32[2, 60] strides[60, 1] %1
 output "y" = %2
 )");
@@ -65,7 +65,7 @@ output "y" = %1
 )";
   EXPECT_EQ(after({lower_reshape}, before), R"(
 %0 = input "x" f32[2, 3, 4, 5] strides[90, 1, 18, 3]
-%1 = compute f32[2, 3, 4, 5] strides[60, 1, 15, 3] %0[i0, i1, i2, i3]
+%1 = compute f32[2, 3, 4, 5] strides[60, 1, 15, 3] %0[i0, i1, i2, i3] reason "no view of strides [90, 1, 18, 3] has the shape [2, 3, 20]"
 %2 = alias f32[2, 3, 20] strides[60, 1, 3] %1
 output "y" = %2
 )");
@@ -94,7 +94,7 @@ output "y" = %1
 )";
   EXPECT_EQ(after({lower_reshape}, before), R"(
 %0 = input "x" f32[2, 3, 4] strides[0, 4, 1]
-%1 = compute f32[2, 3, 4] strides[12, 4, 1] %0[i0, i1, i2]
+%1 = compute f32[2, 3, 4] strides[12, 4, 1] %0[i0, i1, i2] reason "no view of strides [0, 4, 1] has the shape [6, 4]"
 %2 = alias f32[6, 4] strides[4, 1] %1
 output "y" = %2
 )");
@@ -149,7 +149,7 @@ output "y" = %1
   EXPECT_EQ(after({lower_reshape}, before), R"(
 symbol s in [0, 16]
 %0 = input "x" f32[n, s, 8] strides[128, 8, 1]
-%1 = compute f32[n, s, 8] strides[8*s, 8, 1] %0[i0, i1, i2]
+%1 = compute f32[n, s, 8] strides[8*s, 8, 1] %0[i0, i1, i2] reason "no view of strides [128, 8, 1] has the shape [n*s, 8]"
 %2 = alias f32[n*s, 8] strides[8, 1] %1
 output "y" = %2
 )");

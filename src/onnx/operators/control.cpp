@@ -42,9 +42,10 @@ void conditional(Node& node) {
     for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
     return;
   }
-  if (!std::ranges::equal(earlier, latest, same_form)) {
-    node.refuse_unknown(flag,
-                        "its branches give different sequences or optionals, so its condition");
+  // Exporters write such an If on a size that is in fact always the same. Data would go both ways.
+  if (!std::ranges::equal(earlier, latest, same_form) ||
+      !node.builder.inputs_behind(flag).empty()) {
+    node.refuse_unknown(flag, "its branches differ in rank or length, so its condition");
   }
   const bool takes_then = node.guess();
   node.facts.require(takes_then ? condition : -condition - 1,

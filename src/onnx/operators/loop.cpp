@@ -98,7 +98,7 @@ class LoopImporter {
       const sym::Answer proceeds = node_.facts.holds(outcome.proceed);
       if (proceeds == sym::Answer::no) break;
       if (proceeds == sym::Answer::unknown || turn == most_evaluated_turns) return false;
-      outcome = call_body(turn, outcome.carried);
+      node_.builder.in_turn(turn, [&] { outcome = call_body(turn, outcome.carried); });
       scans.resize(outcome.scanned.size());
       for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(outcome.scanned[i]);
     }

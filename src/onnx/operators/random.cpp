@@ -28,7 +28,8 @@ Scalar scramble(Scalar x) {
 class Generator {
  public:
   /// Without a seed, each node has a stream of its own.
-  Generator(Node& node, std::optional<uint64_t> seed, Shape shape) : shape_(std::move(shape)) {
+  Generator(Node& node, std::optional<uint64_t> seed, Shape shape)
+      : shape_(std::move(shape)), turns_(node.builder.turns()) {
     key_ = mix(1, seed.value_or(0));
     if (seed) return;
     for (const char letter : node.facts.origin()) key_ = mix(key_, letter);
@@ -44,6 +45,7 @@ class Generator {
     state = scramble(state + tensor::constant_bits(DType::u32, key & 0xffffffffU));
     state = scramble(state + tensor::constant_bits(DType::u32, key >> 32U) +
                      tensor::cast(DType::u32, high));
+    for (const Expr& turn : turns_) state = scramble(state + size_as(DType::u32, turn));
     const Scalar steps =
         tensor::cast(DType::f32, tensor::apply(ScalarOp::shift_right, {state, number(state, 9)}));
     return (steps + number(steps, 0.5)) * number(steps, 0x1p-23);
@@ -51,6 +53,7 @@ class Generator {
 
  private:
   Shape shape_;
+  Indices turns_;
   uint64_t key_;
 };
 

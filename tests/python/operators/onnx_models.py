@@ -101,6 +101,13 @@ class Model:
             for got, wanted in zip(session.run(None, feed), expected, strict=True):
                 assert_same(got, np.asarray(wanted), f"at {point}", atol)
 
+    def check_feeds(self, feeds: Iterable[dict[str, np.ndarray]]) -> None:
+        """Runs one session and ONNX Runtime on each of `feeds`."""
+        session, peer = self.session(), peer_session(self.bytes)
+        for feed in feeds:
+            for got, wanted in zip(session.run(None, feed), peer.run(None, feed), strict=True):
+                assert_same(got, wanted, f"for {feed}")
+
 
 def single(operator: str, *operands, outputs: int = 1, opset: int = 21, **attributes) -> Model:
     """A model of one node, whose operands are named a, b, …. None leaves one out."""

@@ -1,21 +1,24 @@
 """Branches, loops and sequences that only the run decides."""
 
+import itertools
+
 import numpy as np
+import onnx.parser
 import pytest
 from onnx_models import Input, Model, assert_same, floats, ints, weights
 
 import anyshape
+import anyshape.backend
 
 FLAG = Input("", np.bool_)
 COUNT = Input("", np.int64)
 
 
-def check_flags(model, flags, sizes, **others):
+def check_flags(model, flags, sizes):
     """Compares with ONNX Runtime for each setting of `flags` at each of `sizes` for n."""
     model.check_feeds(
-        model.feed(n=n) | others | dict(zip(flags, map(np.array, setting), strict=True))
-        for setting in np.ndindex(*[2] * len(flags))
-        for setting in [tuple(map(bool, setting))]
+        model.feed(n=n) | dict(zip(flags, map(np.array, setting), strict=True))
+        for setting in itertools.product([False, True], repeat=len(flags))
         for n in sizes
     )
 
@@ -88,8 +91,8 @@ def test_of_branches_that_differ_in_rank_the_users_choose(order, works, fails):
 
 def test_carried_values_change_all_at_once():
     model = Model(
-        """p, q, f, g, seen = Loop(turns, , a, b, a, b) <body = c (i, go, u, v, s, t)
-               => (on, u2, v2, s2, t2, old) {
+        """p, q, f, g, seen = Loop(turns, , a, b, a, b) <body = c (int64 i, bool go, u, v, s, t)
+               => (bool on, u2, v2, s2, t2, old) {
              on = Identity(go) u2 = Identity(v) v2 = Identity(u)
              s2 = Identity(t) t2 = Add(s, t) old = Neg(s)
            }>""",
@@ -107,7 +110,7 @@ def test_carried_values_change_all_at_once():
 
 def test_a_loop_ends_by_its_data_and_what_it_carries_grows():
     model = Model(
-        """y, sums = Loop(turns, yes, x) <body = c (i, go, v) => (on, next, total) {
+        """y, sums = Loop(turns, yes, x) <body = c (int64 i, bool go, v) => (bool on, next, total) {
              a = Abs(v) next = Concat<axis = 0>(v, a)
              total = ReduceSum<keepdims = 0>(a) on = Less(total, limit)
            }>""",
@@ -123,9 +126,9 @@ def test_a_loop_ends_by_its_data_and_what_it_carries_grows():
 def test_a_loop_multiplies_by_a_weight_and_holds_another_loop():
     model = Model(
         """wt = Transpose(w)
-           y = Loop(turns, , x) <body = c (i, go, h) => (on, next) {
+           y = Loop(turns, , x) <body = c (int64 i, bool go, h) => (bool on, next) {
              on = Identity(go)
-             next = Loop(i, , h) <body = d (j, go2, g) => (on2, g2) {
+             next = Loop(i, , h) <body = d (int64 j, bool go2, g) => (bool on2, g2) {
                on2 = Identity(go2) m = MatMul(g, wt) g2 = Tanh(m)
              }>
            }>""",
@@ -138,7 +141,8 @@ def test_a_loop_multiplies_by_a_weight_and_holds_another_loop():
 
 def test_a_long_constant_loop_reads_rows_by_its_turn():
     model = Model(
-        """y, all = Loop(turns, , start) <body = c (i, go, total) => (on, next, seen) {
+        """y, all = Loop(turns, , start) <body = c (int64 i, bool go, total)
+               => (bool on, next, seen) {
              on = Identity(go) row = Gather(x, i) next = Add(total, row) seen = Identity(next)
            }>""",
         "y all",
@@ -175,7 +179,7 @@ def test_scan_follows_its_axes_and_directions():
 def test_a_loop_grows_a_sequence(piece, joining):
     model = Model(
         f"""first = SequenceConstruct(x)
-            all = Loop(turns, , first) <body = c (i, go, s) => (on, more) {{
+            all = Loop(turns, , first) <body = c (int64 i, bool go, s) => (bool on, more) {{
               on = Identity(go) {piece} more = SequenceInsert(s, piece)
             }}>
             y = ConcatFromSequence<{joining}>(all)
@@ -194,7 +198,7 @@ def test_a_loop_grows_a_sequence(piece, joining):
 def test_a_sequence_is_as_long_as_an_axis(split):
     model = Model(
         f"""pieces = SplitToSequence{split} length = SequenceLength(pieces)
-            y = Loop(length, , start) <body = c (i, go, total) => (on, next) {{
+            y = Loop(length, , start) <body = c (int64 i, bool go, total) => (bool on, next) {{
               on = Identity(go) piece = SequenceAt(pieces, i)
               most = ReduceMax<keepdims = 0>(piece) next = Add(total, most)
             }}>""",
@@ -231,3 +235,46 @@ def test_lists_and_optionals_pass_through_maps_and_branches():
             assert has
     with pytest.raises(anyshape.Error, match="position 2 is outside a sequence of 2"):
         session.run(None, feed | {"position": np.array(2)})
+
+
+def test_sequences_and_empty_optionals_are_outputs():
+    model = Model(
+        "pieces = SplitToSequence(x, two) nothing = Optional() y = Neg(x)",
+        "pieces nothing y",
+        x=Input("n 3"),
+        two=np.int64(2),
+    )
+    session = model.session()
+    assert [port.type for port in session.get_outputs()][::2] == [
+        "seq(tensor(float))",
+        "tensor(float)",
+    ]
+    for n in (0, 5):
+        feed = model.feed(n=n)
+        pieces, nothing, _ = session.run(None, feed)
+        assert nothing is None
+        assert [p.tolist() for p in pieces] == [
+            feed["x"][i : i + 2].tolist() for i in range(0, n, 2)
+        ]
+
+
+def test_the_backend_takes_sequences_of_any_length():
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 21]>
+           g (seq(float[n]) s) => (float[m] y) { y = ConcatFromSequence<axis = 0>(s) }"""
+    )
+    prepared = anyshape.backend.prepare(model)
+    for parts in ([floats(1, 2)], [floats(1), floats(), floats(2, 3)], [floats(4)]):
+        assert_same(prepared.run([parts])[0], np.concatenate(parts))
+
+
+@pytest.mark.parametrize("turns", [np.int64(3), COUNT])
+def test_each_turn_draws_other_random_numbers(turns):
+    model = Model(
+        """y = Loop(turns) <body = c (int64 i, bool go) => (bool on, drawn) {
+             on = Identity(go) drawn = RandomUniform<shape = [4], seed = 1.0>()
+           }>""",
+        turns=turns,
+    )
+    (drawn,) = model.session().run(None, {name: np.array(3) for name in model.inputs})
+    assert len(np.unique(drawn)) == 12
