@@ -171,6 +171,43 @@ kernel kernel(x: device f32, out: device f32; a0 in [0, 2147483647], a1 in [0, 2
 )");
 }
 
+std::string difference_of(const Schedule& schedule) {
+  tensor::Function function = schedule.group();
+  for (tensor::Value stage = 1; stage < schedule.result(); ++stage)
+    function[stage].fused_into = schedule.result();
+  function.outputs = {{"y", schedule.result()}};
+  testing::Random random(0);
+  return testing::difference_on_gpu(
+      testing::plan_on_gpu(function, [&](const tensor::Function&) { return schedule; }), function,
+      testing::random_input_sets(function, random, 1), {.on_vulkan = false});
+}
+
+TEST(Threads, KeepTheirAccumulatorsThroughAShortLastPiece) {
+  Schedule schedule = schedule_of(R"(
+%0 = input "x" f32[4, 3]
+%1 = compute f32[4] sum[3] %0[i0, r0]
+)");
+  const Split steps = schedule.split(schedule.reduction_axis(1, 0), 2, schedule::Tail::peel);
+  schedule.reorder({steps.outer, Schedule::axis(1, 0)});
+  schedule.bind_threads({Schedule::axis(1, 0), steps.inner});
+  schedule.rfactor(steps.outer);
+  schedule.bind_workgroups(schedule.outermost_unit_loop(1));
+  EXPECT_EQ(difference_of(schedule), "");
+}
+
+TEST(Threads, ComputeNothingForAnEmptyRegionThatIsReadThroughADivision) {
+  Schedule schedule = schedule_of(R"(
+%0 = input "x" f32[3]
+%1 = compute f32[3] -%0[i0]
+%2 = compute f32[6] %1[i0/2]
+%3 = compute f32[8] %2[i0 if i0 < 6]
+)");
+  schedule.bind_threads({Schedule::axis(3, 0)});
+  schedule.bind_workgroups(schedule.outermost_unit_loop(3));
+  for (const tensor::Value stage : {1, 2}) schedule.compute_at(stage, Schedule::axis(3, 0));
+  EXPECT_EQ(difference_of(schedule), "");
+}
+
 class IllegalGpuSchedule : public ::testing::Test {
  protected:
   std::string refusal() const {
