@@ -126,7 +126,8 @@ void split_reduction(tensor::Function& group, Value stage, const sym::Expr& piec
                      bool pieces_innermost) {
   Op partial = group[stage];
   const int axis = partial.rank();
-  const sym::Expr steps = sym::product(partial.reduction);
+  // As a minimum, the count is an argument of its own, which the host checks against its width.
+  const sym::Expr steps = sym::min(sym::product(partial.reduction), int64_t{1} << 60U);
   const sym::Expr length = sym::ceil_div(steps, pieces);
   const sym::Expr step =
       tensor::output_axis(axis, pieces) * length + tensor::reduction_axis(0, length);

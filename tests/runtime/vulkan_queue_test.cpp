@@ -216,6 +216,11 @@ TEST_P(VulkanQueue, RefusesMoreTurnsThanTheDriverRuns) {
               HasSubstr("needs 65536 loop turns in one thread"));
 }
 
+TEST_P(VulkanQueue, RefusesATensorThatThirtyTwoBitsCannotIndex) {
+  EXPECT_THAT(failure_of([&] { run.add(b, a, 0, {.tasks = 1 << 29}); }),
+              HasSubstr("needs 2147483648 bytes in one tensor"));
+}
+
 TEST_P(VulkanQueue, TimesEachDispatch) {
   start_with(counting(200'000));
   std::vector<int64_t> times(3);

@@ -150,6 +150,12 @@ class VulkanQueue final : public Queue {
            launch.origin, needed, what, adapter.title(), most);
     };
     require(launch.work.tasks, INT32_MAX, "workgroups");
+    // Shaders index in 32 bits, and the last workgroup counts a little past the end.
+    constexpr int64_t most_tensor_bytes = INT32_MAX - UINT16_MAX;
+    for (const Access& access : launch.accesses) {
+      require(static_cast<int64_t>(access.end - access.begin), most_tensor_bytes,
+              "bytes in one tensor");
+    }
     require(launch.work.turns, adapter.most_turns(), "loop turns in one thread");
     require(launch.work.scratch_bytes, adapter.properties.limits.maxComputeSharedMemorySize,
             "bytes of workgroup memory");
