@@ -107,9 +107,11 @@ class LayoutChooser {
       }
     }
     tensor::rewrite_regions(op, [&](Function& region) {
-      auto operand = op.operands.begin();
-      for (const Value input : region.inputs())
-        region[input].strides = function[*operand++].strides;
+      const std::vector<Value> inputs = region.inputs();
+      // A carried value's strides follow its own extents, which may change.
+      for (size_t i = tensor::carried_count(op); i < inputs.size(); ++i) {
+        region[inputs[i]].strides = function[op.operands[i]].strides;
+      }
       assign_layouts(region);
     });
     last_statement_ = record(function, std::move(op), {});

@@ -89,6 +89,17 @@ def test_of_branches_that_differ_in_rank_the_users_choose(order, works, fails):
         model.session().run(None, model.feed(n=fails))
 
 
+def test_a_rank_that_data_decides_is_refused():
+    model = Model(
+        """y = If(a) <then_branch = t () => (r) { r = ReduceSum<keepdims = 0>(x) },
+                      else_branch = e () => (s) { s = Identity(x) }>""",
+        x=Input("2"),
+        a=FLAG,
+    )
+    with pytest.raises(anyshape.Error, match="fix the input 'a' with --const"):
+        model.session()
+
+
 def test_carried_values_change_all_at_once():
     model = Model(
         """p, q, f, g, seen = Loop(turns, , a, b, a, b) <body = c (int64 i, bool go, u, v, s, t)
@@ -121,6 +132,17 @@ def test_a_loop_ends_by_its_data_and_what_it_carries_grows():
         limit=np.float32(200),
     )
     check_turns(model, [1, 3, 2**63 - 1], [1, 5])
+
+
+def test_a_carried_matrix_grows_along_its_rows():
+    model = Model(
+        """y = Loop(turns, , x) <body = c (int64 i, bool go, v) => (bool on, next) {
+             on = Identity(go) less = Neg(v) next = Concat<axis = 1>(v, less)
+           }>""",
+        x=Input("3 n"),
+        turns=COUNT,
+    )
+    check_turns(model, [0, 3], [1, 2])
 
 
 def test_a_loop_multiplies_by_a_weight_and_holds_another_loop():
