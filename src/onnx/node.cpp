@@ -98,8 +98,7 @@ std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {
   const Tensor source = input(position);
   require_integers(source, role);
   if (!tensor::static_shape(source.shape)) {
-    unsupported("the length of {} must be known when compiling; fix it with --fix-dim or --const",
-                role);
+    refuse_unknown(source, fmt::format("the length of {}", role));
   }
   return builder.read_sizes(source);
 }

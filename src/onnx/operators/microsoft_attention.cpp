@@ -194,10 +194,22 @@ Tensor update_cache(Node& node, int past_input, const Tensor& fresh, const Tenso
   return node.builder.scatter(concatenate(node, {past, room}, 2), rows, fresh, 2, Reducer::none);
 }
 
-void rotate_grouped(Node& node, Operands& x, const Tensor& in_cache) {
+/// A first prompt counts up from the first of the positions that are given.
+Tensor given_positions(Node& node, const Shape& tokens, const Expr& total) {
+  const Tensor given = indices_input(node, 9);
+  require_rank(given, 2, "its position_ids");
+  require_broadcast_to(node.facts, given.shape, tokens);
+  return node.builder.compute(tokens, [&](const Indices& i) {
+    return select(tensor::holds(tokens[1] - total), given.at({0, 0}) + size_as(given.type, i[1]),
+                  broadcast_at(given, tokens, i));
+  });
+}
+
+void rotate_grouped(Node& node, Operands& x, const Tensor& in_cache, const Expr& total) {
   const bool is_interleaved = node.flag("rotary_interleaved");
   if (!node.flag("do_rotary")) return;
-  const Tensor positions = node.has_input(9) ? indices_input(node, 9) : in_cache;
+  const Tensor positions =
+      node.has_input(9) ? given_positions(node, in_cache.shape, total) : in_cache;
   const Angles angles = angles_at_positions(
       node, x.queries, {node.input_like(7, x.keys), node.input_like(8, x.keys)}, positions);
   for (Tensor* operand : {&x.queries, &x.keys}) {
@@ -230,7 +242,7 @@ void group_query_attention(Node& node) {
   node.facts.require(tokens - 1, reason);
   node.facts.require(total - tokens, reason);
   const Tensor positions = cache_positions(node, x.queries);
-  rotate_grouped(node, x, positions);
+  rotate_grouped(node, x, positions, total);
   const Tensor keys = update_cache(node, 3, x.keys, positions, total);
   const Tensor values = update_cache(node, 4, x.values, positions, total);
 

@@ -2,6 +2,8 @@
 
 #include "onnx/operators/normalization.h"
 
+#include "base/narrow.h"
+
 namespace anyshape::onnx {
 namespace {
 
@@ -118,7 +120,7 @@ float read_epsilon(Node& node) { return node.real("epsilon", 1e-5F); }
 /// Statistics are computed in the input's own type, which must be as wide as the one asked for.
 DType read_stash_type(Node& node, const Tensor& x) {
   const DType type = node.type("stash_type", DType::f32);
-  if (!is_float(type) || size_of(type) > size_of(x.type)) {
+  if (!is_real(type) || size_of(type) > size_of(x.type)) {
     unsupported("a stash_type of {} is not supported on {}", onnx_name(type), onnx_name(x.type));
   }
   return type;

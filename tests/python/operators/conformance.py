@@ -37,6 +37,8 @@ DISPUTED = re.compile(
 )
 # Their stored outputs are NumPy's random numbers. test_random.py checks the distributions.
 RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
+# Their stored outputs have 2e-7 where the exact answer is 0.
+ABSOLUTE_TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
 
 KINDS = {
     "passed": "pass",
@@ -75,32 +77,34 @@ def read_values(folder: Path, kind: str, ports) -> list:
     return values
 
 
-def compare(got, wanted, compares_values: bool) -> None:
-    """At the tolerances of the onnx package's own runner."""
+def compare(got, wanted, atol: float | None) -> None:
+    """Without `atol`, only types and shapes."""
     if wanted is None:
         assert got is None, "an empty optional has a value"
     elif isinstance(wanted, list):
         assert isinstance(got, list) and len(got) == len(wanted), "a sequence has another length"
         for item, wanted_item in zip(got, wanted, strict=True):
-            compare(item, wanted_item, compares_values)
+            compare(item, wanted_item, atol)
     else:
         form, wanted_form = (got.dtype, got.shape), (wanted.dtype, wanted.shape)
         assert form == wanted_form, f"an output is {form}, not {wanted_form}"
-        if compares_values and "float" in wanted.dtype.name:
+        if atol is not None and "float" in wanted.dtype.name:
             rtol = 2**-6 if wanted.dtype.name == "bfloat16" else 1e-3
-            np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol, atol=1e-7)
-        elif compares_values:
+            np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol, atol)
+        elif atol is not None:
             np.testing.assert_array_equal(got, wanted)
 
 
 def run_test(name: str, device: str) -> Outcome:
     model = onnx.load(SUITE / name / "model.onnx")
     apart = "disputed" if DISPUTED.fullmatch(name) else "random" if RANDOM.fullmatch(name) else ""
+    # The tolerances are those of the onnx package's own runner.
+    atol = None if apart else ABSOLUTE_TOLERANCES.get(name, 1e-7)
     try:
         prepared = anyshape.backend.prepare(model, device, threads=1)
         for data in sorted((SUITE / name).glob("test_data_set_*")):
             outputs = prepared.run(read_values(data, "input", model.graph.input))
-            compare(list(outputs), read_values(data, "output", model.graph.output), not apart)
+            compare(list(outputs), read_values(data, "output", model.graph.output), atol)
     except anyshape.Error as error:
         return Outcome("refused" if error.code == "unsupported" else "failed", one_line(error))
     except AssertionError as error:
