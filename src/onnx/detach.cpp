@@ -14,12 +14,15 @@ namespace {
 
 constexpr size_t smallest_weight_bytes = 1024;
 
-enum class Message { model, graph, node, attribute, tensor };
+enum class Message { model, function, graph, node, attribute, tensor };
 
 /// The kind of message in a field that may lead to a tensor.
 std::optional<Message> child_of(Message parent, uint32_t field) {
   using wire::nested;
   if (parent == Message::model && field == nested(7)) return Message::graph;
+  if (parent == Message::model && field == nested(25)) return Message::function;
+  if (parent == Message::function && field == nested(7)) return Message::node;
+  if (parent == Message::function && field == nested(11)) return Message::attribute;
   if (parent == Message::graph && field == nested(1)) return Message::node;
   if (parent == Message::graph && field == nested(5)) return Message::tensor;
   if (parent == Message::node && field == nested(5)) return Message::attribute;

@@ -4,6 +4,7 @@
 #include <exception>
 #include <set>
 
+#include "onnx/functions.h"
 #include "onnx/operators/registry.h"
 #include "onnx/order.h"
 #include "onnx/proto.h"
@@ -140,6 +141,7 @@ class Importer {
   Importer(const Source& source, const ImportOptions& options)
       : options_(options), model_(parse_model(source.model)), tensors_(source) {
     if (model_.graph.outputs.empty()) invalid("the model has no outputs");
+    inline_functions(model_);
     order_nodes(model_.graph);
     check_operators(model_);
     sizes_ = fixed_sizes(model_.graph, options);

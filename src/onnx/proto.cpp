@@ -73,6 +73,9 @@ AttributeProto parse_attribute(pbf_reader reader, int depth) {
         attribute.kind = Kind::texts;
         attribute.texts.push_back(text(reader));
         break;
+      case nested(21):
+        attribute.reference = text(reader);
+        break;
       case varint(20):
         declared = reader.get_int64();
         break;
@@ -107,6 +110,9 @@ NodeProto parse_node(pbf_reader reader, int depth) {
         break;
       case nested(7):
         node.domain = canonical_domain(text(reader));
+        break;
+      case nested(8):
+        node.overload = text(reader);
         break;
       default:
         reader.skip();
@@ -214,6 +220,41 @@ GraphProto parse_graph(pbf_reader reader, int depth) {
   return graph;
 }
 
+/// Sets `version` only for ONNX's own domain.
+void parse_opset(const pbf_reader& opset, int& version) {
+  if (!canonical_domain(text_field(opset, 1)).empty()) return;
+  version = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
+}
+
+FunctionProto parse_function(pbf_reader reader) {
+  FunctionProto function{canonical_domain(text_field(reader, 10)), text_field(reader, 1),
+                         text_field(reader, 13)};
+  GraphProto& body = function.body;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(4):
+        body.inputs.push_back({.name = text(reader)});
+        break;
+      case nested(5):
+        body.outputs.push_back({.name = text(reader)});
+        break;
+      case nested(7):
+        body.nodes.push_back(parse_node(reader.get_message(), 0));
+        body.nodes.back().position = static_cast<int>(body.nodes.size()) - 1;
+        break;
+      case nested(9):
+        parse_opset(reader.get_message(), function.opset);
+        break;
+      case nested(11):
+        function.defaults.push_back(parse_attribute(reader.get_message(), 0));
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return function;
+}
+
 std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
   ModelProto model;
   module::Signature& signature = model.signature;
@@ -236,13 +277,12 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
         model.graph = parse_graph(reader.get_message(), 0);
         has_graph = true;
         break;
-      case nested(8): {
-        const pbf_reader opset = reader.get_message();
-        if (canonical_domain(text_field(opset, 1)).empty()) {
-          model.opset = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
-        }
+      case nested(8):
+        parse_opset(reader.get_message(), model.opset);
         break;
-      }
+      case nested(25):
+        model.functions.push_back(parse_function(reader.get_message()));
+        break;
       case nested(14): {
         const pbf_reader entry = reader.get_message();
         signature.metadata[std::string(text_field(entry, 1))] = text_field(entry, 2);

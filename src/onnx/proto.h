@@ -1,8 +1,10 @@
 #pragma once
 
-// The parts of an ONNX file that import uses. All text points into the file's bytes.
+// The parts of an ONNX file that import uses. All text points into the file's bytes, or into
+// `ModelProto::made_names`.
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,6 +32,7 @@ struct AttributeProto {
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
   std::shared_ptr<GraphProto> graph;
+  std::string_view reference;  ///< In a function: the call's attribute that gives the value.
 };
 
 struct NodeProto {
@@ -41,6 +44,7 @@ struct NodeProto {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
+  std::string_view overload;
 };
 
 /// "node '/Add' (Add)", or "node 3 (Add)" if it has no name.
@@ -64,8 +68,19 @@ struct GraphProto {
   std::string_view description;
 };
 
+struct FunctionProto {
+  std::string_view domain;
+  std::string_view name;
+  std::string_view overload;
+  GraphProto body;
+  std::vector<AttributeProto> defaults;
+  int opset = 0;
+};
+
 struct ModelProto {
   GraphProto graph;
+  std::vector<FunctionProto> functions;
+  std::deque<std::string> made_names;
   /// The version of ONNX's own operators, or 0 if the model names none.
   int opset = 0;
   /// Everything but the inputs and outputs.

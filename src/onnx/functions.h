@@ -1,0 +1,11 @@
+#pragma once
+
+#include "onnx/proto.h"
+
+namespace anyshape::onnx {
+
+/// Replaces each call of one of the model's own functions by that function's nodes, in subgraphs
+/// too. Their names start with the call's. Runs before `order_nodes`.
+void inline_functions(ModelProto& model);
+
+}  // namespace anyshape::onnx
