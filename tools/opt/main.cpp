@@ -8,6 +8,7 @@
 #include "kernel/text.h"
 #include "kernel/verify.h"
 #include "onnx/import.h"
+#include "operator_table.h"
 #include "passes.h"
 #include "sym/lexer.h"
 #include "tensor/text.h"
@@ -28,7 +29,8 @@ struct Arguments {
 
 void print_help() {
   fmt::print(
-      "usage: anyshape-opt FILE [--pass NAME[=OPTIONS]]...\n\n"
+      "usage: anyshape-opt FILE [--pass NAME[=OPTIONS]]...\n"
+      "       anyshape-opt --operators    prints the table of docs/operators.md\n\n"
       "FILE is a model ending in .onnx, Tensor IR text or Kernel IR text; - is standard input.\n"
       "The IR is verified after each pass. TARGET is x86-64-v3 by default.\n\n"
       "The passes, in the order of the pipeline:\n");
@@ -136,6 +138,10 @@ int main(int count, char** words) try {
   const std::vector<std::string_view> arguments(words + 1, words + count);
   if (std::count(arguments.begin(), arguments.end(), "--help") > 0) {
     anyshape::opt::print_help();
+    return 0;
+  }
+  if (arguments.size() == 1 && arguments[0] == "--operators") {
+    fmt::print("{}", anyshape::opt::operator_table());
     return 0;
   }
   return anyshape::opt::run(anyshape::opt::parse_arguments(arguments));
