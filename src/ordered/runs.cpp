@@ -1,6 +1,7 @@
 #include "ordered/runs.h"
 
 #include "ordered/entry.h"
+#include "sym/prove.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -13,52 +14,86 @@ Entry entry_at(const Sorting& sorting, const Buffer& keys, const Row& row, const
   return make_entry(tensor::cast(sorting.key_type, key), position, sorting.descending);
 }
 
-// An item inserts each element of a run among the least so far. Where few are kept the run is long,
-// and most elements cost one comparison.
-Expr insert_into_runs(Work& work, const Sorting& sorting) {
-  constexpr int short_level = 4;
-  constexpr int long_level = 14;
-  constexpr int64_t short_run = 1 << short_level;
-  constexpr int64_t most_kept = 128;
-  const Expr& length = sorting.rows.length;
-  const Expr keeps_few =
-      sym::min(sym::max(sym::floor_div(length, short_run), short_run), most_kept) - sorting.count;
-  Expr level = sym::select(keeps_few, long_level, short_level);
-  const Expr width = sym::select(keeps_few, 1 << long_level, short_run);
-  const Expr runs = positive(sym::ceil_div(length, width));
+/// What an item of a CPU does with one run.
+struct RunWork {
+  Expr elements;
+  Expr kept;
+  std::function<Entry(const Expr& position)> take;
+  std::function<void(const Expr& rank, const Entry&)> give;
+};
 
-  Writer writer(work, "insert");
+constexpr int insertion_level = 4;
+
+void sort_by_insertion(Writer& writer, const Sorting& sorting, const RunWork& run) {
+  const Entries sorted = allocate_entries(writer, sorting.words, 1 << insertion_level);
+  const Entries moving = allocate_entries(writer, sorting.words, 1);
+  writer.loop("step", run.elements, [&](const Expr& step) {
+    store(writer, moving, 0, run.take(step));
+    writer.loop("slot", step,
+                [&](const Expr& slot) { put_in_order(writer, sorted, slot, moving, 0); });
+    store(writer, sorted, step, moving.at(0));
+  });
+  writer.loop("rank", run.kept, [&](const Expr& rank) { run.give(rank, sorted.at(rank)); });
+}
+
+constexpr int heap_level = 16;
+constexpr int most_heap_depth = 13;
+constexpr int64_t most_heap_entries = 1 << (most_heap_depth - 1);
+
+// The least entries so far are a heap with the greatest on top, so most elements cost one
+// comparison. Its slots count from 1, and those beyond it hold zeros, which no entry precedes.
+void select_by_heap(Writer& writer, const Sorting& sorting, const RunWork& run) {
+  const Entry zero{std::vector<Scalar>(sorting.words, tensor::constant_bits(DType::u64, 0))};
+  const Expr depth = writer.parameter("depth", level_of(sorting.count + 1, 1, most_heap_depth));
+  const Entries heap = allocate_entries(writer, sorting.words, 2 * most_heap_entries + 2);
+  const Buffer hole = writer.allocate("hole", DType::i32, 1);
+  const auto replace_top = [&](const Entry& entry) {
+    writer.store(hole, 0, small(1));
+    writer.loop("step", depth, [&](const Expr&) {
+      const Expr slot = writer.read("slot", hole.at(0));
+      const Entry left = hold(writer, heap.at(2 * slot));
+      const Entry right = hold(writer, heap.at(2 * slot + 1));
+      const Entry child = select(precedes(left, right), right, left);
+      const Scalar below = small(2 * slot) + tensor::cast(DType::i32, precedes(left, right));
+      store(writer, heap, slot, select(precedes(entry, child), child, entry));
+      writer.store(hole, 0, tensor::select(precedes(entry, child), below, small(slot)));
+    });
+  };
+  writer.loop("slot", 2 * run.kept + 2, [&](const Expr& slot) {
+    store(writer, heap, slot,
+          select(tensor::holds(run.kept - slot), last_entry(sorting.words), zero));
+  });
+  writer.loop("step", run.elements, [&](const Expr& step) {
+    const Entry entry = hold(writer, run.take(step));
+    writer.when(precedes(entry, heap.at(1)), [&] { replace_top(entry); });
+  });
+  writer.loop("step", run.kept, [&](const Expr& step) {
+    run.give(run.kept - 1 - step, heap.at(1));
+    replace_top(zero);
+  });
+}
+
+void add_cpu_runs(Work& work, const Sorting& sorting, int level, const Expr& condition,
+                  void (*write_run)(Writer&, const Sorting&, const RunWork&)) {
+  if (sym::holds(condition) == sym::Answer::no) return;
+  const Expr& length = sorting.rows.length;
+  const int64_t width = int64_t{1} << level;
+  const Expr runs = positive(sym::ceil_div(length, width));
+  Writer writer(work, "runs");
   const Buffer keys = writer.input("keys", sorting.keys);
   const Entries sorted{writer.output("sorted", sorting.runs(level)), sorting.words};
   writer.items(sorting.rows.count() * runs, 4 * sym::min(width, length), [&](const Expr& item) {
     const Row row = writer.row(sym::floor_div(item, runs), sorting.rows.shape);
     const Expr first = writer.let("first", sym::mod(item, runs) * width);
-    const Expr elements = writer.let("elements", sym::min(width, length - first));
-    const Expr kept = writer.let("kept", sym::min(elements, sorting.count));
-    const Entries least = allocate_entries(writer, sorting.words, most_kept);
-    const Entries moving = allocate_entries(writer, sorting.words, 1);
-    const auto take = [&](const Expr& position) {
-      store(writer, moving, 0, entry_at(sorting, keys, row, first + position));
+    RunWork run{writer.let("elements", sym::min(width, length - first))};
+    run.kept = writer.let("kept", sym::min(run.elements, sorting.count));
+    run.take = [&](const Expr& position) { return entry_at(sorting, keys, row, first + position); };
+    run.give = [&](const Expr& rank, const Entry& entry) {
+      store(writer, sorted, sorting.entries.index(row, first + rank), entry);
     };
-    const auto sift = [&](const Expr& slots) {
-      writer.loop("slot", slots,
-                  [&](const Expr& slot) { put_in_order(writer, least, slot, moving, 0); });
-    };
-    writer.loop("step", kept, [&](const Expr& step) {
-      take(step);
-      sift(step);
-      store(writer, least, step, moving.at(0));
-    });
-    writer.loop("step", elements - kept, [&](const Expr& step) {
-      take(kept + step);
-      writer.when(precedes(moving.at(0), least.at(kept - 1)), [&] { sift(kept); });
-    });
-    writer.loop("slot", kept, [&](const Expr& slot) {
-      store(writer, sorted, sorting.entries.index(row, first + slot), least.at(slot));
-    });
+    write_run(writer, sorting, run);
   });
-  writer.finish(sorting.condition);
-  return level;
+  writer.finish(sym::min(sorting.condition, condition));
 }
 
 /// One step of a bitonic network in which every comparison ascends: the first step of a stage
@@ -143,7 +178,12 @@ Strided Sorting::runs(const Expr& level) const {
 }
 
 Expr add_first_runs(Work& work, const Sorting& sorting) {
-  return work.is_gpu ? sort_tiles(work, sorting) : insert_into_runs(work, sorting);
+  if (work.is_gpu) return sort_tiles(work, sorting);
+  const Expr keeps_few =
+      sym::min(sym::floor_div(sorting.rows.length, 8), most_heap_entries) - sorting.count;
+  add_cpu_runs(work, sorting, heap_level, keeps_few, select_by_heap);
+  add_cpu_runs(work, sorting, insertion_level, -keeps_few - 1, sort_by_insertion);
+  return sym::select(keeps_few, heap_level, insertion_level);
 }
 
 Expr level_of(const Expr& value, int least, int most) {

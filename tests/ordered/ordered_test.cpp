@@ -96,8 +96,10 @@ TEST(Sort, KeepsTheFirstOfWideKeysInInterleavedRows) {
     %1 = input "count" f32[k]
     %2 = sort i64[min(k, n), r] axis 0 descending %0
     output "y" = %2)";
-  expect_exact(text, sizes_of({{2, 9, 0}, {2, 40, 3}, {1, 33000, 128}, {2, 700, 129}}, "k"),
-               sizes_of({{2, 9, 0}, {5, 40, 3}, {2, 1100, 1}, {1, 1600, 600}}, "k"));
+  expect_exact(
+      text,
+      sizes_of({{2, 9, 0}, {2, 40, 3}, {1, 65540, 128}, {1, 33000, 4096}, {2, 700, 129}}, "k"),
+      sizes_of({{2, 9, 0}, {5, 40, 3}, {2, 1100, 1}, {1, 1600, 600}}, "k"));
 }
 
 TEST(Scatter, AppliesTheUpdatesOfOneElementInOrder) {

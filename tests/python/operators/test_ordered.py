@@ -73,7 +73,7 @@ def test_an_exclusive_product_survives_a_zero(device):
 def test_top_k_takes_k_at_run_time_and_the_lower_index_wins_a_tie(device):
     model = single("TopK", Input("n m", np.int64), Input("1", np.int64), axis=0, outputs=2)
     session = model.session(device=device)
-    for shape, counts in [((9, 4), [0, 1, 9]), ((50_000, 2), [1, 5, 128, 129, 3000])]:
+    for shape, counts in [((9, 4), [0, 1, 9]), ((50_000, 2), [1, 5, 3000, 4097])]:
         x = small_integers(shape, np.int64, 500) << 40
         order = np.argsort(-x, 0, kind="stable")
         for k in counts:
