@@ -1,5 +1,6 @@
 #include "plan/group.h"
 
+#include <set>
 #include <utility>
 
 #include "graph/moves.h"
@@ -79,6 +80,20 @@ void share_work(const Work& work, const lower::Recipe& recipe, LoweredGroup& low
   }
 }
 
+// A launch is taken to read, or to write, the whole of each scratch block that it is given.
+void add_scratch_traffic(const lower::Recipe& recipe, int first_block, LoweredGroup& lowered) {
+  for (size_t i = 0; i < lowered.launches.size(); ++i) {
+    auto& [dispatch, operands] = lowered.launches[i];
+    std::set<std::pair<int, bool>> counted;
+    for (const lower::Operand& operand : operands) {
+      if (operand.memory < first_block) continue;
+      if (!counted.emplace(operand.memory, operand.is_written).second) continue;
+      (operand.is_written ? dispatch.bytes_written : dispatch.bytes_read) += sym::select(
+          recipe.launches[i].condition, recipe.scratch_bytes.at(operand.memory - first_block), 0);
+    }
+  }
+}
+
 }  // namespace
 
 LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Resources& resources) {
@@ -101,6 +116,7 @@ LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Reso
     result.launches.push_back({std::move(dispatch), std::move(launch.operands)});
   }
   share_work(work_of(group), recipe, result);
+  add_scratch_traffic(recipe, static_cast<int>(group.inputs().size()) + 1, result);
   return result;
 }
 

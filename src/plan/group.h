@@ -16,7 +16,8 @@ struct LoweredGroup {
   std::vector<sym::Expr> scratch_bytes;
 };
 
-/// At any size, the work that the dispatches report adds up to the group's own.
+/// At any size, the work that the dispatches report adds up to the group's own, and the traffic
+/// through its scratch blocks.
 LoweredGroup lower_group(const tensor::Function& group, const Scheduler& scheduler,
                          Resources& resources);
 

@@ -90,6 +90,29 @@ ArenaPlanner::Placement ArenaPlanner::place_in_order(std::span<const int> order,
   return placement;
 }
 
+// Largest first is mostly as tight as can be. Where it is not, the buffer that ends highest is
+// placed first instead, a few times over; `order` becomes the best of these.
+ArenaPlanner::Placement ArenaPlanner::tighten(std::vector<int>& order,
+                                              std::span<const int64_t> sizes) const {
+  constexpr int most_attempts = 12;
+  const int64_t least = peak_live_bytes(sizes);
+  Placement best = place_in_order(order, sizes, -1);
+  const auto is_tight = [&] { return best.bytes - least <= least / 32; };
+  if (is_tight()) return best;
+  std::vector<int> tried = order;
+  Placement last = best;
+  for (int attempt = 0; attempt < most_attempts && !is_tight(); ++attempt) {
+    const auto highest = std::ranges::max_element(
+        tried, {}, [&](int buffer) { return last.offsets[buffer] + sizes[buffer]; });
+    std::rotate(tried.begin(), highest, highest + 1);
+    last = place_in_order(tried, sizes, -1);
+    if (last.bytes >= best.bytes) continue;
+    best = last;
+    order = tried;
+  }
+  return best;
+}
+
 ArenaPlanner::Placement ArenaPlanner::place(std::span<const int64_t> sizes) const {
   std::vector<int64_t> padded(sizes.begin(), sizes.end());
   for (int64_t& size : padded) size = align_up(size, cache_line_bytes);
@@ -98,8 +121,8 @@ ArenaPlanner::Placement ArenaPlanner::place(std::span<const int64_t> sizes) cons
     return padded[a] != padded[b] ? padded[a] > padded[b]
                                   : lifetimes_[a].first < lifetimes_[b].first;
   });
+  Placement tight = tighten(order, padded);
   // Memory that was just freed is still in the caches, but is not worth a larger arena.
-  Placement tight = place_in_order(order, padded, -1);
   Placement warm = place_in_order(order, padded, tight.bytes);
   return warm.bytes <= tight.bytes ? std::move(warm) : std::move(tight);
 }

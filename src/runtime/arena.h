@@ -29,6 +29,7 @@ class ArenaPlanner {
   int64_t peak_live_bytes(std::span<const int64_t> sizes) const;
 
  private:
+  Placement tighten(std::vector<int>& order, std::span<const int64_t> sizes) const;
   Placement place_in_order(std::span<const int> order, std::span<const int64_t> sizes,
                            int64_t warm_limit) const;
 

@@ -14,6 +14,7 @@ from bench.catalogue import MODELS, SUITES
 
 pytestmark = pytest.mark.models
 
+MINILM_HEADS = 12
 MOST_COPIES = {"minilm": 0, "bert": 0, "vit": 0, "resnet18": 1, "resnet50": 1}
 
 
@@ -68,11 +69,17 @@ def test_minilm_stores_only_what_its_layers_hand_on(source, target):
     width = max(matrices)[1]  # The vocabulary is the longest table.
     inner = max(columns for rows, columns in matrices if rows == width)
     layers = matrices.count((width, inner))
-    # Q, K and V, attention's result, two sums, two norms, and the wide layer; never the scores.
-    per_token = layers * (8 * width + inner) + 3 * width
+    # Q, K and V, attention's result, two sums, two norms, and the wide layer.
+    written = layers * (8 * width + inner) + 3 * width
+    # The wide layer is alive together with its input, which the sum after it needs, and that sum.
+    alive = inner + 2 * width
+    if target == "spirv":
+        # A GPU also stores one layer's scores, before and after the softmax.
+        scores = 2 * MINILM_HEADS * tokens
+        written += layers * scores
+        alive = max(alive, 6 * width + scores)
 
     facts = inspect(model, source, target, (1, tokens))
     assert facts["dispatches"] <= 60
-    assert facts["bytes_written"] <= 4 * tokens * per_token
-    # The wide layer is alive together with its input, which the sum after it needs, and that sum.
-    assert facts["arena_bytes"] <= 1.1 * 4 * tokens * (inner + 2 * width)
+    assert facts["bytes_written"] <= 4 * tokens * written
+    assert facts["arena_bytes"] <= 1.1 * 4 * tokens * alive

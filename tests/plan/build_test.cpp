@@ -171,7 +171,7 @@ output 'y': f32[n]
     for (const module::Dispatch& dispatch : plan.dispatches) {
       total += dispatch.operations + dispatch.bytes_read + dispatch.bytes_written;
     }
-    EXPECT_EQ(sym::evaluate(total, {{"n", size}}), 9 * size);
+    EXPECT_EQ(sym::evaluate(total, {{"n", size}}), (size < 100 ? 9 : 17) * size);
   }
 }
 

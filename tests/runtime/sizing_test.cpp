@@ -99,6 +99,12 @@ TEST(Arena, AChainTakesTwoBuffers) {
   EXPECT_EQ(planner.place(std::vector<int64_t>(4, 640)).bytes, 1280);
 }
 
+TEST(Arena, IsTightWhereLargestFirstIsNot) {
+  // The two large ones would both lie at 0, and the two between them above.
+  const ArenaPlanner planner({{0, 1}, {1, 2}, {2, 3}, {3, 4}});
+  EXPECT_EQ(planner.place(std::vector<int64_t>{640, 320, 320, 640}).bytes, 960);
+}
+
 TEST(Arena, PrefersWhatWasJustFreed) {
   const ArenaPlanner planner({{0, 1}, {1, 5}, {6, 7}});
   const auto offsets = planner.place(std::vector<int64_t>(3, 64)).offsets;
