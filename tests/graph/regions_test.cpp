@@ -169,6 +169,30 @@ output "y" = %4
 )");
 }
 
+TEST(LowerReshape, ToSizesFromDataIsAViewOfPackedMemory) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n, 6]
+%1 = input "shape" i64[2]
+%2 = read_dim binds[a, b] %1
+%3 = reshape f32[a, b] %0
+%4 = view f32[n, 3] %0[i0, i1]
+%5 = reshape f32[b, a] %4
+output "packed" = %3
+output "sliced" = %5
+)";
+  EXPECT_EQ(unevaluated({lower_reshape}, before), R"(
+%0 = input "x" f32[n, 6]
+%1 = input "shape" i64[2]
+%2 = read_dim binds[a, b] %1
+%3 = alias f32[a, b] strides[b, 1] %0
+%4 = view f32[n, 3] strides[6, 1] %0[i0, i1]
+%5 = compute f32[n, 3] strides[3, 1] %4[i0, i1] reason "no view of strides [6, 1] has the shape [b, a]"
+%6 = alias f32[b, a] strides[a, 1] %5
+output "packed" = %3
+output "sliced" = %6
+)");
+}
+
 TEST(Hoist, PreparesTheConstantWorkOfNestedRegionsOnce) {
   tensor::Function function = tensor::parse_function(R"(
 %0 = input "x" f32[2]
