@@ -217,9 +217,14 @@ def test_sequences_of_known_length():
 
 
 def test_run_time_structure_names_the_input_to_fix():
-    model = single("ReduceSum", Input("n 3"), Input("1", np.int64))
+    model = Model(
+        """s = SplitToSequence(a) rest = SequenceErase(s, b)
+           y = ConcatFromSequence<axis = 0>(rest)""",
+        a=Input("2 n"),
+        b=Input("", np.int64),
+    )
     with pytest.raises(anyshape.Error, match="fix the input 'b' with --const") as caught:
         model.session()
     assert caught.value.code == "unsupported"
-    (got,) = model.session(consts={"b": ints(1)}).run(None, {"a": np.ones((2, 3), np.float32)})
-    assert got.tolist() == [[3], [3]]
+    (got,) = model.session(consts={"b": np.int64(0)}).run(None, {"a": np.eye(2, dtype="f")})
+    assert got.tolist() == [[0, 1]]
