@@ -52,15 +52,21 @@ Source source_of(const Window& window, const Indices& cell, const Indices& candi
 }
 
 /// Images of `leading`, the batch and the channels. `place` finds a source's value in `patches`.
+/// The sums are stored with their channels last, as convolutions read them.
 Tensor overlap(Node& node, const Tensor& patches, const Shape& leading, const Window& window,
-               const std::function<Indices(const Indices& i, const Source&)>& place) {
-  return node.builder.reduce(join(leading, output_extents(window)), Reducer::sum,
-                             candidate_taps(window), [&](const Indices& i, const Indices& r) {
-                               const Source source = source_of(window, part(i, 2), r);
-                               return tensor::guarded_load(patches.value, place(i, source),
-                                                           source.guards,
-                                                           tensor::constant(patches.type, 0));
-                             });
+               const std::function<Indices(const Indices& leading, const Source&)>& place) {
+  const auto channels_last = [](const Indices& i) {
+    return join(join({i[0]}, part(i, 2)), {i[1]});
+  };
+  const Shape shape = join(leading, output_extents(window));
+  const auto term = [&](const Indices& i, const Indices& r) {
+    const Source source = source_of(window, part(i, 1), r);
+    return tensor::guarded_load(patches.value, place({i[0], i.back()}, source), source.guards,
+                                tensor::constant(patches.type, 0));
+  };
+  const Tensor sums =
+      node.builder.reduce(channels_last(shape), Reducer::sum, candidate_taps(window), term);
+  return node.builder.view(sums, shape, channels_last);
 }
 
 Expr flat(const Indices& indices, const Shape& shape) {
