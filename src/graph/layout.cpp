@@ -69,6 +69,7 @@ Op row_major_copy(const Function& function, Value value) {
 class LayoutChooser {
  public:
   Value add(Function& function, Op op) {
+    user_origins_ = op.origins;
     if (tensor::is_statement(op)) return add_statement(function, std::move(op));
     if (op.kind == OpKind::insert || op.kind == OpKind::scatter) {
       make_row_major(function, op.operands[0]);
@@ -150,7 +151,7 @@ class LayoutChooser {
   Value add_copy(Function& function, Value operand, Shape strides, std::string reason) {
     Op copy = tensor::copy_op(function, operand);
     copy.copy_reason = std::move(reason);
-    copy.origins = function[operand].origins;
+    copy.origins = function[operand].origins.empty() ? user_origins_ : function[operand].origins;
     AxisOrder order = tensor::axis_order(copy.shape, strides);
     copy.strides = std::move(strides);
     return record(function, std::move(copy), std::move(order));
@@ -237,6 +238,7 @@ class LayoutChooser {
     }
   }
 
+  std::vector<std::string> user_origins_;  // Of the operation that is being added.
   std::vector<AxisOrder> orders_;
   std::vector<bool> constant_;
   std::set<Value> placed_;

@@ -105,6 +105,7 @@ Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& loa
   if (element.guards.size() != load->guards.size()) return nullptr;
   Op copy = tensor::compute_op(shape, guard_fixed_indices(function, std::move(element)));
   copy.origins = op.origins;
+  copy.copy_reason = "an image of few channels is padded, so that its convolution needs no guards";
   return tensor::load(function, function.add(std::move(copy)), indices);
 }
 
