@@ -88,6 +88,24 @@ output "y" = %4
   EXPECT_GT(families_at(text, {{"m", 2}, {"n", 5003}}).size(), 1);
 }
 
+TEST(GpuFamilies, AttendInOneDispatchForFewQueriesAndInTwoForMany) {
+  constexpr std::string_view text = R"(
+%0 = input "q" f32[b, m, 20]
+%1 = input "k" f32[b, n, 20]
+%2 = compute f32[b, m, n] sum[20] %0[i0, i1, r0] * %1[i0, i2, r0]
+%3 = compute f32[b, m] max[n] %2[i0, i1, r0]
+%4 = compute f32[b, m, n] exp(%2[i0, i1, i2] - %3[i0, i1])
+%5 = compute f32[b, m] sum[n] %4[i0, i1, r0]
+%6 = compute f32[b, m, n] %4[i0, i1, i2] / %5[i0, i1]
+%7 = input "v" f32[b, n, 20]
+%8 = compute f32[b, m, 20] sum[n] %6[i0, i1, r0] * %7[i0, r0, i2]
+output "y" = %8
+)";
+  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 3}, {"n", 131}}), ElementsAre("attention"));
+  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 67}, {"n", 37}}),
+              ElementsAre("attention", "attention"));
+}
+
 TEST(GpuFamilies, MultiplyAnyNumberOfRowsInOneDispatch) {
   constexpr std::string_view text = R"(
 %0 = input "a" f32[m, 50]

@@ -21,6 +21,7 @@ namespace {
 constexpr int64_t tile_rows = 64;
 constexpr int64_t tile_steps = 16;
 constexpr int64_t columns_a_thread = 4;
+constexpr int64_t threads_a_statistic = 16;
 
 // Whether `value` reads memory one element after another along `axis`.
 bool runs_along(const Function& group, const Scalar& value, int axis) {
@@ -66,7 +67,62 @@ std::vector<Loop> share_tile(Schedule& schedule, Loop rows, Loop columns, int64_
   return {down.outer, across.outer, down.inner, across.inner};
 }
 
+// For each stage that `reader` needs, its axes that stand for `axes` of that one. Nothing unless
+// all have them, and are read plainly.
+std::optional<RowAxes> follow_rows(const Function& group, Value reader, std::vector<int> axes) {
+  RowAxes rows{{reader, std::move(axes)}};
+  for (Value user = reader; user >= 0; --user) {
+    if (!rows.contains(user)) continue;
+    for (const Scalar& load : tensor::loads_in(group[user].body)) {
+      if (!group[load->source].body || group[load->source].vector_axis >= 0) continue;
+      const auto own = graph::follow_axes(load, group[user], rows[user]);
+      if (!own || !load->guards.empty() || !load->operands.empty() ||
+          rows.emplace(load->source, *own).first->second != *own) {
+        return std::nullopt;
+      }
+    }
+  }
+  return rows;
+}
+
+std::vector<int> batch_and_rows(const graph::Contraction& contraction) {
+  std::vector<int> axes = contraction.batch_axes;
+  axes.insert(axes.end(), contraction.row_axes.begin(), contraction.row_axes.end());
+  return axes;
+}
+
+// Computes one value for each row of the workgroup's tile, before the tile's first step.
+void share_statistic(Schedule& schedule, Value stage, int row_axis) {
+  const Loop rows = Schedule::axis(stage, row_axis);
+  if (reduction_loops(schedule, stage).empty()) {
+    move_innermost(schedule, {rows});
+    schedule.bind_threads({rows});
+    return;
+  }
+  const Split some = schedule.split(rows, workgroup_threads / threads_a_statistic);
+  reduce_across_threads(schedule, stage, {some.inner}, threads_a_statistic);
+}
+
 }  // namespace
+
+bool has_row_prologue(Function group) {
+  const auto epilogue = find_epilogue(group);
+  if (!epilogue || !graph::is_packed_contraction(group[epilogue->first])) return false;
+  const Value product = epilogue->first;
+  const graph::Contraction contraction = graph::match_contraction(group[product]).value();
+  const auto rows = follow_rows(group, product, batch_and_rows(contraction));
+  if (!rows || contraction.row_axes.size() != 1 ||
+      graph::long_axes(group[product].reduction).empty() ||
+      std::ranges::any_of(group.ops.back().operands,
+                          [&](Value value) { return value != product && group[value].body; })) {
+    return false;
+  }
+  return std::ranges::all_of(*rows, [&](const auto& entry) {
+    const Op& op = group[entry.first];
+    return entry.first == product || graph::is_elementwise(op) ||
+           graph::long_axes(op.shape).size() == entry.second.size();
+  });
+}
 
 Schedule schedule_contraction(Function group) {
   const auto [product, runs] = find_epilogue(group).value();
@@ -74,8 +130,6 @@ Schedule schedule_contraction(Function group) {
   const int row_axis = contraction.row_axes.back();
   const int column_axis = contraction.column_axis;
   const int64_t width = group[contraction.columns->source].shape.back().offset();
-  const Value panels = contraction.columns->source;
-  const bool packs = group[panels].kind == tensor::OpKind::compute;
   const Op original = group[product];
 
   // A window over whole tiles of channels keeps its loops, and so needs no division.
@@ -85,7 +139,14 @@ Schedule schedule_contraction(Function group) {
   flatten_axes(group, product, contraction.row_axes);
   cache_read(group, product, group[product].body->operands[0], row_axis);
   cache_read(group, product + 1, group[product + 1].body->operands[1], column_axis);
-  if (packs) inline_stage(group, panels);
+  // Panels and maps are computed as their tiles are fetched.
+  for (Value early = product; early-- > 0 && group[early].body;) {
+    const Op& op = group[early];
+    if (op.vector_axis >= 0 ||
+        graph::long_axes(op.shape).size() > batch_and_rows(contraction).size()) {
+      inline_stage(group, early);
+    }
+  }
 
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
@@ -94,7 +155,8 @@ Schedule schedule_contraction(Function group) {
   const Split down = schedule.split(schedule.merge(loops.rows), tile_rows);
   const Split across = schedule.split(schedule.merge(loops.columns), width);
   loops.outer.insert(loops.outer.end(), {down.outer, across.outer});
-  schedule.compute_at(stage, bind_tiles(schedule, loops.outer));
+  const Loop workgroup = bind_tiles(schedule, loops.outer);
+  schedule.compute_at(stage, workgroup);
   schedule.store_in(stage, MemorySpace::private_);
   share_tile(schedule, down.inner, across.inner, width);
 
@@ -111,6 +173,13 @@ Schedule schedule_contraction(Function group) {
   schedule.compute_at(stage - 1, steps.outer);
   fetch_tile(schedule, stage - 2, row_axis, tile_rows);
   fetch_tile(schedule, stage - 1, column_axis, width);
+
+  const RowAxes statistics = follow_rows(schedule.group(), stage - 2, {row_axis}).value();
+  for (const auto& [statistic, axes] : statistics) {
+    if (statistic == stage - 2) continue;
+    schedule.compute_at(statistic, workgroup);
+    share_statistic(schedule, statistic, axes[0]);
+  }
   return schedule;
 }
 

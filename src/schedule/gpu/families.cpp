@@ -64,13 +64,17 @@ Function unpacked(Function group) {
   return group;
 }
 
-// Puts each reduction with its epilogue and panels. What lies between stays together if asked.
-std::vector<graph::Group> cut(Function group, bool keeps_rows) {
+/// What becomes of the stages between a group's contractions.
+enum class Between { apart, together, with_last_contraction };
+
+// Puts each reduction with its epilogue and panels.
+std::vector<graph::Group> cut(Function group, Between between) {
   const std::vector<tensor::Uses> uses = tensor::find_uses(group);
   const auto root_of = [&](Value stage) {
     return group[stage].fused_into < 0 ? stage : group[stage].fused_into;
   };
   std::vector<bool> is_open(group.size());
+  is_open.back() = between == Between::with_last_contraction;
   for (Value stage = group.size(); stage-- > 0 && group[stage].body;) {
     const bool is_contraction = graph::is_packed_contraction(group[stage]);
     if (const Value panels = is_contraction ? panels_of(group, stage) : -1; panels >= 0) {
@@ -87,7 +91,7 @@ std::vector<graph::Group> cut(Function group, bool keeps_rows) {
         std::ranges::all_of(users, [&](Value user) { return root_of(user) == root; })) {
       group[stage].fused_into = root;
     } else {
-      is_open[stage] = keeps_rows;
+      is_open[stage] = between != Between::apart;
     }
   }
   return graph::extract_groups(group);
@@ -125,7 +129,7 @@ class Chooser {
       add_part("plain", schedule_plain(std::move(group)), use);
     } else {
       const sym::Expr fits = add_rows("rows", group, use);
-      add_pieces(cut(std::move(group), false), use.where(negation(fits)));
+      add_pieces(cut(std::move(group), Between::apart), use.where(negation(fits)));
     }
   }
 
@@ -165,12 +169,24 @@ class Chooser {
     name("attention");
     const sym::Expr is_short = few_rows - row_count(group[last]);
     const sym::Expr fits = add_rows("attention", unpacked(group), use.where(is_short));
-    add_pieces(cut(std::move(group), true), use.where(negation(sym::min(is_short, fits))));
+    const Use tiled = use.where(negation(sym::min(is_short, fits)));
+    std::vector<graph::Group> pieces = cut(group, Between::with_last_contraction);
+    if (!has_row_prologue(pieces.back().function)) {
+      add_pieces(cut(std::move(group), Between::together), tiled);
+      return;
+    }
+    add_pieces(std::move(pieces), tiled, [&](Function piece, const Use& own) {
+      if (own.memories.back() == use.memories.back()) {
+        add_part("attention", schedule_contraction(std::move(piece)), own);
+      } else {
+        add(std::move(piece), own);
+      }
+    });
   }
 
   void add_contraction(Function group, Value stage, const Use& use) {
     name("contraction");
-    if (std::vector<graph::Group> pieces = cut(group, true); pieces.size() > 1) {
+    if (std::vector<graph::Group> pieces = cut(group, Between::together); pieces.size() > 1) {
       add_pieces(std::move(pieces), use);
       return;
     }

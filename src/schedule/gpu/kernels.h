@@ -36,6 +36,13 @@ RowCost cost_of_row(const tensor::Function& group, RowAxes rows);
 /// A packed contraction with its epilogue, and its panels if the group computes them. A workgroup
 /// takes a tile of the result, and each thread a part of that in registers.
 Schedule schedule_contraction(tensor::Function group);
+/// Whether that can also take the other stages of `group`: maps, which it inlines, and statistics
+/// of the contraction's rows, as in the softmax before attention's second product.
+bool has_row_prologue(tensor::Function group);
+
+/// Gives each turn of `outputs`, which may be none, `lanes` threads that share its steps.
+void reduce_across_threads(Schedule& schedule, tensor::Value stage, std::vector<Loop> outputs,
+                           int64_t lanes);
 
 /// Gives each turn of `loops`, the last fastest, a thread of its own. Returns the thread loop.
 Loop bind_grid(Schedule& schedule, std::vector<Loop> loops);

@@ -43,18 +43,6 @@ Loop merge_steps(Schedule& schedule, Value stage) {
   return schedule.merge(loops);
 }
 
-// Gives each turn of `outputs`, which may be none, `lanes` threads that share its steps.
-void reduce_across_threads(Schedule& schedule, Value stage, std::vector<Loop> outputs,
-                           int64_t lanes) {
-  const bool along_rows = graph::row_reduction_axis(schedule.group(), schedule.group()[stage]) >= 0;
-  const Split steps = schedule.split(merge_steps(schedule, stage), lanes);
-  outputs.insert(along_rows ? outputs.end() : outputs.begin(), steps.inner);
-  move_innermost(schedule, outputs);
-  move_innermost(schedule, {steps.outer});
-  schedule.bind_threads(outputs);
-  schedule.rfactor(steps.inner);
-}
-
 void reduce_in_thread(Schedule& schedule, Value stage) {
   const std::vector<Loop> steps = reduction_loops(schedule, stage);
   if (steps.empty()) return;
@@ -82,6 +70,17 @@ void share_row(Schedule& schedule, Value stage, const std::vector<int>& axes, in
 }
 
 }  // namespace
+
+void reduce_across_threads(Schedule& schedule, Value stage, std::vector<Loop> outputs,
+                           int64_t lanes) {
+  const bool along_rows = graph::row_reduction_axis(schedule.group(), schedule.group()[stage]) >= 0;
+  const Split steps = schedule.split(merge_steps(schedule, stage), lanes);
+  outputs.insert(along_rows ? outputs.end() : outputs.begin(), steps.inner);
+  move_innermost(schedule, outputs);
+  move_innermost(schedule, {steps.outer});
+  schedule.bind_threads(outputs);
+  schedule.rfactor(steps.inner);
+}
 
 Schedule schedule_plain(Function group) {
   Schedule schedule(std::move(group));
