@@ -88,6 +88,17 @@ output "y" = %4
   EXPECT_GT(families_at(text, {{"m", 2}, {"n", 5003}}).size(), 1);
 }
 
+TEST(GpuFamilies, LeaveNoThreadAloneWithALongColumnOfAFusedGroup) {
+  constexpr std::string_view text = R"(
+%0 = input "x" i32[m, n]
+%1 = compute i32[n] sum[m] %0[r0, i0]
+%2 = compute i32[] max[n] %1[r0]
+output "y" = %2
+)";
+  EXPECT_EQ(families_at(text, {{"m", 9}, {"n", 2}}).size(), 1);
+  EXPECT_EQ(families_at(text, {{"m", 70001}, {"n", 2}}).size(), 3);
+}
+
 TEST(GpuFamilies, AttendInOneDispatchForFewQueriesAndInTwoForMany) {
   constexpr std::string_view text = R"(
 %0 = input "q" f32[b, m, 20]

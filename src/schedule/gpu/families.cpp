@@ -30,8 +30,8 @@ constexpr int64_t longest_row = int64_t{32} * 1024;
 constexpr int64_t longest_column = int64_t{4} * 1024;
 constexpr int64_t pieces_of_longest = 8;
 constexpr int64_t most_pieces = 1024;
-// Of all the threads of a workgroup, on one row of several stages.
-constexpr int64_t most_row_steps = int64_t{512} * 1024;
+// Of one thread, on a row of several stages.
+constexpr int64_t most_row_steps = int64_t{8} * 1024;
 
 sym::Expr negation(const sym::Expr& condition) { return -1 - condition; }
 

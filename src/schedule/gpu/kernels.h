@@ -26,7 +26,7 @@ Schedule schedule_columns(tensor::Function group, const graph::AxisRuns& runs);
 
 /// Any stages. A workgroup takes one of `rows`, and keeps in its memory what the row needs.
 Schedule schedule_rows(tensor::Function group, RowAxes rows);
-/// The bytes of workgroup memory, and the steps of all threads together, that one such row takes.
+/// The bytes of workgroup memory, and the steps of its busiest thread, that one such row takes.
 struct RowCost {
   sym::Expr bytes;
   sym::Expr steps;

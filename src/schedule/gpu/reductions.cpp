@@ -50,15 +50,32 @@ void reduce_in_thread(Schedule& schedule, Value stage) {
   schedule.rfactor(steps[0]);
 }
 
+int64_t threads_for_row(const Function& group, RowAxes& rows) {
+  double longest = 1;
+  for (const Value stage : stages_of(group)) {
+    const Op& op = group[stage];
+    longest = std::max(longest, sym::estimate(count_of(op, axes_within_row(op, rows[stage])) *
+                                              sym::product(op.reduction)));
+  }
+  int64_t threads = least_threads;
+  while (threads < workgroup_threads && static_cast<double>(2 * threads) < longest) threads *= 2;
+  return threads;
+}
+
+// How many threads share the steps of each of a stage's `outputs` in a row.
+int64_t lanes_for(const Op& op, const sym::Expr& outputs, int64_t threads) {
+  const int64_t count = outputs.constant().value_or(threads);
+  const bool is_long = sym::estimate(sym::product(op.reduction)) > shared_steps;
+  return count > 0 && is_long ? std::max<int64_t>(threads / count, 1) : 1;
+}
+
 // Shares the part of a stage that lies within one row between the workgroup's threads.
 void share_row(Schedule& schedule, Value stage, const std::vector<int>& axes, int64_t threads) {
   const Op& op = schedule.group()[stage];
   std::vector<Loop> outputs;
   if (!axes.empty()) outputs = {schedule.merge(axis_loops(stage, axes))};
-  const int64_t count = count_of(op, axes).constant().value_or(threads);
-  if (count > 0 && 2 * count <= threads &&
-      sym::estimate(sym::product(op.reduction)) > shared_steps) {
-    reduce_across_threads(schedule, stage, outputs, threads / count);
+  if (const int64_t lanes = lanes_for(op, count_of(op, axes), threads); lanes > 1) {
+    reduce_across_threads(schedule, stage, outputs, lanes);
     return;
   }
   if (!outputs.empty()) {
@@ -131,15 +148,7 @@ Schedule schedule_rows(Function group, RowAxes rows) {
   const Value result = schedule.result();
   const Loop row = bind_tiles(schedule, axis_loops(result, rows[result]));
 
-  double longest = 1;
-  for (const Value stage : stages_of(schedule.group())) {
-    const Op& op = schedule.group()[stage];
-    longest = std::max(longest, sym::estimate(count_of(op, axes_within_row(op, rows[stage])) *
-                                              sym::product(op.reduction)));
-  }
-  int64_t threads = least_threads;
-  while (threads < workgroup_threads && static_cast<double>(2 * threads) < longest) threads *= 2;
-
+  const int64_t threads = threads_for_row(schedule.group(), rows);
   for (const Value stage : stages_of(schedule.group())) {
     const std::vector<int> axes = axes_within_row(schedule.group()[stage], rows[stage]);
     share_row(schedule, stage, axes, threads);
@@ -153,13 +162,17 @@ Schedule schedule_rows(Function group, RowAxes rows) {
 }
 
 RowCost cost_of_row(const Function& group, RowAxes rows) {
+  const int64_t threads = threads_for_row(group, rows);
   RowCost cost;
   for (const Value stage : stages_of(group)) {
     const Op& op = group[stage];
     const std::vector<int> axes = axes_within_row(op, rows[stage]);
     const int element_bytes = std::max(size_of(op.type), 4);
-    cost.steps += count_of(op, axes) * sym::product(op.reduction);
-    if (stage + 1 < group.size() && !axes.empty()) cost.bytes += count_of(op, axes) * element_bytes;
+    const sym::Expr outputs = count_of(op, axes);
+    const sym::Expr steps =
+        sym::ceil_div(sym::product(op.reduction), lanes_for(op, outputs, threads));
+    cost.steps += sym::ceil_div(outputs, threads) * (steps + 1);
+    if (stage + 1 < group.size() && !axes.empty()) cost.bytes += outputs * element_bytes;
   }
   // Room for the parts of one reduction across threads.
   cost.bytes += workgroup_threads * 2 * static_cast<int64_t>(sizeof(double));
