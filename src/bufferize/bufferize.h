@@ -21,6 +21,7 @@ struct Bufferized {
   tensor::Function function;
   /// Of the function and all its regions, without lifetimes. A weight's index is into `weights`.
   /// A `pooled` one stands for a carried value or a result, and takes over the memory of others.
+  /// So does the last of several that are the same output.
   std::vector<module::Buffer> buffers;
   std::vector<Bytes> weights;
   Placement placement;

@@ -82,7 +82,7 @@ enum class StepKind {
   check,     ///< Fails the run unless `check` holds.
   branch,    ///< `blocks[0]` if `values[0]` ≥ 0, and else `blocks[1]`.
   /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after a
-  /// turn that leaves `values[1]` < 0.
+  /// turn that leaves `values[1]` < 0. The turns carry the buffers of `to` in place.
   loop,
 };
 

@@ -69,13 +69,13 @@ def test_minilm_stores_only_what_its_layers_hand_on(source, target):
     width = max(matrices)[1]  # The vocabulary is the longest table.
     inner = max(columns for rows, columns in matrices if rows == width)
     layers = matrices.count((width, inner))
-    # Q, K and V, attention's result, two sums, two norms, and the wide layer.
-    written = layers * (8 * width + inner) + 3 * width
+    # Q, K and V, Q with its bias, attention's result, two sums, two norms, and the wide layer.
+    written = layers * (9 * width + inner) + 3 * width
     # The wide layer is alive together with its input, which the sum after it needs, and that sum.
     alive = inner + 2 * width
     if target == "spirv":
-        # A GPU also stores one layer's scores, before and after the softmax.
-        scores = 2 * MINILM_HEADS * tokens
+        # A GPU also stores one layer's scores.
+        scores = MINILM_HEADS * tokens
         written += layers * scores
         alive = max(alive, 6 * width + scores)
 
