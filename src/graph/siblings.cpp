@@ -99,6 +99,48 @@ Value add_merged(Function& result, const Function& old, const std::vector<Value>
   return result.add(std::move(first));
 }
 
+// The load of a constant row, if all that `user` does is to add one to `product`; else null.
+tensor::Scalar bias_of(const Function& function, Value product, Value user,
+                       const std::vector<bool>& constant) {
+  if (user < 0) return nullptr;
+  const Op& op = function[user];
+  if (!is_elementwise(op) || op.body->op != tensor::ScalarOp::add ||
+      op.shape != function[product].shape) {
+    return nullptr;
+  }
+  const tensor::Scalar element = tensor::load(function, product, tensor::output_axes(op.shape));
+  for (const int side : {0, 1}) {
+    const tensor::Scalar& bias = op.body->operands[side];
+    bool is_row = bias->op == tensor::ScalarOp::load && bias->operands.empty() &&
+                  constant[bias->source] && tensor::same(op.body->operands[1 - side], element);
+    for (int axis = 0; axis + 1 < op.rank(); ++axis) is_row = is_row && !uses_axis(bias, axis);
+    if (is_row) return bias;
+  }
+  return nullptr;
+}
+
+// Adds `biases`, one for each member, to the merged product, where they become its epilogue.
+Value add_biases(Function& result, Value merged, const Function& old,
+                 const std::vector<std::pair<Value, tensor::Scalar>>& biases) {
+  const Shape shape = result[merged].shape;
+  const Shape at = tensor::output_axes(shape);
+  std::vector<Value> rows;
+  Op origins;
+  for (const auto& [user, bias] : biases) {
+    const Op& op = old[user];
+    const sym::Substitution along{
+        {tensor::output_axis_name(op.rank() - 1), tensor::output_axis(0, op.shape.back())}};
+    rows.push_back(
+        result.add(tensor::compute_op({op.shape.back()}, tensor::substitute(bias, along))));
+    tensor::add_origins(origins, op);
+  }
+  const Value joined = result.add(tensor::concat_op(result, rows, 0));
+  Op sum = tensor::compute_op(
+      shape, tensor::load(result, merged, at) + tensor::load(result, joined, {at.back()}));
+  sum.origins = std::move(origins.origins);
+  return result.add(std::move(sum));
+}
+
 }  // namespace
 
 void merge_sibling_products(Function& function) {
@@ -107,6 +149,8 @@ void merge_sibling_products(Function& function) {
   move_constants_first(function);
   const std::map<Value, std::vector<Value>> families = find_families(function);
   const Function old = function;
+  const std::vector<bool> constant = find_constants(old);
+  const std::vector<tensor::Uses> uses = tensor::find_uses(old);
   struct Slice {
     Value merged = 0;
     sym::Expr start;
@@ -115,8 +159,17 @@ void merge_sibling_products(Function& function) {
   tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
     if (const auto family = families.find(value); family != families.end()) {
       Slice slice{add_merged(result, old, family->second, op), 0};
+      std::vector<std::pair<Value, tensor::Scalar>> biases;
+      for (const Value member : family->second) {
+        const Value user = uses[member].only_user();
+        if (auto bias = bias_of(old, member, user, constant)) biases.emplace_back(user, bias);
+      }
+      const Value biased = biases.size() == family->second.size()
+                               ? add_biases(result, slice.merged, old, biases)
+                               : -1;
       for (const Value member : family->second) {
         slices[member] = slice;
+        if (biased >= 0) slices[uses[member].only_user()] = {biased, slice.start};
         slice.start += old[member].shape.back();
       }
     }

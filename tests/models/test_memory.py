@@ -69,8 +69,8 @@ def test_minilm_stores_only_what_its_layers_hand_on(source, target):
     width = max(matrices)[1]  # The vocabulary is the longest table.
     inner = max(columns for rows, columns in matrices if rows == width)
     layers = matrices.count((width, inner))
-    # Q, K and V, Q with its bias, attention's result, two sums, two norms, and the wide layer.
-    written = layers * (9 * width + inner) + 3 * width
+    # Q, K and V, attention's result, two sums, two norms, and the wide layer.
+    written = layers * (8 * width + inner) + 3 * width
     # The wide layer is alive together with its input, which the sum after it needs, and that sum.
     alive = inner + 2 * width
     if target == "spirv":
