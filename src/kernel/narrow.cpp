@@ -75,7 +75,7 @@ Scalar encode_float(const FloatFormat& format, const Scalar& bits) {
                   binary(ScalarOp::min, code, integer(format.overflow())));
   }
   code = select(is_below(magnitude, infinity + 1), code, integer(format.not_a_number()));
-  const Scalar with_sign = code | (bits >> 31 & format.sign_bit());
+  Scalar with_sign = code | (bits >> 31 & format.sign_bit());
   if (format.specials != Specials::negative_zero) return with_sign;
   return select(is_equal(code, 0), code, with_sign);
 }

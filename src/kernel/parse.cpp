@@ -4,6 +4,7 @@
 #include "kernel/text.h"
 #include "sym/parse.h"
 #include "tensor/scalar_text.h"
+#include "tensor/text.h"
 
 namespace anyshape::kernel {
 namespace {
@@ -64,7 +65,7 @@ class Parser {
       lexer_.fail(fmt::format("two arguments are named '{}'", buffer.name));
     }
     lexer_.expect(":");
-    if (lexer_.accept(space_name(MemorySpace::device))) buffer.space = MemorySpace::device;
+    if (lexer_.accept(tensor::space_name(MemorySpace::device))) buffer.space = MemorySpace::device;
     buffer.type = tensor::parse_type(lexer_);
     kernel_.buffers.push_back(std::move(buffer));
   }
@@ -152,7 +153,7 @@ class Parser {
   Statement parse_allocation(const Scope& scope) {
     const std::string name = lexer_.name();
     lexer_.expect(":");
-    const MemorySpace space = lexer_.accept(space_name(MemorySpace::workgroup))
+    const MemorySpace space = lexer_.accept(tensor::space_name(MemorySpace::workgroup))
                                   ? MemorySpace::workgroup
                                   : MemorySpace::private_;
     const DType type = tensor::parse_type(lexer_);

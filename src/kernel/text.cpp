@@ -6,6 +6,7 @@
 #include "sym/parse.h"
 #include "sym/text.h"
 #include "tensor/scalar_text.h"
+#include "tensor/text.h"
 
 namespace anyshape::kernel {
 namespace {
@@ -49,7 +50,7 @@ class Printer {
   std::string declaration(int buffer, MemorySpace usual) const {
     const auto& [name, type, space] = kernel_.buffers.at(buffer);
     return fmt::format("{}: {}{}", names_[buffer],
-                       space == usual ? "" : fmt::format("{} ", space_name(space)),
+                       space == usual ? "" : fmt::format("{} ", tensor::space_name(space)),
                        short_name(type));
   }
 
@@ -145,20 +146,6 @@ std::string_view kind_name(LoopKind kind) {
       return "vector";
   }
   internal_error("unknown kind of loop {}", static_cast<int>(kind));
-}
-
-std::string_view space_name(MemorySpace space) {
-  switch (space) {
-    case MemorySpace::host:
-      return "host";
-    case MemorySpace::device:
-      return "device";
-    case MemorySpace::workgroup:
-      return "workgroup";
-    case MemorySpace::private_:
-      return "private";
-  }
-  internal_error("unknown memory space {}", static_cast<int>(space));
 }
 
 std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }

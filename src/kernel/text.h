@@ -44,6 +44,5 @@ std::string to_string(const Kernel& kernel);
 Kernel parse_kernel(std::string_view text);
 
 std::string_view kind_name(LoopKind kind);
-std::string_view space_name(MemorySpace space);
 
 }  // namespace anyshape::kernel

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "kernel/text.h"
 #include "schedule/schedule.h"
+#include "tensor/text.h"
 
 namespace anyshape::schedule {
 
@@ -129,7 +129,7 @@ void verify_space(const Schedule& schedule, Value stage) {
   if (stage == schedule.result() ||
       (*space != MemorySpace::private_ && (*space != MemorySpace::workgroup || !may_share))) {
     internal_error("illegal schedule: {} cannot be in {} memory where it is computed",
-                   stage_name(schedule, stage), kernel::space_name(*space));
+                   stage_name(schedule, stage), tensor::space_name(*space));
   }
 }
 

@@ -33,7 +33,7 @@ void count_features(const kernel::Kernel& kernel, const std::string& steps, Coun
     if (!statement.value.is_constant()) seen.insert("memory sized at run time");
     if (buffer.name.ends_with(".parts")) seen.insert("reductions over some threads");
     if (buffer.name.find('.') == std::string::npos) {
-      seen.insert(fmt::format("{} stages", kernel::space_name(buffer.space)));
+      seen.insert(fmt::format("{} stages", tensor::space_name(buffer.space)));
     }
   });
   if (thread_loops > 1) seen.insert("several thread loops");
