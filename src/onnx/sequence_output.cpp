@@ -21,7 +21,7 @@ Tensor rows_of(Builder& builder, const Stretch& stretch) {
     return equal_rows(builder, shape[0], {shape.begin() + 1, shape.end()});
   }
   const Tensor extents = builder.get(stretch.extents);
-  const Scalar rank = tensor::index_value(extents.shape[1]);
+  Scalar rank = tensor::index_value(extents.shape[1]);
   const Tensor ranks = builder.compute({extents.shape[0], 1}, [&](const Indices&) { return rank; });
   return builder.concat({ranks, extents}, 1);
 }

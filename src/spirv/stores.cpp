@@ -100,6 +100,7 @@ class VectorStore {
 
   void load_together(int buffer, const sym::Expr& index, Id condition, uint64_t fill) {
     std::vector<sym::Expr> indices;
+    indices.reserve(loop_.value.offset());
     for (int64_t lane = 0; lane < loop_.value.offset(); ++lane) {
       indices.push_back(sym::substitute(index, {{lane_name(), lane}}));
     }
