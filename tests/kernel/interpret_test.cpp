@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <fmt/format.h>
 #include "interpreted.h"
 #include "kernel/text.h"
 

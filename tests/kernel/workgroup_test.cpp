@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "interpreted.h"
 #include "kernel/text.h"
 #include "kernel/unroll.h"

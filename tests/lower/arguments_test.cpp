@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "lower/lower.h"
 #include "nest.h"
 #include "sym/text.h"

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <thread>
 
+#include <atomic>
 #include "base/failure_of.h"
 #include "module/verify.h"
 #include "runtime/cpu/device.h"

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/temporary_folder.h"

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include <atomic>
 #include "base/failure_of.h"
 #include "module/plan_codec.h"
 #include "module/plan_text.h"

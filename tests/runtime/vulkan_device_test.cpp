@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 
+#include <algorithm>
 #include "base/failure_of.h"
 #include "runtime/shaders.h"
 #include "runtime/vulkan/checker.h"

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include "base/temporary_folder.h"
 #include "runtime/model.h"
 #include "runtime/shaders.h"

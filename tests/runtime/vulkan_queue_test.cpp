@@ -5,6 +5,9 @@
 #include <numeric>
 #include <thread>
 
+#include <atomic>
+#include <mutex>
+#include <utility>
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/temporary_folder.h"

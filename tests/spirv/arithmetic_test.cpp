@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include "elementwise.h"
 #include "support/awkward.h"
 #include "tensor/operations.h"
@@ -91,7 +92,7 @@ TEST_P(Arithmetic, IsAsDefinedWithAConstantOperand) {
   if (!is_float(type)) {
     results.push_back(tensor::apply(ScalarOp::shift_left, {a, tensor::constant(type, 67)}));
   }
-  results.push_back(a - a);
+  results.push_back(tensor::apply(ScalarOp::sub, {a, a}));
   expect_as_defined(results);
 }
 

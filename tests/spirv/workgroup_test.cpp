@@ -7,6 +7,8 @@
 #include <cstring>
 #include <iostream>
 
+#include <fmt/format.h>
+#include <cmath>
 #include "kernel/text.h"
 #include "runtime/devices.h"
 #include "support/arrays.h"
