@@ -54,7 +54,7 @@ std::vector<Unary> read_activations(Node& node, const Cell& cell, int directions
 
 std::optional<Tensor> read_lengths(Node& node, const Expr& steps, const Expr& batch) {
   if (!node.has_input(4)) return std::nullopt;
-  const Tensor lengths = node.input(4);
+  Tensor lengths = node.input(4);
   require_rank(lengths, 1, "its sequence lengths");
   if (lengths.type != DType::i32) {
     invalid("its sequence lengths must be int32, not {}", onnx_name(lengths.type));

@@ -17,7 +17,7 @@ Scalar scale_of(const ResizedAxis& axis) {
 Scalar coordinate(std::string_view mode, const ResizedAxis& axis, const Expr& index) {
   const Scalar scale = scale_of(axis);
   const Scalar half = real(0.5);
-  const Scalar centre = (real_size(index) + half) / scale;
+  Scalar centre = (real_size(index) + half) / scale;
   const Scalar is_long = tensor::holds(axis.output - 2);
   const Scalar last = real_size(axis.input - 1);
   const Scalar steps = real_size(sym::max(axis.output - 1, 1));
