@@ -14,7 +14,8 @@ function(anyshape_shared_library layer)
   target_link_libraries(${target} PRIVATE anyshape_${layer})
   # The build ID keys the disk cache. The pool's threads never end, so the code is never unloaded.
   target_link_options(${target} PRIVATE
-    LINKER:--version-script=${exports},--build-id,--no-undefined,--gc-sections,-z,nodelete)
+    LINKER:--version-script=${exports},--build-id,--no-undefined,--gc-sections,-z,nodelete
+    LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME anyshape_${layer}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

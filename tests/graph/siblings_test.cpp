@@ -35,29 +35,25 @@ TEST(MergeSiblingProducts, JoinsTheBiasesToo) {
 %0 = input "x" f32[n, 6]
 %1 = constant f32[6, 4] {...}
 %2 = compute f32[n, 4] sum[6] %0[i0, r0] * %1[r0, i1]
-%3 = constant f32[4] {...}
+%3 = constant f32[4] {1.0, 2.0, 3.0, 4.0}
 %4 = compute f32[n, 4] %3[i1] + %2[i0, i1]
 %5 = constant f32[6, 5] {...}
 %6 = compute f32[n, 5] sum[6] %0[i0, r0] * %5[r0, i1]
-%7 = constant f32[5] {...}
+%7 = constant f32[5] {5.0, 6.0, 7.0, 8.0, 9.0}
 %8 = compute f32[n, 5] %6[i0, i1] + %7[i1]
 output "q" = %4
 output "k" = %8
 )";
   EXPECT_EQ(after({merge_sibling_products, simplify}, before), R"(
-%0 = constant f32[6, 4] {...}
-%1 = constant f32[4] {...}
-%2 = constant f32[6, 5] {...}
-%3 = constant f32[5] {...}
-%4 = input "x" f32[n, 6]
-%5 = concat f32[6, 9] axis 1 %0, %2
-%6 = compute f32[n, 9] sum[6] %4[i0, r0] * %5[r0, i1]
-%7 = concat f32[9] axis 0 %1, %3
-%8 = compute f32[n, 9] %6[i0, i1] + %7[i1]
-%9 = view f32[n, 4] %8[i0, i1]
-%10 = view f32[n, 5] %8[i0, i1 + 4]
-output "q" = %9
-output "k" = %10
+%0 = input "x" f32[n, 6]
+%1 = constant f32[6, 9] {...}
+%2 = compute f32[n, 9] sum[6] %0[i0, r0] * %1[r0, i1]
+%3 = constant f32[9] {1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0}
+%4 = compute f32[n, 9] %2[i0, i1] + %3[i1]
+%5 = view f32[n, 4] %4[i0, i1]
+%6 = view f32[n, 5] %4[i0, i1 + 4]
+output "q" = %5
+output "k" = %6
 )");
 }
 

@@ -48,7 +48,7 @@ def rows_with_sources():
 
 
 @pytest.mark.parametrize("target", ["cpu", "spirv"])
-@pytest.mark.parametrize(("row", "source"), rows_with_sources())
+@pytest.mark.parametrize(("row", "source"), list(rows_with_sources()))
 def test_copies_are_few_and_the_arena_is_tight(row, source, target):
     model = MODELS[row.model]
     dims = row.dims[: len(model.check_dims[0])]
