@@ -169,7 +169,12 @@ std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& 
       bool is_first = true;
       for (const auto& [user, sweep] : sweeps) {
         for (const tensor::Scalar& load : graph::loads_of(group[user], stage)) {
-          const auto interval = interval_read(load, axis, group[stage].shape[axis], sweep);
+          auto interval = interval_read(load, axis, group[stage].shape[axis], sweep);
+          // An axis of length 0 is in no index, so nothing there says that it reads no element.
+          if (interval &&
+              sym::product(group[user].shape) * sym::product(group[user].reduction) == 0) {
+            interval->is_tight = false;
+          }
           needed = std::exchange(is_first, false) ? interval : join(needed, interval);
         }
       }

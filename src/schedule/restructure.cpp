@@ -95,7 +95,8 @@ void cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part
       indices[axis] = 0;
     }
   }
-  Op cache = tensor::compute_op(shape, tensor::substitute(part, own_axes));
+  const tensor::Scalar safe = graph::guard_fixed_indices(group, *part);
+  Op cache = tensor::compute_op(shape, tensor::substitute(safe, own_axes));
   tensor::AxisOrder order = tensor::row_major_order(cache.rank());
   std::erase(order, innermost);
   order.push_back(innermost);
