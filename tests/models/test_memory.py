@@ -74,9 +74,9 @@ def test_minilm_stores_only_what_its_layers_hand_on(source, target):
     # The wide layer is alive together with its input, which the sum after it needs, and that sum.
     alive = inner + 2 * width
     if target == "spirv":
-        # A GPU also stores one layer's scores.
+        # A GPU also stores one layer's scores, and Q again where the model scales it.
         scores = MINILM_HEADS * tokens
-        written += layers * scores
+        written += layers * (scores + width)
         alive = max(alive, 6 * width + scores)
 
     facts = inspect(model, source, target, (1, tokens))
