@@ -27,6 +27,8 @@ struct Interval {
 struct Sweep {
   std::map<std::string, Interval, std::less<>> free;
   sym::Substitution axes;
+  /// A variable that has at most one value is in no index, and yet may have none.
+  bool may_be_empty = false;
 
   bool moves(const sym::Expr& expr) const {
     bool found = false;
@@ -43,7 +45,9 @@ Sweep sweep_of(const Cursor& cursor) {
     const sym::Expr extent = known.value_or(cursor.capacity(id));
     const std::string& name = cursor.variable(id).name;
     sweep.free[name] = {0, extent - 1, cursor.capacity(id) - 1, known.has_value()};
-    return sym::index(name, extent);
+    sym::Expr variable = sym::index(name, extent);
+    if (variable.is_constant() && !sym::proves_nonnegative(extent - 1)) sweep.may_be_empty = true;
+    return variable;
   });
   return sweep;
 }
@@ -122,7 +126,8 @@ std::optional<Interval> interval_read(const tensor::Scalar& load, int axis, cons
     }
   }
   auto interval = interval_of(sym::substitute(load->indices[axis], sweep.axes), sweep);
-  if (interval && (!load->guards.empty() || may_be_absent(load->indices[axis], extent))) {
+  if (interval &&
+      (sweep.may_be_empty || !load->guards.empty() || may_be_absent(load->indices[axis], extent))) {
     interval->is_tight = false;
   }
   return interval;

@@ -101,8 +101,8 @@ void check_all(bool on_vulkan) {
 TEST(RandomGpuSchedules, PassTheInterpreter) { check_all(false); }
 TEST(RandomGpuSchedules, ReadNothingForAStageThatIsEmpty) {
   Counts counts;
-  for (const int seed : {2158, 4448}) check(seed, false, counts);
-  EXPECT_EQ(counts["schedules"], 2);
+  for (const int seed : {2158, 4448, 9968}) check(seed, false, counts);
+  EXPECT_EQ(counts["schedules"], 3);
 }
 
 TEST(RandomGpuSchedules, RunOnVulkan) { check_all(true); }
