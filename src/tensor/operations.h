@@ -10,7 +10,7 @@ namespace anyshape::tensor {
 /// How tightly an operation binds in the text form, the loosest first.
 enum class Binding { comparison, bitwise, sum, product, prefix, call };
 
-enum class Domain { any, floats, integers };
+enum class Domain { any, floats, integers, words };
 
 /// What the printer, the parser and the verifier know of an operation that `apply` takes.
 struct Operation {
@@ -19,6 +19,8 @@ struct Operation {
   Binding binding = Binding::call;
   size_t operand_count = 1;
   Domain domain = Domain::any;
+
+  bool is_defined_on(DType type) const;
 };
 
 std::span<const Operation> operations();

@@ -84,8 +84,7 @@ class Parser {
                                 short_name(needed)));
       }
     }
-    if (operation.domain == (is_float(type) ? Domain::integers : Domain::floats) ||
-        (is_narrow(type) && operation.op != ScalarOp::select)) {
+    if (!operation.is_defined_on(type) || (is_narrow(type) && operation.op != ScalarOp::select)) {
       lexer_.fail(fmt::format("'{}' is not defined on {}", operation.spelling, short_name(type)));
     }
     return tensor::apply(operation.op, std::move(operands));

@@ -21,8 +21,7 @@ void verify_operation(const Verifier& verifier, const ScalarNode& node) {
     require(node.operands[i]->type == (is_condition ? DType::boolean : type),
             "has an operand of the wrong type");
   }
-  require(operation.domain != (is_float(type) ? Domain::integers : Domain::floats),
-          "is not defined on the type of its operands");
+  require(operation.is_defined_on(type), "is not defined on the type of its operands");
   require(node.type == (operation.binding == Binding::comparison ? DType::boolean : type),
           "has the wrong type");
 }

@@ -64,8 +64,7 @@ TEST_P(Arithmetic, GivesWhatTheEvaluatorDoesForEveryPairOfAwkwardValues) {
     const Scalar b = awkward_input(type, 1);
     std::vector<Scalar> rows;
     for (const tensor::Operation& operation : tensor::operations()) {
-      const auto barred = is_float(type) ? tensor::Domain::integers : tensor::Domain::floats;
-      if (operation.domain == barred || !is_exact(operation.op)) continue;
+      if (!operation.is_defined_on(type) || !is_exact(operation.op)) continue;
       std::vector<Scalar> operands{a, b};
       operands.resize(operation.operand_count, b);
       if (operation.op == ScalarOp::select) operands = {tensor::cast(DType::boolean, a), a, b};

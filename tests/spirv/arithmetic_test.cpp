@@ -65,8 +65,7 @@ TEST_P(Arithmetic, IsAsDefinedForEveryPairOfAwkwardValues) {
   const Scalar b = awkward_input(1);
   std::vector<Scalar> results;
   for (const tensor::Operation& operation : tensor::operations()) {
-    const auto barred = is_float(type) ? tensor::Domain::integers : tensor::Domain::floats;
-    if (operation.domain == barred || !is_exact(operation.op)) continue;
+    if (!operation.is_defined_on(type) || !is_exact(operation.op)) continue;
     std::vector<Scalar> operands{a, b};
     operands.resize(operation.operand_count, b);
     if (operation.op == ScalarOp::select) operands = {tensor::cast(DType::boolean, a), a, b};
