@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -41,11 +42,14 @@ struct Work {
 struct Launch {
   int kernel = 0;
   std::span<const std::byte> arguments;
-  /// All the memory that it touches through its arguments. The host needs none.
+  /// All the memory that it touches through its arguments.
   std::span<const Access> accesses;
   Work work;
   size_t dispatch = 0;      ///< Its number in faults and in RunOptions.
   std::string_view origin;  ///< Whom to name if the device refuses it.
+  /// Only for finalised code of a shader that is no module's kernel: its workgroups on each axis,
+  /// whose product is `work.tasks`. `arguments` is then the whole block of module/finalized.h.
+  std::optional<std::array<uint32_t, 3>> grid;
 };
 
 struct Fault {
@@ -62,6 +66,9 @@ class Queue {
 
   /// Starts a run. `options` must last until its last `finish`.
   virtual void begin(const RunOptions& options) = 0;
+
+  /// Otherwise a Launch needs neither `accesses` nor `origin`.
+  virtual bool reads_accesses() const { return true; }
 
   /// Keeps nothing that `launch` points to. There may be no tasks.
   virtual void launch(const Launch& launch) = 0;

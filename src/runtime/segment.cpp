@@ -133,7 +133,7 @@ void Segment::size(std::span<const int64_t> symbol_values, SizedSegment& sized,
 }
 
 void Segment::launch(SizedSegment& sized, uint64_t arena, const Setting& setting) const {
-  const bool on_host = setting.device.is_host();
+  const bool is_described = setting.queue.reads_accesses();
   const SizedAddress* address = sized.addresses.data();
   for (size_t position = 0; position < slots_.size(); ++position) {
     const Work& work = sized.dispatches[position];
@@ -144,13 +144,13 @@ void Segment::launch(SizedSegment& sized, uint64_t arena, const Setting& setting
     for (int i = 0; i < std::ssize(slots.addresses); ++i, ++address) {
       const uint64_t start = address->buffer < 0 ? arena : setting.starts[address->buffer];
       store(arguments + module::ArgumentLayout::address_offset(i), start + address->offset);
-      if (on_host) continue;
+      if (!is_described) continue;
       sized.accesses.push_back(
           {start + address->first_byte, start + address->end_byte, address->is_written});
     }
     Launch launch{
         slots.kernel, {arguments, slots.argument_bytes}, sized.accesses, work, first_ + position};
-    if (!on_host) launch.origin = origin_of(dispatches_[position]);
+    if (is_described) launch.origin = origin_of(dispatches_[position]);
     if (setting.options.before_launch) setting.options.before_launch(launch.dispatch, work);
     setting.queue.launch(launch);
   }

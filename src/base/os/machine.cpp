@@ -4,6 +4,7 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 
 #include "base/error.h"
@@ -53,6 +54,11 @@ std::string processor_name() {
 }
 
 uint64_t memory_bytes() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * page_bytes(); }
+
+bool is_switched_on(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && value[0] != '\0' && std::string_view(value) != "0";
+}
 
 void* load_symbol(const std::string& library, const char* name) {
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,11 +10,18 @@ namespace anyshape::os {
 /// As a module's manifest names it.
 inline constexpr std::string_view system_name = "linux";
 inline constexpr std::string_view vulkan_loader = "libvulkan.so.1";
+inline constexpr std::array cuda_drivers{"libcuda.so.1"};
+/// The first that loads is taken.
+inline constexpr std::array hip_runtimes{"libamdhip64.so.7", "libamdhip64.so.6",
+                                         "/opt/rocm/lib/libamdhip64.so"};
 
 /// The x86-64 level that the processor and the system support, 1 to 4, or 0 on other machines.
 int x86_64_level();
 std::string processor_name();
 uint64_t memory_bytes();
+
+/// Whether the environment gives `variable` a value, other than "0".
+bool is_switched_on(const char* variable);
 
 /// Loads a shared library for good and finds `name` in it. A failure is an `unsupported` error.
 void* load_symbol(const std::string& library, const char* name);

@@ -41,6 +41,7 @@ class HostQueue final : public Queue {
       : kernels_(kernels), host_(threads) {}
 
   void begin(const RunOptions& options) override { options_ = &options; }
+  bool reads_accesses() const override { return false; }
 
   void launch(const Launch& launch) override {
     add(kernels_[launch.kernel], launch.arguments, launch.work, launch.dispatch);

@@ -1,10 +1,10 @@
 #include "runtime/vulkan/device.h"
 
-#include <cstdlib>
 #include <map>
 #include <tuple>
 
 #include "base/error.h"
+#include "base/os/machine.h"
 #include "runtime/vulkan/queue.h"
 #include "runtime/vulkan/shader.h"
 
@@ -48,11 +48,6 @@ std::unique_ptr<Code> VulkanDevice::load(const module::Program& program) {
   return std::make_unique<VulkanCode>(shared_from_this(), program);
 }
 
-bool is_switched_on(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && value[0] != '\0' && std::string_view(value) != "0";
-}
-
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
@@ -75,8 +70,8 @@ std::vector<DeviceInfo> list_devices() {
 }
 
 std::shared_ptr<Device> open_device(std::optional<int> index) {
-  const Settings settings{is_switched_on("ANYSHAPE_VULKAN_CHECK"),
-                          is_switched_on("ANYSHAPE_VULKAN_STAGING")};
+  const Settings settings{os::is_switched_on("ANYSHAPE_VULKAN_CHECK"),
+                          os::is_switched_on("ANYSHAPE_VULKAN_STAGING")};
   Instance& instance = Instance::get(settings.check);
   const std::vector<Adapter> adapters = list_adapters(instance);
   const Adapter& adapter = choose_adapter(adapters, index);
