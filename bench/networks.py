@@ -34,7 +34,7 @@ class Network:
     example_dims: Dims
 
 
-class _Adapter(nn.Module):
+class Adapter(nn.Module):
     """Calls `function(model, *inputs)`, to hide keyword arguments and result classes."""
 
     def __init__(self, model: nn.Module, function: Callable[..., Any]) -> None:
@@ -106,7 +106,7 @@ def _text_encoder(repository: str, outputs: dict[str, Axes]) -> Network:
         result = model(input_ids=ids, attention_mask=mask, token_type_ids=types)
         return tuple(result[name] for name in outputs)
 
-    module = _Adapter(transformers.AutoModel.from_pretrained(repository), encode)
+    module = Adapter(transformers.AutoModel.from_pretrained(repository), encode)
     inputs = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), _TEXT)
     return Network(module, inputs, outputs, (2, 19))
 
@@ -120,7 +120,7 @@ def _distilgpt2() -> Network:
         return model(input_ids=ids, attention_mask=mask, use_cache=False).logits
 
     inputs = {"input_ids": _TEXT, "attention_mask": _TEXT}
-    return Network(_Adapter(_load_distilgpt2(), predict), inputs, {"logits": _TEXT}, (2, 19))
+    return Network(Adapter(_load_distilgpt2(), predict), inputs, {"logits": _TEXT}, (2, 19))
 
 
 def _distilgpt2_step() -> Network:
@@ -141,12 +141,12 @@ def _distilgpt2_step() -> Network:
     inputs = {"input_ids": _TEXT, "attention_mask": {0: "batch", 1: "total"}, "position_ids": _TEXT}
     inputs |= {f"past.{entry}": {0: "batch", 2: "past"} for entry in entries}
     outputs = {"logits": _TEXT} | {f"present.{e}": {0: "batch", 2: "total"} for e in entries}
-    return Network(_Adapter(_load_distilgpt2(), step), inputs, outputs, (2, 3, 19))
+    return Network(Adapter(_load_distilgpt2(), step), inputs, outputs, (2, 3, 19))
 
 
 def _vit() -> Network:
     model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
-    module = _Adapter(model, lambda model, pixels: model(pixel_values=pixels).logits)
+    module = Adapter(model, lambda model, pixels: model(pixel_values=pixels).logits)
     return Network(module, {"pixel_values": {0: "batch"}}, {"logits": {0: "batch"}}, (2,))
 
 
@@ -162,7 +162,7 @@ def _whisper_tiny() -> Network:
 
     model = transformers.WhisperModel.from_pretrained("openai/whisper-tiny")
     inputs = {"input_features": {0: "batch", 2: "frames"}}
-    return Network(_Adapter(model.encoder, encode), inputs, {"last_hidden_state": _TEXT}, (2, 100))
+    return Network(Adapter(model.encoder, encode), inputs, {"last_hidden_state": _TEXT}, (2, 100))
 
 
 #: Builds the network for each name in the catalogue, downloading its weights if it has any.

@@ -17,7 +17,7 @@ function(anyshape_layer name)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   # A layer's part of the C API goes only into its shared library.
-  list(FILTER sources EXCLUDE REGEX "/c_api\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/c_api[a-z_]*\\.cpp$")
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(TOUCH ${sources})

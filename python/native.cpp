@@ -5,11 +5,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
 
+#include <map>
+
 #include "arrays.h"
 #include "base/failure.h"
 #include "base/version.h"
 #include "runtime/devices.h"
 #include "runtime/open.h"
+#include "tensors.h"
 
 namespace anyshape::python {
 namespace {
@@ -57,7 +60,8 @@ runtime::Source source_of(const nb::bytes& model, bool is_path) {
                  : runtime::Source{Bytes::copy(model.c_str(), model.size())};
 }
 
-nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, const Flag* cancel) {
+nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, const Flag* cancel,
+             nb::handle out) {
   std::vector<size_t> wanted;
   if (!names.is_none()) {
     for (const nb::handle name : names) wanted.push_back(model.output_position(name_of(name)));
@@ -71,6 +75,10 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
   inputs.reserve(views.size());
   for (const auto [key, value] : items) {
     const std::string_view name = name_of(key);
+    if (const runtime::Tensor* tensor = tensor_in(value)) {
+      inputs.push_back(runtime::input_of(name, *tensor));
+      continue;
+    }
     ArrayView& view = views[inputs.size()];
     if (!view.open(name, value, model.stored().program.run.inputs[binder.position_of(name)].type)) {
       binder.refuse_type(name, view.foreign_type());
@@ -78,16 +86,32 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
     inputs.push_back(view.input(name));
   }
 
+  std::map<size_t, runtime::Tensor> tensors;
+  std::vector<runtime::Destination> destinations;
+  if (!out.is_none()) {
+    destinations.resize(model.stored().program.run.outputs.size());
+    for (const auto [key, value] : nb::cast<nb::dict>(out)) {
+      const size_t position = model.output_position(name_of(key));
+      destinations[position].tensor = &tensors[position];
+      if (!value.is_none()) tensors[position] = nb::cast<const runtime::Tensor&>(value);
+    }
+  }
+
   std::vector<Array> outputs;
   {
     const nb::gil_scoped_release unlocked;
-    outputs = model.run(inputs, {.cancel = cancel == nullptr ? nullptr : &cancel->value});
+    outputs = model.run(inputs, {.cancel = cancel == nullptr ? nullptr : &cancel->value,
+                                 .destinations = destinations});
   }
   nb::list results;
-  if (wanted.empty()) {
-    for (const Array& output : outputs) results.append(to_numpy(output));
-  }
-  for (const size_t position : wanted) results.append(to_numpy(outputs[position]));
+  const auto append = [&](size_t position) {
+    const auto tensor = tensors.find(position);
+    results.append(tensor == tensors.end() ? to_numpy(outputs[position])
+                                           : nb::cast(tensor->second, nb::rv_policy::copy));
+  };
+  for (size_t position = 0; wanted.empty() && position < outputs.size(); ++position)
+    append(position);
+  for (const size_t position : wanted) append(position);
   return results;
 }
 
@@ -169,13 +193,14 @@ void define(nb::module_& native) {
   nb::register_exception_translator(raise_as_error, error_class.release().ptr());
 
   define_options(native);
+  define_tensors(native);
   nb::class_<Flag>(native, "Flag")
       .def(nb::init<>())
       .def_prop_rw(
           "value", [](const Flag& flag) { return flag.value.load(); },
           [](Flag& flag, bool value) { flag.value = value; });
   nb::class_<runtime::Model>(native, "Model")
-      .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none())
+      .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none(), "out"_a.none() = nb::none())
       .def("inputs", [](const runtime::Model& model) { return ports(model.signature().inputs); })
       .def("outputs", [](const runtime::Model& model) { return ports(model.signature().outputs); })
       .def("metadata", metadata)

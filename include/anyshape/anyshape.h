@@ -137,6 +137,37 @@ ANYSHAPE_API int64_t anyshape_port_dim(const anyshape_port* port, size_t axis);
 /* NULL unless the axis has a name. */
 ANYSHAPE_API const char* anyshape_port_dim_name(const anyshape_port* port, size_t axis);
 
+/* ---- Tensors: strided elements that stay on a device ---- */
+
+/* A handle never changes, and any thread may use it. No thread may use elements while another
+ * writes them. They last as long as any view, or any run that has been given one. */
+typedef struct anyshape_tensor anyshape_tensor;
+
+/* Row-major and unwritten, on a device as anyshape_options_set_device names it. */
+ANYSHAPE_API anyshape_code anyshape_tensor_create(const char* device, anyshape_type type,
+                                                  size_t rank, const int64_t* shape,
+                                                  anyshape_tensor** tensor);
+/* The same memory at another shape. `offset` counts from the first element of `tensor`; it and
+ * `strides` are in elements, and may be zero or negative. No element may lie outside the memory. */
+ANYSHAPE_API anyshape_code anyshape_tensor_view(const anyshape_tensor* tensor, int64_t offset,
+                                                size_t rank, const int64_t* shape,
+                                                const int64_t* strides, anyshape_tensor** view);
+ANYSHAPE_API void anyshape_tensor_destroy(anyshape_tensor* tensor);
+
+/* The results live as long as the handle. Those that are not wanted may be NULL. */
+ANYSHAPE_API anyshape_code anyshape_tensor_describe(const anyshape_tensor* tensor,
+                                                    anyshape_type* type, size_t* rank,
+                                                    const int64_t** shape, const int64_t** strides);
+ANYSHAPE_API const char* anyshape_tensor_device(const anyshape_tensor* tensor);
+
+/* `data` is row-major, and `bytes` must be the size of all the elements. */
+ANYSHAPE_API anyshape_code anyshape_tensor_write(anyshape_tensor* tensor, const void* data,
+                                                 size_t bytes);
+ANYSHAPE_API anyshape_code anyshape_tensor_read(const anyshape_tensor* tensor, void* data,
+                                                size_t bytes);
+/* Between tensors of one type and shape, which may overlap, on any devices. */
+ANYSHAPE_API anyshape_code anyshape_tensor_copy(anyshape_tensor* to, const anyshape_tensor* from);
+
 /* ---- Runs: one thread's inputs and outputs, reusable at any shapes ---- */
 
 typedef struct anyshape_run anyshape_run;
@@ -156,16 +187,27 @@ ANYSHAPE_API anyshape_code anyshape_run_set_input(anyshape_run* run, const char*
 ANYSHAPE_API anyshape_code anyshape_run_set_output(anyshape_run* run, const char* name, void* data,
                                                    size_t bytes);
 
+/* These take the place of the two above, for tensors on the model's device. An output's tensor must
+ * have its very shape, and is a new one in each execution if NULL. It may overlap anything: an
+ * execution acts as if it read all the inputs, and then wrote the outputs in the model's order. */
+ANYSHAPE_API anyshape_code anyshape_run_set_input_tensor(anyshape_run* run, const char* name,
+                                                         const anyshape_tensor* tensor);
+ANYSHAPE_API anyshape_code anyshape_run_set_output_tensor(anyshape_run* run, const char* name,
+                                                          anyshape_tensor* tensor);
+
 ANYSHAPE_API anyshape_code anyshape_run_execute(anyshape_run* run);
 
 /* Any thread may call this. While it is set, executions end with ANYSHAPE_CANCELLED. */
 ANYSHAPE_API void anyshape_run_set_cancelled(anyshape_run* run, int cancelled);
 
 /* A row-major output of the last execution, valid until the next one ends or the run is destroyed.
- * Results that are not wanted may be NULL. */
+ * Results that are not wanted may be NULL. The `data` of an output that is a tensor is NULL. */
 ANYSHAPE_API anyshape_code anyshape_run_get_output(const anyshape_run* run, const char* name,
                                                    anyshape_type* type, size_t* rank,
                                                    const int64_t** shape, const void** data);
+/* A new handle, for the caller to destroy, of an output that was set to be a tensor. */
+ANYSHAPE_API anyshape_code anyshape_run_get_output_tensor(const anyshape_run* run, const char* name,
+                                                          anyshape_tensor** tensor);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "anyshape/anyshape.h"
 
@@ -73,6 +74,54 @@ class Model : public Handle<anyshape_model, anyshape_model_destroy> {
       : Handle(anyshape_model_open, path.c_str(), options.get()) {}
 };
 
+class Tensor : public Handle<anyshape_tensor, anyshape_tensor_destroy> {
+ public:
+  Tensor(const std::string& device, anyshape_type type, std::span<const int64_t> shape)
+      : Handle(anyshape_tensor_create, device.c_str(), type, shape.size(), shape.data()) {}
+
+  /// `strides` has one for each axis of `shape`.
+  Tensor view(int64_t offset, std::span<const int64_t> shape, const int64_t* strides) const {
+    return Tensor(anyshape_tensor_view, get(), offset, shape.size(), shape.data(), strides);
+  }
+  /// The view from `start` up to `end` on one axis.
+  Tensor slice(size_t axis, int64_t start, int64_t end) const {
+    std::vector<int64_t> extents(shape().begin(), shape().end());
+    if (axis >= extents.size() || start < 0 || start > end || end > extents[axis]) {
+      throw Error(ANYSHAPE_INVALID_INPUT, "the slice is outside its tensor");
+    }
+    extents[axis] = end - start;
+    return view(start * strides()[axis], extents, strides().data());
+  }
+
+  anyshape_type type() const { return describe().type; }
+  std::span<const int64_t> shape() const { return {describe().shape, describe().rank}; }
+  std::span<const int64_t> strides() const { return {describe().strides, describe().rank}; }
+  std::string device() const { return anyshape_tensor_device(get()); }
+
+  void write(const void* data, size_t bytes) { check(anyshape_tensor_write(get(), data, bytes)); }
+  void read(void* data, size_t bytes) const { check(anyshape_tensor_read(get(), data, bytes)); }
+  void copy_from(const Tensor& other) { check(anyshape_tensor_copy(get(), other.get())); }
+
+ private:
+  friend class Run;
+  struct Description {
+    anyshape_type type = 0;
+    size_t rank = 0;
+    const int64_t* shape = nullptr;
+    const int64_t* strides = nullptr;
+  };
+
+  template <typename... Parameters, typename... Arguments>
+  explicit Tensor(anyshape_code (*create)(Parameters...), Arguments... arguments)
+      : Handle(create, arguments...) {}
+
+  Description describe() const {
+    Description all;
+    check(anyshape_tensor_describe(get(), &all.type, &all.rank, &all.shape, &all.strides));
+    return all;
+  }
+};
+
 /// A row-major tensor that a Run owns.
 struct Output {
   anyshape_type type = 0;
@@ -92,6 +141,16 @@ class Run : public Handle<anyshape_run, anyshape_run_destroy> {
   void set_output(const std::string& name, void* data, size_t bytes) {
     check(anyshape_run_set_output(get(), name.c_str(), data, bytes));
   }
+  void set_input(const std::string& name, const Tensor& tensor) {
+    check(anyshape_run_set_input_tensor(get(), name.c_str(), tensor.get()));
+  }
+  void set_output(const std::string& name, const Tensor& tensor) {
+    check(anyshape_run_set_output_tensor(get(), name.c_str(), tensor.get()));
+  }
+  /// Has each execution give the output as a new Tensor.
+  void keep_on_device(const std::string& name) {
+    check(anyshape_run_set_output_tensor(get(), name.c_str(), nullptr));
+  }
   void execute() { check(anyshape_run_execute(get())); }
   void set_cancelled(bool cancelled) { anyshape_run_set_cancelled(get(), cancelled ? 1 : 0); }
 
@@ -102,6 +161,9 @@ class Run : public Handle<anyshape_run, anyshape_run_destroy> {
     check(anyshape_run_get_output(get(), name.c_str(), &output.type, &rank, &shape, &output.data));
     output.shape = {shape, rank};
     return output;
+  }
+  Tensor output_tensor(const std::string& name) const {
+    return Tensor(anyshape_run_get_output_tensor, get(), name.c_str());
   }
 };
 

@@ -5,6 +5,7 @@ from anyshape._compile import compile
 from anyshape._devices import Device, devices
 from anyshape._error import Error
 from anyshape._session import InferenceSession, ModelMetadata, NodeArg, RunOptions
+from anyshape._tensor import Tensor
 
 __version__ = _native.version()
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "RunOptions",
+    "Tensor",
     "compile",
     "devices",
 ]

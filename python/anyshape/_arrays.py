@@ -22,6 +22,9 @@ _NARROW_TYPES = {
     "uint2": ("uint2", 25),
     "int2": ("int2", 26),
 }
+_ONNX_NAMES = {ours: name for name, ours in _NUMPY_NAMES.items()} | {
+    ours: name for name, (ours, _) in _NARROW_TYPES.items()
+}
 _NARROW_CODES = dict(_NARROW_TYPES.values())
 
 
@@ -33,6 +36,11 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
     dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NARROW_TYPES[name][0]))
     return dtype
+
+
+def onnx_type(dtype: np.dtype[Any]) -> str:
+    """The inverse of `numpy_type`. A type that ONNX lacks keeps its name."""
+    return _ONNX_NAMES.get(dtype.name, dtype.name)
 
 
 def narrow_code(array: NDArray[Any]) -> int | None:

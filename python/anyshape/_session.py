@@ -9,6 +9,7 @@ from anyshape._devices import Device
 from anyshape._error import Error
 from anyshape._options import ModelSource, compile_options, count, encode_model
 from anyshape._sequences import SHAPES, run_with_sequences, sequences_among
+from anyshape._tensor import Tensor
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -94,12 +95,17 @@ class InferenceSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, ArrayLike | Tensor],
         run_options: RunOptions | None = None,
+        *,
+        out: Mapping[str, Tensor | None] | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all for None, as arrays that no later run touches.
 
         A sequence is a list of arrays, and an empty optional is None.
+
+        The outputs that `out` names stay on the device: each is written into its Tensor, which may
+        overlap an input, or into a new one for None, and is returned as a Tensor.
         """
         if type(input_feed) is not dict:
             if not isinstance(input_feed, Mapping):
@@ -108,13 +114,31 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise Error("invalid_input", f"output_names must be a list, as [{output_names!r}]")
         cancel = None if run_options is None else run_options._cancel
+        places = None if out is None else self.__places(out)
         if self.__sequences:
-            return run_with_sequences(
-                lambda names: self.__model.run(names, input_feed, cancel),
+            results = run_with_sequences(
+                lambda names: self.__model.run(names, input_feed, cancel, places),
                 output_names or [port.name for port in self.get_outputs()],
                 self.__sequences,
             )
-        return self.__model.run(output_names, input_feed, cancel)
+        else:
+            results = self.__model.run(output_names, input_feed, cancel, places)
+        if places:
+            return [Tensor._of(it) if type(it) is _native.Tensor else it for it in results]
+        return results
+
+    def __places(self, out: Mapping[str, Tensor | None]) -> dict[str, _native.Tensor | None]:
+        if not isinstance(out, Mapping):
+            raise Error("invalid_input", "out must map the outputs' names to Tensors or None")
+        for name, tensor in out.items():
+            if str(name).removesuffix(SHAPES) in self.__sequences:
+                raise Error(
+                    "invalid_input", f"output '{name}' is not a tensor, so it cannot be in out"
+                )
+            if tensor is not None and not isinstance(tensor, Tensor):
+                given = type(tensor).__name__
+                raise Error("invalid_input", f"out['{name}'] must be a Tensor or None, not {given}")
+        return {name: None if tensor is None else tensor._native for name, tensor in out.items()}
 
     def get_inputs(self) -> list[NodeArg]:
         return _node_args(self.__model.inputs())

@@ -4,6 +4,7 @@
 #include "graph/causal.h"
 #include "graph/concat.h"
 #include "graph/fuse.h"
+#include "graph/growth.h"
 #include "graph/hoist.h"
 #include "graph/layout.h"
 #include "graph/reciprocals.h"
@@ -13,6 +14,7 @@
 #include "graph/simplify.h"
 #include "module/verify.h"
 #include "plan/build.h"
+#include "plan/growth.h"
 #include "tensor/verify.h"
 
 namespace anyshape::compiler {
@@ -36,6 +38,7 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
     graph::skip_masked_steps(function);
   }
   graph::dissolve_concats(function);
+  std::vector<module::Growth> growths = graph::make_room_to_grow(function);
   graph::assign_layouts(function);
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.
@@ -57,6 +60,7 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   module::Program program{.target = target};
   program.prepare = plan::build_plan(prepare, 0, scheduler, resources, memory);
   program.run = plan::build_plan(function, model_inputs, scheduler, resources, memory);
+  plan::add_growths(program.run, std::move(growths));
   module::verify(program.prepare);
   module::verify(program.run);
   program.weights = resources.weights();

@@ -54,6 +54,9 @@ class Eliminator {
     for (const Op& op : function.ops) {
       if (op.kind == OpKind::concat) taken_.insert(op.operands.begin(), op.operands.end());
     }
+    for (const tensor::Output& output : function.outputs) {
+      if (function[output.value].kind == OpKind::concat) taken_.insert(output.value);
+    }
   }
 
   /// Empty if `copy` can go.

@@ -249,11 +249,19 @@ class LayoutChooser {
 }  // namespace
 
 void assign_layouts(Function& function) {
+  std::vector<bool> has_room;
+  std::set<Value> seen;
+  has_room.reserve(function.outputs.size());
+  for (const tensor::Output& output : function.outputs) {
+    const Op& op = function[output.value];
+    has_room.push_back(op.kind == OpKind::concat && op.strides && seen.insert(output.value).second);
+  }
   LayoutChooser chooser;
   tensor::rewrite_ops(
       function, [&](Function& result, Op op, Value) { return chooser.add(result, std::move(op)); });
-  for (tensor::Output& output : function.outputs) {
-    output.value = function.add(row_major_copy(function, output.value));
+  for (size_t i = 0; i < function.outputs.size(); ++i) {
+    Value& output = function.outputs[i].value;
+    if (!has_room[i]) output = function.add(row_major_copy(function, output));
   }
 }
 

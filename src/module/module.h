@@ -13,7 +13,7 @@
 namespace anyshape::module {
 
 /// Raised whenever an older reader would misread a file.
-inline constexpr int format_version = 1;
+inline constexpr int format_version = 2;
 
 struct CompileOptions {
   /// Sizes for named dimensions.

@@ -98,6 +98,20 @@ struct Step {
   std::vector<std::vector<Step>> blocks;
 };
 
+/// Outputs that each begin with an input and go on along `axis`, as a decoder's caches do.
+///
+/// A run sets two symbols. With `in_place` = 1, each input must already be the start of its output,
+/// and is not copied; both have the strides of a row-major tensor that is `spare` longer than the
+/// output. Otherwise both symbols are 0, and all is row-major.
+struct Growth {
+  int axis = 0;
+  sym::Expr length;  ///< Of the outputs on `axis`. The inputs' sizes decide it.
+  sym::Expr in_place;
+  sym::Expr spare;
+  std::vector<int> inputs;
+  std::vector<int> outputs;  ///< One for each of `inputs`.
+};
+
 /// The host program: what to check, allocate and launch, for any size of the inputs.
 struct Plan {
   std::vector<Port> inputs;
@@ -108,6 +122,7 @@ struct Plan {
   /// None if the Plan is flat: then all dispatches run, in order, as one segment, and the inputs
   /// decide every size.
   std::vector<Step> steps;
+  std::vector<Growth> growths;
 };
 
 }  // namespace anyshape::module

@@ -42,8 +42,13 @@ void fields(auto& code, Is<Step> auto& step) {
        step.blocks);
 }
 
+void fields(auto& code, Is<Growth> auto& growth) {
+  code(growth.axis, growth.length, growth.in_place, growth.spare, growth.inputs, growth.outputs);
+}
+
 void fields(auto& code, Is<Plan> auto& plan) {
-  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps);
+  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps,
+       plan.growths);
 }
 
 void fields(auto& code, Is<ArgumentLayout::Scalar> auto& scalar) {

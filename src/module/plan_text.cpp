@@ -112,6 +112,13 @@ std::string to_string(const Plan& plan) {
     text +=
         fmt::format("output '{}': {}[{}]\n", port.name, short_name(port.type), list(port.shape));
   }
+  for (const Growth& growth : plan.growths) {
+    for (size_t i = 0; i < growth.inputs.size(); ++i) {
+      text += fmt::format("input '{}' grows into '{}' on axis {} if {}\n",
+                          plan.inputs[growth.inputs[i]].name, plan.outputs[growth.outputs[i]].name,
+                          growth.axis, sym::to_string(growth.in_place));
+    }
+  }
   for (const Check& check : plan.checks) text += check_text(check) + "\n";
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];

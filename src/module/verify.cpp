@@ -56,6 +56,7 @@ class PlanVerifier {
 
   void run() {
     for (const Port& port : plan_.inputs) bind(port);
+    for (const Growth& growth : plan_.growths) bind(growth);
     for (const Check& check : plan_.checks) verify_check(check);
     for (int i = 0; i < std::ssize(plan_.buffers); ++i) verify_buffer(i);
     if (plan_.steps.empty()) verify_segment(0, static_cast<int>(plan_.dispatches.size()));
@@ -95,6 +96,24 @@ class PlanVerifier {
         internal_error("plan: input '{}' has the extent {}", input.name, sym::to_string(extent));
       }
     }
+  }
+
+  void bind(const Growth& growth) {
+    require_bound(growth.length);
+    bool is_sound = growth.inputs.size() == growth.outputs.size();
+    for (const sym::Expr& symbol : {growth.in_place, growth.spare}) {
+      is_sound = is_sound && symbol.is_symbol() && symbol.name() != threads_symbol &&
+                 state_.bound.insert(symbol.name()).second;
+    }
+    for (size_t i = 0; is_sound && i < growth.inputs.size(); ++i) {
+      is_sound =
+          indexes(growth.inputs[i], plan_.inputs) && indexes(growth.outputs[i], plan_.outputs);
+      if (!is_sound) break;
+      const std::vector<sym::Expr>& past = plan_.inputs[growth.inputs[i]].shape;
+      is_sound = indexes(growth.axis, past) &&
+                 past.size() == plan_.outputs[growth.outputs[i]].shape.size();
+    }
+    if (!is_sound) internal_error("plan: a growth is malformed");
   }
 
   void require_bound(const sym::Expr& expr) const {

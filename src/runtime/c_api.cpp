@@ -1,17 +1,15 @@
+#include "runtime/c_api.h"
+
 #include <algorithm>
 #include <map>
 
-#include "anyshape/anyshape.h"
 #include "base/failure.h"
 #include "base/version.h"
 #include "runtime/devices.h"
-#include "runtime/open.h"
 
 using namespace anyshape;
-
-struct anyshape_options {
-  runtime::Options options;
-};
+using runtime::guarded;
+using runtime::required;
 
 struct anyshape_model {
   std::shared_ptr<runtime::Model> model;
@@ -23,40 +21,20 @@ struct anyshape_run {
     std::vector<int64_t> shape;
     std::vector<int64_t> byte_strides;
     const void* data;
+    runtime::Tensor on_device;  // Instead, if it has a device.
   };
   std::shared_ptr<runtime::Model> model;
   std::map<std::string, Tensor> inputs;
   std::vector<runtime::Destination> destinations;
+  std::map<size_t, runtime::Tensor> wanted_tensors;  // By output. A new one has no device.
   std::vector<Array> outputs;
+  std::map<size_t, runtime::Tensor> output_tensors;
   std::atomic<bool> cancelled = false;
 };
 
 namespace {
 
 thread_local std::string last_error;
-
-template <typename Body>
-anyshape_code guarded(const Body& body) noexcept {
-  try {
-    body();
-    return ANYSHAPE_OK;
-  } catch (...) {
-    try {
-      const Error error = current_failure();
-      last_error = error.what();
-      return static_cast<anyshape_code>(error.code());
-    } catch (...) {
-      last_error.clear();
-      return ANYSHAPE_OUT_OF_MEMORY;
-    }
-  }
-}
-
-template <typename Pointee>
-Pointee* required(Pointee* pointer, const char* name) {
-  if (pointer == nullptr) fail(ErrorCode::invalid_input, "the argument '{}' is NULL", name);
-  return pointer;
-}
 
 template <typename Body>
 anyshape_code change(anyshape_options* options, const Body& body) {
@@ -107,7 +85,26 @@ const module::DeclaredTensor& declared(const anyshape_port* port) {
   return port == nullptr ? none : *reinterpret_cast<const module::DeclaredTensor*>(port);
 }
 
+size_t existing_output(const anyshape_run* run, const char* name) {
+  const size_t position = required(run, "run")->model->output_position(required(name, "name"));
+  if (run->outputs.empty()) {
+    fail(ErrorCode::invalid_input, "output '{}' does not exist until an execution succeeds", name);
+  }
+  return position;
+}
+
 }  // namespace
+
+anyshape_code runtime::report_failure() noexcept {
+  try {
+    const Error error = current_failure();
+    last_error = error.what();
+    return static_cast<anyshape_code>(error.code());
+  } catch (...) {
+    last_error.clear();
+    return ANYSHAPE_OUT_OF_MEMORY;
+  }
+}
 
 const char* anyshape_version(void) { return version(); }
 
@@ -286,6 +283,25 @@ anyshape_code anyshape_run_set_output(anyshape_run* run, const char* name, void*
     const size_t position = required(run, "run")->model->output_position(required(name, "name"));
     run->destinations.resize(run->model->stored().program.run.outputs.size());
     run->destinations[position] = {static_cast<std::byte*>(data), data == nullptr ? 0 : bytes};
+    run->wanted_tensors.erase(position);
+  });
+}
+
+anyshape_code anyshape_run_set_input_tensor(anyshape_run* run, const char* name,
+                                            const anyshape_tensor* tensor) {
+  return guarded([&] {
+    required(run, "run")->model->sizer().binder().position_of(required(name, "name"));
+    run->inputs.insert_or_assign(
+        name, anyshape_run::Tensor{.on_device = required(tensor, "tensor")->tensor});
+  });
+}
+
+anyshape_code anyshape_run_set_output_tensor(anyshape_run* run, const char* name,
+                                             anyshape_tensor* tensor) {
+  return guarded([&] {
+    const size_t position = required(run, "run")->model->output_position(required(name, "name"));
+    run->destinations.resize(run->model->stored().program.run.outputs.size());
+    run->wanted_tensors[position] = tensor == nullptr ? runtime::Tensor() : tensor->tensor;
   });
 }
 
@@ -296,8 +312,14 @@ anyshape_code anyshape_run_execute(anyshape_run* run) {
     std::vector<runtime::Input> inputs;
     inputs.reserve(run->inputs.size());
     for (const auto& [name, tensor] : run->inputs) {
-      inputs.push_back({name, tensor.type, tensor.shape, tensor.byte_strides, tensor.data});
+      inputs.push_back(
+          tensor.on_device.device != nullptr
+              ? runtime::input_of(name, tensor.on_device)
+              : runtime::Input{name, tensor.type, tensor.shape, tensor.byte_strides, tensor.data});
     }
+    run->output_tensors = run->wanted_tensors;
+    for (auto& [position, tensor] : run->output_tensors)
+      run->destinations[position] = {.tensor = &tensor};
     run->outputs =
         run->model->run(inputs, {.cancel = &run->cancelled, .destinations = run->destinations});
   });
@@ -311,15 +333,23 @@ anyshape_code anyshape_run_get_output(const anyshape_run* run, const char* name,
                                       anyshape_type* type, size_t* rank, const int64_t** shape,
                                       const void** data) {
   return guarded([&] {
-    const size_t position = required(run, "run")->model->output_position(required(name, "name"));
-    if (run->outputs.empty()) {
-      fail(ErrorCode::invalid_input, "output '{}' does not exist until an execution succeeds",
-           name);
-    }
+    const size_t position = existing_output(run, name);
     const Array& output = run->outputs[position];
     if (type != nullptr) *type = static_cast<anyshape_type>(output.type);
     if (rank != nullptr) *rank = output.shape.size();
     if (shape != nullptr) *shape = output.shape.data();
     if (data != nullptr) *data = output.bytes.data;
+  });
+}
+
+anyshape_code anyshape_run_get_output_tensor(const anyshape_run* run, const char* name,
+                                             anyshape_tensor** tensor) {
+  return guarded([&] {
+    required(tensor, "tensor");
+    const size_t position = existing_output(run, name);
+    if (!run->output_tensors.contains(position)) {
+      fail(ErrorCode::invalid_input, "output '{}' was not asked for as a tensor", name);
+    }
+    *tensor = new anyshape_tensor{run->output_tensors.at(position)};
   });
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "module/program.h"
@@ -97,6 +98,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  /// As `devices` lists it.
+  virtual std::string name() const = 0;
   /// Whether its memory is the host's, so that nothing needs to be transferred.
   virtual bool is_host() const = 0;
   /// The value of module::threads_symbol.

@@ -10,6 +10,7 @@
 #include "runtime/cpu/device.h"
 #include "runtime/player.h"
 #include "runtime/recent.h"
+#include "runtime/tensor_placer.h"
 
 namespace anyshape::runtime {
 
@@ -26,8 +27,9 @@ struct Executor::Workspace {
   std::optional<Player> player;  // which has its arena here.
   // The arena; then, unless the device is the host, its copies of the inputs and outputs.
   DeviceMemory memory;
-  DeviceMemory row_major_inputs;  // On the host.
-  std::unique_ptr<Queue> queue;   // Last, so that its commands end before the memory goes.
+  DeviceMemory row_major_inputs;        // On the host.
+  std::optional<TensorPlacer> tensors;  // During a run that has any.
+  std::unique_ptr<Queue> queue;         // Last, so that its commands end before the memory goes.
 };
 
 namespace {
@@ -44,8 +46,18 @@ bool needs_copy(const Input& input, std::span<const Destination> destinations) {
 
 size_t padded(int64_t bytes) { return align_up<size_t>(bytes, cache_line_bytes); }
 
+bool is_tensor(const RunOptions& options, size_t output) {
+  return !options.destinations.empty() && options.destinations[output].tensor != nullptr;
+}
+
+bool has_tensors(std::span<const Input> inputs, const RunOptions& options) {
+  const auto is_one = [](const auto& port) { return port.tensor != nullptr; };
+  return std::ranges::any_of(inputs, is_one) || std::ranges::any_of(options.destinations, is_one);
+}
+
 bool stays_on_device(const RunOptions& options, size_t output) {
-  return !options.destinations.empty() && options.destinations[output].device_address != 0;
+  return is_tensor(options, output) ||
+         (!options.destinations.empty() && options.destinations[output].device_address != 0);
 }
 
 bool has_destination(const RunOptions& options, size_t output) {
@@ -112,6 +124,7 @@ void Executor::reserve_memory(Workspace& workspace, const SizedPlan& sized,
   size_t copied_bytes = 0;
   size_t other_bytes = on_host_ ? resources_.device.threads() * sized.scratch_bytes : 0;
   for (const Input* input : workspace.inputs) {
+    if (input->tensor != nullptr) continue;
     const size_t bytes = padded(byte_count(input->type, input->shape));
     if (needs_copy(*input, options.destinations)) copied_bytes += bytes;
     if (!on_host_) device_bytes += bytes;
@@ -127,8 +140,8 @@ void Executor::reserve_memory(Workspace& workspace, const SizedPlan& sized,
 }
 
 // Also queues the uploads, to the device's memory from `next` on. Gives where they end.
-uint64_t Executor::place_inputs(Workspace& workspace, uint64_t next,
-                                const RunOptions& options) const {
+uint64_t Executor::place_inputs(Workspace& workspace, uint64_t next, const RunOptions& options,
+                                Budget& budget) const {
   std::byte* next_copy = host_pointer(workspace.row_major_inputs.address);
   workspace.input_addresses.clear();
   for (const Input* input : workspace.inputs) {
@@ -136,6 +149,11 @@ uint64_t Executor::place_inputs(Workspace& workspace, uint64_t next,
     if (bytes == 0) {
       // A kernel that clamps an index into an empty table still reads its first row.
       workspace.input_addresses.push_back(workspace.memory.address);
+      continue;
+    }
+    if (input->tensor != nullptr) {
+      workspace.input_addresses.push_back(workspace.tensors->place_input(
+          workspace.input_addresses.size(), *workspace.queue, budget));
       continue;
     }
     const auto* data = static_cast<const std::byte*>(input->data);
@@ -155,8 +173,10 @@ uint64_t Executor::place_inputs(Workspace& workspace, uint64_t next,
 }
 
 // Gives the address at which kernels can write `bytes`, or 0 if they must be downloaded.
-uint64_t Executor::place_output(size_t output, size_t size, const RunOptions& options,
-                                Bytes& bytes) {
+uint64_t Executor::place_output(Workspace& workspace, size_t output, size_t size,
+                                const RunOptions& options, Bytes& bytes) {
+  if (is_tensor(options, output))
+    return workspace.tensors->place_output(output, size, *output_pool_);
   bytes.size = size;
   if (has_destination(options, output)) {
     const Destination& destination = options.destinations[output];
@@ -178,7 +198,8 @@ void Executor::run_flat(Workspace& workspace, SizedPlan& sized, uint64_t next,
                         const Setting& setting, std::span<Array> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].shape = sized.output_shapes[i];
-    uint64_t address = place_output(i, sized.output_bytes[i], setting.options, outputs[i].bytes);
+    uint64_t address =
+        place_output(workspace, i, sized.output_bytes[i], setting.options, outputs[i].bytes);
     if (address == 0) address = std::exchange(next, next + padded(sized.output_bytes[i]));
     workspace.starts[output_buffers_[i]] = address;
   }
@@ -189,7 +210,7 @@ void Executor::run_steps(Workspace& workspace, Budget& budget, const Setting& se
                          std::span<Array> outputs) {
   const auto place = [&](const module::Buffer& buffer, size_t size) {
     Bytes& bytes = outputs[buffer.index].bytes;
-    const uint64_t address = place_output(buffer.index, size, setting.options, bytes);
+    const uint64_t address = place_output(workspace, buffer.index, size, setting.options, bytes);
     if (on_host_ || buffer.space != MemorySpace::host) return address;
     if (address == 0) return host_address(bytes.data);
     fail(ErrorCode::invalid_input, "output '{}' is in host memory, and cannot stay on the device",
@@ -200,7 +221,8 @@ void Executor::run_steps(Workspace& workspace, Budget& budget, const Setting& se
   SizedPlan& sized = workspace.final_sizes;
   sizer_.size_outputs(workspace.symbol_values, sized);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (std::cmp_not_equal(outputs[i].bytes.size, sized.output_bytes[i])) {
+    if (!is_tensor(setting.options, i) &&
+        std::cmp_not_equal(outputs[i].bytes.size, sized.output_bytes[i])) {
       internal_error("output '{}' does not fill its buffer", plan_.outputs[i].name);
     }
     outputs[i].shape = sized.output_shapes[i];
@@ -210,17 +232,24 @@ void Executor::run_steps(Workspace& workspace, Budget& budget, const Setting& se
 std::vector<Array> Executor::run_in(Workspace& workspace, std::span<const Input> inputs,
                                     const RunOptions& options) {
   sizer_.binder().bind(inputs, workspace.inputs, workspace.symbol_values);
+  std::optional<TensorPlacer>& tensors = workspace.tensors;
+  if (has_tensors(inputs, options)) {
+    tensors.emplace(plan_, resources_.shared_device, workspace.inputs, options.destinations);
+    tensors->bind_growths(workspace.symbol_values);
+  }
+  workspace.symbol_values.resize(sizer_.symbols().given_count());
   SizedPlan& sized = workspace.shapes.find(workspace.symbol_values,
                                            [&](SizedPlan& entry, const SizedPlan* latest) {
                                              sizer_.size(workspace.symbol_values, entry, latest);
                                            });
+  if (tensors) tensors->require_shapes(sized);
   Budget budget(memory_limit_);
   reserve_memory(workspace, sized, options, budget);
 
   const Setting setting{resources_.device, *workspace.queue, options, workspace.starts};
   setting.queue.begin(options);
   const uint64_t next =
-      place_inputs(workspace, workspace.memory.address + sized.arena_bytes, options);
+      place_inputs(workspace, workspace.memory.address + sized.arena_bytes, options, budget);
   std::vector<Array> outputs(plan_.outputs.size());
   if (workspace.player) {
     run_steps(workspace, budget, setting, outputs);
@@ -239,8 +268,10 @@ std::vector<Array> Executor::run_in(Workspace& workspace, std::span<const Input>
     setting.queue.download(const_cast<std::byte*>(bytes.data), workspace.starts[buffer],
                            bytes.size);
   }
-  output_pool_->keep_at_most(2 * allocated);
   finish(setting.queue, plan_);
+  if (tensors) allocated += tensors->deliver(outputs, setting.queue);
+  tensors.reset();
+  output_pool_->keep_at_most(2 * allocated);
   return outputs;
 }
 

@@ -21,6 +21,7 @@ struct Resources {
   std::span<const module::KernelEntry> entries;
   std::span<const DeviceMemory> weights;
   std::span<const DeviceMemory> prepared;
+  std::shared_ptr<Device> shared_device;  ///< `device` again, if runs may have Tensors.
 };
 
 /// Runs one Plan on a device. Any number of threads may call it at once.
@@ -50,8 +51,10 @@ class Executor {
                             const RunOptions& options);
   void reserve_memory(Workspace& workspace, const SizedPlan& sized, const RunOptions& options,
                       Budget& budget) const;
-  uint64_t place_inputs(Workspace& workspace, uint64_t next, const RunOptions& options) const;
-  uint64_t place_output(size_t output, size_t size, const RunOptions& options, Bytes& bytes);
+  uint64_t place_inputs(Workspace& workspace, uint64_t next, const RunOptions& options,
+                        Budget& budget) const;
+  uint64_t place_output(Workspace& workspace, size_t output, size_t size, const RunOptions& options,
+                        Bytes& bytes);
   void run_flat(Workspace& workspace, SizedPlan& sized, uint64_t next, const Setting& setting,
                 std::span<Array> outputs);
   void run_steps(Workspace& workspace, Budget& budget, const Setting& setting,

@@ -12,6 +12,11 @@ std::string with_origin(const std::string& origin, const std::string& message) {
 Symbols::Symbols(const module::Plan& plan, const module::Signature& signature, int threads)
     : binder_(plan.inputs, signature), threads_(threads) {
   for (const InputBinder::Symbol& symbol : binder_.symbols()) add(symbol.expr.name());
+  for (const module::Growth& growth : plan.growths) {
+    add(growth.in_place.name());
+    add(growth.spare.name());
+  }
+  given_count_ = count();
   add(plan.steps);
 }
 

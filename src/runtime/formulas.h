@@ -11,8 +11,8 @@
 
 namespace anyshape::runtime {
 
-/// Numbers the symbols of a Plan: first those of its inputs, as the binder does, and then those
-/// that its steps bind. A run keeps their values in an array.
+/// Numbers the symbols of a Plan: first those of its inputs, as the binder does, then two for each
+/// Growth, and then those that its steps bind. A run keeps their values in an array.
 class Symbols {
  public:
   /// The arguments must outlive this.
@@ -20,6 +20,8 @@ class Symbols {
 
   const InputBinder& binder() const { return binder_; }
   int threads() const { return threads_; }
+  /// Of those that have values before the first step.
+  size_t given_count() const { return given_count_; }
   size_t count() const { return positions_.size(); }
   int position_of(const std::string& name) const { return positions_.at(name); }
 
@@ -29,6 +31,7 @@ class Symbols {
 
   InputBinder binder_;
   int threads_;
+  size_t given_count_ = 0;
   std::map<std::string, int> positions_;
 };
 

@@ -13,6 +13,8 @@
 
 namespace anyshape::runtime {
 
+struct Tensor;
+
 /// A tensor that the caller owns, at any address.
 struct Input {
   std::string_view name;
@@ -20,6 +22,7 @@ struct Input {
   std::span<const int64_t> shape;
   std::span<const int64_t> byte_strides;  ///< Empty for row-major.
   const void* data = nullptr;
+  const Tensor* tensor = nullptr;  ///< Instead of `data` and its strides.
 
   static Input of(std::string_view name, const Array& array) {
     return {name, array.type, array.shape, {}, array.bytes.data};

@@ -17,9 +17,10 @@ Model::Model(module::Signature signature, module::StoredProgram stored,
       device_(std::move(device)),
       code_(device_->load(stored_.program)),
       weights_(load_weights(stored_, *device_, *code_)),
-      executor_(stored_.program.run, signature_,
-                {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared},
-                memory_limit) {}
+      executor_(
+          stored_.program.run, signature_,
+          {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared, device_},
+          memory_limit) {}
 
 Model::Model(module::Signature signature, module::StoredProgram stored, int threads,
              uint64_t memory_limit)

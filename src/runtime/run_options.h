@@ -8,12 +8,17 @@
 
 namespace anyshape::runtime {
 
+struct Tensor;
+
 /// The caller's memory for an output. It may overlap an input.
 struct Destination {
   std::byte* data = nullptr;  ///< Null lets the run allocate.
   size_t capacity = 0;
   /// Instead of `data`: the output stays in the device's memory, here.
   uint64_t device_address = 0;
+  /// Instead of either: the output is written into this, which needs its very shape. One that has
+  /// no device yet becomes a new Tensor. The run's own result then has no bytes.
+  Tensor* tensor = nullptr;
 };
 
 struct Work;

@@ -11,6 +11,9 @@ Sizer::Sizer(const module::Plan& plan, std::span<const module::KernelEntry> kern
       segment_(plan, 0, plan.steps.empty() ? static_cast<int>(plan.dispatches.size()) : 0, kernels,
                symbols_) {
   for (const module::Check& check : plan.checks) checks_.push_back(check_formulas_.add(check));
+  for (const module::Growth& growth : plan.growths) {
+    grown_lengths_.push_back(check_formulas_.add(growth.length));
+  }
   for (const module::Port& port : plan.outputs) {
     output_shapes_.push_back(output_formulas_.add(port.shape));
   }
@@ -18,7 +21,9 @@ Sizer::Sizer(const module::Plan& plan, std::span<const module::KernelEntry> kern
 
 SizedPlan Sizer::size(std::span<const int64_t> symbol_values) const {
   SizedPlan sized;
-  size(symbol_values, sized, nullptr);
+  std::vector<int64_t> all(symbol_values.begin(), symbol_values.end());
+  all.resize(symbols_.given_count());
+  size(all, sized, nullptr);
   return sized;
 }
 
@@ -29,6 +34,8 @@ void Sizer::size(std::span<const int64_t> symbol_values, SizedPlan& sized,
   for (size_t i = 0; i < binder().symbols().size(); ++i) {
     values.require_in_range(binder().symbols()[i].expr, symbol_values[i], "");
   }
+  sized.grown_lengths.clear();
+  for (const Tape::Slot slot : grown_lengths_) sized.grown_lengths.push_back(values.or_zero(slot));
   if (!plan_.steps.empty()) return;
   size_outputs(symbol_values, sized);
   segment_.size(symbol_values, sized, latest);

@@ -8,10 +8,11 @@
 
 namespace anyshape::runtime {
 
-/// A flat Plan at one size of its inputs. For a Plan with steps it is empty.
+/// A flat Plan at one size of its inputs. A Plan with steps has only `grown_lengths`.
 struct SizedPlan : SizedSegment {
   std::vector<std::vector<int64_t>> output_shapes;
   std::vector<int64_t> output_bytes;
+  std::vector<int64_t> grown_lengths;  ///< Of each Growth.
 };
 
 /// Works out all that the sizes of a Plan's inputs decide. It needs no device, so it serves for any
@@ -29,9 +30,10 @@ class Sizer {
   /// All of a flat Plan, and none of any other.
   const Segment& segment() const { return segment_; }
 
-  /// Runs the checks. `symbol_values` are as the binder gives them.
+  /// Runs the checks. `symbol_values` are as the binder gives them, and nothing grows in place.
   SizedPlan size(std::span<const int64_t> symbol_values) const;
-  /// The same, in the storage of `sized`. For `latest` see Segment::size.
+  /// The same, with the Growths' symbols too, in the storage of `sized`. For `latest` see
+  /// Segment::size.
   void size(std::span<const int64_t> symbol_values, SizedPlan& sized,
             const SizedPlan* latest) const;
   /// For a Plan with steps, once they have given the other symbols their values.
@@ -44,6 +46,7 @@ class Sizer {
   Symbols symbols_;
   Formulas check_formulas_;
   std::vector<Formulas::CheckSlots> checks_;
+  Formulas::Slots grown_lengths_;
   Formulas output_formulas_;
   std::vector<Formulas::Slots> output_shapes_;
   Segment segment_;

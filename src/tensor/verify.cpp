@@ -276,6 +276,13 @@ void verify(const Function& function) {
     }
   }
   Verifier scope{.symbols = sizes.symbols};
+  // The caller gives an input's strides too.
+  for (const Value input : function.inputs()) {
+    for (const sym::Expr& stride : function[input].strides.value_or(Shape{})) {
+      sym::for_each_symbol(stride,
+                           [&](const sym::Atom& atom) { scope.symbols.insert(atom->name); });
+    }
+  }
   verify_body(function, scope);
   for (const module::Check& check : function.checks) {
     sizes.place = fmt::format("the check \"{}\"", check.message);

@@ -65,6 +65,54 @@ TEST(Api, RunsOnAVulkanDevice) {
   EXPECT_EQ(result, (std::array<float, 4>{0, -2, 2, 0}));
 }
 
+TEST(Api, TensorsStayOnTheirDeviceAndMayBeOverwritten) {
+  for (const char* device : {"cpu", "vulkan"}) {
+    anyshape::Run run(anyshape::Model(
+        model_path, anyshape::Options().builder(anyshape_compiler()).device(device)));
+    anyshape::Tensor a(device, ANYSHAPE_FLOAT32, shape);
+    a.write(values.data(), sizeof values);
+    constexpr std::array<int64_t, 2> transposed{1, 2};
+    run.set_input("a", a);
+    run.set_input("b", a.view(0, shape, transposed.data()));
+    run.set_output("y", a);
+    run.execute();
+    std::array<float, 4> result{};
+    a.read(result.data(), sizeof result);
+    EXPECT_EQ(result, (std::array<float, 4>{0, -2, 2, 0}));
+    EXPECT_EQ(run.output("y").data, nullptr);
+
+    run.keep_on_device("y");
+    run.execute();
+    const anyshape::Tensor y = run.output_tensor("y");
+    EXPECT_EQ(y.device(), a.device());
+    a.slice(1, 0, 1).copy_from(y.slice(1, 1, 2));
+    a.read(result.data(), sizeof result);
+    EXPECT_EQ(result, (std::array<float, 4>{-4, -2, 0, 0}));
+
+    run.set_output("y", nullptr, 0);
+    run.execute();
+    EXPECT_NE(run.output("y").data, nullptr);
+    EXPECT_THROW(run.output_tensor("y"), anyshape::Error);
+  }
+}
+
+TEST(Api, AViewStaysInItsMemoryAndIsWrittenOnlyWithoutRepeats) {
+  anyshape::Tensor tensor("cpu", ANYSHAPE_FLOAT32, shape);
+  using Strides = std::array<int64_t, 2>;
+  EXPECT_THROW(tensor.view(1, shape, Strides{2, 1}.data()), anyshape::Error);
+  EXPECT_THROW(tensor.view(1, shape, Strides{-2, 1}.data()), anyshape::Error);
+  EXPECT_THROW(tensor.view(0, shape, Strides{INT64_MAX, INT64_MAX}.data()), anyshape::Error);
+  EXPECT_THROW(tensor.view(0, shape, nullptr), anyshape::Error);
+  EXPECT_THROW(tensor.write(values.data(), sizeof values - 1), anyshape::Error);
+  tensor.write(values.data(), sizeof values);
+
+  anyshape::Tensor repeated = tensor.view(2, shape, Strides{0, 1}.data());
+  std::array<float, 4> result{};
+  repeated.read(result.data(), sizeof result);
+  EXPECT_EQ(result, (std::array<float, 4>{4, 8, 4, 8}));
+  EXPECT_THROW(repeated.write(values.data(), sizeof values), anyshape::Error);
+}
+
 TEST(Api, FailuresAreCodesAndTheNextRunWorks) {
   anyshape::Run run(open());
   EXPECT_EQ(anyshape_run_execute(run.get()), ANYSHAPE_INVALID_INPUT);

@@ -34,6 +34,7 @@ void fill(const void* block, int64_t task, void* /*scratch*/, module::IndexFault
 
 // The processor, which counts what it allocates, and may pass for a device with memory of its own.
 struct CountingDevice final : Device {
+  std::string name() const override { return "counting"; }
   bool is_host() const override { return shares_memory; }
   int threads() const override { return 1; }
   DeviceMemory allocate(size_t bytes) override {

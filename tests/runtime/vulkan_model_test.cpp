@@ -15,6 +15,7 @@ using module::BufferKind;
 // Remembers what it has allocated, without keeping it.
 class WatchedDevice final : public Device {
  public:
+  std::string name() const override { return device_->name(); }
   bool is_host() const override { return false; }
   int threads() const override { return 1; }
   DeviceMemory allocate(size_t bytes) override {

@@ -14,6 +14,9 @@ class Tracer {
   Tracer(const module::Program& program, std::span<const Array> inputs, int threads)
       : program_(program), inputs_(inputs) {
     sizes_[std::string(module::threads_symbol)] = threads;
+    for (const module::Growth& growth : program.run.growths) {
+      sizes_[growth.in_place.name()] = sizes_[growth.spare.name()] = 0;
+    }
     for (size_t input = 0; input < inputs.size(); ++input) {
       const std::vector<sym::Expr>& shape = program.run.inputs.at(input).shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {

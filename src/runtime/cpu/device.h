@@ -13,6 +13,7 @@ class Host final : public Device {
  public:
   explicit Host(int threads = 1) : threads_(threads) {}
 
+  std::string name() const override { return "cpu"; }
   bool is_host() const override { return true; }
   int threads() const override { return threads_; }
   DeviceMemory allocate(size_t bytes) override;

@@ -19,6 +19,7 @@ class VulkanDevice final : public Device, public std::enable_shared_from_this<Vu
         allocator(std::make_shared<Allocator>(
             context, settings.staging ? Placement::device_unmapped : Placement::device)) {}
 
+  std::string name() const override { return fmt::format("vulkan:{}", context->adapter.index); }
   bool is_host() const override { return false; }
   int threads() const override { return 1; }
   DeviceMemory allocate(size_t bytes) override { return allocator->allocate(bytes); }

@@ -1,0 +1,144 @@
+import operator
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from anyshape import _native
+from anyshape._arrays import as_array, numpy_type, onnx_type
+from anyshape._devices import Device
+from anyshape._error import Error
+from anyshape._options import count
+
+Index = SupportsIndex | slice | EllipsisType | None
+
+
+class Tensor:
+    """Strided elements that stay on a device, and pass between the models that run there.
+
+    `Tensor(array, device)` makes a copy. Indexing gives a view, as NumPy's basic indexing does, and
+    assigning to an index writes through one.
+    """
+
+    __slots__ = ("_native",)
+    _native: _native.Tensor
+
+    def __init__(self, array: "ArrayLike | Tensor", device: str | Device = "cpu") -> None:
+        source = array if isinstance(array, Tensor) else as_array("array", array, None)
+        self._native = _native.Tensor(str(device), onnx_type(source.dtype), source.shape)
+        self[...] = source
+
+    @classmethod
+    def empty(
+        cls, shape: Sequence[int], dtype: DTypeLike = np.float32, device: str | Device = "cpu"
+    ) -> Self:
+        """A row-major tensor whose elements are not yet written."""
+        try:
+            extents = [count("an extent", extent) for extent in shape]
+            name = onnx_type(np.dtype(dtype))
+        except TypeError as error:
+            raise Error("invalid_input", f"expected a shape and a type: {error}") from error
+        return cls._of(_native.Tensor(str(device), name, extents))
+
+    @classmethod
+    def _of(cls, native: "_native.Tensor") -> Self:
+        tensor = cls.__new__(cls)
+        tensor._native = native
+        return tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._native.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        return tuple(self._native.strides)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_type(self._native.type)
+
+    @property
+    def device(self) -> str:
+        return self._native.device
+
+    def numpy(self) -> NDArray[Any]:
+        """A C-contiguous copy on the host."""
+        return self._native.read()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Tensor becomes an array only by a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> "Tensor":
+        return Tensor._of(
+            self._native.view(*_window(key, self._native.shape, self._native.strides))
+        )
+
+    def __setitem__(self, key: Index | tuple[Index, ...], value: "ArrayLike | Tensor") -> None:
+        """An array or a number is broadcast. A Tensor, on any device, needs the very shape."""
+        target = self[key]._native
+        if isinstance(value, Tensor):
+            target.write(value._native)
+            return
+        array = as_array("value", value, target.type)
+        try:
+            array = np.broadcast_to(array, target.shape)
+        except ValueError as error:
+            raise Error(
+                "invalid_input", f"shape {list(array.shape)} does not broadcast to {target.shape}"
+            ) from error
+        target.write(array)
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        if not self.shape:
+            raise Error("invalid_input", "a tensor of rank 0 has no rows")
+        return (self[row] for row in range(self.shape[0]))
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def _window(
+    key: Index | tuple[Index, ...], shape: list[int], strides: list[int]
+) -> tuple[int, list[int], list[int]]:
+    """The offset, shape and strides of what `key` selects."""
+    indices = key if isinstance(key, tuple) else (key,)
+    whole_axes = len(shape) - sum(index is not None and index is not ... for index in indices)
+    if whole_axes < 0:
+        raise Error("invalid_input", f"too many indices for a tensor of shape {shape}")
+    offset, axis = 0, 0
+    extents: list[int] = []
+    steps: list[int] = []
+    for index in (*indices, ...):
+        if index is None:
+            extents.append(1)
+            steps.append(0)
+        elif index is ...:
+            extents += shape[axis : axis + whole_axes]
+            steps += strides[axis : axis + whole_axes]
+            axis, whole_axes = axis + whole_axes, 0
+        else:
+            chosen = _select(index, shape[axis], axis)
+            if isinstance(chosen, range):
+                extents.append(len(chosen))
+                steps.append(strides[axis] * (chosen.step if len(chosen) > 1 else 1))
+                chosen = chosen.start
+            offset += chosen * strides[axis]
+            axis += 1
+    return offset, extents, steps
+
+
+def _select(index: SupportsIndex | slice, extent: int, axis: int) -> int | range:
+    try:
+        if isinstance(index, bool):
+            raise TypeError("a Tensor takes no masks")
+        return range(extent)[index if isinstance(index, slice) else operator.index(index)]
+    except (IndexError, TypeError, ValueError) as error:
+        raise Error(
+            "invalid_input", f"{index!r} is no index for axis {axis}, of extent {extent}: {error}"
+        ) from error

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "module/plan.h"
+#include "tensor/function.h"
+
+namespace anyshape::graph {
+
+/// Finds each output that is an input with more appended along an axis of open length, as a
+/// decoder's cache is, and gives both strides that leave spare room there (see module::Growth).
+/// Runs before assign_layouts, which keeps those strides.
+std::vector<module::Growth> make_room_to_grow(tensor::Function& function);
+
+}  // namespace anyshape::graph
