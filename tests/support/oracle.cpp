@@ -97,6 +97,7 @@ std::vector<module::Target> host_variants() {
     if (!module::runs_on_host(target)) {
       target.name = module::host_target().name;
       target.architecture = module::host_target().architecture;
+      target.generation = module::host_target().generation;
     }
     targets.push_back(target);
   }
