@@ -119,4 +119,16 @@ void Builder::store(Ir value, Ir pointer) const {
   LLVMSetAlignment(LLVMBuildStore(builder_, value, pointer), 1);
 }
 
+void Builder::mark(Ir function, std::string_view attribute) const {
+  const unsigned kind = LLVMGetEnumAttributeKindForName(attribute.data(), attribute.size());
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(context_, kind, 0));
+}
+
+void Builder::mark(Ir function, std::string_view key, std::string_view value) const {
+  LLVMAddAttributeAtIndex(
+      function, LLVMAttributeFunctionIndex,
+      LLVMCreateStringAttribute(context_, key.data(), key.size(), value.data(), value.size()));
+}
+
 }  // namespace anyshape::native

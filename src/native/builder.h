@@ -54,6 +54,10 @@ class Builder {
   Ir load(LLVMTypeRef type, Ir pointer) const;
   void store(Ir value, Ir pointer) const;
 
+  /// Give `function` an attribute that LLVM knows by number, or one that is text.
+  void mark(Ir function, std::string_view attribute) const;
+  void mark(Ir function, std::string_view key, std::string_view value) const;
+
  private:
   LLVMContextRef context_;
   LLVMModuleRef module_;

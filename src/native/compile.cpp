@@ -1,11 +1,5 @@
 #include "native/compile.h"
 
-#include <algorithm>
-#include <atomic>
-#include <future>
-
-#include "base/os/memory.h"
-#include "base/os/threads.h"
 #include "kernel/math.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
@@ -13,6 +7,7 @@
 #include "native/emit.h"
 #include "native/link.h"
 #include "native/object.h"
+#include "native/parallel.h"
 
 namespace anyshape::native {
 namespace {
@@ -38,23 +33,10 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels, const module::Target&
         {kernel.name, module::lay_out_arguments(kernel.argument_count(), scalars)});
   }
 
-  std::vector<Bytes> objects(kernels.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < kernels.size(); i = next++) {
-      objects[i] = compile_kernel(std::move(kernels[i]), image.kernels[i].arguments, target);
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(os::available_cpus(), kernels.size())) {
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
-
-  image.bytes = link_objects(objects);
-  // Tens of megabytes of LLVM would otherwise count against the model for as long as it runs.
-  os::release_library_pages(reinterpret_cast<const void*>(&LLVMContextCreate));
+  image.bytes = link_objects(compile_each(kernels.size(), [&](size_t i) {
+    return compile_kernel(std::move(kernels[i]), image.kernels[i].arguments, target);
+  }));
+  release_llvm_pages();
   return image;
 }
 

@@ -15,13 +15,13 @@ LLD_HAS_DRIVER(elf)
 
 namespace anyshape::native {
 
-Bytes link_objects(std::span<const Bytes> objects) {
+Bytes link_objects(std::span<const Bytes> objects, bool keeps_symbols) {
   const os::TemporaryFolder folder;
   const std::string output = folder.path() + "/image.so";
   // With threads of its own, lld would hang in a forked child.
-  std::vector<std::string> words{"ld.lld",         "-shared",    "--threads=1",
-                                 "--no-undefined", "-Bsymbolic", "--hash-style=sysv",
-                                 "--strip-all",    "-o",         output};
+  std::vector<std::string> words{"ld.lld",     "-shared",           "--threads=1", "--no-undefined",
+                                 "-Bsymbolic", "--hash-style=sysv", "-o",          output};
+  if (!keeps_symbols) words.emplace_back("--strip-all");
   for (const Bytes& object : objects) {
     words.push_back(fmt::format("{}/{}.o", folder.path(), words.size()));
     os::write_file(words.back(), object.text());

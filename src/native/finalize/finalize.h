@@ -12,7 +12,7 @@
 namespace anyshape::native {
 
 struct PortableKernel {
-  std::string symbol;  ///< What to name its entry: letters, digits and underscores.
+  std::string symbol;  ///< What to name its entry: an identifier as in C.
   std::vector<uint32_t> words;
   /// The name of the entry point. It may be empty if there is only one.
   std::string entry_point;

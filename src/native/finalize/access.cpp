@@ -1,0 +1,171 @@
+#include "native/finalize/access.h"
+
+namespace anyshape::native::finalizer {
+namespace {
+
+constexpr uint32_t acquires_and_releases = uint32_t{spv::MemorySemanticsAcquireReleaseMask} |
+                                           spv::MemorySemanticsSequentiallyConsistentMask;
+constexpr uint32_t acquires = spv::MemorySemanticsAcquireMask | acquires_and_releases;
+constexpr uint32_t releases = spv::MemorySemanticsReleaseMask | acquires_and_releases;
+
+bool is_threads_own(const Value& pointer) {
+  const spv::StorageClass storage = pointer.type->storage;
+  return storage == spv::StorageClassFunction || storage == spv::StorageClassPrivate ||
+         storage == spv::StorageClassInput || storage == spv::StorageClassPushConstant;
+}
+
+bool is_bool(const Type& leaf) { return leaf.scalar == DType::boolean; }
+
+// Workgroup memory is seen by no other workgroup, whatever scope is asked for.
+bool is_device_wide(const Value& scope, const Value& semantics) {
+  return scope.number() != spv::ScopeWorkgroup && scope.number() != spv::ScopeSubgroup &&
+         (semantics.number() & spv::MemorySemanticsUniformMemoryMask) != 0;
+}
+
+std::optional<LLVMAtomicRMWBinOp> update_of(spv::Op op) {
+  switch (op) {
+    case spv::OpAtomicExchange:
+      return LLVMAtomicRMWBinOpXchg;
+    case spv::OpAtomicIIncrement:
+    case spv::OpAtomicIAdd:
+      return LLVMAtomicRMWBinOpAdd;
+    case spv::OpAtomicIDecrement:
+    case spv::OpAtomicISub:
+      return LLVMAtomicRMWBinOpSub;
+    case spv::OpAtomicSMin:
+      return LLVMAtomicRMWBinOpMin;
+    case spv::OpAtomicUMin:
+      return LLVMAtomicRMWBinOpUMin;
+    case spv::OpAtomicSMax:
+      return LLVMAtomicRMWBinOpMax;
+    case spv::OpAtomicUMax:
+      return LLVMAtomicRMWBinOpUMax;
+    case spv::OpAtomicAnd:
+      return LLVMAtomicRMWBinOpAnd;
+    case spv::OpAtomicOr:
+      return LLVMAtomicRMWBinOpOr;
+    case spv::OpAtomicXor:
+      return LLVMAtomicRMWBinOpXor;
+    case spv::OpAtomicFAddEXT:
+      return LLVMAtomicRMWBinOpFAdd;
+    default:
+      return std::nullopt;
+  }
+}
+
+// Fences around it give the order, since not every back end takes an ordered atomic instruction.
+Parts emit_relaxed(const Code& code, Machine& machine, const Operation& operation) {
+  constexpr LLVMAtomicOrdering relaxed = LLVMAtomicOrderingMonotonic;
+  const std::vector<Value>& operands = operation.operands;
+  Ir address = operands[0][0];
+  LLVMTypeRef type = operands[0].type->element->in_register;
+  const auto scoped = [&](Ir atomic) {
+    machine.keep_on_device(atomic);
+    return atomic;
+  };
+  const auto ordered = [&](Ir access) {
+    LLVMSetOrdering(access, relaxed);
+    return scoped(access);
+  };
+  switch (operation.op) {
+    case spv::OpAtomicLoad:
+      return {ordered(code.read(type, address))};
+    case spv::OpAtomicStore:
+      ordered(code.write(operands[3][0], address));
+      return {};
+    case spv::OpAtomicCompareExchange: {
+      Ir outcome = scoped(LLVMBuildAtomicCmpXchg(code.get(), address, operands[5][0],
+                                                 operands[4][0], relaxed, relaxed, 0));
+      return {LLVMBuildExtractValue(code.get(), outcome, 0, "")};
+    }
+    default: {
+      Ir value = operands.size() > 3 ? operands[3][0] : code.constant(type, 1);
+      const bool is_sum = operation.op == spv::OpAtomicFAddEXT;
+      Ir old = scoped(LLVMBuildAtomicRMW(code.get(), *update_of(operation.op), address,
+                                         is_sum ? value : code.to_bits(value), relaxed, 0));
+      return {is_sum ? old : code.from_bits(old, type)};
+    }
+  }
+}
+
+}  // namespace
+
+Parts emit_load(const Code& code, const Value& pointer, bool is_volatile) {
+  const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
+  return map_parts(leaves.size(), [&](size_t part) {
+    const Type& leaf = *leaves[part].type;
+    Ir value = code.read(is_bool(leaf) ? code.type(DType::u8) : leaf.in_register,
+                         code.offset(pointer[0], leaves[part].offset));
+    LLVMSetVolatile(value, is_volatile && !is_threads_own(pointer));
+    return is_bool(leaf) ? code.is_set(value) : value;
+  });
+}
+
+void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile) {
+  const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
+  for (size_t part = 0; part < leaves.size(); ++part) {
+    Ir value = is_bool(*leaves[part].type) ? code.resize(parts[part], 8) : parts[part];
+    LLVMSetVolatile(code.write(value, code.offset(pointer[0], leaves[part].offset)),
+                    is_volatile && !is_threads_own(pointer));
+  }
+}
+
+Value emit_access_chain(const Code& code, Types& types, const Operation& chain) {
+  const Value& base = chain.operands[0];
+  Ir address = base[0];
+  const Type* type = base.type->element;
+  std::span<const Value> indices = std::span(chain.operands).subspan(1);
+  if (chain.op == spv::OpPtrAccessChain) {
+    address = code.offset(address, indices[0][0], base.type->stride);
+    indices = indices.subspan(1);
+  }
+  for (const Value& index : indices) {
+    if (type->kind == Type::Kind::structure) {
+      const Type::Member& member = type->members[index.number()];
+      address = code.offset(address, member.offset);
+      type = member.type;
+    } else {
+      address = code.offset(address, index[0], type->stride);
+      type = type->element;
+    }
+  }
+  return {&types.pointing_to(*chain.type, *type),
+          {address},
+          chain.operands.size() == 1 ? base.buffer_bytes : nullptr};
+}
+
+Ir emit_array_length(const Code& code, const Operation& operation) {
+  const Value& buffer = operation.operands[0];
+  const Type::Member& array = buffer.type->element->members[operation.literals[0]];
+  Ir bytes = code.elementwise("llvm.usub.sat", {buffer.buffer_bytes, code.int64(array.offset)});
+  return code.resize(code.binary(LLVMUDiv, bytes, code.int64(array.type->stride)), 32);
+}
+
+std::optional<Parts> emit_atomic(const Code& code, Machine& machine, const Operation& operation) {
+  const spv::Op op = operation.op;
+  const bool is_atomic = update_of(op) || op == spv::OpAtomicLoad || op == spv::OpAtomicStore ||
+                         op == spv::OpAtomicCompareExchange;
+  if (!is_atomic || operation.operands[0].type->element->bytes < 4) return std::nullopt;
+  const Value& semantics = operation.operands[2];
+  const bool is_wide = is_device_wide(operation.operands[1], semantics);
+  if ((semantics.number() & releases) != 0) machine.fence(is_wide);
+  Parts result = emit_relaxed(code, machine, operation);
+  if ((semantics.number() & acquires) != 0) machine.fence(is_wide);
+  return result;
+}
+
+void emit_barrier(Machine& machine, const Operation& barrier) {
+  const std::vector<Value>& operands = barrier.operands;
+  const bool is_wide = is_device_wide(operands[operands.size() - 2], operands.back());
+  if (barrier.op == spv::OpMemoryBarrier) return machine.fence(is_wide);
+  const bool is_of_subgroup = operands[0].number() == spv::ScopeSubgroup;
+  if (is_wide || is_of_subgroup) machine.fence(is_wide);
+  if (is_of_subgroup) {
+    machine.converge();
+  } else {
+    machine.barrier();
+  }
+  if (is_wide || is_of_subgroup) machine.fence(is_wide);
+}
+
+}  // namespace anyshape::native::finalizer

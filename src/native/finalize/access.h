@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "native/finalize/types.h"
+
+namespace anyshape::native::finalizer {
+
+Parts emit_load(const Code& code, const Value& pointer, bool is_volatile);
+void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile);
+
+/// OpAccessChain and its relatives.
+Value emit_access_chain(const Code& code, Types& types, const Operation& chain);
+/// OpArrayLength, of a buffer that has `buffer_bytes`.
+Ir emit_array_length(const Code& code, const Operation& operation);
+
+/// Nothing if `operation` is not an atomic instruction that is taken.
+std::optional<Parts> emit_atomic(const Code& code, Machine& machine, const Operation& operation);
+/// OpControlBarrier and OpMemoryBarrier.
+void emit_barrier(Machine& machine, const Operation& barrier);
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <spirv/unified1/spirv.hpp>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace anyshape::native::finalizer {
+
+using Id = uint32_t;
+
+/// Its other operands are sorted into ids and literal words, each in their order. An OpExtInst is
+/// one of GLSL.std.450, and its set is left out.
+struct Instruction {
+  spv::Op op = spv::OpNop;
+  Id type = 0;
+  Id result = 0;
+  std::vector<Id> ids;
+  std::vector<uint32_t> literals;
+  size_t position = 0;  ///< Of its first word.
+};
+
+struct Function {
+  std::vector<Id> parameters;
+  Id first_block = 0;
+  /// By label, without the OpLabel.
+  std::map<Id, std::vector<Instruction>> blocks;
+};
+
+/// A valid SPIR-V module, without the instructions that have no meaning.
+class Binary {
+ public:
+  /// Throws an `invalid_model` error if `words` is not valid for Vulkan. They must outlive this.
+  Binary(std::string name, std::span<const uint32_t> words);
+
+  const std::string& name() const { return name_; }
+  /// All that precedes the functions.
+  const std::vector<Instruction>& declarations() const { return declarations_; }
+  const Function& function(Id id) const { return functions_.at(id); }
+  /// The OpDecorate of `target`, or null.
+  const Instruction* decoration(Id target, spv::Decoration kind) const;
+  /// The last literal of such a decoration, or with `member` of an OpMemberDecorate.
+  std::optional<uint32_t> decorated(Id target, spv::Decoration kind, int member = -1) const;
+  /// Names and decorations do not count.
+  int use_count(Id id) const;
+  /// A barrier for the subgroup is one too.
+  bool has_subgroup_operations() const { return has_subgroup_operations_; }
+
+  /// Throws an `unsupported` error that shows `instruction` as a disassembler would.
+  [[noreturn]] void refuse(const Instruction& instruction, std::string_view reason = {}) const;
+
+ private:
+  void add(Instruction instruction);
+  bool is_subgroup_barrier(const Instruction& instruction) const;
+
+  std::string name_;
+  std::span<const uint32_t> words_;
+  std::vector<Instruction> declarations_;
+  std::map<Id, Function> functions_;
+  std::map<std::tuple<Id, uint32_t, int>, Instruction> decorations_;
+  std::map<Id, int> use_counts_;
+  bool has_subgroup_operations_ = false;
+  Function* open_function_ = nullptr;
+  Id open_block_ = 0;
+};
+
+bool is_subgroup_operation(spv::Op op);
+
+/// The labels that a block's last instruction may go to.
+std::span<const Id> successors(const Instruction& terminator);
+
+/// The blocks that can be reached. Each comes after those that lead to it, a loop's back edge
+/// aside; the blocks of a loop are adjacent, and the one with that edge is the last of them.
+std::vector<Id> structured_order(const Function& function);
+
+}  // namespace anyshape::native::finalizer

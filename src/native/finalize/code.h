@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+
+#include "native/builder.h"
+
+namespace anyshape::native::finalizer {
+
+/// Of a variable or of workgroup memory: that of four doubles.
+inline constexpr uint32_t block_alignment = 32;
+
+/// A Builder that also writes variables and structured control flow.
+class Code : public Builder {
+ public:
+  using Builder::Builder;
+
+  /// Adds a function that never unwinds, and goes on in its body.
+  Ir start_function(const std::string& name, LLVMTypeRef result,
+                    std::vector<LLVMTypeRef> parameters);
+  Ir call(Ir function, std::vector<Ir> arguments) const;
+
+  /// Runs `emit` at the function's start, and then goes on where it was.
+  Ir at_entry(const std::function<Ir()>& emit) const;
+
+  LLVMTypeRef void_type() const { return LLVMVoidTypeInContext(context()); }
+  LLVMTypeRef bytes_type(uint64_t count) const;
+  /// Memory of the thread's own, allocated at the function's entry.
+  Ir variable(LLVMTypeRef type) const;
+  Ir variable_with(Ir initial) const;
+  Ir read(Ir variable) const;
+  /// These assume a scalar's natural alignment.
+  Ir read(LLVMTypeRef type, Ir pointer) const;
+  Ir write(Ir value, Ir pointer) const;
+  Ir offset(Ir pointer, uint64_t bytes) const;
+  /// `index` is signed.
+  Ir offset(Ir pointer, Ir index, uint64_t stride) const;
+
+  /// `value` in the integer type of `model`.
+  static Ir like(Ir model, int64_t value);
+  static int width_of(LLVMTypeRef type);
+  Ir resize(Ir integer, int width, bool is_signed = false) const;
+  /// Any scalar or address as an integer of its width, and back.
+  Ir to_bits(Ir value) const;
+  Ir from_bits(Ir bits, LLVMTypeRef type) const;
+  Ir is_set(Ir integer) const;
+  /// The position of a bit as an i32, which is −1 if none is set.
+  Ir lowest_bit(Ir integer) const;
+  Ir highest_bit(Ir integer) const;
+
+  LLVMBasicBlockRef new_block() const;
+  void continue_in(LLVMBasicBlockRef block) const;
+  void branch(Ir condition, const std::function<void()>& then,
+              const std::function<void()>& otherwise = {}) const;
+  /// Runs `body` once, and again for as long as it gives true.
+  void repeat(const std::function<Ir()>& body) const;
+  /// `body` for each i32 from 0 to `count` − 1, and at least for 0.
+  void for_each(uint32_t count, const std::function<void(Ir)>& body) const;
+  /// `body` for the position of each bit of `mask`, which has one, from the lowest.
+  void for_each_bit(Ir mask, const std::function<void(Ir)>& body) const;
+
+ private:
+  Ir function_ = nullptr;
+};
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,90 @@
+#include "native/finalize/finalize.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "module/spirv_image.h"
+#include "native/finalize/translate.h"
+#include "native/link.h"
+#include "native/parallel.h"
+
+namespace anyshape::native {
+namespace {
+
+using module::Architecture;
+
+bool is_identifier(std::string_view name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_allowed = [&](char c) {
+    return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+  };
+  // PTX takes no lone underscore.
+  return !name.empty() && name != "_" && !is_digit(name[0]) &&
+         std::ranges::all_of(name, is_allowed);
+}
+
+void check_symbols(std::span<const PortableKernel> kernels) {
+  std::set<std::string_view> seen;
+  for (const PortableKernel& kernel : kernels) {
+    if (!is_identifier(kernel.symbol)) {
+      fail(ErrorCode::invalid_model, "a kernel's name must be an identifier, but one is '{}'",
+           kernel.symbol);
+    }
+    if (!seen.insert(kernel.symbol).second) {
+      fail(ErrorCode::invalid_model, "two kernels are named '{}'", kernel.symbol);
+    }
+  }
+}
+
+Bytes finalize_kernel(const PortableKernel& kernel, const module::Target& target) {
+  using namespace finalizer;
+  const Binary binary(kernel.symbol, kernel.words);
+  Code code(kernel.symbol);
+  const auto make_machine = target.is_cpu()                              ? make_cpu_machine
+                            : target.architecture == Architecture::nvptx ? make_nvptx_machine
+                                                                         : make_amdgpu_machine;
+  const std::unique_ptr<Machine> machine = make_machine(code, target);
+  translate(binary, kernel, code, *machine);
+  return machine->finish();
+}
+
+// All start with the same directives, which a file may have only once. Whatever else a part
+// declares is named after its kernel.
+Bytes join_ptx(std::span<const Bytes> parts) {
+  std::string text;
+  for (const Bytes& part : parts) {
+    const std::string_view own = part.text();
+    text += own.substr(text.empty() ? 0 : own.find('\n', own.find(".address_size")));
+  }
+  return Bytes::copy(text.data(), text.size());
+}
+
+}  // namespace
+
+Bytes finalize(std::span<const PortableKernel> kernels, const module::Target& target) {
+  const module::Target machine = module::finalized_for(target);
+  check_symbols(kernels);
+  if (kernels.empty()) return {};
+  const std::vector<Bytes> parts =
+      compile_each(kernels.size(), [&](size_t i) { return finalize_kernel(kernels[i], machine); });
+  // AMD's loader looks for kernels in the full symbol table.
+  Bytes image = machine.architecture == Architecture::nvptx
+                    ? join_ptx(parts)
+                    : link_objects(parts, machine.architecture == Architecture::amdgpu);
+  release_llvm_pages();
+  return image;
+}
+
+Bytes finalize(const module::Program& portable, const module::Target& target) {
+  std::vector<PortableKernel> kernels;
+  kernels.reserve(portable.kernels.size());
+  for (const module::KernelEntry& entry : portable.kernels) {
+    kernels.push_back({.symbol = entry.symbol,
+                       .words = module::read_shader(portable.image, entry.symbol),
+                       .arguments = entry.arguments});
+  }
+  return finalize(kernels, target);
+}
+
+}  // namespace anyshape::native

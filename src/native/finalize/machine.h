@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <spirv/unified1/spirv.hpp>
+
+#include "base/bytes.h"
+#include "module/arguments.h"
+#include "module/finalized.h"
+#include "module/target.h"
+#include "native/finalize/code.h"
+
+namespace anyshape::native::finalizer {
+
+struct Interface {
+  module::FinalizedKernel kernel;  ///< Its `fixed_bytes` are the workgroup's variables alone.
+  std::optional<module::ArgumentLayout> arguments;
+  bool has_subgroup_operations = false;
+
+  uint32_t thread_count() const {
+    return kernel.threads[0] * kernel.threads[1] * kernel.threads[2];
+  }
+};
+
+/// What a thread is given. Numbers are i32.
+struct Thread {
+  Ir arguments = nullptr;  ///< The block of module/finalized.h.
+  Ir fixed_memory = nullptr;
+  Ir sized_memory = nullptr;
+  Ir index = nullptr;  ///< In the workgroup. Subgroups are runs of consecutive threads.
+  std::array<Ir, 3> workgroup{};
+  std::array<Ir, 3> workgroup_count{};
+};
+
+/// All that differs between targets, for the code of one thread of one kernel.
+///
+/// Where the threads of a subgroup have parted, those whose call of `converge` was emitted first go
+/// first. Calls are emitted in structured order, and at the end of each turn of a loop that has
+/// any, so threads meet again as soon as the source lets them.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  virtual int lanes() const = 0;
+  virtual unsigned address_space(spv::StorageClass storage) const = 0;
+
+  /// Starts the thread's function. Throws an `unsupported` error if the workgroup is too large.
+  virtual Thread begin(const Interface& interface) = 0;
+  /// Ends it, and gives a relocatable object or PTX, with the kernel's description in it.
+  virtual Bytes finish() = 0;
+
+  /// Waits for the workgroup, and orders memory within it.
+  virtual void barrier() = 0;
+  /// Orders memory within the workgroup or the device.
+  virtual void fence(bool is_device_wide) = 0;
+  /// May tell an atomic instruction that only this device need see it.
+  virtual void keep_on_device(Ir /*atomic*/) {}
+
+  /// The lanes that arrive here together, as the bits of an i64.
+  virtual Ir converge() = 0;
+  /// Those of `active`, which all call this, for which `condition` holds.
+  virtual Ir ballot(Ir active, Ir condition) = 0;
+  /// The i32 `value` of the thread at `lane`, which is below `lanes()`; any if that is not active.
+  virtual Ir shuffle(Ir active, Ir value, Ir lane) = 0;
+};
+
+/// These set `code`'s module to the target.
+std::unique_ptr<Machine> make_cpu_machine(Code& code, const module::Target& target);
+std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const module::Target& target);
+std::unique_ptr<Machine> make_nvptx_machine(Code& code, const module::Target& target);
+
+/// Puts the description of `kernel` into its section of an ELF object.
+void add_description(const Code& code, const module::FinalizedKernel& kernel);
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "native/finalize/machine.h"
+#include "native/finalize/value.h"
+
+namespace anyshape::native::finalizer {
+
+/// An OpGroupNonUniform instruction, made of the machine's ballots and shuffles in the same way on
+/// every target. Nothing if it is not one that is taken.
+std::optional<Parts> emit_subgroup_operation(const Code& code, Machine& machine,
+                                             const Thread& thread, const Operation& operation);
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,143 @@
+#include "native/finalize/types.h"
+
+#include <algorithm>
+
+#include "base/align.h"
+
+namespace anyshape::native::finalizer {
+namespace {
+
+// Below this, no product of a length with a size overflows.
+constexpr uint64_t size_limit = uint64_t{1} << 32U;
+
+Type sequence(const Type& element, uint64_t length, std::optional<uint32_t> stride = {}) {
+  Type type{.kind = Type::Kind::sequence,
+            .scalar = element.scalar,
+            .element = &element,
+            .length = length,
+            .stride = stride.value_or(align_up(element.bytes, element.alignment)),
+            .alignment = element.alignment,
+            .part_count = length * element.part_count};
+  type.bytes = length * type.stride;
+  return type;
+}
+
+}  // namespace
+
+Type Types::scalar(DType type) const {
+  const uint64_t bytes = size_of(type);
+  return {.kind = Type::Kind::scalar,
+          .scalar = type,
+          .in_register = code_.type(type),
+          .bytes = bytes,
+          .alignment = bytes,
+          .part_count = 1};
+}
+
+Type Types::pointer(uint32_t storage) const {
+  Type type = scalar(DType::u64);
+  type.kind = Type::Kind::pointer;
+  type.storage = static_cast<spv::StorageClass>(storage);
+  type.in_register =
+      LLVMPointerTypeInContext(code_.context(), machine_.address_space(type.storage));
+  return type;
+}
+
+const Type& Types::with_matrix_layout(const Type& type, uint64_t stride, bool is_row_major) {
+  if (type.kind != Type::Kind::sequence) return type;
+  Type& laid_out = derived_.emplace_back(type);
+  if (!type.is_matrix) {
+    laid_out.element = &with_matrix_layout(*type.element, stride, is_row_major);
+  } else if (is_row_major) {
+    laid_out.element =
+        &derived_.emplace_back(sequence(*type.element->element, type.element->length, stride));
+    laid_out.stride = type.element->stride;
+    laid_out.bytes = laid_out.element->bytes;
+  } else {
+    laid_out.stride = stride;
+    laid_out.bytes = type.length * stride;
+  }
+  return laid_out;
+}
+
+Type Types::structure(const Instruction& instruction) {
+  Type type{.kind = Type::Kind::structure};
+  type.is_block = binary_.decoration(instruction.result, spv::DecorationBlock) != nullptr;
+  for (int i = 0; i < std::ssize(instruction.ids); ++i) {
+    const auto decorated = [&](spv::Decoration kind) {
+      return binary_.decorated(instruction.result, kind, i);
+    };
+    const Type* member = &at(instruction.ids[i]);
+    if (const auto stride = decorated(spv::DecorationMatrixStride)) {
+      member =
+          &with_matrix_layout(*member, *stride, decorated(spv::DecorationRowMajor).has_value());
+    }
+    const std::optional<uint32_t> stated = decorated(spv::DecorationOffset);
+    const uint64_t offset = stated ? *stated : align_up(type.bytes, member->alignment);
+    type.members.push_back({member, offset});
+    type.bytes = std::max(type.bytes, offset + member->bytes);
+    type.alignment = std::max(type.alignment, member->alignment);
+    type.part_count += member->part_count;
+  }
+  return type;
+}
+
+bool Types::declare(const Instruction& instruction, uint64_t length) {
+  const std::vector<uint32_t>& literals = instruction.literals;
+  const auto stride = binary_.decorated(instruction.result, spv::DecorationArrayStride);
+  Type type;
+  switch (instruction.op) {
+    case spv::OpTypeVoid:
+    case spv::OpTypeFunction:
+      break;
+    case spv::OpTypeBool:
+      type = scalar(DType::boolean);
+      break;
+    case spv::OpTypeInt:
+      type = scalar(type_of(code_.resize(code_.int32(0), literals[0]), false));
+      break;
+    case spv::OpTypeFloat:
+      type = scalar(literals[0] == 16 ? DType::f16 : literals[0] == 32 ? DType::f32 : DType::f64);
+      break;
+    case spv::OpTypeVector:
+      type = sequence(at(instruction.ids[0]), literals[0]);
+      // So that a GPU moves it in one access.
+      if (type.length != 3) type.alignment = type.bytes;
+      break;
+    case spv::OpTypeMatrix:
+      type = sequence(at(instruction.ids[0]), literals[0]);
+      type.is_matrix = true;
+      break;
+    case spv::OpTypeArray:
+    case spv::OpTypeRuntimeArray:
+      type = sequence(at(instruction.ids[0]), length, stride);
+      break;
+    case spv::OpTypeStruct:
+      type = structure(instruction);
+      break;
+    case spv::OpTypeForwardPointer:
+      declared_[instruction.ids[0]] = pointer(literals[0]);
+      return true;
+    case spv::OpTypePointer:
+      type = pointer(literals[0]);
+      type.element = &at(instruction.ids[0]);
+      type.stride = stride.value_or(align_up(type.element->bytes, type.element->alignment));
+      break;
+    default:
+      return false;
+  }
+  if (std::max({length, type.bytes, type.part_count}) >= size_limit) {
+    binary_.refuse(instruction, "it has 4 GiB or more");
+  }
+  declared_[instruction.result] = std::move(type);
+  return true;
+}
+
+const Type& Types::pointing_to(const Type& pointer, const Type& element) {
+  if (pointer.element == &element) return pointer;
+  Type& type = derived_.emplace_back(pointer);
+  type.element = &element;
+  return type;
+}
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,33 @@
+#include "native/parallel.h"
+
+#include <llvm-c/Core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+
+#include "base/os/memory.h"
+#include "base/os/threads.h"
+
+namespace anyshape::native {
+
+std::vector<Bytes> compile_each(size_t count, const std::function<Bytes(size_t)>& compile) {
+  std::vector<Bytes> objects(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) objects[i] = compile(i);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(os::available_cpus(), count)) {
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return objects;
+}
+
+void release_llvm_pages() {
+  os::release_library_pages(reinterpret_cast<const void*>(&LLVMContextCreate));
+}
+
+}  // namespace anyshape::native
