@@ -23,7 +23,8 @@ step (float[b, 2, new, 4] x, float[b, 2, old, 4] k, float[b, 2, old, 4] v)
 # The past has other readers, the present other outputs, and a size comes from data.
 BUSY = """
 busy (float[b, old] past, float[b, new] x)
-    => (float[b, all] present, float[b, all] twin, float[n] flat, float[b, m] both, int64[2, f] at) {
+    => (float[b, all] present, float[b, all] twin, float[n] flat,
+        float[b, m] both, int64[2, f] at) {
     present = Concat<axis = 1>(past, x)
     twin = Identity(present)
     any = Constant<value = int64[1] {-1}>()
