@@ -20,7 +20,7 @@ def compile(
     """Writes a module that runs `model` at any shape.
 
     The default targets are "cpu", which is every level of this machine's architecture, and "spirv"
-    for Vulkan. `strip` leaves the graph out and stores a CPU's weights packed. The other options
+    for every GPU. `strip` leaves the graph out and stores a CPU's weights packed. The other options
     are those of `InferenceSession`.
     """
     options = compile_options(fix_dims, consts, precision, fast_math)

@@ -33,13 +33,21 @@ std::string file_name(std::string name, std::set<std::string>& taken) {
   return name + ".npy";
 }
 
+void report(const std::string& path, const std::vector<module::Target>& targets) {
+  fmt::print("wrote {} for {}\n", path,
+             join(targets, [](const module::Target& target) { return target.name; }));
+}
+
 }  // namespace
 
 void compile(const Arguments& arguments) {
-  const std::vector<module::Target> targets = runtime::compile_to_file(
-      runtime::open_source(arguments.model), arguments.output, arguments.options);
-  fmt::print("wrote {} for {}\n", arguments.output,
-             join(targets, [](const module::Target& target) { return target.name; }));
+  const runtime::Source source = runtime::open_source(arguments.model);
+  report(arguments.output, runtime::compile_to_file(source, arguments.output, arguments.options));
+}
+
+void finalize(const Arguments& arguments) {
+  const runtime::Source source = runtime::open_source(arguments.model);
+  report(arguments.output, runtime::finalize_to_file(source, arguments.output, arguments.options));
 }
 
 void run(const Arguments& arguments) {

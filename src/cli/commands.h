@@ -14,7 +14,7 @@ struct Arguments {
   runtime::Options options;
   std::map<std::string, int64_t> dimensions;
   std::map<std::string, std::string> input_files;
-  /// `compile`'s file, or the folder of `run`'s outputs or of `inspect`'s images.
+  /// The module to write, or the folder of `run`'s outputs or of `inspect`'s images.
   std::string output;
   std::string data_folder;
   std::string target;
@@ -24,6 +24,7 @@ struct Arguments {
 
 // Each prints its results, and throws an Error if it fails.
 void compile(const Arguments& arguments);
+void finalize(const Arguments& arguments);
 void run(const Arguments& arguments);
 void verify(const Arguments& arguments);
 void bench(const Arguments& arguments);

@@ -151,8 +151,10 @@ void print_text(const Subject& subject, const Figures& figures) {
 
 void extract(const module::Program& program, const std::string& folder) {
   const std::string stem = folder + "/" + program.target.name;
-  if (!program.target.is_gpu()) {
-    if (program.image.size > 0) os::write_file(stem + ".so", program.image.text());
+  if (!program.target.is_portable()) {
+    const bool is_ptx = program.target.architecture == module::Architecture::nvptx;
+    const char* extension = program.target.is_cpu() ? ".so" : is_ptx ? ".ptx" : ".hsaco";
+    if (program.image.size > 0) os::write_file(stem + extension, program.image.text());
     return;
   }
   for (size_t i = 0; i < program.kernels.size(); ++i) {

@@ -66,6 +66,13 @@ class CommandLine {
     command->add_flag("--strip", arguments_.options.strip,
                       "Store no graph, and a CPU's weights packed");
 
+    command = add_command("finalize", "Do ahead of time what loading a module would do", finalize);
+    command->add_option("MODULE", arguments_.model, "The module to read")->required();
+    command->add_option("-o,--output", arguments_.output, "The module to write")->required();
+    command->add_option("--target", arguments_.options.targets, "What to add code for; repeatable")
+        ->required()
+        ->allow_extra_args(false);
+
     command = add_running_command("run", "Run a model once", run);
     command->add_option("--output-dir", arguments_.output, "Write each output here as NAME.npy");
 
@@ -126,7 +133,7 @@ class CommandLine {
   CLI::App* add_running_command(const char* name, const char* help, Action action) {
     CLI::App* command = add_model_command(name, help, action);
     command->add_option("--device", arguments_.options.device,
-                        "cpu (the default), vulkan or vulkan:N");
+                        "cpu (the default), vulkan[:N], cuda[:N] or hip[:N]");
     command->add_option("--threads", arguments_.options.threads, "The default is every CPU")
         ->check(CLI::NonNegativeNumber);
     add_assignments(

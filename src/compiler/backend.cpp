@@ -1,6 +1,7 @@
 #include "compiler/backend.h"
 
 #include "native/compile.h"
+#include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
@@ -26,6 +27,12 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
   } else {
     keep(native::compile_kernels(std::move(kernels), program.target));
   }
+}
+
+module::Program finalized(module::Program portable, const module::Target& target) {
+  portable.image = native::finalize(portable, target);
+  portable.target = target;
+  return portable;
 }
 
 }  // namespace anyshape::compiler

@@ -13,4 +13,7 @@ lower::Recipe recipe_for(tensor::Function group, const module::Target& target);
 /// Gives `program` the code of `kernels` for its target.
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
 
+/// The `spirv` program with code for `target`, which is finalised, in place of its shaders.
+module::Program finalized(module::Program portable, const module::Target& target);
+
 }  // namespace anyshape::compiler

@@ -69,6 +69,10 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
 
 module::Program compile_program(tensor::Function function, const module::Target& target,
                                 const PipelineOptions& options) {
+  if (target.is_finalized) {
+    return finalized(compile_program(std::move(function), module::parse_target("spirv"), options),
+                     target);
+  }
   PlannedProgram planned = plan_program(std::move(function), target, options);
   add_code(planned.program, std::move(planned.kernels));
   return std::move(planned.program);

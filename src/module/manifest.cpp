@@ -84,14 +84,14 @@ Manifest parse_manifest(std::string_view text) {
   try {
     const Json json = Json::parse(text.begin(), text.end());
     const auto format = json.at("format_version").get<int64_t>();
-    if (format != format_version) {
+    if (format > format_version) {
       fail(ErrorCode::unsupported,
-           "the module has format version {}, and Anyshape {} reads version {}; {}", format,
-           version(), format_version,
-           format > format_version ? "use a newer Anyshape, or compile the model again"
-                                   : "compile the model again");
+           "the module has format version {}, and Anyshape {} reads up to version {}; use a newer "
+           "Anyshape, or compile the model again",
+           format, version(), format_version);
     }
-    Manifest manifest;
+    if (format < 1) fail(ErrorCode::invalid_model, "its manifest has no valid format version");
+    Manifest manifest{static_cast<int>(format)};
     json.at("signature").get_to(manifest.signature);
     json.at("blobs").get_to(manifest.blobs);
     if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace(Manifest::Graph()));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "module/signature.h"
 
 namespace anyshape::module {
@@ -38,6 +39,7 @@ struct Manifest {
     std::optional<std::vector<int>> prepared;
   };
 
+  int format = 0;  ///< The version that it was read as. Only `format_version` is written.
   Signature signature;
   std::vector<Blob> blobs;
   std::optional<Graph> graph;
@@ -51,8 +53,15 @@ inline constexpr std::string_view checksum_section = ".anyshape.checksum";
 
 std::string manifest_text(const Manifest& manifest);
 
-/// Throws `unsupported` for another format version, and `invalid_model` for malformed text.
+/// Throws `unsupported` for a newer format version, and `invalid_model` for malformed text.
 Manifest parse_manifest(std::string_view json);
+
+/// The `system` of a program that any operating system can load.
+inline constexpr std::string_view any_system = "any";
+
+/// For a message: the target of each program in a module that has been read, also of those that
+/// read_module leaves out because they are for another system or a later release.
+std::vector<std::string> offered_targets(const Bytes& file);
 
 /// `text` as a JSON string, quotes included.
 std::string json_string(std::string_view text);

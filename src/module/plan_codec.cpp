@@ -1,5 +1,5 @@
 // `fields` lists each structure's members once, for both the Encoder and the Decoder. Changing a
-// list changes the file format: raise `format_version`.
+// list changes the file format: raise `format_version`, and go on reading the older lists.
 
 #include "module/plan_codec.h"
 
@@ -47,8 +47,8 @@ void fields(auto& code, Is<Growth> auto& growth) {
 }
 
 void fields(auto& code, Is<Plan> auto& plan) {
-  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps,
-       plan.growths);
+  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps);
+  if (code.format() >= 2) code(plan.growths);
 }
 
 void fields(auto& code, Is<ArgumentLayout::Scalar> auto& scalar) {
@@ -75,6 +75,7 @@ concept Number = std::is_integral_v<Value> || std::is_enum_v<Value>;
 
 class Encoder {
  public:
+  static int format() { return format_version; }
   void operator()(const auto&... values) { (put(values), ...); }
   Bytes finish() { return Bytes::own(std::move(bytes_)); }
 
@@ -133,7 +134,8 @@ class Encoder {
 
 class Decoder {
  public:
-  explicit Decoder(const Bytes& bytes) : rest_(bytes.text()) {}
+  Decoder(const Bytes& bytes, int format) : rest_(bytes.text()), format_(format) {}
+  int format() const { return format_; }
   void operator()(auto&... values) { (get(values), ...); }
   void finish() const { require(rest_.empty()); }
 
@@ -235,6 +237,7 @@ class Decoder {
 
   static constexpr int deepest = 1000;
   std::string_view rest_;
+  int format_;
   std::vector<sym::Atom> atoms_;
   int depth_ = 0;
 };
@@ -247,9 +250,9 @@ Bytes encode_plans(const Program& program) {
   return encoder.finish();
 }
 
-Program decode_plans(const Bytes& bytes) {
+Program decode_plans(const Bytes& bytes, int format) {
   Program program;
-  Decoder decoder(bytes);
+  Decoder decoder(bytes, format);
   decoder(program);
   decoder.finish();
   return program;

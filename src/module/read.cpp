@@ -56,8 +56,8 @@ Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
   return graph;
 }
 
-StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
-  StoredProgram stored{decode_plans(blobs[entry.plans])};
+StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs, int format) {
+  StoredProgram stored{decode_plans(blobs[entry.plans], format)};
   stored.program.target = parse_target(entry.target);
   stored.program.image = blobs[entry.image];
   stored.program.weights = blobs[entry.weights];
@@ -71,7 +71,21 @@ StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
   return stored;
 }
 
-Module read_contents(const Bytes& file) {
+bool is_for_this_system(const Manifest::Program& entry) {
+  return entry.system == os::system_name || entry.system == any_system;
+}
+
+// A later release may add targets without changing the format.
+bool is_known(const Manifest::Program& entry) {
+  try {
+    parse_target(entry.target);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Manifest read_manifest(const Bytes& file) {
   const auto text = elf::find_section(file, manifest_section);
   if (!text) fail(ErrorCode::invalid_model, "it is an ELF file without a manifest");
   Manifest manifest = parse_manifest(text->text());
@@ -79,11 +93,18 @@ Module read_contents(const Bytes& file) {
   if (!expected || expected->text() != hash_text(text->text()).text()) {
     fail(ErrorCode::invalid_model, "its manifest does not match its checksum");
   }
+  return manifest;
+}
+
+Module read_contents(const Bytes& file) {
+  Manifest manifest = read_manifest(file);
   const Blobs blobs(file, manifest);
   Module module{.signature = std::move(manifest.signature), .cache_key = manifest.cache_key};
   if (manifest.graph) module.graph = read_graph(*manifest.graph, blobs);
   for (const Manifest::Program& entry : manifest.programs) {
-    if (entry.system == os::system_name) module.programs.push_back(read_program(entry, blobs));
+    if (is_for_this_system(entry) && is_known(entry)) {
+      module.programs.push_back(read_program(entry, blobs, manifest.format));
+    }
   }
   return module;
 }
@@ -91,6 +112,17 @@ Module read_contents(const Bytes& file) {
 }  // namespace
 
 bool is_module(const Bytes& file) { return elf::has_magic(file); }
+
+std::vector<std::string> offered_targets(const Bytes& file) {
+  const Manifest manifest = read_manifest(file);
+  std::vector<std::string> names;
+  names.reserve(manifest.programs.size());
+  for (const Manifest::Program& entry : manifest.programs) {
+    names.push_back(is_for_this_system(entry) ? entry.target
+                                              : entry.target + " on " + entry.system);
+  }
+  return names;
+}
 
 Module read_module(const Bytes& file) {
   try {

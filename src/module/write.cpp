@@ -91,7 +91,8 @@ void write_module(const Module& module, const std::string& path) {
   Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
 
   for (const auto& [program, prepared] : module.programs) {
-    Manifest::Program entry{program.target.name, std::string(os::system_name)};
+    Manifest::Program entry{program.target.name,
+                            std::string(program.target.is_cpu() ? os::system_name : any_system)};
     const std::string prefix = ".anyshape." + program.target.name;
     writer.begin_section(prefix + ".plans");
     entry.plans = writer.add(encode_plans(program));

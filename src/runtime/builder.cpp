@@ -19,6 +19,15 @@ class LibraryBuilder final : public Builder {
 
   module::Module compile(const Source& onnx, const module::CompileOptions& options,
                          std::span<const module::Target> targets, bool keep_graph) const override {
+    return loaded().compile(onnx, options, targets, keep_graph);
+  }
+
+  Bytes finalize(const module::Program& portable, const module::Target& target) const override {
+    return loaded().finalize(portable, target);
+  }
+
+ private:
+  const Builder& loaded() const {
     using Entry = const Builder* (*)();
     const auto entry = reinterpret_cast<Entry>(os::load_symbol(path_, "anyshape_compiler"));
     const Builder& builder = *entry();
@@ -26,10 +35,9 @@ class LibraryBuilder final : public Builder {
       fail(ErrorCode::unsupported, "'{}' was replaced after this process started; start it again",
            path_);
     }
-    return builder.compile(onnx, options, targets, keep_graph);
+    return builder;
   }
 
- private:
   std::string path_;
   std::string identity_;
 };

@@ -24,6 +24,9 @@ class Builder {
   virtual module::Module compile(const Source& onnx, const module::CompileOptions& options,
                                  std::span<const module::Target> targets,
                                  bool keep_graph) const = 0;
+
+  /// The image of a `spirv` program for `target`, as module/finalized.h describes it.
+  virtual Bytes finalize(const module::Program& portable, const module::Target& target) const = 0;
 };
 
 /// The build ID that the linker gave a program or library. Empty if it has none.

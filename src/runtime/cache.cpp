@@ -1,8 +1,9 @@
-// Four kinds of file, each named by a hash:
+// Five kinds of file, each named by a hash:
 //   .anyshape   a stripped module, by the model, its external data, options, target and compiler;
 //   .links      the external files that a model names, by all of that but the external data;
 //   .digest     the checksum of a large file, by its identity on disk, which saves reading it;
-//   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver.
+//   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver;
+//   .finalized  a checksum, then finalised code, by the SPIR-V, the target and the compiler.
 // A damaged .links or .digest leads to a key that no module has.
 
 #include "runtime/cache.h"
@@ -42,7 +43,8 @@ bool is_ours(std::string_view name) {
   if (!is_key(name.substr(0, key_length))) return false;
   name.remove_prefix(key_length);
   return name.starts_with(".anyshape") || name.starts_with(".links") ||
-         name.starts_with(".digest") || name.starts_with(".pipelines");
+         name.starts_with(".digest") || name.starts_with(".pipelines") ||
+         name.starts_with(".finalized");
 }
 
 void warn_once(const char* problem) {
@@ -62,8 +64,25 @@ void trim(const std::string& folder, uint64_t capacity) {
   }
 }
 
-std::string pipelines_path(const std::string& folder, const std::string& key) {
-  return fmt::format("{}/{}.pipelines", folder, key);
+std::string load_code(const std::string& folder, const std::string& key, const char* extension) {
+  if (folder.empty()) return "";
+  const std::string file = read_text(fmt::format("{}/{}.{}", folder, key, extension)).value_or("");
+  std::string data = file.substr(std::min(key_length, file.size()));
+  // Drivers check little of what they are given.
+  return file.starts_with(hash_text(key + data).text()) ? data : "";
+}
+
+void store_code(const std::string& folder, const std::string& key, const char* extension,
+                const std::string& data) {
+  if (folder.empty()) return;
+  try {
+    os::make_folder(folder);
+    os::write_file(fmt::format("{}/{}.{}", folder, key, extension),
+                   hash_text(key + data).text() + data);
+  } catch (const Error& error) {
+    warn_once(error.what());
+  }
+  trim(folder, default_cache_capacity);
 }
 
 }  // namespace
@@ -182,22 +201,19 @@ void CacheEntry::store(const module::Module& module) const {
 }
 
 std::string load_pipelines(const std::string& folder, const std::string& key) {
-  if (folder.empty()) return "";
-  const std::string file = read_text(pipelines_path(folder, key)).value_or("");
-  std::string data = file.substr(std::min(key_length, file.size()));
-  // Drivers check little of what they are given.
-  return file.starts_with(hash_text(key + data).text()) ? data : "";
+  return load_code(folder, key, "pipelines");
 }
 
 void store_pipelines(const std::string& folder, const std::string& key, const std::string& data) {
-  if (folder.empty()) return;
-  try {
-    os::make_folder(folder);
-    os::write_file(pipelines_path(folder, key), hash_text(key + data).text() + data);
-  } catch (const Error& error) {
-    warn_once(error.what());
-  }
-  trim(folder, default_cache_capacity);
+  store_code(folder, key, "pipelines", data);
+}
+
+std::string load_finalized(const std::string& folder, const std::string& key) {
+  return load_code(folder, key, "finalized");
+}
+
+void store_finalized(const std::string& folder, const std::string& key, std::string_view code) {
+  store_code(folder, key, "finalized", std::string(code));
 }
 
 }  // namespace anyshape::runtime

@@ -48,4 +48,8 @@ class CacheEntry {
 std::string load_pipelines(const std::string& folder, const std::string& key);
 void store_pipelines(const std::string& folder, const std::string& key, const std::string& data);
 
+/// The same for what a Builder has finalised.
+std::string load_finalized(const std::string& folder, const std::string& key);
+void store_finalized(const std::string& folder, const std::string& key, std::string_view code);
+
 }  // namespace anyshape::runtime

@@ -21,8 +21,12 @@ struct DeviceInfo {
 
 std::vector<DeviceInfo> list_devices();
 
-/// The targets of the device called `name`, the best first. Throws `device_unavailable`.
+/// The targets of the device called `name`, the best first. A CUDA or HIP device has only its own.
+/// Throws `device_unavailable`.
 std::vector<module::Target> targets_of_device(std::string_view name);
+
+/// For a message: the targets whose code `machine` takes, at once or after finalising.
+std::string what_runs_on(const module::Target& machine);
 
 /// `threads` concerns the CPU, and 0 takes as many as the process may use. Throws
 /// `device_unavailable`.

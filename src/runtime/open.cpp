@@ -6,68 +6,30 @@
 #include "base/os/files.h"
 #include "base/os/memory.h"
 #include "base/text.h"
+#include "module/manifest.h"
 #include "module/verify.h"
 #include "runtime/cache.h"
+#include "runtime/choice.h"
+#include "runtime/finalize.h"
 #include "runtime/weights.h"
 
 namespace anyshape::runtime {
 namespace {
 
-Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
-  Compilable result{source_of(graph), added};
-  module::CompileOptions own = graph.options;
-  result.options.fixed_dimensions.merge(own.fixed_dimensions);
-  result.options.constants.merge(own.constants);
-  result.options.fast_math = added.fast_math && own.fast_math;
-  return result;
+[[noreturn]] void refuse_to_compile(const Choice& choice, const Options& options) {
+  fail(ErrorCode::unsupported, "{}, but {}; run `{}` ahead of time", choice.reason,
+       options.allow_compile ? "there is no compiler" : "compiling is not allowed", choice.remedy);
 }
 
-bool asks_for_more(const module::CompileOptions& options, const module::Module& module) {
-  const bool known_strict = module.graph && !module.graph->options.fast_math;
-  return !options.fixed_dimensions.empty() || !options.constants.empty() ||
-         (!options.fast_math && !known_strict);
-}
-
-// Either a module cut down to the program to use, or what to compile one from and why.
-struct Choice {
-  std::optional<module::Module> ready;
-  Compilable compilable;
-  std::string reason;
-};
-
-Choice choose(const Source& source, std::span<const module::Target> accepted,
-              const module::CompileOptions& options) {
-  if (!module::is_module(source.bytes)) {
-    return {.compilable = {source, options}, .reason = "an ONNX model has to be compiled"};
+// The module of a choice that needs no graph.
+module::Module with_code(Choice choice, const module::Target& machine, const Options& options) {
+  if (choice.ready) return std::move(*choice.ready);
+  if (!choice.portable || options.builder == nullptr ||
+      !finalize(choice.portable->programs[0].program, finalized_for(machine), *options.builder,
+                options.allow_compile)) {
+    refuse_to_compile(choice, options);
   }
-  module::Module module = module::read_module(source.bytes);
-  std::string reason = "compile options cannot be applied to compiled code";
-  if (!asks_for_more(options, module)) {
-    for (const module::Target& target : accepted) {
-      for (module::StoredProgram& stored : module.programs) {
-        if (stored.program.target.name != target.name) continue;
-        return {module::Module{.signature = std::move(module.signature),
-                               .programs = {std::move(stored)}}};
-      }
-    }
-    reason = fmt::format(
-        "the module has code for {}, but one of {} is needed",
-        join(module.programs, [](const auto& stored) { return stored.program.target.name; }),
-        join(accepted, [](const module::Target& target) { return target.name; }));
-  }
-  if (!module.graph) {
-    fail(ErrorCode::unsupported,
-         "{}, and the module is stripped; run `anyshape compile --target {}` on the ONNX model",
-         reason, accepted[0].name);
-  }
-  return {.compilable = graph_of(*module.graph, options), .reason = reason};
-}
-
-[[noreturn]] void refuse_to_compile(const Choice& choice, const Options& options,
-                                    const module::Target& target) {
-  fail(ErrorCode::unsupported,
-       "{}, but {}; run `anyshape compile MODEL -o OUT --target {}` ahead of time", choice.reason,
-       options.allow_compile ? "there is no compiler" : "compiling is not allowed", target.name);
+  return std::move(*choice.portable);
 }
 
 module::Module compile(const Builder& builder, const Compilable& what,
@@ -103,6 +65,21 @@ std::vector<module::Target> targets_of_file(const Options& options) {
   return targets;
 }
 
+// For writing it again, which must lose nothing.
+module::Module read_whole_module(const Source& source) {
+  if (!module::is_module(source.bytes)) {
+    fail(ErrorCode::invalid_model, "only a module can be finalised; `anyshape compile` writes one");
+  }
+  module::Module module = module::read_module(source.bytes);
+  const std::vector<std::string> offered = module::offered_targets(source.bytes);
+  if (offered.size() != module.programs.size()) {
+    fail(ErrorCode::unsupported,
+         "the module has code for {}, not all of which this release can keep", join(offered));
+  }
+  module.cache_key.clear();
+  return module;
+}
+
 }  // namespace
 
 void check_precision(std::string_view precision) {
@@ -122,41 +99,42 @@ Compilable compilable(const Source& source, const module::CompileOptions& option
 
 module::Module program_for(const Source& source, const std::optional<module::Target>& target,
                            const Options& options) {
-  const auto accepted = target ? std::vector{*target} : targets_of_device(options.device);
-  Choice choice = choose(source, accepted, options.compile);
-  if (choice.ready) return std::move(*choice.ready);
-  if (options.builder == nullptr) refuse_to_compile(choice, options, accepted[0]);
-  return compile(*options.builder, choice.compilable, {accepted.data(), 1}, false);
+  const Request request = target ? Request{*target, true} : request_of_device(options.device);
+  Choice choice = choose(source, request, options.compile);
+  if (!choice.graph) return with_code(std::move(choice), request.machine, options);
+  if (options.builder == nullptr) refuse_to_compile(choice, options);
+  return compile(*options.builder, *choice.graph, {&request.machine, 1}, false);
 }
 
 std::unique_ptr<Model> open_model(const Source& source, const Options& options) {
-  const std::vector<module::Target> accepted = targets_of_device(options.device);
+  const Request request = request_of_device(options.device);
+  const module::Target& target = request.machine;
   const std::shared_ptr<Device> device = open_device(options.device, options.threads);
   const auto load = [&](module::Module module) {
     return std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
                                    device, options.memory_limit);
   };
-  Choice choice = choose(source, accepted, options.compile);
-  if (choice.ready) return load(std::move(*choice.ready));
+  Choice choice = choose(source, request, options.compile);
+  if (!choice.graph) return load(with_code(std::move(choice), target, options));
 
-  const module::Target& target = accepted[0];
-  if (options.builder == nullptr) refuse_to_compile(choice, options, target);
+  Compilable& graph = *choice.graph;
+  if (options.builder == nullptr) refuse_to_compile(choice, options);
   const std::string folder = default_cache_folder();
   const std::string compiler = options.builder->identity();
   std::optional<CacheEntry> entry;
   if (!folder.empty() && !compiler.empty()) {
-    entry.emplace(folder, choice.compilable.onnx, choice.compilable.options, target, compiler);
+    entry.emplace(folder, graph.onnx, graph.options, target, compiler);
     if (std::optional<module::Module> cached = entry->load()) {
       // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
       auto& prepared = cached->programs[0].prepared;
       if (prepared && device->is_host()) gather(*prepared, SIZE_MAX);
       return load(std::move(*cached));
     }
-    choice.compilable.onnx = entry->watched_source();
+    graph.onnx = entry->watched_source();
   }
 
-  if (!options.allow_compile) refuse_to_compile(choice, options, target);
-  auto model = load(compile(*options.builder, choice.compilable, {&target, 1}, false));
+  if (!options.allow_compile) refuse_to_compile(choice, options);
+  auto model = load(compile(*options.builder, graph, {&target, 1}, false));
   if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
   os::release_pages(source.bytes);
   return model;
@@ -176,6 +154,35 @@ std::vector<module::Target> compile_to_file(const Source& source, const std::str
     }
   }
   module::write_module(module, path);
+  return targets;
+}
+
+std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
+                                             const Options& options) {
+  module::Module module = read_whole_module(source);
+  if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
+  for (module::Target target : targets_of_file(options)) {
+    const auto has = [&](const auto& is_wanted) {
+      return std::ranges::any_of(module.programs, [&](const module::StoredProgram& stored) {
+        return is_wanted(stored.program.target);
+      });
+    };
+    if (target.is_cpu() && is_spirv_forced()) target = finalized_for(target);
+    if (!target.is_gpu() && !module.graph) {
+      if (has([&](const auto& code) { return !code.is_gpu() && runs_on(code, target); })) continue;
+      target = finalized_for(target);
+    }
+    if (has([&](const auto& code) { return code.name == target.name; })) continue;
+    Choice choice = choose(source, {target, true}, {});
+    const module::Module made = choice.graph
+                                    ? compile(*options.builder, *choice.graph, {&target, 1}, false)
+                                    : with_code(std::move(choice), target, options);
+    module.programs.push_back(made.programs.at(0));
+  }
+  module::write_module(module, path);
+  std::vector<module::Target> targets;
+  targets.reserve(module.programs.size());
+  for (const auto& stored : module.programs) targets.push_back(stored.program.target);
   return targets;
 }
 

@@ -30,14 +30,19 @@ struct Options {
 /// Throws an `unsupported` error unless `precision` is "fp32".
 void check_precision(std::string_view precision);
 
-/// Takes a module's best program for the device. Failing that, and for an ONNX model, it looks in
-/// the disk cache and then compiles.
+/// Takes a module's best program for the device, as runtime/choice.h orders them. What has to be
+/// finalised or compiled is first looked for in the disk cache.
 std::unique_ptr<Model> open_model(const Source& source, const Options& options);
 
 /// Writes a module file, from an ONNX model or from a module that holds its graph, and gives its
 /// targets.
 std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
                                             const Options& options);
+
+/// Writes the module `source` with a program added for each target, made as loading would make it,
+/// and gives all of its targets.
+std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
+                                             const Options& options);
 
 /// An ONNX model with the options to compile it by.
 struct Compilable {

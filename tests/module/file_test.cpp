@@ -5,6 +5,7 @@
 #include "base/os/files.h"
 #include "base/temporary_folder.h"
 #include "module/example.h"
+#include "module/manifest.h"
 #include "module/plan_codec.h"
 
 namespace anyshape::module {
@@ -87,6 +88,16 @@ TEST(ModuleFile, ANewerFormatIsUnsupported) {
   file[file.find(key) + key.size()] = '9';
   EXPECT_THAT(failure_of([&] { read(file); }),
               HasSubstr("unsupported: the module has format version 9"));
+}
+
+TEST(ModuleFile, ATargetOfALaterReleaseIsPassedOver) {
+  Module written = example_module();
+  written.programs.push_back(written.programs[0]);
+  written.programs[0].program.target.name = "riscv64";
+  const std::string file = file_of(written);
+  EXPECT_EQ(read(file).programs.size(), 1);
+  EXPECT_THAT(offered_targets(Bytes::copy(file.data(), file.size())),
+              testing::ElementsAre("riscv64", host_target().name));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 _random = np.random.default_rng(0)
@@ -67,3 +68,53 @@ def lookup():
     ]
     outputs = [tensor("rows", ["length", 4]), tensor("/out/negated", ["length", 4])]
     return model_of(nodes, [tensor("ids", ["length"], TensorProto.INT64)], outputs, table=TABLE)
+
+
+PIXELS = 3 * 12 * 12
+
+
+def classifier():
+    """x[batch, PIXELS] through convolutions, a pool, attention, a norm and a softmax."""
+    random = np.random.default_rng(1)
+
+    def weight(*shape):
+        return (random.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))).astype(np.float32)
+
+    node = helper.make_node
+    nodes = [
+        node("Sin", ["x"], ["bounded"]),
+        node("Reshape", ["bounded", "image_shape"], ["image"]),
+        node("Conv", ["image", "narrow", "bias"], ["first"], pads=[1, 1, 1, 1]),
+        node("Relu", ["first"], ["active"]),
+        node("Conv", ["active", "wide"], ["second"], pads=[1, 1, 1, 1]),
+        node("MaxPool", ["second"], ["pooled"], kernel_shape=[2, 2], strides=[2, 2]),
+        node("Reshape", ["pooled", "key_shape"], ["keys"]),
+        node("Transpose", ["keys"], ["queries"], perm=[0, 2, 1]),
+        node("MatMul", ["queries", "keys"], ["scores"]),
+        node("Softmax", ["scores"], ["shares"]),
+        node("MatMul", ["shares", "queries"], ["attended"]),
+        node("LayerNormalization", ["attended", "scale", "bias"], ["normal"]),
+        node("ReduceMean", ["normal"], ["mean"], axes=[1], keepdims=0),
+        node("Gemm", ["mean", "classes"], ["logits"], transB=1),
+        node("Softmax", ["logits"], ["y"]),
+    ]
+    return model_of(
+        nodes,
+        [tensor("x", ["batch", PIXELS])],
+        [tensor("y", ["batch", 10])],
+        image_shape=np.int64([0, 3, 12, 12]),
+        key_shape=np.int64([0, 32, 36]),
+        narrow=weight(32, 3, 3, 3),
+        wide=weight(32, 32, 3, 3),
+        bias=weight(32),
+        scale=weight(32),
+        classes=weight(10, 32),
+    )
+
+
+def assert_classifies(run, *counts):
+    """`run` gives ONNX Runtime's answer for `classifier`."""
+    reference = onnxruntime.InferenceSession(classifier().SerializeToString())
+    for count in counts:
+        x = np.random.default_rng(count).standard_normal((count, PIXELS), dtype=np.float32)
+        np.testing.assert_allclose(run(x), *reference.run(None, {"x": x}), rtol=1e-3, atol=1e-5)

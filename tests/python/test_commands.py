@@ -34,7 +34,7 @@ def test_wrong_usage_exits_with_2(command, words):
         ([], "give --dim batch=N"),
         (["--dim", "length=3"], "no dimension 'length'; they have batch"),
         (["--input", "x=none.npy"], "cannot read 'none.npy'"),
-        (["--device", "cuda"], "device 'cuda' is not available"),
+        (["--device", "tpu"], "device 'tpu' is not available"),
     ],
 )
 def test_a_failure_exits_with_1_and_one_message(command, model, words, message):

@@ -77,7 +77,7 @@ def test_a_default_module_runs_on_both_devices(strip, model, tmp_path):
 
 def test_a_stripped_module_without_spirv_is_refused(model, tmp_path):
     anyshape.compile(model, tmp_path / "module", ["cpu"], strip=True)
-    with pytest.raises(anyshape.Error, match="one of spirv is needed"):
+    with pytest.raises(anyshape.Error, match="but the device needs spirv"):
         on_vulkan(tmp_path / "module")
 
 

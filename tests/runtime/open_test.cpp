@@ -37,6 +37,11 @@ class ExampleBuilder : public Builder {
     return module;
   }
 
+  Bytes finalize(const module::Program& /*portable*/, const module::Target& target) const override {
+    ++compilations;
+    return Bytes::copy(target.name.data(), target.name.size());
+  }
+
   std::string name = "first";
   std::string image = PLAIN_IMAGE_PATH;
   mutable int compilations = 0;
@@ -98,8 +103,8 @@ TEST_F(OpenTest, RefusesAnImageThatIsNotSelfContained) {
 }
 
 TEST_F(OpenTest, RefusesOtherDevices) {
-  options.device = "cuda:0";
-  EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("device_unavailable: device 'cuda:0'"));
+  options.device = "tpu:0";
+  EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("device_unavailable: device 'tpu:0'"));
 }
 
 TEST_F(OpenTest, RefusesExternalDataOutsideTheFolder) {

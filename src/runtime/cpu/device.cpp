@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/os/memory.h"
 #include "base/os/threads.h"
+#include "runtime/cpu/finalized.h"
 #include "runtime/cpu/pool.h"
 
 namespace anyshape::runtime::cpu {
@@ -167,7 +168,7 @@ DeviceMemory Host::allocate(size_t bytes) {
 }
 
 std::unique_ptr<Code> Host::load(const module::Program& program) {
-  return load(load_image(program));
+  return program.target.is_finalized ? load_finalized(*this, program) : load(load_image(program));
 }
 
 std::unique_ptr<Code> Host::load(Image image) const {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "runtime/vulkan/checker.h"
 #include "runtime/vulkan/submitter.h"
+#include "runtime/workgroups.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {
@@ -144,21 +145,12 @@ class VulkanQueue final : public Queue {
 
   void require_within_limits(const Launch& launch) const {
     const Adapter& adapter = context_.adapter;
-    const auto require = [&](int64_t needed, int64_t most, std::string_view what) {
-      if (needed <= most) return;
-      fail(ErrorCode::unsupported, "{}: at these sizes it needs {} {}, but {} allows {}",
-           launch.origin, needed, what, adapter.title(), most);
-    };
-    require(launch.work.tasks, INT32_MAX, "workgroups");
-    // Shaders index in 32 bits, and the last workgroup counts a little past the end.
-    constexpr int64_t most_tensor_bytes = INT32_MAX - UINT16_MAX;
-    for (const Access& access : launch.accesses) {
-      require(static_cast<int64_t>(access.end - access.begin), most_tensor_bytes,
-              "bytes in one tensor");
-    }
-    require(launch.work.turns, adapter.most_turns(), "loop turns in one thread");
-    require(launch.work.scratch_bytes, adapter.properties.limits.maxComputeSharedMemorySize,
-            "bytes of workgroup memory");
+    require_32_bit_indices(launch, title_);
+    require_at_most(launch, launch.work.turns, adapter.most_turns(), "loop turns in one thread",
+                    title_);
+    require_at_most(launch, launch.work.scratch_bytes,
+                    adapter.properties.limits.maxComputeSharedMemorySize,
+                    "bytes of workgroup memory", title_);
   }
 
   // Each launch has a fault record of its own, and its arguments after that if they spill.
@@ -292,6 +284,7 @@ class VulkanQueue final : public Queue {
   Allocator& allocator_;
   Pipelines& pipelines_;
   const Settings& settings_;
+  const std::string title_ = context_.adapter.title();
   const RunOptions* options_ = nullptr;
 
   std::vector<Command> commands_;  // Not yet submitted.

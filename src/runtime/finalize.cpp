@@ -1,0 +1,68 @@
+#include "runtime/finalize.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "runtime/cache.h"
+#include "runtime/devices.h"
+
+namespace anyshape::runtime {
+namespace {
+
+std::string identity_of_code(const module::Program& program) {
+  std::string text = checksum(program.image).text();
+  for (const auto& [symbol, arguments] : program.kernels) {
+    text += fmt::format(" {} {}", symbol, arguments.address_count);
+    for (const auto& scalar : arguments.scalars) {
+      text += fmt::format(" {} {}", short_name(scalar.type), scalar.offset);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
+                                 const module::Target& target, const std::function<Bytes()>& make) {
+  const std::string compiler = builder.identity();
+  const std::string folder = compiler.empty() ? "" : default_cache_folder();
+  const std::string key = hash_text(fmt::format("{} {} {}", compiler, target.name, input)).text();
+  if (const std::string code = load_finalized(folder, key); !code.empty()) {
+    return Bytes::copy(code.data(), code.size());
+  }
+  if (!make) return std::nullopt;
+  Bytes code = make();
+  store_finalized(folder, key, code.text());
+  return code;
+}
+
+bool finalize(module::Program& program, const module::Target& target, const Builder& builder,
+              bool allow_compile) {
+  if (!program.kernels.empty()) {
+    std::function<Bytes()> make;
+    if (allow_compile) make = [&] { return builder.finalize(program, target); };
+    std::optional<Bytes> image = cached_code(builder, identity_of_code(program), target, make);
+    if (!image) return false;
+    program.image = std::move(*image);
+  }
+  program.target = target;
+  return true;
+}
+
+module::Program program_for_device(module::Program program, std::string_view device,
+                                   const Builder* builder) {
+  const module::Target machine = targets_of_device(device).front();
+  if (runs_on(program.target, machine)) return program;
+  if (!program.target.is_portable()) {
+    fail(ErrorCode::unsupported, "the code is for {}, but device '{}' needs {}",
+         program.target.name, device, what_runs_on(machine));
+  }
+  if (builder == nullptr) {
+    fail(ErrorCode::unsupported,
+         "the code is for spirv and has to be finalised for {}, but there is no compiler",
+         machine.name);
+  }
+  finalize(program, finalized_for(machine), *builder);
+  return program;
+}
+
+}  // namespace anyshape::runtime

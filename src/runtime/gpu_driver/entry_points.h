@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The part of the CUDA driver API and of HIP that is used, declared here so that building needs
+// neither vendor's kit. tests/runtime/driver_mock/vendor_check.cpp holds it against their headers.
+
+namespace anyshape::runtime::gpu_driver {
+
+/// CUresult or hipError_t. The codes that both have mean the same.
+using Result = int;
+/// A context, module, function, stream or event.
+using Handle = void*;
+/// CUdeviceptr, or a pointer in HIP, which is passed in the same way.
+using Address = uint64_t;
+
+// X(member, CUDA's symbol, HIP's symbol, parameters). Each returns a Result.
+#define ANYSHAPE_DRIVER_FUNCTIONS(X)                                                            \
+  X(initialize, cuInit, hipInit, (unsigned flags))                                              \
+  X(count_devices, cuDeviceGetCount, hipGetDeviceCount, (int* count))                           \
+  X(get_device, cuDeviceGet, hipDeviceGet, (int* device, int index))                            \
+  X(get_name, cuDeviceGetName, hipDeviceGetName, (char* name, int capacity, int device))        \
+  X(get_memory, cuDeviceTotalMem_v2, hipDeviceTotalMem, (size_t* bytes, int device))            \
+  X(get_attribute, cuDeviceGetAttribute, hipDeviceGetAttribute,                                 \
+    (int* value, int attribute, int device))                                                    \
+  X(allocate, cuMemAlloc_v2, hipMalloc, (Address * address, size_t bytes))                      \
+  X(free, cuMemFree_v2, hipFree, (Address address))                                             \
+  X(upload, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                           \
+    (Address to, const void* from, size_t bytes, Handle stream))                                \
+  X(download, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,                                         \
+    (void* to, Address from, size_t bytes, Handle stream))                                      \
+  X(copy, cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync,                                             \
+    (Address to, Address from, size_t bytes, Handle stream))                                    \
+  X(fill, cuMemsetD8Async, hipMemsetD8Async,                                                    \
+    (Address to, unsigned char value, size_t bytes, Handle stream))                             \
+  X(load_module, cuModuleLoadDataEx, hipModuleLoadDataEx,                                       \
+    (Handle * module, const void* image, unsigned option_count, int* options, void** values))   \
+  X(unload_module, cuModuleUnload, hipModuleUnload, (Handle module))                            \
+  X(get_function, cuModuleGetFunction, hipModuleGetFunction,                                    \
+    (Handle * function, Handle module, const char* name))                                       \
+  X(launch, cuLaunchKernel, hipModuleLaunchKernel,                                              \
+    (Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned threads_x,    \
+     unsigned threads_y, unsigned threads_z, unsigned shared_bytes, Handle stream,              \
+     void** parameters, void** extra))                                                          \
+  X(create_stream, cuStreamCreate, hipStreamCreateWithFlags, (Handle * stream, unsigned flags)) \
+  X(destroy_stream, cuStreamDestroy_v2, hipStreamDestroy, (Handle stream))                      \
+  X(wait, cuStreamSynchronize, hipStreamSynchronize, (Handle stream))                           \
+  X(create_event, cuEventCreate, hipEventCreateWithFlags, (Handle * event, unsigned flags))     \
+  X(destroy_event, cuEventDestroy_v2, hipEventDestroy, (Handle event))                          \
+  X(record_event, cuEventRecord, hipEventRecord, (Handle event, Handle stream))                 \
+  X(get_elapsed, cuEventElapsedTime, hipEventElapsedTime,                                       \
+    (float* milliseconds, Handle start, Handle end))
+
+// X(member, symbol, type) of what only one of them has.
+#define ANYSHAPE_CUDA_FUNCTIONS(X)                                                 \
+  X(get_error_name, cuGetErrorName, Result(Result error, const char** name))       \
+  X(retain_context, cuDevicePrimaryCtxRetain, Result(Handle* context, int device)) \
+  X(release_context, cuDevicePrimaryCtxRelease_v2, Result(int device))             \
+  X(push_context, cuCtxPushCurrent_v2, Result(Handle context))                     \
+  X(pop_context, cuCtxPopCurrent_v2, Result(Handle* context))
+
+#define ANYSHAPE_HIP_FUNCTIONS(X)                               \
+  X(get_error_name, hipGetErrorName, const char*(Result error)) \
+  X(get_current, hipGetDevice, Result(int* device))             \
+  X(set_current, hipSetDevice, Result(int device))              \
+  X(get_properties, hipGetDevicePropertiesR0600, Result(void* properties, int device))
+
+inline constexpr unsigned non_blocking_stream = 1;
+
+/// The keys of a launch's `extra`.
+inline constexpr uintptr_t parameters_key = 1;
+inline constexpr uintptr_t parameter_bytes_key = 2;
+
+/// The numbers on which the two differ.
+struct Numbers {
+  uintptr_t end_key;
+  int is_integrated_attribute;
+  int most_workgroups_attribute;  ///< On the x axis.
+  int most_shared_bytes_attribute;
+};
+inline constexpr Numbers cuda_numbers{0, 18, 5, 8};
+inline constexpr Numbers hip_numbers{3, 16, 29, 74};
+
+inline constexpr int cuda_major_attribute = 75;
+inline constexpr int cuda_minor_attribute = 76;
+inline constexpr int cuda_error_log_option = 5;
+inline constexpr int cuda_error_log_bytes_option = 6;
+
+/// The size of hipDeviceProp_tR0600, and where its `gcnArchName` lies.
+inline constexpr size_t hip_properties_bytes = 1472;
+inline constexpr size_t hip_architecture_offset = 1160;
+
+}  // namespace anyshape::runtime::gpu_driver

@@ -1,0 +1,42 @@
+"""Real models with only SPIR-V agree with ONNX Runtime on Vulkan and, finalised, on the CPU."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import anyshape
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from bench.catalogue import MODELS, TOLERANCE, relative_error
+from bench.engines import OnnxRuntime
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_the_second_load_of_a_portable_module_compiles_nothing(
+    name, device, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("ANYSHAPE_CACHE_DIR", str(tmp_path / "cache"))
+    model, module = MODELS[name], tmp_path / "model.anyshape"
+    # Without its graph, a CPU has nothing but the SPIR-V to go by.
+    anyshape.compile(model.require(), module, ["spirv"], strip=True)
+    reference = OnnxRuntime(threads=1)
+    reference.open(model.require())
+
+    for allow_compile, dims in zip([True, False], model.check_dims[1:3], strict=True):
+        start = time.perf_counter()
+        session = anyshape.InferenceSession(module, device=device, allow_compile=allow_compile)
+        seconds = time.perf_counter() - start
+        feed = model.inputs(dims)
+        outputs = zip(session.run(None, feed), reference.run(feed), strict=True)
+        error = max(relative_error(actual, wanted) for actual, wanted in outputs)
+        with capsys.disabled():
+            print(f"\n{name} on {device}: opened in {seconds:.2f} s; {dims} {error:.1e}", end=" ")
+        assert error <= TOLERANCE
+    assert len(list(tmp_path.glob("cache/*.finalized"))) == (device == "cpu")
+    shutil.rmtree(tmp_path)

@@ -1,0 +1,42 @@
+#include "module/target.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/failure_of.h"
+
+namespace anyshape::module {
+namespace {
+
+std::string parts(std::string_view name) {
+  const Target target = parse_target(name);
+  EXPECT_EQ(target.name, name);
+  return fmt::format("{}|{}|{}|{}", target.triple, target.processor, target.generation,
+                     target.is_finalized);
+}
+
+TEST(Target, ANameIsParsedIntoItsParts) {
+  EXPECT_EQ(parts("sm_86"), "nvptx64-nvidia-cuda|sm_86|86|true");
+  EXPECT_EQ(parts("sm_120"), "nvptx64-nvidia-cuda|sm_120|120|true");
+  EXPECT_EQ(parts("gfx90a"), "amdgcn-amd-amdhsa|gfx90a|2314|true");
+  EXPECT_EQ(parts("x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|3|false");
+  EXPECT_EQ(parts("spirv-x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|3|true");
+}
+
+TEST(Target, ThePortableTargetHasNoMachine) {
+  EXPECT_EQ(parts("spirv"), "||0|false");
+  EXPECT_THAT(failure_of([] { finalized_for(parse_target("spirv")); }),
+              testing::StartsWith("unsupported"));
+}
+
+TEST(Target, EachHasOneSpelling) {
+  for (const char* name :
+       {"", "sm_", "sm_090", "sm_-90", "sm_90 ", "sm_70", "sm_99999999999", "SM_90", "gfx", "gfx9",
+        "gfx90A", "gfx0942", "gfx942:xnack-", "spirv-", "spirv-spirv", "spirv-sm_90"}) {
+    EXPECT_THAT(failure_of([&] { parse_target(name); }),
+                testing::StartsWith(fmt::format("unsupported: target '{}'", name)));
+  }
+}
+
+}  // namespace
+}  // namespace anyshape::module

@@ -1,0 +1,156 @@
+"""Whole models on the `cuda` and `hip` devices, and their entry points against the vendors' kits.
+
+The driver is that of tests/runtime/driver_mock. It is given the real PTX or code object, and runs
+the same kernels finalised for the CPU in their place.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import small_models as small
+
+import anyshape
+
+ROOT = Path(__file__).parents[2]
+STAND_IN = "spirv-" + anyshape.devices()[0].capabilities[0]
+GPUS = {"cuda": "sm_86", "hip": "gfx942"}
+KITS = {
+    "cuda": Path(os.environ.get("CUDA_PATH", "/usr/local/cuda")),
+    "hip": Path(os.environ.get("ROCM_PATH", "/opt/rocm")),
+}
+
+
+@pytest.fixture(params=GPUS)
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def log(device, build_dir, tmp_path, monkeypatch):
+    """Gives the processes that the test starts a GPU. The file gets the driver's calls."""
+    path = tmp_path / "calls"
+    path.touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_dir / "tests/runtime/driver_mock"))
+    monkeypatch.setenv("MOCK_GPUS", GPUS[device])
+    monkeypatch.setenv("MOCK_LOG", str(path))
+    yield path
+    assert "MISUSE" not in path.read_text()
+
+
+@pytest.fixture
+def portable(command, tmp_path, monkeypatch):
+    """Makes a module that has only SPIR-V, and lets the driver run its kernels."""
+
+    def make(model):
+        module = tmp_path / "model.anyshape"
+        anyshape.compile(model.SerializeToString(), module, ["spirv"], strip=True)
+        command("inspect", module, "--target", STAND_IN, "--extract", tmp_path)
+        monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
+        return module
+
+    return make
+
+
+def declared_bytes(device, image):
+    """The size of each kernel's parameters, as the driver learns it from the code."""
+    if device == "hip":
+        notes = subprocess.check_output(["llvm-readelf-19", "--notes", image], text=True)
+        found = re.findall(r"kernarg_segment_size: *(\d+).*?\.symbol: *(\w+)\.kd", notes, re.S)
+        return {name: int(size) for size, name in found}
+    sizes = {}
+    for name, parameters in re.findall(r"\.entry (\w+)\((.*?)\)", image.read_text(), re.S):
+        sizes[name] = 0
+        for size in (int(bits) // 8 for bits in re.findall(r"\.param \.[ubf](\d+)", parameters)):
+            sizes[name] += -sizes[name] % size + size
+    return sizes
+
+
+def test_a_portable_module_is_finalised_once_and_runs(
+    device, log, portable, command, cache, tmp_path
+):
+    module = portable(small.classifier())
+
+    def run(x):
+        np.save(tmp_path / "x.npy", x)
+        words = ["--input", f"x={tmp_path / 'x.npy'}", "--output-dir", tmp_path]
+        command("run", module, "--device", device, *words)
+        return np.load(tmp_path / "y.npy")
+
+    small.assert_classifies(run, 1, 3)
+    assert len(list(cache.glob("*.finalized"))) == 2  # The other is the stand-in.
+
+    command("inspect", module, "--target", GPUS[device], "--extract", tmp_path)
+    declared = declared_bytes(device, next(tmp_path.glob(GPUS[device] + ".*")))
+    launches = re.findall(r"^  (\w+) grid .* arguments (\w+)$", log.read_text(), re.M)
+    assert launches
+    for name, digits in launches:
+        assert len(digits) // 2 == declared[name]
+
+
+def use_the_api(device, module):
+    assert f"{device}:0" in [found.name for found in anyshape.devices()]
+    session = anyshape.InferenceSession(module, device=device)
+    with pytest.raises(anyshape.Error, match="index 31000 is outside its table of 10"):
+        session.run(None, {"ids": np.int64([1, 31000])})
+    rows = anyshape.Tensor.empty((2, 4), device=device)
+    ids = anyshape.Tensor(np.int64([9, 2]), device)
+    session.run(["rows"], {"ids": ids}, out={"rows": rows})
+    np.testing.assert_array_equal(rows.numpy(), small.TABLE[[9, 2]])
+
+
+def test_tensors_and_bad_indices(device, log, portable):
+    call = f"use_the_api({device!r}, {str(portable(small.lookup()))!r})"
+    script = f"from {Path(__file__).stem} import use_the_api; {call}"
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True)
+
+
+def refusal(command, device, folder):
+    model = small.save(small.difference(), folder)
+    return command("run", model, "--device", device, "--dim", "batch=1", status=1).stderr
+
+
+def test_without_a_driver_the_error_says_so(device, command, tmp_path, monkeypatch):
+    if device == "hip" and Path("/opt/rocm/lib/libamdhip64.so").exists():
+        pytest.skip("ROCm's library cannot be hidden from the runtime")
+    for name in ("libcuda.so.1", "libamdhip64.so.7", "libamdhip64.so.6"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert refusal(command, device, tmp_path).startswith(
+        f"error: device '{device}:0' is not available: there is no {device.upper()} driver"
+    )
+    assert f"{device}:" not in command("devices").stdout
+
+
+def test_without_a_gpu_the_error_says_so(device, log, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOCK_GPUS", "")
+    assert f"the {device.upper()} driver finds no GPU" in refusal(command, device, tmp_path)
+
+
+def kit_file(device, cuda, hip):
+    path = KITS[device] / (cuda if device == "cuda" else hip)
+    if not path.exists():
+        pytest.skip(f"there is no {path}; CUDA_PATH and ROCM_PATH say where the kits are")
+    return path
+
+
+def test_the_entry_points_agree_with_the_vendors_header(device, tmp_path):
+    kit_file(device, "include/cuda.h", "include/hip/hip_runtime_api.h")
+    source, program = ROOT / "tests/runtime/driver_mock/vendor_check.cpp", tmp_path / "check"
+    words = ["c++", "-std=c++20", f"-DCHECK_{device.upper()}", "-D__HIP_PLATFORM_AMD__"]
+    words += ["-I", ROOT / "src", "-isystem", KITS[device] / "include", source, "-o", program]
+    subprocess.run(words, check=True)
+    subprocess.run([program], check=True)
+
+
+def test_the_vendors_library_has_every_entry_point(device, command, tmp_path, monkeypatch):
+    library = kit_file(device, "lib64/stubs/libcuda.so", "lib/libamdhip64.so")
+    (tmp_path / ("libcuda.so.1" if device == "cuda" else "libamdhip64.so.7")).symlink_to(library)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}:{KITS[device] / 'lib'}")
+    # Starting comes after all have been found. No machine has so many GPUs.
+    message = refusal(command, f"{device}:999", tmp_path)
+    assert re.search(r"(cuInit|hipInit) failed with|driver finds \d+ GPU", message), message

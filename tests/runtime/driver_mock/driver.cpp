@@ -1,0 +1,362 @@
+// A CUDA or HIP driver that records its calls. It is as strict and as late as a real one may be:
+// it refuses what the vendors forbid, with a line that begins "MISUSE", and a stream does nothing
+// until it is waited for. Each call reads the environment:
+//
+//   MOCK_GPUS        the architectures of the GPUs, with spaces between
+//   MOCK_LOG         a file that gets a line for each call
+//   MOCK_FAIL        "CALL CODE": that call, named as in the log, gives that error
+//   MOCK_WORKGROUPS  the most workgroups on a grid's x axis
+//   MOCK_CPU_IMAGE   the same kernels finalised for this CPU, which then stand in for the GPU's
+
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <sstream>
+
+#include "base/os/files.h"
+#include "module/arguments.h"
+#include "module/finalized.h"
+#include "runtime/device.h"
+#include "runtime/gpu_driver/entry_points.h"
+
+using namespace anyshape;
+using namespace anyshape::runtime::gpu_driver;
+using anyshape::runtime::host_address;
+using anyshape::runtime::host_pointer;
+
+namespace {
+
+#ifdef MOCK_CUDA
+constexpr bool is_cuda = true;
+#else
+constexpr bool is_cuda = false;
+#endif
+constexpr Numbers numbers = is_cuda ? cuda_numbers : hip_numbers;
+constexpr unsigned most_shared_bytes = 48 * 1024;
+
+struct Object {
+  std::string kind;
+  int device = 0;
+  std::vector<std::byte> memory;
+  std::vector<module::FinalizedKernel> kernels;
+  std::vector<std::function<void()>> commands;
+};
+
+std::mutex mutex;
+std::map<uint64_t, Object> objects;  // Memory by its address, the others by numbers from 1.
+uint64_t last_handle = 0;
+thread_local std::vector<int> current(is_cuda ? 0 : 1);
+
+std::string setting(const char* name, const char* otherwise = "") {
+  const char* value = std::getenv(name);
+  return value == nullptr ? otherwise : value;
+}
+
+std::vector<std::string> gpus() {
+  std::istringstream words(setting("MOCK_GPUS"));
+  std::vector<std::string> names{std::istream_iterator<std::string>(words), {}};
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("sm_") != is_cuda; });
+  return names;
+}
+
+int most_workgroups() { return std::stoi(setting("MOCK_WORKGROUPS", "2147483647")); }
+void log(const std::string& line) {
+  std::ofstream(setting("MOCK_LOG"), std::ios::app) << line << '\n';
+}
+
+void require(bool condition, const char* rule) {
+  if (!condition) throw std::logic_error(rule);
+}
+
+Result call(const std::string& line, const std::function<void()>& body) {
+  const std::lock_guard lock(mutex);
+  log(line);
+  std::string failing;
+  Result code = 0;
+  std::istringstream(setting("MOCK_FAIL")) >> failing >> code;
+  if (failing == line.substr(0, line.find(' '))) return code;
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& error) {
+    log(std::string("MISUSE: ") + error.what());
+    return 1;
+  }
+}
+
+int current_device() {
+  require(!current.empty(), "a context must be current");
+  return current.back();
+}
+
+Handle make(Object object) {
+  object.device = current_device();
+  objects[++last_handle] = std::move(object);
+  return host_pointer(last_handle);
+}
+
+Object& find(const void* handle, const char* kind) {
+  const auto found = objects.find(host_address(handle));
+  require(found != objects.end() && found->second.kind == kind, "a handle must be live");
+  require(found->second.device == current_device(), "a handle must be the current device's");
+  return found->second;
+}
+
+void destroy(const void* handle, const char* kind) {
+  require(find(handle, kind).commands.empty(), "a stream must be waited for");
+  objects.erase(host_address(handle));
+}
+
+std::byte* range(Address address, size_t bytes) {
+  const auto next = objects.upper_bound(address);
+  require(
+      next != objects.begin() &&
+          address + bytes <= std::prev(next)->first + std::prev(next)->second.memory.size() - 256,
+      "a range must lie in one allocation");
+  return host_pointer(address);
+}
+
+Result enqueue(const std::string& line, Handle stream, const std::function<void()>& command) {
+  return call(line, [&] { find(stream, "stream").commands.push_back(command); });
+}
+
+Bytes whole_image(const void* image) {
+  if (is_cuda) return Bytes::copy(image, std::strlen(static_cast<const char*>(image)));
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof header);
+  return Bytes::copy(image, header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr));
+}
+
+module::FinalizedKernel named(const std::vector<module::FinalizedKernel>& kernels,
+                              const std::string& symbol) {
+  const auto found = std::ranges::find(kernels, symbol, &module::FinalizedKernel::symbol);
+  require(found != kernels.end(), "a kernel must be in its image");
+  return *found;
+}
+
+void run_on_cpu(const std::string& symbol, const module::CpuGrid& grid, unsigned shared_bytes,
+                const std::string& block) {
+  const std::string path = setting("MOCK_CPU_IMAGE");
+  if (path.empty()) return;
+  const module::FinalizedKernel kernel =
+      named(module::read_finalized_kernels(os::map_file(path, ErrorCode::internal)), symbol);
+  void* entry = dlsym(dlopen(path.c_str(), RTLD_NOW), symbol.c_str());
+  require(entry != nullptr, "MOCK_CPU_IMAGE must load");
+  const std::string arguments =
+      std::string(reinterpret_cast<const char*>(&grid), sizeof grid) + block;
+  std::vector<std::byte> scratch(kernel.fixed_bytes + shared_bytes + 64);
+  for (int64_t task = 0; task < int64_t{grid.x} * grid.y * grid.z; ++task) {
+    reinterpret_cast<module::CpuKernel>(entry)(
+        arguments.data(), task, &scratch[-host_address(scratch.data()) % 64], nullptr);
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+Result mock_initialize(unsigned flags) {
+  constexpr Result no_device = 100;
+  if (gpus().empty()) return no_device;
+  return call("initialize", [&] { require(flags == 0, "the flags must be 0"); });
+}
+Result mock_count_devices(int* count) {
+  return call("count_devices", [&] { *count = static_cast<int>(gpus().size()); });
+}
+Result mock_get_device(int* device, int index) {
+  return call("get_device", [&] { *device = index; });
+}
+Result mock_get_name(char* name, int capacity, int device) {
+  return call("get_name", [&] { std::snprintf(name, capacity, "Mock GPU %d", device); });
+}
+Result mock_get_memory(size_t* bytes, int /*device*/) {
+  return call("get_memory", [&] { *bytes = size_t{8} << 30U; });
+}
+Result mock_get_attribute(int* value, int attribute, int device) {
+  return call("get_attribute", [&] {
+    std::map<int, int> values{{numbers.is_integrated_attribute, 0},
+                              {numbers.most_workgroups_attribute, most_workgroups()},
+                              {numbers.most_shared_bytes_attribute, most_shared_bytes}};
+    if (is_cuda) {
+      const int generation = std::stoi(gpus().at(device).substr(3));
+      values[cuda_major_attribute] = generation / 10;
+      values[cuda_minor_attribute] = generation % 10;
+    }
+    *value = values.at(attribute);
+  });
+}
+
+Result mock_allocate(Address* address, size_t bytes) {
+  return call("allocate", [&] {
+    require(bytes > 0, "an allocation must have bytes");
+    // A float read from what was never written is a NaN.
+    Object object{"memory", current_device(), std::vector(bytes + 256, std::byte{0xff})};
+    *address = (host_address(object.memory.data()) + 255) / 256 * 256;
+    objects[*address] = std::move(object);
+  });
+}
+Result mock_free(Address address) {
+  return call("free", [&] { destroy(host_pointer(address), "memory"); });
+}
+Result mock_upload(Address to, const void* from, size_t bytes, Handle stream) {
+  return enqueue(fmt::format("upload {}", bytes), stream,
+                 [=] { std::memcpy(range(to, bytes), from, bytes); });
+}
+Result mock_download(void* to, Address from, size_t bytes, Handle stream) {
+  return enqueue(fmt::format("download {}", bytes), stream,
+                 [=] { std::memcpy(to, range(from, bytes), bytes); });
+}
+Result mock_copy(Address to, Address from, size_t bytes, Handle stream) {
+  return enqueue(fmt::format("copy {}", bytes), stream,
+                 [=] { std::memcpy(range(to, bytes), range(from, bytes), bytes); });
+}
+Result mock_fill(Address to, unsigned char value, size_t bytes, Handle stream) {
+  return enqueue("fill", stream, [=] { std::memset(range(to, bytes), value, bytes); });
+}
+
+Result mock_load_module(Handle* module, const void* image, unsigned option_count, int* options,
+                        void** values) {
+  const Result result = call("load_module", [&] {
+    *module =
+        make({.kind = "module", .kernels = module::read_finalized_kernels(whole_image(image))});
+  });
+  if (result != 0 && option_count == 2 && options[0] == cuda_error_log_option) {
+    std::snprintf(static_cast<char*>(values[0]), host_address(values[1]), "line 7 is wrong");
+  }
+  return result;
+}
+Result mock_unload_module(Handle module) {
+  return call("unload_module", [&] { destroy(module, "module"); });
+}
+Result mock_get_function(Handle* function, Handle module, const char* name) {
+  return call(fmt::format("get_function {}", name), [&] {
+    *function =
+        make({.kind = "function", .kernels = {named(find(module, "module").kernels, name)}});
+  });
+}
+
+Result mock_launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                   unsigned shared_bytes, Handle stream, void** parameters, void** extra) {
+  return call("launch", [&] {
+    const module::FinalizedKernel kernel = find(function, "function").kernels.at(0);
+    require(parameters == nullptr && extra != nullptr && host_address(extra[0]) == parameters_key &&
+                host_address(extra[2]) == parameter_bytes_key &&
+                host_address(extra[4]) == numbers.end_key,
+            "the arguments must be one buffer");
+    require(kernel.threads == std::array{threads_x, threads_y, threads_z},
+            "the threads must be the kernel's");
+    require(grid_x > 0 && std::cmp_less_equal(grid_x, most_workgroups()) &&
+                uint64_t{grid_x} * threads_x <= UINT32_MAX,
+            "the grid must be within the limits");
+    require(kernel.fixed_bytes + shared_bytes <= most_shared_bytes, "shared memory must fit");
+    const std::string block(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
+    std::string digits;
+    for (const unsigned char byte : block) digits += fmt::format("{:02x}", byte);
+    log(fmt::format("  {} grid {} {} {} shared {} arguments {}", kernel.symbol, grid_x, grid_y,
+                    grid_z, shared_bytes, digits));
+    find(stream, "stream").commands.emplace_back([=] {
+      run_on_cpu(kernel.symbol, {grid_x, grid_y, grid_z}, shared_bytes, block);
+    });
+  });
+}
+
+Result mock_create_stream(Handle* stream, unsigned /*flags*/) {
+  return call("create_stream", [&] { *stream = make({"stream"}); });
+}
+Result mock_destroy_stream(Handle stream) {
+  return call("destroy_stream", [&] { destroy(stream, "stream"); });
+}
+Result mock_wait(Handle stream) {
+  const Result result = call("wait", [&] {
+    for (const auto& command : std::exchange(find(stream, "stream").commands, {})) command();
+  });
+  const std::lock_guard lock(mutex);
+  if (result != 0) objects[host_address(stream)].commands.clear();
+  return result;
+}
+Result mock_create_event(Handle* event, unsigned /*flags*/) {
+  return call("create_event", [&] { *event = make({"event"}); });
+}
+Result mock_destroy_event(Handle event) {
+  return call("destroy_event", [&] { destroy(event, "event"); });
+}
+Result mock_record_event(Handle event, Handle stream) {
+  return enqueue("record_event", stream, [=] { find(event, "event").memory.resize(1); });
+}
+Result mock_get_elapsed(float* milliseconds, Handle start, Handle end) {
+  return call("get_elapsed", [&] {
+    for (Handle event : {start, end}) {
+      require(!std::exchange(find(event, "event").memory, {}).empty(), "an event must have passed");
+    }
+    *milliseconds = 0.25;
+  });
+}
+
+#pragma GCC visibility push(default)
+/// The calling thread's device, or −1 if it has none.
+int mock_current_device() { return current.empty() ? -1 : current.back(); }
+
+#ifdef MOCK_CUDA
+#define MOCK_EXPORT(member, cuda, hip, parameters) \
+  __attribute__((alias("mock_" #member))) Result cuda parameters;
+
+// NOLINTBEGIN(readability-identifier-naming)
+Result cuGetErrorName(Result error, const char** name) {
+  thread_local std::string text;
+  *name = (text = fmt::format("MOCK_{}", error)).c_str();
+  return 0;
+}
+Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
+  return call("retain_context", [&] { *context = host_pointer(device + 1); });
+}
+Result cuDevicePrimaryCtxRelease_v2(int /*device*/) {
+  return call("release_context", [] {});
+}
+Result cuCtxPushCurrent_v2(Handle context) {
+  current.push_back(static_cast<int>(host_address(context)) - 1);
+  return 0;
+}
+Result cuCtxPopCurrent_v2(Handle* context) {
+  *context = host_pointer(current.back() + 1);
+  current.pop_back();
+  return 0;
+}
+#else
+#define MOCK_EXPORT(member, cuda, hip, parameters) \
+  __attribute__((alias("mock_" #member))) Result hip parameters;
+
+const char* hipGetErrorName(Result error) {
+  thread_local std::string text;
+  return (text = fmt::format("MOCK_{}", error)).c_str();
+}
+Result hipGetDevice(int* device) {
+  *device = current.back();
+  return 0;
+}
+Result hipSetDevice(int device) {
+  current.back() = device;
+  return 0;
+}
+Result hipGetDevicePropertiesR0600(void* properties, int device) {
+  return call("get_properties", [&] {
+    std::memset(properties, 'x', hip_properties_bytes);
+    const std::string name = gpus().at(device);
+    std::memcpy(static_cast<char*>(properties) + hip_architecture_offset, name.c_str(),
+                name.size() + 1);
+  });
+}
+#endif
+ANYSHAPE_DRIVER_FUNCTIONS(MOCK_EXPORT)
+// NOLINTEND(readability-identifier-naming)
+#pragma GCC visibility pop
+
+}  // extern "C"

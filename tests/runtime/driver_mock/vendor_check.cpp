@@ -1,0 +1,75 @@
+// Compiles only if runtime/gpu_driver/entry_points.h agrees with a vendor's own header.
+// tests/python/test_gpu_drivers.py compiles it with CHECK_CUDA or CHECK_HIP, where it finds one.
+
+#if defined(CHECK_CUDA) || defined(CHECK_HIP)
+
+#ifdef CHECK_CUDA
+#include <cuda.h>
+#else
+#define __HIP_DISABLE_CPP_FUNCTIONS__  // Its overloads would hide the exported functions.
+#include <hip/hip_runtime_api.h>
+#endif
+
+#include <type_traits>
+
+#include "runtime/gpu_driver/entry_points.h"
+
+using namespace anyshape::runtime::gpu_driver;
+
+// A handle, an address and a pointer to anything are all 64 bits in an integer register.
+template <typename Ours, typename Theirs>
+constexpr bool is_passed_alike() {
+  using OurTarget = std::remove_pointer_t<Ours>;
+  if constexpr (std::is_pointer_v<Ours> && !std::is_void_v<OurTarget>) {
+    return std::is_pointer_v<Theirs> && is_passed_alike<OurTarget, std::remove_pointer_t<Theirs>>();
+  } else {
+    return sizeof(Ours) == sizeof(Theirs) &&
+           std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
+  }
+}
+
+template <typename OurResult, typename... Ours, typename TheirResult, typename... Theirs>
+constexpr bool is_called_alike(OurResult (*)(Ours...), TheirResult (*)(Theirs...)) {
+  return is_passed_alike<OurResult, TheirResult>() && (is_passed_alike<Ours, Theirs>() && ...);
+}
+
+#define CHECK_FUNCTION(member, symbol, type) \
+  static_assert(is_called_alike(std::add_pointer_t<type>(), &(symbol)));
+
+#ifdef CHECK_CUDA
+#define CHECK_SHARED(member, cuda, hip, parameters) CHECK_FUNCTION(member, cuda, Result parameters)
+ANYSHAPE_CUDA_FUNCTIONS(CHECK_FUNCTION)
+static_assert(non_blocking_stream == CU_STREAM_NON_BLOCKING);
+static_assert(parameters_key == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+static_assert(parameter_bytes_key == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
+static_assert(cuda_numbers.end_key == CU_LAUNCH_PARAM_END_AS_INT);
+static_assert(cuda_numbers.is_integrated_attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED);
+static_assert(cuda_numbers.most_workgroups_attribute == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
+static_assert(cuda_numbers.most_shared_bytes_attribute ==
+              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+static_assert(cuda_major_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(cuda_minor_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(cuda_error_log_option == CU_JIT_ERROR_LOG_BUFFER);
+static_assert(cuda_error_log_bytes_option == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+#else
+#define CHECK_SHARED(member, cuda, hip, parameters) CHECK_FUNCTION(member, hip, Result parameters)
+ANYSHAPE_HIP_FUNCTIONS(CHECK_FUNCTION)
+static_assert(non_blocking_stream == hipStreamNonBlocking);
+static_assert(hip_numbers.is_integrated_attribute == hipDeviceAttributeIntegrated);
+static_assert(hip_numbers.most_workgroups_attribute == hipDeviceAttributeMaxGridDimX);
+static_assert(hip_numbers.most_shared_bytes_attribute == hipDeviceAttributeMaxSharedMemoryPerBlock);
+static_assert(hip_properties_bytes == sizeof(hipDeviceProp_tR0600));
+static_assert(hip_architecture_offset == offsetof(hipDeviceProp_tR0600, gcnArchName));
+#endif
+ANYSHAPE_DRIVER_FUNCTIONS(CHECK_SHARED)
+
+// HIP's keys are pointers, which a constant expression cannot compare.
+int main() {
+#ifdef CHECK_HIP
+  return reinterpret_cast<uintptr_t>(HIP_LAUNCH_PARAM_BUFFER_POINTER) != parameters_key ||
+         reinterpret_cast<uintptr_t>(HIP_LAUNCH_PARAM_BUFFER_SIZE) != parameter_bytes_key ||
+         reinterpret_cast<uintptr_t>(HIP_LAUNCH_PARAM_END) != hip_numbers.end_key;
+#endif
+}
+
+#endif
