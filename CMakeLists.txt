@@ -4,6 +4,7 @@ project(anyshape VERSION 0.1.0 LANGUAGES C CXX)
 option(ANYSHAPE_BUILD_COMPILER "Build the compiler, which needs LLVM" ON)
 option(ANYSHAPE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(ANYSHAPE_BUILD_TESTS "Build the C++ tests" OFF)
+option(ANYSHAPE_HEADER_ONLY_FMT "Use only the headers of fmt, as a cross build may have to" OFF)
 option(ANYSHAPE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,7 +21,12 @@ endif()
 
 include(cmake/layers.cmake)
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
+if(ANYSHAPE_HEADER_ONLY_FMT)
+  add_library(fmt::fmt INTERFACE IMPORTED)
+  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+else()
+  find_package(fmt REQUIRED)
+endif()
 
 # A layer sees the headers of the layers that it names, and no others.
 anyshape_layer(base USES LIBRARIES fmt::fmt Threads::Threads)
