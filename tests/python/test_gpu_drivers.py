@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import small_models as small
+from onnx import TensorProto, helper
 
 import anyshape
 
@@ -56,6 +57,19 @@ def portable(command, tmp_path, monkeypatch):
     return make
 
 
+def runner(command, module, device):
+    """A function from x to y, which starts a process each time."""
+
+    def run(x):
+        folder = module.parent
+        np.save(folder / "x.npy", x)
+        words = ["--input", f"x={folder / 'x.npy'}", "--output-dir", folder]
+        command("run", module, "--device", device, *words)
+        return np.load(folder / "y.npy")
+
+    return run
+
+
 def declared_bytes(device, image):
     """The size of each kernel's parameters, as the driver learns it from the code."""
     if device == "hip":
@@ -74,14 +88,7 @@ def test_a_portable_module_is_finalised_once_and_runs(
     device, log, portable, command, cache, tmp_path
 ):
     module = portable(small.classifier())
-
-    def run(x):
-        np.save(tmp_path / "x.npy", x)
-        words = ["--input", f"x={tmp_path / 'x.npy'}", "--output-dir", tmp_path]
-        command("run", module, "--device", device, *words)
-        return np.load(tmp_path / "y.npy")
-
-    small.assert_classifies(run, 1, 3)
+    small.assert_classifies(runner(command, module, device), 1, 3)
     assert len(list(cache.glob("*.finalized"))) == 2  # The other is the stand-in.
 
     command("inspect", module, "--target", GPUS[device], "--extract", tmp_path)
@@ -90,6 +97,37 @@ def test_a_portable_module_is_finalised_once_and_runs(
     assert launches
     for name, digits in launches:
         assert len(digits) // 2 == declared[name]
+
+
+def test_sizes_from_data_and_loops_wait_for_the_device(device, log, portable, command):
+    turn = helper.make_graph(
+        [
+            helper.make_node("Identity", ["go"], ["again"]),
+            helper.make_node("Add", ["old", "old"], ["doubled"]),
+            helper.make_node("Concat", ["old", "doubled"], ["new"], axis=1),
+        ],
+        "turn",
+        [
+            small.tensor("i", [], TensorProto.INT64),
+            small.tensor("go", [], TensorProto.BOOL),
+            small.tensor("old", [1, None], TensorProto.INT64),
+        ],
+        [
+            small.tensor("again", [], TensorProto.BOOL),
+            small.tensor("new", [1, None], TensorProto.INT64),
+        ],
+    )
+    nodes = [
+        helper.make_node("NonZero", ["x"], ["places"]),
+        helper.make_node("ReduceMax", ["x"], ["turns"], keepdims=0),
+        helper.make_node("Loop", ["turns", "", "places"], ["y"], body=turn),
+    ]
+    x, y = (
+        small.tensor("x", ["n"], TensorProto.INT64),
+        small.tensor("y", [1, None], TensorProto.INT64),
+    )
+    run = runner(command, portable(small.model_of(nodes, [x], [y])), device)
+    np.testing.assert_array_equal(run(np.int64([0, 2, 0, 1])), [[1, 3, 2, 6, 2, 6, 4, 12]])
 
 
 def use_the_api(device, module):

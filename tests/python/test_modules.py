@@ -148,3 +148,17 @@ def test_each_way_in_which_a_module_is_unusable_has_its_own_error(model):
     assert failure_of(module, device="vulkan").startswith(
         f"unsupported: the module has code for {HOST}, but the device needs spirv"
     )
+
+
+def test_a_module_of_each_format_version_is_kept(model):
+    latest = format_version(module_of(model, HOST))
+    assert sorted(map(format_version, KEPT)) == list(range(1, latest + 1))
+
+
+@pytest.mark.parametrize("module", KEPT, ids=lambda path: path.stem)
+def test_a_kept_module_still_runs_in_every_way(module, monkeypatch):
+    for device in ("cpu", "vulkan"):
+        check(module, 1, 33, device=device, allow_compile=False)
+    check(module, 4, fix_dims={"batch": 4})
+    monkeypatch.setenv("ANYSHAPE_FORCE_SPIRV", "1")
+    check(module, 1, 33)
