@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "lower/threads.h"
+#include "schedule/illegal.h"
 #include "tensor/strides.h"
 
 namespace anyshape::lower {
@@ -48,8 +48,7 @@ class Spreader {
       add(variable.successor, sym::floor_div(value, variable.factor));
       add(variable.successor + 1, sym::mod(value, variable.factor));
     } else {
-      internal_error("illegal schedule: {} is private, but merged into a thread loop",
-                     variable.name);
+      schedule::illegal("{} is private, but merged into a thread loop", variable.name);
     }
   }
 
@@ -96,8 +95,8 @@ sym::Expr place_in(const Storage& storage, const tensor::Shape& indices, const C
   if (!storage.spread) return tensor::linear_index(indices, storage.strides);
   const sym::Substitution at = tensor::at_indices(indices);
   if (cursor.thread() != sym::substitute(storage.spread->owner, at)) {
-    internal_error("illegal schedule: {} may touch the private memory of another thread",
-                   cursor.nest().variables.at(0).name);
+    schedule::illegal("{} may touch the private memory of another thread",
+                      cursor.nest().variables.at(0).name);
   }
   return sym::substitute(storage.spread->slot, at);
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "schedule/illegal.h"
 #include "sym/prove.h"
 
 namespace anyshape::lower {
@@ -136,8 +137,7 @@ Block open_loop(const Cursor& cursor, int id, const Inside& inside) {
   if (variable.is_static()) {
     const sym::Expr capacity = cursor.capacity(id);
     if (!capacity.is_constant()) {
-      internal_error("illegal schedule: {} is unrolled or a vector, but has no constant bound",
-                     variable.name);
+      schedule::illegal("{} is unrolled or a vector, but has no constant bound", variable.name);
     }
     return run_loop(cursor, id, capacity, inside);
   }

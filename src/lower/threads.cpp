@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/error.h"
 #include "module/target.h"
+#include "schedule/illegal.h"
 
 namespace anyshape::lower {
 
@@ -80,8 +80,8 @@ ThreadGrid thread_grid(const Cursor& cursor, std::span<const int> loops) {
   for (size_t i = loops.size(); i-- > 0;) {
     const auto capacity = cursor.capacity(loops[i]).constant();
     if (!capacity || *capacity * grid.count > module::most_workgroup_threads) {
-      internal_error("illegal schedule: {} is bound to threads, but may need more than {} of them",
-                     cursor.variable(loops[i]).name, module::most_workgroup_threads);
+      schedule::illegal("{} is bound to threads, but may need more than {} of them",
+                        cursor.variable(loops[i]).name, module::most_workgroup_threads);
     }
     grid.capacities[i] = std::max<int64_t>(*capacity, 1);
     grid.strides[i] = grid.count;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text.h"
 
@@ -14,7 +14,7 @@ using tensor::Value;
 namespace {
 
 [[noreturn]] void refuse(const Variable& variable, std::string_view reason) {
-  internal_error("illegal schedule: {} {}", variable.name, reason);
+  illegal("{} {}", variable.name, reason);
 }
 
 // The loops that decide how many turns `variable` has.
@@ -128,8 +128,8 @@ void verify_space(const Schedule& schedule, Value stage) {
   const bool may_share = schedule.has_workgroups() && !runs_in_thread(schedule, stage);
   if (stage == schedule.result() ||
       (*space != MemorySpace::private_ && (*space != MemorySpace::workgroup || !may_share))) {
-    internal_error("illegal schedule: {} cannot be in {} memory where it is computed",
-                   stage_name(schedule, stage), tensor::space_name(*space));
+    illegal("{} cannot be in {} memory where it is computed", stage_name(schedule, stage),
+            tensor::space_name(*space));
   }
 }
 
@@ -176,16 +176,16 @@ void Schedule::verify() const {
     verify_threads(*this, stage);
     verify_space(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {
-      internal_error("illegal schedule: {} is computed outside the tasks",
-                     stage_name(*this, stage));
+      illegal("{} is computed outside the tasks", stage_name(*this, stage));
     }
     if (nest.place) verify_place(nests_[nest.place->stage], nest.place->id);
     for (const Value operand : group_[stage].operands) {
       const std::optional<Loop>& place = nests_[operand].place;
       if (place && !runs_inside(*this, stage, *place)) {
-        internal_error("illegal schedule: {} reads {} outside {}, where that is computed",
-                       stage_name(*this, stage), stage_name(*this, operand),
-                       nests_[place->stage].variables[place->id].name);
+        const std::string read = stage_name(*this, operand);
+        throw Illegal(read, fmt::format("{} reads {} outside {}, where that is computed",
+                                        stage_name(*this, stage), read,
+                                        nests_[place->stage].variables[place->id].name));
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "schedule/illegal.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule {
@@ -11,9 +12,9 @@ using kernel::LoopKind;
 using tensor::Value;
 
 std::string stage_name(const Schedule& schedule, Value stage) {
-  if (stage == schedule.result()) return "out";
-  const tensor::Op& op = schedule.group()[stage];
-  return op.kind == tensor::OpKind::input ? op.name : "t" + std::to_string(stage);
+  const std::string& given = schedule.group()[stage].name;
+  if (!given.empty()) return given;
+  return stage == schedule.result() ? "out" : "t" + std::to_string(stage);
 }
 
 std::vector<int> deciding_loops(const Nest& nest, int variable) {
@@ -93,7 +94,7 @@ std::vector<Loop> Schedule::loops(Value stage) const {
 Variable& Schedule::leaf(Loop loop) {
   Variable& variable = nests_.at(loop.stage).variables.at(loop.id);
   if (position_of(nests_[loop.stage], loop.id) < 0) {
-    internal_error("illegal schedule: {} is not a loop", variable.name);
+    illegal("{} is not a loop", variable.name);
   }
   return variable;
 }
@@ -112,14 +113,17 @@ Loop Schedule::outermost_unit_loop(Value stage) {
   return loop;
 }
 
+void Schedule::rename(Loop loop, std::string name) {
+  nests_[loop.stage].variables[loop.id].name = std::move(name);
+}
+
 Split Schedule::split(Loop loop, const sym::Expr& factor, Tail tail) {
   const Variable whole = leaf(loop);
   if (whole.kind != LoopKind::serial) {
-    internal_error("illegal schedule: {} is split after it was given its kind", whole.name);
+    illegal("{} is split after it was given its kind", whole.name);
   }
   if (factor.range().min < 1 || (tail != Tail::guard && !factor.is_constant())) {
-    internal_error("illegal schedule: {} needs a positive factor, and a constant one to peel",
-                   whole.name);
+    illegal("{} needs a positive factor, and a constant one to peel", whole.name);
   }
   const Split halves{
       derive(loop.stage, {whole.name + "o", Derivation::outer, loop.id, -1, whole.reduces}),
@@ -142,12 +146,12 @@ Loop Schedule::merge(const std::vector<Loop>& loops) {
     const Loop inner = loops[i];
     const bool reduces = leaf(outer).reduces;
     if (inner.stage != outer.stage || inner == outer || leaf(inner).reduces != reduces) {
-      internal_error("illegal schedule: {} and {} are not two loops of one stage and sort",
-                     leaf(outer).name, leaf(inner).name);
+      illegal("{} and {} are not two loops of one stage and sort", leaf(outer).name,
+              leaf(inner).name);
     }
     for (const Loop part : {outer, inner}) {
       if (leaf(part).kind == LoopKind::serial) continue;
-      internal_error("illegal schedule: {} is merged after it was given its kind", leaf(part).name);
+      illegal("{} is merged after it was given its kind", leaf(part).name);
     }
     const std::string name =
         fmt::format("{}.m{}", stage_name(*this, outer.stage), nest.variables.size());
@@ -170,7 +174,7 @@ void Schedule::reorder(const std::vector<Loop>& loops) {
     const std::string& name = leaf(loop).name;
     const int place = position_of(nest, loop.id);
     if (loop.stage != loops[0].stage || std::count(places.begin(), places.end(), place) > 0) {
-      internal_error("illegal schedule: {} is of another stage, or is named twice", name);
+      illegal("{} is of another stage, or is named twice", name);
     }
     places.push_back(place);
   }
@@ -180,8 +184,7 @@ void Schedule::reorder(const std::vector<Loop>& loops) {
 
 void Schedule::compute_at(Value stage, Loop loop) {
   if (group_[stage].kind != tensor::OpKind::compute || loop.stage <= stage) {
-    internal_error("illegal schedule: {} is not computed before the stage of {}",
-                   stage_name(*this, stage), leaf(loop).name);
+    illegal("{} is not computed before the stage of {}", stage_name(*this, stage), leaf(loop).name);
   }
   nests_[stage].place = loop;
 }

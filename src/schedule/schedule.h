@@ -100,6 +100,9 @@ class Schedule {
   /// A loop of one turn outside all others, for a stage that has none to spare.
   Loop outermost_unit_loop(tensor::Value stage);
 
+  /// For messages and for the kernel's text. No other loop may have the name.
+  void rename(Loop loop, std::string name);
+
   /// `factor` is a positive constant, or that times a `parameter`.
   Split split(Loop loop, const sym::Expr& factor, Tail tail = Tail::guard);
   /// One loop, in the place of the first, that counts through all of `loops`, the last fastest.
@@ -164,7 +167,8 @@ std::vector<int> thread_loops(const Nest& nest);
 /// Whether `stage` is computed inside a thread loop of another.
 bool runs_in_thread(const Schedule& schedule, tensor::Value stage);
 MemorySpace space_of(const Schedule& schedule, tensor::Value stage);
-/// The name of a stage's buffer, and the prefix of its loops' names.
+/// The name of a stage's buffer, and the prefix of its loops' names: its operation's, if it has
+/// one.
 std::string stage_name(const Schedule& schedule, tensor::Value stage);
 
 }  // namespace anyshape::schedule

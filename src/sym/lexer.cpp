@@ -5,8 +5,6 @@
 #include <charconv>
 #include <utility>
 
-#include "base/error.h"
-
 namespace anyshape::sym {
 namespace {
 
@@ -30,7 +28,14 @@ TokenKind kind_of(std::string_view rest) {
 
 }  // namespace
 
-Lexer::Lexer(std::string_view text) : text_(text), rest_(text), token_{.text = text.substr(0, 0)} {
+TextError::TextError(std::string_view text, std::string_view place, std::string_view reason)
+    : Error(ErrorCode::invalid_model,
+            fmt::format("line {}: {}", 1 + std::count(text.data(), place.data(), '\n'), reason)),
+      offset(place.data() - text.data()),
+      reason(reason) {}
+
+Lexer::Lexer(std::string_view text, LineEnds line_ends)
+    : text_(text), rest_(text), token_{.text = text.substr(0, 0)}, line_ends_(line_ends) {
   scan();
   if (at(TokenKind::line_end)) scan();
 }
@@ -41,8 +46,8 @@ void Lexer::skip_blanks() {
 }
 
 size_t Lexer::token_length(TokenKind kind) const {
-  constexpr std::array<std::string_view, 8> compounds{
-      "...", "<<", ">>", "<=", ">=", "==", "+=", "*="};
+  constexpr std::array<std::string_view, 10> compounds{
+      "...", "<<", ">>", "<=", ">=", "==", "!=", "+=", "*=", "->"};
   const auto letter = [&](size_t place) { return place < rest_.size() ? rest_[place] : '\n'; };
   size_t length = 1;
   switch (kind) {
@@ -51,7 +56,8 @@ size_t Lexer::token_length(TokenKind kind) const {
       break;
     case TokenKind::number:
       while (continues_name(letter(length)) ||
-             (letter(length - 1) == 'e' && (letter(length) == '-' || letter(length) == '+'))) {
+             ((letter(length - 1) == 'e' || letter(length - 1) == 'E') &&
+              (letter(length) == '-' || letter(length) == '+'))) {
         ++length;
       }
       break;
@@ -79,8 +85,11 @@ void Lexer::scan() {
   token_ = {kind_of(rest_), rest_.substr(0, 0)};
   token_.text = rest_.substr(0, token_length(token_.kind));
   rest_.remove_prefix(token_.text.size());
+  if (at("(") || at("[")) ++open_brackets_;
+  if (at(")") || at("]")) --open_brackets_;
   if (!at(TokenKind::line_end)) return;
   for (skip_blanks(); rest_.starts_with('\n'); skip_blanks()) rest_.remove_prefix(1);
+  if (line_ends_ == LineEnds::outside_brackets && open_brackets_ > 0) scan();
 }
 
 bool Lexer::followed_by(std::string_view text) const {
@@ -137,10 +146,8 @@ void Lexer::end_line() {
   scan();
 }
 
-void Lexer::fail(std::string_view message) const {
-  const std::string_view before = text_.substr(0, token_.text.data() - text_.data());
-  anyshape::fail(ErrorCode::invalid_model, "line {}: {}",
-                 1 + std::count(before.begin(), before.end(), '\n'), message);
+void Lexer::fail_at(const Token& token, std::string_view message) const {
+  throw TextError(text_, token.text, message);
 }
 
 void Lexer::expected(std::string_view what) const {

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
 namespace anyshape::sym {
 
 enum class TokenKind {
@@ -20,12 +22,24 @@ struct Token {
   std::string_view text;
 };
 
+/// An `invalid_model` error whose message gives the line.
+class TextError : public Error {
+ public:
+  /// `place` lies within `text`.
+  TextError(std::string_view text, std::string_view place, std::string_view reason);
+
+  size_t offset;  ///< In bytes.
+  std::string reason;
+};
+
+enum class LineEnds { always, outside_brackets };
+
 /// The tokens of every text form. `#` starts a comment. A copy looks ahead without consuming.
-/// Failures are `invalid_model` errors that give the line.
+/// Failures are TextErrors.
 class Lexer {
  public:
   /// `text` must outlive the lexer.
-  explicit Lexer(std::string_view text);
+  explicit Lexer(std::string_view text, LineEnds line_ends = LineEnds::always);
 
   const Token& peek() const { return token_; }
   bool at(TokenKind kind) const { return token_.kind == kind; }
@@ -54,7 +68,8 @@ class Lexer {
     expect(close);
   }
 
-  [[noreturn]] void fail(std::string_view message) const;
+  [[noreturn]] void fail(std::string_view message) const { fail_at(token_, message); }
+  [[noreturn]] void fail_at(const Token& token, std::string_view message) const;
   /// Says that `what` was expected, and what was found.
   [[noreturn]] void expected(std::string_view what) const;
 
@@ -66,6 +81,8 @@ class Lexer {
   std::string_view text_;
   std::string_view rest_;
   Token token_;
+  LineEnds line_ends_;
+  int open_brackets_ = 0;
 };
 
 /// `text` as a string token.

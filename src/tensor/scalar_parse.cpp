@@ -7,8 +7,7 @@
 #include "base/error.h"
 #include "base/narrow.h"
 #include "tensor/arithmetic.h"
-#include "tensor/operations.h"
-#include "tensor/scalar_text.h"
+#include "tensor/scalar_parser.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -37,11 +36,12 @@ std::optional<uint64_t> read_bits(std::string_view text, DType type) {
   return std::nullopt;
 }
 
-class Parser {
+// Adds what only the IRs have: named nodes, symbolic integers, and loads in their explicit form.
+class Parser final : ScalarParser {
  public:
   Parser(sym::Lexer& lexer, const sym::Scope& scope,
          const std::function<LoadSource()>& parse_source)
-      : lexer_(lexer), scope_(scope), parse_source_(parse_source) {}
+      : ScalarParser(lexer, scope), parse_source_(parse_source) {}
 
   Scalar parse() {
     if (!lexer_.accept("{")) return expression();
@@ -63,105 +63,18 @@ class Parser {
     return ahead.accept("$") && ahead.followed_by("=");
   }
 
-  const Operation* accept_operation(Binding binding) {
-    for (const Operation& operation : operations()) {
-      if (operation.binding == binding && lexer_.accept(operation.spelling)) return &operation;
-    }
-    return nullptr;
-  }
-
-  Scalar build(const Operation& operation, std::vector<Scalar> operands) const {
-    if (operands.size() != operation.operand_count) {
-      lexer_.fail(
-          fmt::format("'{}' takes {} operands", operation.spelling, operation.operand_count));
-    }
-    const DType type = operands.back()->type;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const DType needed = operation.op == ScalarOp::select && i == 0 ? DType::boolean : type;
-      if (operands[i]->type != needed) {
-        lexer_.fail(fmt::format("'{}' has an operand of type {} where it needs {}",
-                                operation.spelling, short_name(operands[i]->type),
-                                short_name(needed)));
-      }
-    }
-    if (!operation.is_defined_on(type) || (is_narrow(type) && operation.op != ScalarOp::select)) {
-      lexer_.fail(fmt::format("'{}' is not defined on {}", operation.spelling, short_name(type)));
-    }
-    return tensor::apply(operation.op, std::move(operands));
-  }
-
-  Scalar expression(Binding binding = Binding::comparison) {
-    if (binding == Binding::prefix) {
-      const Operation* operation = accept_operation(binding);
-      return operation == nullptr ? primary() : build(*operation, {expression(binding)});
-    }
-    const auto tighter = static_cast<Binding>(static_cast<int>(binding) + 1);
-    Scalar left = expression(tighter);
-    while (const Operation* operation = accept_operation(binding)) {
-      left = build(*operation, {left, expression(tighter)});
-    }
-    return left;
-  }
-
-  Scalar primary() {
-    if (lexer_.accept("(")) {
-      Scalar inner = expression();
-      lexer_.expect(")");
-      return inner;
-    }
+  Scalar primary() override {
     if (lexer_.accept("$")) {
       const auto found = named_.find(lexer_.integer());
       if (found == named_.end()) lexer_.fail("a name with '$' is used before its definition");
       return found->second;
     }
     if (lexer_.at("%") || (lexer_.at(TokenKind::name) && lexer_.followed_by("["))) return load();
-    if (lexer_.at(TokenKind::name) && lexer_.followed_by("(")) return call();
-    return literal();
+    if (lexer_.at("index") || lexer_.at("choose") || lexer_.at("checked")) return symbolic_call();
+    return ScalarParser::primary();
   }
 
-  Scalar literal() {
-    const std::string_view token = lexer_.peek().text;
-    const std::string_view text = token.substr(0, token.find('_'));
-    std::optional<DType> type = DType::i64;
-    if (text.size() < token.size()) {
-      type = parse_dtype(token.substr(text.size() + 1));
-    } else if (text == "true" || text == "false") {
-      type = DType::boolean;
-    } else if (text.find_first_of(".en") != std::string_view::npos) {
-      type = DType::f32;
-    }
-    if (!type || is_narrow(*type)) lexer_.expected("a value");
-    const auto bits = read_bits(text, *type);
-    if (!bits) lexer_.expected("a value");
-    lexer_.take();
-    return constant_bits(*type, *bits);
-  }
-
-  std::vector<Scalar> arguments() {
-    std::vector<Scalar> operands;
-    lexer_.list(")", [&] { operands.push_back(expression()); });
-    if (operands.empty()) lexer_.fail("a call needs operands");
-    return operands;
-  }
-
-  Scalar conversion(const std::string& name) {
-    constexpr std::string_view prefix = "bitcast_";
-    const bool keeps_bits = name.starts_with(prefix);
-    const auto type = parse_dtype(name.substr(keeps_bits ? prefix.size() : 0));
-    if (!type) lexer_.fail(fmt::format("unknown function '{}'", name));
-    const Scalar operand = expression();
-    if (keeps_bits && size_of(*type) != size_of(operand->type)) {
-      lexer_.fail(fmt::format("'{}' cannot take {}", name, short_name(operand->type)));
-    }
-    lexer_.expect(")");
-    return keeps_bits ? bitcast(*type, operand) : cast(*type, operand);
-  }
-
-  Scalar call() {
-    if (const Operation* operation = accept_operation(Binding::call)) {
-      lexer_.expect("(");
-      return build(*operation, arguments());
-    }
+  Scalar symbolic_call() {
     const std::string name = lexer_.name();
     lexer_.expect("(");
     if (name == "index") {
@@ -174,17 +87,14 @@ class Parser {
       lexer_.expect(";");
       return choose(position, arguments());
     }
-    if (name == "checked") {
-      const Scalar value = expression();
-      lexer_.expect(",");
-      const sym::Expr extent = sym::parse_expr(lexer_, scope_);
-      lexer_.expect(",");
-      lexer_.expect("site");
-      const auto site = static_cast<int>(lexer_.integer());
-      lexer_.expect(")");
-      return checked_index(value, extent, site);
-    }
-    return conversion(name);
+    const Scalar value = expression();
+    lexer_.expect(",");
+    const sym::Expr extent = sym::parse_expr(lexer_, scope_);
+    lexer_.expect(",");
+    lexer_.expect("site");
+    const auto site = static_cast<int>(lexer_.integer());
+    lexer_.expect(")");
+    return checked_index(value, extent, site);
   }
 
   // The indices come before the clauses that define d0, d1, …, so those are counted ahead.
@@ -231,13 +141,111 @@ class Parser {
     return make(std::move(node));
   }
 
-  sym::Lexer& lexer_;
-  const sym::Scope& scope_;
   const std::function<LoadSource()>& parse_source_;
   std::map<int64_t, Scalar> named_;
 };
 
 }  // namespace
+
+const Operation* ScalarParser::accept_operation(Binding binding) {
+  for (const Operation& operation : operations()) {
+    if (operation.binding == binding && lexer_.accept(operation.spelling)) return &operation;
+  }
+  return nullptr;
+}
+
+Scalar ScalarParser::build(const Operation& operation, std::vector<Scalar> operands,
+                           const sym::Token& place) {
+  if (operands.size() != operation.operand_count) {
+    lexer_.fail_at(
+        place, fmt::format("'{}' takes {} operands", operation.spelling, operation.operand_count));
+  }
+  const DType type = operands.back()->type;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const DType needed = operation.op == ScalarOp::select && i == 0 ? DType::boolean : type;
+    if (operands[i]->type != needed) {
+      lexer_.fail_at(
+          place, fmt::format("'{}' has an operand of type {} where it needs {}", operation.spelling,
+                             short_name(operands[i]->type), short_name(needed)));
+    }
+  }
+  if (!operation.is_defined_on(type) || (is_narrow(type) && operation.op != ScalarOp::select)) {
+    lexer_.fail_at(place,
+                   fmt::format("'{}' is not defined on {}", operation.spelling, short_name(type)));
+  }
+  return tensor::apply(operation.op, std::move(operands));
+}
+
+Scalar ScalarParser::expression(Binding binding) {
+  if (binding == Binding::prefix) {
+    const sym::Token place = lexer_.peek();
+    const Operation* operation = accept_operation(binding);
+    return operation == nullptr ? primary() : build(*operation, {expression(binding)}, place);
+  }
+  const auto tighter = static_cast<Binding>(static_cast<int>(binding) + 1);
+  Scalar left = expression(tighter);
+  while (true) {
+    const sym::Token place = lexer_.peek();
+    const Operation* operation = accept_operation(binding);
+    if (operation == nullptr) return left;
+    left = build(*operation, {left, expression(tighter)}, place);
+  }
+}
+
+Scalar ScalarParser::primary() {
+  if (lexer_.accept("(")) {
+    Scalar inner = expression();
+    lexer_.expect(")");
+    return inner;
+  }
+  if (!lexer_.at(TokenKind::name) || !lexer_.followed_by("(")) return literal();
+  const sym::Token place = lexer_.peek();
+  const Operation* operation = accept_operation(Binding::call);
+  if (operation == nullptr) return conversion();
+  lexer_.expect("(");
+  return build(*operation, arguments(), place);
+}
+
+Scalar ScalarParser::literal() {
+  const std::string_view token = lexer_.peek().text;
+  const std::string_view text = token.substr(0, token.find('_'));
+  std::optional<DType> type = DType::i64;
+  if (text.size() < token.size()) {
+    type = parse_dtype(token.substr(text.size() + 1));
+  } else if (text == "true" || text == "false") {
+    type = DType::boolean;
+  } else if (text.find_first_of(".en") != std::string_view::npos) {
+    type = DType::f32;
+  }
+  if (!type || is_narrow(*type)) lexer_.expected("a value");
+  const auto bits = read_bits(text, *type);
+  if (!bits) lexer_.expected("a value");
+  lexer_.take();
+  return constant_bits(*type, *bits);
+}
+
+std::vector<Scalar> ScalarParser::arguments() {
+  std::vector<Scalar> operands;
+  lexer_.list(")", [&] { operands.push_back(expression()); });
+  if (operands.empty()) lexer_.fail("a call needs operands");
+  return operands;
+}
+
+Scalar ScalarParser::conversion() {
+  const sym::Token place = lexer_.take();
+  const std::string_view name = place.text;
+  constexpr std::string_view prefix = "bitcast_";
+  const bool keeps_bits = name.starts_with(prefix);
+  const auto type = parse_dtype(name.substr(keeps_bits ? prefix.size() : 0));
+  if (!type) lexer_.fail_at(place, fmt::format("unknown function '{}'", name));
+  lexer_.expect("(");
+  const Scalar operand = expression();
+  if (keeps_bits && size_of(*type) != size_of(operand->type)) {
+    lexer_.fail_at(place, fmt::format("'{}' cannot take {}", name, short_name(operand->type)));
+  }
+  lexer_.expect(")");
+  return keeps_bits ? bitcast(*type, operand) : cast(*type, operand);
+}
 
 uint64_t parse_element(sym::Lexer& lexer, DType type) {
   if (is_narrow(type)) {
