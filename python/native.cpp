@@ -10,6 +10,8 @@
 #include "arrays.h"
 #include "base/failure.h"
 #include "base/version.h"
+#include "options.h"
+#include "rtc.h"
 #include "runtime/devices.h"
 #include "runtime/open.h"
 #include "tensors.h"
@@ -19,11 +21,6 @@ namespace {
 
 namespace nb = nanobind;
 using namespace nb::literals;
-
-struct Options {
-  runtime::Options all;
-  std::unique_ptr<runtime::Builder> builder;
-};
 
 struct Flag {
   std::atomic<bool> value = false;
@@ -194,6 +191,7 @@ void define(nb::module_& native) {
 
   define_options(native);
   define_tensors(native);
+  define_rtc(native);
   nb::class_<Flag>(native, "Flag")
       .def(nb::init<>())
       .def_prop_rw(

@@ -1,6 +1,6 @@
 """Compiles an ONNX model once, and runs it at any shape."""
 
-from anyshape import _native
+from anyshape import _native, rtc
 from anyshape._compile import compile
 from anyshape._devices import Device, devices
 from anyshape._error import Error
@@ -18,4 +18,5 @@ __all__ = [
     "Tensor",
     "compile",
     "devices",
+    "rtc",
 ]

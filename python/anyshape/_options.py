@@ -38,14 +38,19 @@ def count(what: str, value: object, bits: int = 63) -> int:
     return int(value)
 
 
+def with_compiler() -> _native.Options:
+    options = _native.Options()
+    options.use_compiler(os.fsencode(_COMPILER))
+    return options
+
+
 def compile_options(
     fix_dims: Mapping[str, int] | None,
     consts: Mapping[str, ArrayLike] | None,
     precision: str,
     fast_math: bool,
 ) -> _native.Options:
-    options = _native.Options()
-    options.use_compiler(os.fsencode(_COMPILER))
+    options = with_compiler()
     for name, size in (fix_dims or {}).items():
         options.fix_dim(str(name), count(f"the size of dimension '{name}'", size))
     for name, value in (consts or {}).items():

@@ -35,4 +35,20 @@ module::Program finalized(module::Program portable, const module::Target& target
   return portable;
 }
 
+std::vector<module::StoredProgram> programs_for(
+    std::span<const module::Target> targets,
+    const std::function<module::Program(const module::Target&)>& compile) {
+  std::vector<module::StoredProgram> programs;
+  std::optional<module::Program> portable;
+  for (const module::Target& target : targets) {
+    if (!target.is_gpu()) {
+      programs.push_back({compile(target)});
+      continue;
+    }
+    if (!portable) portable = compile(module::parse_target("spirv"));
+    programs.push_back({target.is_portable() ? *portable : finalized(*portable, target)});
+  }
+  return programs;
+}
+
 }  // namespace anyshape::compiler

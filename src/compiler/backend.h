@@ -2,8 +2,11 @@
 
 // The two stages at which a CPU and a GPU go different ways.
 
+#include <functional>
+#include <span>
+
 #include "lower/recipe.h"
-#include "module/program.h"
+#include "module/module.h"
 
 namespace anyshape::compiler {
 
@@ -15,5 +18,11 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
 
 /// The `spirv` program with code for `target`, which is finalised, in place of its shaders.
 module::Program finalized(module::Program portable, const module::Target& target);
+
+/// One program for each of `targets`. `compile` gets each CPU target, and `spirv` once for all the
+/// targets with workgroups.
+std::vector<module::StoredProgram> programs_for(
+    std::span<const module::Target> targets,
+    const std::function<module::Program(const module::Target&)>& compile);
 
 }  // namespace anyshape::compiler

@@ -5,6 +5,7 @@
 #include "base/os/machine.h"
 #include "base/version.h"
 #include "compiler/backend.h"
+#include "compiler/kernels.h"
 #include "onnx/import.h"
 
 namespace anyshape::compiler {
@@ -23,18 +24,9 @@ class PipelineBuilder final : public Builder {
     optimize(imported.function);
 
     module::Module module{std::move(imported.signature)};
-    const PipelineOptions pipeline{.fast_math = options.fast_math};
-    std::optional<module::Program> portable;  // All targets with workgroups start from this one.
-    for (const module::Target& target : targets) {
-      if (!target.is_gpu()) {
-        module.programs.push_back({compile_program(imported.function, target, pipeline)});
-        continue;
-      }
-      if (!portable) {
-        portable = compile_program(imported.function, module::parse_target("spirv"), pipeline);
-      }
-      module.programs.push_back({target.is_portable() ? *portable : finalized(*portable, target)});
-    }
+    module.programs = programs_for(targets, [&](const module::Target& target) {
+      return compile_program(imported.function, target, {.fast_math = options.fast_math});
+    });
     if (keep_graph) {
       onnx::Detached detached = onnx::detach_weights(source);
       module.graph = {std::move(detached.model), std::move(detached.weights), options};
@@ -44,6 +36,10 @@ class PipelineBuilder final : public Builder {
 
   Bytes finalize(const module::Program& portable, const module::Target& target) const override {
     return finalized(portable, target).image;
+  }
+
+  const runtime::rtc::Compiler& kernel_compiler() const override {
+    return compiler::kernel_compiler();
   }
 
   module::Program compile_function(tensor::Function function, const module::Target& target,

@@ -60,15 +60,38 @@ void append(std::string& bytes, const Record& record) {
 
 bool has_magic(const Bytes& file) { return file.text().starts_with(ELFMAG); }
 
-std::optional<Bytes> find_section(const Bytes& file, std::string_view name) {
+std::vector<Part> find_sections(const Bytes& file, std::string_view prefix) {
   const size_t names = header_of(file).e_shstrndx;
   const std::vector<Elf64_Shdr> sections = sections_of(file);
+  std::vector<Part> found;
   for (const Elf64_Shdr& section : sections) {
-    if (string_at(file, sections, names, section.sh_name) == name) {
-      return part(file, section.sh_offset, section.sh_size);
-    }
+    const std::string_view name = string_at(file, sections, names, section.sh_name);
+    if (!name.starts_with(prefix)) continue;
+    found.push_back({std::string(name), part(file, section.sh_offset, section.sh_size)});
+  }
+  return found;
+}
+
+std::optional<Bytes> find_section(const Bytes& file, std::string_view name) {
+  for (const Part& section : find_sections(file, name)) {
+    if (section.name == name) return section.contents;
   }
   return std::nullopt;
+}
+
+Bytes file_of(const std::vector<Part>& parts) {
+  constexpr size_t alignment = sizeof(uint64_t);
+  std::string file(header_bytes, '\0');
+  std::vector<Section> sections;
+  for (const auto& [name, contents] : parts) {
+    sections.push_back({name, file.size(), contents.size, alignment});
+    file += contents.text();
+    file.resize(align_up(file.size(), alignment));
+  }
+  const Frame ends = frame(sections, file.size());
+  file.replace(0, ends.header.size(), ends.header);
+  file += ends.trailer;
+  return Bytes::copy(file.data(), file.size());
 }
 
 Frame frame(const std::vector<Section>& sections, uint64_t end) {

@@ -17,6 +17,15 @@ inline constexpr uint64_t header_bytes = 64;
 bool has_magic(const Bytes& file);
 std::optional<Bytes> find_section(const Bytes& file, std::string_view name);
 
+struct Part {
+  std::string name;
+  Bytes contents;
+};
+/// Those whose names start with `prefix`, in the file's order.
+std::vector<Part> find_sections(const Bytes& file, std::string_view prefix);
+/// A file with a section for each of `parts`.
+Bytes file_of(const std::vector<Part>& parts);
+
 struct Section {
   std::string name;
   uint64_t offset = 0;

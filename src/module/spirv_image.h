@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
@@ -11,6 +12,10 @@
 // holds a SPIR-V module whose entry point is "main".
 
 namespace anyshape::module {
+
+inline constexpr std::string_view spirv_section_prefix = ".spirv.";
+inline constexpr uint32_t spirv_magic = 0x07230203;
+inline constexpr size_t spirv_header_words = 5;
 
 struct Shader {
   std::string symbol;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "base/align.h"
@@ -7,6 +8,7 @@
 #include "base/os/machine.h"
 #include "base/pieces.h"
 #include "module/elf.h"
+#include "module/kernel_code.h"
 #include "module/manifest.h"
 #include "module/module.h"
 #include "module/plan_codec.h"
@@ -16,10 +18,12 @@ namespace {
 
 constexpr size_t page_alignment = 4096;
 
+using WriteAt = std::function<void(uint64_t offset, const void* data, size_t size)>;
+
 // Appends sections of blobs to a file, and gives each distinct blob its number.
 class Writer {
  public:
-  explicit Writer(const std::string& path) : file_(path) {}
+  explicit Writer(WriteAt write_at) : write_at_(std::move(write_at)) {}
 
   void begin_section(std::string_view name, size_t alignment = cache_line_bytes) {
     end_ = align_up(end_, alignment);
@@ -54,9 +58,8 @@ class Writer {
     add_text(manifest_section, text);
     add_text(checksum_section, hash_text(text).text());
     const elf::Frame frame = elf::frame(sections_, end_);
-    file_.write_at(0, frame.header.data(), frame.header.size());
-    file_.write_at(end_, frame.trailer.data(), frame.trailer.size());
-    file_.commit();
+    write_at_(0, frame.header.data(), frame.header.size());
+    write_at_(end_, frame.trailer.data(), frame.trailer.size());
   }
 
  private:
@@ -68,14 +71,14 @@ class Writer {
   void append(const Bytes& bytes) {
     for (size_t offset = 0; offset < bytes.size; offset += piece_bytes) {
       const Bytes piece = bytes.slice(offset, std::min(piece_bytes, bytes.size - offset));
-      file_.write_at(end_ + offset, piece.data, piece.size);
+      write_at_(end_ + offset, piece.data, piece.size);
       os::release_pages(piece);
     }
     end_ += bytes.size;
     sections_.back().size = end_ - sections_.back().offset;
   }
 
-  os::AtomicFile file_;
+  WriteAt write_at_;
   uint64_t end_ = elf::header_bytes;
   std::vector<elf::Section> sections_;
   std::vector<Manifest::Blob> blobs_;
@@ -84,10 +87,8 @@ class Writer {
   std::map<Digest, int> by_checksum_;
 };
 
-}  // namespace
-
-void write_module(const Module& module, const std::string& path) {
-  Writer writer(path);
+void write(const Module& module, const WriteAt& write_at) {
+  Writer writer(write_at);
   Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
 
   for (const auto& [program, prepared] : module.programs) {
@@ -125,6 +126,23 @@ void write_module(const Module& module, const std::string& path) {
     manifest.graph = std::move(graph);
   }
   writer.finish(std::move(manifest));
+}
+
+}  // namespace
+
+void write_module(const Module& module, const std::string& path) {
+  os::AtomicFile file(path);
+  write(module, std::bind_front(&os::AtomicFile::write_at, &file));
+  file.commit();
+}
+
+Bytes module_file(const Module& module) {
+  std::vector<std::byte> file;
+  write(module, [&](uint64_t offset, const void* data, size_t size) {
+    file.resize(std::max<size_t>(file.size(), offset + size));
+    std::copy_n(static_cast<const std::byte*>(data), size, file.data() + offset);
+  });
+  return Bytes::own(std::move(file));
 }
 
 }  // namespace anyshape::module

@@ -26,6 +26,8 @@ class LibraryBuilder final : public Builder {
     return loaded().finalize(portable, target);
   }
 
+  const rtc::Compiler& kernel_compiler() const override { return loaded().kernel_compiler(); }
+
  private:
   const Builder& loaded() const {
     using Entry = const Builder* (*)();
@@ -43,6 +45,10 @@ class LibraryBuilder final : public Builder {
 };
 
 }  // namespace
+
+const rtc::Compiler& Builder::kernel_compiler() const {
+  fail(ErrorCode::unsupported, "this builder does not compile kernels");
+}
 
 std::string build_id(const std::string& file) {
   try {

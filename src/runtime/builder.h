@@ -9,6 +9,10 @@
 
 namespace anyshape::runtime {
 
+namespace rtc {
+class Compiler;
+}
+
 /// What the runtime asks of a compiler, if its caller gives it one.
 class Builder {
  public:
@@ -27,6 +31,9 @@ class Builder {
 
   /// The image of a `spirv` program for `target`, as module/finalized.h describes it.
   virtual Bytes finalize(const module::Program& portable, const module::Target& target) const = 0;
+
+  /// For run-time compilation. Throws an `unsupported` error if there is none.
+  virtual const rtc::Compiler& kernel_compiler() const;
 };
 
 /// The build ID that the linker gave a program or library. Empty if it has none.

@@ -95,6 +95,15 @@ size_t existing_output(const anyshape_run* run, const char* name) {
 
 }  // namespace
 
+const runtime::Builder* runtime::builder_of(const anyshape_builder* handle) {
+  const auto* given = reinterpret_cast<const Builder*>(handle);
+  if (given != nullptr && std::string_view(given->release()) != version()) {
+    fail(ErrorCode::unsupported, "the compiler's library is release {}, but the runtime's is {}",
+         given->release(), version());
+  }
+  return given;
+}
+
 anyshape_code runtime::report_failure() noexcept {
   try {
     const Error error = current_failure();
@@ -127,14 +136,8 @@ void anyshape_options_destroy(anyshape_options* options) { delete options; }
 
 anyshape_code anyshape_options_set_builder(anyshape_options* options,
                                            const anyshape_builder* builder) {
-  return change(options, [&](runtime::Options& all) {
-    const auto* given = reinterpret_cast<const runtime::Builder*>(builder);
-    if (given != nullptr && std::string_view(given->release()) != version()) {
-      fail(ErrorCode::unsupported, "the compiler's library is release {}, but the runtime's is {}",
-           given->release(), version());
-    }
-    all.builder = given;
-  });
+  return change(options,
+                [&](runtime::Options& all) { all.builder = runtime::builder_of(builder); });
 }
 
 anyshape_code anyshape_options_set_device(anyshape_options* options, const char* name) {

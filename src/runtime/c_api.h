@@ -19,6 +19,9 @@ struct anyshape_tensor {
 
 namespace anyshape::runtime {
 
+/// Null for NULL. Refuses the compiler of another release.
+const Builder* builder_of(const anyshape_builder* handle);
+
 /// In a handler: keeps the exception's message for anyshape_last_error, and gives its code.
 anyshape_code report_failure() noexcept;
 

@@ -41,6 +41,23 @@ module::Module compile(const Builder& builder, const Compilable& what,
   return module;
 }
 
+// For writing it again, which must lose nothing.
+module::Module read_whole_module(const Source& source) {
+  if (!module::is_module(source.bytes)) {
+    fail(ErrorCode::invalid_model, "only a module can be finalised; `anyshape compile` writes one");
+  }
+  module::Module module = module::read_module(source.bytes);
+  const std::vector<std::string> offered = module::offered_targets(source.bytes);
+  if (offered.size() != module.programs.size()) {
+    fail(ErrorCode::unsupported,
+         "the module has code for {}, not all of which this release can keep", join(offered));
+  }
+  module.cache_key.clear();
+  return module;
+}
+
+}  // namespace
+
 std::vector<module::Target> targets_of_file(const Options& options) {
   std::vector<module::Target> targets;
   const auto add = [&](const module::Target& target) {
@@ -64,23 +81,6 @@ std::vector<module::Target> targets_of_file(const Options& options) {
   }
   return targets;
 }
-
-// For writing it again, which must lose nothing.
-module::Module read_whole_module(const Source& source) {
-  if (!module::is_module(source.bytes)) {
-    fail(ErrorCode::invalid_model, "only a module can be finalised; `anyshape compile` writes one");
-  }
-  module::Module module = module::read_module(source.bytes);
-  const std::vector<std::string> offered = module::offered_targets(source.bytes);
-  if (offered.size() != module.programs.size()) {
-    fail(ErrorCode::unsupported,
-         "the module has code for {}, not all of which this release can keep", join(offered));
-  }
-  module.cache_key.clear();
-  return module;
-}
-
-}  // namespace
 
 void check_precision(std::string_view precision) {
   if (precision != "fp32") {

@@ -27,6 +27,9 @@ struct Options {
   bool strip = false;
 };
 
+/// `options.targets`, each once.
+std::vector<module::Target> targets_of_file(const Options& options);
+
 /// Throws an `unsupported` error unless `precision` is "fp32".
 void check_precision(std::string_view precision);
 

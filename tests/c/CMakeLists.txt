@@ -1,4 +1,4 @@
-# Programs on the public API alone, which tests/python/test_c_api.py runs.
+# Programs on the public API alone, which the tests in tests/python run.
 
 add_executable(run_module run_module.c)
 set_target_properties(run_module PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
@@ -6,6 +6,11 @@ target_compile_options(run_module PRIVATE -pedantic)
 target_link_libraries(run_module PRIVATE anyshape_runtime_library)
 
 if(ANYSHAPE_BUILD_COMPILER)
+  add_executable(run_kernel run_kernel.c)
+  set_target_properties(run_kernel PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  target_compile_options(run_kernel PRIVATE -pedantic)
+  target_link_libraries(run_kernel PRIVATE anyshape_compiler_library anyshape_runtime_library)
+
   add_executable(api_checks api_checks.cpp)
   target_compile_options(api_checks PRIVATE -O0)
   target_link_libraries(api_checks PRIVATE

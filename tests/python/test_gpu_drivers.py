@@ -192,3 +192,38 @@ def test_the_vendors_library_has_every_entry_point(device, command, tmp_path, mo
     # Starting comes after all have been found. No machine has so many GPUs.
     message = refusal(command, f"{device}:999", tmp_path)
     assert re.search(r"(cuInit|hipInit) failed with|driver finds \d+ GPU", message), message
+
+
+def output_of_script(script, *arguments):
+    imports = "import sys, numpy as np\nfrom anyshape import Tensor, rtc\n"
+    words = [sys.executable, "-c", imports + script, *arguments]
+    return subprocess.check_output(words, text=True).strip()
+
+
+def test_a_kernel_that_is_compiled_at_run_time(device, log, command, tmp_path, monkeypatch):
+    program = anyshape.rtc.Program("kernel f(x: i32[n]) -> y { y = sum(x[i] * i for i < n) }")
+    program.compile(f"--offload-arch={GPUS[device]}", f"--offload-arch={STAND_IN}")
+    (tmp_path / "code").write_bytes(program.code)
+    command("inspect", tmp_path / "code", "--target", STAND_IN, "--extract", tmp_path)
+    monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
+    script = """
+x, y = Tensor(np.int32([5, 6, 7]), sys.argv[1]), Tensor.empty([], np.int32, sys.argv[1])
+rtc.Module(open(sys.argv[2], "rb").read(), sys.argv[1]).kernel("f").launch(x, y)
+print(y.numpy())"""
+    assert output_of_script(script, device, tmp_path / "code") == "20"
+
+
+def test_a_shader_gets_its_grid_push_constants_and_buffers(device, log, tmp_path):
+    (tmp_path / "fill.comp").write_text("""#version 450
+        layout(binding = 4) buffer Values { uint values[]; };
+        layout(push_constant) uniform Constants { uint value; };
+        void main() { values[gl_WorkGroupID.y] = value; }""")
+    subprocess.run(["glslangValidator", "-V", "fill.comp"], cwd=tmp_path, check=True)
+    script = """
+x = Tensor.empty([3], np.uint32, sys.argv[1])
+kernel = rtc.Module(open(sys.argv[2], "rb").read(), sys.argv[1]).kernel("main")
+kernel.launch(x, grid=(2, 3, 4), push_constants=np.uint32([7]))
+print(rtc.address(x))"""
+    address = int(output_of_script(script, device, tmp_path / "comp.spv"))
+    block = np.uint64([7, address, 12]).tobytes().hex()
+    assert f"shader grid 2 3 4 shared 0 arguments {block}\n" in log.read_text()

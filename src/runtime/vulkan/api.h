@@ -23,7 +23,10 @@
   X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties)                           \
   X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2)                               \
   X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetPipelineCacheData) X(vkGetQueryPoolResults)   \
-  X(vkMapMemory) X(vkQueueSubmit) X(vkResetCommandPool) X(vkResetFences) X(vkWaitForFences)
+  X(vkMapMemory) X(vkQueueSubmit) X(vkResetCommandPool) X(vkResetFences) X(vkWaitForFences)     \
+  X(vkAllocateDescriptorSets) X(vkCmdBindDescriptorSets) X(vkCreateDescriptorPool)                 \
+  X(vkCreateDescriptorSetLayout) X(vkDestroyDescriptorPool) X(vkDestroyDescriptorSetLayout)        \
+  X(vkUpdateDescriptorSets)
 // clang-format on
 
 namespace anyshape::runtime::vulkan {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "runtime/vulkan/bound_shader.h"
 #include "runtime/vulkan/queue.h"
 #include "runtime/vulkan/shader.h"
 
@@ -92,6 +93,12 @@ std::shared_ptr<Device> open_device(std::optional<int> index, const Settings& se
   Instance& instance = Instance::get(settings.check);
   return std::make_shared<VulkanDevice>(instance, choose_adapter(list_adapters(instance), index),
                                         settings);
+}
+
+std::unique_ptr<LoadedShader> load_shader(Device& device, std::span<const uint32_t> words,
+                                          const ShaderInterface& interface) {
+  const auto& own = dynamic_cast<VulkanDevice&>(device);
+  return make_bound_shader(own.context, own.allocator, words, interface);
 }
 
 }  // namespace anyshape::runtime::vulkan

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/devices.h"
+#include "runtime/shader.h"
 
 namespace anyshape::runtime::vulkan {
 
@@ -19,5 +20,9 @@ std::shared_ptr<Device> open_device(std::optional<int> index);
 
 /// A device of the caller's own.
 std::shared_ptr<Device> open_device(std::optional<int> index, const Settings& settings);
+
+/// `device` is one of these, and `interface` one that `words` have.
+std::unique_ptr<LoadedShader> load_shader(Device& device, std::span<const uint32_t> words,
+                                          const ShaderInterface& interface);
 
 }  // namespace anyshape::runtime::vulkan

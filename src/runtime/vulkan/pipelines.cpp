@@ -23,6 +23,32 @@ std::string cache_key(const VkPhysicalDeviceProperties& device, const Bytes& ima
 
 }  // namespace
 
+Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> words,
+                                const char* entry_point, VkPipelineLayout layout,
+                                VkPipelineCache cache, const VkSpecializationInfo* constants) {
+  const Api& api = context.api;
+  const auto shader =
+      context.make(api.vkCreateShaderModule, api.vkDestroyShaderModule,
+                   VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                            .codeSize = words.size_bytes(),
+                                            .pCode = words.data()},
+                   "reading a kernel");
+  // A driver may crash on a shader that the layer has just refused.
+  context.instance.raise_reports();
+  const VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = *shader,
+                .pName = entry_point,
+                .pSpecializationInfo = constants},
+      .layout = layout};
+  const auto create = [&](VkDevice device, auto... rest) {
+    return api.vkCreateComputePipelines(device, cache, 1, rest...);
+  };
+  return context.make(create, api.vkDestroyPipeline, info, "compiling a kernel");
+}
+
 Pipelines::Pipelines(Context& context, const module::Program& program)
     : context_(context),
       cache_folder_(default_cache_folder()),
@@ -70,29 +96,10 @@ VkPipeline Pipelines::get(int kernel, int64_t workgroup_bytes) {
 }
 
 Owned<VkPipeline> Pipelines::make(const Kernel& kernel, uint32_t workgroup_words) {
-  const Api& api = context_.api;
-  const auto shader =
-      context_.make(api.vkCreateShaderModule, api.vkDestroyShaderModule,
-                    VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                             .codeSize = kernel.words.size() * sizeof(uint32_t),
-                                             .pCode = kernel.words.data()},
-                    "reading a kernel");
-  // A driver may crash on a shader that the layer has just refused.
-  context_.instance.raise_reports();
   const VkSpecializationMapEntry entry{module::workgroup_words_constant, 0, sizeof workgroup_words};
   const VkSpecializationInfo constants{1, &entry, sizeof workgroup_words, &workgroup_words};
-  const VkComputePipelineCreateInfo info{
-      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                .module = *shader,
-                .pName = "main",
-                .pSpecializationInfo = kernel.is_sized ? &constants : nullptr},
-      .layout = *layout_};
-  const auto create = [&](VkDevice device, auto... rest) {
-    return api.vkCreateComputePipelines(device, *cache_, 1, rest...);
-  };
-  return context_.make(create, api.vkDestroyPipeline, info, "compiling a kernel");
+  return make_pipeline(context_, kernel.words, "main", *layout_, *cache_,
+                       kernel.is_sized ? &constants : nullptr);
 }
 
 void Pipelines::save() {

@@ -2,12 +2,19 @@
 
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 
 #include "module/program.h"
 #include "runtime/vulkan/context.h"
 
 namespace anyshape::runtime::vulkan {
+
+/// `words` have been adapted to the device.
+Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> words,
+                                const char* entry_point, VkPipelineLayout layout,
+                                VkPipelineCache cache = VK_NULL_HANDLE,
+                                const VkSpecializationInfo* constants = nullptr);
 
 /// The pipelines of a Program's kernels, each made when it is first wanted. Any number of threads
 /// may use it.

@@ -1,38 +1,15 @@
 #include "runtime/vulkan/shader.h"
 
-#include <spirv/unified1/spirv.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "module/arguments.h"
+#include "module/spirv_image.h"
+#include "runtime/spirv_reader.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {
-
-constexpr size_t header_words = 5;
-
-struct Instruction {
-  std::span<const uint32_t> words;
-
-  bool is(SpvOp operation, size_t least_words) const {
-    return (words[0] & SpvOpCodeMask) == operation && words.size() >= least_words;
-  }
-};
-
-std::vector<Instruction> instructions_of(std::span<const uint32_t> words) {
-  std::vector<Instruction> instructions;
-  for (words = words.subspan(header_words); !words.empty();) {
-    const size_t count = words[0] >> SpvWordCountShift;
-    if (count == 0 || count > words.size()) {
-      fail(ErrorCode::invalid_model, "the module holds SPIR-V that is malformed");
-    }
-    instructions.push_back({words.first(count)});
-    words = words.subspan(count);
-  }
-  return instructions;
-}
 
 struct Capability {
   uint32_t number;
@@ -71,11 +48,17 @@ std::vector<Capability> capabilities_of(const Adapter& adapter) {
        subgroup(VK_SUBGROUP_FEATURE_BALLOT_BIT)},
       {SpvCapabilityGroupNonUniformShuffle, "subgroupShuffle",
        subgroup(VK_SUBGROUP_FEATURE_SHUFFLE_BIT)},
+      {SpvCapabilityGroupNonUniformShuffleRelative, "subgroupShuffleRelative",
+       subgroup(VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT)},
+      {SpvCapabilityGroupNonUniformClustered, "subgroupClustered",
+       subgroup(VK_SUBGROUP_FEATURE_CLUSTERED_BIT)},
+      {SpvCapabilityGroupNonUniformQuad, "subgroupQuad", subgroup(VK_SUBGROUP_FEATURE_QUAD_BIT)},
   };
 }
 
 void require(uint32_t number, const Adapter& adapter) {
-  if (number == SpvCapabilityShader || number == SpvCapabilityPhysicalStorageBufferAddresses) {
+  if (number == SpvCapabilityShader || number == SpvCapabilityMatrix ||
+      number == SpvCapabilityPhysicalStorageBufferAddresses) {
     return;
   }
   const std::vector<Capability> known = capabilities_of(adapter);
@@ -125,8 +108,8 @@ std::vector<std::string> feature_names(const Adapter& adapter) {
 
 std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapter& adapter) {
   std::vector<FloatControl> controls = float_controls_of(adapter.properties12);
-  std::vector<Instruction> modes_kept;
-  for (const Instruction& instruction : instructions_of(words)) {
+  std::vector<SpirvInstruction> modes_kept;
+  for (const SpirvInstruction& instruction : instructions_of(words)) {
     if (instruction.is(SpvOpExecutionMode, 4)) {
       const auto control = std::ranges::find(controls, instruction.words[2], &FloatControl::mode);
       if (control != controls.end()) {
@@ -137,8 +120,8 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
     }
     modes_kept.push_back(instruction);
   }
-  std::vector<uint32_t> adapted(words.begin(), words.begin() + header_words);
-  for (const Instruction& instruction : modes_kept) {
+  std::vector<uint32_t> adapted(words.begin(), words.begin() + module::spirv_header_words);
+  for (const SpirvInstruction& instruction : modes_kept) {
     if (instruction.is(SpvOpCapability, 2)) {
       const auto control =
           std::ranges::find(controls, instruction.words[1], &FloatControl::capability);
@@ -154,7 +137,7 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
 }
 
 bool has_sized_workgroup_memory(std::span<const uint32_t> words) {
-  return std::ranges::any_of(instructions_of(words), [](const Instruction& instruction) {
+  return std::ranges::any_of(instructions_of(words), [](const SpirvInstruction& instruction) {
     return instruction.is(SpvOpDecorate, 4) && instruction.words[2] == SpvDecorationSpecId &&
            instruction.words[3] == module::workgroup_words_constant;
   });

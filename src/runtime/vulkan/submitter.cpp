@@ -38,13 +38,16 @@ Submitter::~Submitter() {
   }
 }
 
-void Submitter::begin(Slot& slot, bool is_timed) {
+Submitter::Slot& Submitter::begin(bool is_timed) {
   const Api& api = context_.api;
+  Slot& slot = slots_[next_];
+  next_ = 1 - next_;
+  wait_for(slot);
   context_.check(api.vkResetCommandPool(context_.device(), *slot.pool, 0), recording);
   const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                       .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
   context_.check(api.vkBeginCommandBuffer(slot.buffer, &info), recording);
-  if (!is_timed) return;
+  if (!is_timed) return slot;
   if (context_.adapter.timestamp_bits == 0) {
     fail(ErrorCode::unsupported, "{} cannot time its dispatches", context_.adapter.title());
   }
@@ -57,6 +60,13 @@ void Submitter::begin(Slot& slot, bool is_timed) {
                       recording);
   }
   api.vkCmdResetQueryPool(slot.buffer, *slot.timestamps, 0, 2 * most_dispatches);
+  return slot;
+}
+
+void Submitter::end(Slot& slot) {
+  context_.check(context_.api.vkEndCommandBuffer(slot.buffer), recording);
+  context_.submit(slot.buffer, *slot.fence);
+  slot.is_in_flight = true;
 }
 
 void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
@@ -77,10 +87,7 @@ void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
 
 void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nanoseconds) {
   const Api& api = context_.api;
-  Slot& slot = slots_[next_];
-  next_ = 1 - next_;
-  wait_for(slot);
-  begin(slot, !nanoseconds.empty());
+  Slot& slot = begin(!nanoseconds.empty());
   const auto stamp = [&](size_t query) {
     if (nanoseconds.empty()) return;
     api.vkCmdWriteTimestamp(slot.buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, *slot.timestamps,
@@ -102,9 +109,13 @@ void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nan
                                0, nullptr, 0, nullptr);
     }
   }
-  context_.check(api.vkEndCommandBuffer(slot.buffer), recording);
-  context_.submit(slot.buffer, *slot.fence);
-  slot.is_in_flight = true;
+  end(slot);
+}
+
+void Submitter::submit(const std::function<void(VkCommandBuffer)>& encode) {
+  Slot& slot = begin(false);
+  encode(slot.buffer);
+  end(slot);
 }
 
 void Submitter::wait() {

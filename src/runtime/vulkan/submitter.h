@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <span>
 
 #include "runtime/vulkan/commands.h"
@@ -22,6 +23,8 @@ class Submitter {
 
   /// Unless `nanoseconds` is empty, each dispatch's time is added to it by a later call or `wait`.
   void submit(std::span<const Command> commands, std::span<int64_t> nanoseconds);
+  /// Submits whatever `encode` records.
+  void submit(const std::function<void(VkCommandBuffer)>& encode);
   void wait();
 
  private:
@@ -34,7 +37,8 @@ class Submitter {
     std::vector<int64_t*> timed;
   };
 
-  void begin(Slot& slot, bool is_timed);
+  Slot& begin(bool is_timed);
+  void end(Slot& slot);
   void encode(const Slot& slot, const Dispatch& dispatch) const;
   void wait_for(Slot& slot);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "language/source.h"
+#include "lower/recipe.h"
+
+namespace anyshape::language {
+
+struct ScheduledKernel {
+  /// The kernel's function, with all of its computes fused into one group.
+  tensor::Function fused;
+  lower::Recipe recipe;  ///< Of that group.
+};
+
+/// Follows `steps`, one of the schedules of `kernel`, and generates the loops. An illegal schedule
+/// is a TextError at the last step that dealt with the loop or the tensor at fault.
+ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel,
+                               const Steps& steps, bool is_for_gpu);
+
+}  // namespace anyshape::language

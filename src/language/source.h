@@ -1,0 +1,45 @@
+#pragma once
+
+// Kernels as users write them; docs/kernels.md describes the language.
+//
+//   kernel centre(x: f32[n, k]) -> y {
+//     total[i < n] = sum(x[i, j] for j < k)
+//     y[i < n, j < k] = x[i, j] - total[i] / k
+//     schedule cpu {
+//       bind y.i to tasks
+//       compute_at total, y.i
+//     }
+//   }
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "language/steps.h"
+#include "module/signature.h"
+#include "tensor/function.h"
+
+namespace anyshape::language {
+
+struct KernelSource {
+  sym::Token name;
+  /// Inputs and computes, each with its name. Its checks keep every load inside its tensor.
+  tensor::Function function;
+  module::Signature signature;
+  /// For each compute, what its axes and then its reduction axes are called.
+  std::map<std::string, std::vector<std::string>> axis_names;
+  std::optional<Steps> for_cpu;
+  std::optional<Steps> for_gpu;
+};
+
+/// Its tokens point into the text.
+struct Source {
+  std::vector<KernelSource> kernels;
+  std::vector<sym::TextError> warnings;
+};
+
+/// Throws a sym::TextError for the first mistake.
+Source parse_source(std::string_view text);
+
+}  // namespace anyshape::language

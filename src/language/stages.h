@@ -1,0 +1,37 @@
+#pragma once
+
+#include "language/source.h"
+
+namespace anyshape::language {
+
+/// The group that a schedule works on, with its tensors found by their names.
+class Stages {
+ public:
+  /// `group` has the names of `kernel`, whose tokens point into `text`.
+  Stages(std::string_view text, const KernelSource& kernel, tensor::Function group)
+      : text_(text), group_(std::move(group)), axis_names_(kernel.axis_names) {}
+
+  /// Takes a step of `inline`, `cache_read` or `cache_write`, and says whether it was one.
+  bool restructure(const Step& step);
+
+  const tensor::Function& group() const { return group_; }
+  /// Those of its axes, then of its reduction axes.
+  const std::vector<std::string>& axis_names(tensor::Value stage) const;
+  /// Refuses an input. `place` is blamed.
+  tensor::Value stage(std::string_view name, const sym::Token& place) const;
+
+  [[noreturn]] void fail(const sym::Token& place, std::string_view reason) const;
+
+ private:
+  tensor::Value find(std::string_view name, const sym::Token& place) const;
+  void name_new_stage(tensor::Value stage, const sym::Token& name, std::vector<std::string> axes);
+  void inline_stage(const sym::Token& name);
+  void cache_read(const Step& step);
+  void cache_write(const Step& step);
+
+  std::string_view text_;
+  tensor::Function group_;
+  std::map<std::string, std::vector<std::string>> axis_names_;
+};
+
+}  // namespace anyshape::language

@@ -1,0 +1,187 @@
+#include "language/steps.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "base/text.h"
+#include "language/text.h"
+
+namespace anyshape::language {
+namespace {
+
+using schedule::Tail;
+using sym::TokenKind;
+
+template <typename Value>
+Value one_of(sym::Lexer& lexer, std::initializer_list<std::pair<std::string_view, Value>> words) {
+  for (const auto& [word, value] : words) {
+    if (lexer.accept(word)) return value;
+  }
+  lexer.expected("one of " + join(words, [](const auto& choice) { return choice.first; }));
+}
+
+class StepParser {
+ public:
+  StepParser(sym::Lexer& lexer, bool is_for_gpu) : lexer_(lexer), is_for_gpu_(is_for_gpu) {}
+
+  Step parse() {
+    step_.token = lexer_.peek();
+    step_.primitive = one_of<Primitive>(lexer_, {{"split", Primitive::split},
+                                                 {"merge", Primitive::merge},
+                                                 {"reorder", Primitive::reorder},
+                                                 {"bind", Primitive::bind},
+                                                 {"unroll", Primitive::unroll},
+                                                 {"vectorize", Primitive::vectorize},
+                                                 {"rfactor", Primitive::rfactor},
+                                                 {"compute_at", Primitive::compute_at},
+                                                 {"compute_whole", Primitive::compute_whole},
+                                                 {"store_in", Primitive::store_in},
+                                                 {"pad_rows", Primitive::pad_rows},
+                                                 {"cache_read", Primitive::cache_read},
+                                                 {"cache_write", Primitive::cache_write},
+                                                 {"inline", Primitive::inline_}});
+    operands();
+    return std::move(step_);
+  }
+
+ private:
+  void operands() {
+    switch (step_.primitive) {
+      case Primitive::inline_:
+      case Primitive::pad_rows:
+        return tensor();
+      case Primitive::cache_read:
+        tensor();
+        lexer_.expect("in");
+        [[fallthrough]];
+      case Primitive::cache_write:
+        tensor();
+        return new_name("as");
+      case Primitive::split:
+        return split();
+      case Primitive::merge:
+        loop();
+        lexer_.expect(",");
+        loops();
+        return new_name("into");
+      case Primitive::reorder:
+      case Primitive::unroll:
+      case Primitive::compute_whole:
+        return loops();
+      case Primitive::bind:
+        return bind();
+      case Primitive::vectorize:
+        return loop();
+      case Primitive::rfactor:
+        loop();
+        if (lexer_.accept("keeping")) loops();
+        return;
+      case Primitive::compute_at:
+        tensor();
+        lexer_.expect(",");
+        return loop();
+      case Primitive::store_in:
+        tensor();
+        lexer_.expect(",");
+        step_.space = one_of<MemorySpace>(
+            lexer_, {{"private", MemorySpace::private_}, {"workgroup", MemorySpace::workgroup}});
+        return;
+    }
+  }
+
+  void split() {
+    constexpr int64_t greatest_factor = int64_t{1} << 20U;
+    constexpr int64_t most_bodies = 16;
+    loop();
+    lexer_.expect("by");
+    const sym::Token factor = lexer_.peek();
+    step_.factor = lexer_.integer();
+    if (step_.factor < 1 || step_.factor > greatest_factor) {
+      lexer_.fail_at(factor, fmt::format("a factor must be from 1 to {}", greatest_factor));
+    }
+    new_name("into");
+    new_name(",");
+    if (!lexer_.accept("tail")) return;
+    step_.tail = one_of<Tail>(
+        lexer_, {{"guard", Tail::guard}, {"peel", Tail::peel}, {"every", Tail::every}});
+    if (step_.tail == Tail::every && step_.factor > most_bodies) {
+      lexer_.fail_at(factor, fmt::format("'tail every' takes a factor of {} at most", most_bodies));
+    }
+  }
+
+  void bind() {
+    loops();
+    lexer_.expect("to");
+    const sym::Token word = lexer_.peek();
+    step_.workers = one_of<Workers>(lexer_, {{"tasks", Workers::tasks},
+                                             {"workgroups", Workers::workgroups},
+                                             {"threads", Workers::threads}});
+    if (is_for_gpu_ == (step_.workers == Workers::tasks)) {
+      lexer_.fail_at(word, is_for_gpu_ ? "a GPU's loops are bound to workgroups or to threads"
+                                       : "a CPU's loops are bound to tasks");
+    }
+    if (step_.workers != Workers::threads && step_.loops.size() > 1) {
+      lexer_.fail_at(step_.loops[1].token,
+                     fmt::format("only one loop is bound to {}; merge these first", word.text));
+    }
+  }
+
+  void tensor() {
+    if (!lexer_.at(TokenKind::name)) lexer_.expected("the name of a tensor");
+    step_.tensors.push_back(lexer_.take());
+  }
+
+  void new_name(std::string_view after) {
+    lexer_.expect(after);
+    step_.new_names.push_back(take_new_name(lexer_));
+  }
+
+  // Only a step's first loop has to say whose it is.
+  void loop() {
+    const sym::Token token = lexer_.peek();
+    const size_t dot = token.text.find('.');
+    const bool is_bare = dot == std::string_view::npos;
+    if (!lexer_.at(TokenKind::name) || (is_bare && step_.loops.empty())) {
+      lexer_.expected("a loop, as in TENSOR.AXIS");
+    }
+    const std::string stage(is_bare ? step_.loops[0].stage : token.text.substr(0, dot));
+    if (!step_.loops.empty() && stage != step_.loops[0].stage) {
+      lexer_.fail("the loops of one step must belong to one tensor");
+    }
+    step_.loops.push_back({token, stage, std::string(token.text.substr(is_bare ? 0 : dot + 1))});
+    lexer_.take();
+  }
+
+  void loops() {
+    do {
+      loop();
+    } while (lexer_.accept(","));
+  }
+
+  sym::Lexer& lexer_;
+  bool is_for_gpu_;
+  Step step_;
+};
+
+bool changes_stages(const Step& step) { return step.primitive <= Primitive::cache_write; }
+
+}  // namespace
+
+std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu) {
+  std::vector<Step> steps;
+  lexer.expect("{");
+  if (!lexer.at("}")) lexer.end_line();
+  while (!lexer.at("}") && !lexer.at(TokenKind::end)) {
+    Step step = StepParser(lexer, is_for_gpu).parse();
+    if (changes_stages(step) && !steps.empty() && !changes_stages(steps.back())) {
+      lexer.fail_at(step.token, fmt::format("'{}' changes the tensors, so it must come before '{}'",
+                                            step.token.text, steps.back().token.text));
+    }
+    steps.push_back(std::move(step));
+    lexer.end_line();
+  }
+  lexer.expect("}");
+  return steps;
+}
+
+}  // namespace anyshape::language

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "schedule/schedule.h"
+#include "sym/lexer.h"
+
+namespace anyshape::language {
+
+enum class Primitive {
+  // These change the stages, and so come first.
+  inline_,
+  cache_read,
+  cache_write,
+
+  split,
+  merge,
+  reorder,
+  bind,
+  unroll,
+  vectorize,
+  rfactor,
+  compute_at,
+  compute_whole,
+  store_in,
+  pad_rows,
+};
+
+enum class Workers { tasks, workgroups, threads };
+
+struct LoopName {
+  sym::Token token;
+  std::string stage;
+  std::string loop;
+};
+
+/// One line of a schedule, with its names not yet looked up.
+struct Step {
+  Primitive primitive = Primitive::split;
+  sym::Token token;
+  std::vector<sym::Token> tensors;
+  std::vector<LoopName> loops;
+  std::vector<sym::Token> new_names;
+  int64_t factor = 0;
+  schedule::Tail tail = schedule::Tail::guard;
+  Workers workers = Workers::tasks;
+  MemorySpace space = MemorySpace::private_;
+};
+
+struct Steps {
+  sym::Token heading;
+  std::vector<Step> steps;
+};
+
+/// Reads the lines of a schedule, from its opening brace to its closing one.
+std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu);
+
+}  // namespace anyshape::language
