@@ -199,7 +199,8 @@ class Scheduler {
         if (is_vector && turns > most_lanes) {
           schedule::illegal("{} has {} lanes, but a vector may have {}", loop, turns, most_lanes);
         }
-        if (!is_vector && (turns > most_unrolled_turns || (inner *= turns) > most_unrolled_turns)) {
+        if (!is_vector) inner *= std::min(turns, most_unrolled_turns + 1);
+        if (inner > most_unrolled_turns) {
           schedule::illegal("{} is unrolled into more than {} copies", loop, most_unrolled_turns);
         }
       }

@@ -140,7 +140,7 @@ class KernelParser {
 
   void definition() {
     const Token name = new_name(sizes_);
-    const auto line = 1 + std::count(text_.data(), name.text.data(), '\n');
+    const auto line = 1 + std::count(text_.begin(), name.text.begin(), '\n');
     Context context{
         kernel_.function, tensors_, sizes_, {}, fmt::format("'{}' on line {}", name.text, line)};
     tensor::Op op{.name = std::string(name.text), .origins = {context.origin}};

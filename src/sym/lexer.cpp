@@ -30,7 +30,7 @@ TokenKind kind_of(std::string_view rest) {
 
 TextError::TextError(std::string_view text, std::string_view place, std::string_view reason)
     : Error(ErrorCode::invalid_model,
-            fmt::format("line {}: {}", 1 + std::count(text.data(), place.data(), '\n'), reason)),
+            fmt::format("line {}: {}", 1 + std::count(text.begin(), place.begin(), '\n'), reason)),
       offset(place.data() - text.data()),
       reason(reason) {}
 

@@ -88,8 +88,8 @@ def test_values_mean_what_numpy_means():
 @pytest.mark.parametrize("schedule", ["", "schedule cpu {}\nschedule gpu {}"])
 @pytest.mark.parametrize(("device", "option"), [("cpu", HOST), ("vulkan", SPIRV)])
 def test_names_that_the_compiler_uses_are_free(device, option, schedule):
-    source = f"""kernel kernel0(out: f32[r0, threads], in0: f32[s0, subgroup]) -> t1 {{
-      t1[i1 < r0, i0 < s0] = sum(out[i1, d0] * in0[i0, p0] for d0 < threads, p0 < subgroup)
+    source = f"""kernel kernel0(out: f32[r0, threads], in0: f32[a0, subgroup]) -> t1 {{
+      t1[i1 < r0, i0 < a0] = sum(out[i1, d0] * in0[i0, p0] for d0 < threads, p0 < subgroup)
       {schedule}
     }}"""
     a, b = floats(2, 3), floats(4, 5)
@@ -187,6 +187,7 @@ MISTAKES = [
     (in_kernel("y = 1") + "kernel ▸f() -> y { y = 1 }", "already a kernel 'f'"),
     (in_kernel("y[i < n] = ▸z[i]"), "'z' is not defined"),
     (in_kernel("y[i▸] = 1"), "a length, as in 'i < n'"),
+    (in_kernel("y[i < n] = ▸dot4(ids[i], 1)"), "unknown function 'dot4'"),
     (in_kernel("y[i < n] = ▸x[i]"), "'x' has rank 2"),
     (in_kernel("y[i < n, j < k] = x[i, ▸j + 1]"), "x[... else 0] gives 0 outside"),
     (in_kernel("y[i < n] = x[i, 0] ▸+ ids[i]"), "has an operand of type f32 where it needs i32"),
@@ -205,6 +206,7 @@ MISTAKES = [
     (scheduled("cpu", "bind y.i to ▸threads"), "a CPU's loops are bound to tasks"),
     (scheduled("cpu", "compute_at t, y.j", "bind ▸y.j to tasks"), "outermost output loop"),
     (scheduled("cpu", "store_in ▸t, workgroup"), "cannot be in workgroup memory"),
+    (scheduled("cpu", "split y.j by 300 into a, b", "unroll ▸y.b"), "more than 256 copies"),
     (scheduled("cpu", "inline ▸t"), "nor a reduction"),
     (scheduled("gpu", "split y.j by 256 into a, b", "bind ▸y.b to threads"), "more than 128"),
     (in_kernel("t[i < 500000] = i", "y = sum(t[i] for i < 500000)", "▸schedule gpu {}"), "holds"),
