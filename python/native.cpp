@@ -4,12 +4,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
 
 #include <map>
 
 #include "arrays.h"
 #include "base/failure.h"
 #include "base/version.h"
+#include "module/needs_constants.h"
 #include "options.h"
 #include "rtc.h"
 #include "runtime/devices.h"
@@ -24,6 +26,15 @@ using namespace nb::literals;
 
 struct Flag {
   std::atomic<bool> value = false;
+};
+
+/// A model that can be opened only with values for some of its inputs.
+struct Unspecialised {
+  runtime::Source source;
+  Options options;
+  module::NeedsConstants reason;
+
+  const module::Signature& signature() const { return reason.signature; }
 };
 
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -55,6 +66,17 @@ void set_constant(Options& options, const std::string& name, nb::handle value) {
 runtime::Source source_of(const nb::bytes& model, bool is_path) {
   return is_path ? runtime::open_source(path_of(model))
                  : runtime::Source{Bytes::copy(model.c_str(), model.size())};
+}
+
+nb::object open_model(const runtime::Source& source, const Options& options) {
+  std::unique_ptr<runtime::Model> model;
+  try {
+    const nb::gil_scoped_release unlocked;
+    model = runtime::open_model(source, options.all);
+  } catch (const module::NeedsConstants& reason) {
+    return nb::cast(Unspecialised{source, options, reason});
+  }
+  return nb::cast(std::move(model));
 }
 
 nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, const Flag* cancel,
@@ -128,13 +150,20 @@ nb::list ports(const std::vector<module::DeclaredTensor>& tensors) {
   return list;
 }
 
-nb::tuple metadata(const runtime::Model& model) {
-  const module::Signature& signature = model.signature();
+nb::tuple metadata(const module::Signature& signature) {
   const nb::dict custom;
   for (const auto& [key, value] : signature.metadata) custom[to_text(key)] = to_text(value);
   return nb::make_tuple(to_text(signature.producer_name), to_text(signature.graph_name),
                         to_text(signature.domain), to_text(signature.description),
                         to_text(signature.graph_description), signature.version, custom);
+}
+
+template <typename Model>
+nb::class_<Model> class_with_signature(nb::module_& native, const char* name) {
+  return nb::class_<Model>(native, name)
+      .def("inputs", [](const Model& model) { return ports(model.signature().inputs); })
+      .def("outputs", [](const Model& model) { return ports(model.signature().outputs); })
+      .def("metadata", [](const Model& model) { return metadata(model.signature()); });
 }
 
 nb::list devices() {
@@ -197,19 +226,24 @@ void define(nb::module_& native) {
       .def_prop_rw(
           "value", [](const Flag& flag) { return flag.value.load(); },
           [](Flag& flag, bool value) { flag.value = value; });
-  nb::class_<runtime::Model>(native, "Model")
+  class_with_signature<runtime::Model>(native, "Model")
       .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none(), "out"_a.none() = nb::none())
-      .def("inputs", [](const runtime::Model& model) { return ports(model.signature().inputs); })
-      .def("outputs", [](const runtime::Model& model) { return ports(model.signature().outputs); })
-      .def("metadata", metadata)
       .def("release_memory", &runtime::Model::release_memory);
+  class_with_signature<Unspecialised>(native, "Unspecialised")
+      .def_prop_ro("needed", [](const Unspecialised& model) { return model.reason.inputs; })
+      .def_prop_ro("message",
+                   [](const Unspecialised& model) { return to_text(model.reason.what()); })
+      .def("open", [](const Unspecialised& model, const nb::dict& values) {
+        Options options = model.options;
+        for (const auto [name, value] : values)
+          set_constant(options, std::string(name_of(name)), value);
+        return open_model(model.source, options);
+      });
 
   native.def("version", version);
   native.def("devices", devices);
   native.def("open", [](const nb::bytes& model, bool is_path, const Options& options) {
-    const runtime::Source source = source_of(model, is_path);
-    const nb::gil_scoped_release unlocked;
-    return runtime::open_model(source, options.all);
+    return open_model(source_of(model, is_path), options);
   });
   native.def("compile", [](const nb::bytes& model, bool is_path, const nb::bytes& output,
                            const Options& options) {

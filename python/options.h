@@ -9,7 +9,7 @@ namespace anyshape::python {
 /// `_native.Options`.
 struct Options {
   runtime::Options all;
-  std::unique_ptr<runtime::Builder> builder;
+  std::shared_ptr<runtime::Builder> builder;
 };
 
 }  // namespace anyshape::python

@@ -6,11 +6,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from anyshape import _native
+
 #: After the name of the elements, the name of the list of each tensor's rank and extents.
 SHAPES = "#shapes"
 
 
-def sequences_among(ports: Sequence[str]) -> set[str]:
+def sequences_of(model: _native.Model | _native.Unspecialised) -> set[str]:
+    ports = {name for name, _, _ in model.outputs()}
     return {name for name in ports if name + SHAPES in ports}
 
 

@@ -8,8 +8,9 @@ from anyshape import _native
 from anyshape._devices import Device
 from anyshape._error import Error
 from anyshape._options import ModelSource, compile_options, count, encode_model
-from anyshape._sequences import SHAPES, run_with_sequences, sequences_among
+from anyshape._sequences import SHAPES, run_with_sequences, sequences_of
 from anyshape._tensor import Tensor
+from anyshape._variants import Variants
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -89,8 +90,9 @@ class InferenceSession:
             0 if memory_limit is None else max(count("memory_limit", memory_limit), 1),
             bool(allow_compile),
         )
-        self.__model = _native.open(*encode_model(path_or_bytes), options)
-        self.__sequences = sequences_among([port[0] for port in self.__model.outputs()])
+        self.__signature = model = _native.open(*encode_model(path_or_bytes), options)
+        self.__model = model if isinstance(model, _native.Model) else Variants(model)
+        self.__sequences = sequences_of(model)
 
     def run(
         self,
@@ -114,48 +116,56 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise Error("invalid_input", f"output_names must be a list, as [{output_names!r}]")
         cancel = None if run_options is None else run_options._cancel
-        places = None if out is None else self.__places(out)
-        if self.__sequences:
+        model, sequences = self.__model, self.__sequences
+        if isinstance(model, Variants):
+            model, input_feed = model.select(input_feed)
+            sequences = sequences_of(model)
+        places = None if out is None else _places(out, sequences)
+        if sequences:
             results = run_with_sequences(
-                lambda names: self.__model.run(names, input_feed, cancel, places),
+                lambda names: model.run(names, input_feed, cancel, places),
                 output_names or [port.name for port in self.get_outputs()],
-                self.__sequences,
+                sequences,
             )
         else:
-            results = self.__model.run(output_names, input_feed, cancel, places)
+            results = model.run(output_names, input_feed, cancel, places)
         if places:
             return [Tensor._of(it) if type(it) is _native.Tensor else it for it in results]
         return results
 
-    def __places(self, out: Mapping[str, Tensor | None]) -> dict[str, _native.Tensor | None]:
-        if not isinstance(out, Mapping):
-            raise Error("invalid_input", "out must map the outputs' names to Tensors or None")
-        for name, tensor in out.items():
-            if str(name).removesuffix(SHAPES) in self.__sequences:
-                raise Error(
-                    "invalid_input", f"output '{name}' is not a tensor, so it cannot be in out"
-                )
-            if tensor is not None and not isinstance(tensor, Tensor):
-                given = type(tensor).__name__
-                raise Error("invalid_input", f"out['{name}'] must be a Tensor or None, not {given}")
-        return {name: None if tensor is None else tensor._native for name, tensor in out.items()}
-
     def get_inputs(self) -> list[NodeArg]:
-        return _node_args(self.__model.inputs())
+        return _node_args(self.__signature.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
         return [
             NodeArg(port.name, f"seq({port.type})", []) if port.name in self.__sequences else port
-            for port in _node_args(self.__model.outputs())
+            for port in _node_args(self.__signature.outputs())
             if port.name not in {name + SHAPES for name in self.__sequences}
         ]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(*self.__model.metadata())
+        return ModelMetadata(*self.__signature.metadata())
 
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""
         self.__model.release_memory()
+
+    def _specialised(self) -> list[str]:
+        return list(self.__model.inputs) if isinstance(self.__model, Variants) else []
+
+
+def _places(
+    out: Mapping[str, Tensor | None], sequences: set[str]
+) -> dict[str, _native.Tensor | None]:
+    if not isinstance(out, Mapping):
+        raise Error("invalid_input", "out must map the outputs' names to Tensors or None")
+    for name, tensor in out.items():
+        if str(name).removesuffix(SHAPES) in sequences:
+            raise Error("invalid_input", f"output '{name}' is not a tensor, so it cannot be in out")
+        if tensor is not None and not isinstance(tensor, Tensor):
+            given = type(tensor).__name__
+            raise Error("invalid_input", f"out['{name}'] must be a Tensor or None, not {given}")
+    return {name: None if tensor is None else tensor._native for name, tensor in out.items()}
 
 
 def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:

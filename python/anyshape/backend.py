@@ -1,6 +1,5 @@
 """Anyshape as an `onnx.backend`. This module needs the onnx package; the others do not."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,29 +37,26 @@ class BackendRep(base.BackendRep):
         given = {weight.name for weight in model.graph.initializer} | {*options.get("consts", ())}
         self._inputs = [port.name for port in model.graph.input if port.name not in given]
         self._outputs = base.namedtupledict("Outputs", [port.name for port in model.graph.output])
-        self._sessions: dict[tuple[object, ...], InferenceSession] = {}
         self._containers = containers_of(model)
         self._forms: dict[Form, BackendRep] = {}
-        self.specialised: list[str] = [port.name for port in self._containers]
-        if not self._containers:
-            self._compile({})
+        self._session = None if self._containers else InferenceSession(self._model, **self._options)
+
+    @property
+    def specialised(self) -> list[str]:
+        if self._session is None:
+            return [port.name for port in self._containers]
+        return self._session._specialised()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a mapping by name, a list in the model's order, or the only array."""
         feed = self._by_name(inputs)
-        if self._containers:
-            form, tensors = take_apart(self._containers, feed)
-            if form not in self._forms:
-                model = with_form(self._model, form)
-                self._forms[form] = BackendRep(model, self._options["device"], self._options)
-            return self._forms[form].run(tensors, **kwargs)
-        session = None
-        while session is None:
-            if missing := [name for name in self.specialised if name not in feed]:
-                raise Error("invalid_input", f"input '{missing[0]}' is missing")
-            session = self._compile({name: np.asarray(feed[name]) for name in self.specialised})
-        rest = {name: value for name, value in feed.items() if name not in self.specialised}
-        return self._outputs(*session.run(None, rest, **kwargs))
+        if self._session is not None:
+            return self._outputs(*self._session.run(None, feed, **kwargs))
+        form, tensors = take_apart(self._containers, feed)
+        if form not in self._forms:
+            model = with_form(self._model, form)
+            self._forms[form] = BackendRep(model, self._options["device"], self._options)
+        return self._forms[form].run(tensors, **kwargs)
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):
@@ -71,22 +67,6 @@ class BackendRep(base.BackendRep):
                 "invalid_input", f"the model has {len(self._inputs)} inputs, not {len(values)}"
             )
         return dict(zip(self._inputs, values, strict=True))
-
-    def _compile(self, values: Mapping[str, Any]) -> InferenceSession | None:
-        """Gives None after finding more inputs that must be specialised."""
-        key = tuple((array.dtype, array.shape, array.tobytes()) for array in values.values())
-        if key not in self._sessions:
-            options = {**self._options, "consts": {**self._options.get("consts", {}), **values}}
-            try:
-                self._sessions[key] = InferenceSession(self._model, **options)
-            except Error as error:
-                advice = re.search(r"fix the inputs? (.*) with --const", str(error))
-                named = [name for name in self._inputs if advice and f"'{name}'" in advice[1]]
-                if not set(named) - set(self.specialised):
-                    raise
-                self.specialised += [name for name in named if name not in self.specialised]
-                return None
-        return self._sessions[key]
 
 
 class Backend(base.Backend):

@@ -4,6 +4,7 @@
 #include <exception>
 #include <set>
 
+#include "module/needs_constants.h"
 #include "onnx/functions.h"
 #include "onnx/operators/registry.h"
 #include "onnx/order.h"
@@ -157,6 +158,9 @@ class Importer {
     for (;; facts_ = unlearned) {
       try {
         return run_passes();
+      } catch (module::NeedsConstants& error) {
+        error.signature = declared_signature();
+        throw;
       } catch (const Error& error) {
         if (error.code() != ErrorCode::invalid_model) throw;
         if (!first_error) first_error = std::current_exception();
@@ -184,6 +188,21 @@ class Importer {
       tensor::Function function = builder.finish(declare_outputs(results, builder));
       return {std::move(function), std::move(model_.signature)};
     }
+  }
+
+  /// For a graph that gives no results to learn the outputs from.
+  module::Signature declared_signature() const {
+    module::Signature signature = model_.signature;
+    signature.outputs.clear();
+    for (const ValueInfoProto& info : model_.graph.outputs) {
+      DeclaredTensor output{std::string(info.name)};
+      if (info.element_type != 0) output.type = declared_type(info, "output");
+      if (info.shape) output.shape = fix(*info.shape, sizes_);
+      signature.outputs.push_back(output);
+      if (info.other_kind != "a sequence") continue;
+      signature.outputs.push_back({fmt::format("{}{}", info.name, shapes_suffix), DType::i64});
+    }
+    return signature;
   }
 
   void declare_inputs() {

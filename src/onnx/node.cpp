@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "module/needs_constants.h"
 #include "onnx/proto.h"
 #include "onnx/scope.h"
 #include "onnx/tensor_reader.h"
@@ -90,8 +91,10 @@ void Node::refuse_unknown(const Tensor& tensor, std::string_view role) const {
   }
   std::string names;
   for (const std::string& name : inputs) names += (names.empty() ? "'" : ", '") + name + "'";
-  unsupported("{} must be known when compiling; fix the input{} {} with --const", role,
-              inputs.size() == 1 ? "" : "s", names);
+  throw module::NeedsConstants(
+      fmt::format("{} must be known when compiling; fix the input{} {} with --const", role,
+                  inputs.size() == 1 ? "" : "s", names),
+      inputs);
 }
 
 std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {

@@ -46,8 +46,10 @@ std::vector<Operand> Scope::run() {
     facts.set_origin(describe(proto));
     try {
       import_node(proto);
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", describe(proto), error.what());
+    } catch (Error& error) {
+      // In place, so that it keeps its type.
+      error = Error(error.code(), fmt::format("{}: {}", describe(proto), error.what()));
+      throw;
     }
   }
   facts.set_origin(outer_origin);

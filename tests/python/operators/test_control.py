@@ -89,7 +89,7 @@ def test_of_branches_that_differ_in_rank_the_users_choose(order, works, fails):
         model.session().run(None, model.feed(n=fails))
 
 
-def test_a_rank_that_data_decides_is_refused():
+def test_a_rank_that_data_decides_is_compiled_for_each_value_but_not_ahead_of_time(tmp_path):
     model = Model(
         """y = If(a) <then_branch = t () => (r) { r = ReduceSum<keepdims = 0>(x) },
                       else_branch = e () => (s) { s = Identity(x) }>""",
@@ -97,7 +97,10 @@ def test_a_rank_that_data_decides_is_refused():
         a=FLAG,
     )
     with pytest.raises(anyshape.Error, match="fix the input 'a' with --const"):
-        model.session()
+        anyshape.compile(model.bytes, tmp_path / "model.anyshape")
+    session = model.session()
+    for flag, expected in ((True, 3), (False, [1, 2])):
+        assert session.run(None, {"x": [1.0, 2.0], "a": flag})[0].tolist() == expected
 
 
 def test_carried_values_change_all_at_once():

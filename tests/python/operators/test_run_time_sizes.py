@@ -114,9 +114,3 @@ def test_squeeze_and_unsqueeze_choose_their_axes():
     check(model, (counting(1, 3, 2), ints(0)), (counting(2, 3, 1), ints(-1)))
     assert "axis 1 has size 3, not 1" in refusal(model, counting(1, 3, 1), ints(1))
     assert "axis 3 is outside a rank of 3" in refusal(model, counting(1, 3, 1), ints(3))
-
-
-def test_a_rank_from_data_is_refused():
-    with pytest.raises(anyshape.Error, match="the length of its shape must be known") as caught:
-        single("Reshape", Input("n"), Input("rank", np.int64)).session()
-    assert caught.value.code == "unsupported"

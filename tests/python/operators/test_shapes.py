@@ -216,7 +216,7 @@ def test_sequences_of_known_length():
     model.check("n", [1, 4])
 
 
-def test_run_time_structure_names_the_input_to_fix():
+def test_run_time_structure_names_the_input_to_fix(tmp_path):
     model = Model(
         """s = SplitToSequence(a) rest = SequenceErase(s, b)
            y = ConcatFromSequence<axis = 0>(rest)""",
@@ -224,7 +224,7 @@ def test_run_time_structure_names_the_input_to_fix():
         b=Input("", np.int64),
     )
     with pytest.raises(anyshape.Error, match="fix the input 'b' with --const") as caught:
-        model.session()
+        anyshape.compile(model.bytes, tmp_path / "model.anyshape")
     assert caught.value.code == "unsupported"
     (got,) = model.session(consts={"b": np.int64(0)}).run(None, {"a": np.eye(2, dtype="f")})
     assert got.tolist() == [[0, 1]]
