@@ -6,10 +6,10 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from anyshape import _native
 from anyshape._arrays import as_array, numpy_type, onnx_type
 from anyshape._devices import Device
 from anyshape._error import Error
+from anyshape._native import Tensor as _NativeTensor
 from anyshape._options import count
 
 Index = SupportsIndex | slice | EllipsisType | None
@@ -23,11 +23,11 @@ class Tensor:
     """
 
     __slots__ = ("_native",)
-    _native: _native.Tensor
+    _native: _NativeTensor
 
     def __init__(self, array: "ArrayLike | Tensor", device: str | Device = "cpu") -> None:
         source = array if isinstance(array, Tensor) else as_array("array", array, None)
-        self._native = _native.Tensor(str(device), onnx_type(source.dtype), source.shape)
+        self._native = _NativeTensor(str(device), onnx_type(source.dtype), source.shape)
         self[...] = source
 
     @classmethod
@@ -40,10 +40,10 @@ class Tensor:
             name = onnx_type(np.dtype(dtype))
         except TypeError as error:
             raise Error("invalid_input", f"expected a shape and a type: {error}") from error
-        return cls._of(_native.Tensor(str(device), name, extents))
+        return cls._of(_NativeTensor(str(device), name, extents))
 
     @classmethod
-    def _of(cls, native: "_native.Tensor") -> Self:
+    def _of(cls, native: _NativeTensor) -> Self:
         tensor = cls.__new__(cls)
         tensor._native = native
         return tensor

@@ -244,8 +244,9 @@ class Analyzer {
     if (path_.empty() && storage.crosses_border) {
       return Obstacle{"a loop or a branch gives it in memory of its own"};
     }
-    // The prepare Plan's outputs have the strides that the run wants.
-    const bool keeps_strides = path_.empty() && facts_[value].storage == value;
+    // The prepare Plan's outputs have the strides that the run wants, and a cache has spare room.
+    const bool keeps_strides =
+        path_.empty() && (facts_[value].storage == value || writes_destination(op));
     Refusal refusal = refusal_to_hand_over(value, keeps_strides || is_row_major(op));
     storage.is_output = !refusal;
     return refusal;

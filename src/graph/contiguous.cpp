@@ -55,7 +55,8 @@ class Eliminator {
       if (op.kind == OpKind::concat) taken_.insert(op.operands.begin(), op.operands.end());
     }
     for (const tensor::Output& output : function.outputs) {
-      if (function[output.value].kind == OpKind::concat) taken_.insert(output.value);
+      // One that has room to grow was given no copy.
+      if (function[output.value].kind != OpKind::contiguous) taken_.insert(output.value);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "tensor/rewrite.h"
 
 namespace anyshape::graph {
 
@@ -39,34 +40,87 @@ bool extends_an_input(const Function& function, const Op& op) {
          past.shape == start && inputs_decide(function, op.shape[op.axis]);
 }
 
+bool is_write(const Op& op) { return op.kind == OpKind::insert || op.kind == OpKind::scatter; }
+
+class GrowthFinder {
+ public:
+  explicit GrowthFinder(Function& function)
+      : function_(function), inputs_(function.inputs()), uses_(tensor::find_uses(function)) {}
+
+  std::vector<module::Growth> run() {
+    for (int output = 0; output < std::ssize(function_.outputs); ++output) {
+      if (!add_extension(output)) add_update(output);
+    }
+    return std::move(growths_);
+  }
+
+ private:
+  // Whether `user` is all that needs its first operand.
+  bool consumes(Value user) const {
+    const std::vector<Value>& operands = function_[user].operands;
+    return uses_[operands[0]].only_user() == user && std::ranges::count(operands, operands[0]) == 1;
+  }
+
+  module::Growth& add_growth(int axis, const sym::Expr& length) {
+    const std::string name = fmt::format("growth.{}.", growths_.size());
+    return growths_.emplace_back(module::Growth{
+        axis, length, sym::symbol(name + "in_place", {0, 1}), sym::symbol(name + "spare")});
+  }
+
+  void add_pair(module::Growth& growth, Value input, int output) const {
+    growth.inputs.push_back(static_cast<int>(std::ranges::find(inputs_, input) - inputs_.begin()));
+    growth.outputs.push_back(output);
+  }
+
+  // A concat, or a write into one. Since that may change the input's rows, none may read those.
+  bool add_extension(int output) {
+    const Value value = function_.outputs[output].value;
+    Op& present = function_[value];
+    const Value concat = is_write(present) ? present.operands[0] : value;
+    Op& joined = function_[concat];
+    if (!extends_an_input(function_, joined)) return false;
+    if (concat != value && !(consumes(value) && consumes(concat))) return false;
+    const int axis = joined.axis;
+    const sym::Expr length = joined.shape[axis];
+    // A model's layers share their symbols, and so their kernels.
+    const auto known = std::ranges::find_if(growths_, [&](const module::Growth& growth) {
+      return growth.axis == axis && growth.length == length;
+    });
+    module::Growth& growth = known != growths_.end() ? *known : add_growth(axis, length);
+    Op& past = function_[joined.operands[0]];
+    present.strides = joined.strides = strides_with_room(joined.shape, axis, growth.spare);
+    past.strides = strides_with_room(past.shape, axis,
+                                     growth.in_place * (length - past.shape[axis] + growth.spare));
+    add_pair(growth, joined.operands[0], output);
+    return true;
+  }
+
+  // Writes into an input that nothing else reads. That is a growth by nothing along the first axis,
+  // whose spare room changes no stride.
+  void add_update(int output) {
+    Value value = function_.outputs[output].value;
+    const tensor::Shape& shape = function_[value].shape;
+    bool is_in_order = false;  // Whether only reshapes lie between a write and `value`.
+    for (; function_[value].kind != OpKind::input; value = function_[value].operands[0]) {
+      const Op& op = function_[value];
+      if (!is_write(op) && op.kind != OpKind::reshape && op.kind != OpKind::view) return;
+      is_in_order = (is_write(op) || (is_in_order && op.kind == OpKind::reshape)) && consumes(value);
+    }
+    const Op& input = function_[value];
+    if (!is_in_order || shape.empty() || input.shape != shape || input.strides) return;
+    add_pair(add_growth(0, shape[0]), value, output);
+  }
+
+  Function& function_;
+  std::vector<Value> inputs_;
+  std::vector<tensor::Uses> uses_;
+  std::vector<module::Growth> growths_;
+};
+
 }  // namespace
 
 std::vector<module::Growth> make_room_to_grow(Function& function) {
-  const std::vector<Value> inputs = function.inputs();
-  std::vector<module::Growth> growths;
-  for (int output = 0; output < std::ssize(function.outputs); ++output) {
-    Op& present = function[function.outputs[output].value];
-    if (!extends_an_input(function, present)) continue;
-    const int axis = present.axis;
-    const sym::Expr length = present.shape[axis];
-    // A model's layers share their symbols, and so their kernels.
-    auto growth = std::ranges::find_if(growths, [&](const module::Growth& known) {
-      return known.axis == axis && known.length == length;
-    });
-    if (growth == growths.end()) {
-      const std::string name = fmt::format("growth.{}.", growths.size());
-      growth = growths.insert(growth, {axis, length, sym::symbol(name + "in_place", {0, 1}),
-                                       sym::symbol(name + "spare")});
-    }
-    Op& past = function[present.operands[0]];
-    present.strides = strides_with_room(present.shape, axis, growth->spare);
-    past.strides = strides_with_room(
-        past.shape, axis, growth->in_place * (length - past.shape[axis] + growth->spare));
-    growth->inputs.push_back(
-        static_cast<int>(std::ranges::find(inputs, present.operands[0]) - inputs.begin()));
-    growth->outputs.push_back(output);
-  }
-  return growths;
+  return GrowthFinder(function).run();
 }
 
 }  // namespace anyshape::graph

@@ -71,7 +71,7 @@ class LayoutChooser {
   Value add(Function& function, Op op) {
     user_origins_ = op.origins;
     if (tensor::is_statement(op)) return add_statement(function, std::move(op));
-    if (op.kind == OpKind::insert || op.kind == OpKind::scatter) {
+    if ((op.kind == OpKind::insert || op.kind == OpKind::scatter) && !op.strides) {
       make_row_major(function, op.operands[0]);
     }
     AxisOrder order = choose_order(function, op);
@@ -254,7 +254,9 @@ void assign_layouts(Function& function) {
   has_room.reserve(function.outputs.size());
   for (const tensor::Output& output : function.outputs) {
     const Op& op = function[output.value];
-    has_room.push_back(op.kind == OpKind::concat && op.strides && seen.insert(output.value).second);
+    const bool may_grow =
+        op.kind == OpKind::concat || op.kind == OpKind::insert || op.kind == OpKind::scatter;
+    has_room.push_back(may_grow && op.strides && seen.insert(output.value).second);
   }
   LayoutChooser chooser;
   tensor::rewrite_ops(

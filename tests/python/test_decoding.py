@@ -1,8 +1,15 @@
 """A cache grows in place. That no kernel copies it is counted in tests/compiler/growth_test.cpp."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
+import onnx
 import pytest
-from test_tensor import numbers, session_of
+from test_tensor import model_of, numbers, session_of
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import anyshape
 from anyshape import Tensor
@@ -31,6 +38,49 @@ busy (float[b, old] past, float[b, new] x)
     flat = Reshape(present, any)
     both = Concat<axis = 1>(past, past)
     at = NonZero(present)
+}
+"""
+
+# The total length comes from the mask's shape, as in the files that ONNX Runtime's tools write.
+GROUPED = """
+grouped (float[b, new, 32] x, float[b, 1, old, 8] k, float[b, 1, old, 8] v, int32[b, all] mask)
+    => (float[b, new, 16] y, float[b, 1, any, 8] keys, float[b, 1, any, 8] values)
+    <int64[1] axis = {1}, int64 length = {1}, int32 one = {1}> {
+    count = ReduceSum<keepdims = 0>(mask, axis)
+    last = Sub(count, one)
+    shape = Shape(mask)
+    size = Gather(shape, length)
+    total = Cast<to = 6>(size)
+    y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+        x, "", "", k, v, last, total)
+}
+"""
+
+# Only `a` is given back with nothing else reading it, and in the same order.
+WRITTEN = """
+written (float[n, n] a, float[n, n] b, float[n, n] c, int64[m, 2] at, float[m] x)
+    => (float[n, n] next_a, float[n, n] next_b, float[n, n] next_c, float[n, n] change) {
+    next_a = ScatterND(a, at, x)
+    next_b = ScatterND(b, at, x)
+    change = Sub(next_b, b)
+    turned = Transpose(c)
+    next_c = ScatterND(turned, at, x)
+}
+"""
+
+# The next token is the sum of all so far, modulo 7.
+SUMS = """
+sums (int64[b, new] input_ids, float[b, 1, old, 1] past)
+    => (float[b, 1, 7] logits, float[b, 1, all, 1] present)
+    <int64[2] axes = {1, 3}, int64[1] length = {2}, float seven = {7},
+     float[7] tokens = {0, 1, 2, 3, 4, 5, 6}> {
+    numbers = Cast<to = 1>(input_ids)
+    fresh = Unsqueeze(numbers, axes)
+    present = Concat<axis = 2>(past, fresh)
+    sum = ReduceSum<keepdims = 0>(present, length)
+    next = Mod<fmod = 1>(sum, seven)
+    chosen = Equal(next, tokens)
+    logits = Cast<to = 1>(chosen)
 }
 """
 
@@ -99,3 +149,53 @@ def test_a_cache_may_have_other_users_and_is_checked_before_it_is_written(device
         np.testing.assert_array_equal(flat, array[:, :5].ravel())
         np.testing.assert_array_equal(both, np.tile(array[:, :3], 2))
         np.testing.assert_array_equal(at, np.nonzero(twin))
+
+
+def growing_inputs(command, text, folder):
+    onnx.save(model_of(text), folder / "model.onnx")
+    return re.findall("input '(.*)' grows into", command("inspect", folder / "model.onnx").stdout)
+
+
+def test_the_cache_of_grouped_attention_grows_in_place(device, command, tmp_path):
+    assert growing_inputs(command, GROUPED, tmp_path) == ["k", "v"]
+    session = session_of(GROUPED, device)
+    tokens = numbers(2, 5, 32) / 8
+    # The past is either as long as the text so far, or the whole of the room.
+    for least in (0, 7):
+        k, v = np.zeros((2, 2, 1, least, 8), np.float32)
+        keys, values = Tensor(np.zeros((2, 2, 1, 7, 8), np.float32), device)
+        for start, end in ((0, 3), (3, 4), (4, 5)):
+            feed = {"x": tokens[:, start:end], "mask": np.ones((2, end), np.int32)}
+            past, present = np.s_[:, :, : max(start, least)], np.s_[:, :, : max(end, least)]
+            out = {"keys": keys[present], "values": values[present]}
+            in_place = session.run(None, feed | {"k": keys[past], "v": values[past]}, out=out)
+            _, k, v = copied = session.run(None, feed | {"k": k, "v": v})
+            for got, wanted in zip(in_place, copied, strict=True):
+                np.testing.assert_array_equal(np.asarray(got), wanted)
+        np.testing.assert_array_equal(k[:, 0, :5], tokens[:, :, 16:24])
+
+
+def test_an_input_is_overwritten_only_if_nothing_needs_what_it_held(device, command, tmp_path):
+    assert growing_inputs(command, WRITTEN, tmp_path) == ["a"]
+    array = numbers(3, 4, 4)
+    tensor = Tensor(array, device)
+    feed = dict(zip("abc", tensor, strict=True))
+    out = {f"next_{name}": place for name, place in feed.items()}
+    feed |= {"at": [[0, 1], [3, 2]], "x": [20.0, 30.0]}
+    (change,) = session_of(WRITTEN, device).run(["change"], feed, out=out)
+    expected = np.stack([array[0], array[1], array[2].T])
+    expected[:, [0, 3], [1, 2]] = 20, 30
+    np.testing.assert_array_equal(tensor.numpy(), expected)
+    np.testing.assert_array_equal(change, expected[1] - array[1])
+
+
+def test_the_example_generates_text(device, tmp_path):
+    model, words = tmp_path / "sums.onnx", tmp_path / "tokenizer.json"
+    onnx.save(model_of(SUMS), model)
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate("abcdefg")}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(words))
+    example = Path(__file__).resolve().parents[2] / "examples/generate_text.py"
+    options = ["--tokenizer", words, "--tokens", "5", "--device", device]
+    text = subprocess.check_output([sys.executable, example, model, "b c", *options], text=True)
+    assert text == "b c d g f d g\n"

@@ -18,9 +18,13 @@ two (float[n, n] a, float[n, n] b) => (float[n, n] product, float[n, n] turned) 
 POSITIONS = "positions (float[n] x) => (int64[1, found] y) { y = NonZero(x) }"
 
 
+def model_of(text):
+    header = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>'
+    return onnx.parser.parse_model(header + text)
+
+
 def session_of(text, device="cpu", **options):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18]>' + text)
-    return anyshape.InferenceSession(model.SerializeToString(), device=device, **options)
+    return anyshape.InferenceSession(model_of(text).SerializeToString(), device=device, **options)
 
 
 def numbers(*shape):
