@@ -104,7 +104,8 @@ class GrowthFinder {
     for (; function_[value].kind != OpKind::input; value = function_[value].operands[0]) {
       const Op& op = function_[value];
       if (!is_write(op) && op.kind != OpKind::reshape && op.kind != OpKind::view) return;
-      is_in_order = (is_write(op) || (is_in_order && op.kind == OpKind::reshape)) && consumes(value);
+      is_in_order =
+          (is_write(op) || (is_in_order && op.kind == OpKind::reshape)) && consumes(value);
     }
     const Op& input = function_[value];
     if (!is_in_order || shape.empty() || input.shape != shape || input.strides) return;
