@@ -129,7 +129,7 @@ Value emit_access_chain(const Code& code, Types& types, const Operation& chain) 
       type = type->element;
     }
   }
-  return {&types.pointing_to(*chain.type, *type),
+  return {types.pointing_to(chain.type, type),
           {address},
           chain.operands.size() == 1 ? base.buffer_bytes : nullptr};
 }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/align.h"
+#include "base/error.h"
 #include "native/backend.h"
 #include "native/finalize/machine.h"
 #include "native/object.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr int lane_count = module::cpu_subgroup_lanes;
 constexpr uint32_t word_bytes = sizeof(uint32_t);
 constexpr uint32_t line_bytes = 64;
+constexpr uint64_t most_scratch_bytes = 1 << 30;
 
 // Where a thread waits. Between the first two lie the calls of `converge`, in order.
 constexpr uint32_t ready = 0;
@@ -75,9 +77,14 @@ class CpuMachine final : public Machine {
   Bytes finish() override {
     end_thread();
     backend_.optimize(splitting_passes);
-    const uint32_t frame_bytes = is_coroutine() ? take_frame_bytes() : 0;
-    kernel_.fixed_bytes =
+    const uint64_t frame_bytes = is_coroutine() ? take_frame_bytes() : 0;
+    const uint64_t bytes =
         is_coroutine() ? layout_.frames + thread_count_ * frame_bytes : layout_.active;
+    if (bytes > most_scratch_bytes) {
+      fail(ErrorCode::unsupported, "the threads of the kernel '{}' keep {} bytes while they wait",
+           kernel_.symbol, bytes);
+    }
+    kernel_.fixed_bytes = bytes;
     LLVMSetLinkage(function_, LLVMInternalLinkage);
     code_.mark(function_, "alwaysinline");
     emit_entry(frame_bytes);
@@ -139,7 +146,7 @@ class CpuMachine final : public Machine {
   }
 
   // Splitting a coroutine turns its size into a constant, which the marker's one call then holds.
-  uint32_t take_frame_bytes() const {
+  uint64_t take_frame_bytes() const {
     Ir call = LLVMGetUser(LLVMGetFirstUse(size_marker_));
     const uint64_t bytes = LLVMConstIntGetZExtValue(LLVMGetOperand(call, 0));
     LLVMInstructionEraseFromParent(call);
@@ -185,7 +192,7 @@ class CpuMachine final : public Machine {
     return copy;
   }
 
-  void emit_entry(uint32_t frame_bytes) {
+  void emit_entry(uint64_t frame_bytes) {
     LLVMTypeRef pointer = code_.pointer_type();
     Ir entry = code_.start_function(kernel_.symbol, code_.void_type(),
                                     {pointer, code_.type(DType::i64), pointer, pointer});

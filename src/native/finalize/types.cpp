@@ -43,21 +43,21 @@ Type Types::pointer(uint32_t storage) const {
   return type;
 }
 
-const Type& Types::with_matrix_layout(const Type& type, uint64_t stride, bool is_row_major) {
-  if (type.kind != Type::Kind::sequence) return type;
-  Type& laid_out = derived_.emplace_back(type);
-  if (!type.is_matrix) {
-    laid_out.element = &with_matrix_layout(*type.element, stride, is_row_major);
+const Type* Types::with_matrix_layout(const Type* type, uint64_t stride, bool is_row_major) {
+  if (type->kind != Type::Kind::sequence) return type;
+  Type& laid_out = derived_.emplace_back(*type);
+  const Type& element = *type->element;
+  if (!type->is_matrix) {
+    laid_out.element = with_matrix_layout(&element, stride, is_row_major);
   } else if (is_row_major) {
-    laid_out.element =
-        &derived_.emplace_back(sequence(*type.element->element, type.element->length, stride));
-    laid_out.stride = type.element->stride;
+    laid_out.element = &derived_.emplace_back(sequence(*element.element, element.length, stride));
+    laid_out.stride = element.stride;
     laid_out.bytes = laid_out.element->bytes;
   } else {
     laid_out.stride = stride;
-    laid_out.bytes = type.length * stride;
+    laid_out.bytes = type->length * stride;
   }
-  return laid_out;
+  return &laid_out;
 }
 
 Type Types::structure(const Instruction& instruction) {
@@ -70,7 +70,7 @@ Type Types::structure(const Instruction& instruction) {
     const Type* member = &at(instruction.ids[i]);
     if (const auto stride = decorated(spv::DecorationMatrixStride)) {
       member =
-          &with_matrix_layout(*member, *stride, decorated(spv::DecorationRowMajor).has_value());
+          with_matrix_layout(member, *stride, decorated(spv::DecorationRowMajor).has_value());
     }
     const std::optional<uint32_t> stated = decorated(spv::DecorationOffset);
     const uint64_t offset = stated ? *stated : align_up(type.bytes, member->alignment);
@@ -133,11 +133,11 @@ bool Types::declare(const Instruction& instruction, uint64_t length) {
   return true;
 }
 
-const Type& Types::pointing_to(const Type& pointer, const Type& element) {
-  if (pointer.element == &element) return pointer;
-  Type& type = derived_.emplace_back(pointer);
-  type.element = &element;
-  return type;
+const Type* Types::pointing_to(const Type* pointer, const Type* element) {
+  if (pointer->element == element) return pointer;
+  Type& type = derived_.emplace_back(*pointer);
+  type.element = element;
+  return &type;
 }
 
 }  // namespace anyshape::native::finalizer

@@ -19,13 +19,13 @@ class Types {
   const Type& at(Id id) const { return declared_.at(id); }
   /// A matrix has its layout from the structure around it, so a pointer into one may need another
   /// `element` than it declares.
-  const Type& pointing_to(const Type& pointer, const Type& element);
+  const Type* pointing_to(const Type* pointer, const Type* element);
 
  private:
   Type scalar(DType type) const;
   Type pointer(uint32_t storage) const;
   Type structure(const Instruction& instruction);
-  const Type& with_matrix_layout(const Type& type, uint64_t stride, bool is_row_major);
+  const Type* with_matrix_layout(const Type* type, uint64_t stride, bool is_row_major);
 
   const Binary& binary_;
   const Code& code_;
