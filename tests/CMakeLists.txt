@@ -35,7 +35,15 @@ if(ANYSHAPE_BUILD_COMPILER)
   anyshape_tests(lower support)
   anyshape_tests(plan)
   anyshape_tests(native support)
+  set_source_files_properties(native/finalize_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS ANYSHAPE_SHADERS="${CMAKE_CURRENT_SOURCE_DIR}/native/shaders")
+  add_executable(print_layouts native/layouts/print_layouts.cpp)
+  target_link_libraries(print_layouts PRIVATE anyshape_module)
   anyshape_tests(spirv support)
+  # All that the emitter writes, through the finaliser too. A CPU's subgroups have 8 lanes.
+  add_test(NAME spirv_finalized
+    COMMAND test_spirv --gtest_filter=-*WhateverTheirSize/4:*WhateverTheirSize/16)
+  set_tests_properties(spirv_finalized PROPERTIES ENVIRONMENT ANYSHAPE_FORCE_SPIRV=1)
   anyshape_tests(ordered support)
   anyshape_tests(compiler support)
 endif()

@@ -6,9 +6,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "kernel/interpret.h"
-#include "runtime/vulkan/device.h"
-#include "runtime/vulkan/settings.h"
 #include "spirv/compile.h"
+#include "support/on_vulkan.h"
 #include "support/oracle.h"
 #include "support/run_model.h"
 #include "tensor/evaluate.h"
@@ -54,11 +53,11 @@ class OnVulkan {
   std::vector<Array> run(std::span<const Array> arrays) {
     const module::Plan& plan = planned_.program.run;
     if (!model_) {
-      static const auto device = runtime::vulkan::open_device(std::nullopt, {.check = true});
       module::Program program = planned_.program;
       spirv::Image image = spirv::compile_kernels(planned_.kernels);
       program.kernels = std::move(image.kernels);
       program.image = std::move(image.bytes);
+      const std::shared_ptr<runtime::Device> device = device_for(program);
       model_.emplace(module::Signature{declarations(plan.inputs), declarations(plan.outputs)},
                      module::StoredProgram{std::move(program)}, device);
     }

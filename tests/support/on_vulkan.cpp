@@ -1,7 +1,10 @@
 #include "support/on_vulkan.h"
 
+#include "base/os/machine.h"
 #include "kernel/text.h"
 #include "kernel/workgroup.h"
+#include "native/finalize/finalize.h"
+#include "runtime/devices.h"
 #include "runtime/model.h"
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/settings.h"
@@ -51,12 +54,12 @@ class PlanMaker {
     for (int call = 0; call < std::ssize(waiting_); ++call) {
       add_dispatch(call + 1, waiting_[call].addresses, waiting_[call].scalars);
     }
-    static const auto device = runtime::vulkan::open_device(std::nullopt, {.check = true});
     spirv::Image image = spirv::compile_kernels(kernels_);
-    const module::Program program{.target = module::parse_target("spirv"),
-                                  .run = plan_,
-                                  .kernels = std::move(image.kernels),
-                                  .image = image.bytes};
+    module::Program program{.target = module::parse_target("spirv"),
+                            .run = plan_,
+                            .kernels = std::move(image.kernels),
+                            .image = image.bytes};
+    const std::shared_ptr<runtime::Device> device = device_for(program);
     std::vector<runtime::Input> inputs;
     inputs.reserve(arrays_.size());
     for (size_t i = 0; i < arrays_.size(); ++i) {
@@ -123,6 +126,16 @@ class PlanMaker {
 };
 
 }  // namespace
+
+std::shared_ptr<runtime::Device> device_for(module::Program& program) {
+  if (os::is_switched_on("ANYSHAPE_FORCE_SPIRV")) {
+    program.image = native::finalize(program, module::host_target());
+    program.target = module::finalized_for(module::host_target());
+    return runtime::open_device("cpu");
+  }
+  static const auto device = runtime::vulkan::open_device(std::nullopt, {.check = true});
+  return device;
+}
 
 std::vector<std::vector<Array>> run_together_on_vulkan(std::span<const KernelCall> calls) {
   PlanMaker maker;

@@ -69,8 +69,7 @@ Type Types::structure(const Instruction& instruction) {
     };
     const Type* member = &at(instruction.ids[i]);
     if (const auto stride = decorated(spv::DecorationMatrixStride)) {
-      member =
-          with_matrix_layout(member, *stride, decorated(spv::DecorationRowMajor).has_value());
+      member = with_matrix_layout(member, *stride, decorated(spv::DecorationRowMajor).has_value());
     }
     const std::optional<uint32_t> stated = decorated(spv::DecorationOffset);
     const uint64_t offset = stated ? *stated : align_up(type.bytes, member->alignment);
