@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 #include "support/emulated.h"
@@ -95,9 +96,10 @@ std::vector<module::Target> host_variants() {
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
     module::Target target = module::parse_target(name);
     if (!module::runs_on_host(target)) {
-      target.name = module::host_target().name;
-      target.architecture = module::host_target().architecture;
-      target.generation = module::host_target().generation;
+      const module::Target other = std::exchange(target, module::host_target());
+      target.vector_bytes = other.vector_bytes;
+      target.vector_registers = other.vector_registers;
+      target.has_fma = other.has_fma;
     }
     targets.push_back(target);
   }
