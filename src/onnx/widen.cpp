@@ -28,6 +28,15 @@ bool takes_narrow_types(std::string_view type) {
          type.starts_with("Optional");
 }
 
+// A cache stays narrow, so that it can grow in place. See `cache_input`.
+bool is_cache(const NodeProto& proto, int input) {
+  const int keys = proto.type == "Attention" && proto.domain.empty() ? 4
+                   : proto.type == "MultiHeadAttention"              ? 6
+                   : proto.type == "GroupQueryAttention"             ? 3
+                                                                     : -1;
+  return keys >= 0 && (input == keys || input == keys + 1);
+}
+
 /// Outputs, from the first to the last, whose type is not that of the first float input.
 struct Exception {
   std::string_view type;
@@ -83,7 +92,7 @@ std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
     if (!node.has_input(i) || !std::holds_alternative<tensor::Value>(node.operand(i))) continue;
     const Tensor input = node.input(i);
     types[i] = input.type;
-    if (is_narrow(input.type)) {
+    if (is_narrow(input.type) && !is_cache(proto, i)) {
       widened.define(proto.inputs[i], cast_tensor(node, input, wide_type(input.type)).value);
     }
   }

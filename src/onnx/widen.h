@@ -10,6 +10,7 @@ namespace anyshape::onnx {
 ///
 /// An operator that computes never sees a narrow type: such inputs are widened first, and results
 /// are rounded back once. One that only moves data, or that converts, gets its inputs as they are.
+/// So do the attention operators their caches.
 std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope);
 
 }  // namespace anyshape::onnx

@@ -56,6 +56,18 @@ grouped (float[b, new, 32] x, float[b, 1, old, 8] k, float[b, 1, old, 8] v, int3
 }
 """
 
+HALVES = """
+halves (float16[b, new, 8] x, float16[b, 2, old, 4] k, float16[b, 2, old, 4] v, int32[b] last,
+        int32[b, all] mask)
+    => (float16[b, new, 8] y, float16[b, 2, any, 4] keys, float16[b, 2, any, 4] values)
+    <int64 length = {1}> {
+    shape = Shape(mask)
+    size = Gather(shape, length)
+    total = Cast<to = 6>(size)
+    y, keys, values = NODE
+}
+"""
+
 # Only `a` is given back with nothing else reading it, and in the same order.
 WRITTEN = """
 written (float[n, n] a, float[n, n] b, float[n, n] c, int64[m, 2] at, float[m] x)
@@ -173,6 +185,30 @@ def test_the_cache_of_grouped_attention_grows_in_place(device, command, tmp_path
             for got, wanted in zip(in_place, copied, strict=True):
                 np.testing.assert_array_equal(np.asarray(got), wanted)
         np.testing.assert_array_equal(k[:, 0, :5], tokens[:, :, 16:24])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x, "", k, v)',
+        'com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, "", "", "", k, v)',
+        "com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2>"
+        "(x, x, x, k, v, last, total)",
+    ],
+    ids=lambda node: node.partition("<")[0],
+)
+def test_a_float16_cache_grows_in_place(node, device, command, tmp_path):
+    text = HALVES.replace("NODE", node)
+    assert growing_inputs(command, text, tmp_path) == ["k", "v"]
+    x, expected = np.float16(numbers(2, 1, 8) / 8), np.float16(numbers(2, 2, 2, 6, 4) / 8)
+    keys, values = cache = Tensor(expected, device)
+    feed = {"x": x, "k": keys[:, :, :3], "v": values[:, :, :3], "last": [3, 3]}
+    out = {"keys": keys[:, :, :4], "values": values[:, :, :4]}
+    (y,) = session_of(text, device).run(["y"], feed | {"mask": [[1] * 4] * 2}, out=out)
+    expected[:, :, :, 3:4] = heads = x.reshape(2, 2, 1, 4)
+    np.testing.assert_array_equal(cache.numpy(), expected, strict=True)
+    wanted = attend(heads / 2, *expected[:, :, :, :4])
+    np.testing.assert_allclose(y, wanted.reshape(2, 1, 8), atol=1e-3)
 
 
 def test_an_input_is_overwritten_only_if_nothing_needs_what_it_held(device, command, tmp_path):

@@ -19,7 +19,7 @@ POSITIONS = "positions (float[n] x) => (int64[1, found] y) { y = NonZero(x) }"
 
 
 def model_of(text):
-    header = '<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>'
+    header = '<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1]>'
     return onnx.parser.parse_model(header + text)
 
 

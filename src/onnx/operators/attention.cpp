@@ -50,8 +50,8 @@ void attention(Node& node) {
   Tensor values = heads_input(node, 2, first, "kv_num_heads");
   const Expr new_keys = keys.shape[2];
   if (node.has_input(4) || node.has_input(5)) {
-    keys = concatenate(node, {node.input_like(4, first), keys}, 2);
-    values = concatenate(node, {node.input_like(5, first), values}, 2);
+    keys = extend_cache(node, 4, keys);
+    values = extend_cache(node, 5, values);
   }
   // No narrower softmax is offered.
   if (node.type("softmax_precision", first.type) == DType::f64 && first.type != DType::f64) {

@@ -1,5 +1,7 @@
 #include "onnx/operators/heads.h"
 
+#include "base/narrow.h"
+#include "onnx/operators/cast.h"
 #include "onnx/operators/gather.h"
 
 namespace anyshape::onnx {
@@ -46,7 +48,19 @@ Tensor merge_heads(Node& node, const Tensor& x) {
                               {x.shape[0], x.shape[2], x.shape[1] * x.shape[3]});
 }
 
-Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& keys, float scale) {
+Tensor cache_input(Node& node, int position, const Tensor& fresh) {
+  Tensor past = node.input(position);
+  if (is_narrow(past.type) && wide_type(past.type) == fresh.type) return past;
+  return node.input_like(position, fresh);
+}
+
+Tensor extend_cache(Node& node, int position, const Tensor& fresh) {
+  const Tensor past = cache_input(node, position, fresh);
+  return concatenate(node, {past, cast_tensor(node, fresh, past.type)}, 2);
+}
+
+Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& stored, float scale) {
+  const Tensor keys = cast_tensor(node, stored, queries.type);
   const Expr group = group_size(node, queries, keys);
   const Expr size = node.facts.require_equal(queries.shape[3], keys.shape[3],
                                              {"its queries have a size of {}, but its keys {}"});
@@ -88,7 +102,8 @@ Tensor cap_scores(Node& node, const Tensor& scores, float cap) {
   });
 }
 
-Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& values) {
+Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored) {
+  const Tensor values = cast_tensor(node, stored, probabilities.type);
   const Expr group = group_size(node, probabilities, values);
   const Expr keys = node.facts.require_equal(probabilities.shape[3], values.shape[2],
                                              {"it has {} keys, but {} values"});

@@ -15,9 +15,14 @@ Tensor swap_heads(Node& node, const Tensor& x);
 Tensor split_heads(Node& node, const Tensor& x, const Expr& heads);
 Tensor merge_heads(Node& node, const Tensor& x);
 
-/// [batch, heads, queries, keys]. Consecutive heads of `queries` may share one of `keys`. A `scale`
-/// of 0 stands for 1 / √size.
-Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& keys, float scale);
+/// The past keys or values at `position`, of the type of `fresh` or of one that widens to it.
+Tensor cache_input(Node& node, int position, const Tensor& fresh);
+/// Those followed by `fresh`, in the type of the past.
+Tensor extend_cache(Node& node, int position, const Tensor& fresh);
+
+/// [batch, heads, queries, keys]. Consecutive heads of `queries` may share one of the `stored`
+/// keys, which may be narrow, as a cache is. A `scale` of 0 stands for 1 / √size.
+Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& stored, float scale);
 /// Adds `bias`, which broadcasts to the scores.
 Tensor add_to_scores(Node& node, const Tensor& scores, const Tensor& bias);
 /// −infinity, except where `is_visible`.
@@ -27,7 +32,8 @@ Tensor mask_scores(Node& node, const Tensor& scores,
 Tensor mask_future(Node& node, const Tensor& scores, const Expr& past);
 /// Squeezes the scores into (−cap, cap), if `cap` is positive.
 Tensor cap_scores(Node& node, const Tensor& scores, float cap);
-Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& values);
+/// The `stored` values may be narrow too.
+Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored);
 
 /// Cosines and sines of [batch, sequence, pairs].
 struct Angles {

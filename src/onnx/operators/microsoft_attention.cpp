@@ -1,5 +1,6 @@
 // The attention operators that ONNX Runtime's optimiser and model builder write.
 
+#include "onnx/operators/cast.h"
 #include "onnx/operators/gather.h"
 #include "onnx/operators/heads.h"
 #include "onnx/operators/normalization.h"
@@ -139,8 +140,8 @@ void multi_head_attention(Node& node) {
   Operands x{operand(0), operand(1), operand(2)};
   const Expr new_keys = x.keys.shape[2];
   if (node.has_input(6) || node.has_input(7)) {
-    x.keys = concatenate(node, {node.input_like(6, first), x.keys}, 2);
-    x.values = concatenate(node, {node.input_like(7, first), x.values}, 2);
+    x.keys = extend_cache(node, 6, x.keys);
+    x.values = extend_cache(node, 7, x.values);
   }
   node.produce(attend(node, x, x.keys.shape[2] - new_keys, 4, 5));
   node.produce(x.keys);
@@ -182,16 +183,17 @@ Tensor update_cache(Node& node, int past_input, const Tensor& fresh, const Tenso
                            {"it has {} new keys or values for {} queries"});
   node.facts.require_equal(fresh.shape[0], positions.shape[0],
                            {"its keys or values have a batch of {}, but its queries {}"});
-  const Tensor past = node.has_input(past_input) ? node.input_like(past_input, fresh)
+  const Tensor past = node.has_input(past_input) ? cache_input(node, past_input, fresh)
                                                  : narrow(node, fresh, 2, 0, 0);
   require_rank(past, 4, "its past");
   const Tensor room =
       node.builder.compute(with(fresh.shape, 2, sym::max(total - past.shape[2], 0)),
-                           [&](const Indices&) { return tensor::constant(fresh.type, 0); });
+                           [&](const Indices&) { return tensor::constant_bits(past.type, 0); });
   const Tensor rows = node.builder.compute(fresh.shape, [&](const Indices& i) {
     return node.builder.checked_index(positions.at({i[0], i[2]}), total);
   });
-  return node.builder.scatter(concatenate(node, {past, room}, 2), rows, fresh, 2, Reducer::none);
+  return node.builder.scatter(concatenate(node, {past, room}, 2), rows,
+                              cast_tensor(node, fresh, past.type), 2, Reducer::none);
 }
 
 /// A first prompt counts up from the first of the positions that are given.
