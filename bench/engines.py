@@ -70,15 +70,15 @@ class OpenVino(Engine):
         modules: dict[str, Any] = sys.modules
         modules["openvino_telemetry"] = None
         super().__init__(threads)
-
-    def open(self, path: Path) -> None:
-        settings = {
+        self.settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.threads,
             # The default is bfloat16 or float16 on CPUs that have them.
             "INFERENCE_PRECISION_HINT": "f32",
         }
-        compiled = self.library.Core().compile_model(str(path), "CPU", settings)
+
+    def open(self, path: Path) -> None:
+        compiled = self.library.Core().compile_model(str(path), "CPU", self.settings)
         self._request = compiled.create_infer_request()
 
     def run(self, feed: Feed) -> list[Array]:

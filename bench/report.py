@@ -60,8 +60,11 @@ class Setup:
         return Setup(_cpu_model(), threads, {name: _version(name) for name in engines})
 
     def __str__(self) -> str:
+        return self.describe("float32")
+
+    def describe(self, precision: str) -> str:
         engines = ", ".join(f"{ENGINES[name].title} {v}" for name, v in self.versions.items())
-        return f"{self.cpu}; threads: {self.threads}; float32; {engines}."
+        return f"{self.cpu}; threads: {self.threads}; {precision}; {engines}."
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

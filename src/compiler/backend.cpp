@@ -14,6 +14,9 @@ lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
   if (target.is_gpu()) {
     return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group)));
   }
+  if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {
+    return lower::recipe_of_parts(*parts);
+  }
   return lower::recipe_of(schedule::cpu::schedule_group(std::move(group), target));
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "graph/access.h"
+#include "graph/codes.h"
 #include "sym/estimate.h"
 
 namespace anyshape::graph {
@@ -12,17 +13,30 @@ using tensor::Op;
 using tensor::Scalar;
 using tensor::ScalarOp;
 
-std::optional<Contraction> match_contraction(const Op& op) {
-  if (op.kind != tensor::OpKind::compute || op.reducer != tensor::Reducer::sum ||
-      op.type != DType::f32 || op.body->op != ScalarOp::mul) {
-    return std::nullopt;
+namespace {
+
+Contraction with_axes(const Op& op, Contraction contraction) {
+  for (const int axis : long_axes(op.shape)) {
+    if (axis == contraction.column_axis) continue;
+    (uses_axis(contraction.columns, axis) ? contraction.batch_axes : contraction.row_axes)
+        .push_back(axis);
   }
+  return contraction;
+}
+
+}  // namespace
+
+bool is_product_of_loads(const Op& op) {
+  return op.kind == tensor::OpKind::compute && op.reducer == tensor::Reducer::sum &&
+         op.body->op == ScalarOp::mul && op.body->operands[0]->op == ScalarOp::load &&
+         op.body->operands[1]->op == ScalarOp::load;
+}
+
+std::optional<Contraction> match_product(const Op& op) {
+  if (!is_product_of_loads(op)) return std::nullopt;
   Contraction result{op.body->operands[0], op.body->operands[1], op.vector_axis};
-  for (const Scalar& factor : op.body->operands) {
-    if (factor->op != ScalarOp::load || !factor->operands.empty()) return std::nullopt;
-  }
-  const std::vector<int> axes = long_axes(op.shape);
-  for (const int axis : axes) {
+  if (!result.rows->operands.empty() || !result.columns->operands.empty()) return std::nullopt;
+  for (const int axis : long_axes(op.shape)) {
     if (op.vector_axis >= 0 || !uses_axis(result.columns, axis) || uses_axis(result.rows, axis))
       continue;
     if (result.column_axis < 0 ||
@@ -31,11 +45,19 @@ std::optional<Contraction> match_contraction(const Op& op) {
     }
   }
   if (result.column_axis < 0) return std::nullopt;
-  for (const int axis : axes) {
-    if (axis == result.column_axis) continue;
-    (uses_axis(result.columns, axis) ? result.batch_axes : result.row_axes).push_back(axis);
+  return with_axes(op, std::move(result));
+}
+
+std::optional<Contraction> match_contraction(const Op& op) {
+  if (is_product_of_loads(op)) return op.type == DType::f32 ? match_product(op) : std::nullopt;
+  if (op.reducer != tensor::Reducer::sum || op.vector_axis < 0) return std::nullopt;
+  Contraction result{.column_axis = op.vector_axis};
+  for (const Scalar& load : tensor::loads_in(op.body)) {
+    Scalar& first = uses_axis(load, op.vector_axis) ? result.columns : result.rows;
+    if (!first) first = load;
   }
-  return result;
+  if (!result.rows || !result.columns) return std::nullopt;
+  return with_axes(op, std::move(result));
 }
 
 bool is_packed_contraction(const Op& op) {
@@ -78,8 +100,13 @@ int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
   return best;
 }
 
-tensor::Value pack_contraction(tensor::Function& function, Op op, const Contraction& contraction,
-                               int64_t width) {
+int64_t narrow_panel_width(const module::Target& target, const sym::Expr& columns) {
+  const int64_t lanes = vector_lanes(target, DType::f32);
+  return std::min(panel_width(target, columns), target.vector_registers / 8 * lanes);
+}
+
+Scalar add_panels(tensor::Function& function, const Op& op, const Contraction& contraction,
+                  int64_t width, const tensor::Shape& steps, const Scalar& element) {
   const sym::Expr columns = op.shape[contraction.column_axis];
   const sym::Expr column = tensor::output_axis(contraction.column_axis, columns);
 
@@ -96,23 +123,31 @@ tensor::Value pack_contraction(tensor::Function& function, Op op, const Contract
         add_axis(op.shape[axis], tensor::output_axis(axis, op.shape[axis]));
   }
   const sym::Expr panel = add_axis(sym::ceil_div(columns, width), sym::floor_div(column, width));
-  for (const int axis : long_axes(op.reduction)) {
+  for (const int axis : long_axes(steps)) {
     unpack[tensor::reduction_axis_name(axis)] =
-        add_axis(op.reduction[axis], tensor::reduction_axis(axis, op.reduction[axis]));
+        add_axis(steps[axis], tensor::reduction_axis(axis, steps[axis]));
   }
   const sym::Expr source_column = panel * width + add_axis(width, sym::mod(column, width));
   unpack[tensor::output_axis_name(contraction.column_axis)] = source_column;
 
-  Scalar element = tensor::substitute(contraction.columns, unpack);
-  if (element->op == ScalarOp::load) {
-    tensor::ScalarNode padded = *element;
+  Scalar stored = tensor::substitute(element, unpack);
+  if (stored->op == ScalarOp::load) {
+    tensor::ScalarNode padded = *stored;
     padded.guards.push_back(columns - 1 - source_column);
-    element = guard_fixed_indices(function, std::move(padded));
+    stored = guard_fixed_indices(function, std::move(padded));
+  } else {
+    stored = kept_inside(function, stored, columns - 1 - source_column);
   }
-  Op panels = tensor::compute_op(shape, element);
+  Op panels = tensor::compute_op(shape, stored);
   panels.vector_axis = panels.rank() - 1;
   panels.origins = op.origins;
-  op.body = contraction.rows * tensor::load(function, function.add(std::move(panels)), indices);
+  return tensor::load(function, function.add(std::move(panels)), indices);
+}
+
+tensor::Value pack_contraction(tensor::Function& function, Op op, const Contraction& contraction,
+                               int64_t width) {
+  op.body = contraction.rows *
+            add_panels(function, op, contraction, width, op.reduction, contraction.columns);
   op.vector_axis = contraction.column_axis;
   return function.add(std::move(op));
 }

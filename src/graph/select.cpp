@@ -4,7 +4,11 @@
 
 #include "graph/access.h"
 #include "graph/contraction.h"
+#include "graph/dot_products.h"
+#include "graph/exact_sums.h"
+#include "graph/narrow_panels.h"
 #include "graph/simplify.h"
+#include "graph/strips.h"
 #include "graph/winograd.h"
 #include "sym/prove.h"
 #include "tensor/rewrite.h"
@@ -18,12 +22,6 @@ using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
-
-bool is_product_of_loads(const Op& op) {
-  return op.kind == tensor::OpKind::compute && op.reducer == tensor::Reducer::sum &&
-         op.body->op == ScalarOp::mul && op.body->operands[0]->op == ScalarOp::load &&
-         op.body->operands[1]->op == ScalarOp::load;
-}
 
 // An output axis that the first factor uses only as axis / size, as a grouped convolution does its
 // channels; and that size.
@@ -123,15 +121,23 @@ class Selector {
 
   Value add(Function& function, Op op) {
     extend_constants(function, constant_);
-    if (!is_product_of_loads(op) || op.type != DType::f32 || op.vector_axis >= 0 ||
-        sym::product(op.shape) == 0 || sym::product(op.reduction) == 0) {
+    if (!is_product_of_loads(op) || op.vector_axis >= 0 || sym::product(op.shape) == 0 ||
+        sym::product(op.reduction) == 0) {
       return function.add(std::move(op));
     }
     // A constant is packed for free, so it supplies the columns.
     if (is_constant(op.body->operands[0]) && !is_constant(op.body->operands[1])) {
       Op swapped = op;
       swapped.body = op.body->operands[1] * op.body->operands[0];
-      if (match_contraction(swapped)) op = std::move(swapped);
+      if (match_product(swapped)) op = std::move(swapped);
+    }
+    if (op.type == DType::i32 || (fast_math_ && is_constant(op.body->operands[1]))) {
+      if (const auto result = add_dot_products(function, op, target_)) return *result;
+    }
+    if (op.type != DType::f32) {
+      const auto result =
+          add_exact_sum(function, op, [&](Op runs) { return add(function, std::move(runs)); });
+      return result ? *result : function.add(std::move(op));
     }
     if (match_contraction(op)) return add_contraction(function, std::move(op));
     if (const auto grouped = find_grouped_axis(op)) {
@@ -154,8 +160,15 @@ class Selector {
     }
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
-    const int64_t width = panel_width(target_, op.shape[contraction->column_axis]);
-    return pack_contraction(function, std::move(op), *contraction, width);
+    const sym::Expr columns = op.shape[contraction->column_axis];
+    // The few weights of a convolution that can go by strips are worth less than that fusion.
+    op.vector_axis = contraction->column_axis;
+    if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&
+        (target_.is_gpu() || !has_strips(op))) {
+      return pack_narrow_contraction(function, std::move(op), *contraction,
+                                     narrow_panel_width(target_, columns));
+    }
+    return pack_contraction(function, std::move(op), *contraction, panel_width(target_, columns));
   }
 
   Value add_grouped(Function& function, Op op, int axis, int64_t group) {

@@ -5,6 +5,7 @@
 
 #include "graph/access.h"
 #include "graph/contraction.h"
+#include "graph/narrow_panels.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -16,13 +17,15 @@ using tensor::Value;
 
 namespace {
 
-// A convolution is left out: its epilogue, which a slice cannot take along, is worth more.
-bool is_product_with_constant(const Op& op, const std::vector<bool>& constant) {
+// A convolution is left out: its epilogue, which a slice cannot take along, is worth more. Narrow
+// weights are left out too, since a concat would store them decoded.
+bool is_product_with_constant(const Function& function, const Op& op,
+                              const std::vector<bool>& constant) {
   const auto contraction = match_contraction(op);
   return contraction && op.reduction.size() == 1 && op.reduction[0].is_constant() &&
          contraction->batch_axes.empty() && contraction->column_axis == op.rank() - 1 &&
          op.shape.back().is_constant() && constant[contraction->columns->source] &&
-         !constant[contraction->rows->source];
+         !constant[contraction->rows->source] && !has_narrow_columns(function, op);
 }
 
 bool are_siblings(const Op& a, const Op& b) {
@@ -55,7 +58,7 @@ std::map<Value, std::vector<Value>> find_families(const Function& function) {
     std::vector<Value> firsts;
     for (const Value user : uses.users) {
       if (constant[user] || families.contains(user) ||
-          !is_product_with_constant(function[user], constant)) {
+          !is_product_with_constant(function, function[user], constant)) {
         continue;
       }
       const auto first = std::find_if(firsts.begin(), firsts.end(), [&](Value other) {

@@ -72,9 +72,9 @@ std::optional<Layer> layer_of(const Function& function, const std::vector<tensor
 bool has_strips(const Op& op) {
   const auto contraction = match_contraction(op);
   const int y = op.rank() - 2;
-  return contraction && op.vector_axis >= 0 && y >= 2 && op.vector_axis < y &&
-         contraction->batch_axes.empty() && sym::estimate(op.shape[y]) >= least_side &&
-         sym::estimate(op.shape[y + 1]) >= least_side &&
+  return contraction && is_product_of_loads(op) && op.vector_axis >= 0 && y >= 2 &&
+         op.vector_axis < y && contraction->batch_axes.empty() &&
+         sym::estimate(op.shape[y]) >= least_side && sym::estimate(op.shape[y + 1]) >= least_side &&
          sym::estimate(sym::product(op.reduction) * op.shape[op.vector_axis]) <= most_weights;
 }
 

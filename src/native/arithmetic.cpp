@@ -9,6 +9,22 @@ using tensor::ScalarOp;
 
 namespace {
 
+// LLVM's saturating cast takes the lanes of an x86 vector one by one.
+Ir emit_short_cast(const Builder& builder, DType to, Ir value) {
+  const int lanes = Builder::lanes_of(value);
+  const int values = 1 << (8 * size_of(to));
+  const int least = is_signed_integer(to) ? -values / 2 : 0;
+  const auto number = [&](int x) { return LLVMConstReal(builder.type(DType::f32), x); };
+  if (least < 0)
+    value = builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
+  for (const auto& [inside, bound] :
+       {std::pair(LLVMRealOGT, least), std::pair(LLVMRealOLT, least + values - 1)}) {
+    value = builder.select(builder.compare(inside, value, number(bound)), value, number(bound));
+  }
+  Ir whole = LLVMBuildFPToSI(builder.get(), value, builder.type(DType::i32, lanes), "");
+  return LLVMBuildTrunc(builder.get(), whole, builder.type(to, lanes), "");
+}
+
 Ir emit_cast(const Builder& builder, DType to, DType from, Ir value) {
   LLVMTypeRef type = builder.type(to, Builder::lanes_of(value));
   if (to == DType::boolean) {
@@ -17,6 +33,7 @@ Ir emit_cast(const Builder& builder, DType to, DType from, Ir value) {
                           : builder.compare(LLVMIntNE, value, zero);
   }
   if (is_float(from) && is_float(to)) return LLVMBuildFPCast(builder.get(), value, type, "");
+  if (from == DType::f32 && size_of(to) < 4) return emit_short_cast(builder, to, value);
   if (is_float(from)) {
     return builder.intrinsic(is_signed_integer(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                              {type, LLVMTypeOf(value)}, {value});

@@ -27,16 +27,19 @@ void expect_success(LLVMBool failed, char* const& text, std::string_view step) {
   if (failed != 0) internal_error("LLVM failed to {}: {}", step, message.get());
 }
 
-// In LLVM 19 this pass aborts the process on a copy whose masked load or store has become a plain
-// one, because the mask was constant. The default is what changes, since lld resets all options.
-void disable_store_forwarding_pass() {
-  if (auto* option = llvm::cl::getRegisteredOptions().lookup("x86-disable-avoid-SFB")) {
-    static_cast<llvm::cl::opt<bool>*>(option)->setInitialValue(true);
+// The default is what changes, since lld resets all options.
+void set_default(const char* name, bool value) {
+  if (auto* option = llvm::cl::getRegisteredOptions().lookup(name)) {
+    static_cast<llvm::cl::opt<bool>*>(option)->setInitialValue(value);
   }
 }
 
 void register_targets() {
-  disable_store_forwarding_pass();
+  // In LLVM 19 this pass aborts the process on a copy whose masked load or store has become a plain
+  // one, because the mask was constant.
+  set_default("x86-disable-avoid-SFB", true);
+  // This one turns the sums of an integer tile into trees, for which there are no registers.
+  set_default("x86-machine-combiner", false);
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();

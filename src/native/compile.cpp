@@ -19,7 +19,7 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
   kernel::expand_math(kernel);
   kernel::expand_narrow(kernel);
   Builder builder(kernel.name);
-  return compile_object(builder, emit_kernel(builder, kernel, layout), target);
+  return compile_object(builder, emit_kernel(builder, kernel, layout, target), target);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "kernel/scratch.h"
 #include "native/arithmetic.h"
+#include "native/dots.h"
 #include "native/memory.h"
 
 namespace anyshape::native {
@@ -23,9 +24,10 @@ namespace {
 
 class Emitter {
  public:
-  Emitter(Builder& builder, const kernel::Kernel& kernel)
+  Emitter(Builder& builder, const kernel::Kernel& kernel, const module::Target& target)
       : builder_(builder),
         kernel_(kernel),
+        target_(target),
         indices_(builder),
         memory_(builder, indices_),
         scratch_(kernel::lay_out_scratch(kernel)) {}
@@ -265,6 +267,10 @@ class Emitter {
 
   Ir emit_value(const Scalar& node) {
     if (const auto found = values_.find(node); found != values_.end()) return found->second;
+    const auto emit = [&](const Scalar& operand) { return emit_value(operand); };
+    if (Ir sum = emit_dot_instructions(builder_, target_, indices_.lanes(), node, emit)) {
+      return values_[node] = sum;
+    }
     std::vector<Ir> operands;
     operands.reserve(node->operands.size());
     for (const Scalar& operand : node->operands) operands.push_back(emit_value(operand));
@@ -325,6 +331,7 @@ class Emitter {
 
   Builder& builder_;
   const kernel::Kernel& kernel_;
+  const module::Target& target_;
   Indices indices_;
   Memory memory_;
   kernel::ScratchLayout scratch_;
@@ -338,11 +345,11 @@ class Emitter {
 
 }  // namespace
 
-Ir emit_kernel(Builder& builder, const kernel::Kernel& kernel,
-               const module::ArgumentLayout& layout) {
+Ir emit_kernel(Builder& builder, const kernel::Kernel& kernel, const module::ArgumentLayout& layout,
+               const module::Target& target) {
   if (kernel.threads != 0)
     internal_error("kernel '{}' has threads, so it is for a GPU", kernel.name);
-  return Emitter(builder, kernel).emit(layout);
+  return Emitter(builder, kernel, target).emit(layout);
 }
 
 }  // namespace anyshape::native

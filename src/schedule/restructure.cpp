@@ -95,7 +95,10 @@ void cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part
       indices[axis] = 0;
     }
   }
-  const tensor::Scalar safe = graph::guard_fixed_indices(group, *part);
+  const tensor::Scalar safe = tensor::rewrite(part, [&](tensor::ScalarNode node) {
+    return node.op == tensor::ScalarOp::load ? graph::guard_fixed_indices(group, std::move(node))
+                                             : tensor::make(std::move(node));
+  });
   Op cache = tensor::compute_op(shape, tensor::substitute(safe, own_axes));
   tensor::AxisOrder order = tensor::row_major_order(cache.rank());
   std::erase(order, innermost);

@@ -18,7 +18,7 @@ void flatten_axes(tensor::Function& group, tensor::Value stage, const std::vecto
 /// Folds the reduction axes of a stage into one.
 void flatten_reduction(tensor::Op& stage);
 
-/// Adds a stage just before `stage` that holds `part`, a load in its body, and has `stage` read
+/// Adds a stage just before `stage` that holds `part` of its body, and has `stage` read
 /// that. The new one has the axes of `stage` and then its reduction axes, of length 1 where `part`
 /// does not use them, with `innermost` innermost. It takes the number that `stage` had.
 void cache_read(tensor::Function& group, tensor::Value stage, const tensor::Scalar& part,

@@ -32,9 +32,26 @@ Tensor in_rows(Node& node, const Tensor& x, const Shape& shape, std::string_view
   return node.builder.reshape(x, shape);
 }
 
+/// `x` rounded to int8 in blocks along its last axis, each with its largest magnitude at 127.
+Tensor rounded_in_blocks(Node& node, const Tensor& x, int64_t block) {
+  const int last = x.rank() - 1;
+  const Expr& depth = x.shape[last];
+  const Tensor scales = node.builder.reduce(
+      with(x.shape, last, sym::ceil_div(depth, block)), Reducer::max, {block},
+      [&](const Indices& i, const Indices& r) {
+        const Expr step = i[last] * block + r[0];
+        const Scalar value = tensor::guarded_load(x.value, with(i, last, step), {depth - 1 - step},
+                                                  tensor::constant(x.type, 0));
+        return unary(ScalarOp::abs, value) * number(value, 1.0 / 127);
+      });
+  return node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar scale = scales.at(with(i, last, sym::floor_div(i[last], block)));
+    return tensor::cast(x.type, from_steps(x.at(i) / scale, tensor::constant(DType::i8, 0))) *
+           scale;
+  });
+}
+
 void matmul_bits(Node& node) {
-  // It is the least accuracy that the model accepts.
-  node.ignore("accuracy_level");
   if (node.flag("weight_prepacked")) unsupported("prepacked weights are not supported");
   if (node.has_input(4)) unsupported("its input g_idx is not supported");
   const Tensor a = node.float_input(0);
@@ -62,7 +79,12 @@ void matmul_bits(Node& node) {
     const Scalar steps = centred(unpacked(bytes, bits, {i[1], i[0]}), zero_point(of_block));
     return tensor::cast(a.type, steps) * scales.at(of_block);
   });
-  const Tensor sum = matrix_products(node, a, weights).sum(node);
+  // The level is the least accuracy that the model accepts. Only int8 by 4 bits or fewer is faster.
+  constexpr int64_t int8_level = 4;
+  const bool rounds = node.integer("accuracy_level", 0) == int8_level && bits <= 4;
+  require_least_rank(a, 1, "each operand");
+  const Tensor rows = rounds ? rounded_in_blocks(node, a, block) : a;
+  const Tensor sum = matrix_products(node, rows, weights).sum(node);
   if (!node.has_input(5)) return node.produce(sum);
   const Tensor bias = in_rows(node, node.input_like(5, a), {columns}, "its biases");
   node.produce(map(node, {sum, bias}, [](const Scalars& x) { return x[0] + x[1]; }));

@@ -57,7 +57,7 @@ struct Blocks {
 
 Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops, int64_t height,
                      int64_t width, const DepthCut& cut) {
-  const sym::Expr depth = sym::max(sym::product(op.reduction), 1);
+  const sym::Expr depth = sym::max(sym::product(op.reduction), 1) * words_a_step(op);
   const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
   const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
   const sym::Expr wanted = threads() * tasks_a_thread;
@@ -80,12 +80,26 @@ Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops,
   return blocks;
 }
 
+// Neighbouring steps may share a byte, so they are unrolled.
+void decode_panels(Schedule& schedule, Value stage, const module::Target& target) {
+  const Op& op = schedule.group()[stage];
+  const Split steps = schedule.split(Schedule::axis(stage, op.rank() - 2), 4, Tail::peel);
+  const Split vectors =
+      schedule.split(Schedule::axis(stage, op.rank() - 1), graph::vector_lanes(target, op.type));
+  schedule.unroll(steps.inner);
+  schedule.unroll(vectors.outer);
+  schedule.vectorize(vectors.inner);
+}
+
 }  // namespace
 
 std::optional<Scheduled> schedule_contraction(Function group, const module::Target& target) {
-  const Value stage = stages_of(group)[0];
+  const Value first = stages_of(group)[0];
+  const bool decodes = graph::is_elementwise(group[first]) && first + 1 < group.size();
+  const Value stage = decodes ? first + 1 : first;
   const auto contraction = graph::match_contraction(group[stage]);
   if (!contraction || group[stage].vector_axis < 0) return std::nullopt;
+  if (decodes && contraction->columns->source != first) return std::nullopt;
   const auto epilogue = find_epilogue(group);
   if (!epilogue || epilogue->first != stage) return std::nullopt;
 
@@ -97,7 +111,7 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
   const Op& op = schedule.group()[stage];
 
   const int64_t width = panel_width_of(schedule.group(), stage);
-  const int64_t height = graph::tile_rows(target, width);
+  const int64_t height = tile_height(schedule.group(), stage, target);
   const sym::Expr depth = sym::product(op.reduction);
   const DepthCut cut = choose_depth_cut(op, width);
   const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut);
@@ -115,7 +129,12 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
 
   schedule.compute_at(stage, cut.steps > 0 ? task : tile.inner);
   const TileLoops inner = tile_contraction(schedule, stage, target, cut);
-  if (cut.steps > 0) {
+  if (decodes) {
+    schedule.compute_at(first, cut.steps > 0 ? inner.panel : panel.inner);
+    decode_panels(schedule, first, target);
+  } else if (decodes_in_registers(op)) {
+    prefetch_codes(schedule, inner);
+  } else if (cut.steps > 0) {
     // After a block's last panel comes the next piece of its first.
     const sym::Expr next = sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
                                        cut.steps - (blocks.panels - 1) * depth);

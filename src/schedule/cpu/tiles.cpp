@@ -1,6 +1,8 @@
 #include "schedule/cpu/tiles.h"
 
 #include <algorithm>
+#include <set>
+#include <string>
 
 #include "base/error.h"
 #include "graph/contraction.h"
@@ -21,6 +23,11 @@ constexpr int small_epilogue = 16;
 constexpr int64_t most_unrolled_steps = 7;
 // Steps of a register tile in one turn of its loop.
 constexpr int64_t steps_at_a_time = 4;
+// Codes and scales stay in registers while these rows pass, and leave room for no more.
+constexpr int64_t rows_beside_codes = 4;
+// Narrow panels are fetched this far ahead, a cache line at a time.
+constexpr int64_t turns_ahead = 16;
+constexpr int64_t line_bytes = 64;
 // The longest panel that is read whole, and the pieces of a longer one.
 constexpr int64_t uncut_elements = int64_t{16} * 1024;
 constexpr int64_t piece_elements = int64_t{12} * 1024;
@@ -44,6 +51,23 @@ bool is_window(const graph::Contraction& contraction, int reduction_axis) {
 
 int64_t panel_width_of(const Function& group, Value contraction) {
   return group[contraction_of(group[contraction]).columns->source].shape.back().offset();
+}
+
+int64_t tile_height(const Function& group, Value contraction, const module::Target& target) {
+  if (decodes_in_registers(group[contraction])) return rows_beside_codes;
+  return graph::tile_rows(target, panel_width_of(group, contraction));
+}
+
+bool decodes_in_registers(const Op& op) {
+  return op.type == DType::f32 && !graph::is_product_of_loads(op);
+}
+
+int64_t words_a_step(const Op& op) {
+  int64_t words = 0;
+  tensor::visit(op.body, [&](const tensor::Scalar& node) {
+    if (node->op == tensor::ScalarOp::dot4) ++words;
+  });
+  return std::max<int64_t>(words, 1);
 }
 
 DepthCut choose_depth_cut(const Op& op, int64_t width) {
@@ -73,7 +97,7 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target
   const Loop row = contraction.row_axes.empty()
                        ? schedule.outermost_unit_loop(stage)
                        : Schedule::axis(stage, contraction.row_axes.back());
-  const Split rows = schedule.split(row, graph::tile_rows(target, width), Tail::every);
+  const Split rows = schedule.split(row, tile_height(schedule.group(), stage, target), Tail::every);
   const Split columns =
       schedule.split(Schedule::axis(stage, contraction.column_axis), width, Tail::peel);
   const Split vectors = schedule.split(columns.inner, graph::vector_lanes(target, op.type));
@@ -101,7 +125,7 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target
   // Unrolled steps along a window would share their loads, and so run out of registers.
   const int last = graph::long_axes(op.reduction).back();
   const sym::Expr& steps = op.reduction[last];
-  if (!is_window(contraction, last)) {
+  if (!is_window(contraction, last) && words_a_step(op) == 1) {
     if (loops.reduction.size() > 1 && steps.is_constant() &&
         steps.offset() <= most_unrolled_steps) {
       schedule.unroll(loops.reduction.back());
@@ -137,6 +161,25 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   }
 }
 
+void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
+  const Op& op = schedule.group()[loops.panel.stage];
+  const std::string step = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
+  const int64_t steps_a_turn = words_a_step(op) > 1 ? 1 : steps_at_a_time;
+  std::set<Value> seen;
+  for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
+    if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
+    const sym::Expr element =
+        tensor::linear_index(load->indices, tensor::strides_of(schedule.group()[load->source]));
+    const sym::Expr turn =
+        sym::substitute(element, {{step, steps_a_turn}}) - sym::substitute(element, {{step, 0}});
+    const int64_t size = size_of(load->type);
+    for (int64_t offset = 0; offset < turn.constant().value_or(0); offset += line_bytes / size) {
+      schedule.prefetch(loops.reduction.back(), load->source,
+                        element + turn * turns_ahead + offset);
+    }
+  }
+}
+
 EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop columns,
                             const module::Target& target) {
   const Op& op = schedule.group()[stage];
@@ -144,8 +187,9 @@ EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop col
   // After a short sum, a trip through memory to the epilogue would show. It is then generated for
   // each height of tile, so it has to be small.
   const bool in_registers = sym::product(op.reduction).range().max <= short_sum &&
+                            words_a_step(op) == 1 &&
                             graph::count_nodes(schedule.group()[rows.stage].body) <= small_epilogue;
-  const Split row = schedule.split(rows, graph::tile_rows(target, width),
+  const Split row = schedule.split(rows, tile_height(schedule.group(), stage, target),
                                    in_registers ? Tail::every : Tail::guard);
   const Split column = schedule.split(columns, width, Tail::peel);
   const Split vectors = schedule.split(column.inner, graph::vector_lanes(target, op.type));

@@ -32,11 +32,21 @@ DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
 TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target,
                            const DepthCut& cut = {});
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
+int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
+                    const module::Target& target);
+/// Whether a contraction's term turns codes into float32.
+bool decodes_in_registers(const tensor::Op& op);
+/// The words of a row that one step of a contraction takes: 1, or those of a block of bytes.
+int64_t words_a_step(const tensor::Op& op);
 
 /// While a panel serves `tiles` tiles, of which this is number `tile`, fetches the one that lies
 /// `distance` elements further on, at an even pace.
 void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr& tile,
                     const sym::Expr& tiles, const sym::Expr& distance);
+
+/// For narrow panels, which one tile gets through too quickly for that: fetches what lies a fixed
+/// way ahead in each.
+void prefetch_codes(Schedule& schedule, const TileLoops& loops);
 
 struct EpilogueLoops {
   Loop panel;
