@@ -27,7 +27,7 @@ struct Interval {
 struct Sweep {
   std::map<std::string, Interval, std::less<>> free;
   sym::Substitution axes;
-  /// A variable that has at most one value is in no index, and yet may have none.
+  /// An axis or a variable that has at most one value is in no index, and yet may have none.
   bool may_be_empty = false;
 
   bool moves(const sym::Expr& expr) const {
@@ -39,7 +39,8 @@ struct Sweep {
 };
 
 Sweep sweep_of(const Cursor& cursor) {
-  Sweep sweep;
+  const tensor::Op& op = cursor.op();
+  Sweep sweep{.may_be_empty = sym::product(op.shape) * sym::product(op.reduction) == 0};
   sweep.axes = cursor.axes([&](int id) {
     const auto known = cursor.extent(id);
     const sym::Expr extent = known.value_or(cursor.capacity(id));
@@ -174,12 +175,7 @@ std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& 
       bool is_first = true;
       for (const auto& [user, sweep] : sweeps) {
         for (const tensor::Scalar& load : graph::loads_of(group[user], stage)) {
-          auto interval = interval_read(load, axis, group[stage].shape[axis], sweep);
-          // An axis of length 0 is in no index, so nothing there says that it reads no element.
-          if (interval &&
-              sym::product(group[user].shape) * sym::product(group[user].reduction) == 0) {
-            interval->is_tight = false;
-          }
+          const auto interval = interval_read(load, axis, group[stage].shape[axis], sweep);
           needed = std::exchange(is_first, false) ? interval : join(needed, interval);
         }
       }
