@@ -1,6 +1,7 @@
 // The conditions under which a schedule's loops can be generated.
 
 #include <algorithm>
+#include <optional>
 
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
@@ -15,6 +16,21 @@ namespace {
 
 [[noreturn]] void refuse(const Variable& variable, std::string_view reason) {
   illegal("{} {}", variable.name, reason);
+}
+
+// The length of a constant reduction axis, or of a half of one where no split has left a tail.
+std::optional<int64_t> fixed_extent(const tensor::Op& op, const Nest& nest, int id) {
+  const Variable& variable = nest.variables[id];
+  if (variable.derivation == Derivation::reduction_axis && !op.needed_steps) {
+    return op.reduction[variable.source].constant();
+  }
+  if (variable.derivation != Derivation::outer && variable.derivation != Derivation::inner) {
+    return std::nullopt;
+  }
+  const std::optional<int64_t> whole = fixed_extent(op, nest, variable.source);
+  const std::optional<int64_t> factor = nest.variables[variable.source].factor.constant();
+  if (!whole || !factor || *whole % *factor != 0) return std::nullopt;
+  return variable.derivation == Derivation::inner ? *factor : *whole / *factor;
 }
 
 // The loops that decide how many turns `variable` has.
@@ -41,7 +57,7 @@ std::vector<int> loops_deciding_extent(const Nest& nest, int id) {
   return loops;
 }
 
-void verify_order(const Nest& nest, bool is_result) {
+void verify_order(const tensor::Op& op, const Nest& nest, bool is_result) {
   for (int position = 0; position < std::ssize(nest.loops); ++position) {
     const Variable& loop = nest.variables[nest.loops[position]];
     if (loop.kind == LoopKind::task && (!is_result || position > 0 || loop.reduces)) {
@@ -54,7 +70,7 @@ void verify_order(const Nest& nest, bool is_result) {
     if (position > 0 && nest.variables[nest.loops[position - 1]].is_static()) {
       refuse(loop, "is inside an unrolled loop");
     }
-    if (loop.kind == LoopKind::thread) continue;
+    if (loop.kind == LoopKind::thread || fixed_extent(op, nest, nest.loops[position])) continue;
     for (const int decider : loops_deciding_extent(nest, nest.loops[position])) {
       if (position_of(nest, decider) >= position) {
         refuse(loop, "is not inside the loops that decide its length");
@@ -170,7 +186,7 @@ void Schedule::verify() const {
   for (Value stage = 0; stage < group_.size(); ++stage) {
     if (group_[stage].kind != tensor::OpKind::compute) continue;
     const Nest& nest = nests_[stage];
-    verify_order(nest, stage == result());
+    verify_order(group_[stage], nest, stage == result());
     verify_merges(nest);
     verify_accumulators(nest);
     verify_threads(*this, stage);

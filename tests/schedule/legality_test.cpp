@@ -76,6 +76,19 @@ TEST_F(IllegalSchedule, PutsThePieceOfASplitOutsideTheLoopOverPieces) {
   EXPECT_EQ(refusal(), "out.i0i is not inside the loops that decide its length");
 }
 
+TEST_F(IllegalSchedule, InterleavesThePiecesOfASumUnlessTheyAreEqual) {
+  for (const int piece : {4, 5}) {
+    schedule = Schedule(tensor::parse_function(R"(
+%0 = input "x" f32[n, 12]
+%1 = compute f32[n] sum[12] %0[i0, r0]
+)"));
+    const Split pieces = schedule.split(schedule.reduction_axis(1, 0), piece);
+    schedule.reorder({pieces.inner, pieces.outer});
+    EXPECT_EQ(refusal(),
+              piece == 4 ? "no error" : "out.r0i is not inside the loops that decide its length");
+  }
+}
+
 TEST_F(IllegalSchedule, SharesAReductionBetweenTasks) {
   schedule.reorder({depth, row});
   schedule.bind_tasks(depth);
