@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "module/run_symbol.h"
 #include "sym/text.h"
 
 namespace anyshape::module {
@@ -60,6 +61,7 @@ class PlanVerifier {
     for (const Check& check : plan_.checks) verify_check(check);
     for (int i = 0; i < std::ssize(plan_.buffers); ++i) verify_buffer(i);
     if (plan_.steps.empty()) verify_segment(0, static_cast<int>(plan_.dispatches.size()));
+    state_.bound.emplace(run_symbol);
     verify_steps(plan_.steps);
     if (next_dispatch_ != std::ssize(plan_.dispatches)) {
       internal_error("plan: dispatch {} is in no segment", next_dispatch_);

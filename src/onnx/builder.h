@@ -52,6 +52,8 @@ class Builder {
   Guesses& guesses() { return guesses_; }
   /// The turn of each loop around what is being built, the outermost first.
   const Indices& turns() const { return turns_; }
+  /// How often the model has run before.
+  Expr run_number();
   /// Calls `body` with `turn` as the last of `turns`.
   void in_turn(const Expr& turn, const std::function<void()>& body);
 
@@ -110,6 +112,8 @@ class Builder {
   tensor::Function finish(std::vector<tensor::Output> outputs);
 
  private:
+  /// A local symbol for `size`.
+  Expr define(const Expr& size, sym::Range range);
   struct Notes {
     std::optional<std::vector<Scalar>> elements;
     int learned = 0;  ///< `Facts::learned` when it was last simplified.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "module/run_symbol.h"
 #include "onnx/builder.h"
 #include "onnx/symbolic.h"
 #include "tensor/statements.h"
@@ -128,6 +129,10 @@ Expr Builder::name_size(const Expr& size, sym::Range range) {
   range = intersection(range, size.range());
   if (!facts_.is_local(size) || range.min > range.max) return size;
   if (size.is_symbol() && size.range() == range) return size;
+  return define(size, range);
+}
+
+Expr Builder::define(const Expr& size, sym::Range range) {
   for (const Level& level : levels_) {
     for (const auto& [value, name] : level.names) {
       if (value == size && name.range() == range) return name;
@@ -138,6 +143,11 @@ Expr Builder::name_size(const Expr& size, sym::Range range) {
   append(tensor::define_op({name}, {size}));
   levels_.back().names.emplace_back(size, name);
   return name;
+}
+
+Expr Builder::run_number() {
+  const Expr run = sym::symbol(std::string(module::run_symbol), {0, module::run_period - 1});
+  return define(run, run.range());
 }
 
 Expr Builder::require_extent(const Expr& size, const Reason& reason) {

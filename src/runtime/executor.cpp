@@ -7,6 +7,7 @@
 #include "base/align.h"
 #include "base/error.h"
 #include "base/os/threads.h"
+#include "module/run_symbol.h"
 #include "runtime/cpu/device.h"
 #include "runtime/player.h"
 #include "runtime/recent.h"
@@ -217,6 +218,8 @@ void Executor::run_steps(Workspace& workspace, Budget& budget, const Setting& se
          plan_.outputs[buffer.index].name);
   };
   workspace.symbol_values.resize(sizer_.symbols().count());
+  workspace.symbol_values[sizer_.symbols().position_of(std::string(module::run_symbol))] =
+      runs_++ % module::run_period;
   workspace.player->play(setting, workspace.symbol_values, budget, std::cref(place));
   SizedPlan& sized = workspace.final_sizes;
   sizer_.size_outputs(workspace.symbol_values, sized);

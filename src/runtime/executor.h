@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -70,6 +71,7 @@ class Executor {
   std::vector<int> output_buffers_;  ///< Of each output.
   std::shared_ptr<OutputPool> output_pool_ = std::make_shared<OutputPool>();
   std::vector<std::unique_ptr<Workspace>> idle_;
+  std::atomic<int64_t> runs_ = 0;  ///< Of a Plan with steps.
 };
 
 }  // namespace anyshape::runtime

@@ -1,5 +1,7 @@
 #include "runtime/formulas.h"
 
+#include "module/run_symbol.h"
+
 namespace anyshape::runtime {
 namespace {
 
@@ -17,6 +19,7 @@ Symbols::Symbols(const module::Plan& plan, const module::Signature& signature, i
     add(growth.spare.name());
   }
   given_count_ = count();
+  add(std::string(module::run_symbol));
   add(plan.steps);
 }
 

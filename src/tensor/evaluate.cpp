@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "module/run_symbol.h"
 #include "tensor/evaluate_compute.h"
 #include "tensor/evaluate_ordered.h"
 #include "tensor/statements.h"
@@ -279,7 +280,7 @@ std::vector<Array> evaluate(const Function& function, std::span<const Array> inp
     fail(ErrorCode::invalid_input, "{} inputs were given, but {} are needed", inputs.size(),
          input_values.size());
   }
-  sym::Values sizes;
+  sym::Values sizes{{std::string(module::run_symbol), 0}};
   for (size_t i = 0; i < inputs.size(); ++i)
     bind_sizes(function[input_values[i]], inputs[i], sizes);
   for (const module::Check& check : function.checks) run_check(check, sizes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "module/run_symbol.h"
 #include "sym/prove.h"
 #include "sym/text.h"
 #include "tensor/evaluate_compute.h"
@@ -283,6 +284,7 @@ void verify(const Function& function) {
                            [&](const sym::Atom& atom) { scope.symbols.insert(atom->name); });
     }
   }
+  scope.symbols.emplace(module::run_symbol);
   verify_body(function, scope);
   for (const module::Check& check : function.checks) {
     sizes.place = fmt::format("the check \"{}\"", check.message);

@@ -1,5 +1,5 @@
-// Random numbers are a hash of a seed and the element's position, so they need no state and are the
-// same on every device.
+// Random numbers are a hash of a seed, the number of the run and the element's position, so they
+// are the same on every device.
 
 #include <bit>
 #include <numbers>
@@ -30,6 +30,7 @@ class Generator {
   /// Without a seed, each node has a stream of its own.
   Generator(Node& node, std::optional<uint64_t> seed, Shape shape)
       : shape_(std::move(shape)), turns_(node.builder.turns()) {
+    turns_.push_back(node.builder.run_number());
     key_ = mix(1, seed.value_or(0));
     if (seed) return;
     for (const char letter : node.facts.origin()) key_ = mix(key_, letter);
@@ -139,9 +140,7 @@ void multinomial(Node& node) {
 void dropout(Node& node) {
   node.ignore("ratio");
   const Tensor x = node.input(0);
-  const Generator generator(
-      node, node.has("seed") ? std::optional<uint64_t>(node.integer("seed")) : std::nullopt,
-      x.shape);
+  node.ignore("seed");
   const Scalar yes = tensor::constant(DType::boolean, 1);
   const auto operand = [&](int position, DType type, double otherwise) {
     if (!node.has_input(position)) return tensor::constant(type, otherwise);
@@ -150,8 +149,11 @@ void dropout(Node& node) {
   const Scalar zero = tensor::constant(DType::f32, 0);
   const Scalar ratio = select(operand(2, DType::boolean, 0), operand(1, DType::f32, 0.5), zero);
   const bool keeps_all = tensor::same(ratio, zero);
+  std::optional<Generator> generator;
+  if (!keeps_all && node.has("seed")) generator.emplace(node, node.integer("seed"), x.shape);
+  if (!keeps_all && !generator) generator.emplace(node, std::nullopt, x.shape);
   const auto is_kept = [&](const Indices& i) {
-    return keeps_all ? yes : less_equal(ratio, generator.uniform(i));
+    return keeps_all ? yes : less_equal(ratio, generator->uniform(i));
   };
   node.produce(keeps_all ? x : node.builder.compute(x.shape, [&](const Indices& i) {
     const Scalar value = x.at(i) / tensor::cast(x.type, number(ratio, 1) - ratio);

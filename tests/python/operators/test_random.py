@@ -47,6 +47,14 @@ def test_a_seed_fixes_the_numbers_and_nodes_without_one_differ():
     assert_unrelated(s, t)
 
 
+def test_each_run_draws_new_numbers_and_a_new_session_repeats_them():
+    model = single("RandomNormal", shape=[COUNT], seed=1.0)
+    session = model.session()
+    [first], [second] = session.run(None, {}), session.run(None, {})
+    assert_unrelated(first, second)
+    np.testing.assert_array_equal(model.session().run(None, {})[0], first)
+
+
 def test_bernoulli():
     chances = floats(0, 0.2, 0.9, 1)
     [x] = draw(single("Bernoulli", Input("n 4")), a=np.tile(chances, (COUNT, 1)))
