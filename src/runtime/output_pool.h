@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <vector>
 
 namespace anyshape::runtime {
 
@@ -22,6 +23,8 @@ class OutputPool : public std::enable_shared_from_this<OutputPool> {
     size_t capacity = 0;
   };
   void give_back(Block block);
+  /// The oldest first. The caller holds the lock.
+  std::vector<Block> remove_beyond(size_t bytes);
 
   std::deque<Block> unused_;
   size_t unused_bytes_ = 0;

@@ -7,7 +7,8 @@
 
 namespace anyshape::runtime {
 
-/// What was worked out for the last few sets of sizes.
+/// What was worked out for the last few sets of sizes. The first takes the storage for all, so that
+/// later ones add no memory.
 template <typename Sized>
 class Recent {
  public:
@@ -17,13 +18,16 @@ class Recent {
   template <typename Fill>
   Sized& find(const std::vector<int64_t>& key, const Fill& fill) {
     constexpr size_t remembered = 8;
+    if (entries_.empty()) {
+      Entry first{key};
+      fill(first.sized, nullptr);
+      entries_.assign(remembered, first);
+    }
     auto found = std::ranges::find(entries_, key, &Entry::key);
     if (found == entries_.end()) {
-      const Sized* latest = entries_.empty() ? nullptr : &entries_.front().sized;
-      if (entries_.size() < remembered) entries_.emplace_back();
       found = std::prev(entries_.end());
       found->key = key;
-      fill(found->sized, latest);
+      fill(found->sized, &entries_.front().sized);
     }
     entries_.splice(entries_.begin(), entries_, found);
     return found->sized;
