@@ -1,5 +1,6 @@
 """The Vulkan device through the API and the commands, and each way in which it can be missing."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -203,6 +204,26 @@ def lose_the_device():
 
 def test_a_lost_device_stays_lost_until_it_is_opened_again(mock_loader):
     in_a_new_process(lose_the_device)
+
+
+def repeat_shapes():
+    session = on_vulkan(small.perceptron())
+    recordings = ctypes.c_int64.in_dll(ctypes.CDLL("libvulkan.so.1"), "vulkan_mock_recordings")
+    check(session, 9)
+    for count in (5, 7):
+        before = recordings.value
+        check(session, count)
+        assert recordings.value == before + 1
+        for scale in (2, 3):
+            x = scale * small.rows(count)
+            small.assert_is_perceptron_of(x, *session.run(None, {"x": x}))
+        assert recordings.value == before + 1
+
+
+@pytest.mark.parametrize("staging", ["0", "1"])
+def test_commands_are_recorded_only_when_the_shape_changes(staging, mock_loader, monkeypatch):
+    monkeypatch.setenv("ANYSHAPE_VULKAN_STAGING", staging)
+    in_a_new_process(repeat_shapes)
 
 
 def fork():

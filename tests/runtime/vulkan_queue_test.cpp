@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include <atomic>
@@ -78,6 +80,7 @@ class VulkanQueue : public ::testing::TestWithParam<bool> {
       work += command.index() <= 1 ? 1 : 0;
       return false;
     });
+    if (alter) alter(commands);
     submissions += work > 0 ? 1 : 0;
     if (cancel_on_submission) cancel = true;
   }
@@ -95,6 +98,7 @@ class VulkanQueue : public ::testing::TestWithParam<bool> {
   std::string trace;  // D for a dispatch, C for a copy and | for a barrier.
   int barriers = 0;
   int removed_barrier = -1;
+  std::function<void(std::vector<Command>&)> alter;
   int submissions = 0;
   bool cancel_on_submission = false;
   std::atomic<bool> cancel = false;
@@ -123,6 +127,54 @@ TEST_P(VulkanQueue, PlacesBarriersOnlyWhereRangesOverlap) {
   EXPECT_THAT(run.read(c, 3), ElementsAre(112, 121, 42));
   EXPECT_EQ(trace, GetParam() ? "DD|D|D|D|C|C|" : "DD|D|D|D|C|");
   EXPECT_EQ(submissions, 1);
+}
+
+TEST_P(VulkanQueue, IndependentChainsShareTheirBarriers) {
+  start_with({1});
+  for (const uint64_t chain : {b, c}) {
+    run.add(chain, a, chain == b ? 10 : 20, {1});
+    run.add(chain + 4, chain, 100, {1});
+    run.add(chain + 8, chain + 4, 1000, {1});
+  }
+  run.add(a, a, 1, {1});  // Both chains start by reading this.
+  run.queue->finish();
+  EXPECT_EQ(trace, "DD|DDD|DD|");
+  EXPECT_THAT(run.read(b, 3), ElementsAre(11, 111, 1111));
+  EXPECT_THAT(run.read(c, 3), ElementsAre(21, 121, 1121));
+}
+
+// Some launches are cut across submissions. Each list runs twice, so its buffers are used again.
+TEST_P(VulkanQueue, RandomCommandsTakeEffectAsIfInOrder) {
+  constexpr size_t pairs = 12;
+  Words expected = counting(2 * pairs);
+  start_with(expected);
+  for (const int seed : {1, 1, 2, 2, 1}) {
+    std::mt19937 random(seed);
+    run.queue->begin(options);
+    for (int command = 0; command < 200; ++command) {
+      const size_t to = 2 * (random() % pairs);
+      const size_t from = 2 * (random() % pairs);
+      const uint32_t addend = to != from && random() % 4 == 0 ? 0 : 1 + random() % 100;
+      const int64_t operations = random() % 4 == 0 ? 15'000'000'000 : 0;
+      if (addend == 0) {
+        run.queue->copy(a + 4 * to, a + 4 * from, 8);
+      } else {
+        run.add(a + 4 * to, a + 4 * from, addend, {2, operations});
+      }
+      for (const size_t i : {0, 1}) expected[to + i] = expected[from + i] + addend;
+    }
+    EXPECT_EQ(run.read(a, 2 * pairs), expected) << seed;
+  }
+}
+
+TEST_P(VulkanQueue, ACopyIsRecordedAgainForANewBlockAtTheSameAddress) {
+  for (uint32_t turn = 0; turn < 4; ++turn) {
+    start_with({turn});
+    const DeviceMemory block = device->allocate(size_t{40} << 20U);
+    run.queue->begin(options);
+    run.queue->copy(block.address, a, 4);
+    EXPECT_THAT(run.read(block.address, 1), ElementsAre(turn));
+  }
 }
 
 TEST_P(VulkanQueue, TransfersTakeEffectInOrder) {
@@ -287,6 +339,18 @@ TEST_P(VulkanQueue, TheCheckerFindsAMissingBarrierBeforeReuse) {
   run.add(a, c, 1, {1}, 1);
   EXPECT_THAT(failure_of([&] { run.queue->finish(); }),
               ContainsRegex("no barrier after dispatch 0 reads .* dispatch 1 writes"));
+}
+
+TEST_P(VulkanQueue, TheCheckerFindsADispatchThatPassedItsProducer) {
+  start_with({1});
+  alter = [](std::vector<Command>& commands) {
+    const auto first = std::ranges::find(commands, 0, &Command::index);
+    if (first != commands.end()) std::swap(first[0], first[2]);
+  };
+  run.add(b, a, 1, {1}, 0);
+  run.add(c, b, 1, {1}, 1);
+  EXPECT_THAT(failure_of([&] { run.queue->finish(); }),
+              ContainsRegex("dispatch 1 reads .* before dispatch 0 writes .* asked for first"));
 }
 
 TEST_P(VulkanQueue, TheCheckerFindsAMissingBarrierAfterAnUpload) {

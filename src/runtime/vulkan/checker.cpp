@@ -34,10 +34,8 @@ void CommandChecker::read(std::span<const Command> commands) {
 }
 
 void CommandChecker::take(const Dispatch& dispatch) {
-  // The tasks of one launch are independent, however many dispatches they are cut into.
-  if (dispatch.header.first_task == 0) ++launch_;
   const auto touch = [&](const Access& access) {
-    add({access, compute, dispatch.number, launch_});
+    add({access, compute, dispatch.number, dispatch.sequence});
   };
   std::ranges::for_each(dispatch.accesses, touch);
   const uint64_t fault = dispatch.header.fault_address;
@@ -49,8 +47,8 @@ void CommandChecker::take(const Dispatch& dispatch) {
 }
 
 void CommandChecker::take(const Copy& copy) {
-  add({{copy.from.address, copy.from.address + copy.bytes}, transfer, 0, ++launch_});
-  add({{copy.to.address, copy.to.address + copy.bytes, true}, transfer, 0, ++launch_});
+  add({{copy.from.address, copy.from.address + copy.bytes}, transfer, 0, copy.sequence});
+  add({{copy.to.address, copy.to.address + copy.bytes, true}, transfer, 0, copy.sequence});
 }
 
 void CommandChecker::take(const Barrier& barrier) {
@@ -71,8 +69,7 @@ void CommandChecker::take(const Barrier& barrier) {
 
 // Later commands are submitted later, and a submission sees what the host wrote before it.
 void CommandChecker::take(const HostAccess& access) {
-  add({access.access, host, 0, ++launch_});
-  uses_.pop_back();
+  add({access.access, host, 0, access.sequence, all_stages, all_stages});
 }
 
 void CommandChecker::take(const Wait& /*wait*/) {
@@ -89,10 +86,16 @@ void CommandChecker::add(const Use& use) {
                        of.access.begin, of.access.end);
   };
   for (const Use& earlier : uses_) {
-    if (earlier.launch == use.launch || !(earlier.access.is_written || use.access.is_written) ||
+    // The tasks of one launch are independent, however many dispatches they are cut into.
+    const bool is_one_launch = use.stage == compute && earlier.sequence == use.sequence;
+    if (is_one_launch || !(earlier.access.is_written || use.access.is_written) ||
         std::max(earlier.access.begin, use.access.begin) >=
             std::min(earlier.access.end, use.access.end)) {
       continue;
+    }
+    if (earlier.sequence > use.sequence) {
+      internal_error("the command checker finds that {} before {}, which was asked for first",
+                     text(earlier), text(use));
     }
     const bool is_ordered = (earlier.precedes & use.stage) != 0;
     if (is_ordered && (!earlier.access.is_written || (earlier.visible_to & use.stage) != 0)) {

@@ -9,7 +9,8 @@ namespace anyshape::runtime::vulkan {
 
 /// Reads one queue's commands, and requires what Vulkan does between two overlapping accesses of
 /// which one writes. The validation layer cannot, since it does not see memory reached by address.
-/// It shares no code with what places the barriers.
+/// It also requires that the two are in the order in which they were asked for. It shares no code
+/// with what groups the commands.
 class CommandChecker {
  public:
   /// Continues from the commands read so far. Throws an internal error that names the two accesses.
@@ -20,7 +21,7 @@ class CommandChecker {
     Access access;
     VkPipelineStageFlags stage = 0;
     size_t dispatch = 0;                  ///< Its number, at the compute stage.
-    int64_t launch = 0;                   ///< The same for the accesses of one launch or copy.
+    int64_t sequence = 0;                 ///< Its command's.
     VkPipelineStageFlags precedes = 0;    ///< The stages whose later work waits for it.
     VkPipelineStageFlags visible_to = 0;  ///< Those that also see what it wrote.
   };
@@ -33,7 +34,6 @@ class CommandChecker {
   void add(const Use& use);
 
   std::vector<Use> uses_;
-  int64_t launch_ = 0;
 };
 
 }  // namespace anyshape::runtime::vulkan

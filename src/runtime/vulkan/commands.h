@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <variant>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "runtime/vulkan/memory.h"
 
 // What a queue records. The same list is encoded for the driver and read by the checker.
+// Commands need not be listed in the order in which they were asked for, which `sequence` keeps.
 
 namespace anyshape::runtime::vulkan {
 
@@ -19,12 +21,14 @@ struct Dispatch {
   size_t spilled_bytes = 0;
   size_t number = 0;             ///< Launch::dispatch.
   std::vector<Access> accesses;  ///< Launch::accesses, if commands are being checked.
+  int64_t sequence = 0;          ///< The same for the parts of one launch.
 };
 
 struct Copy {
   Place to;
   Place from;
   size_t bytes = 0;
+  int64_t sequence = 0;
 };
 
 /// Over all memory.
@@ -33,13 +37,27 @@ struct Barrier {
   VkAccessFlags from_access = 0;
   VkPipelineStageFlags to_stages = 0;
   VkAccessFlags to_access = 0;
+
+  bool operator==(const Barrier&) const = default;
 };
 
-// These two are the host's own doing, in the order of the commands around them.
+inline constexpr Barrier between_commands{
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_READ_BIT |
+        VK_ACCESS_TRANSFER_WRITE_BIT};
+
+inline bool conflict(const Access& a, const Access& b) {
+  return (a.is_written || b.is_written) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
+}
+
+// These two are the host's own doing. They come before all that has not been submitted.
 
 /// It reads or writes mapped memory.
 struct HostAccess {
   Access access;
+  int64_t sequence = 0;
 };
 
 /// It has waited for all earlier commands.

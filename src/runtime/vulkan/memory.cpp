@@ -1,6 +1,7 @@
 #include "runtime/vulkan/memory.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/align.h"
 #include "base/error.h"
@@ -73,7 +74,10 @@ Block::Block(Context& context, size_t bytes, Placement placement) : size_(bytes)
 
   const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                        .buffer = *buffer_};
-  start_ = {api.vkGetBufferDeviceAddress(context.device(), &info), *buffer_};
+  static std::atomic<uint64_t> blocks = 0;
+  start_ = {.address = api.vkGetBufferDeviceAddress(context.device(), &info),
+            .buffer = *buffer_,
+            .block = ++blocks};
   if (placement == Placement::host ||
       (placement == Placement::device && (type.propertyFlags & cached) == cached)) {
     void* mapped = nullptr;

@@ -7,18 +7,13 @@
 #include "base/align.h"
 #include "base/error.h"
 #include "runtime/vulkan/checker.h"
+#include "runtime/vulkan/grouper.h"
 #include "runtime/vulkan/submitter.h"
 #include "runtime/workgroups.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {
 
-constexpr Barrier between_commands{
-    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-    VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_READ_BIT |
-        VK_ACCESS_TRANSFER_WRITE_BIT};
 constexpr Barrier before_the_host{between_commands.from_stages, between_commands.from_access,
                                   between_commands.to_stages | VK_PIPELINE_STAGE_HOST_BIT,
                                   between_commands.to_access | VK_ACCESS_HOST_READ_BIT};
@@ -28,10 +23,6 @@ constexpr size_t most_staging_bytes = size_t{64} << 20U;
 constexpr size_t piece_bytes = most_staging_bytes / 4;
 // Bounds what is remembered about unfinished commands.
 constexpr size_t most_unfinished_commands = 2048;
-
-bool conflict(const Access& a, const Access& b) {
-  return (a.is_written || b.is_written) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
-}
 
 // The share of one submission that `work` fills. A whole one takes a slow GPU (100 GFLOP/s and
 // 10 GB/s) a tenth of a second, and watchdogs allow two seconds.
@@ -58,6 +49,7 @@ class VulkanQueue final : public Queue {
   void begin(const RunOptions& options) override {
     context_.require_usable();
     options_ = &options;
+    submitter_.rewind();
   }
 
   void launch(const Launch& launch) override {
@@ -67,7 +59,8 @@ class VulkanQueue final : public Queue {
     require_within_limits(launch);
     protect_downloads(launch.accesses);
     Dispatch dispatch = prepare(launch);
-    order(launch.accesses, !options_->dispatch_nanoseconds.empty());
+    dispatch.sequence = ++sequence_;
+    grouper_.choose(launch.accesses, !options_->dispatch_nanoseconds.empty());
     const double load = load_of(launch.work, context_.adapter);
     const auto parts = static_cast<int64_t>(std::clamp(std::ceil(load), 1.0, 1.0 * tasks));
     for (int64_t part = 0; part < parts; ++part) {
@@ -193,12 +186,12 @@ class VulkanQueue final : public Queue {
   }
 
   void write(const Place& place, const void* data, size_t bytes) {
-    note(HostAccess{{place.address, place.address + bytes, true}});
+    note(HostAccess{{place.address, place.address + bytes, true}, ++sequence_});
     std::memcpy(place.mapped, data, bytes);
   }
 
   void read(void* data, const Place& place, size_t bytes) {
-    note(HostAccess{{place.address, place.address + bytes}});
+    note(HostAccess{{place.address, place.address + bytes}, ++sequence_});
     std::memcpy(data, place.mapped, bytes);
   }
 
@@ -216,17 +209,9 @@ class VulkanQueue final : public Queue {
     if (std::ranges::any_of(downloads_, is_overwritten)) drain();
   }
 
-  // Records a barrier if a command with these accesses has to wait for one since the last barrier.
-  void order(std::span<const Access> accesses, bool always = false) {
-    if (always || std::ranges::find_first_of(unordered_, accesses, conflict) != unordered_.end()) {
-      commands_.emplace_back(between_commands);
-      unordered_.clear();
-    }
-    unordered_.insert(unordered_.end(), accesses.begin(), accesses.end());
-  }
-
-  void record_copy(const Copy& copy) {
-    order({{{copy.from.address, copy.from.address + copy.bytes},
+  void record_copy(Copy copy) {
+    copy.sequence = ++sequence_;
+    grouper_.choose({{{copy.from.address, copy.from.address + copy.bytes},
             {copy.to.address, copy.to.address + copy.bytes, true}}});
     record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}, context_.adapter));
   }
@@ -235,10 +220,11 @@ class VulkanQueue final : public Queue {
   void record(const DispatchOrCopy& command, double load) {
     if (recorded_commands_ == Submitter::most_dispatches ||
         (recorded_commands_ > 0 && recorded_load_ + load > 1)) {
+      grouper_.flush(commands_);
       submit();
       stop_if_cancelled();
     }
-    commands_.emplace_back(command);
+    grouper_.add(command);
     recorded_load_ += load;
     ++recorded_commands_;
     ++unfinished_commands_;
@@ -260,11 +246,12 @@ class VulkanQueue final : public Queue {
   // Waits for all commands, and reads what they left for the host.
   void drain() {
     if (unfinished_commands_ > 0) {
+      grouper_.flush(commands_);
       commands_.emplace_back(before_the_host);
       submit();
       submitter_.wait();
-      note(Wait());
     }
+    note(Wait());
     for (const auto& [to, from, bytes] : downloads_) read(to, from, bytes);
     for (const auto& [place, dispatch] : fault_records_) {
       module::IndexFault found;
@@ -275,7 +262,7 @@ class VulkanQueue final : public Queue {
     commands_.clear();
     downloads_.clear();
     fault_records_.clear();
-    unordered_.clear();
+    grouper_.clear();
     unfinished_commands_ = 0;
     staged_bytes_ = 0;
   }
@@ -287,11 +274,12 @@ class VulkanQueue final : public Queue {
   const std::string title_ = context_.adapter.title();
   const RunOptions* options_ = nullptr;
 
-  std::vector<Command> commands_;  // Not yet submitted.
-  size_t recorded_commands_ = 0;   // The dispatches and copies among them.
+  Grouper grouper_;                // The dispatches and copies that are not yet submitted,
+  size_t recorded_commands_ = 0;   // and their number.
+  std::vector<Command> commands_;  // The next list for the checker and the driver.
+  int64_t sequence_ = 0;
   double recorded_load_ = 0;
   size_t unfinished_commands_ = 0;
-  std::vector<Access> unordered_;  // Since the last barrier.
   std::vector<Download> downloads_;
   std::vector<FaultRecord> fault_records_;
   std::optional<Fault> fault_;

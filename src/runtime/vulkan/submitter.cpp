@@ -1,5 +1,6 @@
 #include "runtime/vulkan/submitter.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -9,26 +10,31 @@ namespace {
 
 constexpr std::string_view recording = "recording commands";
 
+bool is_same_place(const Place& a, const Place& b) {
+  return a.block == b.block && a.offset == b.offset;
+}
+
+bool is_encoded_alike(const Command& a, const Command& b) {
+  if (a.index() != b.index()) return false;
+  if (const auto* dispatch = std::get_if<Dispatch>(&a)) {
+    const auto& other = std::get<Dispatch>(b);
+    return dispatch->pipeline == other.pipeline && dispatch->arguments == other.arguments &&
+           std::memcmp(&dispatch->header, &other.header, sizeof other.header) == 0;
+  }
+  if (const auto* copy = std::get_if<Copy>(&a)) {
+    const auto& other = std::get<Copy>(b);
+    return is_same_place(copy->to, other.to) && is_same_place(copy->from, other.from) &&
+           copy->bytes == other.bytes;
+  }
+  const auto* barrier = std::get_if<Barrier>(&a);
+  return barrier == nullptr || *barrier == std::get<Barrier>(b);
+}
+
 }  // namespace
 
 Submitter::Submitter(Context& context, VkPipelineLayout layout)
     : context_(context), layout_(layout) {
   context.require_usable();
-  const Api& api = context.api;
-  for (Slot& slot : slots_) {
-    slot.pool =
-        context.make(api.vkCreateCommandPool, api.vkDestroyCommandPool,
-                     VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                             .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-                                             .queueFamilyIndex = *context.adapter.queue_family},
-                     recording);
-    const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                           .commandPool = *slot.pool,
-                                           .commandBufferCount = 1};
-    context.check(api.vkAllocateCommandBuffers(context.device(), &info, &slot.buffer), recording);
-    slot.fence = context.make(api.vkCreateFence, api.vkDestroyFence,
-                              VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, recording);
-  }
 }
 
 Submitter::~Submitter() {
@@ -38,16 +44,41 @@ Submitter::~Submitter() {
   }
 }
 
-Submitter::Slot& Submitter::begin(bool is_timed) {
+Submitter::Slot Submitter::make_slot() {
   const Api& api = context_.api;
-  Slot& slot = slots_[next_];
-  next_ = 1 - next_;
-  wait_for(slot);
+  Slot slot;
+  slot.pool =
+      context_.make(api.vkCreateCommandPool, api.vkDestroyCommandPool,
+                    VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                            .queueFamilyIndex = *context_.adapter.queue_family},
+                    recording);
+  const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                         .commandPool = *slot.pool,
+                                         .commandBufferCount = 1};
+  context_.check(api.vkAllocateCommandBuffers(context_.device(), &info, &slot.buffer), recording);
+  slot.fence = context_.make(api.vkCreateFence, api.vkDestroyFence,
+                             VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, recording);
+  return slot;
+}
+
+Submitter::Slot& Submitter::take_slot() {
+  // A run of more submissions takes the last two in turn.
+  constexpr size_t most_slots = 64;
+  if (next_ == most_slots) next_ -= 2;
+  if (next_ == slots_.size()) slots_.push_back(make_slot());
+  Slot& slot = slots_[next_++];
+  wait_for(last_but_one_);
+  wait_for(&slot);
+  return slot;
+}
+
+void Submitter::begin(Slot& slot, bool is_timed) {
+  const Api& api = context_.api;
+  slot.recorded.clear();
   context_.check(api.vkResetCommandPool(context_.device(), *slot.pool, 0), recording);
-  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+  const VkCommandBufferBeginInfo info{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
   context_.check(api.vkBeginCommandBuffer(slot.buffer, &info), recording);
-  if (!is_timed) return slot;
+  if (!is_timed) return;
   if (context_.adapter.timestamp_bits == 0) {
     fail(ErrorCode::unsupported, "{} cannot time its dispatches", context_.adapter.title());
   }
@@ -60,13 +91,12 @@ Submitter::Slot& Submitter::begin(bool is_timed) {
                       recording);
   }
   api.vkCmdResetQueryPool(slot.buffer, *slot.timestamps, 0, 2 * most_dispatches);
-  return slot;
 }
 
-void Submitter::end(Slot& slot) {
-  context_.check(context_.api.vkEndCommandBuffer(slot.buffer), recording);
+void Submitter::send(Slot& slot) {
   context_.submit(slot.buffer, *slot.fence);
   slot.is_in_flight = true;
+  last_but_one_ = std::exchange(last_, &slot);
 }
 
 void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
@@ -85,9 +115,9 @@ void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
   api.vkCmdDispatch(slot.buffer, (tasks + rows - 1) / rows, rows, 1);
 }
 
-void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nanoseconds) {
+void Submitter::record(Slot& slot, std::span<const Command> commands, std::span<int64_t> nanoseconds) {
   const Api& api = context_.api;
-  Slot& slot = begin(!nanoseconds.empty());
+  begin(slot, !nanoseconds.empty());
   const auto stamp = [&](size_t query) {
     if (nanoseconds.empty()) return;
     api.vkCmdWriteTimestamp(slot.buffer, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, *slot.timestamps,
@@ -109,22 +139,35 @@ void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nan
                                0, nullptr, 0, nullptr);
     }
   }
-  end(slot);
+  context_.check(api.vkEndCommandBuffer(slot.buffer), recording);
+  if (nanoseconds.empty()) slot.recorded.assign(commands.begin(), commands.end());
+}
+
+void Submitter::submit(std::span<const Command> commands, std::span<int64_t> nanoseconds) {
+  Slot& slot = take_slot();
+  if (slot.recorded.empty() || !nanoseconds.empty() ||
+      !std::ranges::equal(commands, slot.recorded, is_encoded_alike)) {
+    record(slot, commands, nanoseconds);
+  }
+  send(slot);
 }
 
 void Submitter::submit(const std::function<void(VkCommandBuffer)>& encode) {
-  Slot& slot = begin(false);
+  Slot& slot = take_slot();
+  begin(slot, false);
   encode(slot.buffer);
-  end(slot);
+  context_.check(context_.api.vkEndCommandBuffer(slot.buffer), recording);
+  send(slot);
 }
 
 void Submitter::wait() {
-  wait_for(slots_[next_]);
-  wait_for(slots_[1 - next_]);
+  wait_for(last_but_one_);
+  wait_for(last_);
 }
 
-void Submitter::wait_for(Slot& slot) {
-  if (!slot.is_in_flight) return;
+void Submitter::wait_for(Slot* submitted) {
+  if (submitted == nullptr || !submitted->is_in_flight) return;
+  Slot& slot = *submitted;
   const Api& api = context_.api;
   VkDevice device = context_.device();
   context_.check(api.vkWaitForFences(device, 1, &*slot.fence, VK_TRUE, UINT64_MAX), "running");

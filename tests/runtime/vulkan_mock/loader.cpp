@@ -1,11 +1,21 @@
 // $VULKAN_MOCK_FAULT names the fault, and may change while the process runs.
+//
+// With "idle", which must be set from the start, the device looks like a discrete GPU, and records
+// and runs nothing. What a run then takes is the host's own time.
 
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <vulkan/vulkan_core.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <string_view>
+
+// For the process that has loaded this to read. Dispatches are counted only while it is idle.
+extern "C" {
+[[gnu::visibility("default")]] int64_t vulkan_mock_recordings = 0;
+[[gnu::visibility("default")]] int64_t vulkan_mock_dispatches = 0;
+}
 
 namespace {
 
@@ -20,6 +30,7 @@ Function real = nullptr;
 void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
   real<PFN_vkGetPhysicalDeviceProperties>(device, properties);
   if (has_fault("old")) properties->apiVersion = VK_API_VERSION_1_1;
+  if (has_fault("idle")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
 }
 
 void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
@@ -52,6 +63,37 @@ void push(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags 
   }
 }
 
+VkResult begin(VkCommandBuffer commands, const VkCommandBufferBeginInfo* info) {
+  ++vulkan_mock_recordings;
+  return real<PFN_vkBeginCommandBuffer>(commands, info);
+}
+
+// The argument gives only the type. A VkResult of 0 is success.
+template <typename Result, typename... Arguments>
+PFN_vkVoidFunction nothing_as(Result (* /*function*/)(Arguments...)) {
+  return reinterpret_cast<PFN_vkVoidFunction>(+[](Arguments...) { return Result(); });
+}
+
+void count_dispatch(VkCommandBuffer /*commands*/, uint32_t /*x*/, uint32_t /*y*/, uint32_t /*z*/) {
+  ++vulkan_mock_dispatches;
+}
+
+// Null for a function that an idle device still needs.
+PFN_vkVoidFunction idle(std::string_view name) {
+  if (name == "vkCmdDispatch") return reinterpret_cast<PFN_vkVoidFunction>(count_dispatch);
+  if (name == "vkResetCommandPool") return nothing_as(PFN_vkResetCommandPool());
+  if (name == "vkBeginCommandBuffer") return nothing_as(PFN_vkBeginCommandBuffer());
+  if (name == "vkCmdBindPipeline") return nothing_as(PFN_vkCmdBindPipeline());
+  if (name == "vkCmdPushConstants") return nothing_as(PFN_vkCmdPushConstants());
+  if (name == "vkCmdCopyBuffer") return nothing_as(PFN_vkCmdCopyBuffer());
+  if (name == "vkCmdPipelineBarrier") return nothing_as(PFN_vkCmdPipelineBarrier());
+  if (name == "vkEndCommandBuffer") return nothing_as(PFN_vkEndCommandBuffer());
+  if (name == "vkQueueSubmit") return nothing_as(PFN_vkQueueSubmit());
+  if (name == "vkWaitForFences") return nothing_as(PFN_vkWaitForFences());
+  if (name == "vkResetFences") return nothing_as(PFN_vkResetFences());
+  return nullptr;
+}
+
 template <typename Function>
 PFN_vkVoidFunction wrap(Function wrapper, PFN_vkVoidFunction found) {
   real<Function> = reinterpret_cast<Function>(found);
@@ -66,6 +108,8 @@ extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAd
       dlsym(dlopen(SYSTEM_LOADER, RTLD_LAZY), "vkGetInstanceProcAddr"));
   const PFN_vkVoidFunction found = lookup(instance, function);
   const std::string_view name = function;
+  if (has_fault("idle") && idle(name) != nullptr) return idle(name);
+  if (name == "vkBeginCommandBuffer") return wrap(begin, found);
   if (name == "vkGetPhysicalDeviceProperties") return wrap(get_properties, found);
   if (name == "vkGetPhysicalDeviceFeatures2") return wrap(get_features, found);
   if (name == "vkAllocateMemory") return wrap(allocate, found);
