@@ -63,8 +63,11 @@ ANYSHAPE_API const char* anyshape_version(void);
 ANYSHAPE_API const char* anyshape_last_error(void);
 
 ANYSHAPE_API size_t anyshape_device_count(void);
-/* NULL if `index` is out of range. */
+/* NULL if `index` is out of range. The kind, as "discrete" or "software", and the description are
+ * those that `anyshape devices` prints. */
 ANYSHAPE_API const char* anyshape_device_name(size_t index);
+ANYSHAPE_API const char* anyshape_device_kind(size_t index);
+ANYSHAPE_API const char* anyshape_device_description(size_t index);
 
 /* ---- Options ---- */
 

@@ -125,6 +125,14 @@ const char* anyshape_device_name(size_t index) {
   return index < devices().size() ? devices()[index].name.c_str() : nullptr;
 }
 
+const char* anyshape_device_kind(size_t index) {
+  return index < devices().size() ? devices()[index].kind.c_str() : nullptr;
+}
+
+const char* anyshape_device_description(size_t index) {
+  return index < devices().size() ? devices()[index].description.c_str() : nullptr;
+}
+
 anyshape_code anyshape_options_create(anyshape_options** options) {
   return guarded([&] {
     required(options, "options");

@@ -39,6 +39,9 @@ TEST(Api, DescribesTheModel) {
   EXPECT_EQ(anyshape_model_output(model.get(), 1), nullptr);
   EXPECT_STREQ(anyshape_model_metadata(model.get(), "purpose"), "testing");
   EXPECT_STREQ(anyshape_device_name(0), "cpu");
+  EXPECT_STREQ(anyshape_device_kind(0), "cpu");
+  EXPECT_NE(anyshape_device_description(0), nullptr);
+  EXPECT_EQ(anyshape_device_description(anyshape_device_count()), nullptr);
 }
 
 TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {

@@ -15,10 +15,11 @@ struct Place {
   VkBuffer buffer = VK_NULL_HANDLE;
   uint64_t offset = 0;
   std::byte* mapped = nullptr;  ///< Null if the host cannot see it. It needs no flushing.
-  uint64_t block = 0;  ///< Unlike a handle or an address, no later Block has it again.
+  uint64_t block = 0;           ///< Unlike a handle or an address, no later Block has it again.
 
   Place operator+(uint64_t bytes) const {
-    return {address + bytes, buffer, offset + bytes, mapped == nullptr ? nullptr : mapped + bytes, block};
+    return {address + bytes, buffer, offset + bytes, mapped == nullptr ? nullptr : mapped + bytes,
+            block};
   }
 };
 

@@ -212,7 +212,7 @@ class VulkanQueue final : public Queue {
   void record_copy(Copy copy) {
     copy.sequence = ++sequence_;
     grouper_.choose({{{copy.from.address, copy.from.address + copy.bytes},
-            {copy.to.address, copy.to.address + copy.bytes, true}}});
+                      {copy.to.address, copy.to.address + copy.bytes, true}}});
     record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}, context_.adapter));
   }
 

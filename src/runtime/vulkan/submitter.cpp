@@ -115,7 +115,8 @@ void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
   api.vkCmdDispatch(slot.buffer, (tasks + rows - 1) / rows, rows, 1);
 }
 
-void Submitter::record(Slot& slot, std::span<const Command> commands, std::span<int64_t> nanoseconds) {
+void Submitter::record(Slot& slot, std::span<const Command> commands,
+                       std::span<int64_t> nanoseconds) {
   const Api& api = context_.api;
   begin(slot, !nanoseconds.empty());
   const auto stamp = [&](size_t query) {
