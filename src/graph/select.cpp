@@ -8,6 +8,7 @@
 #include "graph/exact_sums.h"
 #include "graph/narrow_panels.h"
 #include "graph/simplify.h"
+#include "graph/streams.h"
 #include "graph/strips.h"
 #include "graph/winograd.h"
 #include "sym/prove.h"
@@ -168,7 +169,11 @@ class Selector {
       return pack_narrow_contraction(function, std::move(op), *contraction,
                                      narrow_panel_width(target_, columns));
     }
-    return pack_contraction(function, std::move(op), *contraction, panel_width(target_, columns));
+    const int64_t width = panel_width(target_, columns);
+    if (is_constant(contraction->columns) && !target_.is_gpu()) {
+      if (const auto result = pack_in_streams(function, op, *contraction, width)) return *result;
+    }
+    return pack_contraction(function, std::move(op), *contraction, width);
   }
 
   Value add_grouped(Function& function, Op op, int axis, int64_t group) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "graph/streams.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/cpu/tiles.h"
@@ -128,10 +129,7 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
   schedule.bind_tasks(task);
 
   schedule.compute_at(stage, cut.steps > 0 ? task : tile.inner);
-  const bool is_cached = sym::estimate(depth * op.shape[op.vector_axis]) <= cached_elements;
-  const bool is_streamed = !is_cached && !decodes && !decodes_in_registers(op);
-  const TileLoops inner = tile_contraction(schedule, stage, target, cut,
-                                           is_streamed ? Panels::in_memory : Panels::in_cache);
+  const TileLoops inner = tile_contraction(schedule, stage, target, cut);
   if (decodes) {
     schedule.compute_at(first, cut.steps > 0 ? inner.panel : panel.inner);
     decode_panels(schedule, first, target);
@@ -140,9 +138,9 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
   } else if (cut.steps > 0) {
     // After a block's last panel comes the next piece of its first.
     const sym::Expr next = sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
-                                       cut.steps - (blocks.panels - 1) * depth);
+                                       cut.steps / graph::streams_of(op) - (blocks.panels - 1) * depth);
     prefetch_panel(schedule, inner, schedule.position(inner.tile), blocks.tiles, next * width);
-  } else if (!is_cached) {
+  } else if (sym::estimate(depth * op.shape[op.vector_axis]) > cached_elements) {
     prefetch_panel(schedule, inner, schedule.position(tile.inner), blocks.tiles, depth * width);
   }
   return Scheduled{"contraction", std::move(schedule)};

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/contraction.h"
+#include "graph/streams.h"
 #include "schedule/cpu/stages.h"
 #include "tensor/strides.h"
 
@@ -28,9 +29,6 @@ constexpr int64_t rows_beside_codes = 4;
 // Narrow panels are fetched this far ahead, a cache line at a time.
 constexpr int64_t turns_ahead = 16;
 constexpr int64_t line_bytes = 64;
-// A core reads memory a fifth faster as two streams than as one, if each is some pages long.
-constexpr int64_t memory_streams = 2;
-constexpr int64_t least_stream_elements = 2048;
 // The longest panel that is read whole, and the pieces of a longer one.
 constexpr int64_t uncut_elements = int64_t{16} * 1024;
 constexpr int64_t piece_elements = int64_t{12} * 1024;
@@ -48,13 +46,6 @@ bool is_window(const graph::Contraction& contraction, int reduction_axis) {
            sym::depends_on(index, tensor::reduction_axis_name(reduction_axis)) &&
            sym::depends_on(index, tensor::output_axis_name(contraction.row_axes.back()));
   });
-}
-
-// Whether every piece of a sum of `steps` falls into equal streams of whole turns.
-bool has_streams(const TileLoops& loops, const sym::Expr& steps, int64_t width) {
-  return loops.reduction.size() == 1 && loops.depth.is_constant() &&
-         sym::exact_div(steps, loops.depth) && loops.depth.offset() % steps_at_a_time == 0 &&
-         loops.depth.offset() * width >= memory_streams * least_stream_elements;
 }
 
 }  // namespace
@@ -100,7 +91,7 @@ DepthCut choose_depth_cut(const Op& op, int64_t width) {
 }
 
 TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target& target,
-                           const DepthCut& cut, Panels panels) {
+                           const DepthCut& cut) {
   const Op& op = schedule.group()[stage];
   const graph::Contraction contraction = contraction_of(op);
   const int64_t width = panel_width_of(schedule.group(), stage);
@@ -140,15 +131,6 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target
         steps.offset() <= most_unrolled_steps) {
       schedule.unroll(loops.reduction.back());
       loops.reduction.pop_back();
-    } else if (panels == Panels::in_memory && has_streams(loops, steps, width)) {
-      loops.streams = memory_streams;
-      const Split streams =
-          schedule.split(loops.reduction[0], loops.depth.offset() / loops.streams);
-      const Split turns = schedule.split(streams.inner, steps_at_a_time / loops.streams);
-      schedule.reorder({turns.outer, streams.outer});
-      schedule.unroll(streams.outer);
-      schedule.unroll(turns.inner);
-      loops.reduction = {turns.outer};
     } else {
       const Split turns = schedule.split(loops.reduction.back(), steps_at_a_time, Tail::peel);
       schedule.unroll(turns.inner);
@@ -169,15 +151,19 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   const int64_t width = panel_width_of(schedule.group(), loops.panel.stage);
   const sym::Expr element =
       tensor::linear_index(panels->indices, tensor::strides_of(schedule.group()[panels->source]));
-  // A lone tile reads as fast as memory delivers, and prefetching would only slow that down.
+  // A lone tile reads as fast as memory delivers, and a second stream would only slow that down.
   const sym::Expr has_time = schedule.parameter(tiles, 2) - 1;
   const sym::Expr pace =
       schedule.parameter(sym::ceil_div(width, tiles) * has_time + 1, width + 1) - 1;
-  for (const int64_t ahead : {int64_t{0}, steps_at_a_time / 2}) {
-    schedule.prefetch(loops.reduction.back(), panels->source,
-                      element - loops.step * width + has_time * distance +
-                          (tile * loops.depth + loops.step * loops.streams + ahead) * pace);
-  }
+  const int64_t streams = graph::streams_of(op);
+  const auto in_stream = [&](const sym::Expr& steps) { return sym::floor_div(steps, streams); };
+  const sym::Expr next = element - in_stream(loops.step) * width + has_time * distance +
+                         (tile * in_stream(loops.depth) + in_stream(loops.step)) * pace;
+  // A turn fetches two lines: one of each stream, or two of the only one.
+  const sym::Expr apart =
+      streams > 1 ? in_stream(op.reduction[0]) * width : pace * (steps_at_a_time / 2);
+  schedule.prefetch(loops.reduction.back(), panels->source, next);
+  schedule.prefetch(loops.reduction.back(), panels->source, next + apart);
 }
 
 void prefetch_codes(Schedule& schedule, const TileLoops& loops) {

@@ -18,8 +18,6 @@ struct TileLoops {
   /// The steps of the reduction that a tile takes at a time, and which of them it is at.
   sym::Expr depth;
   sym::Expr step;
-  /// The parts of those steps that it goes through side by side. `step` is in the first.
-  int64_t streams = 1;
 };
 
 /// How a long sum is cut into pieces whose part of a panel stays in the nearest caches. The loops
@@ -31,11 +29,8 @@ struct DepthCut {
 };
 DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
 
-/// Where a contraction's panels are when a tile first needs them.
-enum class Panels { in_cache, in_memory };
-
 TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target,
-                           const DepthCut& cut = {}, Panels panels = Panels::in_cache);
+                           const DepthCut& cut = {});
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
 int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const module::Target& target);
