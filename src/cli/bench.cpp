@@ -92,11 +92,14 @@ double planning_nanoseconds(runtime::Model& model, std::span<const runtime::Inpu
   std::vector<const runtime::Input*> ordered;
   std::vector<int64_t> symbol_values;
   model.sizer().binder().bind(inputs, ordered, symbol_values);
+  // A run, too, reuses the storage of a shape that it has forgotten.
+  runtime::SizedPlan sized = model.sizer().size(symbol_values);
+  symbol_values.resize(model.sizer().symbols().given_count());
   std::vector<int64_t> samples;
   repeat(100'000'000, [&] {
     model.run(inputs);
     const int64_t start = os::now_nanoseconds();
-    model.sizer().size(symbol_values);
+    model.sizer().size(symbol_values, sized, nullptr);
     samples.push_back(os::now_nanoseconds() - start);
   });
   return quantile(samples, 0.5);

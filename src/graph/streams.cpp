@@ -28,10 +28,9 @@ std::optional<tensor::Value> pack_in_streams(tensor::Function& function, tensor:
   const tensor::Scalar panels =
       add_panels(function, op, contraction, width, steps,
                  tensor::substitute(contraction.columns, {{first, at[1] * streams + at[0]}}));
-  op.body = contraction.rows *
-            tensor::substitute(
-                panels, {{first, sym::mod(step_of(op), streams)},
-                         {tensor::reduction_axis_name(1), sym::floor_div(step_of(op), streams)}});
+  op.body = contraction.rows * tensor::substitute(panels, {{first, sym::mod(step_of(op), streams)},
+                                                           {tensor::reduction_axis_name(1),
+                                                            sym::floor_div(step_of(op), streams)}});
   op.vector_axis = contraction.column_axis;
   return function.add(std::move(op));
 }

@@ -38,7 +38,6 @@ Segment::Segment(const module::Plan& plan, int first, int end,
                  std::span<const module::KernelEntry> kernels, const Symbols& symbols)
     : dispatches_(std::span(plan.dispatches).subspan(first, end - first)),
       first_(first),
-      kernels_(kernels),
       formulas_(symbols) {
   std::vector<Lifetime> lifetimes;
   std::map<int, int> arena_positions;
@@ -53,19 +52,23 @@ Segment::Segment(const module::Plan& plan, int first, int end,
     return entry->second;
   };
   for (const module::Dispatch& dispatch : dispatches_) {
-    std::vector<AddressSlots> addresses;
-    addresses.reserve(dispatch.addresses.size());
-    for (const module::Address& address : dispatch.addresses) {
-      addresses.push_back({arena_position(address.buffer), formulas_.add(address.byte_offset),
-                           formulas_.add(address.first_byte), formulas_.add(address.end_byte)});
-    }
-    const size_t bytes = kernels[dispatch.kernel].arguments.bytes;
-    slots_.push_back({dispatch.kernel, argument_bytes_, bytes, std::move(addresses),
-                      formulas_.add(dispatch.scalars), formulas_.add(dispatch.tasks),
-                      formulas_.add(dispatch.scratch_bytes), formulas_.add(dispatch.turns),
-                      formulas_.add(dispatch.operations), formulas_.add(dispatch.bytes_read),
-                      formulas_.add(dispatch.bytes_written)});
+    const module::ArgumentLayout& layout = kernels[dispatch.kernel].arguments;
+    const size_t bytes = layout.bytes;
+    slots_.push_back({dispatch.kernel, argument_bytes_, bytes, addresses_.size(),
+                      dispatch.addresses.size(), scalars_.size(), layout.scalars.size(),
+                      formulas_.add(dispatch.tasks), formulas_.add(dispatch.scratch_bytes),
+                      formulas_.add(dispatch.turns), formulas_.add(dispatch.operations),
+                      formulas_.add(dispatch.bytes_read), formulas_.add(dispatch.bytes_written)});
     argument_bytes_ += align_up(bytes, alignof(std::max_align_t));
+    for (const module::Address& address : dispatch.addresses) {
+      const int in_arena = arena_position(address.buffer);
+      addresses_.push_back({in_arena, in_arena < 0 ? address.buffer : -1, address.is_written,
+                            formulas_.add(address.byte_offset), formulas_.add(address.first_byte),
+                            formulas_.add(address.end_byte)});
+    }
+    for (size_t i = 0; i < layout.scalars.size(); ++i) {
+      scalars_.push_back({layout.scalars[i], formulas_.add(dispatch.scalars[i])});
+    }
   }
   arena_ = ArenaPlanner(std::move(lifetimes));
 }
@@ -98,22 +101,20 @@ void Segment::size_dispatch(size_t position, const Values& values, SizedSegment&
   work.scratch_bytes = values.bytes(slots.scratch_bytes);
   work.turns = values[slots.turns];
   sized.scratch_bytes = std::max(sized.scratch_bytes, work.scratch_bytes);
-  for (size_t i = 0; i < slots.addresses.size(); ++i) {
-    const auto [in_arena, offset, first_byte, end_byte] = slots.addresses[i];
+  for (size_t i = 0; i < slots.address_count; ++i) {
+    const auto [in_arena, buffer, is_written, offset, first_byte, end_byte] =
+        addresses_[slots.first_address + i];
     const int64_t start = in_arena < 0 ? 0 : sized.arena_offsets[in_arena];
-    sized.addresses.push_back({in_arena < 0 ? dispatch.addresses[i].buffer : -1,
-                               dispatch.addresses[i].is_written,
-                               start + values.allocatable(values[offset]),
+    sized.addresses.push_back({buffer, is_written, start + values.allocatable(values[offset]),
                                start + values.bytes(first_byte), start + values.bytes(end_byte)});
   }
-  const auto& layout = kernels_[dispatch.kernel].arguments.scalars;
-  for (size_t i = 0; i < layout.size(); ++i) {
-    const int64_t value = values[slots.scalars[i]];
-    if (!store_scalar(&sized.arguments[slots.argument_offset + layout[i].offset], layout[i].type,
-                      value)) {
+  for (size_t i = 0; i < slots.scalar_count; ++i) {
+    const auto [place, slot] = scalars_[slots.first_scalar + i];
+    const int64_t value = values[slot];
+    if (!store_scalar(&sized.arguments[slots.argument_offset + place.offset], place.type, value)) {
       values.refuse(ErrorCode::invalid_input,
                     fmt::format("{}: {} does not fit a kernel's {} argument", origin_of(dispatch),
-                                value, onnx_name(layout[i].type)),
+                                value, onnx_name(place.type)),
                     {dispatch.scalars[i]});
     }
   }
@@ -141,7 +142,7 @@ void Segment::launch(SizedSegment& sized, uint64_t arena, const Setting& setting
     const DispatchSlots& slots = slots_[position];
     std::byte* arguments = sized.arguments.data() + slots.argument_offset;
     sized.accesses.clear();
-    for (int i = 0; i < std::ssize(slots.addresses); ++i, ++address) {
+    for (int i = 0; i < static_cast<int>(slots.address_count); ++i, ++address) {
       const uint64_t start = address->buffer < 0 ? arena : setting.starts[address->buffer];
       store(arguments + module::ArgumentLayout::address_offset(i), start + address->offset);
       if (!is_described) continue;

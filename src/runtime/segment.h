@@ -63,15 +63,21 @@ class Segment {
   void launch(SizedSegment& sized, uint64_t arena, const Setting& setting) const;
 
  private:
+  // A new shape finds the caches full of weights, so all that it reads lies in a few arrays.
   struct AddressSlots {
     int arena_position;  ///< Or −1.
+    int buffer;          ///< As in SizedAddress.
+    bool is_written;
     Tape::Slot offset, first_byte, end_byte;
+  };
+  struct ScalarSlot {
+    module::ArgumentLayout::Scalar place;
+    Tape::Slot value;
   };
   struct DispatchSlots {
     int kernel;
     size_t argument_offset, argument_bytes;
-    std::vector<AddressSlots> addresses;
-    Formulas::Slots scalars;
+    size_t first_address, address_count, first_scalar, scalar_count;
     Tape::Slot tasks, scratch_bytes, turns, operations, bytes_read, bytes_written;
   };
 
@@ -80,9 +86,10 @@ class Segment {
 
   std::span<const module::Dispatch> dispatches_;
   size_t first_;
-  std::span<const module::KernelEntry> kernels_;
   Formulas formulas_;
   std::vector<DispatchSlots> slots_;
+  std::vector<AddressSlots> addresses_;
+  std::vector<ScalarSlot> scalars_;
   Formulas::Slots arena_sizes_;
   size_t argument_bytes_ = 0;
   ArenaPlanner arena_;

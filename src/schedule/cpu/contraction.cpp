@@ -137,8 +137,9 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
     prefetch_codes(schedule, inner);
   } else if (cut.steps > 0) {
     // After a block's last panel comes the next piece of its first.
-    const sym::Expr next = sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
-                                       cut.steps / graph::streams_of(op) - (blocks.panels - 1) * depth);
+    const sym::Expr next =
+        sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
+                    cut.steps / graph::streams_of(op) - (blocks.panels - 1) * depth);
     prefetch_panel(schedule, inner, schedule.position(inner.tile), blocks.tiles, next * width);
   } else if (sym::estimate(depth * op.shape[op.vector_axis]) > cached_elements) {
     prefetch_panel(schedule, inner, schedule.position(tile.inner), blocks.tiles, depth * width);
