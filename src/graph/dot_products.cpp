@@ -11,6 +11,7 @@
 #include "graph/access.h"
 #include "graph/codes.h"
 #include "graph/contraction.h"
+#include "tensor/crossed_dot.h"
 
 namespace anyshape::graph {
 
@@ -28,10 +29,13 @@ namespace {
 
 constexpr Range signed_half{-32768, 32767};
 constexpr Range signed_byte{-128, 127};
+constexpr Range half_less_a_byte{-32768 + 128, 32767 - 127};
 constexpr Range nibble{0, 15};
 // The products of a nibble and a byte that 16-bit halves can sum between them.
 constexpr int64_t longest_block = 32;
 constexpr int64_t shortest_block = 8;
+// With a lesser depth or fewer columns, crossed dots would not pay for their corrections.
+constexpr int64_t least_crossed = 128;
 
 Scalar integer(int64_t value) { return tensor::integer_constant(DType::i32, value); }
 Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) { return tensor::apply(op, {a, b}); }
@@ -181,40 +185,73 @@ class Rewriter {
         (op_.type == DType::f32 && may_overflow())) {
       return std::nullopt;
     }
+    const bool crosses = is_within(range, half_less_a_byte) && last_ == 0 &&
+                         contraction_.batch_axes.empty() && depth_.range().min >= least_crossed &&
+                         op_.shape[contraction_.column_axis].range().min >= least_crossed;
     // A word holds a step from each half of the depth, so that whole vectors are packed at once.
-    const Expr pairs = sym::ceil_div(depth_, 2);
+    const Expr pairs = crosses ? 2 * sym::ceil_div(depth_, 4) : sym::ceil_div(depth_, 2);
     Shape steps = op_.reduction;
     steps.back() = pairs;
     const Expr pair = tensor::reduction_axis(last_, pairs);
-    const Scalar rows = load_rows(
-        add_row_words({pairs},
-                      [&](const Shape& at) { return word_of(row_steps(at[0], pairs, 2), 16); }),
-        {pair});
+    const Value words = add_row_words(
+        {pairs}, [&](const Shape& at) { return word_of(row_steps(at[0], pairs, 2), 16); });
+    const Scalar rows = load_rows(words, {pair});
     const Scalar codes =
         word_of({at_step(coded->code, pair), at_step(coded->code, pair + pairs)}, 8);
-    const Scalar panels = cast(DType::i32, store(steps, cast(DType::u16, codes), width));
-    const Value product = add_packed(steps, binary(ScalarOp::dot2, rows, panels));
-    if (op_.type == DType::i32 && is_zero(coded->zero)) return product;
 
-    Shape at = tensor::output_axes(op_.shape);
-    Scalar sum = tensor::load(function_, product, at);
+    Scalar sum;
+    if (crosses) {
+      sum = add_crossed(rows, codes, sym::ceil_div(depth_, 4), width);
+    } else {
+      const Scalar panels = cast(DType::i32, store(steps, cast(DType::u16, codes), width));
+      const Value product = add_packed(steps, binary(ScalarOp::dot2, rows, panels));
+      if (op_.type == DType::i32 && is_zero(coded->zero)) return product;
+      sum = tensor::load(function_, product, tensor::output_axes(op_.shape));
+    }
     if (!is_zero(coded->zero)) {
       // The zero point takes a multiple of each row's sum off.
-      Shape shape = op_.shape;
-      for (const int axis : long_axes(shape)) {
-        if (uses_axis(rows, axis)) continue;
-        shape[axis] = sym::min(shape[axis], 1);
-        at[axis] = 0;
-      }
-      const Scalar both = binary(ScalarOp::dot2, rows, integer(0x0101));
-      const Value row_sums = add(tensor::reduce_op(shape, tensor::Reducer::sum, steps, both));
-      sum = sum - coded->zero * tensor::load(function_, row_sums, at);
+      sum = sum - coded->zero * add_side_sum(steps, binary(ScalarOp::dot2, rows, integer(0x0101)));
     }
     return add(tensor::compute_op(op_.shape,
                                   op_.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
   }
 
  private:
+  // The sum of the dot products of `rows` and `codes`, which have twice `turns` steps.
+  Scalar add_crossed(const Scalar& rows, const Scalar& codes, const Expr& turns, int64_t width) {
+    const auto half = [&](const Scalar& words, const Expr& which) {
+      return tensor::substitute(words, {{step_, tensor::reduction_axis(0, turns) + which * turns}});
+    };
+    const Scalar both = half(codes, tensor::reduction_axis(1, 2));
+    const Scalar panels = cast(DType::i32, store({turns, 2}, cast(DType::u16, both), width));
+    const auto panel = [&](int which) {
+      return tensor::substitute(panels, {{tensor::reduction_axis_name(1), which}});
+    };
+    const Scalar x = half(rows, 0);
+    const Scalar y = half(rows, 1);
+    const Scalar none = integer(0);
+    const Scalar of_rows = add_side_sum({turns}, tensor::crossed_dot({x, y, none, none}));
+    const Scalar of_columns =
+        add_side_sum({turns}, tensor::crossed_dot({none, none, half(codes, 0), half(codes, 1)}));
+    const Value product = add_packed({turns}, tensor::crossed_dot({x, y, panel(0), panel(1)}));
+    return tensor::load(function_, product, tensor::output_axes(op_.shape)) - of_rows - of_columns;
+  }
+
+  // The sum of a term of one operand, for each element of the product.
+  Scalar add_side_sum(const Shape& steps, const Scalar& term) {
+    Shape shape = op_.shape;
+    Shape at = tensor::output_axes(shape);
+    // A sum of the columns has to stay a constant, so it has no open extent.
+    const bool of_columns = uses_axis(term, contraction_.column_axis);
+    for (const int axis : long_axes(shape)) {
+      if (uses_axis(term, axis)) continue;
+      shape[axis] = of_columns ? 1 : sym::min(shape[axis], 1);
+      at[axis] = 0;
+    }
+    return tensor::load(function_, add(tensor::reduce_op(shape, tensor::Reducer::sum, steps, term)),
+                        at);
+  }
+
   Value add(Op op) {
     op.origins = op_.origins;
     return function_.add(std::move(op));

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <vector>
+
+#include "tensor/crossed_dot.h"
 
 namespace anyshape::native {
 
@@ -41,11 +44,12 @@ class X86 {
   X86(const Builder& builder, int lanes) : builder_(builder), lanes_(lanes) {}
 
   Ir dot2(Ir halves, Ir bytes) const {
-    Ir pairs = LLVMBuildTrunc(builder_.get(), builder_.splat(bytes, lanes_),
-                              builder_.type(DType::i16, lanes_), "");
-    Ir widened = LLVMBuildSExt(builder_.get(), as(DType::i8, 2, pairs),
-                               builder_.type(DType::i16, 2 * lanes_), "");
-    return multiply_halves(as(DType::i16, 2, halves), widened);
+    return multiply_halves(as(DType::i16, 2, halves), widened(bytes));
+  }
+
+  Ir crossed_dot(Ir x, Ir y, Ir p, Ir q) const {
+    Ir first = builder_.binary(LLVMAdd, as(DType::i16, 2, x), widened(q));
+    return multiply_halves(first, builder_.binary(LLVMAdd, as(DType::i16, 2, y), widened(p)));
   }
 
   Ir multiply_bytes(Ir a, Ir b) const {
@@ -60,6 +64,14 @@ class X86 {
   }
 
  private:
+  // The first two bytes of each word as its halves.
+  Ir widened(Ir words) const {
+    Ir pairs = LLVMBuildTrunc(builder_.get(), builder_.splat(words, lanes_),
+                              builder_.type(DType::i16, lanes_), "");
+    return LLVMBuildSExt(builder_.get(), as(DType::i8, 2, pairs),
+                         builder_.type(DType::i16, 2 * lanes_), "");
+  }
+
   Ir multiply_halves(Ir a, Ir b) const {
     const char* name = lanes_ == 4   ? "llvm.x86.sse2.pmadd.wd"
                        : lanes_ == 8 ? "llvm.x86.avx2.pmadd.wd"
@@ -84,6 +96,12 @@ Ir emit_dot_instructions(const Builder& builder, const module::Target& target, i
       (lanes != 4 && lanes != 8 && lanes != 16) || lanes > widest_lanes(target)) {
     return nullptr;
   }
+  const X86 x86(builder, lanes);
+  if (const auto words = tensor::match_crossed_dot(node)) {
+    const std::array operands{emit(words->x), emit(words->y), emit(words->p), emit(words->q)};
+    if (Builder::lanes_of(operands[2]) == 1) return nullptr;
+    return x86.crossed_dot(operands[0], operands[1], operands[2], operands[3]);
+  }
   std::vector<Scalar> terms;
   if (node->op != ScalarOp::dot2 && !find_terms(node, terms)) return nullptr;
   if (terms.empty()) terms = {node};
@@ -95,7 +113,6 @@ Ir emit_dot_instructions(const Builder& builder, const module::Target& target, i
   std::ranges::reverse(terms);
   if (!is_vector(terms[0])) return nullptr;
 
-  const X86 x86(builder, lanes);
   const auto operands = [&](const Scalar& term) {
     return std::array{emit(term->operands[0]), emit(term->operands[1])};
   };

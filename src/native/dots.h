@@ -8,8 +8,9 @@
 
 namespace anyshape::native {
 
-/// A `dot2`, or a sum of `dot4`s, by the target's own instructions. Null if `node` is neither, or
-/// the target has none that are exact for it in `lanes` lanes. `emit` gives the operands.
+/// A `dot2`, a crossed dot or a sum of `dot4`s, by the target's own instructions. Null if `node` is
+/// none of these, or the target has none that are exact for it in `lanes` lanes. `emit` gives the
+/// operands.
 Ir emit_dot_instructions(const Builder& builder, const module::Target& target, int lanes,
                          const tensor::Scalar& node,
                          const std::function<Ir(const tensor::Scalar&)>& emit);

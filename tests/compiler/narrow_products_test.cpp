@@ -20,7 +20,7 @@ struct Case {
   double most_bytes;
 };
 
-constexpr std::array<Case, 5> cases{{
+constexpr std::array<Case, 6> cases{{
     {R"(
 %0 = input "a" u8[m, 601]
 %1 = constant u8[601, 61] {...}
@@ -30,6 +30,15 @@ constexpr std::array<Case, 5> cases{{
 output "y" = %4
 )",
      int64_t{601} * 61, 1.3},
+    {R"(
+%0 = input "a" u8[m, 129]
+%1 = constant i8[129, 190] {...}
+%2 = compute i32[m, 129] i32(%0[i0, i1]) - 50_i32
+%3 = compute i32[129, 190] i32(%1[i0, i1])
+%4 = compute i32[m, 190] sum[129] %2[i0, r0] * %3[r0, i1]
+output "y" = %4
+)",
+     int64_t{129} * 190, 1.2},
     {R"(
 %0 = input "a" i8[m, 280]
 %1 = input "scales" f32[m, 9]

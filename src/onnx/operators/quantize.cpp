@@ -92,6 +92,21 @@ void dynamic_quantize_linear(Node& node) {
   node.produce(zero_point);
 }
 
+/// The least and the greatest element of each row of `x`, as a row of two.
+Tensor ends_of_rows(Node& node, const Tensor& x) {
+  const int last = x.rank() - 1;
+  const auto end = [&](Reducer reducer) {
+    return reduce_axes(node, x.shape, {last}, false, reducer,
+                       [&](const Indices& i) { return x.at(i); });
+  };
+  const Tensor least = end(Reducer::min);
+  const Tensor most = end(Reducer::max);
+  return node.builder.compute(with(x.shape, last, 2), [&](const Indices& i) {
+    const Indices row = part(i, 0, last);
+    return tensor::choose(i[last], {least.at(row), most.at(row)});
+  });
+}
+
 Tensor aligned(Node& node, const Tensor& parameter, int trailing) {
   if (sym::product(parameter.shape) == 1) return node.builder.reshape(parameter, {});
   if (parameter.rank() != 1) return parameter;
@@ -156,9 +171,17 @@ Tensor quantize(Node& node, const Tensor& x, const Grid& grid) {
 }
 
 Quantized quantize_dynamically(Node& node, const Tensor& x) {
+  // Threads share long rows, and find both ends of each in one pass.
+  constexpr int64_t long_row = 64;
+  const int last = x.rank() - 1;
+  const bool by_rows = last > 0 && x.shape[last].range().min >= long_row;
+  const Tensor candidates = by_rows ? ends_of_rows(node, x) : x;
   const auto extreme = [&](Reducer reducer) {
-    const Tensor found = reduce_axes(node, x.shape, axis_range(0, x.rank()), false, reducer,
-                                     [&](const Indices& i) { return x.at(i); });
+    const Shape shape = by_rows ? part(x.shape, 0, last) : x.shape;
+    const Shape end = by_rows ? Shape{reducer == Reducer::min ? 0 : 1} : Shape();
+    const Tensor found =
+        reduce_axes(node, shape, axis_range(0, static_cast<int>(shape.size())), false, reducer,
+                    [&](const Indices& i) { return candidates.at(join(i, end)); });
     return tensor::combine(reducer, found.at({}), tensor::constant(x.type, 0));
   };
   const Scalar least = extreme(Reducer::min);

@@ -8,6 +8,7 @@
 #include "graph/contraction.h"
 #include "graph/streams.h"
 #include "schedule/cpu/stages.h"
+#include "tensor/crossed_dot.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
@@ -24,7 +25,7 @@ constexpr int small_epilogue = 16;
 constexpr int64_t most_unrolled_steps = 7;
 // Steps of a register tile in one turn of its loop.
 constexpr int64_t steps_at_a_time = 4;
-// Codes and scales stay in registers while these rows pass, and leave room for no more.
+// The codes of a step, and any scales, stay in registers while these rows pass, and leave no room.
 constexpr int64_t rows_beside_codes = 4;
 // Narrow panels are fetched this far ahead, a cache line at a time.
 constexpr int64_t turns_ahead = 16;
@@ -55,7 +56,8 @@ int64_t panel_width_of(const Function& group, Value contraction) {
 }
 
 int64_t tile_height(const Function& group, Value contraction, const module::Target& target) {
-  if (decodes_in_registers(group[contraction])) return rows_beside_codes;
+  const Op& op = group[contraction];
+  if (decodes_in_registers(op) || words_a_step(op) > 1) return rows_beside_codes;
   return graph::tile_rows(target, panel_width_of(group, contraction));
 }
 
@@ -64,6 +66,7 @@ bool decodes_in_registers(const Op& op) {
 }
 
 int64_t words_a_step(const Op& op) {
+  if (tensor::match_crossed_dot(op.body)) return 2;
   int64_t words = 0;
   tensor::visit(op.body, [&](const tensor::Scalar& node) {
     if (node->op == tensor::ScalarOp::dot4) ++words;

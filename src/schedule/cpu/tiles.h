@@ -36,7 +36,7 @@ int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const module::Target& target);
 /// Whether a contraction's term turns codes into float32.
 bool decodes_in_registers(const tensor::Op& op);
-/// The words of a row that one step of a contraction takes: 1, or those of a block of bytes.
+/// The words of a row that one step of a contraction takes: 1, 2, or those of a block of bytes.
 int64_t words_a_step(const tensor::Op& op);
 
 /// While a panel serves `tiles` tiles, of which this is number `tile`, fetches the one that lies

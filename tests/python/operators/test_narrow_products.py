@@ -30,10 +30,11 @@ def test_constant_weights_give_exact_sums(dtype, depth, columns, zero):
 
 
 @pytest.mark.parametrize("weight", [-128, 127])
-def test_the_largest_products_do_not_saturate(weight):
-    w = np.full((96, 24), weight, I8)
+@pytest.mark.parametrize("columns", [24, 128])
+def test_the_largest_products_do_not_saturate(weight, columns):
+    w = np.full((160, columns), weight, I8)
     w[0, 0] = -1 - weight
-    model = single("MatMulInteger", Input("m 96", U8, 255, 256), w)
+    model = single("MatMulInteger", Input("m 160", U8, 255, 256), w)
     model.check("m", [1, 7], lambda a: integers(a, w))
 
 
@@ -169,3 +170,9 @@ def test_a_convolution_between_quantisations():
         scale=scales(41),
     )
     model.check("n h w_", [(1, 1, 1), (2, 9, 14)], atol=2e-4)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2, 5), (1, 2), (-2, -1)])
+def test_a_range_is_found_across_long_rows(low, high):
+    model = single("DynamicQuantizeLinear", Input("n m 77", low=low, high=high), outputs=3)
+    model.check("n m", [(1, 1), (3, 50)])
