@@ -118,7 +118,10 @@ class Emitter {
         return emit_turn(emit_cast(builder_, type, DType::u32, launch_.task()));
       case LoopKind::thread: {
         const Id thread = built_in(spv::BuiltInLocalInvocationIndex);
-        const Id has_turn = loop.value == kernel_.threads
+        // Mesa 22.3's lavapipe lets the lanes that fill up its last vector take part in loops. What
+        // they compute for a length can use up all the turns that it grants.
+        constexpr int widest_vector = 16;
+        const Id has_turn = loop.value == kernel_.threads && kernel_.threads % widest_vector == 0
                                 ? 0
                                 : builder_.pure(spv::OpSLessThan, DType::boolean,
                                                 {thread, indices_.value(loop.value)});

@@ -106,6 +106,11 @@ TEST(RandomGpuSchedules, ReadNothingForAStageThatIsEmpty) {
 }
 
 TEST(RandomGpuSchedules, RunOnVulkan) { check_all(true); }
+TEST(RandomGpuSchedules, KeepLanesBeyondTheWorkgroupOutOfLoops) {
+  Counts counts;
+  for (const int seed : {766, 1266}) check(seed, true, counts);
+  EXPECT_EQ(counts["schedules"], 2);
+}
 
 }  // namespace
 }  // namespace anyshape::testing
