@@ -96,6 +96,7 @@ ANYSHAPE_API anyshape_code anyshape_options_fix_dim(anyshape_options* options, c
 ANYSHAPE_API anyshape_code anyshape_options_set_const(anyshape_options* options, const char* input,
                                                       anyshape_type type, size_t rank,
                                                       const int64_t* shape, const void* data);
+/* "fp32", or "fp16" to round the operands of a float32 model's products to float16. */
 ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* options,
                                                           const char* precision);
 ANYSHAPE_API anyshape_code anyshape_options_set_fast_math(anyshape_options* options, int enabled);

@@ -60,8 +60,9 @@ class InferenceSession:
 
     `memory_limit` bounds the bytes that one run takes, outputs included and weights not. Without
     `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives sizes to
-    named dimensions, `consts` gives values to inputs, and `fast_math=False` forbids algorithms that
-    round more loosely than the model's own.
+    named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the operands of
+    products to float16, and `fast_math=False` forbids algorithms that round more loosely than the
+    model's own.
     """
 
     def __init__(

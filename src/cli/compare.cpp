@@ -35,7 +35,7 @@ size_t element_count(const Array& array) { return array.bytes.size / size_of(arr
 
 // A sum that cancels to almost nothing keeps the rounding error of its terms, whose size the other
 // elements hint at. Values near the type's limit are masks, and say nothing of that.
-double absolute_tolerance(const Array& expected) {
+double absolute_tolerance(const Array& expected, double least_share) {
   constexpr double masked = 1e4;
   std::vector<double> magnitudes;
   for (size_t i = 0; i < element_count(expected); ++i) {
@@ -45,8 +45,8 @@ double absolute_tolerance(const Array& expected) {
   if (magnitudes.empty()) return 1e-5;
   const auto median = magnitudes.begin() + std::ssize(magnitudes) / 2;
   std::ranges::nth_element(magnitudes, median);
-  return std::max(
-      1e-5, (size_of(expected.type) == 2 ? relative_tolerance(expected.type) : 1e-4) * *median);
+  const double share = size_of(expected.type) == 2 ? relative_tolerance(expected.type) : 1e-4;
+  return std::max(1e-5, std::max(share, least_share) * *median);
 }
 
 bool is_close(double actual, double expected, double absolute, double relative) {
@@ -73,13 +73,14 @@ std::string element_text(const Array& array, size_t position) {
   return std::to_string(tensor::to_integer(array.type, bits));
 }
 
-std::optional<std::string> difference(const Array& actual, const Array& expected) {
+std::optional<std::string> difference(const Array& actual, const Array& expected, module::Precision precision) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
     return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
   }
   const bool inexact = is_real(actual.type);
-  const double absolute = inexact ? absolute_tolerance(expected) : 0;
-  const double relative = relative_tolerance(actual.type);
+  const double least = precision == module::Precision::fp16 ? 0.02 : 0;
+  const double absolute = inexact ? absolute_tolerance(expected, least) : 0;
+  const double relative = std::max(relative_tolerance(actual.type), least);
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < element_count(actual); ++i) {

@@ -30,7 +30,7 @@ std::string origin_of(const tensor::Op& op) {
 }  // namespace
 
 std::string find_culprit(const tensor::Function& function, std::span<const Array> inputs,
-                         size_t output, const Execute& execute) {
+                         size_t output, const Execute& execute, module::Precision precision) {
   tensor::Value culprit = function.outputs[output].value;
   const std::vector<bool> relevant = ancestry(function, culprit);
   std::map<tensor::Value, Array> expected;
@@ -47,7 +47,7 @@ std::string find_culprit(const tensor::Function& function, std::span<const Array
     const tensor::Value probe = suspects[suspects.size() / 2];
     tensor::Function cut = function;
     cut.outputs = {{"probe", probe}};
-    const std::optional<std::string> wrong = difference(execute(cut), expected[probe]);
+    const std::optional<std::string> wrong = difference(execute(cut), expected[probe], precision);
     const std::vector<bool> before = ancestry(function, probe);
     std::erase_if(suspects, [&](tensor::Value suspect) {
       return suspect == probe || before[suspect] != wrong.has_value();

@@ -100,10 +100,10 @@ class CommandLine {
       std::fprintf(stderr, "error: %s\nRun with --help for the usage.\n", error.what());
       return exit_usage;
     }
-    runtime::check_precision(precision_);
     runtime::Options& options = arguments_.options;
     options.builder = &linked_compiler();
     options.compile.fast_math = !no_fast_math_;
+    options.compile.precision = module::parse_precision(precision_);
     for (const auto& [name, path] : constant_files_) {
       options.compile.constants[name] = read_tensor_file(path);
     }
@@ -125,7 +125,7 @@ class CommandLine {
               arguments_.options.compile.fixed_dimensions);
     add_assignments(*command, "--const", "NAME=FILE", "Compile for one value of an input",
                     [this](const auto& input, const auto& path) { constant_files_[input] = path; });
-    command->add_option("--precision", precision_, "fp32");
+    command->add_option("--precision", precision_, "fp32, or fp16 to round the operands of products");
     command->add_flag("--no-fast-math", no_fast_math_, "Use no algorithm that loosens rounding");
     return command;
   }

@@ -61,6 +61,12 @@ std::vector<Trial> read_trials(const std::string& folder, const module::Signatur
   return trials;
 }
 
+module::Precision precision_of(const runtime::Source& source,
+                               const module::CompileOptions& options) {
+  const bool has_graph = !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
+  return has_graph ? runtime::compilable(source, options).options.precision : options.precision;
+}
+
 class Verifier {
  public:
   explicit Verifier(const Arguments& arguments)
@@ -84,7 +90,7 @@ class Verifier {
     const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
     const char* oracle = stored ? "the stored outputs" : "the evaluator";
     for (size_t i = 0; i < actual.size(); ++i) {
-      const std::optional<std::string> wrong = difference(actual[i], expected[i]);
+      const std::optional<std::string> wrong = difference(actual[i], expected[i], precision_);
       if (!wrong) continue;
       fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}\n{}", trial.name,
            model_->signature().outputs[i].name, oracle, *wrong, explain(trial, i, actual[i]));
@@ -99,6 +105,7 @@ class Verifier {
       fast_math_ = options.fast_math;
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
                                      {options.fixed_dimensions, options.constants});
+      linked_compiler().convert(imported_->function, precision_);
     }
     return *imported_;
   }
@@ -121,11 +128,11 @@ class Verifier {
       return probe.run(inputs_of(trial.feed))[0];
     };
     try {
-      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output])) {
+      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], precision_)) {
         return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
                "model was imported wrongly";
       }
-      return find_culprit(imported().function, in_order(trial.feed), output, execute);
+      return find_culprit(imported().function, in_order(trial.feed), output, execute, precision_);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }
@@ -136,6 +143,7 @@ class Verifier {
   std::unique_ptr<runtime::Model> model_;
   std::optional<onnx::Imported> imported_;
   bool fast_math_ = true;
+  module::Precision precision_ = precision_of(source_, arguments_.options.compile);
 };
 
 }  // namespace

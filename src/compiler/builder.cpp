@@ -6,6 +6,7 @@
 #include "base/version.h"
 #include "compiler/backend.h"
 #include "compiler/kernels.h"
+#include "graph/halves.h"
 #include "onnx/import.h"
 
 namespace anyshape::compiler {
@@ -22,6 +23,7 @@ class PipelineBuilder final : public Builder {
     onnx::Imported imported =
         onnx::import_model(source, {options.fixed_dimensions, options.constants});
     optimize(imported.function);
+    if (options.precision == module::Precision::fp16) graph::round_to_halves(imported.function);
 
     module::Module module{std::move(imported.signature)};
     module.programs = programs_for(targets, [&](const module::Target& target) {
@@ -46,6 +48,12 @@ class PipelineBuilder final : public Builder {
                                    const PipelineOptions& options) const override {
     optimize(function);
     return compile_program(std::move(function), target, options);
+  }
+
+  void convert(tensor::Function& function, module::Precision precision) const override {
+    if (precision == module::Precision::fp32) return;
+    optimize(function);
+    graph::round_to_halves(function);
   }
 
  private:

@@ -43,8 +43,24 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, inputs, outputs, producer_name, gr
                                    graph_description, domain, description, version, metadata)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Blob, offset, size, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Constant, type, shape, data)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Graph, model, weights, fixed_dimensions, constants,
-                                   fast_math)
+
+static void to_json(Json& json, const Manifest::Graph& graph) {
+  json["model"] = graph.model;
+  json["weights"] = graph.weights;
+  json["fixed_dimensions"] = graph.fixed_dimensions;
+  json["constants"] = graph.constants;
+  json["fast_math"] = graph.fast_math;
+  json["precision"] = graph.precision;
+}
+
+static void from_json(const Json& json, Manifest::Graph& graph) {
+  json.at("model").get_to(graph.model);
+  json.at("weights").get_to(graph.weights);
+  json.at("fixed_dimensions").get_to(graph.fixed_dimensions);
+  json.at("constants").get_to(graph.constants);
+  json.at("fast_math").get_to(graph.fast_math);
+  if (json.contains("precision")) json.at("precision").get_to(graph.precision);
+}
 
 static void to_json(Json& json, const Manifest::Program& program) {
   json["target"] = program.target;

@@ -29,6 +29,7 @@ struct Manifest {
     std::map<std::string, int64_t> fixed_dimensions;
     std::map<std::string, Constant> constants;
     bool fast_math = true;
+    std::string precision = "fp32";  ///< A file need not give it.
   };
   struct Program {
     std::string target;

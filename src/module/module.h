@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
@@ -15,12 +16,20 @@ namespace anyshape::module {
 /// Raised whenever an older reader would misread a file.
 inline constexpr int format_version = 2;
 
+/// What the operands of a float32 model's products are rounded to. A later one is narrower.
+enum class Precision { fp32, fp16 };
+
+std::string_view precision_name(Precision precision);
+/// Throws an `unsupported` error that lists the names.
+Precision parse_precision(std::string_view name);
+
 struct CompileOptions {
   /// Sizes for named dimensions.
   std::map<std::string, int64_t> fixed_dimensions;
   /// Values for inputs, which then leave the signature.
   std::map<std::string, Array> constants;
   bool fast_math = true;
+  Precision precision = Precision::fp32;
 };
 
 /// What a module was compiled from, so that it can be compiled again for another target.

@@ -50,6 +50,7 @@ Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
   Graph graph{blobs[entry.model], blobs[entry.weights]};
   graph.options.fixed_dimensions = entry.fixed_dimensions;
   graph.options.fast_math = entry.fast_math;
+  graph.options.precision = parse_precision(entry.precision);
   for (const auto& [name, constant] : entry.constants) {
     graph.options.constants[name] = {constant.type, constant.shape, blobs[constant.data]};
   }

@@ -120,6 +120,7 @@ void write(const Module& module, const WriteAt& write_at) {
     graph.weights = writer.add(module.graph->weights);
     graph.fixed_dimensions = options.fixed_dimensions;
     graph.fast_math = options.fast_math;
+    graph.precision = precision_name(options.precision);
     for (const auto& [name, array] : options.constants) {
       graph.constants[name] = {array.type, array.shape, writer.add(array.bytes)};
     }

@@ -178,8 +178,8 @@ anyshape_code anyshape_options_set_const(anyshape_options* options, const char* 
 }
 
 anyshape_code anyshape_options_set_precision(anyshape_options* options, const char* precision) {
-  return change(options, [&](runtime::Options& /*all*/) {
-    runtime::check_precision(required(precision, "precision"));
+  return change(options, [&](runtime::Options& all) {
+    all.compile.precision = module::parse_precision(required(precision, "precision"));
   });
 }
 

@@ -99,6 +99,7 @@ CacheEntry::CacheEntry(std::string folder, Source source, const module::CompileO
     : folder_(std::move(folder)), source_(std::move(source)), capacity_(capacity) {
   std::string text = fmt::format("{} {} {} {} {}", module::format_version, compiler, target.name,
                                  options.fast_math, contents_key(source_.bytes));
+  text += fmt::format(" {}", module::precision_name(options.precision));
   for (const auto& [name, size] : options.fixed_dimensions) {
     text += fmt::format(" dimension {} {}", hash_text(name).text(), size);
   }

@@ -12,8 +12,10 @@ namespace {
 
 bool asks_for_more(const module::CompileOptions& options, const module::Module& module) {
   const bool known_strict = module.graph && !module.graph->options.fast_math;
+  const auto known_precision =
+      module.graph ? module.graph->options.precision : module::Precision::fp32;
   return !options.fixed_dimensions.empty() || !options.constants.empty() ||
-         (!options.fast_math && !known_strict);
+         (!options.fast_math && !known_strict) || options.precision > known_precision;
 }
 
 bool is_taken(const module::Target& code, const Request& request) {
@@ -64,6 +66,7 @@ Compilable graph_of(const module::Graph& graph, const module::CompileOptions& ad
   result.options.fixed_dimensions.merge(own.fixed_dimensions);
   result.options.constants.merge(own.constants);
   result.options.fast_math = added.fast_math && own.fast_math;
+  result.options.precision = std::max(added.precision, own.precision);
   return result;
 }
 

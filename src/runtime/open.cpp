@@ -82,12 +82,6 @@ std::vector<module::Target> targets_of_file(const Options& options) {
   return targets;
 }
 
-void check_precision(std::string_view precision) {
-  if (precision != "fp32") {
-    fail(ErrorCode::unsupported, "precision '{}' is not supported; only 'fp32' is", precision);
-  }
-}
-
 Compilable compilable(const Source& source, const module::CompileOptions& options) {
   if (!module::is_module(source.bytes)) return {source, options};
   const module::Module module = module::read_module(source.bytes);

@@ -30,9 +30,6 @@ struct Options {
 /// `options.targets`, each once.
 std::vector<module::Target> targets_of_file(const Options& options);
 
-/// Throws an `unsupported` error unless `precision` is "fp32".
-void check_precision(std::string_view precision);
-
 /// Takes a module's best program for the device, as runtime/choice.h orders them. What has to be
 /// finalised or compiled is first looked for in the disk cache.
 std::unique_ptr<Model> open_model(const Source& source, const Options& options);

@@ -1,4 +1,4 @@
-"""MiniLM, as ONNX Runtime's own tools narrow it, agrees within the error of each precision."""
+"""Real models agree with float32 within the error of each narrower precision."""
 
 import sys
 from pathlib import Path
@@ -52,3 +52,16 @@ def test_minilm_loses_no_more_than_in_onnx_runtime(
     assert [y.shape for y in ours] == [y.shape for y in theirs]
     assert error(ours, theirs) < TOLERANCES[precision]
     assert error(ours, exact) < max(1.2 * error(theirs, exact), 5e-3)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_fp16_stays_close_to_float32(name, device, capsys):
+    model = MODELS[name]
+    feed = model.inputs(model.check_dims[2])
+    session = anyshape.InferenceSession(str(model.require()), device=device, precision="fp16")
+    error = relative_error(session.run(None, feed)[0], run_peer(model.require(), [feed])[0])
+    with capsys.disabled():
+        print(f"\n{name} at fp16 on {device}: {error:.1e} from float32", end=" ")
+    assert 1e-5 < error < 5e-3

@@ -126,7 +126,7 @@ def test_failures_to_open_have_codes(tmp_path):
     assert failure(anyshape.InferenceSession, b"\xff\xff").startswith("invalid_model")
     assert failure(anyshape.InferenceSession, 7).startswith("invalid_input")
     assert failure(session_of, model, threads=-1).startswith("invalid_input")
-    assert failure(session_of, model, precision="fp16").startswith("unsupported")
+    assert failure(session_of, model, precision="fp12").startswith("unsupported")
     assert failure(session_of, model, device="tpu").startswith("device_unavailable")
     assert failure(session_of, model, providers=["Other"]).startswith("device_unavailable")
 

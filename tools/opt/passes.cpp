@@ -7,6 +7,7 @@
 #include "graph/causal.h"
 #include "graph/concat.h"
 #include "graph/fuse.h"
+#include "graph/halves.h"
 #include "graph/hoist.h"
 #include "graph/inline.h"
 #include "graph/layout.h"
@@ -86,6 +87,8 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::share_equal_ops>},
     {"merge-siblings", "", "merge products of one operand with several constants",
      on_function<graph::merge_sibling_products>},
+    {"round-to-halves", "", "round the operands of products to float16",
+     on_function<graph::round_to_halves>},
     {"select", "TARGET", "choose algorithms and packed forms", select<true>},
     {"select-strict", "TARGET", "the same without fast maths", select<false>},
     {"reciprocals", "", "multiply instead of dividing by constants",
