@@ -206,7 +206,10 @@ void define_options(nb::module_& native) {
       .def("fix_dim", [](Options& options, const std::string& name,
                          int64_t size) { options.all.compile.fixed_dimensions[name] = size; })
       .def("set_const", set_constant, "name"_a, "value"_a.none())
-      .def("set_precision", [](Options& options, std::string_view name) { options.all.compile.precision = module::parse_precision(name); })
+      .def("set_precision",
+           [](Options& options, std::string_view name) {
+             options.all.compile.precision = module::parse_precision(name);
+           })
       .def("set_fast_math", [](Options& options, bool on) { options.all.compile.fast_math = on; })
       .def("add_target",
            [](Options& options, const std::string& name) { options.all.targets.push_back(name); })

@@ -73,7 +73,8 @@ std::string element_text(const Array& array, size_t position) {
   return std::to_string(tensor::to_integer(array.type, bits));
 }
 
-std::optional<std::string> difference(const Array& actual, const Array& expected, module::Precision precision) {
+std::optional<std::string> difference(const Array& actual, const Array& expected,
+                                      module::Precision precision) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
     return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
   }

@@ -125,7 +125,8 @@ class CommandLine {
               arguments_.options.compile.fixed_dimensions);
     add_assignments(*command, "--const", "NAME=FILE", "Compile for one value of an input",
                     [this](const auto& input, const auto& path) { constant_files_[input] = path; });
-    command->add_option("--precision", precision_, "fp32, or fp16 to round the operands of products");
+    command->add_option("--precision", precision_,
+                        "fp32, or fp16 to round the operands of products");
     command->add_flag("--no-fast-math", no_fast_math_, "Use no algorithm that loosens rounding");
     return command;
   }

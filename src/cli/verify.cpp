@@ -63,7 +63,8 @@ std::vector<Trial> read_trials(const std::string& folder, const module::Signatur
 
 module::Precision precision_of(const runtime::Source& source,
                                const module::CompileOptions& options) {
-  const bool has_graph = !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
+  const bool has_graph =
+      !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
   return has_graph ? runtime::compilable(source, options).options.precision : options.precision;
 }
 

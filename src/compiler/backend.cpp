@@ -1,5 +1,6 @@
 #include "compiler/backend.h"
 
+#include "module/matrix_target.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
@@ -12,7 +13,7 @@ namespace anyshape::compiler {
 lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (target.is_gpu()) {
-    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group)));
+    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
   }
   if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {
     return lower::recipe_of_parts(*parts);
@@ -44,7 +45,7 @@ std::vector<module::StoredProgram> programs_for(
   std::vector<module::StoredProgram> programs;
   std::optional<module::Program> portable;
   for (const module::Target& target : targets) {
-    if (!target.is_gpu()) {
+    if (!target.is_gpu() || module::matrix_shape(target.name)) {
       programs.push_back({compile(target)});
       continue;
     }

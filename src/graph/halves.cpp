@@ -1,9 +1,9 @@
 #include "graph/halves.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "graph/access.h"
-#include "graph/contraction.h"
 #include "graph/narrow_panels.h"
 #include "graph/simplify.h"
 #include "tensor/rewrite.h"
@@ -49,7 +49,8 @@ Value add_rounded(Function& function, Value value, const Op& user) {
 
 // `load` from a tensor of the same shape, in the type of that.
 Scalar redirected(const Function& function, ScalarNode load, Value source) {
-  load.bits = tensor::cast(function[source].type, tensor::constant_bits(load.type, load.bits))->bits;
+  load.bits =
+      tensor::cast(function[source].type, tensor::constant_bits(load.type, load.bits))->bits;
   load.type = function[source].type;
   load.source = source;
   return tensor::make(std::move(load));
@@ -66,6 +67,10 @@ bool holds_only_halves(const Op& constant) {
   return true;
 }
 
+bool widens_half(const Scalar& value) {
+  return value->op == ScalarOp::cast && value->operands[0]->type == DType::f16;
+}
+
 // The float16 tensor that `value` widens, or −1.
 Value add_halves(Function& function, Value value) {
   Op op = function[value];
@@ -76,13 +81,25 @@ Value add_halves(Function& function, Value value) {
   if (op.kind == OpKind::constant) {
     return holds_only_halves(op) ? add_cast(function, value, DType::f16, op) : -1;
   }
-  if (!is_elementwise(op) || op.body->op != ScalarOp::cast ||
-      op.body->operands[0]->type != DType::f16) {
-    return -1;
-  }
+  if (!is_elementwise(op) || !widens_half(op.body)) return -1;
   op.type = DType::f16;
   op.body = Scalar(op.body->operands[0]);
-  return function.add(std::move(op));
+  const bool is_copy = is_index_map(op) && function[op.body->source].shape == op.shape &&
+                       tensor::same(op.body, tensor::copy_op(function, op.body->source).body);
+  return is_copy ? op.body->source : function.add(std::move(op));
+}
+
+// The float16 element that `load` only widens, or null.
+Scalar half_behind(Function& function, const Scalar& load) {
+  const Value halves = add_halves(function, load->source);
+  if (halves < 0) return nullptr;
+  Scalar half = redirected(function, *load, halves);
+  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, half->bits))->bits != load->bits) {
+    return nullptr;
+  }
+  const Op& source = function[halves];
+  const Scalar direct = is_index_map(source) ? compose(*half, source.body) : nullptr;
+  return direct ? direct : half;
 }
 
 class Rounder {
@@ -133,22 +150,28 @@ class Rounder {
 void round_to_halves(Function& function) {
   tensor::rewrite_regions(function, round_to_halves);
   Rounder rounder;
-  tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
-    return rounder.add(result, std::move(op));
-  });
+  tensor::rewrite_ops(
+      function, [&](Function& result, Op op, Value) { return rounder.add(result, std::move(op)); });
   share_equal_ops(function);
 }
 
-Scalar half_behind(Function& function, const Scalar& load) {
-  const Value halves = add_halves(function, load->source);
-  if (halves < 0) return nullptr;
-  Scalar half = redirected(function, *load, halves);
-  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, half->bits))->bits != load->bits) {
-    return nullptr;
-  }
-  const Op& source = function[halves];
-  const Scalar direct = is_index_map(source) ? compose(*half, source.body) : nullptr;
-  return direct ? direct : half;
+std::optional<Value> pack_halves(Function& function, Op op, const Contraction& contraction,
+                                 int64_t width) {
+  const Scalar rows = half_behind(function, contraction.rows);
+  const Scalar columns = rows ? half_behind(function, contraction.columns) : nullptr;
+  if (!columns) return std::nullopt;
+  const Scalar panels = add_panels(function, op, contraction, width, op.reduction, columns);
+  op.body = tensor::cast(DType::f32, rows) * tensor::cast(DType::f32, panels);
+  op.vector_axis = contraction.column_axis;
+  return function.add(std::move(op));
+}
+
+bool is_product_of_halves(const Op& op) {
+  return op.reducer == tensor::Reducer::sum && op.type == DType::f32 &&
+         op.body->op == ScalarOp::mul && std::ranges::all_of(op.body->operands, widens_half) &&
+         std::ranges::all_of(op.body->operands, [](const Scalar& factor) {
+           return factor->operands[0]->op == ScalarOp::load;
+         });
 }
 
 }  // namespace anyshape::graph

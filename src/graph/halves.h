@@ -2,7 +2,9 @@
 
 // Products whose operands are float16 and whose sums are float32.
 
-#include "tensor/function.h"
+#include <optional>
+
+#include "graph/contraction.h"
 
 namespace anyshape::graph {
 
@@ -11,7 +13,11 @@ namespace anyshape::graph {
 /// after simplify. Unlike the other passes, this changes what the function computes.
 void round_to_halves(tensor::Function& function);
 
-/// The float16 element that the float32 `load` only widens, or null. May add to `function`.
-tensor::Scalar half_behind(tensor::Function& function, const tensor::Scalar& load);
+/// Adds `op` with float16 rows and panels, if both its operands only widen such elements. May add
+/// operations that nothing needs.
+std::optional<tensor::Value> pack_halves(tensor::Function& function, tensor::Op op,
+                                         const Contraction& contraction, int64_t width);
+/// Whether `op` sums the products of two widened float16 loads, as one that is so packed does.
+bool is_product_of_halves(const tensor::Op& op);
 
 }  // namespace anyshape::graph

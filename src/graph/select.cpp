@@ -6,11 +6,13 @@
 #include "graph/contraction.h"
 #include "graph/dot_products.h"
 #include "graph/exact_sums.h"
+#include "graph/halves.h"
 #include "graph/narrow_panels.h"
 #include "graph/simplify.h"
 #include "graph/streams.h"
 #include "graph/strips.h"
 #include "graph/winograd.h"
+#include "module/matrix_target.h"
 #include "sym/prove.h"
 #include "tensor/rewrite.h"
 
@@ -23,6 +25,9 @@ using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
+
+// The sums of a tile of cooperative matrices have to fit workgroup memory.
+constexpr int64_t widest_matrix_panel = 64;
 
 // An output axis that the first factor uses only as axis / size, as a grouped convolution does its
 // channels; and that size.
@@ -162,6 +167,10 @@ class Selector {
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
     const sym::Expr columns = op.shape[contraction->column_axis];
+    if (module::matrix_shape(target_.name)) {
+      const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
+      if (const auto result = pack_halves(function, op, *contraction, width)) return *result;
+    }
     // The few weights of a convolution that can go by strips are worth less than that fusion.
     op.vector_axis = contraction->column_axis;
     if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&

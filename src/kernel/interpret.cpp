@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "kernel/interpreter/matrices.h"
 #include "kernel/interpreter/values.h"
 #include "kernel/verify.h"
 #include "kernel/workgroup.h"
@@ -23,6 +24,7 @@ struct Step {
   Index value;
   Value stored;
   std::vector<Index> guards;
+  std::vector<Index> matrices;  ///< Where those of a `matrix` statement are, its own first.
   std::vector<Step> body;
   std::vector<Step> otherwise;
 };
@@ -102,7 +104,13 @@ class Machine {
                 .value = indices_.add(statement.value),
                 .guards = values_.compile(statement.guards)};
       if (statement.stored) step.stored = values_.compile(statement.stored);
-      if (statement.kind == StatementKind::loop) {
+      if (statement.kind == StatementKind::matrix) {
+        step.matrices = {step.value};
+        const tensor::Scalar& value = statement.stored;
+        for (const auto& part : value->operands.empty() ? std::vector{value} : value->operands) {
+          for (const sym::Expr& index : part->indices) step.matrices.push_back(indices_.add(index));
+        }
+      } else if (statement.kind == StatementKind::loop) {
         // In step, the threads that are still in a loop are all at the same turn.
         step.variable = statement.loop == LoopKind::thread
                             ? thread_
@@ -153,6 +161,9 @@ class Machine {
           break;
         case StatementKind::subgroup_reduce:
           run_collective(statement, dispatch_.lanes);
+          break;
+        case StatementKind::matrix:
+          run_in_subgroups(step, threads);
           break;
       }
     }
@@ -227,8 +238,9 @@ class Machine {
 
   void run_allocation(const Step& step, const Threads& threads) {
     const int buffer = step.statement->buffer;
+    const int64_t share = private_share(kernel_.buffers[buffer], dispatch_.lanes);
     for (const int thread : threads) {
-      memory_.allocate(buffer, values_.integer(step.value, thread), thread);
+      memory_.allocate(buffer, share * values_.integer(step.value, thread), thread);
       if (kernel_.buffers[buffer].space == MemorySpace::workgroup) return;
     }
   }
@@ -250,6 +262,27 @@ class Machine {
       memory_.store(store.buffer, index, thread, value);
     }
     writes_.clear();
+  }
+
+  void run_in_subgroups(const Step& step, const Threads& threads) {
+    std::map<int, Threads> subgroups;
+    for (const int thread : threads)
+      subgroups[lane_number(thread) / dispatch_.lanes].push_back(thread);
+    for (const auto& [number, members] : subgroups) {
+      if (std::ssize(members) != dispatch_.lanes) {
+        throw Fault(
+            fmt::format("only {} threads of subgroup {} reach a matrix", members.size(), number));
+      }
+      std::vector<int64_t> places;
+      for (const Index& index : step.matrices) {
+        places.push_back(values_.integer(index, members[0]));
+        for (const int thread : members) {
+          if (values_.integer(index, thread) == places.back()) continue;
+          throw Fault(fmt::format("the threads of subgroup {} name different matrices", number));
+        }
+      }
+      run_matrix(kernel_, memory_, *step.statement, places, members);
+    }
   }
 
   void run_collective(const Statement& collective, int lanes) {

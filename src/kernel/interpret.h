@@ -42,7 +42,7 @@ struct Outcome {
 ///
 /// - two threads that touch one word of workgroup memory with no barrier between, or one element of
 ///   device memory in the whole dispatch, where either writes;
-/// - a barrier that not all threads reach;
+/// - a barrier that not all threads reach, or a matrix that only part of a subgroup names;
 /// - an access outside a buffer or its declared range, or a write to a range that is only read;
 /// - an index that divides by zero, or that leaves 32 bits without holding anything of 64;
 /// - a use of unwritten memory. Tiles compute junk from their padding and then drop it, so such a

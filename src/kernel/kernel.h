@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,17 @@
 
 namespace anyshape::kernel {
 
+/// How `matrix` statements see a buffer. In private memory each element is a whole matrix of f32,
+/// which a subgroup holds between its threads and nothing else may touch. In workgroup memory an
+/// index says where a matrix starts: one of f32, or in a buffer of u32 one of f16, two to a word.
+struct Matrices {
+  int rows = 0;
+  int columns = 0;
+  /// In workgroup memory, counting a matrix's components. One of them is 1.
+  int row_stride = 0;
+  int column_stride = 0;
+};
+
 /// A flat array. Loads and stores name it by its position in `Kernel::buffers`, with one index.
 struct Buffer {
   std::string name;
@@ -16,6 +28,7 @@ struct Buffer {
   /// `private_` (each thread has its own) or `workgroup` for those that an `allocate` statement
   /// makes; the others are arguments.
   MemorySpace space = MemorySpace::host;
+  std::optional<Matrices> matrices;
 
   bool is_argument() const { return space == MemorySpace::host || space == MemorySpace::device; }
 };
@@ -51,6 +64,9 @@ enum class StatementKind {
   reduce,
   /// The same over each subgroup, for f32, i32 and u32.
   subgroup_reduce,
+  /// A store of a whole matrix, in one of the forms of kernel/matrices.h. Inside a thread loop,
+  /// where all threads of a subgroup run it together with the same indices.
+  matrix,
 };
 
 struct Statement;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kernel/matrices.h"
 #include "kernel/workgroup.h"
 
 namespace anyshape::kernel {
@@ -53,6 +54,7 @@ WorkgroupLayout lay_out_workgroup(const Kernel& kernel) {
       if (!lifetimes.coexisting.contains(std::minmax(other, buffer))) continue;
       offset = sym::max(offset, other_offset + layout.word_counts.at(other));
     }
+    if (kernel.buffers[buffer].matrices) offset = sym::round_up(offset, matrix_alignment_words);
     layout.word_offsets[buffer] = offset;
     layout.words = sym::max(layout.words, offset + layout.word_counts.at(buffer));
   }

@@ -99,6 +99,11 @@ class Parser {
     if (lexer_.followed_by("[")) return parse_store(scope);
     if (lexer_.accept("for")) return parse_loop(scope);
     if (lexer_.accept("allocate")) return parse_allocation(scope);
+    if (lexer_.accept("matrix")) {
+      Statement matrix = parse_store(scope);
+      matrix.kind = StatementKind::matrix;
+      return matrix;
+    }
     if (lexer_.accept("barrier")) return barrier();
     if (lexer_.accept("reduce")) return parse_collective(StatementKind::reduce, scope);
     if (lexer_.accept("subgroup_reduce")) {
@@ -162,7 +167,19 @@ class Parser {
     if (kernel_.buffers[buffer].type != type || kernel_.buffers[buffer].space != space) {
       lexer_.fail(fmt::format("'{}' already has another type or memory space", name));
     }
-    return allocate(buffer, parse_subscript(scope));
+    Statement allocation = allocate(buffer, parse_subscript(scope));
+    if (lexer_.accept("matrices")) {
+      Matrices& matrices = kernel_.buffers[buffer].matrices.emplace();
+      parse_pair(matrices.rows, matrices.columns);
+      if (lexer_.accept("strides")) parse_pair(matrices.row_stride, matrices.column_stride);
+    }
+    return allocation;
+  }
+
+  void parse_pair(int& first, int& second) {
+    first = static_cast<int>(lexer_.integer());
+    lexer_.expect(",");
+    second = static_cast<int>(lexer_.integer());
   }
 
   Statement parse_collective(StatementKind kind, const Scope& scope) {

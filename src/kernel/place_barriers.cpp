@@ -78,7 +78,7 @@ class Placer {
     Accesses accesses;
     const auto collect = [&](const Statement& inner) {
       if (!inner.stored) return;
-      if (inner.kind == StatementKind::store && layout_.word_offsets.contains(inner.buffer))
+      if (inner.kind != StatementKind::let && layout_.word_offsets.contains(inner.buffer))
         accesses.writes.insert(inner.buffer);
       for (const tensor::Scalar& load : tensor::loads_in(inner.stored)) {
         if (layout_.word_offsets.contains(load->source)) accesses.reads.insert(load->source);

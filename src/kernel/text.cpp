@@ -48,7 +48,7 @@ class Printer {
 
  private:
   std::string declaration(int buffer, MemorySpace usual) const {
-    const auto& [name, type, space] = kernel_.buffers.at(buffer);
+    const auto& [name, type, space, matrices] = kernel_.buffers.at(buffer);
     return fmt::format("{}: {}{}", names_[buffer],
                        space == usual ? "" : fmt::format("{} ", tensor::space_name(space)),
                        short_name(type));
@@ -102,7 +102,15 @@ class Printer {
       case StatementKind::allocate:
         text_ += fmt::format("allocate {}[{}]",
                              declaration(statement.buffer, MemorySpace::private_), value);
+        if (const auto& matrices = kernel_.buffers[statement.buffer].matrices) {
+          text_ += fmt::format(" matrices {}, {}", matrices->rows, matrices->columns);
+          if (matrices->row_stride == 0) break;
+          text_ += fmt::format(" strides {}, {}", matrices->row_stride, matrices->column_stride);
+        }
         break;
+      case StatementKind::matrix:
+        text_ += "matrix ";
+        [[fallthrough]];
       case StatementKind::store:
         text_ += fmt::format("{}[{}] {} {}", names_.at(statement.buffer), value,
                              assignment_text(statement.reducer), text_of(statement.stored));

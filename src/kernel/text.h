@@ -25,6 +25,11 @@
 //     }
 //     barrier
 //     reduce sum t[4]                            or subgroup_reduce; product, min, max
+//     allocate a: workgroup u32[1280] matrices 16, 16 strides 40, 1
+//     allocate sums: f32[4] matrices 16, 16
+//     for t in 64 thread {
+//       matrix sums[0] += a[320*subgroup] * a[0]
+//     }
 //   }
 //
 // tensor/scalar_text.h has the form of a stored value.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/matrices.h"
 #include "kernel/workgroup.h"
 #include "sym/text.h"
 #include "tensor/verify.h"
@@ -45,13 +46,16 @@ class Scope : tensor::Verifier {
     }
   }
 
-  const Buffer& use(int buffer) const {
+  const Buffer& use(int buffer, bool as_matrices = false) const {
     if (!buffers_.contains(buffer)) {
       const bool exists = static_cast<size_t>(buffer) < kernel_.buffers.size();
       fail(fmt::format("buffer '{}' is not in scope",
                        exists ? kernel_.buffers[buffer].name : std::to_string(buffer)));
     }
-    return kernel_.buffers[buffer];
+    const Buffer& used = kernel_.buffers[buffer];
+    require(as_matrices || !used.matrices || used.space != MemorySpace::private_,
+            "a subgroup's matrices have no elements that a thread could name");
+    return used;
   }
 
   void verify_statement(const Statement& statement) {
@@ -89,6 +93,9 @@ class Scope : tensor::Verifier {
       case StatementKind::reduce:
       case StatementKind::subgroup_reduce:
         verify_collective(statement);
+        break;
+      case StatementKind::matrix:
+        verify_matrix(statement);
         break;
     }
   }
@@ -164,6 +171,15 @@ class Scope : tensor::Verifier {
     verify_value(store.stored);
   }
 
+  void verify_matrix(const Statement& matrix) {
+    enter("a matrix stored to", matrix.buffer);
+    require(is_in_thread_loop_ && matrix.stored != nullptr, "it needs a thread loop and a value");
+    use(matrix.buffer, true);
+    verify(matrix.value);
+    verify_value(matrix.stored, true);
+    if (const auto problem = matrix_problem(kernel_, matrix); !problem.empty()) fail(problem);
+  }
+
   void verify_data(const tensor::Scalar& value) const {
     require(value->type == DType::i32 || value->type == DType::u32 || value->type == DType::i64,
             "its data must be i32, u32 or i64");
@@ -171,9 +187,9 @@ class Scope : tensor::Verifier {
     verify_value(value);
   }
 
-  void verify_value(const tensor::Scalar& value) const {
+  void verify_value(const tensor::Scalar& value, bool as_matrices = false) const {
     verify(value, [&](const tensor::ScalarNode& load) {
-      const Buffer& source = use(load.source);
+      const Buffer& source = use(load.source, as_matrices);
       if (load.type != source.type || load.indices.size() != 1) {
         fail(fmt::format("a load of '{}' needs that buffer's type and one index", source.name));
       }

@@ -1,8 +1,11 @@
 #include "lower/loops.h"
 
+#include <map>
+
 #include "graph/access.h"
 #include "lower/arguments.h"
 #include "lower/element.h"
+#include "lower/matrices.h"
 #include "lower/reductions.h"
 #include "lower/regions.h"
 #include "lower/threads.h"
@@ -79,12 +82,35 @@ class Generator {
   Block compute_stages(const std::optional<schedule::Loop>& place, Scope& scope) {
     Block block;
     for (const Value stage : stages_at(place)) {
+      if (const auto shape = matrices_of(schedule_, stage)) {
+        append(block, compute_in_matrices(stage, *shape, scope));
+        continue;
+      }
       auto [storage, elements] = stage_storage(Cursor(schedule_, stage, scope.boxes[stage]),
                                                add_buffer(stage), space_of(schedule_, stage));
       block.push_back(kernel::allocate(storage.buffer, elements));
       scope.storage[stage] = std::move(storage);
       append(block, run_stage(stage, scope));
     }
+    return block;
+  }
+
+  // A tensorized stage, or one of its operands.
+  Block compute_in_matrices(Value stage, const module::MatrixShape& shape, Scope& scope) {
+    const Cursor cursor(schedule_, stage, scope.boxes[stage]);
+    const auto [storage, elements] = matrix_storage(cursor, add_buffer(stage), shape);
+    scope.storage[stage] = storage;
+    if (!cursor.nest().matrices) {
+      return pack_halves(kernel_, storage.buffer, elements, run_stage(stage, scope));
+    }
+    const MatrixSums sums(cursor, shape, kernel_);
+    matrix_sums_.emplace(stage, sums);
+    Block block = sums.start();
+    append(block, run_stage(stage, scope));
+    matrix_sums_.erase(stage);
+    // Only now, so that it can take the operands' place.
+    block.push_back(kernel::allocate(storage.buffer, elements));
+    append(block, sums.finish(storage));
     return block;
   }
 
@@ -99,6 +125,11 @@ class Generator {
                  const Accumulators* accumulators) {
     const Nest& nest = cursor.nest();
     if (position == nest.loops.size()) return {update(cursor, scope, accumulators)};
+    if (nest.matrices) {
+      return position + 3 < nest.loops.size()
+                 ? run_loop(cursor, position, scope, nullptr)
+                 : matrix_sums_.at(cursor.stage()).multiply(cursor, scope.storage);
+    }
     Block block;
     if (starts_reduction(schedule_, cursor, position)) {
       block = start_reduction(cursor, position, scope.storage[cursor.stage()]);
@@ -173,6 +204,7 @@ class Generator {
 
   const schedule::Schedule& schedule_;
   kernel::Kernel kernel_;
+  std::map<Value, MatrixSums> matrix_sums_;  ///< Of the tensorized stages whose loops are open.
 };
 
 }  // namespace

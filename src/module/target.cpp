@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "module/matrix_target.h"
 
 namespace anyshape::module {
 namespace {
@@ -66,10 +67,11 @@ Target parse_target(std::string_view name) {
     if (target.is_cpu() && finalized_for(target).name == name) return finalized_for(target);
     names += ", " + target.name;
   }
+  if (const auto shape = matrix_shape(name)) return matrix_target(*shape);
   if (std::optional<Target> target = gpu_target(name)) return std::move(*target);
   fail(ErrorCode::unsupported,
-       "target '{}' is not supported; the targets are {}, sm_NN (such as sm_90) and gfxNNN (such "
-       "as gfx942)",
+       "target '{}' is not supported; the targets are {}, sm_NN (such as sm_90), gfxNNN (such "
+       "as gfx942) and spirv-matrix-MxNxK-LANES (such as spirv-matrix-16x16x16-32)",
        name, names);
 }
 
@@ -86,6 +88,7 @@ Target finalized_for(const Target& target) {
 
 bool runs_on(const Target& code, const Target& machine) {
   if (code.architecture != machine.architecture) return false;
+  if (matrix_shape(code.name)) return code.name == machine.name;
   return code.architecture == Architecture::amdgpu ? code.generation == machine.generation
                                                    : code.generation <= machine.generation;
 }

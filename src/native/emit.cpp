@@ -118,6 +118,7 @@ class Emitter {
         case StatementKind::barrier:
         case StatementKind::reduce:
         case StatementKind::subgroup_reduce:
+        case StatementKind::matrix:
           internal_error("kernel '{}' synchronises threads, but is for a CPU", kernel_.name);
       }
     }

@@ -6,6 +6,7 @@
 #include "base/os/machine.h"
 #include "base/text.h"
 #include "module/manifest.h"
+#include "module/matrix_target.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -44,6 +45,16 @@ std::optional<module::Module> best_of(const module::Module& module, const Accept
   return module::Module{.signature = module.signature, .programs = {*best}};
 }
 
+// Whether compiling for `machine` may put products on matrices, which the code in `program` does
+// not.
+bool gains_matrices(const module::Program& program, const module::Target& machine) {
+  const auto has_halves = [](const std::vector<module::Port>& ports) {
+    return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
+  };
+  return module::matrix_shape(machine.name) && program.target.name != machine.name &&
+         (has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
+}
+
 std::string what_is_needed(const Request& request) {
   const module::Target& machine = request.machine;
   if (request.is_exact) return machine.name + " is needed";
@@ -56,8 +67,9 @@ std::string what_is_needed(const Request& request) {
 bool is_spirv_forced() { return os::is_switched_on("ANYSHAPE_FORCE_SPIRV"); }
 
 Request request_of_device(std::string_view device) {
+  if (!is_spirv_forced()) return {best_target_of_device(device)};
   const module::Target machine = targets_of_device(device).front();
-  return {machine.is_cpu() && is_spirv_forced() ? finalized_for(machine) : machine};
+  return {machine.is_cpu() ? finalized_for(machine) : machine};
 }
 
 Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
@@ -83,9 +95,13 @@ Choice choose(const Source& source, const Request& request, const module::Compil
     choice.reason = "compile options cannot be applied to compiled code";
   } else {
     choice.ready = best_of(module, [&](const auto& code) { return is_taken(code, request); });
+    if (choice.ready && request.may_compile && module.graph &&
+        gains_matrices(choice.ready->programs[0].program, machine)) {
+      return {.graph = graph_of(*module.graph, options)};
+    }
     if (choice.ready) return choice;
     if (machine.is_finalized || (machine.is_cpu() && !request.is_exact)) {
-      choice.portable = best_of(module, [](const auto& code) { return code.is_portable(); });
+      choice.portable = best_of(module, [](const auto& code) { return code.name == "spirv"; });
     }
     const std::string offered = join(module::offered_targets(source.bytes));
     choice.reason =

@@ -12,6 +12,8 @@ struct Request {
   module::Target machine;
   /// Code for an older member of its family will not do.
   bool is_exact = false;
+  /// A graph can be compiled, so it may be preferred to code that would run.
+  bool may_compile = false;
 };
 
 /// The request of the device called `device`.
@@ -31,7 +33,8 @@ struct Choice {
 };
 
 /// A machine takes its own code, else its family's, else the portable program. A CPU prefers the
-/// graph to that, since a GPU's schedules are slow there. Throws an `unsupported` error that lists
+/// graph to that, since a GPU's schedules are slow there; and so does a device with cooperative
+/// matrices, for a model with float16 in it. Throws an `unsupported` error that lists
 /// what the module offers if there is no way.
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options);
 

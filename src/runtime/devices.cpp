@@ -7,6 +7,7 @@
 #include "base/os/machine.h"
 #include "base/os/threads.h"
 #include "base/text.h"
+#include "module/matrix_target.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/gpu_driver/device.h"
@@ -56,7 +57,14 @@ std::vector<module::Target> targets_of_device(std::string_view name) {
   return {gpu_driver::target_of(parsed.vendor(), parsed.index.value_or(0))};
 }
 
+module::Target best_target_of_device(std::string_view name) {
+  const DeviceName parsed = parse_device(name);
+  return parsed.kind == "vulkan" ? vulkan::best_target(parsed.index)
+                                 : targets_of_device(name).front();
+}
+
 std::string what_runs_on(const module::Target& machine) {
+  if (module::matrix_shape(machine.name)) return machine.name + " or spirv";
   if (machine.is_portable()) return machine.name;
   if (machine.architecture == module::Architecture::nvptx) {
     return machine.name + ", an older sm_NN or spirv";

@@ -25,6 +25,9 @@ std::vector<DeviceInfo> list_devices();
 /// Throws `device_unavailable`.
 std::vector<module::Target> targets_of_device(std::string_view name);
 
+/// The first of those, or the target for the cooperative matrices of a Vulkan device that has some.
+module::Target best_target_of_device(std::string_view name);
+
 /// For a message: the targets whose code `machine` takes, at once or after finalising.
 std::string what_runs_on(const module::Target& machine);
 

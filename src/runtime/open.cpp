@@ -21,6 +21,12 @@ namespace {
        options.allow_compile ? "there is no compiler" : "compiling is not allowed", choice.remedy);
 }
 
+Request request_of(const Options& options) {
+  Request request = request_of_device(options.device);
+  request.may_compile = options.builder != nullptr && options.allow_compile;
+  return request;
+}
+
 // The module of a choice that needs no graph.
 module::Module with_code(Choice choice, const module::Target& machine, const Options& options) {
   if (choice.ready) return std::move(*choice.ready);
@@ -93,7 +99,7 @@ Compilable compilable(const Source& source, const module::CompileOptions& option
 
 module::Module program_for(const Source& source, const std::optional<module::Target>& target,
                            const Options& options) {
-  const Request request = target ? Request{*target, true} : request_of_device(options.device);
+  const Request request = target ? Request{*target, true} : request_of(options);
   Choice choice = choose(source, request, options.compile);
   if (!choice.graph) return with_code(std::move(choice), request.machine, options);
   if (options.builder == nullptr) refuse_to_compile(choice, options);
@@ -101,7 +107,7 @@ module::Module program_for(const Source& source, const std::optional<module::Tar
 }
 
 std::unique_ptr<Model> open_model(const Source& source, const Options& options) {
-  const Request request = request_of_device(options.device);
+  const Request request = request_of(options);
   const module::Target& target = request.machine;
   const std::shared_ptr<Device> device = open_device(options.device, options.threads);
   const auto load = [&](module::Module module) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "graph/halves.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text.h"
@@ -149,6 +150,33 @@ void verify_space(const Schedule& schedule, Value stage) {
   }
 }
 
+void verify_matrices(const Schedule& schedule, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  if (!nest.matrices) return;
+  const tensor::Op& op = schedule.group()[stage];
+  const auto inner = [&](int depth) { return nest.variables[nest.loops.end()[-depth]]; };
+  const Variable steps = inner(1);
+  const auto is_shared = [&](Value value) {
+    return space_of(schedule, value) == MemorySpace::workgroup;
+  };
+  if (!graph::is_product_of_halves(op) || !is_shared(stage) ||
+      !std::ranges::all_of(op.operands, is_shared)) {
+    refuse(steps, "is tensorized, but is not in a product of float16 stages in workgroup memory");
+  }
+  const auto is_serial = [&](int loop) { return nest.variables[loop].kind == LoopKind::serial; };
+  if (inner(3).derivation != Derivation::axis || inner(2).derivation != Derivation::axis ||
+      steps.derivation != Derivation::inner || !std::ranges::all_of(nest.loops, is_serial) ||
+      nest.variables[steps.source].derivation != Derivation::reduction_axis) {
+    refuse(steps, "is tensorized, but not as part of a reduction axis inside two serial axes");
+  }
+  const Variable& whole = nest.variables[steps.source];
+  if (!whole.factor.is_constant() || !sym::exact_div(whole.factor, nest.matrices->depth) ||
+      !sym::exact_div(op.reduction[whole.source], whole.factor) ||
+      !sym::exact_div(op.needed_steps.value_or(0), whole.factor)) {
+    refuse(steps, "is tensorized, but may end inside a matrix");
+  }
+}
+
 // A thread that will turn out to be idle must not compute a stage for elements that do not exist.
 void verify_place(const Nest& host, int id) {
   const Variable& loop = host.variables[id];
@@ -191,6 +219,7 @@ void Schedule::verify() const {
     verify_accumulators(nest);
     verify_threads(*this, stage);
     verify_space(*this, stage);
+    verify_matrices(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {
       illegal("{} is computed outside the tasks", stage_name(*this, stage));
     }

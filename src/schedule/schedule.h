@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
+#include "module/matrix_target.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {
@@ -72,6 +73,8 @@ struct Nest {
   int accumulates_from = -1;
   std::vector<int> partial_loops;
   std::vector<Prefetch> prefetches;
+  /// What its last three loops become. See `Schedule::tensorize`.
+  std::optional<module::MatrixShape> matrices;
 };
 
 struct Parameter {
@@ -135,6 +138,11 @@ class Schedule {
   /// These loops are the innermost of their stage, and their length has a constant bound.
   void unroll(Loop loop);
   void vectorize(Loop loop);
+  /// Makes these the innermost loops of a sum of products, and turns them into cooperative matrices
+  /// that the workgroup's subgroups share out. `rows` and `columns` are axes, and `steps` is the
+  /// inner half of an even split of a reduction axis. The operands are float16 stages, computed
+  /// just outside these loops as vectors along their rows. All three are in workgroup memory.
+  void tensorize(Loop rows, Loop columns, Loop steps, const module::MatrixShape& shape);
   /// In each turn of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the turn.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);

@@ -6,11 +6,14 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "module/matrix_target.h"
 
 namespace anyshape::spirv {
 namespace {
 
 constexpr uint32_t version_1_5 = 0x00010500;
+// NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
+constexpr auto matrix_capability = static_cast<spv::Capability>(module::matrix_capability);
 
 Words operator+(Words first, const Words& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -40,6 +43,13 @@ bool must_round_as_written(spv::Op op, const Words& operands) {
 Builder::Builder()
     : capabilities_{spv::CapabilityShader, spv::CapabilityPhysicalStorageBufferAddresses} {}
 
+void Builder::use_matrices() {
+  capabilities_.insert({matrix_capability, spv::CapabilityVulkanMemoryModel,
+                        spv::CapabilityVulkanMemoryModelDeviceScope});
+}
+
+bool Builder::has_matrices() const { return capabilities_.contains(matrix_capability); }
+
 Words Builder::finish(int threads) {
   const Id nothing = unique_type(spv::OpTypeVoid, {});
   const Id signature = unique_type(spv::OpTypeFunction, {nothing});
@@ -50,9 +60,11 @@ Words Builder::finish(int threads) {
   for (const spv::Capability capability : capabilities_) {
     append(words, spv::OpCapability, {capability});
   }
+  if (has_matrices()) append(words, spv::OpExtension, literal("SPV_KHR_cooperative_matrix"));
   append(words, spv::OpExtInstImport, Words{glsl_} + literal("GLSL.std.450"));
   append(words, spv::OpMemoryModel,
-         {spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450});
+         {spv::AddressingModelPhysicalStorageBuffer64,
+          has_matrices() ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   append(words, spv::OpEntryPoint,
          Words{spv::ExecutionModelGLCompute, function} + literal("main") + interface_);
   append(words, spv::OpExecutionMode,
@@ -98,6 +110,12 @@ Id Builder::type(DType type, int lanes) {
   return unique_type(spv::OpTypeFloat, {width});
 }
 
+Id Builder::half_type() {
+  require(spv::CapabilityFloat16);
+  float_widths_.insert(16);
+  return unique_type(spv::OpTypeFloat, {16});
+}
+
 Id Builder::memory_type(DType type, int lanes) {
   const uint32_t width = 8 * size_of(type);
   if (width >= 32) return this->type(type, lanes);
@@ -111,7 +129,9 @@ Id Builder::memory_type(DType type, int lanes) {
 }
 
 Id Builder::pointer_type(spv::StorageClass storage, Id pointee) {
-  return unique_type(spv::OpTypePointer, {storage, pointee});
+  const Id type = unique_type(spv::OpTypePointer, {storage, pointee});
+  if (storage == spv::StorageClassWorkgroup) workgroup_pointers_.insert(type);
+  return type;
 }
 
 Id Builder::block_type(Id element, int stride, int length, bool is_read_only) {
@@ -181,7 +201,16 @@ Id Builder::built_in(spv::BuiltIn name, Id type) {
   });
 }
 
-void Builder::statement(spv::Op op, const Words& operands) { append(body_.code, op, operands); }
+void Builder::statement(spv::Op op, const Words& operands) {
+  if (op == spv::OpAccessChain && workgroup_pointers_.contains(operands[0])) {
+    workgroup_pointers_.insert(operands[1]);
+  }
+  // Under Vulkan's memory model a barrier orders only the accesses that say that they are shared.
+  const bool is_shared = has_matrices() && (op == spv::OpLoad || op == spv::OpStore) &&
+                         workgroup_pointers_.contains(operands[op == spv::OpLoad ? 2 : 0]);
+  append(body_.code, op,
+         is_shared ? operands + Words{spv::MemoryAccessNonPrivatePointerMask} : operands);
+}
 
 Id Builder::instruction(spv::Op op, Id type, const Words& operands) {
   const Id id = new_id();

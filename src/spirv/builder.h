@@ -23,6 +23,9 @@ class Builder {
   Words finish(int threads);
 
   void require(spv::Capability capability) { capabilities_.insert(capability); }
+  /// Declares cooperative matrices, and with them Vulkan's memory model. Comes before all code.
+  void use_matrices();
+  bool has_matrices() const;
   Id new_id() { return next_id_++; }
   /// Adds a type, a constant or a variable, whose `operands` include its new id.
   void declare(spv::Op op, const Words& operands);
@@ -33,6 +36,9 @@ class Builder {
   Id type(DType type, int lanes = 1);
   /// The type of an element in device memory.
   Id memory_type(DType type, int lanes = 1);
+  /// float16, which only matrices are made of.
+  Id half_type();
+  Id unique_type(spv::Op op, const Words& operands);
   Id array_type(Id element, Id length) { return unique_type(spv::OpTypeArray, {element, length}); }
   Id pointer_type(spv::StorageClass storage, Id pointee);
   /// A structure whose one member is an array of `length` elements, or of any number for 0.
@@ -78,7 +84,6 @@ class Builder {
     std::vector<std::map<Words, Id>> known = std::vector<std::map<Words, Id>>(1);
   };
 
-  Id unique_type(spv::Op op, const Words& operands);
   void start_block(Id label);
   /// Emits `body` in a scope of its own, from `label` on to `next`.
   void nested(Id label, const std::function<void()>& body, Id next);
@@ -89,6 +94,7 @@ class Builder {
   Id label_ = first_label_;
   std::set<spv::Capability> capabilities_;
   std::set<uint32_t> float_widths_;
+  std::set<Id> workgroup_pointers_;  ///< Their types too.
   std::map<Words, Id> declared_;
   std::map<Id, uint64_t> constant_bits_;
   Words interface_;

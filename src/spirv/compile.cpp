@@ -3,6 +3,7 @@
 #include <spirv-tools/libspirv.hpp>
 
 #include "base/error.h"
+#include "kernel/matrices.h"
 #include "module/spirv_image.h"
 #include "spirv/launch.h"
 
@@ -18,8 +19,10 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels) {
   for (kernel::Kernel& kernel : kernels) {
     const std::string name = kernel.name;
     image.kernels.push_back({name, argument_layout(kernel)});
+    // Debian's validator is older than the extension. `./dev matrices` runs a newer one.
+    const bool is_known = !kernel::uses_matrices(kernel);
     shaders.push_back({name, emit(std::move(kernel))});
-    if (!validator.Validate(shaders.back().words)) {
+    if (is_known && !validator.Validate(shaders.back().words)) {
       internal_error("the SPIR-V of kernel '{}' is invalid: {}", name, complaint);
     }
   }

@@ -1,10 +1,12 @@
 #include "base/error.h"
 #include "kernel/math.h"
+#include "kernel/matrices.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
+#include "spirv/matrices.h"
 #include "spirv/stores.h"
 #include "spirv/subgroups.h"
 
@@ -23,9 +25,11 @@ class Emitter {
       : kernel_(kernel),
         launch_(builder_, argument_layout(kernel)),
         indices_(builder_),
-        memory_(builder_, indices_, launch_, kernel, std::move(layout)) {}
+        memory_(builder_, indices_, launch_, kernel, std::move(layout)),
+        matrices_(builder_, memory_, kernel) {}
 
   Words emit() {
+    if (kernel::uses_matrices(kernel_)) builder_.use_matrices();
     define_scalars();
     define_built_ins();
     builder_.branch(launch_.has_task(), [&] { emit_block(kernel_.body); });
@@ -87,6 +91,8 @@ class Emitter {
         return emit_barrier();
       case StatementKind::subgroup_reduce:
         return emit_subgroup_reduction(statement);
+      case StatementKind::matrix:
+        return matrices_.emit(statement);
       case StatementKind::reduce:
         internal_error("kernel '{}' has a reduction that was not expanded", kernel_.name);
     }
@@ -136,9 +142,12 @@ class Emitter {
 
   void emit_barrier() {
     const Id scope = builder_.word(spv::ScopeWorkgroup);
-    const Id semantics = builder_.word(spv::MemorySemanticsAcquireReleaseMask |
-                                       spv::MemorySemanticsWorkgroupMemoryMask);
-    builder_.statement(spv::OpControlBarrier, {scope, scope, semantics});
+    uint32_t semantics =
+        spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsWorkgroupMemoryMask;
+    if (builder_.has_matrices()) {
+      semantics |= spv::MemorySemanticsMakeAvailableMask | spv::MemorySemanticsMakeVisibleMask;
+    }
+    builder_.statement(spv::OpControlBarrier, {scope, scope, builder_.word(semantics)});
     memory_.forget_loads();
   }
 
@@ -156,6 +165,7 @@ class Emitter {
   Launch launch_;
   Indices indices_;
   Memory memory_;
+  Matrices matrices_;
 };
 
 }  // namespace

@@ -47,7 +47,8 @@ Memory::Memory(Builder& builder, Indices& indices, Launch& launch, const kernel:
       layout_(std::move(layout)),
       states_(kernel.buffers.size()) {
   kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
-    if (statement.kind == kernel::StatementKind::store) {
+    if (statement.kind == kernel::StatementKind::store ||
+        statement.kind == kernel::StatementKind::matrix) {
       states_[statement.buffer].is_read_only = false;
     }
   });
@@ -59,7 +60,8 @@ Memory::Memory(Builder& builder, Indices& indices, Launch& launch, const kernel:
 void Memory::allocate(int buffer, const sym::Expr& elements) {
   State& state = states_[buffer];
   ++state.version;
-  if (kernel_.buffers[buffer].space != MemorySpace::private_) return;
+  if (kernel_.buffers[buffer].space != MemorySpace::private_ || kernel_.buffers[buffer].matrices)
+    return;
   if (!elements.is_constant()) {
     internal_error("kernel '{}': the private buffer '{}' needs a constant size on a GPU",
                    kernel_.name, kernel_.buffers[buffer].name);
@@ -222,6 +224,16 @@ Id Memory::word_pointer(const sym::Expr& position) {
       spv::OpAccessChain, type,
       {workgroup_block_, builder_.pure(spv::OpShiftRightLogical, u32, {word, builder_.word(2)}),
        builder_.pure(spv::OpBitwiseAnd, u32, {word, builder_.word(quad - 1)})});
+}
+
+Id Memory::quad_pointer(int buffer, const sym::Expr& index) {
+  if (!layout_.words.is_constant()) {
+    internal_error("kernel '{}' needs workgroup memory of a constant size", kernel_.name);
+  }
+  return builder_.pure(
+      spv::OpAccessChain,
+      builder_.pointer_type(spv::StorageClassWorkgroup, builder_.type(u32, quad)),
+      {workgroup_block_, indices_.value(sym::floor_div(word_position(buffer, index, 0), quad))});
 }
 
 Id Memory::read_word(int buffer, const sym::Expr& position) {

@@ -31,6 +31,11 @@ class Memory {
   /// Likewise stores `values` from `first` on.
   void store_together(int buffer, const sym::Expr& first, const Words& values);
 
+  /// To the four words from `index` on, in workgroup memory of a constant size.
+  Id quad_pointer(int buffer, const sym::Expr& index);
+  /// Changes whenever the buffer's contents may have.
+  uint32_t version(int buffer) const { return states_[buffer].version; }
+
   /// For where other threads, or an earlier turn of a loop, may have written.
   void forget_loads();
 

@@ -32,6 +32,15 @@ class IllegalSchedule : public ::testing::Test {
 
 TEST_F(IllegalSchedule, IsNotWhatAGroupStartsWith) { EXPECT_EQ(refusal(), "no error"); }
 
+TEST_F(IllegalSchedule, TensorizesWhatIsNoProductOfHalves) {
+  const module::MatrixShape shape{16, 16, 16, 32};
+  EXPECT_EQ(refusal([&] { schedule.tensorize(row, row, depth, shape); }),
+            "out.i0 is not tensorized with two other loops of its stage");
+  schedule.tensorize(row, column, depth, shape);
+  EXPECT_EQ(refusal(),
+            "out.r0 is tensorized, but is not in a product of float16 stages in workgroup memory");
+}
+
 TEST_F(IllegalSchedule, UsesALoopThatWasSplit) {
   schedule.split(row, 2);
   EXPECT_EQ(refusal([&] { schedule.unroll(row); }), "out.i0 is not a loop");

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "runtime/vulkan/matrices.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {
@@ -110,6 +111,7 @@ std::vector<Adapter> list_adapters(const Instance& instance) {
   std::vector<Adapter> adapters;
   for (VkPhysicalDevice device : instance.physical_devices()) {
     adapters.push_back(describe(instance.api(), device, static_cast<int>(adapters.size())));
+    adapters.back().matrices = find_matrices(instance, adapters.back());
   }
   return adapters;
 }

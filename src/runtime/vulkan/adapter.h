@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "module/matrix_target.h"
 #include "runtime/vulkan/instance.h"
 
 namespace anyshape::runtime::vulkan {
@@ -26,6 +27,7 @@ struct Adapter {
   VkPhysicalDeviceVulkan12Properties properties12{};
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
+  std::optional<module::MatrixShape> matrices;
   std::optional<uint32_t> queue_family;  ///< One that computes.
   uint32_t timestamp_bits = 0;
 

@@ -1,5 +1,7 @@
 #include "runtime/vulkan/context.h"
 
+#include "runtime/vulkan/matrices.h"
+
 namespace anyshape::runtime::vulkan {
 
 Context::Context(Instance& instance, const Adapter& adapter)
@@ -11,11 +13,17 @@ Context::Context(Instance& instance, const Adapter& adapter)
                                       .pQueuePriorities = &priority};
   Features features = adapter.features;
   features.vulkan11.pNext = &features.vulkan12;
-  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = &features.vulkan11,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
-                                .pEnabledFeatures = &features.core};
+  VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                          .pNext = &features.vulkan11,
+                          .queueCreateInfoCount = 1,
+                          .pQueueCreateInfos = &queue,
+                          .pEnabledFeatures = &features.core};
+  MatrixFeatures matrix_features;
+  if (adapter.matrices) {
+    features.vulkan12.pNext = matrix_features.chain();
+    info.enabledExtensionCount = MatrixFeatures::extensions.size();
+    info.ppEnabledExtensionNames = MatrixFeatures::extensions.data();
+  }
   VkDevice made = VK_NULL_HANDLE;
   check(api.vkCreateDevice(adapter.handle, &info, nullptr, &made), "opening " + adapter.title());
   device_ = {made, [&instance](VkDevice handle) {

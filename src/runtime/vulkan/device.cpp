@@ -64,11 +64,20 @@ std::vector<DeviceInfo> list_devices() {
     if (!adapter.shortcoming().empty()) continue;
     std::vector<std::string> capabilities = feature_names(adapter);
     capabilities.insert(capabilities.begin(), "spirv");
+    if (adapter.matrices) {
+      capabilities.insert(capabilities.begin(), matrix_target(*adapter.matrices).name);
+    }
     devices.push_back({fmt::format("vulkan:{}", adapter.index), std::string(adapter.kind()),
                        adapter.properties.deviceName, adapter.memory_bytes(),
                        std::move(capabilities)});
   }
   return devices;
+}
+
+module::Target best_target(std::optional<int> index) {
+  const auto adapters = list_adapters(Instance::get(os::is_switched_on("ANYSHAPE_VULKAN_CHECK")));
+  const auto& matrices = choose_adapter(adapters, index).matrices;
+  return matrices ? matrix_target(*matrices) : module::parse_target("spirv");
 }
 
 std::shared_ptr<Device> open_device(std::optional<int> index) {

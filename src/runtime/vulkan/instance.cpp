@@ -9,6 +9,8 @@
 namespace anyshape::runtime::vulkan {
 namespace {
 
+constexpr const char* layer = "VK_LAYER_KHRONOS_validation";
+
 PFN_vkGetInstanceProcAddr open_loader() {
   try {
     return reinterpret_cast<PFN_vkGetInstanceProcAddr>(
@@ -34,7 +36,6 @@ VkInstance create_instance(PFN_vkGetInstanceProcAddr lookup, bool validate) {
                                       .apiVersion = VK_API_VERSION_1_2};
   VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                             .pApplicationInfo = &application};
-  const char* const layer = "VK_LAYER_KHRONOS_validation";
   const std::array<const char*, 2> extensions{VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                                               VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   const auto feature = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
@@ -59,6 +60,15 @@ VkInstance create_instance(PFN_vkGetInstanceProcAddr lookup, bool validate) {
   return instance;
 }
 
+uint32_t version_of_layer(PFN_vkGetInstanceProcAddr lookup) {
+  const auto list = find<PFN_vkEnumerateInstanceLayerProperties>(
+      lookup, VK_NULL_HANDLE, "vkEnumerateInstanceLayerProperties");
+  for (const VkLayerProperties& properties : enumerate<VkLayerProperties>(list)) {
+    if (std::string_view(properties.layerName) == layer) return properties.specVersion;
+  }
+  return 0;
+}
+
 }  // namespace
 
 Instance& Instance::get(bool validate) {
@@ -73,11 +83,13 @@ Instance& Instance::get(bool validate) {
 
 Instance::Instance(bool validate) : generation_(os::fork_generation()) {
   const PFN_vkGetInstanceProcAddr lookup = open_loader();
+  lookup_ = lookup;
   handle_ = create_instance(lookup, validate);
 #define ANYSHAPE_FIND(name) api_.name = find<PFN_##name>(lookup, handle_, #name);
   ANYSHAPE_VULKAN_FUNCTIONS(ANYSHAPE_FIND)
 #undef ANYSHAPE_FIND
   if (!validate) return;
+  layer_version_ = version_of_layer(lookup);
   const VkDebugUtilsMessengerCreateInfoEXT info{
       .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
       .messageSeverity = VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT |

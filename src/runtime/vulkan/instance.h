@@ -16,6 +16,10 @@ class Instance {
 
   const Api& api() const { return api_; }
   std::vector<VkPhysicalDevice> physical_devices() const;
+  /// One that is not in `api`, or null.
+  PFN_vkVoidFunction function(const char* name) const { return lookup_(handle_, name); }
+  /// The version of Vulkan that the validation layer knows; without it, the highest number.
+  uint32_t layer_version() const { return layer_version_; }
 
   /// A driver's threads and connections do not survive a fork, so a child must not call it.
   bool is_inherited() const;
@@ -31,6 +35,8 @@ class Instance {
                              const VkDebugUtilsMessengerCallbackDataEXT* data, void* instance);
 
   Api api_;
+  PFN_vkGetInstanceProcAddr lookup_ = nullptr;
+  uint32_t layer_version_ = UINT32_MAX;
   VkInstance handle_ = VK_NULL_HANDLE;
   int generation_;
   std::mutex mutex_;

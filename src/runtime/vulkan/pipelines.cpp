@@ -35,9 +35,13 @@ Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> word
                    "reading a kernel");
   // A driver may crash on a shader that the layer has just refused.
   context.instance.raise_reports();
+  // This also holds subgroups to the size that the device reports, which the kernel was made for.
+  const VkPipelineShaderStageCreateFlags flags =
+      has_matrices(words) ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT : 0;
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .flags = flags,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = *shader,
                 .pName = entry_point,

@@ -23,15 +23,6 @@ constexpr int64_t tile_steps = 16;
 constexpr int64_t columns_a_thread = 4;
 constexpr int64_t threads_a_statistic = 16;
 
-// Whether `value` reads memory one element after another along `axis`.
-bool runs_along(const Function& group, const Scalar& value, int axis) {
-  return std::ranges::any_of(tensor::loads_in(value), [&](const Scalar& load) {
-    const sym::Expr position =
-        tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
-    return sym::stride_of(position, tensor::output_axis_name(axis)) == sym::Expr(1);
-  });
-}
-
 // Fetches a tile that is `width` long on `axis`, with neighbouring threads on neighbouring data.
 void fetch_tile(Schedule& schedule, Value stage, int axis, int64_t width) {
   const Op& op = schedule.group()[stage];
@@ -105,6 +96,39 @@ void share_statistic(Schedule& schedule, Value stage, int row_axis) {
 
 }  // namespace
 
+bool runs_along(const Function& group, const Scalar& value, int axis) {
+  return std::ranges::any_of(tensor::loads_in(value), [&](const Scalar& load) {
+    const sym::Expr position =
+        tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
+    return sym::stride_of(position, tensor::output_axis_name(axis)) == sym::Expr(1);
+  });
+}
+
+void stage_operands(Function& group, Value product, const graph::Contraction& contraction,
+                    const std::function<Scalar(const Scalar&)>& part) {
+  flatten_axes(group, product, contraction.row_axes);
+  cache_read(group, product, part(group[product].body->operands[0]), contraction.row_axes.back());
+  cache_read(group, product + 1, part(group[product + 1].body->operands[1]),
+             contraction.column_axis);
+  // Panels and maps are computed as their tiles are fetched.
+  for (Value early = product; early-- > 0 && group[early].body;) {
+    const Op& op = group[early];
+    if (op.vector_axis >= 0 ||
+        graph::long_axes(op.shape).size() > batch_and_rows(contraction).size()) {
+      inline_stage(group, early);
+    }
+  }
+}
+
+void share_statistics(Schedule& schedule, Value rows, int row_axis, Loop workgroup) {
+  const RowAxes statistics = follow_rows(schedule.group(), rows, {row_axis}).value();
+  for (const auto& [statistic, axes] : statistics) {
+    if (statistic == rows) continue;
+    schedule.compute_at(statistic, workgroup);
+    share_statistic(schedule, statistic, axes[0]);
+  }
+}
+
 bool has_row_prologue(Function group) {
   const auto epilogue = find_epilogue(group);
   if (!epilogue || !graph::is_packed_contraction(group[epilogue->first])) return false;
@@ -136,17 +160,7 @@ Schedule schedule_contraction(Function group) {
   if (!sym::exact_div(group[product].reduction.back(), tile_steps)) {
     flatten_reduction(group[product]);
   }
-  flatten_axes(group, product, contraction.row_axes);
-  cache_read(group, product, group[product].body->operands[0], row_axis);
-  cache_read(group, product + 1, group[product + 1].body->operands[1], column_axis);
-  // Panels and maps are computed as their tiles are fetched.
-  for (Value early = product; early-- > 0 && group[early].body;) {
-    const Op& op = group[early];
-    if (op.vector_axis >= 0 ||
-        graph::long_axes(op.shape).size() > batch_and_rows(contraction).size()) {
-      inline_stage(group, early);
-    }
-  }
+  stage_operands(group, product, contraction, std::identity());
 
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
@@ -174,12 +188,7 @@ Schedule schedule_contraction(Function group) {
   fetch_tile(schedule, stage - 2, row_axis, tile_rows);
   fetch_tile(schedule, stage - 1, column_axis, width);
 
-  const RowAxes statistics = follow_rows(schedule.group(), stage - 2, {row_axis}).value();
-  for (const auto& [statistic, axes] : statistics) {
-    if (statistic == stage - 2) continue;
-    schedule.compute_at(statistic, workgroup);
-    share_statistic(schedule, statistic, axes[0]);
-  }
+  share_statistics(schedule, stage - 2, row_axis, workgroup);
   return schedule;
 }
 

@@ -7,6 +7,7 @@
 #include "graph/epilogue.h"
 #include "graph/fuse.h"
 #include "schedule/gpu/kernels.h"
+#include "schedule/gpu/matrices.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
 #include "sym/prove.h"
@@ -111,7 +112,8 @@ struct Use {
 
 class Chooser {
  public:
-  explicit Chooser(int first_scratch) : first_scratch_(first_scratch) {}
+  Chooser(int first_scratch, std::optional<module::MatrixShape> matrices)
+      : first_scratch_(first_scratch), matrices_(matrices) {}
 
   void add(Function group, const Use& use) {
     if (use.is_never()) return;
@@ -143,6 +145,12 @@ class Chooser {
   void add_part(const char* family, Schedule schedule, const Use& use) {
     name(family);
     parts_.parts.push_back({std::move(schedule), use.memories, use.condition});
+  }
+
+  Schedule schedule_tiles(Function group) const {
+    std::optional<Schedule> tensorized;
+    if (matrices_) tensorized = schedule_matrices(group, *matrices_);
+    return tensorized ? std::move(*tensorized) : schedule_contraction(std::move(group));
   }
 
   void add_map(Function group, const Use& use) {
@@ -177,7 +185,7 @@ class Chooser {
     }
     add_pieces(std::move(pieces), tiled, [&](Function piece, const Use& own) {
       if (own.memories.back() == use.memories.back()) {
-        add_part("attention", schedule_contraction(std::move(piece)), own);
+        add_part("attention", schedule_tiles(std::move(piece)), own);
       } else {
         add(std::move(piece), own);
       }
@@ -197,7 +205,7 @@ class Chooser {
     sym::Expr is_short = step_axes > 1 && !rows.is_constant() ? -1 : few_rows - rows;
     if (Function alone = group; step_axes == 0 || !find_epilogue(alone)) is_short = 0;
     if (const Use tiled = use.where(negation(is_short)); !tiled.is_never()) {
-      add_part("contraction", schedule_contraction(group), tiled);
+      add_part("contraction", schedule_tiles(group), tiled);
     }
     add(unpacked(std::move(group)), use.where(is_short));
   }
@@ -266,16 +274,17 @@ class Chooser {
   }
 
   int first_scratch_;
+  std::optional<module::MatrixShape> matrices_;
   Parts parts_;
 };
 
 }  // namespace
 
-Parts schedule_group(Function group) {
+Parts schedule_group(Function group, const module::Target& target) {
   if (sym::product(group.ops.back().shape) == 0) return {"map"};
   Use use{std::vector<int>(group.inputs().size() + 1)};
   std::iota(use.memories.begin(), use.memories.end(), 0);
-  Chooser chooser(static_cast<int>(use.memories.size()));
+  Chooser chooser(static_cast<int>(use.memories.size()), module::matrix_shape(target.name));
   chooser.add(std::move(group), use);
   return chooser.take();
 }

@@ -2,6 +2,7 @@
 
 // The kernels that GPU families are made of.
 
+#include "graph/contraction.h"
 #include "module/target.h"
 #include "schedule/stages.h"
 
@@ -39,6 +40,17 @@ Schedule schedule_contraction(tensor::Function group);
 /// Whether that can also take the other stages of `group`: maps, which it inlines, and statistics
 /// of the contraction's rows, as in the softmax before attention's second product.
 bool has_row_prologue(tensor::Function group);
+
+/// Folds the rows of `product` into one axis, and puts a stage for `part` of each factor just
+/// before it. These compute the panels and maps that they read.
+void stage_operands(tensor::Function& group, tensor::Value product,
+                    const graph::Contraction& contraction,
+                    const std::function<tensor::Scalar(const tensor::Scalar&)>& part);
+/// Computes the statistics that the stage `rows` reads, before the first step of a workgroup's
+/// tile.
+void share_statistics(Schedule& schedule, tensor::Value rows, int row_axis, Loop workgroup);
+/// Whether `value` reads memory one element after another along `axis`.
+bool runs_along(const tensor::Function& group, const tensor::Scalar& value, int axis);
 
 /// Gives each turn of `outputs`, which may be none, `lanes` threads that share its steps.
 void reduce_across_threads(Schedule& schedule, tensor::Value stage, std::vector<Loop> outputs,

@@ -101,7 +101,9 @@ def test_the_flag_halves_packed_weights_and_verifies(tmp_path, command):
     for precision in ["fp32", "fp16"]:
         module = tmp_path / precision
         target = anyshape.devices()[0].capabilities[0]
-        command("compile", model, "-o", module, "--strip", "--target", target, "--precision", precision)
+        command(
+            "compile", model, "-o", module, "--strip", "--target", target, "--precision", precision
+        )
         sizes[precision] = os.path.getsize(module)
     assert sizes["fp16"] < 0.6 * sizes["fp32"]
     assert "agree" in command("verify", model, "--precision", "fp16", "--dim", "n=2").stdout

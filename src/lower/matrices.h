@@ -1,0 +1,52 @@
+#pragma once
+
+// What `Schedule::tensorize` makes of a product, and of the two stages that it reads.
+
+#include <array>
+
+#include "kernel/kernel.h"
+#include "lower/storage.h"
+
+namespace anyshape::lower {
+
+/// The shape of the matrices that `stage` is tensorized into, or else is read in.
+std::optional<module::MatrixShape> matrices_of(const schedule::Schedule& schedule,
+                                               tensor::Value stage);
+
+/// As `stage_storage`, in workgroup memory with room for whole matrices and with aligned rows.
+std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
+                                             const module::MatrixShape& shape);
+
+/// The allocation and the `stores` of a float16 operand, as a buffer with two elements in a word.
+/// Refuses stores that are not vectors along its rows.
+kernel::Block pack_halves(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
+                          kernel::Block stores);
+
+/// The sums of a tensorized stage, as a grid of matrices of which each subgroup holds a block.
+class MatrixSums {
+ public:
+  /// `cursor` is outside all the stage's loops. Adds a buffer to `kernel`, which must outlive this.
+  MatrixSums(const Cursor& cursor, const module::MatrixShape& shape, kernel::Kernel& kernel);
+
+  kernel::Block start() const;
+  /// Stands for the three tensorized loops.
+  kernel::Block multiply(const Cursor& cursor, const std::vector<Storage>& storage) const;
+  kernel::Block finish(const Storage& storage) const;
+
+ private:
+  /// Takes the slot of a matrix in the buffer, and its first row and column in the stage's box.
+  using Action = std::function<kernel::Statement(int64_t, const sym::Expr&, const sym::Expr&)>;
+  kernel::Block for_each_matrix(const Action& action) const;
+  kernel::Block in_subgroups(kernel::Block body) const;
+
+  module::MatrixShape shape_;
+  kernel::Kernel& kernel_;
+  int buffer_;
+  int row_axis_;
+  int column_axis_;
+  /// Down and across: the subgroups, and the matrices of each.
+  std::array<int64_t, 2> subgroups_{1, 1};
+  std::array<int64_t, 2> own_{};
+};
+
+}  // namespace anyshape::lower

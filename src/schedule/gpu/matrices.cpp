@@ -1,0 +1,153 @@
+// Contractions on cooperative matrices. All threads fetch the operands' tiles into workgroup
+// memory, where a window's borders and a softmax are dealt with; subgroups multiply them; and the
+// sums pass through workgroup memory again, so that any epilogue can follow.
+
+#include "schedule/gpu/matrices.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "graph/contraction.h"
+#include "graph/halves.h"
+#include "schedule/gpu/kernels.h"
+#include "schedule/restructure.h"
+#include "tensor/strides.h"
+
+namespace anyshape::schedule::gpu {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Scalar;
+using tensor::Value;
+
+namespace {
+
+constexpr int64_t matrix_tile_rows = 64;
+constexpr int64_t most_tile_steps = 32;
+// Sixteen bytes of each.
+constexpr int64_t halves_a_vector = 8;
+constexpr int64_t results_a_vector = 4;
+constexpr int64_t least_side = 4;
+
+// Half as many where that wastes less, or keeps a window's loops.
+int64_t steps_a_tile(const Op& product, const module::MatrixShape& shape) {
+  const int64_t half = std::max<int64_t>(most_tile_steps / 2, shape.depth);
+  const sym::Expr& last = product.reduction.back();
+  const bool suits_half = sym::product(product.reduction).range().max <= half ||
+                          (sym::exact_div(last, half) && !sym::exact_div(last, most_tile_steps));
+  return suits_half ? half : most_tile_steps;
+}
+
+// Lengthens the last axis of an elementwise stage with zeros.
+void extend_with_zeros(Op& stage, const sym::Expr& length) {
+  const int axis = stage.rank() - 1;
+  const sym::Expr last = std::exchange(stage.shape[axis], length) - 1;
+  if (last + 1 == length) return;
+  const sym::Expr step = tensor::output_axis(axis, length);
+  const auto at = [&](const sym::Expr& index) {
+    return tensor::substitute(stage.body, {{tensor::output_axis_name(axis), index}});
+  };
+  if (stage.body->op == tensor::ScalarOp::load && stage.body->bits == 0) {
+    tensor::ScalarNode guarded = *at(step);
+    guarded.guards.push_back(last - step);
+    stage.body = tensor::make(std::move(guarded));
+  } else {
+    stage.body = tensor::select(tensor::holds(last - step), at(sym::min(step, last)),
+                                tensor::constant_bits(stage.type, 0));
+  }
+}
+
+// A matrix takes whole tiles of steps, so both operands get zeros up to the end of the last one.
+void fill_last_tile(Function& group, Value stage, int64_t steps) {
+  Op& product = group[stage];
+  const int axis = static_cast<int>(product.reduction.size()) - 1;
+  const sym::Expr length = product.reduction[axis] = sym::round_up(product.reduction[axis], steps);
+  product.body = tensor::substitute(
+      product.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
+  if (product.needed_steps) product.needed_steps = sym::round_up(*product.needed_steps, steps);
+  for (const Value operand : {stage - 2, stage - 1}) extend_with_zeros(group[operand], length);
+}
+
+// Lays an operand's tile out along the axis on which its source runs, and gives that axis.
+int orient(Function& group, Value stage, int axis) {
+  Op& op = group[stage];
+  const int innermost = runs_along(group, op.body, axis) ? axis : op.rank() - 1;
+  tensor::AxisOrder order = tensor::row_major_order(op.rank());
+  std::erase(order, innermost);
+  order.push_back(innermost);
+  op.strides = tensor::packed_strides(op.shape, order);
+  return innermost;
+}
+
+// Gives neighbouring threads neighbouring vectors of a tile that is `length` long on `fast`.
+void share_vectors(Schedule& schedule, Loop slow, Loop fast, int64_t length, int64_t lanes) {
+  const Split across = schedule.split(fast, lanes);
+  const Split down = schedule.split(slow, workgroup_threads * lanes / length);
+  move_innermost(schedule, {down.inner, across.outer, down.outer, across.inner});
+  schedule.bind_threads({down.inner, across.outer});
+  schedule.unroll(down.outer);
+  schedule.vectorize(across.inner);
+}
+
+struct Operand {
+  Value stage = 0;
+  int axis = 0;  ///< Its rows or its columns.
+  int64_t length = 0;
+  int innermost = 0;
+};
+
+void fetch_halves(Schedule& schedule, const Operand& operand, int64_t steps) {
+  const Loop side = Schedule::axis(operand.stage, operand.axis);
+  const Loop step = Schedule::axis(operand.stage, schedule.group()[operand.stage].rank() - 1);
+  if (operand.innermost == operand.axis) {
+    share_vectors(schedule, step, side, operand.length, halves_a_vector);
+  } else {
+    share_vectors(schedule, side, step, steps, halves_a_vector);
+  }
+}
+
+}  // namespace
+
+std::optional<Schedule> schedule_matrices(Function group, const module::MatrixShape& shape) {
+  const auto [product, runs] = find_epilogue(group).value();
+  const Op original = group[product];
+  const graph::Contraction contraction = graph::match_contraction(original).value();
+  if (!graph::is_product_of_halves(original) || contraction.row_axes.empty()) return std::nullopt;
+  const int64_t width = group[contraction.columns->source].shape.back().offset();
+  const int64_t steps = steps_a_tile(original, shape);
+
+  if (!sym::exact_div(original.reduction.back(), steps)) flatten_reduction(group[product]);
+  stage_operands(group, product, contraction,
+                 [](const Scalar& factor) { return factor->operands[0]; });
+  const Value stage = group.size() - 2;
+  std::array<Operand, 2> operands{{{stage - 2, contraction.row_axes.back(), matrix_tile_rows},
+                                   {stage - 1, contraction.column_axis, width}}};
+  for (const Operand& operand : operands) {
+    const tensor::Shape& extents = group[operand.stage].shape;
+    if (extents[operand.axis].range().max < least_side || extents.back() == 1) return std::nullopt;
+  }
+  fill_last_tile(group, stage, steps);
+  for (Operand& operand : operands) operand.innermost = orient(group, operand.stage, operand.axis);
+
+  Schedule schedule(std::move(group));
+  ResultLoops loops = sort_loops(original, schedule.result(), runs, contraction.row_axes);
+  const Split down = schedule.split(schedule.merge(loops.rows), matrix_tile_rows);
+  const Split across = schedule.split(schedule.merge(loops.columns), width);
+  loops.outer.insert(loops.outer.end(), {down.outer, across.outer});
+  const Loop workgroup = bind_tiles(schedule, loops.outer);
+  share_vectors(schedule, down.inner, across.inner, width, results_a_vector);
+
+  schedule.compute_at(stage, workgroup);
+  const Split tiles = schedule.split(reduction_loops(schedule, stage).back(), steps);
+  schedule.tensorize(Schedule::axis(stage, operands[0].axis),
+                     Schedule::axis(stage, operands[1].axis), tiles.inner, shape);
+  for (const Operand& operand : operands) {
+    schedule.compute_at(operand.stage, tiles.outer);
+    fetch_halves(schedule, operand, steps);
+  }
+  share_statistics(schedule, stage - 2, operands[0].axis, workgroup);
+  return schedule;
+}
+
+}  // namespace anyshape::schedule::gpu

@@ -1,0 +1,94 @@
+#include "spirv/matrices.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kernel/matrices.h"
+
+namespace anyshape::spirv {
+namespace {
+
+// Older SPIR-V headers lack the extension's numbers.
+// NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange)
+constexpr auto op_type = static_cast<spv::Op>(4456);
+constexpr auto op_load = static_cast<spv::Op>(4457);
+constexpr auto op_store = static_cast<spv::Op>(4458);
+constexpr auto op_multiply_add = static_cast<spv::Op>(4459);
+// NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
+constexpr uint32_t row_major = 0;
+constexpr uint32_t column_major = 1;
+
+}  // namespace
+
+kernel::Matrices Matrices::shape_of(int buffer) const {
+  return kernel_.buffers[buffer].matrices.value_or(kernel::Matrices());
+}
+
+Id Matrices::type_of(int buffer, Use use) {
+  const kernel::Matrices shape = shape_of(buffer);
+  const Id component = use == Use::sums ? builder_.type(DType::f32) : builder_.half_type();
+  return builder_.unique_type(
+      op_type, {component, builder_.word(spv::ScopeSubgroup), builder_.word(shape.rows),
+                builder_.word(shape.columns), builder_.word(static_cast<uint32_t>(use))});
+}
+
+Id Matrices::variable(int buffer, const sym::Expr& index) {
+  if (!index.is_constant()) {
+    internal_error("kernel '{}' picks a matrix of '{}' at run time", kernel_.name,
+                   kernel_.buffers[buffer].name);
+  }
+  Id& variable = variables_[{buffer, index.offset()}];
+  if (variable == 0) {
+    variable = builder_.variable(spv::StorageClassFunction, type_of(buffer, Use::sums));
+  }
+  return variable;
+}
+
+// The last operands of a load or a store. The stride counts what the pointer points to.
+Words Matrices::layout_of(int buffer) {
+  const kernel::Matrices shape = shape_of(buffer);
+  const int unit = kernel::matrix_alignment_words * components_a_word(kernel_.buffers[buffer]);
+  return {builder_.word(shape.column_stride == 1 ? row_major : column_major),
+          builder_.word(std::max(shape.row_stride, shape.column_stride) / unit),
+          spv::MemoryAccessNonPrivatePointerMask};
+}
+
+Id Matrices::load_operand(const tensor::Scalar& load, Use use) {
+  const Id type = type_of(load->source, use);
+  const Id pointer = memory_.quad_pointer(load->source, load->indices[0]);
+  const auto buffer = static_cast<uint32_t>(load->source);
+  return builder_.once({op_load, type, pointer, buffer, memory_.version(load->source)}, [&] {
+    Words operands = layout_of(load->source);
+    operands.insert(operands.begin(), pointer);
+    return builder_.instruction(op_load, type, operands);
+  });
+}
+
+void Matrices::emit(const kernel::Statement& matrix) {
+  const tensor::Scalar& value = matrix.stored;
+  const Id type = type_of(matrix.buffer, Use::sums);
+  const auto sums = [&](int buffer, const sym::Expr& index) {
+    return builder_.instruction(spv::OpLoad, type, {variable(buffer, index)});
+  };
+  const auto set_sums = [&](Id result) {
+    builder_.statement(spv::OpStore, {variable(matrix.buffer, matrix.value), result});
+  };
+  switch (action_of(matrix)) {
+    case kernel::MatrixAction::fill:
+      return set_sums(builder_.instruction(spv::OpCompositeConstruct, type,
+                                           {builder_.constant(DType::f32, value->bits)}));
+    case kernel::MatrixAction::multiply_add:
+      return set_sums(builder_.instruction(op_multiply_add, type,
+                                           {load_operand(value->operands[0], Use::first_operand),
+                                            load_operand(value->operands[1], Use::second_operand),
+                                            sums(matrix.buffer, matrix.value)}));
+    case kernel::MatrixAction::store: {
+      Words operands = layout_of(matrix.buffer);
+      operands.insert(operands.begin(), {memory_.quad_pointer(matrix.buffer, matrix.value),
+                                         sums(value->source, value->indices[0])});
+      return builder_.statement(op_store, operands);
+    }
+  }
+}
+
+}  // namespace anyshape::spirv

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "spirv/memory.h"
+
+namespace anyshape::spirv {
+
+/// Emits `matrix` statements, by SPV_KHR_cooperative_matrix.
+class Matrices {
+ public:
+  Matrices(Builder& builder, Memory& memory, const kernel::Kernel& kernel)
+      : builder_(builder), memory_(memory), kernel_(kernel) {}
+
+  /// Loops have been unrolled, so that the index of each private matrix is a constant.
+  void emit(const kernel::Statement& matrix);
+
+ private:
+  enum class Use : uint32_t { first_operand, second_operand, sums };
+
+  kernel::Matrices shape_of(int buffer) const;
+  Id type_of(int buffer, Use use);
+  Id variable(int buffer, const sym::Expr& index);
+  Words layout_of(int buffer);
+  Id load_operand(const tensor::Scalar& load, Use use);
+
+  Builder& builder_;
+  Memory& memory_;
+  const kernel::Kernel& kernel_;
+  std::map<std::pair<int, int64_t>, Id> variables_;
+};
+
+}  // namespace anyshape::spirv

@@ -1,0 +1,137 @@
+// Products on cooperative matrices, in the checking interpreter. With ANYSHAPE_TEST_MATRICES=1, as
+// `./dev matrices` sets it, they run in the Vulkan device's own shape instead, and there too.
+
+#include "kernel/matrices.h"
+
+#include <gmock/gmock.h>
+
+#include "base/os/machine.h"
+#include "function_maker.h"
+#include "graph/halves.h"
+#include "module/matrix_target.h"
+#include "runtime/devices.h"
+#include "support/checked.h"
+#include "support/oracle.h"
+#include "tensor/text.h"
+
+namespace anyshape::testing {
+namespace {
+
+constexpr const char* usual_card = "spirv-matrix-16x16x16-32";
+
+struct Trial {
+  Trial(tensor::Function original, const std::string& name) : function(std::move(original)) {
+    const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES");
+    const module::Target target =
+        on_device ? runtime::best_target_of_device("vulkan") : module::parse_target(name);
+    checks = {.lanes = {module::matrix_shape(target.name).value().lanes}, .on_vulkan = on_device};
+    compiler::optimize(function);
+    graph::round_to_halves(function);
+    planned = compiler::plan_program(function, target);
+  }
+
+  // Checks the results at `sizes`, and counts the dispatches there that use matrices.
+  int dispatches_at(const sym::Values& sizes) const {
+    Random random(1);
+    const std::vector<std::vector<Array>> inputs{random_inputs(function, sizes, random)};
+    EXPECT_EQ(difference_on_gpu(planned, function, inputs, checks), "");
+    int count = 0;
+    for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
+      if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
+      EXPECT_LE(sym::evaluate(dispatch.scratch_bytes, sizes), module::most_matrix_workgroup_bytes);
+      count += kernel::uses_matrices(planned.kernels[dispatch.kernel]) ? 1 : 0;
+    }
+    return count;
+  }
+
+  tensor::Function function;
+  compiler::PlannedProgram planned;
+  GpuChecks checks;
+};
+
+TEST(Matrices, MultiplyInEveryShapeWithTailsOnAllSides) {
+  const tensor::Function function = tensor::parse_function(R"(
+%0 = input "a" f32[m, 50]
+%1 = constant f32[50, 70] {...}
+%2 = compute f32[m, 70] sum[50] %0[i0, r0] * %1[r0, i1]
+%3 = compute f32[m, 70] max(%2[i0, i1], 0.25)
+output "y" = %3
+)");
+  for (const char* shape : {"16x16x16-32", "16x16x16-64", "16x8x16-32", "8x8x8-8", "32x32x32-4"}) {
+    const Trial trial(function, std::string("spirv-matrix-") + shape);
+    EXPECT_EQ(trial.dispatches_at({{"m", 67}}), 1) << shape;
+    EXPECT_EQ(trial.dispatches_at({{"m", 1}}), 0) << shape;
+  }
+}
+
+TEST(Matrices, TakeTransposedOperandsOfAnySize) {
+  const Trial trial(tensor::parse_function(R"(
+%0 = input "a" f32[k, m]
+%1 = input "b" f32[n, k]
+%2 = compute f32[m, n] sum[k] %0[r0, i0] * %1[i1, r0]
+output "y" = %2
+)"),
+                    usual_card);
+  for (const int steps : {0, 1, 32, 77}) {
+    EXPECT_EQ(trial.dispatches_at({{"m", 37}, {"n", 69}, {"k", steps}}), 1);
+  }
+}
+
+TEST(Matrices, ConvolveWithBorders) {
+  for (const int channels : {3, 16, 32}) {
+    const Trial trial(tensor::parse_function(fmt::format(R"(
+%0 = input "x" f32[b, {0}, h, w]
+%1 = constant f32[24, {0}, 3, 3] {{...}}
+%2 = compute f32[b, 24, h, w] sum[3, 3, {0}] %0[i0, r2, i2 + r0 - 1, i3 + r1 - 1 if i2 + r0 >= 1 and i2 + r0 < h + 1 and i3 + r1 >= 1 and i3 + r1 < w + 1] * %1[i1, r2, r0, r1]
+output "y" = %2
+)",
+                                                         channels)),
+                      usual_card);
+    EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"h", 5}, {"w", 7}}), 1) << channels;
+  }
+}
+
+TEST(Matrices, AttendWithAndWithoutACausalMask) {
+  for (const char* score :
+       {"%2[i0, i1, i2]", "select(index(i2) <= index(i1), %2[i0, i1, i2], -inf)"}) {
+    Trial trial(tensor::parse_function(fmt::format(R"(
+%0 = input "q" f32[b, n, 20]
+%1 = input "k" f32[b, n, 20]
+%2 = compute f32[b, n, n] sum[20] %0[i0, i1, r0] * %1[i0, i2, r0]
+%3 = compute f32[b, n, n] {}
+%4 = compute f32[b, n] max[n] %3[i0, i1, r0]
+%5 = compute f32[b, n, n] exp(%3[i0, i1, i2] - %4[i0, i1])
+%6 = compute f32[b, n] sum[n] %5[i0, i1, r0]
+%7 = compute f32[b, n, n] %5[i0, i1, i2] / %6[i0, i1]
+%8 = input "v" f32[b, n, 20]
+%9 = compute f32[b, n, 20] sum[n] %7[i0, i1, r0] * %8[i0, r0, i2]
+output "y" = %9
+)",
+                                                   score)),
+                usual_card);
+    // A probability may be rounded the other way.
+    trial.checks.tolerance = 1e-3;
+    EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"n", 101}}), 2) << score;
+    EXPECT_EQ(trial.dispatches_at({{"b", 1}, {"n", 1}}), 0) << score;
+  }
+}
+
+TEST(Matrices, RunRandomFunctions) {
+  int with_matrices = 0;
+  for (const Theme theme : {Theme::products, Theme::images, Theme::attention}) {
+    for (const int seed : seeds(5)) {
+      Random random(seed);
+      Trial trial(random_function(theme, random), usual_card);
+      trial.checks.tolerance = 4e-3;
+      const auto inputs = random_input_sets(trial.function, random, 3);
+      EXPECT_EQ(difference_on_gpu(trial.planned, trial.function, inputs, trial.checks), "")
+          << "seed " << seed << "\n"
+          << tensor::to_string(trial.function);
+      with_matrices += std::ranges::any_of(trial.planned.kernels, kernel::uses_matrices) ? 1 : 0;
+    }
+  }
+  EXPECT_GT(with_matrices, 0);
+}
+
+}  // namespace
+}  // namespace anyshape::testing
