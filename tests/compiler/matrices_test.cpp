@@ -3,6 +3,7 @@
 
 #include "kernel/matrices.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "base/os/machine.h"
