@@ -81,8 +81,8 @@ def race_row(precision: str, row: Row, workers: dict[str, Worker], rounds: int) 
 
 def race(rows: list[tuple[str, Row]], threads: int, rounds: int) -> Iterator[list[str]]:
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(Worker(name, threads)) for name in ENGINES}
-        workers[FLOAT32] = stack.enter_context(Worker(Anyshape.name, threads))
+        workers = {name: stack.enter_context(Worker(ENGINES[name], threads)) for name in ENGINES}
+        workers[FLOAT32] = stack.enter_context(Worker(Anyshape, threads))
         for (precision, model), group in itertools.groupby(rows, lambda r: (r[0], r[1].model)):
             source = MODELS[model].require()
             path = narrowed(source, precision)

@@ -108,7 +108,7 @@ def race_model(
         with ExitStack() as stack:
             workers = {}
             for name in dict.fromkeys([*engines, OnnxRuntime.name]):
-                workers[name] = stack.enter_context(Worker(name, threads))
+                workers[name] = stack.enter_context(Worker(ENGINES[name], threads))
                 workers[name].call(open_model, path)
             for row in rows:
                 yield race_row(row, path, workers, engines, rounds)

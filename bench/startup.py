@@ -114,7 +114,7 @@ def measure(
         def fresh(cache: str) -> Worker:
             folder = Path(caches, cache)
             folder.mkdir(exist_ok=True)
-            return Worker(name, threads, {"ANYSHAPE_CACHE_DIR": str(folder)})
+            return Worker(ENGINES[name], threads, {"ANYSHAPE_CACHE_DIR": str(folder)})
 
         for state in ("cold", "warm"):
             with fresh("minilm") as worker:

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from bench.engines import ENGINES, Engine
+from bench.engines import Engine
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -24,7 +24,9 @@ class EngineError(Exception):
     """An engine raised an error, gave a wrong answer, or its process died."""
 
 
-def _serve(connection: Connection, name: str, threads: int, environment: dict[str, str]) -> None:
+def _serve(
+    connection: Connection, kind: type[Engine], threads: int, environment: dict[str, str]
+) -> None:
     # A stopped process cannot notice that its parent was killed, so the kernel has to end it.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -33,7 +35,7 @@ def _serve(connection: Connection, name: str, threads: int, environment: dict[st
     while True:
         function, arguments, keywords = connection.recv()
         try:
-            engine = engine or ENGINES[name](threads)
+            engine = engine or kind(threads)
             connection.send((function(engine, *arguments, **keywords), None))
         except Exception as error:
             connection.send((None, f"{type(error).__name__}: {error}"))
@@ -47,12 +49,14 @@ def open_model(engine: Engine, path: Path) -> None:
 class Worker:
     """A context manager; leaving it ends the process, stopped or not."""
 
-    def __init__(self, name: str, threads: int, environment: dict[str, str] | None = None) -> None:
-        self._title = ENGINES[name].title
+    def __init__(
+        self, kind: type[Engine], threads: int, environment: dict[str, str] | None = None
+    ) -> None:
+        self._title = kind.title
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         self._process = context.Process(
-            target=_serve, args=(theirs, name, threads, environment or {})
+            target=_serve, args=(theirs, kind, threads, environment or {})
         )
         self._process.start()
         theirs.close()
