@@ -102,8 +102,15 @@ class Iree(Peer):
         self._main = module[next(n for n in names if not n.startswith("__") and "$" not in n)]
 
     def execute(self, feed: Feed) -> list[Array]:
-        results = self._main(*feed.values())
+        results = self._main(*map(self._demoted, feed.values()))
         return [self._to_host(x) for x in (results if type(results) is tuple else [results])]
+
+    @staticmethod
+    def _demoted(array: Array) -> Array:
+        """The module still asks for 64-bit integers, but reads 32-bit ones from their memory."""
+        if array.dtype != np.int64:
+            return array
+        return np.resize(array.astype(np.int32), 2 * array.size).view(np.int64).reshape(array.shape)
 
     def _to_host(self, array: Any) -> Array:
         """Its own `to_host` fails on lavapipe: it imports host memory that is not page-aligned."""
