@@ -1,5 +1,6 @@
 #include "compiler/backend.h"
 
+#include "kernel/fetch_ahead.h"
 #include "module/matrix_target.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
@@ -13,7 +14,10 @@ namespace anyshape::compiler {
 lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (target.is_gpu()) {
-    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
+    lower::Recipe recipe =
+        lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
+    for (lower::Launch& launch : recipe.launches) kernel::fetch_ahead(launch.kernel);
+    return recipe;
   }
   if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {
     return lower::recipe_of_parts(*parts);
@@ -27,7 +31,8 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
     program.image = std::move(image.bytes);
   };
   if (program.target.is_gpu()) {
-    keep(spirv::compile_kernels(std::move(kernels)));
+    std::vector<spirv::Aligned> aligned = spirv::find_aligned(program, kernels);
+    keep(spirv::compile_kernels(std::move(kernels), std::move(aligned)));
   } else {
     keep(native::compile_kernels(std::move(kernels), program.target));
   }

@@ -15,6 +15,7 @@
 #include "module/matrix_target.h"
 #include "sym/prove.h"
 #include "tensor/rewrite.h"
+#include "tensor/strides.h"
 
 namespace anyshape::graph {
 
@@ -121,6 +122,53 @@ void pad_few_channels(Function& function, Op& op) {
   }
 }
 
+// A GPU fetches the channels of a pixel as vectors of four. Where there are nearly as many, as in a
+// colour image, `op` reads a channels-last copy that is filled up with zeros, as its weights are.
+void fill_up_channels(Function& function, Op& op) {
+  const auto is_one_short = [](const sym::Expr& extent) {
+    return extent.is_constant() && extent.offset() % 4 == 3;
+  };
+  const int last = static_cast<int>(op.reduction.size()) - 1;
+  tensor::ScalarNode rows = *op.body->operands[0];
+  tensor::ScalarNode columns = *op.body->operands[1];
+  if (!has_few_channels(op, op.body->operands[0]) || rows.bits != 0 || columns.bits != 0) return;
+  const sym::Expr channels = op.reduction[last];
+  const auto found = std::ranges::find(rows.indices, tensor::reduction_axis(last, channels));
+  if (!is_one_short(channels) || found == rows.indices.end()) return;
+  const auto axis = static_cast<int>(found - rows.indices.begin());
+  tensor::Shape shape = function[rows.source].shape;
+  if (shape[axis] != channels) return;
+  shape[axis] = op.reduction[last] = channels + 1;
+  const std::vector<sym::Expr> indices = tensor::output_axes(shape);
+  Op copy = tensor::compute_op(
+      shape, tensor::guarded_load(rows.source, indices, {channels - 1 - indices[axis]},
+                                  tensor::constant(rows.type, 0)));
+  tensor::AxisOrder order = tensor::row_major_order(copy.rank());
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  copy.strides = tensor::packed_strides(shape, order);
+  copy.origins = op.origins;
+  copy.copy_reason = "an image of few channels is filled up, so that a pixel is whole vectors";
+  rows.source = function.add(std::move(copy));
+
+  const sym::Expr channel = tensor::reduction_axis(last, op.reduction[last]);
+  columns.guards.push_back(channels - 1 - channel);
+  sym::Substitution longer{{channel.name(), channel}};
+  // The taps of a row of the window are filled up too, so that a tile of steps lies in one row.
+  if (sym::Expr& taps = op.reduction[last - 1]; is_one_short(taps)) {
+    const sym::Expr tap = tensor::reduction_axis(last - 1, taps + 1);
+    rows.guards.push_back(taps - 1 - tap);
+    columns.guards.push_back(taps - 1 - tap);
+    longer[tap.name()] = tap;
+    taps += 1;
+  }
+  const auto lengthened = [&](tensor::ScalarNode load) {
+    for (sym::Expr& index : load.indices) index = sym::substitute(index, longer);
+    for (sym::Expr& guard : load.guards) guard = sym::substitute(guard, longer);
+    return tensor::make(std::move(load));
+  };
+  op.body = lengthened(std::move(rows)) * lengthened(std::move(columns));
+}
+
 class Selector {
  public:
   Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
@@ -179,7 +227,12 @@ class Selector {
                                      narrow_panel_width(target_, columns));
     }
     const int64_t width = panel_width(target_, columns);
-    if (is_constant(contraction->columns) && !target_.is_gpu()) {
+    if (is_constant(contraction->columns) && target_.is_gpu()) {
+      fill_up_channels(function, op);
+      const Contraction filled = match_contraction(op).value();
+      return pack_contraction(function, std::move(op), filled, width);
+    }
+    if (is_constant(contraction->columns)) {
       if (const auto result = pack_in_streams(function, op, *contraction, width)) return *result;
     }
     return pack_contraction(function, std::move(op), *contraction, width);

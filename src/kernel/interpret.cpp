@@ -37,13 +37,14 @@ struct Write {
 
 class Machine {
  public:
-  Machine(const Kernel& kernel, const Dispatch& dispatch)
+  Machine(const Kernel& kernel, const Dispatch& dispatch, Meter* meter)
       : kernel_(kernel),
         dispatch_(dispatch),
+        meter_(meter),
         everyone_(kernel.threads),
         indices_(kernel.threads),
         memory_(kernel, dispatch),
-        values_(indices_, memory_, kernel.threads) {
+        values_(indices_, memory_, meter, kernel.threads) {
     std::iota(everyone_.begin(), everyone_.end(), 0);
     bind_scalars();
     bind_built_ins();
@@ -204,6 +205,7 @@ class Machine {
     for (const Step& store : step.body) {
       for (int64_t lane = 0; lane < step.value.offset; ++lane) {
         start_turn(step, lane, threads);
+        if (meter_ != nullptr) meter_->start_lane(step.statement->variable, lane);
         prepare_writes(store, threads);
       }
       commit_writes(*store.statement);
@@ -250,6 +252,7 @@ class Machine {
     for (const int thread : threads) {
       if (!values_.all_hold(store.guards, thread)) continue;
       writes_.push_back({thread, values_.integer(store.value, thread), values[thread]});
+      if (meter_ != nullptr) meter_->note(*store.statement, writes_.back().index, thread);
     }
   }
 
@@ -261,6 +264,7 @@ class Machine {
       }
       memory_.store(store.buffer, index, thread, value);
     }
+    if (meter_ != nullptr) meter_->finish(store, std::ssize(writes_));
     writes_.clear();
   }
 
@@ -303,6 +307,7 @@ class Machine {
 
   const Kernel& kernel_;
   const Dispatch& dispatch_;
+  Meter* meter_;
   Threads everyone_;
   Indices indices_;
   Memory memory_;
@@ -315,10 +320,8 @@ class Machine {
   int64_t most_turns_ = 0;
 };
 
-}  // namespace
-}  // namespace interpreter
-
-Outcome interpret(const Kernel& kernel, const Dispatch& dispatch) {
+Outcome run_tasks(const Kernel& kernel, const Dispatch& dispatch, int64_t first, int64_t end,
+                  Meter* meter) {
   verify(kernel);
   if (kernel.threads == 0 || dispatch.lanes < fewest_lanes ||
       std::ssize(dispatch.addresses) != kernel.argument_count() ||
@@ -328,15 +331,28 @@ Outcome interpret(const Kernel& kernel, const Dispatch& dispatch) {
   }
   std::string place;
   try {
-    interpreter::Machine machine(kernel, dispatch);
-    for (int64_t task = 0; task < dispatch.tasks; ++task) {
+    Machine machine(kernel, dispatch, meter);
+    for (int64_t task = first; task < end; ++task) {
       place = fmt::format(", workgroup {}", task);
       machine.run_workgroup(task);
     }
     return machine.outcome();
-  } catch (const interpreter::Fault& fault) {
+  } catch (const Fault& fault) {
     internal_error("kernel '{}'{}: {}", kernel.name, place, fault.what());
   }
+}
+
+}  // namespace
+}  // namespace interpreter
+
+Outcome interpret(const Kernel& kernel, const Dispatch& dispatch) {
+  return interpreter::run_tasks(kernel, dispatch, 0, dispatch.tasks, nullptr);
+}
+
+Traffic measure(const Kernel& kernel, const Dispatch& dispatch, int64_t task) {
+  interpreter::Meter meter(kernel, dispatch);
+  interpreter::run_tasks(kernel, dispatch, task, task + 1, &meter);
+  return meter.traffic();
 }
 
 }  // namespace anyshape::kernel

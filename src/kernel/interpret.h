@@ -49,4 +49,20 @@ struct Outcome {
 ///   read only poisons what comes of it. The fault is for that to reach device memory or an index.
 Outcome interpret(const Kernel& kernel, const Dispatch& dispatch);
 
+/// What one workgroup would ask of a GPU's memory. An access is one load or store of a subgroup of
+/// consecutive threads, and device memory moves in sectors of 32 bytes.
+struct Traffic {
+  int64_t accesses = 0;    ///< To device memory.
+  int64_t bytes_used = 0;  ///< By those. A byte that several threads of an access want counts once.
+  int64_t bytes_fetched = 0;  ///< The whole sectors that they touch.
+  int64_t bytes_stored = 0;
+  /// The most words that an access to workgroup memory wants at once from one of 32 banks.
+  int64_t bank_ways = 0;
+  int64_t multiply_adds = 0;  ///< In sums of products.
+  int64_t operand_bytes = 0;  ///< Loaded from device memory up to the last of those.
+};
+
+/// Runs one of the dispatch's tasks, with the same checks.
+Traffic measure(const Kernel& kernel, const Dispatch& dispatch, int64_t task);
+
 }  // namespace anyshape::kernel

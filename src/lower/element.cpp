@@ -66,7 +66,12 @@ kernel::Statement store_at(const Cursor& cursor, const Storage& storage, Scalar 
   }
   indices = local_indices(std::move(indices), storage);
   // Junk may go into the padding of a private buffer, but it must not be taken for a bad index.
-  const bool takes_junk = storage.is_private && !graph::checks_indices(value);
+  // So may the spare lanes of a vector into workgroup memory, which then stays one access.
+  const std::vector<int>& loops = cursor.nest().loops;
+  const bool is_vector =
+      !loops.empty() && cursor.variable(loops.back()).kind == kernel::LoopKind::vector;
+  const bool takes_junk =
+      (storage.is_private || (storage.is_shared && is_vector)) && !graph::checks_indices(value);
   std::vector<sym::Expr> guards;
   for (const Predicate& predicate : predicates) {
     if (!takes_junk || !predicate.only_beyond_box ||

@@ -15,9 +15,13 @@ Recipe recipe_of(const schedule::Scheduled& scheduled) {
 Recipe recipe_of_parts(const schedule::Parts& parts) {
   Recipe recipe{.family = parts.family, .scratch_bytes = parts.scratch_bytes};
   for (const schedule::Part& part : parts.parts) {
-    Launch launch{.kernel = generate_loops(part.schedule),
-                  .parameters = part.schedule.parameters(),
-                  .condition = part.condition};
+    Launch launch{.condition = part.condition};
+    if (const auto* schedule = std::get_if<schedule::Schedule>(&part.kernel)) {
+      launch.kernel = generate_loops(*schedule);
+      launch.parameters = schedule->parameters();
+    } else {
+      launch.kernel = std::get<kernel::Kernel>(part.kernel);
+    }
     for (const int memory : part.memories) launch.operands.push_back({memory});
     launch.operands.back().is_written = true;
     recipe.launches.push_back(std::move(launch));

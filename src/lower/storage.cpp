@@ -66,7 +66,9 @@ class Spreader {
 std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, MemorySpace space) {
   const tensor::Op& op = cursor.op();
   const tensor::AxisOrder order = tensor::axis_order(op.shape, tensor::strides_of(op));
-  Storage storage{.buffer = buffer, .is_private = space == MemorySpace::private_};
+  Storage storage{.buffer = buffer,
+                  .is_private = space == MemorySpace::private_,
+                  .is_shared = space == MemorySpace::workgroup};
   for (const Span& span : cursor.box()) {
     storage.origin.push_back(span.first);
     storage.bounds.push_back(span.capacity);

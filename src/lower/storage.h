@@ -14,6 +14,7 @@ struct Storage {
   tensor::Shape bounds;
   tensor::Shape strides;
   bool is_private = false;
+  bool is_shared = false;  ///< In workgroup memory.
 
   /// For a private stage that threads share out: who keeps an element, and where. Both are in terms
   /// of the output axes, counted from `origin`.

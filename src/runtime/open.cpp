@@ -1,6 +1,7 @@
 #include "runtime/open.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/os/files.h"
@@ -123,7 +124,10 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
   const std::string compiler = options.builder->identity();
   std::optional<CacheEntry> entry;
   if (!folder.empty() && !compiler.empty()) {
-    entry.emplace(folder, graph.onnx, graph.options, target, compiler);
+    // The one variable that changes what the compiler makes.
+    const char* tiles = std::getenv("ANYSHAPE_GPU_TILES");
+    entry.emplace(folder, graph.onnx, graph.options, target,
+                  compiler + (tiles == nullptr ? "" : tiles));
     if (std::optional<module::Module> cached = entry->load()) {
       // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
       auto& prepared = cached->programs[0].prepared;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <variant>
 
 #include "schedule/schedule.h"
 
@@ -14,7 +15,8 @@ struct Scheduled {
 
 /// One of the kernels that compute a group.
 struct Part {
-  Schedule schedule;
+  /// One that is written out is as `lower::generate_loops` leaves a schedule.
+  std::variant<Schedule, kernel::Kernel> kernel;
   /// What its inputs and its result are, counting through the group's inputs, then the group's
   /// result, then the scratch blocks.
   std::vector<int> memories;

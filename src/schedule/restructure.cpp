@@ -34,6 +34,25 @@ tensor::Scalar body_at_step(const Op& stage, const sym::Expr& step) {
   return tensor::substitute(stage.body, steps);
 }
 
+// Adds `partial`, with one more axis, and has `stage` reduce over that.
+void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::Expr& pieces,
+                   bool pieces_innermost) {
+  tensor::AxisOrder order = tensor::axis_order(partial.shape, tensor::strides_of(partial));
+  order.insert(pieces_innermost ? order.end() : order.begin(), partial.rank());
+  partial.shape.push_back(pieces);
+  partial.strides = tensor::packed_strides(partial.shape, order);
+  partial.needed_steps.reset();
+  insert_stage(group, stage, std::move(partial));
+
+  Op& total = group[stage + 1];
+  Shape indices = tensor::output_axes(total.shape);
+  indices.push_back(tensor::reduction_axis(0, pieces));
+  total.body = tensor::load(group, stage, std::move(indices));
+  total.reduction = {pieces};
+  total.needed_steps.reset();
+  tensor::find_operands(total);
+}
+
 }  // namespace
 
 void cache_result(tensor::Function& group) {
@@ -139,21 +158,21 @@ void split_reduction(tensor::Function& group, Value stage, const sym::Expr& piec
   partial.body = tensor::select(tensor::holds(steps - 1 - step),
                                 body_at_step(partial, sym::min(step, steps - 1)),
                                 tensor::identity(partial.reducer, partial.type));
-  tensor::AxisOrder order = tensor::axis_order(partial.shape, tensor::strides_of(partial));
-  order.insert(pieces_innermost ? order.end() : order.begin(), axis);
-  partial.shape.push_back(pieces);
-  partial.strides = tensor::packed_strides(partial.shape, order);
   partial.reduction = {length};
-  partial.needed_steps.reset();
-  insert_stage(group, stage, std::move(partial));
+  insert_pieces(group, stage, std::move(partial), pieces, pieces_innermost);
+}
 
-  Op& total = group[stage + 1];
-  Shape indices = tensor::output_axes(total.shape);
-  indices.push_back(tensor::reduction_axis(0, pieces));
-  total.body = tensor::load(group, stage, std::move(indices));
-  total.reduction = {pieces};
-  total.needed_steps.reset();
-  tensor::find_operands(total);
+void deal_steps(tensor::Function& group, Value stage, int64_t pieces, Dealt dealt) {
+  Op partial = group[stage];
+  const int axis = graph::long_axes(partial.reduction).back();
+  const sym::Expr length = sym::exact_div(partial.reduction[axis], pieces).value();
+  const sym::Expr piece = tensor::output_axis(partial.rank(), pieces);
+  const sym::Expr own = tensor::reduction_axis(axis, length);
+  const sym::Expr step = dealt == Dealt::in_runs ? piece * length + own : own * pieces + piece;
+  partial.body = tensor::substitute(partial.body, {{tensor::reduction_axis_name(axis), step}});
+  partial.reduction[axis] = length;
+  insert_pieces(group, stage, std::move(partial), pieces, false);
+  group[stage + 1].vector_axis = -1;
 }
 
 }  // namespace anyshape::schedule

@@ -32,4 +32,9 @@ void inline_stage(tensor::Function& group, tensor::Value stage);
 void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Expr& pieces,
                      bool pieces_innermost);
 
+enum class Dealt { in_runs, in_turn };
+/// The same for a contraction whose last long reduction axis `pieces` divides. Only that axis is
+/// shared out, so the new stage is a contraction too, with the pieces as its outermost axis.
+void deal_steps(tensor::Function& group, tensor::Value stage, int64_t pieces, Dealt dealt);
+
 }  // namespace anyshape::schedule

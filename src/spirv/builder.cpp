@@ -2,6 +2,7 @@
 
 #include <spirv/unified1/GLSL.std.450.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 
@@ -36,6 +37,30 @@ Words literal(std::string_view text) {
 bool must_round_as_written(spv::Op op, const Words& operands) {
   return op == spv::OpFAdd || op == spv::OpFSub || op == spv::OpFMul || op == spv::OpFDiv ||
          op == spv::OpFNegate || (op == spv::OpExtInst && operands[1] == GLSLstd450Fma);
+}
+
+// What indices and guards are made of. None of it can fault, so it may leave a branch too.
+bool may_be_hoisted(spv::Op op, const Words& operands) {
+  switch (op) {
+    case spv::OpIAdd:
+    case spv::OpISub:
+    case spv::OpIMul:
+    case spv::OpUDiv:
+    case spv::OpSDiv:
+    case spv::OpShiftRightLogical:
+    case spv::OpShiftRightArithmetic:
+    case spv::OpBitwiseAnd:
+    case spv::OpBitwiseXor:
+    case spv::OpIEqual:
+    case spv::OpINotEqual:
+    case spv::OpSLessThan:
+    case spv::OpLogicalAnd:
+    case spv::OpSelect:
+      return true;
+    default:
+      return op == spv::OpExtInst &&
+             (operands[1] == GLSLstd450SMin || operands[1] == GLSLstd450SMax);
+  }
 }
 
 }  // namespace
@@ -216,11 +241,30 @@ Id Builder::instruction(spv::Op op, Id type, const Words& operands) {
   const Id id = new_id();
   statement(op, Words{type, id} + operands);
   if (must_round_as_written(op, operands)) decorate(id, spv::DecorationNoContraction);
+  if (!is_at_entry_ && !loops_.empty()) depths_[id] = loops_.size();
   return id;
 }
 
 Id Builder::pure(spv::Op op, Id type, const Words& operands) {
-  return once(Words{op, type} + operands, [&] { return instruction(op, type, operands); });
+  const Words key = Words{op, type} + operands;
+  return once(key, [&] {
+    if (is_at_entry_ || !may_be_hoisted(op, operands)) return instruction(op, type, operands);
+    size_t depth = 0;
+    for (size_t i = op == spv::OpExtInst ? 2 : 0; i < operands.size(); ++i) {
+      depth = std::max(depth, depth_of(operands[i]));
+    }
+    if (depth >= loops_.size()) return instruction(op, type, operands);
+    const Id id = new_id();
+    append(loops_[depth].hoisted, op, Words{type, id} + operands);
+    body_.known[loops_[depth].scope].emplace(key, id);
+    if (depth > 0) depths_[id] = depth;
+    return id;
+  });
+}
+
+size_t Builder::depth_of(Id value) const {
+  const auto found = depths_.find(value);
+  return found == depths_.end() ? 0 : found->second;
 }
 
 Id Builder::extended(uint32_t number, DType result, const Words& operands) {
@@ -290,6 +334,8 @@ void Builder::loop(DType counter, Id extent, const std::function<void(Id)>& body
   const Id step = new_id();
   const Id after = new_id();
   const Id next_turn = new_id();
+  const auto start = std::ssize(body_.code);
+  loops_.push_back({body_.known.size() - 1});
   statement(spv::OpBranch, {header});
   start_block(header);
   const Id turn =
@@ -302,6 +348,9 @@ void Builder::loop(DType counter, Id extent, const std::function<void(Id)>& body
   statement(spv::OpIAdd, {type(counter), next_turn, turn, constant(counter, 1)});
   statement(spv::OpBranch, {header});
   start_block(after);
+  const Words& hoisted = loops_.back().hoisted;
+  body_.code.insert(body_.code.begin() + start, hoisted.begin(), hoisted.end());
+  loops_.pop_back();
 }
 
 }  // namespace anyshape::spirv

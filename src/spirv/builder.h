@@ -16,7 +16,8 @@ using Id = uint32_t;
 using Words = std::vector<uint32_t>;
 
 /// Assembles a module with one compute shader. A type brings its capability with it, and a pure
-/// instruction is emitted only where no equal one dominates it.
+/// instruction is emitted only where no equal one dominates it. Integer arithmetic goes before the
+/// loops that it does not depend on, since not every driver moves it there.
 class Builder {
  public:
   Builder();
@@ -76,12 +77,19 @@ class Builder {
   Id branch_for_value(Id type, Id condition, const std::function<Id()>& then, Id otherwise);
   /// Counts from 0 up to the signed `extent`.
   void loop(DType counter, Id extent, const std::function<void(Id)>& body);
+  /// The number of loops around the instruction that gives `value`.
+  size_t depth_of(Id value) const;
 
  private:
   struct Section {
     Words code;
     /// One for each open block, the outermost first.
     std::vector<std::map<Words, Id>> known = std::vector<std::map<Words, Id>>(1);
+  };
+
+  struct OpenLoop {
+    size_t scope = 0;  ///< Of the block before it, in `Section::known`.
+    Words hoisted;
   };
 
   void start_block(Id label);
@@ -101,6 +109,8 @@ class Builder {
   Words decorations_;
   Words declarations_;
   Words local_variables_;
+  std::vector<OpenLoop> loops_;
+  std::map<Id, size_t> depths_;  ///< Where they are not 0.
   Section entry_;
   Section body_;
   bool is_at_entry_ = false;  ///< The two sections are then swapped.

@@ -9,7 +9,32 @@
 
 namespace anyshape::spirv {
 
-Image compile_kernels(std::vector<kernel::Kernel> kernels) {
+std::vector<Aligned> find_aligned(const module::Program& program,
+                                  const std::vector<kernel::Kernel>& kernels) {
+  std::vector<Aligned> aligned(kernels.size());
+  std::vector<bool> is_dispatched(kernels.size());
+  for (const module::Plan* plan : {&program.prepare, &program.run}) {
+    for (const module::Dispatch& dispatch : plan->dispatches) {
+      Aligned& own = aligned.at(dispatch.kernel);
+      for (int argument = 0; argument < std::ssize(dispatch.addresses); ++argument) {
+        const module::Address& address = dispatch.addresses[argument];
+        // Any other may be a caller's tensor, or lie in a file.
+        const module::BufferKind kind = plan->buffers[address.buffer].kind;
+        if ((kind != module::BufferKind::arena && kind != module::BufferKind::prepared) ||
+            sym::mod(address.byte_offset, argument_alignment) != 0) {
+          own.erase(argument);
+        } else if (!is_dispatched[dispatch.kernel]) {
+          own.insert(argument);
+        }
+      }
+      is_dispatched[dispatch.kernel] = true;
+    }
+  }
+  return aligned;
+}
+
+Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned) {
+  aligned.resize(kernels.size());
   std::string complaint;
   spvtools::SpirvTools validator(SPV_ENV_VULKAN_1_2);
   validator.SetMessageConsumer([&](spv_message_level_t, const char*, const spv_position_t&,
@@ -21,7 +46,7 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels) {
     image.kernels.push_back({name, argument_layout(kernel)});
     // Debian's validator is older than the extension. `./dev matrices` runs a newer one.
     const bool is_known = !kernel::uses_matrices(kernel);
-    shaders.push_back({name, emit(std::move(kernel))});
+    shaders.push_back({name, emit(std::move(kernel), aligned[shaders.size()])});
     if (is_known && !validator.Validate(shaders.back().words)) {
       internal_error("the SPIR-V of kernel '{}' is invalid: {}", name, complaint);
     }

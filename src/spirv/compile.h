@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "kernel/kernel.h"
@@ -8,11 +9,18 @@
 
 namespace anyshape::spirv {
 
+inline constexpr int argument_alignment = 16;
+/// The buffer arguments of a kernel whose addresses are multiples of `argument_alignment`.
+using Aligned = std::set<int>;
+/// For each of `kernels`, those that are so in all dispatches of `program`.
+std::vector<Aligned> find_aligned(const module::Program& program,
+                                  const std::vector<kernel::Kernel>& kernels);
+
 /// A SPIR-V module for Vulkan 1.2 that runs `kernel`, which has threads, barriers in place and no
 /// `reduce` left, with the arguments of module/arguments.h. Expands maths functions, narrow types
 /// and unrolled loops itself. Indices and guards are 32-bit unless they hold an i64 scalar or a
 /// constant that needs more.
-std::vector<uint32_t> emit(kernel::Kernel kernel);
+std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned = {});
 
 struct Image {
   std::vector<module::KernelEntry> kernels;
@@ -20,6 +28,6 @@ struct Image {
 };
 
 /// Emits and validates `kernels`, which have distinct names.
-Image compile_kernels(std::vector<kernel::Kernel> kernels);
+Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned = {});
 
 }  // namespace anyshape::spirv

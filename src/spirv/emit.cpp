@@ -21,11 +21,11 @@ namespace {
 
 class Emitter {
  public:
-  Emitter(const kernel::Kernel& kernel, kernel::WorkgroupLayout layout)
+  Emitter(const kernel::Kernel& kernel, kernel::WorkgroupLayout layout, const Aligned& aligned)
       : kernel_(kernel),
         launch_(builder_, argument_layout(kernel)),
         indices_(builder_),
-        memory_(builder_, indices_, launch_, kernel, std::move(layout)),
+        memory_(builder_, indices_, launch_, kernel, std::move(layout), aligned),
         matrices_(builder_, memory_, kernel) {}
 
   Words emit() {
@@ -170,7 +170,7 @@ class Emitter {
 
 }  // namespace
 
-std::vector<uint32_t> emit(kernel::Kernel kernel) {
+std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned) {
   if (kernel.threads < 1) internal_error("kernel '{}' has no threads", kernel.name);
   kernel::verify(kernel);
   kernel::expand_narrow(kernel);
@@ -178,7 +178,7 @@ std::vector<uint32_t> emit(kernel::Kernel kernel) {
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
-  return Emitter(kernel, std::move(layout)).emit();
+  return Emitter(kernel, std::move(layout), aligned).emit();
 }
 
 }  // namespace anyshape::spirv

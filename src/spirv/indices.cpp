@@ -52,20 +52,21 @@ DType Indices::type_of(const sym::Expr& expr) const {
   return fits_32_bits(expr.offset()) ? DType::i32 : DType::i64;
 }
 
-// What was defined first is summed first, and the constant last. So the accesses of an unrolled
-// tile share all but one addition, and a driver can hoist the part that a loop does not change.
+// What changes least often is summed first, and the constant last. So the accesses of an unrolled
+// tile share all but one addition, and the part that a loop does not change stays outside it.
 Id Indices::value(const sym::Expr& expr, DType type) {
-  std::multimap<int, const sym::Term*> by_age;
+  std::multimap<std::pair<size_t, int>, Id> by_age;
   for (const sym::Term& term : expr.terms()) {
     int age = 0;
     for (const sym::Atom& factor : term.factors) age = std::max(age, age_of(factor));
-    by_age.emplace(age, &term);
+    const Id addend = emit_term(term, type);
+    by_age.emplace(std::pair(builder_.depth_of(addend), age), addend);
   }
   Id sum = 0;
   const auto add = [&](Id addend) {
     sum = sum == 0 ? addend : builder_.pure(spv::OpIAdd, type, {sum, addend});
   };
-  for (const auto& entry : by_age) add(emit_term(*entry.second, type));
+  for (const auto& entry : by_age) add(entry.second);
   if (sum == 0 || expr.offset() != 0) add(builder_.constant(type, expr.offset()));
   return sum;
 }
@@ -160,6 +161,15 @@ Id Indices::holds(const sym::Expr& guard, DType type) {
 
 Id Indices::all_hold(const std::vector<sym::Expr>& guards) {
   Id all = 0;
+  // Many guards, as at an image's borders, are quicker tested by the union of their sign bits.
+  const auto is_short = [&](const sym::Expr& guard) { return type_of(guard) == DType::i32; };
+  if (guards.size() > 2 && std::ranges::all_of(guards, is_short)) {
+    for (const sym::Expr& guard : guards) {
+      const Id one = value(guard);
+      all = all == 0 ? one : builder_.pure(spv::OpBitwiseOr, DType::i32, {all, one});
+    }
+    return builder_.pure(spv::OpSGreaterThanEqual, DType::boolean, {all, builder_.word(0)});
+  }
   for (const sym::Expr& guard : guards) {
     const Id one = holds(guard, type_of(guard));
     all = all == 0 ? one : builder_.pure(spv::OpLogicalAnd, DType::boolean, {all, one});

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "spirv/arithmetic.h"
+#include "spirv/compile.h"
 
 namespace anyshape::spirv {
 namespace {
@@ -39,12 +40,13 @@ Id declare_workgroup_block(Builder& builder, const sym::Expr& words) {
 }  // namespace
 
 Memory::Memory(Builder& builder, Indices& indices, Launch& launch, const kernel::Kernel& kernel,
-               kernel::WorkgroupLayout layout)
+               kernel::WorkgroupLayout layout, std::set<int> aligned)
     : builder_(builder),
       indices_(indices),
       launch_(launch),
       kernel_(kernel),
       layout_(std::move(layout)),
+      aligned_(std::move(aligned)),
       states_(kernel.buffers.size()) {
   kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
     if (statement.kind == kernel::StatementKind::store ||
@@ -157,9 +159,24 @@ void Memory::load_together(int buffer, std::span<const sym::Expr> indices, Id co
   }
 }
 
+bool Memory::is_quad(int buffer, const sym::Expr& first, size_t count) const {
+  return kernel_.buffers[buffer].space == MemorySpace::workgroup && count == quad &&
+         size_of(type_of(buffer)) < 8 && layout_.words.is_constant() &&
+         sym::mod(word_position(buffer, first, 0), quad) == 0;
+}
+
 void Memory::store_together(int buffer, const sym::Expr& first, const Words& values) {
   ++states_[buffer].version;
   const DType type = type_of(buffer);
+  if (!is_argument(buffer)) {
+    Words words;
+    for (const Id value : values) {
+      words.push_back(emit_arithmetic(builder_, tensor::ScalarOp::bitcast, u32, type, {value}));
+    }
+    const Id vector = builder_.pure(spv::OpCompositeConstruct, builder_.type(u32, quad), words);
+    return builder_.statement(spv::OpStore,
+                              {quad_pointer(word_position(buffer, first, 0)), vector});
+  }
   const DType carrier = carrier_of(type);
   for (size_t done = 0; done < values.size();) {
     const int lanes = vector_width(values.size() - done);
@@ -184,9 +201,16 @@ Id Memory::device_pointer(int buffer, const sym::Expr& index, int lanes) {
   return device_element(builder_, first, type_of(buffer), lanes, is_read_only, builder_.word(0));
 }
 
+// NVIDIA's GPUs take a vector apart unless it is known to be aligned to its whole size.
+uint32_t Memory::alignment_of(int buffer, const sym::Expr& first, int lanes) const {
+  const int element = size_of(type_of(buffer));
+  if (!aligned_.contains(buffer) || sym::mod(first, lanes) != 0) return element;
+  return std::min(element * lanes, argument_alignment);
+}
+
 Id Memory::read_device(int buffer, const sym::Expr& first, int lanes) {
   const DType type = type_of(buffer);
-  const uint32_t alignment = size_of(type);
+  const uint32_t alignment = alignment_of(buffer, first, lanes);
   const Id pointer = device_pointer(buffer, first, lanes);
   const Id value = builder_.instruction(spv::OpLoad, builder_.memory_type(type, lanes),
                                         {pointer, spv::MemoryAccessAlignedMask, alignment});
@@ -196,7 +220,7 @@ Id Memory::read_device(int buffer, const sym::Expr& first, int lanes) {
 
 void Memory::write_device(int buffer, const sym::Expr& first, int lanes, Id value) {
   const DType type = type_of(buffer);
-  const uint32_t alignment = size_of(type);
+  const uint32_t alignment = alignment_of(buffer, first, lanes);
   if (carrier_of(type) != type) {
     value = builder_.pure(spv::OpUConvert, builder_.memory_type(type, lanes), {value});
   }
@@ -216,14 +240,19 @@ sym::Expr Memory::word_position(int buffer, const sym::Expr& index, int half) co
 
 Id Memory::word_pointer(const sym::Expr& position) {
   const Id type = builder_.pointer_type(spv::StorageClassWorkgroup, builder_.type(u32));
-  const Id word = indices_.value(position);
   if (!layout_.words.is_constant()) {
-    return builder_.pure(spv::OpAccessChain, type, {workgroup_block_, word});
+    return builder_.pure(spv::OpAccessChain, type, {workgroup_block_, indices_.value(position)});
   }
-  return builder_.pure(
-      spv::OpAccessChain, type,
-      {workgroup_block_, builder_.pure(spv::OpShiftRightLogical, u32, {word, builder_.word(2)}),
-       builder_.pure(spv::OpBitwiseAnd, u32, {word, builder_.word(quad - 1)})});
+  // Words that are whole vectors apart then share all of their address but a constant.
+  return builder_.pure(spv::OpAccessChain, type,
+                       {workgroup_block_, indices_.value(sym::floor_div(position, quad)),
+                        indices_.value(sym::mod(position, quad))});
+}
+
+Id Memory::quad_pointer(const sym::Expr& position) {
+  const Id type = builder_.pointer_type(spv::StorageClassWorkgroup, builder_.type(u32, quad));
+  return builder_.pure(spv::OpAccessChain, type,
+                       {workgroup_block_, indices_.value(sym::floor_div(position, quad))});
 }
 
 Id Memory::quad_pointer(int buffer, const sym::Expr& index) {
@@ -242,9 +271,7 @@ Id Memory::read_word(int buffer, const sym::Expr& position) {
     return builder_.instruction(spv::OpLoad, builder_.type(u32), {word_pointer(position)});
   }
   const Id vector_type = builder_.type(u32, quad);
-  const Id pointer = builder_.pure(
-      spv::OpAccessChain, builder_.pointer_type(spv::StorageClassWorkgroup, vector_type),
-      {workgroup_block_, indices_.value(sym::floor_div(position, quad))});
+  const Id pointer = quad_pointer(position);
   const Id vector = builder_.once(
       {spv::OpLoad, 0, static_cast<uint32_t>(buffer), states_[buffer].version, pointer},
       [&] { return builder_.instruction(spv::OpLoad, vector_type, {pointer}); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace anyshape::spirv {
 class Memory {
  public:
   Memory(Builder& builder, Indices& indices, Launch& launch, const kernel::Kernel& kernel,
-         kernel::WorkgroupLayout layout);
+         kernel::WorkgroupLayout layout, std::set<int> aligned);
 
   void allocate(int buffer, const sym::Expr& elements);
   bool is_argument(int buffer) const { return kernel_.buffers[buffer].is_argument(); }
@@ -28,7 +29,9 @@ class Memory {
   /// Loads the neighbouring elements at `indices` of an argument in as few accesses as may be, for
   /// `load` to find.
   void load_together(int buffer, std::span<const sym::Expr> indices, Id condition, uint64_t fill);
-  /// Likewise stores `values` from `first` on.
+  /// Whether `count` elements from `first` on are one of the vectors of workgroup memory.
+  bool is_quad(int buffer, const sym::Expr& first, size_t count) const;
+  /// Likewise stores `values` from `first` on, to an argument or as a quad.
   void store_together(int buffer, const sym::Expr& first, const Words& values);
 
   /// To the four words from `index` on, in workgroup memory of a constant size.
@@ -51,11 +54,13 @@ class Memory {
   Words key_of(int buffer, const sym::Expr& index, Id condition, uint64_t fill);
   Id read(int buffer, const sym::Expr& index);
   Id device_pointer(int buffer, const sym::Expr& index, int lanes);
+  uint32_t alignment_of(int buffer, const sym::Expr& first, int lanes) const;
   Id read_device(int buffer, const sym::Expr& first, int lanes);
   void write_device(int buffer, const sym::Expr& first, int lanes, Id value);
   Id private_pointer(int buffer, const sym::Expr& index);
   sym::Expr word_position(int buffer, const sym::Expr& index, int half) const;
   Id word_pointer(const sym::Expr& position);
+  Id quad_pointer(const sym::Expr& position);
   Id read_word(int buffer, const sym::Expr& position);
   Id read_workgroup(int buffer, const sym::Expr& index);
   void write_workgroup(int buffer, const sym::Expr& index, Id value);
@@ -65,6 +70,7 @@ class Memory {
   Launch& launch_;
   const kernel::Kernel& kernel_;
   kernel::WorkgroupLayout layout_;
+  std::set<int> aligned_;
   std::vector<State> states_;
   Id workgroup_block_ = 0;
 };

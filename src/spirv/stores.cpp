@@ -98,6 +98,11 @@ class VectorStore {
     return context_.memory.is_argument(buffer) && sym::stride_of(index, lane_name()) == 1;
   }
 
+  bool fills_quad(const kernel::Block& lanes) const {
+    return store_.reducer == Reducer::none && sym::stride_of(store_.value, lane_name()) == 1 &&
+           context_.memory.is_quad(store_.buffer, lanes[0].value, lanes.size());
+  }
+
   void load_together(int buffer, const sym::Expr& index, Id condition, uint64_t fill) {
     std::vector<sym::Expr> indices;
     indices.reserve(loop_.value.offset());
@@ -123,7 +128,7 @@ class VectorStore {
       pending.push_back(evaluate(context_, lane, context_.indices.all_hold(lane.guards)));
     }
     const auto is_guarded = [](const Pending& lane) { return lane.condition != 0; };
-    if (!has_all_lanes || !is_vector(store_.buffer, store_.value) ||
+    if (!has_all_lanes || !(is_vector(store_.buffer, store_.value) || fills_quad(lanes)) ||
         std::ranges::any_of(pending, is_guarded)) {
       for (const Pending& lane : pending) write(context_, lane);
       return;

@@ -1,6 +1,9 @@
 // The GPU families, in the checking interpreter and on Vulkan.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
+
+#include <cstdlib>
 
 #include "function_maker.h"
 #include "support/checked.h"
@@ -99,22 +102,97 @@ output "y" = %2
   EXPECT_EQ(families_at(text, {{"m", 70001}, {"n", 2}}).size(), 3);
 }
 
-TEST(GpuFamilies, AttendInOneDispatchForFewQueriesAndInTwoForMany) {
+// `score` is in terms of %2, and `weight` of the softmax %7.
+std::string attention(int features, int values, std::string_view score = "%2[i0, i1, i2]",
+                      std::string_view weight = "%7[i0, i1, i2]") {
+  return fmt::format(R"(
+%0 = input "q" f32[b, m, {0}]
+%1 = input "k" f32[b, n, {0}]
+%2 = compute f32[b, m, n] sum[{0}] %0[i0, i1, r0] * %1[i0, i2, r0]
+%3 = compute f32[b, m, n] {2}
+%4 = compute f32[b, m] max[n] %3[i0, i1, r0]
+%5 = compute f32[b, m, n] exp(%3[i0, i1, i2] - %4[i0, i1])
+%6 = compute f32[b, m] sum[n] %5[i0, i1, r0]
+%7 = compute f32[b, m, n] %5[i0, i1, i2] / %6[i0, i1]
+%8 = compute f32[b, m, n] {3}
+%9 = input "v" f32[b, n, {1}]
+%10 = compute f32[b, m, {1}] sum[n] %8[i0, i1, r0] * %9[i0, r0, i2]
+output "y" = %10
+)",
+                     features, values, score, weight);
+}
+
+TEST(GpuFamilies, AttendInOneDispatch) {
+  const std::string text = attention(20, 20);
+  for (const auto& [queries, keys] : {std::pair(3, 131), {35, 131}, {5, 0}}) {
+    EXPECT_THAT(families_at(text, {{"b", 2}, {"m", queries}, {"n", keys}}),
+                ElementsAre("attention"));
+  }
+  EXPECT_THAT(families_at(attention(4, 68), {{"b", 1}, {"m", 9}, {"n", 65}}),
+              ElementsAre("attention"));
+}
+
+// The first rows have no key, and the others lose their first block or their last.
+TEST(GpuFamilies, AttendUnderMasksThatHideWholeBlocksAndRows) {
+  for (const std::string& text :
+       {attention(8, 40, "select(index(i2) < index(2*i1 - 3), %2[i0, i1, i2], -inf)"),
+        attention(8, 40, "select(index(i2) < index(72 - i1), -inf, %2[i0, i1, i2])",
+                  "select(~(%7[i0, i1, i2] == %7[i0, i1, i2]), 0.0, %7[i0, i1, i2])")}) {
+    EXPECT_THAT(families_at(text, {{"b", 1}, {"m", 37}, {"n", 70}}), ElementsAre("attention"));
+  }
+}
+
+TEST(GpuFamilies, StoreTheScoresOfAnyOtherChain) {
+  for (const std::string& text :
+       {attention(18, 20), attention(20, 20, "%2[i0, i1, i2]", "%7[i0, i1, i2] + 1.0")}) {
+    EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 67}, {"n", 37}}),
+                ElementsAre("attention", "attention"));
+  }
+}
+
+TEST(GpuFamilies, ShareTheStepsOfAFewRowsOfAnyWeights) {
+  for (const char* weights :
+       {"%2 = constant f32[128, 70] {...}\n%3 = compute f32[128, 70] %2[i0, i1]",
+        "%2 = constant u8[128, 70] {...}\n%3 = compute f32[128, 70] "
+        "f32((i32(%2[i0, i1]) & 15_i32) - 8_i32) * %1[i0/32, i1]",
+        "%2 = constant f16[128, 70] {...}\n%3 = compute f32[128, 70] "
+        "f32(%2[i0, i1])"}) {
+    const std::string text = fmt::format(R"(
+%0 = input "a" f32[b, m, 128]
+%1 = constant f32[4, 70] {{...}}
+{}
+%4 = compute f32[b, m, 70] sum[128] %0[i0, i1, r0] * %3[r0, i2]
+%5 = compute f32[b, m, 70] %4[i0, i1, i2] + %1[0, i2]
+output "y" = %5
+)",
+                                         weights);
+    for (const auto& [batch, rows] : {std::pair(1, 1), {3, 3}, {1, 33}}) {
+      EXPECT_THAT(families_at(text, {{"b", batch}, {"m", rows}}), ElementsAre("contraction"));
+    }
+  }
+}
+
+TEST(GpuFamilies, SplitTheStepsOfALongProductThatHasFewTiles) {
   constexpr std::string_view text = R"(
-%0 = input "q" f32[b, m, 20]
-%1 = input "k" f32[b, n, 20]
-%2 = compute f32[b, m, n] sum[20] %0[i0, i1, r0] * %1[i0, i2, r0]
-%3 = compute f32[b, m] max[n] %2[i0, i1, r0]
-%4 = compute f32[b, m, n] exp(%2[i0, i1, i2] - %3[i0, i1])
-%5 = compute f32[b, m] sum[n] %4[i0, i1, r0]
-%6 = compute f32[b, m, n] %4[i0, i1, i2] / %5[i0, i1]
-%7 = input "v" f32[b, n, 20]
-%8 = compute f32[b, m, 20] sum[n] %6[i0, i1, r0] * %7[i0, r0, i2]
-output "y" = %8
+%0 = input "x" f32[1, 1, w, 704]
+%1 = constant f32[3, 704, 12] {...}
+%2 = compute f32[w, 12] sum[3, 704] %0[0, 0, i0 + r0 - 1, r1 if i0 + r0 >= 1 and i0 + r0 <= w] * %1[r0, r1, i1]
+%3 = compute f32[w, 12] max(%2[i0, i1], 0.0)
+output "y" = %3
 )";
-  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 3}, {"n", 131}}), ElementsAre("attention"));
-  EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 67}, {"n", 37}}),
-              ElementsAre("attention", "attention"));
+  EXPECT_THAT(families_at(text, {{"w", 7}}), ElementsAre("contraction", "contraction"));
+}
+
+TEST(GpuFamilies, MultiplyInTallTiles) {
+  constexpr std::string_view text = R"(
+%0 = input "a" f32[m, 132]
+%1 = constant f32[132, 67] {...}
+%2 = compute f32[m, 67] sum[132] %0[i0, r0] * %1[r0, i1]
+output "y" = %2
+)";
+  setenv("ANYSHAPE_GPU_TILES", "128", 1);
+  EXPECT_THAT(families_at(text, {{"m", 147}}), ElementsAre("contraction"));
+  unsetenv("ANYSHAPE_GPU_TILES");
 }
 
 TEST(GpuFamilies, MultiplyAnyNumberOfRowsInOneDispatch) {

@@ -34,6 +34,8 @@ class Interpreted {
     return name == std::string::npos ? message : message.substr(message.find(' ', name + 8) + 1);
   }
 
+  Traffic traffic() { return measure(kernel_, dispatch, 0); }
+
   std::vector<T> first(int count) const { return {out.begin(), out.begin() + count}; }
 
   std::vector<T> in = std::vector<T>(elements);

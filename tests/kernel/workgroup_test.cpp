@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include "interpreted.h"
+#include "kernel/fetch_ahead.h"
 #include "kernel/text.h"
 #include "kernel/unroll.h"
 #include "sym/text.h"
@@ -24,6 +25,75 @@ std::string layout_of(const Kernel& kernel) {
     text += fmt::format("{} at {}, ", kernel.buffers[buffer].name, sym::to_string(offset));
   }
   return text + sym::to_string(layout.words);
+}
+
+Traffic traffic_of(const std::string& body) {
+  return Interpreted(parse_kernel("kernel k(in: device f32, out: device f32;) threads 32 {"
+                                  "allocate tile: workgroup f32[1024]\nfor t in 32 thread {" +
+                                  body + "}}"))
+      .traffic();
+}
+
+TEST(Traffic, CountsTheSectorsOfEachAccessOfASubgroup) {
+  EXPECT_EQ(traffic_of("out[t] = 1.0").bytes_fetched, 128);
+  EXPECT_EQ(traffic_of("out[t + 1] = 1.0").bytes_fetched, 160);
+  EXPECT_EQ(traffic_of("tile[t] = in[3]").bytes_used, 4);
+  EXPECT_EQ(traffic_of("for j in 4 vector { out[4*t + j] = 1.0 }").bytes_fetched, 512);
+  EXPECT_EQ(traffic_of("for j in 4 unrolled { out[4*t + j] = 1.0 }").bytes_fetched, 4 * 512);
+  EXPECT_EQ(traffic_of("for j in 4 vector { out[4*t + j] = 1.0 if 4*t + j < 200 }").bytes_fetched,
+            4 * 512);
+}
+
+TEST(Traffic, CountsTheWordsThatOneBankIsAskedFor) {
+  EXPECT_EQ(traffic_of("tile[33*(t%31) + t/31] = 1.0").bank_ways, 2);
+  EXPECT_EQ(traffic_of("tile[31*t] = 1.0").bank_ways, 1);
+  EXPECT_EQ(traffic_of("tile[32*t] = 1.0").bank_ways, 32);
+  EXPECT_EQ(traffic_of("for j in 4 vector { tile[4*t + j] = 1.0 }").bank_ways, 1);
+  EXPECT_EQ(traffic_of("for j in 4 unrolled { tile[4*t + j] = 1.0 }").bank_ways, 4);
+}
+
+TEST(Traffic, LeavesTheEpilogueOutOfAProductsOperands) {
+  const Traffic traffic = traffic_of(R"(
+allocate sum: f32[1]
+sum[0] = 0.0
+for k in 3 { sum[0] += in[32*k + t] * in[k] }
+out[t] = sum[0] + in[t]
+)");
+  EXPECT_EQ(traffic.multiply_adds, 3 * 32);
+  EXPECT_EQ(traffic.operand_bytes, 3 * (128 + 4));
+}
+
+TEST(FetchAhead, LoadsEachTileDuringTheTurnBeforeIt) {
+  const std::string compute = "for t in 8 thread { out[8*k + t] = tile[7 - t] }";
+  Kernel kernel = kernel_of(R"(
+for k in n {
+  let first = 8*k
+  allocate tile: workgroup f32[8]
+  for t in 8 thread { tile[t] = in[first + t] * 2.0 }
+)" + compute + "}");
+  fetch_ahead(kernel);
+  EXPECT_EQ(to_string(kernel), to_string(kernel_of(R"(
+allocate ahead3: f32[1]
+if n >= 1 { for t in 8 thread { ahead3[0] = in[t] } }
+for k in n {
+  let first = 8*k
+  allocate tile: workgroup f32[8]
+  for t in 8 thread { tile[t] = ahead3[0] * 2.0 }
+  barrier
+  if n >= k + 2 { for t in 8 thread { ahead3[0] = in[8*k + t + 8] } }
+)" + compute + "}")));
+}
+
+TEST(FetchAhead, LeavesALoadOfWhatTheKernelWrites) {
+  Kernel kernel = kernel_of(R"(
+for k in n {
+  allocate tile: workgroup f32[8]
+  for t in 8 thread { tile[t] = out[t] }
+  for t in 8 thread { out[t] = tile[7 - t] }
+})");
+  const std::string before = to_string(kernel);
+  fetch_ahead(kernel);
+  EXPECT_EQ(to_string(kernel), before);
 }
 
 TEST(WorkgroupLayout, EndedBlocksMakeRoom) {

@@ -14,7 +14,6 @@ from bench.catalogue import MODELS, SUITES
 
 pytestmark = pytest.mark.models
 
-MINILM_HEADS = 12
 MOST_COPIES = {"minilm": 0, "bert": 0, "vit": 0, "resnet18": 1, "resnet50": 1}
 
 
@@ -74,10 +73,8 @@ def test_minilm_stores_only_what_its_layers_hand_on(source, target):
     # The wide layer is alive together with its input, which the sum after it needs, and that sum.
     alive = inner + 2 * width
     if target == "spirv":
-        # A GPU also stores one layer's scores, and Q again where the model scales it.
-        scores = MINILM_HEADS * tokens
-        written += layers * (scores + width)
-        alive = max(alive, 6 * width + scores)
+        # A GPU stores Q again where the model scales it.
+        written += layers * width
 
     facts = inspect(model, source, target, (1, tokens))
     assert facts["dispatches"] <= 60

@@ -89,7 +89,9 @@ Element Values::load(const Node& node, int thread) {
   for (const int operand : node.operands) {
     if (element(operand, thread).poison) return element(operand, thread);
   }
-  return memory_.load(node.scalar->source, integer(node.index, thread), thread);
+  const int64_t index = integer(node.index, thread);
+  if (meter_ != nullptr) meter_->note(*node.scalar, index, thread);
+  return memory_.load(node.scalar->source, index, thread);
 }
 
 Element Values::checked_index(const Node& node, int thread, bool is_silent) {

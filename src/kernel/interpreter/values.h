@@ -4,6 +4,7 @@
 
 #include "kernel/interpreter/indices.h"
 #include "kernel/interpreter/memory.h"
+#include "kernel/interpreter/meter.h"
 
 namespace anyshape::kernel::interpreter {
 
@@ -21,8 +22,9 @@ using Value = std::vector<Node>;
 /// Compiles scalar expressions, and evaluates each node for many threads before the next.
 class Values {
  public:
-  Values(Indices& indices, Memory& memory, int threads)
-      : indices_(indices), memory_(memory), threads_(threads) {}
+  /// `meter` may be null.
+  Values(Indices& indices, Memory& memory, Meter* meter, int threads)
+      : indices_(indices), memory_(memory), meter_(meter), threads_(threads) {}
 
   /// `root` must outlive the result.
   Value compile(const tensor::Scalar& root);
@@ -47,6 +49,7 @@ class Values {
 
   Indices& indices_;
   Memory& memory_;
+  Meter* meter_;
   int threads_;
   std::vector<Element> elements_;
   module::IndexFault index_fault_;

@@ -1,5 +1,7 @@
 #include "native/finalize/access.h"
 
+#include <bit>
+
 namespace anyshape::native::finalizer {
 namespace {
 
@@ -15,6 +17,27 @@ bool is_threads_own(const Value& pointer) {
 }
 
 bool is_bool(const Type& leaf) { return leaf.scalar == DType::boolean; }
+
+// Four 32-bit words of one type, one after another.
+bool is_quad(const std::vector<Type::Member>& leaves) {
+  constexpr size_t word_bytes = 4;
+  for (size_t part = 0; part < leaves.size(); ++part) {
+    const Type& leaf = *leaves[part].type;
+    if (leaf.in_register != leaves[0].type->in_register || leaf.bytes != word_bytes ||
+        is_bool(leaf) || leaves[part].offset != part * word_bytes) {
+      return false;
+    }
+  }
+  return leaves.size() == 4;
+}
+
+// With this, a GPU's back end puts the components of a vector together again.
+void promise_alignment(Ir access, const Value& pointer, uint64_t offset, uint32_t alignment) {
+  if (pointer.type->element->kind == Type::Kind::sequence && offset == 0 &&
+      std::has_single_bit(alignment) && alignment > LLVMGetAlignment(access)) {
+    LLVMSetAlignment(access, alignment);
+  }
+}
 
 // Workgroup memory is seen by no other workgroup, whatever scope is asked for.
 bool is_device_wide(const Value& scope, const Value& semantics) {
@@ -90,19 +113,30 @@ Parts emit_relaxed(const Code& code, Machine& machine, const Operation& operatio
 
 }  // namespace
 
-Parts emit_load(const Code& code, const Value& pointer, bool is_volatile) {
+Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32_t alignment) {
   const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
   return map_parts(leaves.size(), [&](size_t part) {
     const Type& leaf = *leaves[part].type;
     Ir value = code.read(is_bool(leaf) ? code.type(DType::u8) : leaf.in_register,
                          code.offset(pointer[0], leaves[part].offset));
     LLVMSetVolatile(value, is_volatile && !is_threads_own(pointer));
+    promise_alignment(value, pointer, leaves[part].offset, alignment);
     return is_bool(leaf) ? code.is_set(value) : value;
   });
 }
 
-void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile) {
+void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile,
+                uint32_t alignment) {
   const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
+  // LLVM pairs the arithmetic of a register tile by how it is stored, so a quad stays whole.
+  if (!is_volatile && std::has_single_bit(alignment) && is_quad(leaves)) {
+    Ir vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(parts[0]), leaves.size()));
+    for (int part = 0; part < std::ssize(leaves); ++part) {
+      vector = LLVMBuildInsertElement(code.get(), vector, parts[part], code.int32(part), "");
+    }
+    LLVMSetAlignment(code.write(vector, pointer[0]), alignment);
+    return;
+  }
   for (size_t part = 0; part < leaves.size(); ++part) {
     Ir value = is_bool(*leaves[part].type) ? code.resize(parts[part], 8) : parts[part];
     LLVMSetVolatile(code.write(value, code.offset(pointer[0], leaves[part].offset)),

@@ -6,8 +6,10 @@
 
 namespace anyshape::native::finalizer {
 
-Parts emit_load(const Code& code, const Value& pointer, bool is_volatile);
-void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile);
+/// `alignment` is what the instruction promises of the pointer, or 0.
+Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32_t alignment = 0);
+void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile,
+                uint32_t alignment = 0);
 
 /// OpAccessChain and its relatives.
 Value emit_access_chain(const Code& code, Types& types, const Operation& chain);

@@ -149,6 +149,12 @@ class Translator {
            (!access.literals.empty() && (access.literals[0] & ~hints) != 0);
   }
 
+  static uint32_t alignment_of(const Operation& access) {
+    const bool is_given =
+        access.literals.size() > 1 && (access.literals[0] & spv::MemoryAccessAlignedMask) != 0;
+    return is_given ? access.literals[1] : 0;
+  }
+
   Value emit_instruction(Call& call, const Instruction& instruction) {
     const Type* type = instruction.type == 0 ? nullptr : &declarations_.result_type(instruction);
     if (instruction.op == spv::OpSelectionMerge || instruction.op == spv::OpLoopMerge) return {};
@@ -168,10 +174,12 @@ class Translator {
       case spv::OpCopyObject:
         return operands[0];
       case spv::OpLoad:
-        return {type, emit_load(code_, operands[0], is_volatile(operation))};
+        return {type,
+                emit_load(code_, operands[0], is_volatile(operation), alignment_of(operation))};
       case spv::OpStore:
         emitted_parts_ += operands[1].parts.size();
-        emit_store(code_, operands[0], operands[1].parts, is_volatile(operation));
+        emit_store(code_, operands[0], operands[1].parts, is_volatile(operation),
+                   alignment_of(operation));
         return {};
       case spv::OpAccessChain:
       case spv::OpInBoundsAccessChain:

@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "schedule/gpu/kernels.h"
+#include "schedule/gpu/tilings.h"
 #include "schedule/restructure.h"
+#include "sym/estimate.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::gpu {
@@ -18,17 +20,41 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t tile_rows = 64;
-constexpr int64_t tile_steps = 16;
-constexpr int64_t columns_a_thread = 4;
+constexpr int64_t multiply_adds_a_turn = 128;
+constexpr double least_unrolled_steps = 64;
 constexpr int64_t threads_a_statistic = 16;
+
+// Whether each load of `op` gives the same, or neighbours under one guard, for a vector along
+// `axis`. The last vector must be whole, or end in the padding of a panel.
+bool loads_vectors(const Function& group, const Op& op, int axis) {
+  const std::string name = tensor::output_axis_name(axis);
+  const sym::Expr lane = sym::index("fetch.lane", vector_lanes);
+  const sym::Expr vector = sym::index(name, sym::ceil_div(op.shape[axis], vector_lanes));
+  const bool is_whole = sym::exact_div(op.shape[axis], vector_lanes).has_value();
+  const auto varies = [&](const sym::Expr& expr) { return sym::depends_on(expr, lane.name()); };
+  const Scalar body = tensor::substitute(op.body, {{name, vector * vector_lanes + lane}});
+  return std::ranges::all_of(tensor::loads_in(body), [&](const Scalar& load) {
+    const Op& source = group[load->source];
+    for (int own = 0; own < source.rank() && !is_whole; ++own) {
+      if (varies(load->indices[own]) && !sym::exact_div(source.shape[own], vector_lanes)) {
+        return false;
+      }
+    }
+    const auto stride = sym::stride_of(
+        tensor::linear_index(load->indices, tensor::strides_of(source)), lane.name());
+    return (stride == sym::Expr(0) || stride == sym::Expr(1)) &&
+           std::ranges::none_of(load->guards, varies);
+  });
+}
 
 // Fetches a tile that is `width` long on `axis`, with neighbouring threads on neighbouring data.
 void fetch_tile(Schedule& schedule, Value stage, int axis, int64_t width) {
   const Op& op = schedule.group()[stage];
   const int step_axis = op.rank() - 1;
   std::vector<std::pair<int, int64_t>> sides{{step_axis, tile_steps}, {axis, width}};
-  if (runs_along(schedule.group(), op.body, step_axis)) {
+  if (runs_along(schedule.group(), op.body, step_axis) ||
+      (!loads_vectors(schedule.group(), op, axis) &&
+       loads_vectors(schedule.group(), op, step_axis))) {
     std::swap(sides[0], sides[1]);
     schedule.pad_rows(stage);
   }
@@ -40,22 +66,41 @@ void fetch_tile(Schedule& schedule, Value stage, int axis, int64_t width) {
     schedule.bind_threads({fast});
     return;
   }
+  const int64_t lanes = loads_vectors(schedule.group(), op, sides[1].first) ? vector_lanes : 1;
   const Split slow =
-      schedule.split(Schedule::axis(stage, sides[0].first), workgroup_threads / sides[1].second);
-  move_innermost(schedule, {slow.inner, fast, slow.outer});
-  schedule.bind_threads({slow.inner, fast});
+      schedule.split(Schedule::axis(stage, sides[0].first),
+                     std::min(workgroup_threads * lanes / sides[1].second, sides[0].second));
+  std::vector<Loop> order{slow.inner, fast, slow.outer};
+  if (lanes > 1) {
+    const Split vectors = schedule.split(fast, lanes);
+    order = {slow.inner, vectors.outer, slow.outer, vectors.inner};
+    schedule.vectorize(vectors.inner);
+  }
+  move_innermost(schedule, order);
+  schedule.bind_threads({order[0], order[1]});
   schedule.unroll(slow.outer);
 }
 
 // Shares a tile between the threads, and gives the loops over one thread's part of it.
-std::vector<Loop> share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t width) {
-  const Split down = schedule.split(rows, tile_rows * width / columns_a_thread / workgroup_threads);
-  const Split across = schedule.split(columns, columns_a_thread);
+std::vector<Loop> share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_a_thread,
+                             Tail last_vector) {
+  const Split down = schedule.split(rows, rows_a_thread);
+  const Split across = schedule.split(columns, vector_lanes, last_vector);
   move_innermost(schedule, {down.outer, across.outer, down.inner, across.inner});
   schedule.bind_threads({down.outer, across.outer});
   schedule.unroll(down.inner);
   schedule.vectorize(across.inner);
   return {down.outer, across.outer, down.inner, across.inner};
+}
+
+// Enough steps in a turn of the inner loop that its counting is lost among the multiply-adds. Short
+// or ragged products are not worth the longer code.
+int64_t steps_a_turn(const Op& product, int64_t rows_a_thread) {
+  const int64_t steps =
+      std::min(multiply_adds_a_turn / (rows_a_thread * vector_lanes), vector_lanes);
+  const bool pays = sym::estimate(sym::product(product.reduction)) >= least_unrolled_steps &&
+                    !product.needed_steps && sym::exact_div(product.reduction.back(), steps);
+  return pays ? steps : 1;
 }
 
 // For each stage that `reader` needs, its axes that stand for `axes` of that one. Nothing unless
@@ -148,15 +193,16 @@ bool has_row_prologue(Function group) {
   });
 }
 
-Schedule schedule_contraction(Function group) {
+Schedule schedule_contraction(Function group, int64_t tile_rows) {
   const auto [product, runs] = find_epilogue(group).value();
   const graph::Contraction contraction = graph::match_contraction(group[product]).value();
   const int row_axis = contraction.row_axes.back();
   const int column_axis = contraction.column_axis;
   const int64_t width = group[contraction.columns->source].shape.back().offset();
+  const int64_t rows_a_thread = tile_rows * width / vector_lanes / workgroup_threads;
   const Op original = group[product];
 
-  // A window over whole tiles of channels keeps its loops, and so needs no division.
+  // A window over whole tiles of channels is at one tap for all threads of a turn.
   if (!sym::exact_div(group[product].reduction.back(), tile_steps)) {
     flatten_reduction(group[product]);
   }
@@ -172,19 +218,25 @@ Schedule schedule_contraction(Function group) {
   const Loop workgroup = bind_tiles(schedule, loops.outer);
   schedule.compute_at(stage, workgroup);
   schedule.store_in(stage, MemorySpace::private_);
-  share_tile(schedule, down.inner, across.inner, width);
+  // A ragged last vector has code of its own, so that the others are stored whole.
+  share_tile(schedule, down.inner, across.inner, rows_a_thread, Tail::peel);
 
   std::vector<Loop> order = reduction_loops(schedule, stage);
   const Split steps = schedule.split(order.back(), tile_steps);
   order.back() = steps.outer;
-  const std::vector<Loop> tile = share_tile(schedule, Schedule::axis(stage, row_axis),
-                                            Schedule::axis(stage, column_axis), width);
-  order.insert(order.end(), {tile[0], tile[1], steps.inner, tile[2], tile[3]});
-  move_innermost(schedule, order);
-  schedule.rfactor(order[0]);
+  // One loop, so that the fetch for the next turn can always run ahead.
+  const Loop turns = schedule.merge(order);
+  const Split inner =
+      schedule.split(steps.inner, steps_a_turn(schedule.group()[stage], rows_a_thread));
+  const std::vector<Loop> tile =
+      share_tile(schedule, Schedule::axis(stage, row_axis), Schedule::axis(stage, column_axis),
+                 rows_a_thread, Tail::guard);
+  move_innermost(schedule, {turns, tile[0], tile[1], inner.outer, inner.inner, tile[2], tile[3]});
+  schedule.unroll(inner.inner);
+  schedule.rfactor(turns);
 
-  schedule.compute_at(stage - 2, steps.outer);
-  schedule.compute_at(stage - 1, steps.outer);
+  schedule.compute_at(stage - 2, turns);
+  schedule.compute_at(stage - 1, turns);
   fetch_tile(schedule, stage - 2, row_axis, tile_rows);
   fetch_tile(schedule, stage - 1, column_axis, width);
 

@@ -6,8 +6,10 @@
 #include "graph/contraction.h"
 #include "graph/epilogue.h"
 #include "graph/fuse.h"
+#include "schedule/gpu/attention.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/matrices.h"
+#include "schedule/gpu/tilings.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
 #include "sym/prove.h"
@@ -21,8 +23,7 @@ using tensor::Value;
 
 namespace {
 
-// Up to this many rows, a contraction is bound by reading its columns, and tiles would be mostly
-// idle.
+// For up to this many queries, or rows of matrices, tiles would be mostly idle.
 constexpr int64_t few_rows = 4;
 // A reduction that is expected to be no longer than this is left to one thread.
 constexpr double short_reduction = 64;
@@ -53,6 +54,11 @@ std::vector<Value> contractions_of(const Function& group) {
 Value panels_of(const Function& group, Value contraction) {
   const Value panels = graph::match_contraction(group[contraction]).value().columns->source;
   return group[panels].kind == tensor::OpKind::compute ? panels : -1;
+}
+
+// Whether no reduction follows `stage`.
+bool ends_with(const Function& group, Value stage) {
+  return std::all_of(group.ops.begin() + stage + 1, group.ops.end(), graph::is_elementwise);
 }
 
 // The same group with plain reductions for its contractions.
@@ -150,7 +156,8 @@ class Chooser {
   Schedule schedule_tiles(Function group) const {
     std::optional<Schedule> tensorized;
     if (matrices_) tensorized = schedule_matrices(group, *matrices_);
-    return tensorized ? std::move(*tensorized) : schedule_contraction(std::move(group));
+    return tensorized ? std::move(*tensorized)
+                      : schedule_contraction(std::move(group), usual_tile_rows);
   }
 
   void add_map(Function group, const Use& use) {
@@ -178,6 +185,17 @@ class Chooser {
     const sym::Expr is_short = few_rows - row_count(group[last]);
     const sym::Expr fits = add_rows("attention", unpacked(group), use.where(is_short));
     const Use tiled = use.where(negation(sym::min(is_short, fits)));
+    if (tiled.is_never()) return;
+    const graph::Contraction product = graph::match_contraction(group[last]).value();
+    // Narrower products are left to the tiles, which a device's matrices may take.
+    if (!product.row_axes.empty() && graph::is_product_of_loads(group[last]) &&
+        ends_with(group, last)) {
+      if (const auto attention =
+              match_attention(unpacked(group), product.row_axes.back(), product.column_axis)) {
+        parts_.parts.push_back({write_attention(*attention), tiled.memories, tiled.condition});
+        return;
+      }
+    }
     std::vector<graph::Group> pieces = cut(group, Between::with_last_contraction);
     if (!has_row_prologue(pieces.back().function)) {
       add_pieces(cut(std::move(group), Between::together), tiled);
@@ -198,16 +216,45 @@ class Chooser {
       add_pieces(std::move(pieces), use);
       return;
     }
-    const Op& op = group[stage];
-    const size_t step_axes = graph::long_axes(op.reduction).size();
-    // A convolution over an image of a few pixels is too rare for a kernel of its own.
-    const sym::Expr rows = row_count(op);
-    sym::Expr is_short = step_axes > 1 && !rows.is_constant() ? -1 : few_rows - rows;
-    if (Function alone = group; step_axes == 0 || !find_epilogue(alone)) is_short = 0;
-    if (const Use tiled = use.where(negation(is_short)); !tiled.is_never()) {
-      add_part("contraction", schedule_tiles(group), tiled);
+    Use left = use;
+    const std::vector<Tiling> tilings = tilings_for(group, stage);
+    const sym::Expr is_short = few_rows - row_count(group[stage]);
+    if (const Use tiled = use.where(negation(is_short));
+        matrices_ && tilings.back().rows >= usual_tile_rows && !tiled.is_never()) {
+      if (auto tensorized = schedule_matrices(group, *matrices_)) {
+        add_part("contraction", std::move(*tensorized), tiled);
+        left = use.where(is_short);
+      }
     }
-    add(unpacked(std::move(group)), use.where(is_short));
+    for (const Tiling& tiling : tilings) {
+      if (const Use own = left.where(tiling.condition); !own.is_never()) {
+        add_tiling(group, tiling, own);
+      }
+      left = left.where(negation(tiling.condition));
+    }
+  }
+
+  void add_tiling(Function group, const Tiling& tiling, const Use& use) {
+    switch (tiling.kind) {
+      case Tiling::Kind::reduction:
+        return add(unpacked(std::move(group)), use);
+      case Tiling::Kind::few_rows:
+        return add_part("contraction", schedule_few_rows(std::move(group), tiling.rows), use);
+      case Tiling::Kind::tiles:
+        return add_part("contraction", schedule_contraction(std::move(group), tiling.rows), use);
+      case Tiling::Kind::split:
+        break;
+    }
+    const Value stage = find_epilogue(group).value().first;
+    deal_steps(group, stage, tiling.pieces, Dealt::in_runs);
+    group[stage + 1].fused_into = stage + 2;
+    add_pieces(graph::extract_groups(group), use, [&](Function piece, const Use& own) {
+      if (own.memories.back() == use.memories.back()) {
+        add_reduction_kernel(std::move(piece), false, own);
+      } else {
+        add_part("contraction", schedule_contraction(std::move(piece), tiling.rows), own);
+      }
+    });
   }
 
   // `group` is a reduction with its epilogue.

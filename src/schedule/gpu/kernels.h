@@ -9,6 +9,8 @@
 namespace anyshape::schedule::gpu {
 
 inline constexpr int64_t workgroup_threads = module::most_workgroup_threads;
+/// The elements that a thread loads or stores at once.
+inline constexpr int64_t vector_lanes = 4;
 
 /// One elementwise stage. Neighbouring threads take neighbouring elements, four each.
 Schedule schedule_map(tensor::Function group);
@@ -36,10 +38,14 @@ RowCost cost_of_row(const tensor::Function& group, RowAxes rows);
 
 /// A packed contraction with its epilogue, and its panels if the group computes them. A workgroup
 /// takes a tile of the result, and each thread a part of that in registers.
-Schedule schedule_contraction(tensor::Function group);
+Schedule schedule_contraction(tensor::Function group, int64_t tile_rows);
 /// Whether that can also take the other stages of `group`: maps, which it inlines, and statistics
 /// of the contraction's rows, as in the softmax before attention's second product.
 bool has_row_prologue(tensor::Function group);
+
+/// A contraction of stored panels with its epilogue. A workgroup takes `tile_rows`, up to 8, by a
+/// few columns, and its threads share the steps, whose number `most_step_lanes` divides.
+Schedule schedule_few_rows(tensor::Function group, int64_t tile_rows);
 
 /// Folds the rows of `product` into one axis, and puts a stage for `part` of each factor just
 /// before it. These compute the panels and maps that they read.

@@ -12,7 +12,6 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t vector_lanes = 4;
 // Shorter runs are not worth a second body for their tails, or a transpose's barrier.
 constexpr double long_run = 16;
 // A subgroup reads one row of the tile, and writes one of its columns.

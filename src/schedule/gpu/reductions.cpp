@@ -14,7 +14,6 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t stencil_lanes = 4;
 constexpr int64_t columns_a_workgroup = 32;
 constexpr int64_t least_threads = 32;
 // Fewer steps than this are quicker in one thread than through a barrier.
@@ -115,9 +114,9 @@ Schedule schedule_stencil(Function group, const graph::AxisRuns& runs) {
   std::vector<Loop> loops = schedule.loops(result);
   reduce_in_thread(schedule, stage);
   if (axis >= 0 && graph::is_stencil(schedule.group(), schedule.group()[stage]) &&
-      sym::exact_div(schedule.group()[result].shape[runs[axis].back()], stencil_lanes)) {
+      sym::exact_div(schedule.group()[result].shape[runs[axis].back()], vector_lanes)) {
     const Loop own = Schedule::axis(result, runs[axis].back());
-    const Split vectors = schedule.split(own, stencil_lanes);
+    const Split vectors = schedule.split(own, vector_lanes);
     std::ranges::replace(loops, own, vectors.outer);
     schedule.vectorize(vectors.inner);
     move_innermost(schedule, {Schedule::axis(stage, axis)});
