@@ -107,7 +107,9 @@ TEST(CommandChecker, KeepsTheHostFromArgumentsThatAreStillInUse) {
   const HostAccess write{{block + 199, block + 200, true}};
   EXPECT_THAT(verdict({write, dispatch, write}), HasSubstr("no wait after dispatch 0 reads"));
   EXPECT_EQ(verdict({write, dispatch, Wait(), write}), "no failure");
-  EXPECT_THAT(verdict({dispatch, dispatch}), HasSubstr("dispatch 0 writes [0x100, 0x118)"));
+  Dispatch later = dispatch;
+  ++later.sequence;
+  EXPECT_THAT(verdict({dispatch, later}), HasSubstr("dispatch 0 writes [0x100, 0x118)"));
 }
 
 TEST(CommandChecker, ReadsABarriersMasks) {
