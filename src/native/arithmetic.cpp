@@ -15,8 +15,8 @@ Ir emit_short_cast(const Builder& builder, DType to, Ir value) {
   const int values = 1 << (8 * size_of(to));
   const int least = is_signed_integer(to) ? -values / 2 : 0;
   const auto number = [&](int x) { return LLVMConstReal(builder.type(DType::f32), x); };
-  if (least < 0)
-    value = builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
+  // The lower bound would not do for this: on AArch64 a signalling NaN gets past it.
+  value = builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
   for (const auto& [inside, bound] :
        {std::pair(LLVMRealOGT, least), std::pair(LLVMRealOLT, least + values - 1)}) {
     value = builder.select(builder.compare(inside, value, number(bound)), value, number(bound));
