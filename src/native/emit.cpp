@@ -232,14 +232,27 @@ class Emitter {
     emit_branch(indices_.all_hold(uniform), write);
   }
 
+  // All lanes have one element, as where only one of them can be inside its axis.
+  void emit_lanes_in_turn(const Statement& store) {
+    Ir values = builder_.splat(emit_value(store.stored), indices_.lanes());
+    Ir mask = mask_ == nullptr ? nullptr : builder_.splat(mask_, indices_.lanes());
+    for (int lane = 0; lane < indices_.lanes(); ++lane) {
+      const auto part = [&](Ir vector) {
+        return LLVMBuildExtractElement(builder_.get(), vector, builder_.int32(lane), "");
+      };
+      const auto write = [&] {
+        memory_.store(buffers_[store.buffer], store.value, part(values), nullptr, false);
+      };
+      mask == nullptr ? write() : emit_branch(part(mask), write);
+    }
+  }
+
   void emit_write(const Statement& store, std::vector<sym::Expr> guards, bool rewrites_all) {
     const Buffer& buffer = buffers_[store.buffer];
     values_.clear();
     mask_ = indices_.all_hold(guards);
     const bool across_lanes = indices_.lanes() > 1 && !indices_.varies(store.value);
-    if (across_lanes && store.reducer == Reducer::none) {
-      internal_error("the lanes of a vector store to one element");
-    }
+    if (across_lanes && store.reducer == Reducer::none) return emit_lanes_in_turn(store);
     const auto old_value = [&] {
       if (across_lanes || rewrites_all) guards.clear();
       return memory_.load(buffer, store.value, guards, 0);

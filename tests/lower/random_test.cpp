@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "base/error.h"
 #include "kernel/text.h"
 #include "native/compile.h"
@@ -70,6 +72,12 @@ void check_batch(std::span<const int> batch) {
     report(tested, problem + "\n" +
                        kernel::to_string(resources.kernels()[tested.plan.dispatches[0].kernel]));
   }
+}
+
+TEST(RandomSchedules, StoreAVectorWhoseLanesShareAnElement) {
+  std::vector<int> batch(20);
+  std::iota(batch.begin(), batch.end(), 2840);
+  check_batch(batch);
 }
 
 TEST(RandomSchedules, ComputeWhatTheEvaluatorDoes) {

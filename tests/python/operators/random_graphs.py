@@ -294,6 +294,19 @@ def compare_at(model: Model, session, peer, sizes: dict[str, int]) -> str:
     return "agree"
 
 
+def compare_refusal(model: Model, error: anyshape.Error, points) -> str:
+    """A graph that is refused as it is opened must have no meaning at any size."""
+    assert error.code == "invalid_model", error
+    for sizes in points:
+        try:
+            peer_session(model.bytes).run(None, model.feed(**sizes), QUIET)
+        except Exception:
+            continue
+        assert EXPLAINED_REFUSAL.search(str(error)), error
+        return "are refused for an empty axis"
+    return "are refused by both"
+
+
 def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
     """Counts the runs by their outcome, and describes each disagreement."""
     counts, disagreements = Counter(), []
@@ -305,7 +318,12 @@ def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
         points.append(points[-1] | {graph.random.choice(SYMBOLS): 0})
         sizes = "compiling"
         try:
-            session, peer = model.session(device=device, threads=2), peer_session(model.bytes)
+            try:
+                session = model.session(device=device, threads=2)
+            except anyshape.Error as error:
+                counts[compare_refusal(model, error, points)] += len(points)
+                continue
+            peer = peer_session(model.bytes)
             for sizes in points:
                 counts[compare_at(model, session, peer, sizes)] += 1
         except (AssertionError, anyshape.Error) as error:
