@@ -1,5 +1,6 @@
 #include "compiler/backend.h"
 
+#include "base/progress.h"
 #include "kernel/fetch_ahead.h"
 #include "module/matrix_target.h"
 #include "native/compile.h"
@@ -26,6 +27,7 @@ lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
 }
 
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
+  begin_stage("generating code for " + program.target.name);
   const auto keep = [&](auto image) {
     program.kernels = std::move(image.kernels);
     program.image = std::move(image.bytes);
@@ -39,6 +41,7 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
 }
 
 module::Program finalized(module::Program portable, const module::Target& target) {
+  begin_stage("finalising for " + target.name);
   portable.image = native::finalize(portable, target);
   portable.target = target;
   return portable;

@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "base/os/machine.h"
+#include "base/os/threads.h"
+#include "base/progress.h"
 #include "base/version.h"
 #include "compiler/backend.h"
 #include "compiler/kernels.h"
@@ -12,13 +14,23 @@
 namespace anyshape::compiler {
 namespace {
 
+// A fork waits until the compiler next reports its progress, which is when it holds no lock.
+struct Compiling {
+  explicit Compiling(Watcher* watcher) : watching(watcher) {}
+  Watching watching;
+  os::ForkDelay fork_delay;
+};
+
 class PipelineBuilder final : public Builder {
  public:
   const char* release() const override { return version(); }
   std::string identity() const override { return identity_; }
 
   module::Module compile(const runtime::Source& onnx, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph) const override {
+                         std::span<const module::Target> targets, bool keep_graph,
+                         Watcher* watcher) const override {
+    const Compiling compiling(watcher);
+    begin_stage("importing");
     const onnx::Source source{onnx.bytes, onnx.open_external};
     onnx::Imported imported =
         onnx::import_model(source, {options.fixed_dimensions, options.constants});
@@ -36,7 +48,9 @@ class PipelineBuilder final : public Builder {
     return module;
   }
 
-  Bytes finalize(const module::Program& portable, const module::Target& target) const override {
+  Bytes finalize(const module::Program& portable, const module::Target& target,
+                 Watcher* watcher) const override {
+    const Compiling compiling(watcher);
     return finalized(portable, target).image;
   }
 

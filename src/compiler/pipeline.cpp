@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include "base/progress.h"
 #include "compiler/backend.h"
 #include "graph/causal.h"
 #include "graph/concat.h"
@@ -20,6 +21,7 @@
 namespace anyshape::compiler {
 
 void optimize(tensor::Function& function) {
+  begin_stage("simplifying");
   tensor::verify(function);
   graph::simplify(function);
   // Siblings are told by their loads, which only now go through all views.
@@ -31,18 +33,23 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
                             const PipelineOptions& options) {
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
+  begin_stage("choosing algorithms for " + target.name);
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
   if (options.fast_math) {
     graph::multiply_by_reciprocals(function);
     graph::skip_masked_steps(function);
   }
+
+  begin_stage("choosing layouts for " + target.name);
   graph::dissolve_concats(function);
   std::vector<module::Growth> growths = graph::make_room_to_grow(function);
   graph::assign_layouts(function);
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.
   graph::lower_reshape(function);
+
+  begin_stage("fusing for " + target.name);
   // Before fusion, which would otherwise put work on constants into kernels of the run.
   tensor::Function prepare = graph::hoist_constants(function);
   graph::fuse(prepare);
@@ -50,8 +57,10 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   tensor::verify(prepare);
   tensor::verify(function);
 
+  begin_stage("scheduling for " + target.name);
   // Bufferizes; then schedules and lowers each group.
   const plan::Scheduler scheduler = [&](tensor::Function group) {
+    report_step();
     return recipe_for(std::move(group), target);
   };
   const bufferize::Options memory{target.is_gpu() ? MemorySpace::device : MemorySpace::host,

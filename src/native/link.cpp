@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/os/files.h"
 #include "base/os/temporary.h"
+#include "base/os/threads.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -32,6 +33,7 @@ Bytes link_objects(std::span<const Bytes> objects, bool keeps_symbols) {
 
   std::string messages;
   llvm::raw_string_ostream stream(messages);
+  const os::ForkDelay while_locked;
   static std::mutex linker;  // lld keeps its state in globals.
   const std::lock_guard lock(linker);
   if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {

@@ -1,5 +1,6 @@
 #include "onnx/scope.h"
 
+#include "base/progress.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/widen.h"
@@ -43,6 +44,7 @@ std::vector<Operand> Scope::run() {
   Facts& facts = context_.builder.facts();
   const std::string outer_origin = facts.origin();
   for (const NodeProto& proto : graph_.nodes) {
+    report_step();
     facts.set_origin(describe(proto));
     try {
       import_node(proto);

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/os/files.h"
 #include "base/os/machine.h"
+#include "base/os/threads.h"
 #include "base/version.h"
 #include "module/elf.h"
 
@@ -18,12 +19,14 @@ class LibraryBuilder final : public Builder {
   std::string identity() const override { return identity_; }
 
   module::Module compile(const Source& onnx, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph) const override {
-    return loaded().compile(onnx, options, targets, keep_graph);
+                         std::span<const module::Target> targets, bool keep_graph,
+                         Watcher* watcher) const override {
+    return loaded().compile(onnx, options, targets, keep_graph, watcher);
   }
 
-  Bytes finalize(const module::Program& portable, const module::Target& target) const override {
-    return loaded().finalize(portable, target);
+  Bytes finalize(const module::Program& portable, const module::Target& target,
+                 Watcher* watcher) const override {
+    return loaded().finalize(portable, target, watcher);
   }
 
   const rtc::Compiler& kernel_compiler() const override { return loaded().kernel_compiler(); }
@@ -32,6 +35,7 @@ class LibraryBuilder final : public Builder {
   const Builder& loaded() const {
     using Entry = const Builder* (*)();
     const auto entry = reinterpret_cast<Entry>(os::load_symbol(path_, "anyshape_compiler"));
+    const os::ForkDelay while_initialising;
     const Builder& builder = *entry();
     if (std::string_view(builder.release()) != release() || builder.identity() != identity_) {
       fail(ErrorCode::unsupported, "'{}' was replaced after this process started; start it again",

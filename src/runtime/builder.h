@@ -7,6 +7,10 @@
 #include "module/module.h"
 #include "runtime/source.h"
 
+namespace anyshape {
+class Watcher;
+}
+
 namespace anyshape::runtime {
 
 namespace rtc {
@@ -24,13 +28,14 @@ class Builder {
   /// Changes whenever the compiler's code does. Empty if that is unknown, which disables the cache.
   virtual std::string identity() const = 0;
 
-  /// One program for each of `targets`.
+  /// One program for each of `targets`. `watcher` is the calling thread's (base/progress.h).
   virtual module::Module compile(const Source& onnx, const module::CompileOptions& options,
-                                 std::span<const module::Target> targets,
-                                 bool keep_graph) const = 0;
+                                 std::span<const module::Target> targets, bool keep_graph,
+                                 Watcher* watcher) const = 0;
 
   /// The image of a `spirv` program for `target`, as module/finalized.h describes it.
-  virtual Bytes finalize(const module::Program& portable, const module::Target& target) const = 0;
+  virtual Bytes finalize(const module::Program& portable, const module::Target& target,
+                         Watcher* watcher) const = 0;
 
   /// For run-time compilation. Throws an `unsupported` error if there is none.
   virtual const rtc::Compiler& kernel_compiler() const;

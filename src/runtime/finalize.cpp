@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/progress.h"
 #include "runtime/cache.h"
 #include "runtime/devices.h"
 
@@ -39,7 +40,7 @@ bool finalize(module::Program& program, const module::Target& target, const Buil
               bool allow_compile) {
   if (!program.kernels.empty()) {
     std::function<Bytes()> make;
-    if (allow_compile) make = [&] { return builder.finalize(program, target); };
+    if (allow_compile) make = [&] { return builder.finalize(program, target, current_watcher()); };
     std::optional<Bytes> image = cached_code(builder, identity_of_code(program), target, make);
     if (!image) return false;
     program.image = std::move(*image);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os/files.h"
 #include "base/os/memory.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "module/manifest.h"
 #include "module/verify.h"
@@ -41,7 +42,8 @@ module::Module with_code(Choice choice, const module::Target& machine, const Opt
 
 module::Module compile(const Builder& builder, const Compilable& what,
                        std::span<const module::Target> targets, bool keep_graph) {
-  module::Module module = builder.compile(what.onnx, what.options, targets, keep_graph);
+  module::Module module =
+      builder.compile(what.onnx, what.options, targets, keep_graph, current_watcher());
   for (const module::StoredProgram& stored : module.programs) module::verify(stored.program);
   os::release_pages(what.onnx.bytes);
   os::trim_heap();

@@ -3,6 +3,7 @@
 #include <spirv-tools/libspirv.hpp>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "kernel/matrices.h"
 #include "module/spirv_image.h"
 #include "spirv/launch.h"
@@ -42,6 +43,7 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> 
   Image image;
   std::vector<module::Shader> shaders;
   for (kernel::Kernel& kernel : kernels) {
+    report_progress(shaders.size(), kernels.size());
     const std::string name = kernel.name;
     image.kernels.push_back({name, argument_layout(kernel)});
     // Debian's validator is older than the extension. `./dev matrices` runs a newer one.

@@ -25,7 +25,8 @@ class ExampleBuilder : public Builder {
   std::string identity() const override { return name; }
 
   module::Module compile(const Source& source, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph) const override {
+                         std::span<const module::Target> targets, bool keep_graph,
+                         Watcher* /*watcher*/) const override {
     ++compilations;
     const std::string location(source.bytes.text());
     const Bytes data = location == "itself" ? source.bytes : source.open_external(location);
@@ -37,7 +38,8 @@ class ExampleBuilder : public Builder {
     return module;
   }
 
-  Bytes finalize(const module::Program& /*portable*/, const module::Target& target) const override {
+  Bytes finalize(const module::Program& /*portable*/, const module::Target& target,
+                 Watcher* /*watcher*/) const override {
     ++compilations;
     return Bytes::copy(target.name.data(), target.name.size());
   }

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <fstream>
 
@@ -12,36 +13,42 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include "base/os/threads.h"
 #endif
 
 namespace anyshape::os {
+namespace {
 
-int x86_64_level() {
+int ask_x86_64_level() {
 #ifdef __x86_64__
-  // Asking the processor is slow in a virtual machine.
-  static const int level = [] {
-    __builtin_cpu_init();
-    const auto features_have = [](unsigned leaf, unsigned bits) {
-      unsigned other = 0;
-      unsigned features = 0;
-      return __get_cpuid(leaf, &other, &other, &features, &other) != 0 && (features & bits) == bits;
-    };
-    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return 1;
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") ||
-        !features_have(1, bit_F16C | bit_MOVBE) || !features_have(0x80000001, bit_LZCNT)) {
-      return 2;
-    }
-    const bool has_avx512 =
-        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl");
-    return has_avx512 ? 4 : 3;
-  }();
-  return level;
+  __builtin_cpu_init();
+  const auto features_have = [](unsigned leaf, unsigned bits) {
+    unsigned other = 0;
+    unsigned features = 0;
+    return __get_cpuid(leaf, &other, &other, &features, &other) != 0 && (features & bits) == bits;
+  };
+  if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return 1;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") ||
+      !features_have(1, bit_F16C | bit_MOVBE) || !features_have(0x80000001, bit_LZCNT)) {
+    return 2;
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512cd") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return has_avx512 ? 4 : 3;
 #else
   return 0;
 #endif
+}
+
+}  // namespace
+
+int x86_64_level() {
+  // Asking is slow in a virtual machine. A guarded static could be left locked by a fork.
+  static std::atomic<int> level = -1;
+  if (level < 0) level = ask_x86_64_level();
+  return level;
 }
 
 std::string processor_name() {
@@ -61,6 +68,7 @@ bool is_switched_on(const char* variable) {
 }
 
 void* load_symbol(const std::string& library, const char* name) {
+  const ForkDelay until_loaded;
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* symbol = handle == nullptr ? nullptr : dlsym(handle, name);
   if (symbol == nullptr) fail(ErrorCode::unsupported, "cannot load '{}': {}", library, dlerror());

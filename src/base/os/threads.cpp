@@ -15,6 +15,7 @@
 #include <string>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace anyshape::os {
@@ -58,28 +59,46 @@ int affinity_cpus() {
   return CPU_COUNT_S(sizeof sets, sets.data());
 }
 
-struct ForkState {
-  std::mutex mutex;
-  std::atomic<int> generation = 0;
-};
+// None of this is made on first use, since a fork might fall into that.
+constinit std::mutex short_sections;
+constinit std::atomic<int> generation = 0;
+// Each thread that delays forks holds it for reading. A fork that waits keeps new readers out.
+pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+thread_local int fork_delays = 0;
 
-ForkState& fork_state() {
-  static ForkState state;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { state.mutex.lock(); }, [] { state.mutex.unlock(); },
-                     [] {
-                       ++state.generation;
-                       state.mutex.unlock();
-                     });
-  return state;
+// A driver may fork as it starts, under its own thread's delay.
+void before_fork() {
+  if (fork_delays > 0) pthread_rwlock_unlock(&fork_gate);
+  pthread_rwlock_wrlock(&fork_gate);
+  short_sections.lock();
 }
+
+void after_fork_in_parent() {
+  short_sections.unlock();
+  pthread_rwlock_unlock(&fork_gate);
+  if (fork_delays > 0) pthread_rwlock_rdlock(&fork_gate);
+}
+
+void after_fork_in_child() {
+  ++generation;
+  short_sections.unlock();
+  // The gate counts the threads that waited for it, and those are gone.
+  fork_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  if (fork_delays > 0) pthread_rwlock_rdlock(&fork_gate);
+}
+
+[[maybe_unused]] const int registered =
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 
 }  // namespace
 
 int available_cpus() {
-  static const int quota = quota_cpus();
-  return std::max(1, std::min(affinity_cpus(), quota));
+  static std::atomic<int> quota = 0;
+  if (quota == 0) quota = quota_cpus();
+  return std::max(1, std::min(affinity_cpus(), quota.load()));
 }
+
+bool is_main_thread() { return gettid() == getpid(); }
 
 bool start_daemon(std::function<void()> body) {
   sigset_t blocked;
@@ -115,12 +134,14 @@ void spread(size_t count, const std::function<void(size_t)>& body) {
   work();
 }
 
-void sleep_on(std::atomic<uint32_t>& word, uint32_t expected) {
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nullptr, nullptr, 0);
+void sleep_on(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds) {
+  const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nanoseconds == 0 ? nullptr : &limit,
+          nullptr, 0);
 }
 
 void wake(std::atomic<uint32_t>& word) {
-  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
 void yield() { sched_yield(); }
@@ -131,8 +152,25 @@ int64_t now_nanoseconds() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-std::mutex& fork_safe_mutex() { return fork_state().mutex; }
+std::mutex& fork_safe_mutex() { return short_sections; }
 
-int fork_generation() { return fork_state().generation; }
+int fork_generation() { return generation; }
+
+ForkDelay::ForkDelay() {
+  if (fork_delays++ == 0) pthread_rwlock_rdlock(&fork_gate);
+}
+
+ForkDelay::~ForkDelay() {
+  if (--fork_delays == 0) pthread_rwlock_unlock(&fork_gate);
+}
+
+ForkWindow::ForkWindow() : lifted_(std::exchange(fork_delays, 0)) {
+  if (lifted_ > 0) pthread_rwlock_unlock(&fork_gate);
+}
+
+ForkWindow::~ForkWindow() {
+  fork_delays = lifted_;
+  if (lifted_ > 0) pthread_rwlock_rdlock(&fork_gate);
+}
 
 }  // namespace anyshape::os

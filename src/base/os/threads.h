@@ -10,6 +10,9 @@ namespace anyshape::os {
 /// How many threads can run at once, by this process's affinity and its control group's quota.
 int available_cpus();
 
+/// Whether this is the thread that the process began with.
+bool is_main_thread();
+
 /// Starts a thread that is never joined and takes no signals. False if the system refuses.
 bool start_daemon(std::function<void()> body);
 
@@ -17,8 +20,9 @@ bool start_daemon(std::function<void()> body);
 /// for work that memory's speed bounds, such as hashing and copying. `body` must not throw.
 void spread(size_t count, const std::function<void(size_t)>& body);
 
-/// Sleeps if `word` holds `expected`. May return early.
-void sleep_on(std::atomic<uint32_t>& word, uint32_t expected);
+/// Sleeps if `word` holds `expected`, for at most `nanoseconds` unless that is 0. May return early.
+void sleep_on(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds = 0);
+/// Wakes all who sleep on `word`.
 void wake(std::atomic<uint32_t>& word);
 void yield();
 
@@ -38,5 +42,28 @@ int64_t now_nanoseconds();
 std::mutex& fork_safe_mutex();
 /// Counts the forks between the first process and this one. Threads do not survive a fork.
 int fork_generation();
+
+/// A fork by another thread waits while one of these lives. It is for code that takes locks which
+/// are not ours, as LLVM does, and which a child would find taken for ever. They may nest, and
+/// under one a thread must not wait for another that is yet to make one.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+  ~ForkDelay();
+};
+
+/// Lifts this thread's ForkDelays while it lives.
+class ForkWindow {
+ public:
+  ForkWindow();
+  ForkWindow(const ForkWindow&) = delete;
+  ForkWindow& operator=(const ForkWindow&) = delete;
+  ~ForkWindow();
+
+ private:
+  int lifted_;
+};
 
 }  // namespace anyshape::os
