@@ -61,6 +61,12 @@ enum {
 ANYSHAPE_API const char* anyshape_version(void);
 /* The message of this thread's last failure, valid until its next one. */
 ANYSHAPE_API const char* anyshape_last_error(void);
+/* As "invalid_input", which is the `code` of Python's Error; or "ok". NULL for any other number. */
+ANYSHAPE_API const char* anyshape_code_name(anyshape_code code);
+/* The bytes that one element takes. 0 for an unknown type. */
+ANYSHAPE_API size_t anyshape_type_size(anyshape_type type);
+
+/* ---- Devices: found on the first call, the CPU first ---- */
 
 ANYSHAPE_API size_t anyshape_device_count(void);
 /* NULL if `index` is out of range. The kind, as "discrete" or "software", and the description are
@@ -68,6 +74,10 @@ ANYSHAPE_API size_t anyshape_device_count(void);
 ANYSHAPE_API const char* anyshape_device_name(size_t index);
 ANYSHAPE_API const char* anyshape_device_kind(size_t index);
 ANYSHAPE_API const char* anyshape_device_description(size_t index);
+/* In bytes. 0 if `index` is out of range. */
+ANYSHAPE_API uint64_t anyshape_device_memory(size_t index);
+/* The targets that it runs, the best first, and then a GPU's optional features. NULL past them. */
+ANYSHAPE_API const char* anyshape_device_capability(size_t index, size_t position);
 
 /* ---- Options ---- */
 
@@ -89,6 +99,9 @@ ANYSHAPE_API anyshape_code anyshape_options_set_device(anyshape_options* options
 ANYSHAPE_API anyshape_code anyshape_options_set_threads(anyshape_options* options, int threads);
 ANYSHAPE_API anyshape_code anyshape_options_set_memory_limit(anyshape_options* options,
                                                              uint64_t bytes);
+/* On by default. If it is off, a builder serves only to find its earlier work in the disk cache. */
+ANYSHAPE_API anyshape_code anyshape_options_set_allow_compile(anyshape_options* options,
+                                                              int allowed);
 
 /* For compiling, whether on opening or ahead of time. A constant is row-major, and is copied. */
 ANYSHAPE_API anyshape_code anyshape_options_fix_dim(anyshape_options* options, const char* name,
@@ -99,10 +112,12 @@ ANYSHAPE_API anyshape_code anyshape_options_set_const(anyshape_options* options,
 /* "fp32", or "fp16" to round the operands of a float32 model's products to float16. */
 ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* options,
                                                           const char* precision);
+/* On by default. It allows rewrites that change the last bits, such as Winograd convolutions. */
 ANYSHAPE_API anyshape_code anyshape_options_set_fast_math(anyshape_options* options, int enabled);
 
 /* For anyshape_compile. With no target added, they are "cpu" and "spirv". */
 ANYSHAPE_API anyshape_code anyshape_options_add_target(anyshape_options* options, const char* name);
+/* A stripped module has no graph, and its weights are already packed. */
 ANYSHAPE_API anyshape_code anyshape_options_set_strip(anyshape_options* options, int enabled);
 
 /* Writes a module. The options must have a builder. */
@@ -112,7 +127,8 @@ ANYSHAPE_API anyshape_code anyshape_compile(const char* model_path, const char* 
 /* ---- Models: any number of threads may use one at once ---- */
 
 typedef struct anyshape_model anyshape_model;
-/* An input or output as the model declares it. It lives as long as its model. */
+/* An input or output as the model declares it. It lives as long as its model, as does any text that
+ * either gives. */
 typedef struct anyshape_port anyshape_port;
 
 /* Opens a module or an ONNX file. `options` may be NULL, and is not needed afterwards. */
@@ -127,6 +143,13 @@ ANYSHAPE_API void anyshape_model_destroy(anyshape_model* model);
 ANYSHAPE_API void anyshape_model_release_memory(anyshape_model* model);
 /* A value of the model's metadata_props, or NULL. */
 ANYSHAPE_API const char* anyshape_model_metadata(const anyshape_model* model, const char* key);
+/* Their keys, in sorted order. NULL if `index` is out of range. */
+ANYSHAPE_API const char* anyshape_model_metadata_key(const anyshape_model* model, size_t index);
+/* What else the file says of itself: "producer_name", "domain", "description", "graph_name" or
+ * "graph_description". NULL for any other name. */
+ANYSHAPE_API const char* anyshape_model_property(const anyshape_model* model, const char* name);
+/* Its model_version. */
+ANYSHAPE_API int64_t anyshape_model_version(const anyshape_model* model);
 
 ANYSHAPE_API size_t anyshape_model_input_count(const anyshape_model* model);
 ANYSHAPE_API size_t anyshape_model_output_count(const anyshape_model* model);

@@ -119,6 +119,17 @@ const char* anyshape_version(void) { return version(); }
 
 const char* anyshape_last_error(void) { return last_error.c_str(); }
 
+const char* anyshape_code_name(anyshape_code code) {
+  if (code == ANYSHAPE_OK) return "ok";
+  if (code < ANYSHAPE_OK || code > ANYSHAPE_INTERNAL) return nullptr;
+  return code_name(static_cast<ErrorCode>(code)).data();  // Each is a whole literal.
+}
+
+size_t anyshape_type_size(anyshape_type type) {
+  const std::optional<DType> known = dtype_from_onnx(type);
+  return known ? size_of(*known) : 0;
+}
+
 size_t anyshape_device_count(void) { return devices().size(); }
 
 const char* anyshape_device_name(size_t index) {
@@ -131,6 +142,15 @@ const char* anyshape_device_kind(size_t index) {
 
 const char* anyshape_device_description(size_t index) {
   return index < devices().size() ? devices()[index].description.c_str() : nullptr;
+}
+
+uint64_t anyshape_device_memory(size_t index) {
+  return index < devices().size() ? devices()[index].memory_bytes : 0;
+}
+
+const char* anyshape_device_capability(size_t index, size_t position) {
+  if (index >= devices().size() || position >= devices()[index].capabilities.size()) return nullptr;
+  return devices()[index].capabilities[position].c_str();
 }
 
 anyshape_code anyshape_options_create(anyshape_options** options) {
@@ -158,6 +178,10 @@ anyshape_code anyshape_options_set_threads(anyshape_options* options, int thread
 
 anyshape_code anyshape_options_set_memory_limit(anyshape_options* options, uint64_t bytes) {
   return change(options, [&](runtime::Options& all) { all.memory_limit = bytes; });
+}
+
+anyshape_code anyshape_options_set_allow_compile(anyshape_options* options, int allowed) {
+  return change(options, [&](runtime::Options& all) { all.allow_compile = allowed != 0; });
 }
 
 anyshape_code anyshape_options_fix_dim(anyshape_options* options, const char* name, int64_t size) {
@@ -234,6 +258,24 @@ const char* anyshape_model_metadata(const anyshape_model* model, const char* key
   }
   return nullptr;
 }
+
+const char* anyshape_model_metadata_key(const anyshape_model* model, size_t index) {
+  const auto& metadata = signature_of(model).metadata;
+  return index < metadata.size() ? std::next(metadata.begin(), index)->first.c_str() : nullptr;
+}
+
+const char* anyshape_model_property(const anyshape_model* model, const char* name) {
+  const module::Signature& signature = signature_of(model);
+  const std::string_view wanted = name == nullptr ? "" : name;
+  if (wanted == "producer_name") return signature.producer_name.c_str();
+  if (wanted == "domain") return signature.domain.c_str();
+  if (wanted == "description") return signature.description.c_str();
+  if (wanted == "graph_name") return signature.graph_name.c_str();
+  if (wanted == "graph_description") return signature.graph_description.c_str();
+  return nullptr;
+}
+
+int64_t anyshape_model_version(const anyshape_model* model) { return signature_of(model).version; }
 
 size_t anyshape_model_input_count(const anyshape_model* model) {
   return signature_of(model).inputs.size();

@@ -22,26 +22,78 @@ anyshape::Model open() {
 
 // Gives `b` as the transpose of `a`.
 void set_inputs(anyshape::Run& run) {
-  constexpr std::array<int64_t, 2> transposed{1, 2};
-  run.set_input("a", ANYSHAPE_FLOAT32, shape, values.data());
-  run.set_input("b", ANYSHAPE_FLOAT32, shape, values.data(), transposed.data());
+  run.set_input("a", {2, 2}, values);
+  run.set_input("b", ANYSHAPE_FLOAT32, shape, values.data(), {1, 2});
 }
+
+template <typename Values>
+constexpr bool is_taken_as_input =
+    requires(anyshape::Run run) { run.set_input("a", {4}, std::declval<Values>()); };
+static_assert(is_taken_as_input<std::vector<float>&> && is_taken_as_input<std::span<const bool>>);
+static_assert(!is_taken_as_input<std::vector<float>> && !is_taken_as_input<std::string&>);
 
 TEST(Api, DescribesTheModel) {
   const anyshape::Model model = open();
-  ASSERT_EQ(anyshape_model_input_count(model.get()), 2);
-  const anyshape_port* port = anyshape_model_input(model.get(), 1);
-  EXPECT_STREQ(anyshape_port_name(port), "b");
-  EXPECT_EQ(anyshape_port_type(port), ANYSHAPE_FLOAT32);
-  EXPECT_STREQ(anyshape_port_dim_name(port, 0), "batch");
-  EXPECT_EQ(anyshape_port_dim(port, 0), -1);
-  EXPECT_EQ(anyshape_port_dim(port, 1), 2);
-  EXPECT_EQ(anyshape_model_output(model.get(), 1), nullptr);
-  EXPECT_STREQ(anyshape_model_metadata(model.get(), "purpose"), "testing");
-  EXPECT_STREQ(anyshape_device_name(0), "cpu");
-  EXPECT_STREQ(anyshape_device_kind(0), "cpu");
-  EXPECT_NE(anyshape_device_description(0), nullptr);
-  EXPECT_EQ(anyshape_device_description(anyshape_device_count()), nullptr);
+  ASSERT_EQ(model.inputs().size(), anyshape_model_input_count(model.get()));
+  const anyshape::Port port = model.inputs().at(1);
+  EXPECT_EQ(port.name, "b");
+  EXPECT_EQ(port.type, ANYSHAPE_FLOAT32);
+  EXPECT_EQ(port.shape, (std::vector<int64_t>{-1, 2}));
+  EXPECT_EQ(port.dim_names, (std::vector<std::string>{"batch", ""}));
+  EXPECT_EQ(model.outputs().size(), 1);
+
+  const anyshape::ModelMetadata metadata = model.metadata();
+  EXPECT_EQ(metadata.producer_name, "tests");
+  EXPECT_EQ(metadata.domain, "its domain");
+  EXPECT_EQ(metadata.description, "its text");
+  EXPECT_EQ(metadata.graph_name, "small");
+  EXPECT_EQ(metadata.graph_description, "its graph's text");
+  EXPECT_EQ(metadata.version, 7);
+  EXPECT_EQ(metadata.custom, (std::map<std::string, std::string>{{"purpose", "testing"}}));
+  EXPECT_EQ(anyshape_model_property(model.get(), "purpose"), nullptr);
+}
+
+TEST(Api, DescribesTheDevices) {
+  const std::vector<anyshape::Device> devices = anyshape::devices();
+  EXPECT_EQ(devices.at(0).name, "cpu");
+  EXPECT_EQ(devices.at(0).kind, "cpu");
+  EXPECT_GT(devices.at(0).memory, 0);
+  EXPECT_FALSE(devices.at(0).capabilities.empty());
+  EXPECT_EQ(anyshape_device_description(devices.size()), nullptr);
+  EXPECT_EQ(anyshape_device_capability(devices.size(), 0), nullptr);
+  EXPECT_EQ(anyshape_device_memory(devices.size()), 0);
+}
+
+TEST(Api, NamesCodesAndMeasuresTypes) {
+  EXPECT_STREQ(anyshape_code_name(ANYSHAPE_OK), "ok");
+  EXPECT_STREQ(anyshape_code_name(ANYSHAPE_DEVICE_LOST), "device_lost");
+  EXPECT_STREQ(anyshape_code_name(ANYSHAPE_INTERNAL), "internal");
+  EXPECT_EQ(anyshape_type_size(ANYSHAPE_BFLOAT16), 2);
+  EXPECT_EQ(anyshape_type_size(ANYSHAPE_INT4), 1);
+  EXPECT_EQ(anyshape_type_size(8), 0);
+}
+
+TEST(Api, TheWrapperRefusesElementsOfAnotherTypeOrCount) {
+  anyshape::Run run(open());
+  EXPECT_THROW(run.set_input("a", {3, 2}, values), anyshape::Error);
+  EXPECT_THROW(run.set_input("a", ANYSHAPE_FLOAT32, shape, values.data(), {1}), anyshape::Error);
+  EXPECT_THROW(anyshape::Options().constant("a", {}, values), anyshape::Error);
+  set_inputs(run);
+  run.execute();
+  EXPECT_EQ(run.output("y").values<float>()[1], -2);
+  EXPECT_THROW(run.output("y").values<int32_t>(), anyshape::Error);
+
+  anyshape::Tensor integers("cpu", ANYSHAPE_INT32, shape);
+  EXPECT_THROW(integers.write(values), anyshape::Error);
+  EXPECT_THROW(integers.read<float>(), anyshape::Error);
+}
+
+TEST(Api, WithCompilingForbiddenOnlyWhatIsCachedOpens) {
+  anyshape::Options options;
+  options.builder(anyshape_compiler()).fix_dim("batch", 77);
+  EXPECT_THROW(anyshape::Model(model_path, options.allow_compile(false)), anyshape::Error);
+  EXPECT_NO_THROW(anyshape::Model(model_path, options.allow_compile(true)));
+  EXPECT_NO_THROW(anyshape::Model(model_path, options.allow_compile(false)));
 }
 
 TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {
@@ -58,9 +110,8 @@ TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {
 TEST(Api, RunsOnAVulkanDevice) {
   ASSERT_GE(anyshape_device_count(), 2);
   anyshape::Options options;
-  options.builder(anyshape_compiler());
-  anyshape::check(anyshape_options_set_device(options.get(), anyshape_device_name(1)));
-  anyshape::Run run(anyshape::Model(model_path.c_str(), options));
+  options.builder(anyshape_compiler()).device(anyshape_device_name(1));
+  anyshape::Run run(anyshape::Model{model_path, options});
   std::array<float, 4> result{};
   set_inputs(run);
   run.set_output("y", result.data(), sizeof result);
@@ -73,24 +124,21 @@ TEST(Api, TensorsStayOnTheirDeviceAndMayBeOverwritten) {
     anyshape::Run run(anyshape::Model(
         model_path, anyshape::Options().builder(anyshape_compiler()).device(device)));
     anyshape::Tensor a(device, ANYSHAPE_FLOAT32, shape);
-    a.write(values.data(), sizeof values);
-    constexpr std::array<int64_t, 2> transposed{1, 2};
+    a.write(values);
     run.set_input("a", a);
-    run.set_input("b", a.view(0, shape, transposed.data()));
+    run.set_input("b", a.view(0, shape, {1, 2}));
     run.set_output("y", a);
     run.execute();
-    std::array<float, 4> result{};
-    a.read(result.data(), sizeof result);
-    EXPECT_EQ(result, (std::array<float, 4>{0, -2, 2, 0}));
+    EXPECT_EQ(a.read<float>(), (std::vector<float>{0, -2, 2, 0}));
     EXPECT_EQ(run.output("y").data, nullptr);
+    EXPECT_THROW(run.output("y").values<float>(), anyshape::Error);
 
     run.keep_on_device("y");
     run.execute();
     const anyshape::Tensor y = run.output_tensor("y");
     EXPECT_EQ(y.device(), a.device());
     a.slice(1, 0, 1).copy_from(y.slice(1, 1, 2));
-    a.read(result.data(), sizeof result);
-    EXPECT_EQ(result, (std::array<float, 4>{-4, -2, 0, 0}));
+    EXPECT_EQ(a.read<float>(), (std::vector<float>{-4, -2, 0, 0}));
 
     run.set_output("y", nullptr, 0);
     run.execute();
@@ -101,15 +149,17 @@ TEST(Api, TensorsStayOnTheirDeviceAndMayBeOverwritten) {
 
 TEST(Api, AViewStaysInItsMemoryAndIsWrittenOnlyWithoutRepeats) {
   anyshape::Tensor tensor("cpu", ANYSHAPE_FLOAT32, shape);
-  using Strides = std::array<int64_t, 2>;
-  EXPECT_THROW(tensor.view(1, shape, Strides{2, 1}.data()), anyshape::Error);
-  EXPECT_THROW(tensor.view(1, shape, Strides{-2, 1}.data()), anyshape::Error);
-  EXPECT_THROW(tensor.view(0, shape, Strides{INT64_MAX, INT64_MAX}.data()), anyshape::Error);
-  EXPECT_THROW(tensor.view(0, shape, nullptr), anyshape::Error);
+  EXPECT_THROW(tensor.view(1, shape, {2, 1}), anyshape::Error);
+  EXPECT_THROW(tensor.view(1, shape, {-2, 1}), anyshape::Error);
+  EXPECT_THROW(tensor.view(0, shape, {INT64_MAX, INT64_MAX}), anyshape::Error);
+  EXPECT_THROW(tensor.view(0, shape, {1}), anyshape::Error);
+  anyshape_tensor* view = nullptr;
+  EXPECT_EQ(anyshape_tensor_view(tensor.get(), 0, 2, shape.data(), nullptr, &view),
+            ANYSHAPE_INVALID_INPUT);
   EXPECT_THROW(tensor.write(values.data(), sizeof values - 1), anyshape::Error);
   tensor.write(values.data(), sizeof values);
 
-  anyshape::Tensor repeated = tensor.view(2, shape, Strides{0, 1}.data());
+  anyshape::Tensor repeated = tensor.view(2, shape, {0, 1});
   std::array<float, 4> result{};
   repeated.read(result.data(), sizeof result);
   EXPECT_EQ(result, (std::array<float, 4>{4, 8, 4, 8}));
@@ -142,19 +192,12 @@ TEST(Api, ErrorsCrossFromTheCompilersLibrary) {
 
 TEST(Api, CompilesAModuleAndLoadsItFromMemory) {
   anyshape::Options options;
-  options.builder(anyshape_compiler());
-  anyshape::check(anyshape_options_set_const(options.get(), "b", ANYSHAPE_FLOAT32, 2, shape.data(),
-                                             values.data()));
-  anyshape::check(anyshape_options_fix_dim(options.get(), "batch", 2));
-  anyshape::check(anyshape_options_set_strip(options.get(), 1));
-  anyshape::check(anyshape_compile(model_path.c_str(), module_path.c_str(), options.get()));
+  options.builder(anyshape_compiler()).constant("b", shape, values).fix_dim("batch", 2);
+  anyshape::compile(model_path, module_path, options.add_target("cpu").strip(true));
 
   std::ifstream file(module_path, std::ios::binary);
   const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
-  anyshape_model* model = nullptr;
-  ASSERT_EQ(anyshape_model_open_memory(bytes.data(), bytes.size(), nullptr, &model), ANYSHAPE_OK);
-  EXPECT_EQ(anyshape_model_input_count(model), 1);
-  anyshape_model_destroy(model);
+  EXPECT_EQ(anyshape::Model(std::as_bytes(std::span(bytes))).inputs().size(), 1);
 }
 
 }  // namespace
