@@ -9,7 +9,8 @@ endfunction()
 # Builds src/NAME as the static library anyshape_NAME.
 #
 # Each layer's include path holds one link, to its own folder, so that including a header of a
-# layer that USES does not reach fails to compile.
+# layer that USES does not reach fails to compile. The target's property LAYERS lists it and the
+# layers that it reaches.
 function(anyshape_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
@@ -26,4 +27,12 @@ function(anyshape_layer name)
   target_include_directories(anyshape_${name} PUBLIC ${include_root})
   list(TRANSFORM LAYER_USES PREPEND anyshape_)
   target_link_libraries(anyshape_${name} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
+
+  set(reached anyshape_${name})
+  foreach(used IN LISTS LAYER_USES)
+    get_target_property(further ${used} LAYERS)
+    list(APPEND reached ${further})
+  endforeach()
+  list(REMOVE_DUPLICATES reached)
+  set_target_properties(anyshape_${name} PROPERTIES LAYERS "${reached}")
 endfunction()

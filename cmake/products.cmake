@@ -1,9 +1,5 @@
-# What users get: lib/libanyshape_runtime.so, lib/libanyshape_compiler.so, bin/anyshape and the
-# headers. They lie alike in the build folder, in an installation, and inside the Python package.
-
-if(SKBUILD)
-  set(product_root anyshape/)
-endif()
+# What users get: lib/libanyshape_runtime, lib/libanyshape_compiler and bin/anyshape. They lie alike
+# in the build folder, in an installation, and inside the Python package.
 
 # The target anyshape_LAYER_library is libanyshape_LAYER.so, which exports only the C API.
 function(anyshape_shared_library layer)
@@ -11,7 +7,7 @@ function(anyshape_shared_library layer)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/c_api*.cpp)
   add_library(${target} SHARED ${sources})
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${target} PRIVATE anyshape_${layer})
   # The build ID keys the disk cache. The pool's threads never end, so the code is never unloaded.
   target_link_options(${target} PRIVATE
@@ -21,14 +17,51 @@ function(anyshape_shared_library layer)
     OUTPUT_NAME anyshape_${layer}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     LINK_DEPENDS ${exports})
-  install(TARGETS ${target} LIBRARY DESTINATION ${product_root}lib)
+  if(NOT SKBUILD) # A wheel cannot hold the links.
+    set_target_properties(${target} PROPERTIES
+      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  endif()
 endfunction()
 
+# The target anyshape_LAYER_archive is libanyshape_LAYER.a: the same objects, less those of the
+# layers in WITHOUT. A program that links it needs LIBRARIES too.
+function(anyshape_static_library layer)
+  cmake_parse_arguments(ARCHIVE "" "" "WITHOUT;LIBRARIES" ${ARGN})
+  set(target anyshape_${layer}_archive)
+  get_target_property(parts anyshape_${layer} LAYERS)
+  list(APPEND parts anyshape_${layer}_library)
+  list(REMOVE_ITEM parts ${ARCHIVE_WITHOUT})
+  list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+  add_library(${target} STATIC ${objects})
+  add_dependencies(${target} ${parts})
+  target_link_libraries(${target} PRIVATE ${ARCHIVE_LIBRARIES})
+  target_link_options(${target} INTERFACE LINKER:--build-id,-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME anyshape_${layer}
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    LINKER_LANGUAGE CXX)
+endfunction()
+
+# The C++ library is named for the sake of projects that enable only C.
+set(runtime_libraries stdc++ m pthread ${CMAKE_DL_LIBS})
+if(NOT ANYSHAPE_HEADER_ONLY_FMT)
+  anyshape_file_of(fmt::fmt fmt_library)
+  list(PREPEND runtime_libraries ${fmt_library})
+endif()
+
 anyshape_shared_library(runtime)
-install(DIRECTORY include/anyshape DESTINATION ${product_root}include)
+if(NOT SKBUILD)
+  anyshape_static_library(runtime LIBRARIES ${runtime_libraries})
+endif()
 
 if(ANYSHAPE_BUILD_COMPILER)
   anyshape_shared_library(compiler)
+  if(NOT SKBUILD AND NOT ANYSHAPE_STATIC_LLVM)
+    get_target_property(runtime_layers anyshape_runtime LAYERS)
+    anyshape_file_of(SPIRV-Tools-static spirv_library)
+    set(compiler_libraries ${llvm_libraries} ${spirv_library})
+    anyshape_static_library(compiler WITHOUT ${runtime_layers} LIBRARIES ${compiler_libraries})
+  endif()
 
   file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
   anyshape_include_root(cli include_root)
@@ -37,8 +70,5 @@ if(ANYSHAPE_BUILD_COMPILER)
     ${PROJECT_BINARY_DIR}/layers/compiler ${PROJECT_BINARY_DIR}/layers/kernel)
   # It compiles through the shared library, as Python does, so the two share their cache entries.
   target_link_libraries(anyshape PRIVATE anyshape_runtime anyshape_onnx anyshape_compiler_library)
-  set_target_properties(anyshape PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
-    INSTALL_RPATH $ORIGIN/../lib)
-  install(TARGETS anyshape RUNTIME DESTINATION ${product_root}bin)
+  set_target_properties(anyshape PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()

@@ -1,6 +1,6 @@
 # Programs on the public API alone, which the tests in tests/python run.
 
-add_executable(run_module run_module.c)
+add_executable(run_module ${PROJECT_SOURCE_DIR}/examples/run_module.c)
 set_target_properties(run_module PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(run_module PRIVATE -pedantic)
 target_link_libraries(run_module PRIVATE anyshape_runtime_library)

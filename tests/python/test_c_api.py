@@ -1,13 +1,7 @@
 import subprocess
 
-import numpy as np
 import small_models as small
-
-
-def output_of(*words):
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from programs import assert_runs_the_perceptron, output_of
 
 
 def test_a_c_program_with_only_the_runtime_runs_a_stripped_module(build_dir, command, tmp_path):
@@ -17,10 +11,7 @@ def test_a_c_program_with_only_the_runtime_runs_a_stripped_module(build_dir, com
     assert "LLVM" not in libraries and "libanyshape_compiler" not in libraries
 
     command("compile", small.save(small.perceptron(), tmp_path), "-o", module, "--strip")
-    counts = (1, 13, 0, 100)
-    for count, line in zip(counts, output_of(program, module, *counts).splitlines(), strict=True):
-        x = np.arange(count * 24).reshape(count, 24) / 8
-        small.assert_is_perceptron_of(x, np.float32(line.split()).reshape(count, 5))
+    assert_runs_the_perceptron(program, module)
 
 
 def test_without_the_compiler_the_error_names_the_command(build_dir, tmp_path):
@@ -38,5 +29,8 @@ def test_the_libraries_export_only_the_api(build_dir):
 
 
 def test_the_api_through_its_cpp_wrapper(build_dir, tmp_path):
-    model = small.save(small.difference(), tmp_path)
-    output_of(build_dir / "tests/c/api_checks", model, tmp_path / "model.anyshape")
+    model = small.difference()
+    model.domain, model.doc_string, model.model_version = "its domain", "its text", 7
+    model.graph.doc_string = "its graph's text"
+    path = small.save(model, tmp_path)
+    output_of(build_dir / "tests/c/api_checks", path, tmp_path / "model.anyshape")

@@ -10,7 +10,7 @@ import small_models as small
 
 pytestmark = pytest.mark.emulated
 
-RUN_MODULE = Path(__file__).parents[1] / "c/run_module.c"
+RUN_MODULE = Path(__file__).parents[2] / "examples/run_module.c"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def machines(build_dir, tmp_path_factory):
         RUN_MODULE,
         "-o",
         program,
-        f"-I{RUN_MODULE.parents[2]}/include",
+        f"-I{RUN_MODULE.parents[1]}/include",
     ]
     words += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lanyshape_runtime"]
     subprocess.run(words, check=True)
