@@ -17,7 +17,7 @@ namespace {
 /// An f32 holds every whole number up to this.
 constexpr int64_t exact_in_float = 1 << 24;
 
-// The most steps of the last reduction axis whose sum is exact; 0 if not even one is.
+// The most steps of the last reduction axis whose sum is exact; 0 if no sum of two products is.
 int64_t longest_run(const Function& function, const Op& op) {
   int64_t longest = exact_in_float;
   for (const Scalar& factor : op.body->operands) {
@@ -25,6 +25,7 @@ int64_t longest_run(const Function& function, const Op& op) {
     if (!range || factor->bits != 0 || !factor->operands.empty()) return 0;
     longest /= std::max({-range->min, range->max, int64_t{1}});
   }
+  if (longest < 2) return 0;
   const Shape taps(op.reduction.begin(), op.reduction.end() - 1);
   return longest / std::max<int64_t>(sym::product(taps).range().max, 1);
 }

@@ -45,6 +45,12 @@ def test_batches_of_integer_products():
     )
 
 
+def test_products_so_large_that_a_float_holds_only_one():
+    nodes = "p = Cast<to = 6>(a)  q = Cast<to = 6>(b)  y = MatMul(p, q)"
+    a, b = Input("n 5", np.uint16, 60000, 65536), Input("5 20", np.uint8, 200, 256)
+    Model(nodes, a=a, b=b).check("n", [1, 9])
+
+
 def test_constant_weights_on_the_left():
     w = table(I8, 21, 50)
     single("MatMulInteger", w, codes("50 n", I8)).check("n", [1, 19], lambda b: integers(w, b))
