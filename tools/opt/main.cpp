@@ -10,6 +10,7 @@
 #include "onnx/import.h"
 #include "operator_table.h"
 #include "passes.h"
+#include "runtime/source.h"
 #include "sym/lexer.h"
 #include "tensor/text.h"
 #include "tensor/verify.h"
@@ -79,17 +80,11 @@ Bytes read_file(const std::string& path) {
 }
 
 Ir read(const std::string& path) {
-  const Bytes bytes = read_file(path);
   if (path.ends_with(".onnx")) {
-    const auto open_external = [&](const std::string& location) {
-      if (!os::stays_in_folder(location)) {
-        fail(ErrorCode::invalid_model, "external data '{}' is outside the model's folder",
-             location);
-      }
-      return os::map_file(os::folder_prefix(path) + location, ErrorCode::invalid_model);
-    };
-    return onnx::import_model({bytes, open_external}).function;
+    const runtime::Source source = runtime::open_source(path);
+    return onnx::import_model({source.bytes, source.open_external}).function;
   }
+  const Bytes bytes = read_file(path);
   if (sym::Lexer(bytes.text()).at("kernel")) return Kernels{kernel::parse_kernel(bytes.text())};
   return tensor::parse_function(bytes.text());
 }

@@ -4,9 +4,12 @@
 
 #include "base/error.h"
 #include "bufferize/report.h"
+#include "compiler/backend.h"
+#include "compiler/pipeline.h"
 #include "graph/causal.h"
 #include "graph/concat.h"
 #include "graph/fuse.h"
+#include "graph/growth.h"
 #include "graph/halves.h"
 #include "graph/hoist.h"
 #include "graph/inline.h"
@@ -17,10 +20,10 @@
 #include "graph/siblings.h"
 #include "graph/simplify.h"
 #include "kernel/math.h"
+#include "kernel/narrow.h"
 #include "kernel/unroll.h"
-#include "lower/loops.h"
 #include "lower/lower.h"
-#include "schedule/cpu/families.h"
+#include "module/plan_text.h"
 
 namespace anyshape::opt {
 namespace {
@@ -64,20 +67,36 @@ void report_buffers(Ir& ir, std::string_view options) {
   ir = bufferize::report(function_of(ir), options);
 }
 
-template <kernel::Kernel (*generate)(const schedule::Schedule&)>
+void make_room(tensor::Function& function) { graph::make_room_to_grow(function); }
+
+template <kernel::Kernel (*take)(lower::Launch)>
 void on_groups(Ir& ir, std::string_view options) {
   const module::Target target = target_of(options);
   Kernels kernels;
   for (graph::Group& group : graph::extract_groups(function_of(ir))) {
-    const auto scheduled = schedule::cpu::schedule_group(std::move(group.function), target);
-    kernels.push_back(generate(scheduled.schedule));
-    kernels.back().name = fmt::format("{}_{}", scheduled.family, group.result);
+    lower::Recipe recipe = compiler::recipe_for(std::move(group.function), target);
+    for (size_t i = 0; i < recipe.launches.size(); ++i) {
+      kernels.push_back(take(std::move(recipe.launches[i])));
+      kernels.back().name = fmt::format("{}_{}", recipe.family, group.result);
+      if (recipe.launches.size() > 1) kernels.back().name += fmt::format("_{}", i);
+    }
   }
   ir = std::move(kernels);
 }
 
-kernel::Kernel lowered_kernel(const schedule::Schedule& schedule) {
-  return lower::lower(schedule).kernel;
+kernel::Kernel as_generated(lower::Launch launch) {
+  launch.kernel.scalars = lower::free_symbols(launch.kernel);
+  return std::move(launch.kernel);
+}
+
+kernel::Kernel finished(lower::Launch launch) {
+  return lower::finish(std::move(launch.kernel), launch.parameters).kernel;
+}
+
+void report_plan(Ir& ir, std::string_view options) {
+  tensor::Function& function = function_of(ir);
+  compiler::optimize(function);
+  ir = module::to_string(compiler::plan_program(function, target_of(options)).program.run);
 }
 
 constexpr auto table = std::to_array<Pass>({
@@ -97,6 +116,8 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::skip_masked_steps>},
     {"dissolve-concats", "", "let users read the parts of a concat",
      on_function<graph::dissolve_concats>},
+    {"make-room", "", "give strides with spare room to an output that extends an input",
+     on_function<make_room>},
     {"assign-layouts", "", "give strides to what is stored", on_function<graph::assign_layouts>},
     {"eliminate-contiguous", "", "drop needless copies", on_function<graph::eliminate_contiguous>},
     {"lower-reshape", "", "turn reshapes into aliases", on_function<graph::lower_reshape>},
@@ -109,12 +130,17 @@ constexpr auto table = std::to_array<Pass>({
      "analysis-only, print-conflicts, copy-before-write, default-memory-space=SPACE, "
      "must-infer-memory-space",
      report_buffers},
-    {"generate-loops", "TARGET", "schedule each group and give its kernel",
-     on_groups<lower::generate_loops>},
-    {"lower", "TARGET", "the same, with sizes turned into arguments", on_groups<lowered_kernel>},
+    {"generate-loops", "TARGET", "schedule each group and give its kernels",
+     on_groups<as_generated>},
+    {"lower", "TARGET", "the same, with arguments for sizes, and with barriers",
+     on_groups<finished>},
     {"unroll", "", "replace unrolled loops by their turns", on_kernels<kernel::unroll_loops>},
     {"expand-math", "", "replace exp, erf and the like by arithmetic",
      on_kernels<kernel::expand_math>},
+    {"expand-narrow", "", "replace narrow types by bit operations",
+     on_kernels<kernel::expand_narrow>},
+    {"plan", "TARGET", "run the whole pipeline on an imported function, and print the run's Plan",
+     report_plan},
 });
 
 }  // namespace

@@ -19,6 +19,7 @@
 #include "module/spirv_image.h"
 #include "native/finalize/finalize.h"
 #include "onnx/import.h"
+#include "runtime/source.h"
 
 namespace anyshape::report {
 namespace {
@@ -40,14 +41,8 @@ int64_t parse_number(std::string_view text) {
 }
 
 compiler::PlannedProgram plan_model(const std::string& path) {
-  const auto open_external = [&](const std::string& location) {
-    if (!os::stays_in_folder(location)) {
-      fail(ErrorCode::invalid_model, "external data '{}' is outside the model's folder", location);
-    }
-    return os::map_file(os::folder_prefix(path) + location, ErrorCode::invalid_model);
-  };
-  tensor::Function function =
-      onnx::import_model({os::map_file(path, ErrorCode::invalid_input), open_external}).function;
+  const runtime::Source source = runtime::open_source(path);
+  tensor::Function function = onnx::import_model({source.bytes, source.open_external}).function;
   compiler::optimize(function);
   return compiler::plan_program(std::move(function), module::parse_target("spirv"));
 }

@@ -118,6 +118,13 @@ def test_the_target_is_an_option():
     assert lower("lower") == lower("lower=x86-64-v3") != lower("lower=aarch64")
 
 
+def test_groups_get_the_kernels_that_the_compiler_gives_them():
+    scan = '%0 = input "x" f32[n, 8]\n%1 = scan f32[n, 8] axis 1 sum %0\noutput "y" = %1\n'
+    for name in ("generate-loops", "lower"):
+        assert output_of("-", *UP_TO_FUSION, name, text=scan).startswith("kernel scan_")
+        assert "threads 128" in output_of("-", *UP_TO_FUSION, f"{name}=spirv", text=FUNCTION)
+
+
 @pytest.mark.parametrize(
     ("text", "passes", "code", "message"),
     [
