@@ -59,4 +59,20 @@ const Operation& describe(ScalarOp op) {
   internal_error("operation {} has no description", static_cast<int>(op));
 }
 
+ScalarOp operation_of(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::sum:
+      return ScalarOp::add;
+    case Reducer::product:
+      return ScalarOp::mul;
+    case Reducer::min:
+      return ScalarOp::min;
+    case Reducer::max:
+      return ScalarOp::max;
+    case Reducer::none:
+      break;
+  }
+  internal_error("only a reducer has an operation");
+}
+
 }  // namespace anyshape::tensor

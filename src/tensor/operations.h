@@ -27,4 +27,7 @@ std::span<const Operation> operations();
 /// For an operation from `neg` to `select`.
 const Operation& describe(ScalarOp op);
 
+/// What combines two terms. `reducer` is not `none`.
+ScalarOp operation_of(Reducer reducer);
+
 }  // namespace anyshape::tensor

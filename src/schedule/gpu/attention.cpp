@@ -1,5 +1,5 @@
 // The threads are a grid of 8 by 16. Each has 4 queries, and for those 4 of a block's keys and a
-// few of the values. Loads past an edge repeat the last element, and so need no branch.
+// few of the values.
 
 #include "schedule/gpu/attention.h"
 
@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "schedule/gpu/kernels.h"
+#include "schedule/gpu/query_block.h"
 #include "schedule/gpu/tilings.h"
-#include "tensor/strides.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -72,22 +72,17 @@ Scalar number(double value) { return tensor::constant(DType::f32, value); }
 Scalar at(int buffer, const Expr& index) { return tensor::load(buffer, DType::f32, {index}); }
 Scalar exp(const Scalar& x) { return tensor::apply(ScalarOp::exp, {x}); }
 
+/// Writes what one workgroup does, and adds the buffers for that to the kernel.
 class Writer {
  public:
-  explicit Writer(const Attention& attention)
-      : attention_(attention),
-        group_(attention.group),
-        product_(group_[attention.product]),
-        queries_(product_.shape[attention.query_axis]),
-        keys_(product_.reduction[0]),
-        values_(product_.shape[attention.value_axis].offset()),
+  Writer(const Attention& attention, const QueryBlock& block, kernel::Kernel& kernel)
+      : block_(block),
+        kernel_(kernel),
+        features_(attention.features),
+        values_(attention.group[attention.product].shape[attention.value_axis].offset()),
         value_lanes_(values_ <= 2 * threads_across ? 2 : quad),
         value_vectors_(sym::ceil_div(values_, threads_across * value_lanes_).offset()),
         own_values_(value_vectors_ * value_lanes_) {
-    for (const tensor::Value input : group_.inputs()) {
-      add_buffer("t" + std::to_string(input), MemorySpace::device, group_[input].type);
-    }
-    result_ = add_buffer("out", MemorySpace::device, group_.ops.back().type);
     parts_ = add_buffer("parts", MemorySpace::workgroup);
     greatest_ = add_buffer("greatest", MemorySpace::private_);
     totals_ = add_buffer("totals", MemorySpace::private_);
@@ -95,68 +90,8 @@ class Writer {
     scores_ = add_buffer("scores", MemorySpace::private_);
   }
 
-  kernel::Kernel write() {
-    tensor::Shape grid = product_.shape;
-    grid[attention_.query_axis] = sym::ceil_div(queries_, block_queries);
-    grid[attention_.value_axis] = 1;
-    kernel_.body = {loop(LoopKind::task, "task", sym::product(grid), [&](const Expr& task) {
-      origin_ = tensor::delinearize(task, grid);
-      origin_[attention_.query_axis] *= block_queries;
-      return workgroup();
-    })};
-    return std::move(kernel_);
-  }
-
- private:
-  int add_buffer(std::string name, MemorySpace space, DType type = DType::f32) {
-    kernel_.buffers.push_back({std::move(name), type, space});
-    return static_cast<int>(kernel_.buffers.size()) - 1;
-  }
-
-  static Statement fill(int buffer, int64_t elements, double value) {
-    return unrolled("element", elements, [&](const Expr& element) {
-      return Block{kernel::store(buffer, element, number(value))};
-    });
-  }
-
-  // The product's indices at a query of the block, and a value.
-  tensor::Shape indices_at(const Expr& query, const Expr& value) const {
-    tensor::Shape indices = origin_;
-    indices[attention_.query_axis] += query;
-    indices[attention_.value_axis] = value;
-    return indices;
-  }
-
-  sym::Substitution place(const Expr& query, const Expr& key, const Expr& inner = 0) const {
-    tensor::Shape indices = indices_at(query, inner);
-    Expr& row = indices[attention_.query_axis];
-    if (!sym::exact_div(queries_, block_queries)) row = sym::min(row, sym::max(queries_ - 1, 0));
-    sym::Substitution values = tensor::at_indices(indices);
-    values[tensor::reduction_axis_name(0)] = sym::min(key, sym::max(keys_ - 1, 0));
-    values[attention_.feature.name()] = inner;
-    return values;
-  }
-
-  // `value` in the kernel's terms, with `stage` for the one stage that it may load.
-  Scalar lowered(const Scalar& value, const sym::Substitution& where,
-                 const Scalar& stage = nullptr) const {
-    return tensor::rewrite(tensor::substitute(value, where), [&](tensor::ScalarNode node) {
-      if (node.op == ScalarOp::load) {
-        if (group_[node.source].body) return stage;
-        node.indices = {
-            tensor::linear_index(node.indices, tensor::strides_of(group_[node.source]))};
-      }
-      return tensor::make(std::move(node));
-    });
-  }
-
-  // The start of vector number `vector` of an axis that 4 divides, or of its last.
-  static Expr vector_start(const Expr& vector, int64_t extent) {
-    return quad * sym::min(vector, extent / quad - 1);
-  }
-
-  Block workgroup() {
-    const Expr needed = sym::substitute(attention_.needed_keys, place(block_queries - 1, 0));
+  Block write() {
+    const Expr needed = block_.needed_keys();
     const Statement blocks =
         loop(LoopKind::serial, "block", sym::ceil_div(needed, block_keys), [&](const Expr& block) {
           const Expr first_key = block * block_keys;
@@ -178,6 +113,23 @@ class Writer {
             fill(totals_, quad, 0),
             collect(totals_, Reducer::sum),
             store_results()};
+  }
+
+ private:
+  int add_buffer(std::string name, MemorySpace space) {
+    kernel_.buffers.push_back({std::move(name), DType::f32, space});
+    return static_cast<int>(kernel_.buffers.size()) - 1;
+  }
+
+  static Statement fill(int buffer, int64_t elements, double value) {
+    return unrolled("element", elements, [&](const Expr& element) {
+      return Block{kernel::store(buffer, element, number(value))};
+    });
+  }
+
+  // The start of vector number `vector` of an axis that 4 divides, or of its last.
+  static Expr vector_start(const Expr& vector, int64_t extent) {
+    return quad * sym::min(vector, extent / quad - 1);
   }
 
   // These two combine a value for each query over the threads that share the query.
@@ -214,7 +166,7 @@ class Writer {
       return Block{unrolled("rows", rows / rows_at_once, [&](const Expr& some) {
         const Expr row = some * rows_at_once + sym::floor_div(thread, vectors);
         const Expr vector = sym::mod(thread, vectors);
-        const Expr start = vector_start(turn * vectors + vector, attention_.features);
+        const Expr start = vector_start(turn * vectors + vector, features_);
         return Block{lanes(quad, [&](const Expr& lane) {
           return Block{kernel::store(tile, (quad * vector + lane) * (rows + quad) + row,
                                      element(row, start + lane))};
@@ -228,11 +180,11 @@ class Writer {
     const int query_tile = add_buffer("queries", MemorySpace::workgroup);
     const int key_tile = add_buffer("keys", MemorySpace::workgroup);
     const auto query_at = [&](const Expr& query, const Expr& feature) {
-      return lowered(attention_.query, place(query, 0, feature));
+      return block_.query(query, feature);
     };
     const auto key_at = [&](const Expr& slot, const Expr& feature) {
       const Expr key = first_key + key_of(sym::floor_div(slot, quad), sym::mod(slot, quad));
-      return lowered(attention_.key, place(0, key, feature));
+      return block_.key(key, feature);
     };
     const auto multiply = [&](const Expr& thread, const Expr& step) {
       return own_queries([&](const Expr& query) {
@@ -243,11 +195,10 @@ class Writer {
         })};
       });
     };
-    const int64_t features = attention_.features;
     const Body turn_of_features = [&](const Expr& turn) {
-      const Expr count = features % tile_steps == 0
+      const Expr count = features_ % tile_steps == 0
                              ? tile_steps
-                             : sym::min(features - turn * tile_steps, tile_steps);
+                             : sym::min(features_ - turn * tile_steps, tile_steps);
       return Block{kernel::allocate(query_tile, tile_steps * query_pitch),
                    kernel::allocate(key_tile, tile_steps * key_pitch),
                    fetch_features(query_tile, block_queries, turn, query_at),
@@ -259,7 +210,7 @@ class Writer {
     };
     return {
         kernel::allocate(scores_, quad * quad), fill(scores_, quad * quad, 0),
-        loop(LoopKind::serial, "features", sym::ceil_div(features, tile_steps), turn_of_features)};
+        loop(LoopKind::serial, "features", sym::ceil_div(features_, tile_steps), turn_of_features)};
   }
 
   // Turns the products into weights, and brings what has been summed to the same scale.
@@ -273,11 +224,8 @@ class Writer {
                        const Expr key = first_key + key_of(column_of(thread), own);
                        const Expr slot = quad * query + own;
                        const Scalar value =
-                           lowered(attention_.score, place(first_query(thread) + query, key),
-                                   at(scores_, slot));
-                       return Block{kernel::store(scores_, slot,
-                                                  tensor::select(tensor::holds(keys_ - 1 - key),
-                                                                 value, number(-INFINITY))),
+                           block_.score(first_query(thread) + query, key, at(scores_, slot));
+                       return Block{kernel::store(scores_, slot, value),
                                     kernel::store(raised, query, at(scores_, slot), Reducer::max)};
                      })};
       })};
@@ -314,7 +262,7 @@ class Writer {
     return (vector * threads_across + column_of(thread)) * value_lanes_ + lane;
   }
 
-  // Copies the values of `count` keys. Those of a key that does not exist are 0, not infinite.
+  // Copies the values of `count` keys.
   Statement fetch_values(int tile, const Expr& first_key, int64_t count) const {
     const int64_t vectors = threads_across * own_values_ / quad;
     const int64_t keys_at_once = workgroup_threads / vectors;
@@ -323,11 +271,8 @@ class Writer {
         const Expr row = some * keys_at_once + sym::floor_div(thread, vectors);
         const Expr vector = sym::mod(thread, vectors);
         return Block{lanes(quad, [&](const Expr& lane) {
-          const Scalar value = lowered(
-              attention_.value, place(0, first_key + row, vector_start(vector, values_) + lane));
-          return Block{kernel::store(
-              tile, quad * (row * vectors + vector) + lane,
-              tensor::select(tensor::holds(keys_ - 1 - first_key - row), value, number(0)))};
+          const Scalar value = block_.value(first_key + row, vector_start(vector, values_) + lane);
+          return Block{kernel::store(tile, quad * (row * vectors + vector) + lane, value)};
         })};
       })};
     });
@@ -373,58 +318,33 @@ class Writer {
             loop(LoopKind::serial, "keys", sym::ceil_div(count, keys_a_turn), turn_of_keys)};
   }
 
-  Statement store_result(const tensor::Shape& indices, const Scalar& sum,
-                         const Scalar& total) const {
-    Scalar value = sum / total;
-    if (attention_.drops_nan) {
-      value = tensor::select(tensor::apply(ScalarOp::less, {number(0), total}), value, number(0));
-    }
-    value = tensor::select(tensor::holds(keys_ - 1), value, number(0));
-    const tensor::Op& result = group_.ops.back();
-    tensor::Shape own(result.rank());
-    for (int axis = 0; axis < product_.rank(); ++axis) {
-      const std::vector<int>& run = attention_.runs[axis];
-      tensor::Shape extents;
-      for (const int part : run) extents.push_back(result.shape[part]);
-      const tensor::Shape parts = tensor::delinearize(indices[axis], extents);
-      for (size_t i = 0; i < run.size(); ++i) own[run[i]] = parts[i];
-    }
-    return kernel::store(result_, tensor::linear_index(own, tensor::strides_of(result)),
-                         lowered(result.body, tensor::at_indices(own), value));
-  }
-
   Statement store_results() const {
     return threads([&](const Expr& thread) {
       return Block{own_queries([&](const Expr& query) {
         return Block{unrolled("vector", value_vectors_, [&](const Expr& vector) {
           const Expr row = first_query(thread) + query;
           const Statement store = lanes(value_lanes_, [&](const Expr& lane) {
-            return Block{store_result(indices_at(row, value_of(thread, vector, lane)),
+            return Block{block_.store(row, value_of(thread, vector, lane),
                                       at(sums_, query * own_values_ + vector * value_lanes_ + lane),
                                       at(totals_, query))};
           });
-          const Expr exists = sym::min(queries_ - 1 - origin_[attention_.query_axis] - row,
-                                       values_ - 1 - value_of(thread, vector, 0));
+          const Expr exists =
+              sym::min(block_.queries_left() - 1 - row, values_ - 1 - value_of(thread, vector, 0));
           return Block{kernel::branch(exists, {store})};
         })};
       })};
     });
   }
 
-  const Attention& attention_;
-  const tensor::Function& group_;
-  const tensor::Op& product_;
-  Expr queries_;
-  Expr keys_;
+  const QueryBlock& block_;
+  kernel::Kernel& kernel_;
+  int64_t features_;
   int64_t values_;
   // A thread has vectors of values, 16 vectors apart.
   int64_t value_lanes_;
   int64_t value_vectors_;
   int64_t own_values_;
-  tensor::Shape origin_;  ///< Of the workgroup, in the product's axes.
 
-  kernel::Kernel kernel_{.name = "kernel", .threads = workgroup_threads};
-  int result_ = 0;
   int parts_ = 0;
   // For each of a thread's queries: the greatest score so far, and relative to that the total of
   // its own keys' weights, the weighted sums of its values, and the scores of a block.
@@ -436,6 +356,15 @@ class Writer {
 
 }  // namespace
 
-kernel::Kernel write_attention(const Attention& attention) { return Writer(attention).write(); }
+kernel::Kernel write_attention(const Attention& attention) {
+  kernel::Kernel kernel{
+      .name = "kernel", .buffers = QueryBlock::arguments(attention), .threads = workgroup_threads};
+  const Expr blocks = QueryBlock::count(attention, block_queries);
+  kernel.body = {loop(LoopKind::task, "task", blocks, [&](const Expr& task) {
+    const QueryBlock block(attention, block_queries, task);
+    return Writer(attention, block, kernel).write();
+  })};
+  return kernel;
+}
 
 }  // namespace anyshape::schedule::gpu
