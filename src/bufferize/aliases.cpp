@@ -12,10 +12,6 @@ using tensor::Value;
 
 bool is_window(const Op& op) { return op.kind == OpKind::view || op.kind == OpKind::alias; }
 
-bool writes_destination(const Op& op) {
-  return op.kind == OpKind::insert || op.kind == OpKind::scatter;
-}
-
 bool is_row_major(const Op& op) {
   return !op.strides ||
          tensor::same_strides(op.shape, *op.strides, tensor::row_major_strides(op.shape));

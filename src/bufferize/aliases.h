@@ -8,9 +8,6 @@ namespace anyshape::bufferize {
 
 /// A view or an alias: it reads and writes nothing, and lies in its operand's memory.
 bool is_window(const tensor::Op& op);
-/// An insert or a scatter, whose result is the next value of its first operand.
-bool writes_destination(const tensor::Op& op);
-
 bool is_row_major(const tensor::Op& op);
 /// For two spellings of one shape.
 bool same_layout(const tensor::Op& a, const tensor::Op& b);

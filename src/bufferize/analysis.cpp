@@ -107,7 +107,7 @@ class Analyzer {
     } else if (is_window(op)) {
       facts_[value] = facts_[op.operands[0]];
       facts_[value].is_whole = facts_[value].is_whole && shows_all(op);
-    } else if (writes_destination(op)) {
+    } else if (tensor::writes_destination(op)) {
       visit_write(value);
     } else if (op.kind == OpKind::read_dim && !is_row_major(function_[op.operands[0]])) {
       decide(value, 0, Obstacle{"sizes are read in row-major order"});
@@ -246,7 +246,7 @@ class Analyzer {
     }
     // The prepare Plan's outputs have the strides that the run wants, and a cache has spare room.
     const bool keeps_strides =
-        path_.empty() && (facts_[value].storage == value || writes_destination(op));
+        path_.empty() && (facts_[value].storage == value || tensor::writes_destination(op));
     Refusal refusal = refusal_to_hand_over(value, keeps_strides || is_row_major(op));
     storage.is_output = !refusal;
     return refusal;

@@ -26,7 +26,8 @@ namespace {
 // Whether each turn of `body` leaves carried value number `index` where it found it.
 bool stays_in_place(const Function& body, int index) {
   Value value = body.outputs[index].value;
-  while (is_window(body[value]) || writes_destination(body[value])) value = body[value].operands[0];
+  while (is_window(body[value]) || tensor::writes_destination(body[value]))
+    value = body[value].operands[0];
   return value == body.inputs()[index];
 }
 
@@ -86,7 +87,7 @@ class Placer {
       return within(op.operands[0], op, tensor::window_of(op, strides).offset);
     }
     const bool extends = op.kind == OpKind::concat && concats_[op.operands[0]] != value;
-    if (op.kind == OpKind::alias || writes_destination(op) || extends) {
+    if (op.kind == OpKind::alias || tensor::writes_destination(op) || extends) {
       return within(op.operands[0], op, 0);
     }
     if (op.kind == OpKind::result) return place_result(op);

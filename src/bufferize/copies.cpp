@@ -17,7 +17,8 @@ namespace {
 std::optional<MemorySpace> given_space(const Function& function, Value value) {
   while (!function[value].space) {
     const Op& op = function[value];
-    const bool inherits = is_window(op) || writes_destination(op) || op.kind == OpKind::alloc;
+    const bool inherits =
+        is_window(op) || tensor::writes_destination(op) || op.kind == OpKind::alloc;
     if (!inherits || op.operands.empty()) break;
     value = op.operands[0];
   }
@@ -28,7 +29,7 @@ std::optional<MemorySpace> given_space(const Function& function, Value value) {
 Value add_replacement(Function& function, Value value, const Op* user, const Decision& decision) {
   Op alloc = tensor::alloc_copy_op(function, value);
   alloc.origins = user != nullptr ? user->origins : function[value].origins;
-  if (user != nullptr && writes_destination(*user)) alloc.strides = user->strides;
+  if (user != nullptr && tensor::writes_destination(*user)) alloc.strides = user->strides;
   if (user != nullptr && decision.operand >= tensor::carried_count(*user) &&
       !user->regions.empty()) {
     const Function& region = *user->regions[0];

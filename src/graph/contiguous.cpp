@@ -18,30 +18,36 @@ using tensor::Value;
 
 namespace {
 
+// These get their strides only later, and until then are taken to be row-major.
+bool rearranges(const Op& op) { return op.kind == OpKind::reshape || op.kind == OpKind::view; }
+
 // Whether the elements of `value` will lie in row-major order, without gaps.
 bool is_row_major(const Function& function, Value value) {
-  const Op& op = function[value];
-  if (op.kind == OpKind::reshape) return is_row_major(function, op.operands[0]);
-  const Shape row_major = tensor::row_major_strides(op.shape);
-  if (op.kind != OpKind::view) {
-    return tensor::same_strides(op.shape, tensor::strides_of(op), row_major);
+  const auto has_no_gaps = [](const Op& op, const Shape& strides) {
+    return tensor::same_strides(op.shape, strides, tensor::row_major_strides(op.shape));
+  };
+  for (; rearranges(function[value]); value = function[value].operands[0]) {
+    const Op& op = function[value];
+    if (op.kind == OpKind::reshape) continue;
+    const Op& operand = function[op.operands[0]];
+    if (!has_no_gaps(op, tensor::window_of(op, tensor::strides_of(operand)).strides)) return false;
+    if (!rearranges(operand)) return true;
   }
-  const Op& operand = function[op.operands[0]];
-  const bool strides_come_later = operand.kind == OpKind::reshape || operand.kind == OpKind::view;
-  return (!strides_come_later || is_row_major(function, op.operands[0])) &&
-         tensor::same_strides(op.shape, tensor::window_of(op, tensor::strides_of(operand)).strides,
-                              row_major);
+  return has_no_gaps(function[value], tensor::strides_of(function[value]));
 }
 
 // The value that owns the memory of the row-major `value`, if `value` is all of it; else −1.
 Value whole_owner(const Function& function, Value value) {
-  const Op& op = function[value];
-  if (op.kind == OpKind::reshape) return whole_owner(function, op.operands[0]);
-  if (op.kind != OpKind::view) return value;
-  const Op& operand = function[op.operands[0]];
-  const bool whole = tensor::window_of(op, tensor::strides_of(operand)).offset == 0 &&
-                     sym::product(op.shape) == sym::product(operand.shape);
-  return whole ? whole_owner(function, op.operands[0]) : -1;
+  for (; rearranges(function[value]); value = function[value].operands[0]) {
+    const Op& op = function[value];
+    const Op& operand = function[op.operands[0]];
+    if (op.kind == OpKind::view &&
+        (tensor::window_of(op, tensor::strides_of(operand)).offset != 0 ||
+         sym::product(op.shape) != sym::product(operand.shape))) {
+      return -1;
+    }
+  }
+  return value;
 }
 
 class Eliminator {
@@ -87,8 +93,7 @@ class Eliminator {
       const Op& op = function_[user];
       if (op.kind == OpKind::read_dim) return "a list of sizes";
       if (tensor::is_statement(op)) return "a region's input";
-      const bool writes = op.kind == OpKind::insert || op.kind == OpKind::scatter;
-      if (writes && op.operands[0] == copy) return "a destination";
+      if (tensor::writes_destination(op) && op.operands[0] == copy) return "a destination";
     }
     return "";
   }

@@ -29,6 +29,9 @@ namespace {
 // Each would then transform the same input, so that is a kernel of its own.
 constexpr double most_weights_for_one_thread = 256 * 1024;
 
+// Generating a kernel takes time quadratic in its stages, so a longer run of them is cut.
+constexpr size_t most_stages = 32;
+
 /// For each member of a group, its axes that stand for the group's rows.
 using RowAxes = std::map<Value, std::vector<int>>;
 
@@ -106,12 +109,12 @@ class Grouper {
     return result;
   }
 
-  // Adds every producer that keeps the rows and that `accepts`, latest first.
+  // Adds the producers that keep the rows and that `accepts`, latest first.
   void join_producers(RowAxes rows,
                       const std::function<bool(Value, const std::vector<int>&)>& accepts) {
     const std::vector<Value>& first = function_[rows.begin()->first].operands;
     std::set<Value, std::greater<>> candidates(first.begin(), first.end());
-    while (!candidates.empty()) {
+    while (!candidates.empty() && rows.size() < most_stages) {
       const Value value = candidates.extract(candidates.begin()).value();
       const auto axes = row_axes_of(value, rows);
       if (!axes || !accepts(value, *axes)) continue;

@@ -33,18 +33,30 @@ Value add_cast(Function& function, Value value, DType type, const Op& user) {
   return function.add(std::move(cast));
 }
 
-Value add_rearranged(Function& function, Op op, Value operand) {
-  op.type = function[operand].type;
-  op.operands = {operand};
-  return function.add(std::move(op));
+// The value behind the reshapes and views that end in `value`.
+Value before_rearranging(const Function& function, Value value) {
+  while (only_rearranges(function[value])) value = function[value].operands[0];
+  return value;
+}
+
+// Adds those reshapes and views again, on `source`.
+Value add_rearranged(Function& function, Value value, Value source) {
+  std::vector<Op> chain;
+  for (; only_rearranges(function[value]); value = function[value].operands[0]) {
+    chain.push_back(function[value]);
+  }
+  for (; !chain.empty(); chain.pop_back()) {
+    chain.back().type = function[source].type;
+    chain.back().operands = {source};
+    source = function.add(std::move(chain.back()));
+  }
+  return source;
 }
 
 // The casts go before any reshape, where they can join the kernel that produces the value.
 Value add_rounded(Function& function, Value value, const Op& user) {
-  if (const Op op = function[value]; only_rearranges(op)) {
-    return add_rearranged(function, op, add_rounded(function, op.operands[0], user));
-  }
-  return add_cast(function, add_cast(function, value, DType::f16, user), DType::f32, user);
+  const Value half = add_cast(function, before_rearranging(function, value), DType::f16, user);
+  return add_rearranged(function, value, add_cast(function, half, DType::f32, user));
 }
 
 // `load` from a tensor of the same shape, in the type of that.
@@ -75,8 +87,8 @@ bool widens_half(const Scalar& value) {
 Value add_halves(Function& function, Value value) {
   Op op = function[value];
   if (only_rearranges(op)) {
-    const Value operand = add_halves(function, op.operands[0]);
-    return operand < 0 ? -1 : add_rearranged(function, std::move(op), operand);
+    const Value halves = add_halves(function, before_rearranging(function, value));
+    return halves < 0 ? -1 : add_rearranged(function, value, halves);
   }
   if (op.kind == OpKind::constant) {
     return holds_only_halves(op) ? add_cast(function, value, DType::f16, op) : -1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <unordered_map>
 
 #include "base/mix.h"
@@ -300,19 +301,21 @@ void share_equal_ops(Function& function) {
 }
 
 bool same_work(const Function& function, Value a, Value b) {
-  if (a == b) return true;
-  const Op& first = function[a];
-  const Op& second = function[b];
-  const auto same = [&](Value x, Value y) { return same_work(function, x, y); };
-  if (is_unique(first) || first.shape != second.shape ||
-      !std::ranges::equal(first.operands, second.operands, same)) {
-    return false;
+  std::set<std::pair<Value, Value>> compared;
+  for (std::vector pending{std::pair(a, b)}; !pending.empty();) {
+    const auto [x, y] = pending.back();
+    pending.pop_back();
+    if (x == y || !compared.emplace(x, y).second) continue;
+    const Op& first = function[x];
+    const Op& second = function[y];
+    if (is_unique(first) || first.operands.size() != second.operands.size()) return false;
+    const auto counterpart = [&](Value operand) {
+      return first.operands[std::ranges::find(second.operands, operand) - second.operands.begin()];
+    };
+    if (!same_op(first, tensor::with_operands(second, counterpart))) return false;
+    for (const Value operand : second.operands) pending.emplace_back(counterpart(operand), operand);
   }
-  return same_op(
-      first, tensor::with_operands(second, [&](Value operand) {
-        return first
-            .operands[std::ranges::find(second.operands, operand) - second.operands.begin()];
-      }));
+  return true;
 }
 
 }  // namespace anyshape::graph

@@ -21,6 +21,10 @@ bool is_ordered(const Op& op) {
   return op.kind == OpKind::scan || op.kind == OpKind::sort || op.kind == OpKind::scatter;
 }
 
+bool writes_destination(const Op& op) {
+  return op.kind == OpKind::insert || op.kind == OpKind::scatter;
+}
+
 int carried_count(const Op& op) {
   return op.kind == OpKind::loop ? static_cast<int>(op.regions[0]->outputs.size()) : 0;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Constructors of the operations that write into a tensor, depend on order, or steer the run.
+// The operations that write into a tensor, depend on order, or steer the run.
 
 #include <vector>
 
@@ -12,6 +12,8 @@ namespace anyshape::tensor {
 bool is_statement(const Op& op);
 /// A scan, sort or scatter, each of which is a group of its own.
 bool is_ordered(const Op& op);
+/// An insert or a scatter, whose result is the next value of its first operand.
+bool writes_destination(const Op& op);
 /// How many operands of an operation with regions are carried. The rest are captured.
 int carried_count(const Op& op);
 
