@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "tensor/rewrite.h"
+#include "tensor/statements.h"
 
 namespace anyshape::graph {
 
@@ -40,8 +41,6 @@ bool extends_an_input(const Function& function, const Op& op) {
          past.shape == start && inputs_decide(function, op.shape[op.axis]);
 }
 
-bool is_write(const Op& op) { return op.kind == OpKind::insert || op.kind == OpKind::scatter; }
-
 class GrowthFinder {
  public:
   explicit GrowthFinder(Function& function)
@@ -76,7 +75,7 @@ class GrowthFinder {
   bool add_extension(int output) {
     const Value value = function_.outputs[output].value;
     Op& present = function_[value];
-    const Value concat = is_write(present) ? present.operands[0] : value;
+    const Value concat = tensor::writes_destination(present) ? present.operands[0] : value;
     Op& joined = function_[concat];
     if (!extends_an_input(function_, joined)) return false;
     if (concat != value && !(consumes(value) && consumes(concat))) return false;
@@ -103,9 +102,9 @@ class GrowthFinder {
     bool is_in_order = false;  // Whether only reshapes lie between a write and `value`.
     for (; function_[value].kind != OpKind::input; value = function_[value].operands[0]) {
       const Op& op = function_[value];
-      if (!is_write(op) && op.kind != OpKind::reshape && op.kind != OpKind::view) return;
-      is_in_order =
-          (is_write(op) || (is_in_order && op.kind == OpKind::reshape)) && consumes(value);
+      const bool writes = tensor::writes_destination(op);
+      if (!writes && op.kind != OpKind::reshape && op.kind != OpKind::view) return;
+      is_in_order = (writes || (is_in_order && op.kind == OpKind::reshape)) && consumes(value);
     }
     const Op& input = function_[value];
     if (!is_in_order || shape.empty() || input.shape != shape || input.strides) return;

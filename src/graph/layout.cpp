@@ -71,7 +71,7 @@ class LayoutChooser {
   Value add(Function& function, Op op) {
     user_origins_ = op.origins;
     if (tensor::is_statement(op)) return add_statement(function, std::move(op));
-    if ((op.kind == OpKind::insert || op.kind == OpKind::scatter) && !op.strides) {
+    if (tensor::writes_destination(op) && !op.strides) {
       make_row_major(function, op.operands[0]);
     }
     AxisOrder order = choose_order(function, op);
@@ -254,8 +254,7 @@ void assign_layouts(Function& function) {
   has_room.reserve(function.outputs.size());
   for (const tensor::Output& output : function.outputs) {
     const Op& op = function[output.value];
-    const bool may_grow =
-        op.kind == OpKind::concat || op.kind == OpKind::insert || op.kind == OpKind::scatter;
+    const bool may_grow = op.kind == OpKind::concat || tensor::writes_destination(op);
     has_room.push_back(may_grow && op.strides && seen.insert(output.value).second);
   }
   LayoutChooser chooser;

@@ -2,13 +2,8 @@
 
 #include "kernel/scratch.h"
 #include "kernel/workgroup.h"
-#include "lower/loops.h"
 
 namespace anyshape::lower {
-
-Lowered lower(const schedule::Schedule& schedule) {
-  return finish(generate_loops(schedule), schedule.parameters());
-}
 
 Lowered finish(kernel::Kernel generated, const std::vector<schedule::Parameter>& parameters) {
   Lowered result{.kernel = std::move(generated), .tasks = 1};

@@ -15,10 +15,8 @@ struct Lowered {
 };
 
 /// Extracts the arguments of `kernel`. One with threads gets its collectives and barriers.
+/// Unrolled loops and maths functions stay, so that equal kernels are found before the work of
+/// expanding them.
 Lowered finish(kernel::Kernel kernel, const std::vector<schedule::Parameter>& parameters = {});
-
-/// Generates the loops of `schedule` and extracts their arguments. Unrolled loops and maths
-/// functions stay, so that equal kernels are found before the work of expanding them.
-Lowered lower(const schedule::Schedule& schedule);
 
 }  // namespace anyshape::lower

@@ -1,6 +1,7 @@
 #include "native/arithmetic.h"
 
 #include "base/error.h"
+#include "tensor/operations.h"
 
 namespace anyshape::native {
 
@@ -202,19 +203,10 @@ Ir emit_arithmetic(const Builder& builder, ScalarOp op, DType result_type, DType
 }
 
 Ir emit_combine(const Builder& builder, Reducer reducer, DType type, Ir a, Ir b) {
-  switch (reducer) {
-    case Reducer::sum:
-      return emit_arithmetic(builder, ScalarOp::add, type, type, {a, b});
-    case Reducer::product:
-      return emit_arithmetic(builder, ScalarOp::mul, type, type, {a, b});
-    case Reducer::min:
-      return emit_arithmetic(builder, ScalarOp::min, type, type, {b, a});
-    case Reducer::max:
-      return emit_arithmetic(builder, ScalarOp::max, type, type, {b, a});
-    case Reducer::none:
-      break;
-  }
-  return b;
+  // An extreme tests its first operand for NaN. With the new term there, that test stays out of the
+  // chain of steps through the total.
+  if (reducer == Reducer::min || reducer == Reducer::max) std::swap(a, b);
+  return emit_arithmetic(builder, tensor::operation_of(reducer), type, type, {a, b});
 }
 
 Ir emit_reduce_lanes(const Builder& builder, Reducer reducer, DType type, Ir vector) {

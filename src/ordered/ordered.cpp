@@ -5,7 +5,9 @@
 #include "ordered/scan.h"
 #include "ordered/scatter.h"
 #include "ordered/sort.h"
+#include "tensor/statements.h"
 #include "tensor/strides.h"
+#include "tensor/text.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -50,20 +52,15 @@ class RowFinder {
   Rows rows_;
 };
 
-const char* family_of(OpKind kind) {
-  if (kind == OpKind::scan) return "scan";
-  if (kind == OpKind::sort) return "sort";
-  return kind == OpKind::scatter ? "scatter" : nullptr;
-}
-
 }  // namespace
 
 std::optional<lower::Recipe> recipe_for(const tensor::Function& group,
                                         const module::Target& target) {
   const Op& op = group.ops.back();
-  const char* family = family_of(op.kind);
-  if (family == nullptr) return std::nullopt;
-  Work work{{family}, static_cast<int>(group.inputs().size()), target.is_gpu()};
+  if (!tensor::is_ordered(op)) return std::nullopt;
+  Work work{{std::string(tensor::kind_name(op.kind))},
+            static_cast<int>(group.inputs().size()),
+            target.is_gpu()};
   if (sym::product(op.shape) * sym::product(group[op.operands.back()].shape) == 0) {
     return work.recipe;
   }

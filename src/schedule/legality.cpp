@@ -19,7 +19,8 @@ namespace {
   illegal("{} {}", variable.name, reason);
 }
 
-// The length of a constant reduction axis, or of a half of one where no split has left a tail.
+// The length of a constant reduction axis, or of a half of one where no split has left a tail. Such
+// halves may change places, which is how a user's schedule interleaves the pieces of a sum.
 std::optional<int64_t> fixed_extent(const tensor::Op& op, const Nest& nest, int id) {
   const Variable& variable = nest.variables[id];
   if (variable.derivation == Derivation::reduction_axis && !op.needed_steps) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "tensor/arithmetic.h"
+#include "tensor/operations.h"
 
 namespace anyshape::spirv {
 
@@ -311,19 +312,7 @@ Id emit_arithmetic(Builder& builder, ScalarOp op, DType result_type, DType opera
 }
 
 Id emit_combine(Builder& builder, Reducer reducer, DType type, Id a, Id b) {
-  switch (reducer) {
-    case Reducer::sum:
-      return emit_arithmetic(builder, ScalarOp::add, type, type, {a, b});
-    case Reducer::product:
-      return emit_arithmetic(builder, ScalarOp::mul, type, type, {a, b});
-    case Reducer::min:
-      return emit_arithmetic(builder, ScalarOp::min, type, type, {a, b});
-    case Reducer::max:
-      return emit_arithmetic(builder, ScalarOp::max, type, type, {a, b});
-    case Reducer::none:
-      break;
-  }
-  return b;
+  return emit_arithmetic(builder, tensor::operation_of(reducer), type, type, {a, b});
 }
 
 }  // namespace anyshape::spirv

@@ -234,8 +234,7 @@ Id Memory::private_pointer(int buffer, const sym::Expr& index) {
 }
 
 sym::Expr Memory::word_position(int buffer, const sym::Expr& index, int half) const {
-  const int64_t words = size_of(type_of(buffer)) == 8 ? 2 : 1;
-  return layout_.word_offsets.at(buffer) + index * words + half;
+  return layout_.word_offsets.at(buffer) + index * kernel::words_of(type_of(buffer)) + half;
 }
 
 Id Memory::word_pointer(const sym::Expr& position) {
@@ -259,10 +258,7 @@ Id Memory::quad_pointer(int buffer, const sym::Expr& index) {
   if (!layout_.words.is_constant()) {
     internal_error("kernel '{}' needs workgroup memory of a constant size", kernel_.name);
   }
-  return builder_.pure(
-      spv::OpAccessChain,
-      builder_.pointer_type(spv::StorageClassWorkgroup, builder_.type(u32, quad)),
-      {workgroup_block_, indices_.value(sym::floor_div(word_position(buffer, index, 0), quad))});
+  return quad_pointer(word_position(buffer, index, 0));
 }
 
 Id Memory::read_word(int buffer, const sym::Expr& position) {

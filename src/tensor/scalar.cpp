@@ -11,6 +11,7 @@
 #include "base/mix.h"
 #include "sym/prove.h"
 #include "tensor/arithmetic.h"
+#include "tensor/operations.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -350,19 +351,7 @@ Scalar identity(Reducer reducer, DType type) {
 }
 
 Scalar combine(Reducer reducer, const Scalar& a, const Scalar& b) {
-  switch (reducer) {
-    case Reducer::sum:
-      return a + b;
-    case Reducer::product:
-      return a * b;
-    case Reducer::min:
-      return apply(ScalarOp::min, {a, b});
-    case Reducer::max:
-      return apply(ScalarOp::max, {a, b});
-    case Reducer::none:
-      break;
-  }
-  return b;
+  return reducer == Reducer::none ? b : apply(operation_of(reducer), {a, b});
 }
 
 }  // namespace anyshape::tensor

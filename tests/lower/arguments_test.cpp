@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include "lower/loops.h"
 #include "lower/lower.h"
 #include "nest.h"
 #include "sym/text.h"
@@ -10,7 +11,7 @@ using schedule::Schedule;
 using schedule::Split;
 
 std::string launch_of(const Schedule& schedule) {
-  const Lowered lowered = lower(schedule);
+  const Lowered lowered = finish(generate_loops(schedule), schedule.parameters());
   kernel::verify(lowered.kernel);
   std::string text = "\n" + kernel::to_string(lowered.kernel);
   for (size_t i = 0; i < lowered.kernel.scalars.size(); ++i) {

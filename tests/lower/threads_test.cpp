@@ -1,4 +1,5 @@
 #include "gpu_nests.h"
+#include "lower/loops.h"
 #include "lower/lower.h"
 #include "nest.h"
 #include "support/errors.h"
@@ -11,7 +12,7 @@ using schedule::Schedule;
 using schedule::Split;
 
 std::string finished(const Schedule& schedule) {
-  const Lowered lowered = lower(schedule);
+  const Lowered lowered = finish(generate_loops(schedule), schedule.parameters());
   kernel::verify(lowered.kernel);
   return fmt::format("\n{}{} bytes\n", kernel::to_string(lowered.kernel),
                      sym::to_string(lowered.scratch_bytes));
@@ -212,7 +213,8 @@ class IllegalGpuSchedule : public ::testing::Test {
  protected:
   std::string refusal() const {
     constexpr std::string_view prefix = "internal error: illegal schedule: ";
-    const std::string message = testing::error_of(ErrorCode::internal, [&] { lower(schedule); });
+    const std::string message = testing::error_of(
+        ErrorCode::internal, [&] { finish(generate_loops(schedule), schedule.parameters()); });
     return message.substr(message.starts_with(prefix) ? prefix.size() : 0);
   }
 
@@ -317,7 +319,8 @@ TEST_F(IllegalGpuSchedule, PrivateMemoryOfARunTimeSize) {
   schedule.bind_threads({rows.inner});
   schedule.compute_at(1, rows.inner);
   EXPECT_EQ(
-      testing::error_of(ErrorCode::unsupported, [&] { lower(schedule); }),
+      testing::error_of(ErrorCode::unsupported,
+                        [&] { finish(generate_loops(schedule), schedule.parameters()); }),
       "'t1' has k elements, but the private memory of a GPU's thread must have a constant size");
 }
 

@@ -5,6 +5,9 @@
 #include "sym/range.h"
 
 namespace anyshape::kernel::interpreter {
+
+using sym::AtomKind;
+
 namespace {
 
 Index constant(int64_t value) {
@@ -40,31 +43,15 @@ Index Indices::emit(Operation operation, const Index& a, const Index& b, const I
 }
 
 Index Indices::add_atom(const sym::AtomNode& atom) {
-  const auto fold = [&](Operation operation) {
-    Index result = add(atom.operands[0]);
-    for (size_t i = 1; i < atom.operands.size(); ++i) {
-      result = emit(operation, result, add(atom.operands[i]));
-    }
-    return result;
-  };
-  switch (atom.kind) {
-    case sym::AtomKind::symbol:
-      return symbols_.at(atom.name);
-    case sym::AtomKind::floor_div:
-      return fold(Operation::floor_div);
-    case sym::AtomKind::mod:
-      return fold(Operation::mod);
-    case sym::AtomKind::min:
-      return fold(Operation::min);
-    case sym::AtomKind::max:
-      return fold(Operation::max);
-    case sym::AtomKind::broadcast:
-      return fold(Operation::broadcast);
-    case sym::AtomKind::select:
-      break;
+  if (atom.kind == AtomKind::symbol) return symbols_.at(atom.name);
+  Index result = add(atom.operands[0]);
+  if (atom.kind == AtomKind::select) {
+    return emit(atom.kind, result, add(atom.operands[1]), add(atom.operands[2]));
   }
-  return emit(Operation::select, add(atom.operands[0]), add(atom.operands[1]),
-              add(atom.operands[2]));
+  for (size_t i = 1; i < atom.operands.size(); ++i) {
+    result = emit(atom.kind, result, add(atom.operands[i]));
+  }
+  return result;
 }
 
 // What changes least often is multiplied and summed first.
@@ -78,13 +65,13 @@ Index Indices::add(const sym::Expr& expr) {
     std::sort(factors.begin(), factors.end(), is_outer);
     Index outer = constant(term.coefficient);
     for (size_t i = 0; i + 1 < factors.size(); ++i) {
-      outer = emit(Operation::multiply_add, outer, factors[i]);
+      outer = emit(multiply_add, outer, factors[i]);
     }
     products.emplace(factors.back().level, std::pair(outer, factors.back()));
   }
   Index sum;
   for (const auto& [level, product] : products) {
-    sum = emit(Operation::multiply_add, product.first, product.second, sum);
+    sum = emit(multiply_add, product.first, product.second, sum);
   }
   sum.offset = expr.offset();
   sum.is_wide = sum.is_wide || constant(expr.offset()).is_wide;
@@ -95,30 +82,30 @@ int64_t Indices::compute(const Instruction& instruction, int thread) const {
   const auto& [operation, result, first, second, third] = instruction;
   // Sums and products may wrap on their way to a value that fits, but what is divided or compared
   // may not.
-  const bool may_wrap = result.is_wide || operation == Operation::multiply_add;
+  const bool may_wrap = result.is_wide || operation == multiply_add;
   const auto operand = [&](const Index& index) {
     return may_wrap ? get(index, thread) : get_narrowed(index, thread);
   };
   const int64_t a = operand(first);
   if (a == undefined) return undefined;
-  if (operation == Operation::select) return get(a >= 0 ? second : third, thread);
+  if (operation == AtomKind::select) return get(a >= 0 ? second : third, thread);
   const int64_t b = operand(second);
   if (b == undefined) return undefined;
-  switch (operation) {
-    case Operation::multiply_add: {
-      const int64_t c = operand(third);
-      int64_t value = 0;
-      const bool overflows =
-          __builtin_mul_overflow(a, b, &value) || __builtin_add_overflow(value, c, &value);
-      return overflows || c == undefined ? undefined : value;
-    }
-    case Operation::floor_div:
+  if (!operation) {
+    const int64_t c = operand(third);
+    int64_t value = 0;
+    const bool overflows =
+        __builtin_mul_overflow(a, b, &value) || __builtin_add_overflow(value, c, &value);
+    return overflows || c == undefined ? undefined : value;
+  }
+  switch (*operation) {
+    case AtomKind::floor_div:
       return b == 0 ? undefined : sym::floor_quotient(a, b);
-    case Operation::mod:
+    case AtomKind::mod:
       return b == 0 ? undefined : sym::floor_remainder(a, b);
-    case Operation::min:
+    case AtomKind::min:
       return std::min(a, b);
-    case Operation::max:
+    case AtomKind::max:
       return std::max(a, b);
     default:
       return a == 1 ? b : a;

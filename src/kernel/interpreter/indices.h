@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -55,7 +56,9 @@ class Indices {
   }
 
  private:
-  enum class Operation { multiply_add, floor_div, mod, min, max, broadcast, select };
+  /// What an atom of that kind does; or without one, a × b + c.
+  using Operation = std::optional<sym::AtomKind>;
+  static constexpr Operation multiply_add = std::nullopt;
   struct Instruction {
     Operation operation;
     Index result, a, b, c;

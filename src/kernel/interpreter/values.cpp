@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "tensor/arithmetic.h"
+#include "tensor/operations.h"
 
 namespace anyshape::kernel::interpreter {
 namespace {
@@ -25,10 +26,7 @@ uint64_t compute(ScalarOp op, DType type, DType operand_type, std::span<const ui
 }  // namespace
 
 Element combine(tensor::Reducer reducer, DType type, const Element& a, const Element& b) {
-  ScalarOp op = ScalarOp::add;
-  if (reducer == tensor::Reducer::product) op = ScalarOp::mul;
-  if (reducer == tensor::Reducer::min) op = ScalarOp::min;
-  if (reducer == tensor::Reducer::max) op = ScalarOp::max;
+  const ScalarOp op = tensor::operation_of(reducer);
   return {compute(op, type, type, std::array{a.bits, b.bits}), a.poison ? a.poison : b.poison};
 }
 
