@@ -5,17 +5,21 @@
 //   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver;
 //   .finalized  a checksum, then finalised code, by the SPIR-V, the target and the compiler.
 // A damaged .links or .digest leads to a key that no module has.
+// An empty .lock, named as .links is, exists while a process compiles that model.
 
 #include "runtime/cache.h"
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/os/files.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 namespace anyshape::runtime {
@@ -165,6 +169,27 @@ std::optional<module::Module> CacheEntry::load() const {
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+std::optional<module::Module> CacheEntry::load_or_claim() {
+  using namespace std::chrono_literals;
+  if (std::optional<module::Module> module = load()) return module;
+  try {
+    os::make_folder(folder_);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  // The lock only saves work, so a holder that has been stopped must not hold up others for ever.
+  const auto deadline = std::chrono::steady_clock::now() + 5min;
+  auto claim = std::make_unique<os::FileLock>(path(key_, "lock"));
+  while (claim->try_take() == os::FileLock::Outcome::busy &&
+         std::chrono::steady_clock::now() < deadline) {
+    stop_if_interrupted();
+    std::this_thread::sleep_for(10ms);
+  }
+  std::optional<module::Module> module = load();
+  if (!module) claim_ = std::move(claim);
+  return module;
 }
 
 Source CacheEntry::watched_source() {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
+#include "base/os/file_lock.h"
 #include "module/module.h"
 #include "runtime/source.h"
 
@@ -26,6 +28,10 @@ class CacheEntry {
 
   std::optional<module::Module> load() const;
 
+  /// For a caller that will compile and store on a miss. If another is doing so, in any process,
+  /// this waits for its module. After a miss, others wait in turn until this entry is destroyed.
+  std::optional<module::Module> load_or_claim();
+
   /// The source to compile from. It notes which external files are read, since the key covers them.
   Source watched_source();
 
@@ -42,6 +48,7 @@ class CacheEntry {
   uint64_t capacity_;
   std::string key_;  ///< Of everything but external data.
   std::set<std::string> locations_;
+  std::unique_ptr<os::FileLock> claim_;
 };
 
 /// What a driver has compiled, by the hash `key`. Empty on a miss, as when `folder` is empty.

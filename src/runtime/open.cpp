@@ -130,10 +130,10 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
     const char* tiles = std::getenv("ANYSHAPE_GPU_TILES");
     entry.emplace(folder, graph.onnx, graph.options, target,
                   compiler + (tiles == nullptr ? "" : tiles));
-    if (std::optional<module::Module> cached = entry->load()) {
+    if (auto cached = options.allow_compile ? entry->load_or_claim() : entry->load()) {
       // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
       auto& prepared = cached->programs[0].prepared;
-      if (prepared && device->is_host()) gather(*prepared, SIZE_MAX);
+      if (prepared && device->is_host() && !options.share_weights) gather(*prepared, SIZE_MAX);
       return load(std::move(*cached));
     }
     graph.onnx = entry->watched_source();
@@ -142,6 +142,9 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
   if (!options.allow_compile) refuse_to_compile(choice, options);
   auto model = load(compile(*options.builder, graph, {&target, 1}, false));
   if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
+  if (entry && options.share_weights && device->is_host()) {
+    if (std::optional<module::Module> stored = entry->load()) model = load(std::move(*stored));
+  }
   os::release_pages(source.bytes);
   return model;
 }

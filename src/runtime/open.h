@@ -20,6 +20,9 @@ struct Options {
   int threads = 0;
   uint64_t memory_limit = 0;
   bool allow_compile = true;
+  /// Leaves a cached model's weights mapped from the cache, so that processes share them. Otherwise
+  /// they are copied to huge pages, where they are read faster.
+  bool share_weights = false;
 
   /// For a module file. The default is "cpu", which stands for every level of this architecture,
   /// and "spirv".
