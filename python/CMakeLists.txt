@@ -26,7 +26,8 @@ endif()
 # Links, so that an edit to the Python source needs no build.
 file(GLOB package_files CONFIGURE_DEPENDS anyshape/*.py anyshape/*.pyi anyshape/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(path IN LISTS package_files ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
+foreach(path IN LISTS package_files ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/anyshape/_ort
+    ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
   cmake_path(GET path FILENAME name)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
 endforeach()
@@ -34,6 +35,7 @@ endforeach()
 if(SKBUILD)
   install(TARGETS anyshape_python LIBRARY DESTINATION anyshape)
   install(FILES ${package_files} DESTINATION anyshape)
+  install(DIRECTORY anyshape/_ort DESTINATION anyshape PATTERN __pycache__ EXCLUDE)
 
   # nanobind's package has its own licence, but that of its hash map only at the top of a header.
   file(GLOB licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)

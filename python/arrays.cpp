@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include "base/error.h"
+#include "dlpack.h"
 
 namespace anyshape::python {
 namespace {
@@ -31,14 +32,6 @@ std::optional<DType> type_of(std::string_view format, Py_ssize_t size) {
   if (is_one_of("LQIHB")) return of_size({DType::u8, DType::u16, DType::u32, DType::u64});
   if (is_one_of("?")) return DType::boolean;
   return std::nullopt;
-}
-
-nb::dlpack::dtype dlpack_type(DType type) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = is_signed_integer(type) ? Code::Int : Code::UInt;
-  if (is_float(type) || type == DType::f16) code = Code::Float;
-  if (type == DType::boolean) code = Code::Bool;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
 }
 
 nb::object slow_way(const char* function) {
@@ -94,7 +87,7 @@ nb::object to_numpy(const Array& array) {
                           [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });
   return nb::ndarray<nb::numpy>(const_cast<std::byte*>(array.bytes.data), array.shape.size(),
                                 reinterpret_cast<const size_t*>(array.shape.data()), owner, nullptr,
-                                dlpack_type(array.type), nb::device::cpu::value)
+                                dlpack_type(array.type).value(), nb::device::cpu::value)
       .cast(nb::rv_policy::reference);
 }
 

@@ -213,6 +213,7 @@ void define_options(nb::module_& native) {
       .def("set_fast_math", [](Options& options, bool on) { options.all.compile.fast_math = on; })
       .def("add_target",
            [](Options& options, const std::string& name) { options.all.targets.push_back(name); })
+      .def("share_weights", [](Options& options) { options.all.share_weights = true; })
       .def("set_strip", [](Options& options, bool on) { options.all.strip = on; });
 }
 

@@ -6,6 +6,7 @@
 
 #include "arrays.h"
 #include "base/error.h"
+#include "dlpack.h"
 #include "runtime/devices.h"
 
 namespace anyshape::python {
@@ -13,14 +14,6 @@ namespace {
 
 namespace nb = nanobind;
 using runtime::Tensor;
-
-DType type_named(std::string_view name) {
-  for (int code = 0; code <= static_cast<int>(DType::i2); ++code) {
-    const std::optional<DType> type = dtype_from_onnx(code);
-    if (type && onnx_name(*type) == name) return *type;
-  }
-  fail(ErrorCode::unsupported, "a Tensor cannot have the type {}", name);
-}
 
 void create(Tensor* place, std::string_view device, std::string_view type,
             std::vector<int64_t> shape) {
@@ -45,7 +38,27 @@ Array to_host(const Tensor& tensor) {
   return runtime::read(tensor);
 }
 
+std::string_view name_of_code(int64_t code) {
+  const std::optional<DType> type = dtype_from_onnx(code);
+  if (!type) fail(ErrorCode::unsupported, "a tensor cannot have ONNX's element type {}", code);
+  return onnx_name(*type);
+}
+
 }  // namespace
+
+std::optional<DType> find_type(const std::function<bool(DType)>& is_wanted) {
+  for (int code = 0; code <= static_cast<int>(DType::i2); ++code) {
+    const std::optional<DType> type = dtype_from_onnx(code);
+    if (type && is_wanted(*type)) return type;
+  }
+  return std::nullopt;
+}
+
+DType type_named(std::string_view name) {
+  const auto type = find_type([&](DType known) { return onnx_name(known) == name; });
+  if (!type) fail(ErrorCode::unsupported, "a Tensor cannot have the type {}", name);
+  return *type;
+}
 
 const Tensor* tensor_in(nb::handle value) {
   if (PyObject_CheckBuffer(value.ptr()) != 0) return nullptr;
@@ -63,6 +76,11 @@ void define_tensors(nb::module_& native) {
       .def("view", runtime::view_of)
       .def("write", assign)
       .def("read", [](const Tensor& tensor) { return to_numpy(to_host(tensor)); });
+  native.def("type_name", name_of_code);
+  native.def("type_code", [](std::string_view name) { return static_cast<int>(type_named(name)); });
+  // Unlike listing the devices, this loads no other kind's driver.
+  native.def("require_device", [](std::string_view name) { runtime::best_target_of_device(name); });
+  define_dlpack(native);
 }
 
 }  // namespace anyshape::python

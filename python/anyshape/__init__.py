@@ -1,22 +1,16 @@
-"""Compiles an ONNX model once, and runs it at any shape."""
+"""Compiles an ONNX model once, and runs it at any shape.
 
-from anyshape import _native, rtc
+`import anyshape as ort` runs scripts that were written for onnxruntime.
+"""
+
+from anyshape import _native, _ort, rtc
 from anyshape._compile import compile
 from anyshape._devices import Device, devices
 from anyshape._error import Error
-from anyshape._session import InferenceSession, ModelMetadata, NodeArg, RunOptions
+from anyshape._ort import *  # noqa: F403
+from anyshape._ort.alias import replace_onnxruntime
 from anyshape._tensor import Tensor
 
 __version__ = _native.version()
-__all__ = [
-    "Device",
-    "Error",
-    "InferenceSession",
-    "ModelMetadata",
-    "NodeArg",
-    "RunOptions",
-    "Tensor",
-    "compile",
-    "devices",
-    "rtc",
-]
+__all__ = ["Device", "Error", "Tensor", "compile", "devices", "replace_onnxruntime", "rtc"]
+__all__ += _ort.__all__

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anyshape import _native
 from anyshape._error import Error
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
@@ -48,8 +49,16 @@ def narrow_code(array: NDArray[Any]) -> int | None:
     return _NARROW_CODES.get(array.dtype.name)
 
 
+def shared_array(tensor: _native.Tensor) -> NDArray[Any]:
+    """Returns an array on the memory of a tensor on the CPU."""
+    return _native.lend_storage(tensor).view(numpy_type(tensor.type))
+
+
 def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
     """Returns `value` in native byte order. Lists and numbers take the ONNX type `wanted`."""
+    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    if is_foreign and (tensor := _native.borrow_to_read(value)):
+        return shared_array(tensor)
     try:
         array = np.asarray(value)
         if wanted is not None and isinstance(value, list | tuple | int | float):

@@ -1,18 +1,15 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from anyshape import _native
-from anyshape._devices import Device
 from anyshape._error import Error
-from anyshape._options import ModelSource, compile_options, count, encode_model
+from anyshape._recipe import Recipe
 from anyshape._sequences import SHAPES, run_with_sequences, sequences_of
-from anyshape._tensor import Tensor
+from anyshape._tensor import SupportsDLPack, Tensor
 from anyshape._variants import Variants
-
-Provider = str | tuple[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-class RunOptions:
+class Cancellation:
     def __init__(self) -> None:
         self._cancel = _native.Flag()
 
@@ -51,55 +48,32 @@ class RunOptions:
         self._cancel.value = bool(value)
 
 
-class InferenceSession:
-    """A model on a device. Any number of threads may run it at once, at any shapes.
+class CoreSession:
+    """A model on a device: `InferenceSession`, less what it has only for onnxruntime's sake."""
 
-    `path_or_bytes` is an ONNX model or a module. `sess_options`, `providers` and `provider_options`
-    are onnxruntime's: `intra_op_num_threads` stands in for `threads`, and `providers` must include
-    the CPU's.
+    def __init__(self, recipe: Recipe) -> None:
+        self._open(recipe)
 
-    `memory_limit` bounds the bytes that one run takes, outputs included and weights not. Without
-    `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives sizes to
-    named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the operands of
-    products to float16, and `fast_math=False` forbids algorithms that round more loosely than the
-    model's own.
-    """
-
-    def __init__(
-        self,
-        path_or_bytes: ModelSource,
-        sess_options: object = None,
-        providers: Sequence[Provider] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
-        *,
-        device: str | Device | None = None,
-        threads: int | None = None,
-        memory_limit: int | None = None,
-        allow_compile: bool = True,
-        fix_dims: Mapping[str, int] | None = None,
-        consts: Mapping[str, ArrayLike] | None = None,
-        precision: str = "fp32",
-        fast_math: bool = True,
-    ) -> None:
-        if threads is None:
-            threads = getattr(sess_options, "intra_op_num_threads", 0)
-        options = compile_options(fix_dims, consts, precision, fast_math)
-        options.for_opening(
-            _device_of(providers) if device is None else str(device),
-            count("threads", threads, bits=31),
-            # The runtime takes 0 for no limit.
-            0 if memory_limit is None else max(count("memory_limit", memory_limit), 1),
-            bool(allow_compile),
-        )
-        self.__signature = model = _native.open(*encode_model(path_or_bytes), options)
+    def _open(self, recipe: Recipe) -> None:
+        self.__signature = model = recipe.open()
         self.__model = model if isinstance(model, _native.Model) else Variants(model)
         self.__sequences = sequences_of(model)
+        self._recipe = recipe.from_any_folder()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The recipe and a subclass's attributes, but nothing that opening makes."""
+        return {k: v for k, v in vars(self).items() if not k.startswith("_CoreSession__")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A copy is most likely one of several workers on its machine.
+        self._open(replace(self._recipe, share_weights=True))
 
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike | Tensor],
-        run_options: RunOptions | None = None,
+        input_feed: Mapping[str, ArrayLike | SupportsDLPack],
+        run_options: Cancellation | None = None,
         *,
         out: Mapping[str, Tensor | None] | None = None,
     ) -> list[Any]:
@@ -116,6 +90,8 @@ class InferenceSession:
             input_feed = dict(input_feed)
         if isinstance(output_names, str):
             raise Error("invalid_input", f"output_names must be a list, as [{output_names!r}]")
+        if not (run_options is None or isinstance(run_options, Cancellation)):
+            raise Error("invalid_input", "run_options must be an anyshape.RunOptions")
         cancel = None if run_options is None else run_options._cancel
         model, sequences = self.__model, self.__sequences
         if isinstance(model, Variants):
@@ -171,12 +147,3 @@ def _places(
 
 def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:
     return [NodeArg(name, f"tensor({element})", shape) for name, element, shape in ports]
-
-
-def _device_of(providers: Sequence[Provider] | None) -> str:
-    names = [provider if isinstance(provider, str) else provider[0] for provider in providers or []]
-    if names and "CPUExecutionProvider" not in names:
-        raise Error(
-            "device_unavailable", f"none of {names} is available; 'CPUExecutionProvider' is"
-        )
-    return "cpu"

@@ -1,12 +1,13 @@
 import operator
 from collections.abc import Iterator, Sequence
 from types import EllipsisType
-from typing import Any, Self, SupportsIndex
+from typing import Any, Protocol, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from anyshape._arrays import as_array, numpy_type, onnx_type
+from anyshape import _native
+from anyshape._arrays import as_array, numpy_type, onnx_type, shared_array
 from anyshape._devices import Device
 from anyshape._error import Error
 from anyshape._native import Tensor as _NativeTensor
@@ -14,12 +15,19 @@ from anyshape._options import count
 
 Index = SupportsIndex | slice | EllipsisType | None
 
+# DLPack's DLDeviceType.
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "vulkan": 7, "hip": 10}
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
 
 class Tensor:
     """Strided elements that stay on a device, and pass between the models that run there.
 
     `Tensor(array, device)` makes a copy. Indexing gives a view, as NumPy's basic indexing does, and
-    assigning to an index writes through one.
+    assigning to an index writes through one. On the CPU, DLPack shares its memory both ways.
     """
 
     __slots__ = ("_native",)
@@ -41,6 +49,23 @@ class Tensor:
         except TypeError as error:
             raise Error("invalid_input", f"expected a shape and a type: {error}") from error
         return cls._of(_NativeTensor(str(device), name, extents))
+
+    @classmethod
+    def from_dlpack(cls, array: object, /) -> Self:
+        """A tensor on the memory of another library's writable array on the CPU."""
+        if isinstance(array, np.ndarray) and array.dtype.isnative and not array.dtype.hasobject:
+            # NumPy exports none of the types of ml_dtypes.
+            bits = array.view(f"u{array.itemsize}") if array.itemsize <= 2 else array
+            native = _native.borrow(bits, onnx_type(array.dtype))
+        else:
+            native = _native.borrow(array)
+        if native is None or not shared_array(native).flags.aligned:
+            raise Error(
+                "invalid_input",
+                f"this {type(array).__name__} gives no writable, aligned elements on the CPU by "
+                "DLPack; Tensor(array) makes a copy",
+            )
+        return cls._of(native)
 
     @classmethod
     def _of(cls, native: _NativeTensor) -> Self:
@@ -74,6 +99,28 @@ class Tensor:
             raise ValueError("a Tensor becomes an array only by a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A GPU's memory is not shared, but a consumer that asks for the CPU gets a copy."""
+        moves = self.device != "cpu" and dl_device == (_DEVICE_TYPES["cpu"], 0)
+        is_copied = copy is not False if moves else copy and self.device == "cpu"
+        source = Tensor(self) if is_copied else self
+        try:
+            lent = _native.lend(source._native)
+        except Error as error:
+            raise BufferError(str(error)) from error  # The protocol names the type.
+        return lent.__dlpack__(max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, _, index = self.device.partition(":")
+        return _DEVICE_TYPES[kind], int(index or 0)
+
     def __getitem__(self, key: Index | tuple[Index, ...]) -> "Tensor":
         return Tensor._of(
             self._native.view(*_window(key, self._native.shape, self._native.strides))
@@ -86,6 +133,8 @@ class Tensor:
             target.write(value._native)
             return
         array = as_array("value", value, target.type)
+        if self.device == "cpu" and np.may_share_memory(array, shared_array(target)):
+            array = array.copy()
         try:
             array = np.broadcast_to(array, target.shape)
         except ValueError as error:

@@ -10,8 +10,8 @@ from onnx.backend import base
 
 from anyshape._devices import devices
 from anyshape._error import Error
+from anyshape._ort import InferenceSession
 from anyshape._sequence_inputs import Form, containers_of, take_apart, with_form
-from anyshape._session import InferenceSession
 
 __all__ = [
     "Backend",

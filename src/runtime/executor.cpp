@@ -40,8 +40,11 @@ bool needs_copy(const Input& input, std::span<const Destination> destinations) {
   return std::ranges::any_of(destinations, [&](const Destination& destination) {
     const auto first = reinterpret_cast<uintptr_t>(input.data);
     const auto other = reinterpret_cast<uintptr_t>(destination.data);
-    return first < other + destination.capacity &&
-           other < first + byte_count(input.type, input.shape);
+    const Tensor* tensor = destination.tensor;
+    const bool is_on_host = tensor != nullptr && tensor->device && tensor->device->is_host();
+    const Access place =
+        is_on_host ? tensor->extent() : Access{other, other + destination.capacity};
+    return first < place.end && place.begin < first + byte_count(input.type, input.shape);
   });
 }
 

@@ -84,7 +84,11 @@ Input input_of(std::string_view name, const Tensor& tensor) {
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.memory.owner != b.memory.owner || a.memory.address != b.memory.address) return false;
+  // On the host, two owners may have borrowed the same memory.
+  const bool on_host = a.device->is_host() && b.device->is_host();
+  if (!on_host && (a.memory.owner != b.memory.owner || a.memory.address != b.memory.address)) {
+    return false;
+  }
   const Access first = a.extent();
   const Access second = b.extent();
   return std::max(first.begin, second.begin) < std::min(first.end, second.end);

@@ -140,9 +140,9 @@ def test_takes_onnx_runtimes_arguments_and_can_be_subclassed():
     class Session(anyshape.InferenceSession):
         pass
 
-    providers = ["CUDAExecutionProvider", ("CPUExecutionProvider", {})]
     options = SimpleNamespace(intra_op_num_threads=1)
-    session = Session(small.difference().SerializeToString(), options, providers)
+    with pytest.warns(UserWarning, match="only intra_op_num_threads is read"):
+        session = Session(small.difference().SerializeToString(), options, ["CPUExecutionProvider"])
     assert len(session.get_inputs()) == 2
 
 

@@ -1,0 +1,118 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from anyshape._arrays import as_array
+from anyshape._devices import Device
+from anyshape._error import Error
+from anyshape._options import ModelSource, encode_model
+from anyshape._ort.binding import IOBinding
+from anyshape._ort.options import RunOptions, SessionOptions, checked
+from anyshape._ort.providers import ProviderOptions, Providers, choose, provider_of
+from anyshape._ort.value import OrtValue
+from anyshape._recipe import Recipe
+from anyshape._session import CoreSession, NodeArg
+
+
+class InferenceSession(CoreSession):
+    """A model on a device. Any number of threads may run it at once, at any shapes.
+
+    `path_or_bytes` is an ONNX model or a module. `sess_options`, `providers` and `provider_options`
+    are onnxruntime's, and give way to the keywords.
+
+    `memory_limit` bounds the bytes that one run takes, outputs included and weights not. Without
+    `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives sizes to
+    named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the operands of
+    products to float16, and `fast_math=False` forbids algorithms that round more loosely than the
+    model's own.
+
+    It pickles as its path and these arguments, and unpickling opens it again.
+    """
+
+    __module__ = "anyshape"
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        *,
+        device: str | Device | None = None,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+        allow_compile: bool = True,
+        fix_dims: Mapping[str, int] | None = None,
+        consts: Mapping[str, ArrayLike] | None = None,
+        precision: str = "fp32",
+        fast_math: bool = True,
+    ) -> None:
+        self.__options = options = checked(sess_options)
+        self.__provider = (
+            choose(providers, provider_options) if device is None else provider_of(str(device))
+        )
+        recipe = Recipe(
+            *encode_model(path_or_bytes),
+            device=self.__provider.device,
+            threads=options.intra_op_num_threads if threads is None else threads,
+            memory_limit=memory_limit,
+            allow_compile=allow_compile,
+            fix_dims={**options._fix_dims, **(fix_dims or {})},
+            consts={name: as_array(name, x, None).copy() for name, x in (consts or {}).items()},
+            precision=precision,
+            fast_math=fast_math,
+        )
+        super().__init__(recipe)
+
+    def get_session_options(self) -> SessionOptions:
+        return self.__options
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """None: every initializer is a constant."""
+        return []
+
+    def get_providers(self) -> list[str]:
+        """The one that runs the whole model."""
+        return [self.__provider.name]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {self.__provider.name: dict(self.__provider.options)}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        """Opens the model again, while no run is in flight. A failure changes nothing."""
+        provider = choose(providers, provider_options)
+        if provider.device != self.__provider.device:
+            self._open(replace(self._recipe, device=provider.device))
+        self.__provider = provider
+
+    def disable_fallback(self) -> None:
+        """Work never moves to another device."""
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not isinstance(iobinding, IOBinding) or iobinding._session is not self:
+            raise Error("invalid_input", "iobinding must come from this session's io_binding()")
+        iobinding._run(run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The outputs are on the CPU."""
+        binding = self.io_binding()
+        for name, value in input_dict_ort_values.items():
+            binding.bind_ortvalue_input(name, value)
+        names = output_names or [port.name for port in self.get_outputs()]
+        for name in names:
+            binding.bind_output(name)
+        binding._run(run_options)
+        return [binding._outputs[name] for name in names]
