@@ -19,6 +19,9 @@ constexpr int64_t most_symbolic_steps = 64;
 constexpr int64_t most_folded_bytes = 64 << 10;
 /// The evaluator is slow, so a long reduction is left to a kernel even if its result is small.
 constexpr int64_t most_folded_steps = 1 << 16;
+/// A longer formula for an element is left to a kernel, so that a chain of nodes does not become
+/// one.
+constexpr int most_symbolic_nodes = 256;
 
 /// The number of elements, saturated well below overflow, if `shape` is static.
 std::optional<int64_t> static_count(const Shape& shape) {
@@ -34,6 +37,12 @@ std::optional<int64_t> static_count(const Shape& shape) {
 bool has_zero(const Shape& shape) { return std::count(shape.begin(), shape.end(), 0) > 0; }
 
 bool is_constant(const Scalar& value) { return value->op == ScalarOp::constant; }
+
+/// Takes the nodes of `value`, as a tree, from `budget`. False once that runs out.
+bool fits(const Scalar& value, int& budget) {
+  return --budget >= 0 && std::all_of(value->operands.begin(), value->operands.end(),
+                                      [&](const Scalar& operand) { return fits(operand, budget); });
+}
 
 std::vector<int64_t> extents_of(const Shape& shape) {
   std::vector<int64_t> extents;
@@ -265,7 +274,8 @@ std::optional<std::vector<Scalar>> Builder::fold_elements(const Op& op, int64_t 
   std::vector<Scalar> elements;
   for (int64_t position = 0; position < count; ++position) {
     elements.push_back(element_at(tensor::delinearize(position, op.shape)));
-    if (elements.back() == nullptr) return std::nullopt;
+    int budget = most_symbolic_nodes;
+    if (elements.back() == nullptr || !fits(elements.back(), budget)) return std::nullopt;
   }
   return elements;
 }

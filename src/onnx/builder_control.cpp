@@ -19,6 +19,8 @@ using tensor::Value;
 constexpr int64_t most_read_sizes = 4096;
 /// A list of sizes is traced to its parts only while they are this short.
 constexpr int64_t most_traced_sizes = 64;
+/// And only through so many steps, which bounds the recursion.
+constexpr int most_traced_steps = 256;
 
 sym::Range range_of(DType type) {
   if (type == DType::boolean) return {0, 1};
@@ -32,6 +34,21 @@ sym::Range intersection(sym::Range a, sym::Range b) {
 
 bool is_at_most(const Shape& shape, int64_t count) {
   return tensor::static_shape(shape) && sym::product(shape).offset() <= count;
+}
+
+bool rearranges(const Op& op) {
+  const auto is_fixed = [](const Expr& index) { return Facts::predates(index, 0); };
+  return op.kind == OpKind::concat || op.kind == OpKind::reshape ||
+         (op.kind == OpKind::view && std::all_of(op.map.begin(), op.map.end(), is_fixed));
+}
+
+/// Takes the steps that tracing `value` would make from `budget`. False once that runs out.
+bool is_near(const tensor::Function& function, Value value, int& budget) {
+  const Op& op = function[value];
+  return !rearranges(op) ||
+         (--budget >= 0 && std::all_of(op.operands.begin(), op.operands.end(), [&](Value part) {
+           return is_near(function, part, budget);
+         }));
 }
 
 }  // namespace
@@ -84,12 +101,10 @@ std::optional<std::vector<Expr>> Builder::known_sizes(const Tensor& source) {
 std::optional<std::vector<Expr>> Builder::traced_sizes(Value value) {
   Op op = function_[value];
   const auto is_short = [&](Value part) { return is_at_most(get(part).shape, most_traced_sizes); };
-  const auto is_fixed = [&](const Expr& index) { return Facts::predates(index, 0); };
-  const bool rearranges =
-      op.kind == OpKind::concat || op.kind == OpKind::reshape ||
-      (op.kind == OpKind::view && std::all_of(op.map.begin(), op.map.end(), is_fixed));
-  if (!rearranges || !is_short(value) ||
-      !std::all_of(op.operands.begin(), op.operands.end(), is_short)) {
+  int budget = most_traced_steps;
+  if (!rearranges(op) || !is_short(value) ||
+      !std::all_of(op.operands.begin(), op.operands.end(), is_short) ||
+      !is_near(function_, value, budget)) {
     return std::nullopt;
   }
   if (op.kind == OpKind::reshape) return read_sizes(get(op.operands[0]));

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "onnx/impostors.h"
+#include "onnx/limits.h"
 #include "onnx/wire.h"
 
 namespace anyshape::onnx {
@@ -11,7 +13,13 @@ namespace {
 using protozero::pbf_reader;
 using namespace wire;
 
-GraphProto parse_graph(pbf_reader reader, int depth);
+/// How far the reading of a file has come towards its limits.
+struct Progress {
+  size_t nodes = 0;
+  int depth = 0;
+};
+
+GraphProto parse_graph(pbf_reader reader, Progress& progress);
 
 std::string_view text_field(pbf_reader reader, uint32_t field) {
   std::string_view found;
@@ -29,7 +37,7 @@ std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? std::string_view() : domain;
 }
 
-AttributeProto parse_attribute(pbf_reader reader, int depth) {
+AttributeProto parse_attribute(pbf_reader reader, Progress& progress) {
   using Kind = AttributeProto::Kind;
   AttributeProto attribute;
   int64_t declared = 0;
@@ -53,8 +61,12 @@ AttributeProto parse_attribute(pbf_reader reader, int depth) {
         break;
       case nested(6):
         attribute.kind = Kind::graph;
-        attribute.graph =
-            std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1));
+        if (++progress.depth > deepest_nesting) {
+          fail(ErrorCode::unsupported, "the model's subgraphs nest deeper than the limit of {}",
+               deepest_nesting);
+        }
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), progress));
+        --progress.depth;
         break;
       case fixed32(7):
         attribute.kind = Kind::reals;
@@ -89,8 +101,11 @@ AttributeProto parse_attribute(pbf_reader reader, int depth) {
   return attribute;
 }
 
-NodeProto parse_node(pbf_reader reader, int depth) {
-  NodeProto node;
+void add_node(GraphProto& graph, pbf_reader reader, Progress& progress) {
+  if (++progress.nodes > most_nodes) {
+    fail(ErrorCode::unsupported, "the model has more nodes than the limit of {}", most_nodes);
+  }
+  NodeProto node{.position = static_cast<int>(graph.nodes.size())};
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case nested(1):
@@ -106,7 +121,11 @@ NodeProto parse_node(pbf_reader reader, int depth) {
         node.type = text(reader);
         break;
       case nested(5):
-        node.attributes.push_back(parse_attribute(reader.get_message(), depth));
+        if (node.attributes.size() == most_attributes) {
+          fail(ErrorCode::unsupported, "{} has more attributes than the limit of {}",
+               describe(node), most_attributes);
+        }
+        node.attributes.push_back(parse_attribute(reader.get_message(), progress));
         break;
       case nested(7):
         node.domain = canonical_domain(text(reader));
@@ -118,7 +137,7 @@ NodeProto parse_node(pbf_reader reader, int depth) {
         reader.skip();
     }
   }
-  return node;
+  graph.nodes.push_back(std::move(node));
 }
 
 module::DeclaredDimension parse_dimension(pbf_reader reader) {
@@ -183,16 +202,12 @@ ValueInfoProto parse_value_info(const pbf_reader& reader) {
   return info;
 }
 
-GraphProto parse_graph(pbf_reader reader, int depth) {
-  if (depth > max_depth) {
-    fail(ErrorCode::invalid_model, "the model's subgraphs nest more than {} deep", max_depth);
-  }
+GraphProto parse_graph(pbf_reader reader, Progress& progress) {
   GraphProto graph;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case nested(1):
-        graph.nodes.push_back(parse_node(reader.get_message(), depth));
-        graph.nodes.back().position = static_cast<int>(graph.nodes.size()) - 1;
+        add_node(graph, reader.get_message(), progress);
         break;
       case nested(2):
         graph.name = text(reader);
@@ -226,7 +241,7 @@ void parse_opset(const pbf_reader& opset, int& version) {
   version = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
 }
 
-FunctionProto parse_function(pbf_reader reader) {
+FunctionProto parse_function(pbf_reader reader, Progress& progress) {
   FunctionProto function{canonical_domain(text_field(reader, 10)), text_field(reader, 1),
                          text_field(reader, 13)};
   GraphProto& body = function.body;
@@ -239,14 +254,13 @@ FunctionProto parse_function(pbf_reader reader) {
         body.outputs.push_back({.name = text(reader)});
         break;
       case nested(7):
-        body.nodes.push_back(parse_node(reader.get_message(), 0));
-        body.nodes.back().position = static_cast<int>(body.nodes.size()) - 1;
+        add_node(body, reader.get_message(), progress);
         break;
       case nested(9):
         parse_opset(reader.get_message(), function.opset);
         break;
       case nested(11):
-        function.defaults.push_back(parse_attribute(reader.get_message(), 0));
+        function.defaults.push_back(parse_attribute(reader.get_message(), progress));
         break;
       default:
         reader.skip();
@@ -258,6 +272,7 @@ FunctionProto parse_function(pbf_reader reader) {
 std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
   ModelProto model;
   module::Signature& signature = model.signature;
+  Progress progress;
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -274,14 +289,14 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
         signature.description = text(reader);
         break;
       case nested(7):
-        model.graph = parse_graph(reader.get_message(), 0);
+        model.graph = parse_graph(reader.get_message(), progress);
         has_graph = true;
         break;
       case nested(8):
         parse_opset(reader.get_message(), model.opset);
         break;
       case nested(25):
-        model.functions.push_back(parse_function(reader.get_message()));
+        model.functions.push_back(parse_function(reader.get_message(), progress));
         break;
       case nested(14): {
         const pbf_reader entry = reader.get_message();
@@ -298,22 +313,6 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
   return model;
 }
 
-/// Names the files that a failed download leaves in a model's place.
-void refuse_impostors(std::string_view contents) {
-  constexpr ErrorCode code = ErrorCode::invalid_model;
-  if (contents.empty()) fail(code, "the model is empty");
-  if (contents.starts_with("version https://git-lfs")) {
-    fail(code, "this is a Git LFS pointer, not an ONNX model; fetch the model with `git lfs pull`");
-  }
-  const size_t first = contents.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  if (first != std::string_view::npos && contents[first] == '<') {
-    fail(code, "this is an HTML or XML page, not an ONNX model; download the raw file instead");
-  }
-  if (contents.starts_with("PK\x03\x04")) {
-    fail(code, "this is a ZIP archive, such as a PyTorch checkpoint, not an ONNX model");
-  }
-}
-
 }  // namespace
 
 std::string describe(const NodeProto& node) {
@@ -322,7 +321,11 @@ std::string describe(const NodeProto& node) {
 }
 
 ModelProto parse_model(const Bytes& bytes) {
-  refuse_impostors(bytes.text());
+  if (bytes.size == 0) fail(ErrorCode::invalid_model, "the model is empty");
+  if (const auto impostor = recognise_impostor(bytes.text())) {
+    fail(ErrorCode::invalid_model, "this is not an ONNX model, but {}; {}", impostor->kind,
+         impostor->remedy);
+  }
   try {
     if (auto model = parse_model_fields(open(bytes.text()))) return std::move(*model);
   } catch (const protozero::end_of_buffer_exception&) {

@@ -6,6 +6,23 @@
 #include "onnx/widen.h"
 
 namespace anyshape::onnx {
+namespace {
+
+void check_limits(const Operand& result, Builder& builder) {
+  size_t listed = 0;
+  if (const auto* value = std::get_if<tensor::Value>(&result)) {
+    require_rank_limit(builder.get(*value).shape.size(), "its result");
+  } else if (const auto* sequence = std::get_if<Sequence>(&result)) {
+    listed = sequence->size();
+  } else if (const auto* open = std::get_if<OpenSequence>(&result)) {
+    listed = open->stretches.size();
+  }
+  if (listed > most_listed_tensors) {
+    unsupported("its sequence has more tensors than the limit of {}", most_listed_tensors);
+  }
+}
+
+}  // namespace
 
 void Scope::define(std::string_view name, Operand operand) {
   operands_.insert_or_assign(name, std::move(operand));
@@ -29,6 +46,7 @@ void Scope::import_node(const NodeProto& proto) {
   std::vector<Operand> results = run_operator(proto, *this);
   for (size_t i = 0; i < proto.outputs.size(); ++i) {
     if (i < results.size()) {
+      check_limits(results[i], context_.builder);
       define(proto.outputs[i], std::move(results[i]));
     } else {
       missing_.emplace(proto.outputs[i], &proto);
@@ -39,7 +57,11 @@ void Scope::import_node(const NodeProto& proto) {
 std::vector<Operand> Scope::run() {
   if (parent_ != nullptr) {
     context_.subgraph_nodes_left -= static_cast<int>(graph_.nodes.size()) + 1;
-    if (context_.subgraph_nodes_left < 0) unsupported("the model's loops are too long to unroll");
+    if (context_.subgraph_nodes_left < 0) {
+      unsupported(
+          "with its loops unrolled, the model's subgraphs have more nodes than the limit of {}",
+          most_subgraph_nodes);
+    }
   }
   Facts& facts = context_.builder.facts();
   const std::string outer_origin = facts.origin();

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "onnx/limits.h"
 #include "onnx/node.h"
 
 namespace anyshape::onnx {
@@ -16,8 +17,7 @@ struct Context {
   Builder& builder;
   TensorReader& tensors;
   int opset = 0;
-  /// Bounds the unrolling of nested loops.
-  int subgraph_nodes_left = 100'000;
+  int subgraph_nodes_left = most_subgraph_nodes;
 };
 
 /// One execution of a graph whose nodes are in order: the values of its names.

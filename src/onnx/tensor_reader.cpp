@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/narrow.h"
+#include "onnx/impostors.h"
+#include "onnx/limits.h"
 #include "onnx/wire.h"
 
 namespace anyshape::onnx {
@@ -149,6 +151,7 @@ const Array& TensorReader::read(std::string_view message) {
 
 Array TensorReader::read_packed(std::string_view message) {
   const Fields fields(message);
+  require_rank_limit(fields.shape.size(), fields.label);
   Array array{element_type(fields.type, fields.label), fields.shape};
   const size_t per_byte = std::max(8 / bit_width(array.type), 1);
   const size_t size = (byte_size(array.shape, array.type, fields.label) + per_byte - 1) / per_byte;
@@ -207,11 +210,22 @@ Bytes TensorReader::external_contents(const Fields& fields, size_t size) {
   const size_t available = file->second.size;
   const size_t offset = number("offset", 0);
   const size_t length = number("length", size);
-  if (offset > available || length > available - offset) {
+  const bool is_short = offset > available || length > available - offset;
+  const std::string_view text = file->second.text();
+  // A pointer is long enough to pass for a small tensor.
+  if (const auto stub = recognise_stub(text); stub && (is_short || is_lfs_pointer(text))) {
+    fail(invalid, "the external data '{}' is {}; {}", location, stub->kind, stub->remedy);
+  }
+  if (is_short) {
     fail(invalid, "{} needs {} bytes at offset {} of '{}', which has only {}; is it truncated?",
          fields.label, length, offset, location, available);
   }
   return file->second.slice(offset, length);
+}
+
+void require_rank_limit(size_t rank, std::string_view owner) {
+  if (rank <= highest_rank) return;
+  fail(ErrorCode::unsupported, "{} has rank {}, above the limit of {}", owner, rank, highest_rank);
 }
 
 DType element_type(int64_t code, std::string_view owner) {

@@ -29,6 +29,9 @@ class TensorReader {
   std::unordered_map<const char*, Array> arrays_;
 };
 
+/// Refuses a rank above the limit, as that of `owner`.
+void require_rank_limit(size_t rank, std::string_view owner);
+
 /// The type with the given TensorProto.DataType. Refuses the others by name, as those of `owner`.
 DType element_type(int64_t code, std::string_view owner);
 

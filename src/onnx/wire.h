@@ -23,9 +23,6 @@ constexpr uint32_t fixed64(uint32_t field) {
   return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed64);
 }
 
-/// Subgraphs may nest this deeply, which bounds every recursion over them.
-constexpr int max_depth = 48;
-
 inline protozero::pbf_reader open(std::string_view message) {
   return {message.data(), message.size()};
 }

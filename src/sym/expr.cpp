@@ -13,9 +13,32 @@ struct Polynomial {
   std::vector<Term> terms;
   Range range;
   uint64_t hash = 0;
+  /// Of the tree that it would be without sharing, since that is what every walk goes through.
+  size_t atoms = 0;
+  int depth = 0;
 };
 
 namespace {
+
+// These bound the time and the stack of every walk. docs/limits.md states them.
+constexpr size_t most_atoms = 20'000;
+constexpr int deepest = 200;
+
+void check_atoms(size_t count) {
+  if (count <= most_atoms) return;
+  fail(ErrorCode::unsupported,
+       "the formula of a size has more parts than the limit of {}; fix the dimensions behind it "
+       "with --fix-dim",
+       most_atoms);
+}
+
+void check_depth(int depth) {
+  if (depth <= deepest) return;
+  fail(ErrorCode::unsupported,
+       "the formula of a size nests deeper than the limit of {}; fix the dimensions behind it with "
+       "--fix-dim",
+       deepest);
+}
 
 template <typename T>
 int three_way(const T& a, const T& b) {
@@ -69,9 +92,17 @@ Expr::Expr(std::vector<Term> terms, int64_t offset) : offset_(offset) {
     for (const Atom& factor : term.factors) {
       range = range * factor->range;
       result.hash = mix(result.hash, factor->hash);
+      ++result.atoms;
+      for (const Expr& operand : factor->operands) {
+        if (operand.is_constant()) continue;
+        result.atoms += operand.polynomial_->atoms;
+        result.depth = std::max(result.depth, operand.polynomial_->depth + 1);
+      }
     }
     result.range = result.range + range;
   }
+  check_atoms(result.atoms);
+  check_depth(result.depth);
   polynomial_ = std::make_shared<const Polynomial>(std::move(result));
 }
 
@@ -170,6 +201,7 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (a.is_constant() && b.is_constant()) return offset;
   if (a == 1) return b;
   if (b == 1) return a;
+  check_atoms(a.terms().size() * b.terms().size());
   std::vector<Term> terms;
   for (const Term& left : a.terms()) {
     for (const Term& right : b.terms()) {

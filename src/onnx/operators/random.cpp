@@ -150,8 +150,11 @@ void dropout(Node& node) {
   const Scalar ratio = select(operand(2, DType::boolean, 0), operand(1, DType::f32, 0.5), zero);
   const bool keeps_all = tensor::same(ratio, zero);
   std::optional<Generator> generator;
-  if (!keeps_all && node.has("seed")) generator.emplace(node, node.integer("seed"), x.shape);
-  if (!keeps_all && !generator) generator.emplace(node, std::nullopt, x.shape);
+  if (!keeps_all) {
+    generator.emplace(
+        node, node.has("seed") ? std::optional<uint64_t>(node.integer("seed")) : std::nullopt,
+        x.shape);
+  }
   const auto is_kept = [&](const Indices& i) {
     return keeps_all ? yes : less_equal(ratio, generator->uniform(i));
   };
