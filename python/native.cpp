@@ -192,8 +192,7 @@ void define_options(nb::module_& native) {
       .def(nb::init<>())
       .def("use_compiler",
            [](Options& options, const nb::bytes& library) {
-             options.builder = runtime::builder_in_library(path_of(library));
-             options.all.builder = options.builder.get();
+             options.all.builder = runtime::builder_in_library(path_of(library));
            })
       .def("for_opening",
            [](Options& options, std::string device, int threads, uint64_t memory_limit,

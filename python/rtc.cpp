@@ -20,8 +20,8 @@ using namespace nb::literals;
 
 void create_program(rtc::Program* place, const Options& options, const nb::bytes& source,
                     const std::string& name) {
-  if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
-  new (place) rtc::Program(*options.builder, {source.c_str(), source.size()}, name);
+  if (options.all.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
+  new (place) rtc::Program(*options.all.builder, {source.c_str(), source.size()}, name);
 }
 
 void compile(rtc::Program& program, const std::vector<std::string>& options) {

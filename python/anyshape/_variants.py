@@ -1,5 +1,6 @@
 """A model whose structure depends on an input's value is compiled for each value on first use."""
 
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -26,7 +27,8 @@ class Variants:
             raise Error("unsupported", model.message)
         self._model = model
         self._types = {name: element for name, element, _ in model.inputs()}
-        self._lock = threading.Lock()
+        # By process, since the holder of a lock does not survive a fork.
+        self._locks: dict[int, threading.Lock] = {}
         self._recent: dict[tuple[object, ...], Opened] = {}
         #: The inputs that any variant has been compiled for, or that the first will be.
         self.inputs = dict.fromkeys(model.needed)
@@ -49,6 +51,10 @@ class Variants:
     def release_memory(self) -> None:
         with self._lock:
             self._recent.clear()
+
+    @property
+    def _lock(self) -> threading.Lock:
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def _variant(self, values: Constants) -> Opened:
         key = tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in values.items())

@@ -144,7 +144,8 @@ void profile(runtime::Model& model, std::span<const runtime::Input> inputs) {
 
 void bench(const Arguments& arguments) {
   const int64_t opening = os::now_nanoseconds();
-  const auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
+  std::shared_ptr<runtime::Model> model =
+      runtime::open_model(runtime::open_source(arguments.model), arguments.options);
   const runtime::Device& device = *model->device();
   fmt::print(
       "opened in {:.1f} ms: {}, {}\n", static_cast<double>(os::now_nanoseconds() - opening) / 1e6,
@@ -153,6 +154,7 @@ void bench(const Arguments& arguments) {
   const Feed feed = make_feed(*model, arguments, {{1, 64}, {64, 64}, {1, 224}, {1, 1}});
   print_inputs(feed);
   const std::vector<runtime::Input> inputs = inputs_of(feed);
+  if (auto other = model->stand_in(inputs)) model = std::move(other);
 
   repeat(100'000'000, [&] { model->run(inputs); });
   std::vector<int64_t> samples;

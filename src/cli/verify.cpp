@@ -9,6 +9,7 @@
 #include "cli/linked_compiler.h"
 #include "cli/tensor_file.h"
 #include "onnx/import.h"
+#include "runtime/separated.h"
 #include "tensor/evaluate.h"
 
 namespace anyshape::cli {
@@ -100,12 +101,14 @@ class Verifier {
   }
 
  private:
-  const onnx::Imported& imported() {
-    if (!imported_) {
+  const onnx::Imported& imported(const Feed& feed) {
+    const runtime::DimensionNames apart =
+        runtime::contradicted_names(model_->signature(), inputs_of(feed));
+    if (std::exchange(apart_, apart) != apart || !imported_) {
       const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
       fast_math_ = options.fast_math;
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
-                                     {options.fixed_dimensions, options.constants});
+                                     {options.fixed_dimensions, options.constants, apart});
       linked_compiler().convert(imported_->function, precision_);
     }
     return *imported_;
@@ -118,7 +121,7 @@ class Verifier {
   }
 
   std::vector<Array> evaluate(const Feed& feed) {
-    return tensor::evaluate(imported().function, in_order(feed));
+    return tensor::evaluate(imported(feed).function, in_order(feed));
   }
 
   std::string explain(const Trial& trial, size_t output, const Array& actual) {
@@ -133,7 +136,8 @@ class Verifier {
         return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
                "model was imported wrongly";
       }
-      return find_culprit(imported().function, in_order(trial.feed), output, execute, precision_);
+      return find_culprit(imported(trial.feed).function, in_order(trial.feed), output, execute,
+                          precision_);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }
@@ -143,6 +147,7 @@ class Verifier {
   runtime::Source source_;
   std::unique_ptr<runtime::Model> model_;
   std::optional<onnx::Imported> imported_;
+  runtime::DimensionNames apart_;  ///< In `imported_`.
   bool fast_math_ = true;
   module::Precision precision_ = precision_of(source_, arguments_.options.compile);
 };

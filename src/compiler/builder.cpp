@@ -1,7 +1,5 @@
 #include "compiler/builder.h"
 
-#include <optional>
-
 #include "base/os/machine.h"
 #include "base/os/threads.h"
 #include "base/progress.h"
@@ -21,6 +19,13 @@ struct Compiling {
   os::ForkDelay fork_delay;
 };
 
+onnx::Imported import_source(const runtime::Source& onnx, const module::CompileOptions& options) {
+  begin_stage("importing");
+  return onnx::import_model(
+      {onnx.bytes, onnx.open_external},
+      {options.fixed_dimensions, options.constants, options.separate_dimensions});
+}
+
 class PipelineBuilder final : public Builder {
  public:
   const char* release() const override { return version(); }
@@ -30,10 +35,7 @@ class PipelineBuilder final : public Builder {
                          std::span<const module::Target> targets, bool keep_graph,
                          Watcher* watcher) const override {
     const Compiling compiling(watcher);
-    begin_stage("importing");
-    const onnx::Source source{onnx.bytes, onnx.open_external};
-    onnx::Imported imported =
-        onnx::import_model(source, {options.fixed_dimensions, options.constants});
+    onnx::Imported imported = import_source(onnx, options);
     optimize(imported.function);
     if (options.precision == module::Precision::fp16) graph::round_to_halves(imported.function);
 
@@ -42,10 +44,21 @@ class PipelineBuilder final : public Builder {
       return compile_program(imported.function, target, {.fast_math = options.fast_math});
     });
     if (keep_graph) {
-      onnx::Detached detached = onnx::detach_weights(source);
+      onnx::Detached detached = onnx::detach_weights({onnx.bytes, onnx.open_external});
       module.graph = {std::move(detached.model), std::move(detached.weights), options};
     }
     return module;
+  }
+
+  module::Plan requirements(const runtime::Source& onnx, const module::CompileOptions& options,
+                            Watcher* watcher) const override {
+    const Compiling compiling(watcher);
+    const tensor::Function function = import_source(onnx, options).function;
+    module::Plan plan{.checks = function.checks};
+    for (const tensor::Value input : function.inputs()) {
+      plan.inputs.push_back({function[input].name, function[input].type, function[input].shape});
+    }
+    return plan;
   }
 
   Bytes finalize(const module::Program& portable, const module::Target& target,

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ struct CompileOptions {
   std::map<std::string, Array> constants;
   bool fast_math = true;
   Precision precision = Precision::fp32;
+  /// Names whose dimensions are not one size. Only runtime/separated.h gives any, so no file has
+  /// them.
+  std::set<std::string> separate_dimensions;
 };
 
 /// What a module was compiled from, so that it can be compiled again for another target.

@@ -1,5 +1,7 @@
 #include "runtime/builder.h"
 
+#include <map>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/os/files.h"
@@ -22,6 +24,11 @@ class LibraryBuilder final : public Builder {
                          std::span<const module::Target> targets, bool keep_graph,
                          Watcher* watcher) const override {
     return loaded().compile(onnx, options, targets, keep_graph, watcher);
+  }
+
+  module::Plan requirements(const Source& onnx, const module::CompileOptions& options,
+                            Watcher* watcher) const override {
+    return loaded().requirements(onnx, options, watcher);
   }
 
   Bytes finalize(const module::Program& portable, const module::Target& target,
@@ -50,6 +57,12 @@ class LibraryBuilder final : public Builder {
 
 }  // namespace
 
+module::Plan Builder::requirements(const Source& /*onnx*/,
+                                   const module::CompileOptions& /*options*/,
+                                   Watcher* /*watcher*/) const {
+  fail(ErrorCode::unsupported, "this builder cannot tell what a model requires");
+}
+
 const rtc::Compiler& Builder::kernel_compiler() const {
   fail(ErrorCode::unsupported, "this builder does not compile kernels");
 }
@@ -64,9 +77,13 @@ std::string build_id(const std::string& file) {
   }
 }
 
-std::unique_ptr<Builder> builder_in_library(const std::string& path) {
+const Builder* builder_in_library(const std::string& path) {
   if (!os::exists(path)) return nullptr;
-  return std::make_unique<LibraryBuilder>(path);
+  // Never destroyed, since a thread may still be compiling when the process exits.
+  static auto& builders = *new std::map<std::string, LibraryBuilder>;
+  LibraryBuilder builder(path);
+  const std::lock_guard lock(os::fork_safe_mutex());
+  return &builders.try_emplace(path, std::move(builder)).first->second;
 }
 
 }  // namespace anyshape::runtime

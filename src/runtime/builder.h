@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 
@@ -33,6 +32,11 @@ class Builder {
                                  std::span<const module::Target> targets, bool keep_graph,
                                  Watcher* watcher) const = 0;
 
+  /// What the operators require of the inputs, as a Plan with only inputs and checks. It is far
+  /// quicker than compiling. By default it throws an `unsupported` error.
+  virtual module::Plan requirements(const Source& onnx, const module::CompileOptions& options,
+                                    Watcher* watcher) const;
+
   /// The image of a `spirv` program for `target`, as module/finalized.h describes it.
   virtual Bytes finalize(const module::Program& portable, const module::Target& target,
                          Watcher* watcher) const = 0;
@@ -45,7 +49,8 @@ class Builder {
 std::string build_id(const std::string& file);
 
 /// The Builder in the compiler's library at `path`, or null if there is no such file. The library,
-/// and LLVM with it, is loaded only when something has to be compiled.
-std::unique_ptr<Builder> builder_in_library(const std::string& path);
+/// and LLVM with it, is loaded only when something has to be compiled. It lasts as long as the
+/// process.
+const Builder* builder_in_library(const std::string& path);
 
 }  // namespace anyshape::runtime

@@ -107,6 +107,9 @@ CacheEntry::CacheEntry(std::string folder, Source source, const module::CompileO
   for (const auto& [name, size] : options.fixed_dimensions) {
     text += fmt::format(" dimension {} {}", hash_text(name).text(), size);
   }
+  for (const std::string& name : options.separate_dimensions) {
+    text += " separate " + hash_text(name).text();
+  }
   for (const auto& [name, array] : options.constants) {
     text += fmt::format(" constant {} {} {} {}", hash_text(name).text(), short_name(array.type),
                         sizes_text(array.shape), checksum(array.bytes).text());

@@ -16,7 +16,8 @@ bool asks_for_more(const module::CompileOptions& options, const module::Module& 
   const auto known_precision =
       module.graph ? module.graph->options.precision : module::Precision::fp32;
   return !options.fixed_dimensions.empty() || !options.constants.empty() ||
-         (!options.fast_math && !known_strict) || options.precision > known_precision;
+         !options.separate_dimensions.empty() || (!options.fast_math && !known_strict) ||
+         options.precision > known_precision;
 }
 
 bool is_taken(const module::Target& code, const Request& request) {
@@ -91,6 +92,7 @@ Choice choose(const Source& source, const Request& request, const module::Compil
     return choice;
   }
   const module::Module module = module::read_module(source.bytes);
+  choice.is_stripped = !module.graph;
   if (asks_for_more(options, module)) {
     choice.reason = "compile options cannot be applied to compiled code";
   } else {

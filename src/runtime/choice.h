@@ -28,8 +28,9 @@ struct Choice {
   /// The module, cut down to its `spirv` program, which has to be finalised.
   std::optional<module::Module> portable;
 
-  std::string reason;  ///< Why nothing is `ready`.
-  std::string remedy;  ///< The command that would make it so.
+  bool is_stripped = false;  ///< The source has no graph.
+  std::string reason;        ///< Why nothing is `ready`.
+  std::string remedy;        ///< The command that would make it so.
 };
 
 /// A machine takes its own code, else its family's, else the portable program. A CPU prefers the

@@ -7,6 +7,7 @@
 #include "base/os/memory.h"
 #include "base/text.h"
 #include "runtime/devices.h"
+#include "runtime/separated.h"
 
 namespace anyshape::runtime {
 
@@ -26,6 +27,8 @@ Model::Model(module::Signature signature, module::StoredProgram stored, int thre
              uint64_t memory_limit)
     : Model(std::move(signature), std::move(stored), open_device("cpu", threads), memory_limit) {}
 
+Model::~Model() = default;
+
 size_t Model::output_position(std::string_view name) const {
   const auto& outputs = stored_.program.run.outputs;
   const auto found = std::ranges::find(outputs, name, &module::Port::name);
@@ -36,7 +39,34 @@ size_t Model::output_position(std::string_view name) const {
   return found - outputs.begin();
 }
 
+std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& options) {
+  try {
+    return executor_.run(inputs, options);
+  } catch (const Error& error) {
+    const auto other = error.code() == ErrorCode::invalid_input ? stand_in(inputs) : nullptr;
+    if (other == nullptr) throw;
+    return other->run(inputs, options);
+  }
+}
+
+void Model::fall_back_on(std::unique_ptr<Separated> separated) {
+  separated_ = std::move(separated);
+}
+
+std::shared_ptr<Model> Model::stand_in(std::span<const Input> inputs) {
+  if (separated_ == nullptr) return nullptr;
+  try {
+    std::vector<const Input*> ordered;
+    std::vector<int64_t> sizes;
+    sizer().binder().bind(inputs, ordered, sizes);
+    return nullptr;
+  } catch (const Error& refusal) {
+    return separated_->model_for(inputs, refusal);
+  }
+}
+
 void Model::release_memory() {
+  if (separated_ != nullptr) separated_->release_memory();
   executor_.release_memory();
   for (const Bytes& weight : stored_.program.weights) os::release_pages(weight);
   os::trim_heap();

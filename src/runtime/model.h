@@ -9,6 +9,8 @@
 
 namespace anyshape::runtime {
 
+class Separated;
+
 /// A program loaded on its device, with its weights prepared. Any number of threads may run it at
 /// once, at any shapes.
 class Model {
@@ -19,6 +21,7 @@ class Model {
   /// On the CPU. `threads` of 0 takes as many as the process may use.
   Model(module::Signature signature, module::StoredProgram stored, int threads = 0,
         uint64_t memory_limit = 0);
+  ~Model();
 
   const module::Signature& signature() const { return signature_; }
   const module::StoredProgram& stored() const { return stored_; }
@@ -28,9 +31,13 @@ class Model {
   size_t output_position(std::string_view name) const;
 
   /// All outputs, in the signature's order. They are writable, and no later run touches them.
-  std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {}) {
-    return executor_.run(inputs, options);
-  }
+  std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {});
+
+  /// Before the first run.
+  void fall_back_on(std::unique_ptr<Separated> separated);
+  /// The model to which `run` hands `inputs`, if they give one name several sizes; else null.
+  /// Options that number dispatches are for that one.
+  std::shared_ptr<Model> stand_in(std::span<const Input> inputs);
 
   /// Frees the memory that is kept between runs.
   void release_memory();
@@ -42,6 +49,7 @@ class Model {
   std::unique_ptr<Code> code_;
   Weights weights_;
   Executor executor_;
+  std::unique_ptr<Separated> separated_;
 };
 
 }  // namespace anyshape::runtime

@@ -13,6 +13,7 @@
 #include "runtime/cache.h"
 #include "runtime/choice.h"
 #include "runtime/finalize.h"
+#include "runtime/separated.h"
 #include "runtime/weights.h"
 
 namespace anyshape::runtime {
@@ -113,11 +114,18 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
   const Request request = request_of(options);
   const module::Target& target = request.machine;
   const std::shared_ptr<Device> device = open_device(options.device, options.threads);
-  const auto load = [&](module::Module module) {
-    return std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
-                                   device, options.memory_limit);
-  };
   Choice choice = choose(source, request, options.compile);
+  const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
+                            options.compile.separate_dimensions.empty();
+  const auto load = [&](module::Module module) {
+    auto model =
+        std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
+                                device, options.memory_limit);
+    if (may_separate && !reused_names(model->signature()).empty()) {
+      model->fall_back_on(std::make_unique<Separated>(source, options, model->signature()));
+    }
+    return model;
+  };
   if (!choice.graph) return load(with_code(std::move(choice), target, options));
 
   Compilable& graph = *choice.graph;

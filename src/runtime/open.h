@@ -13,7 +13,7 @@ namespace anyshape::runtime {
 
 /// Each function reads the members that concern it.
 struct Options {
-  const Builder* builder = nullptr;
+  const Builder* builder = nullptr;  ///< Must outlive the models that are opened with it.
   module::CompileOptions compile;
 
   std::string device = "cpu";

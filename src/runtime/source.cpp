@@ -1,31 +1,57 @@
 #include "runtime/source.h"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 
 #include "base/error.h"
 #include "base/os/files.h"
+#include "base/os/paths.h"
+#include "base/os/threads.h"
 
 namespace anyshape::runtime {
+namespace {
+
+/// The files of one model. Several threads may compile from them.
+class Files {
+ public:
+  explicit Files(const std::string& model) : model_(os::absolute_path(model)) {
+    watches_.emplace_back(model_);
+  }
+
+  Bytes open_external(const std::string& location) {
+    {
+      const std::lock_guard lock(os::fork_safe_mutex());
+      if (const auto found = opened_.find(location); found != opened_.end()) return found->second;
+    }
+    const std::string path = os::find_beside(model_, location);
+    os::FileWatch watch(path);
+    const Bytes bytes = os::map_file(path, ErrorCode::invalid_model);
+    const std::lock_guard lock(os::fork_safe_mutex());
+    watches_.push_back(std::move(watch));
+    return opened_.emplace(location, bytes).first->second;
+  }
+
+  bool is_overwritten() const {
+    std::unique_lock lock(os::fork_safe_mutex());
+    const std::vector<os::FileWatch> watches = watches_;
+    lock.unlock();
+    return std::ranges::any_of(watches, &os::FileWatch::is_overwritten);
+  }
+
+ private:
+  std::string model_;
+  std::map<std::string, Bytes> opened_;
+  std::vector<os::FileWatch> watches_;
+};
+
+}  // namespace
 
 Source open_source(const std::string& path) {
-  auto opened = std::make_shared<std::map<std::string, Bytes>>();
+  const auto files = std::make_shared<Files>(path);
   return {os::map_file(path, ErrorCode::invalid_model),
-          [folder = os::folder_prefix(path), opened](const std::string& location) {
-            if (!os::stays_in_folder(location)) {
-              fail(ErrorCode::invalid_model, "external data '{}' is outside the model's folder",
-                   location);
-            }
-            if (!opened->contains(location)) {
-              try {
-                opened->emplace(location,
-                                os::map_file(folder + location, ErrorCode::invalid_model));
-              } catch (const Error& error) {
-                fail(error.code(), "external data is missing: {}", error.what());
-              }
-            }
-            return opened->at(location);
-          }};
+          [files](const std::string& location) { return files->open_external(location); },
+          [files] { return files->is_overwritten(); }};
 }
 
 Source source_of(const module::Graph& graph) {

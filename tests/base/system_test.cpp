@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/os/files.h"
 #include "base/os/memory.h"
+#include "base/os/paths.h"
 #include "base/pieces.h"
 #include "base/temporary_folder.h"
 
@@ -64,10 +65,13 @@ TEST(Files, AFreshFileHasNoIdentity) {
   EXPECT_EQ(os::file_identity(os::map_file(folder / "file", ErrorCode::internal)), std::nullopt);
 }
 
-TEST(Files, PathsThatLeaveTheirFolderAreRecognised) {
-  for (const char* path : {"a", "a/b", "..a", "a..", "./a"}) EXPECT_TRUE(os::stays_in_folder(path));
-  for (const char* path : {"/a", "..", "../a", "a/../../b"}) {
-    EXPECT_FALSE(os::stays_in_folder(path));
+TEST(Files, OnlyFilesInAModelsFolderAreFoundBesideIt) {
+  const TemporaryFolder folder;
+  os::make_folder(folder / "a");
+  for (const char* name : {"a/model", "a/..data", "ab"}) os::write_file(folder / name, "text");
+  EXPECT_TRUE(os::find_beside(folder / "a/model", "./..data").ends_with("/a/..data"));
+  for (const char* location : {"..", "../ab", "missing"}) {
+    EXPECT_THROW(os::find_beside(folder / "a/model", location), Error);
   }
 }
 

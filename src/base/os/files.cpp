@@ -162,13 +162,6 @@ void mark_used(const std::string& path) {
 
 void remove_file(const std::string& path) { unlink(path.c_str()); }
 
-std::string folder_prefix(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
-
-bool stays_in_folder(const std::string& path) {
-  return !path.starts_with('/') && path.find('\0') == std::string::npos &&
-         ("/" + path + "/").find("/../") == std::string::npos;
-}
-
 std::string user_cache_folder() {
   const char* chosen = std::getenv("XDG_CACHE_HOME");
   if (chosen != nullptr && chosen[0] == '/') return chosen;

@@ -60,10 +60,6 @@ bool exists(const std::string& path);
 void mark_used(const std::string& path);
 void remove_file(const std::string& path);
 
-/// The folder of `path`, ready for a name to be appended.
-std::string folder_prefix(const std::string& path);
-/// Whether `path` is relative and has no ".." in it.
-bool stays_in_folder(const std::string& path);
 /// Where this user's caches belong. Empty if there is no such place.
 std::string user_cache_folder();
 
