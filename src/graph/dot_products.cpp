@@ -5,13 +5,16 @@
 #include <limits>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/narrow.h"
 #include "graph/access.h"
 #include "graph/codes.h"
 #include "graph/contraction.h"
+#include "graph/excess.h"
 #include "tensor/crossed_dot.h"
+#include "tensor/saturating_dot.h"
 
 namespace anyshape::graph {
 
@@ -29,6 +32,7 @@ namespace {
 
 constexpr Range signed_half{-32768, 32767};
 constexpr Range signed_byte{-128, 127};
+constexpr Range unsigned_byte{0, 255};
 constexpr Range half_less_a_byte{-32768 + 128, 32767 - 127};
 constexpr Range nibble{0, 15};
 // The products of a nibble and a byte that 16-bit halves can sum between them.
@@ -185,6 +189,11 @@ class Rewriter {
         (op_.type == DType::f32 && may_overflow())) {
       return std::nullopt;
     }
+    const auto scaled = [&](const Scalar& sum) {
+      return add(tensor::compute_op(op_.shape,
+                                    op_.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
+    };
+    if (const Scalar sum = add_by_bytes(*coded, width)) return scaled(sum);
     const bool crosses = is_within(range, half_less_a_byte) && last_ == 0 &&
                          contraction_.batch_axes.empty() && depth_.range().min >= least_crossed &&
                          op_.shape[contraction_.column_axis].range().min >= least_crossed;
@@ -212,11 +221,76 @@ class Rewriter {
       // The zero point takes a multiple of each row's sum off.
       sum = sum - coded->zero * add_side_sum(steps, binary(ScalarOp::dot2, rows, integer(0x0101)));
     }
-    return add(tensor::compute_op(op_.shape,
-                                  op_.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
+    return scaled(sum);
   }
 
  private:
+  // The sum of the products by saturating dots, four steps at a time. Null unless the rows are
+  // bytes and the weights are known to have little excess.
+  Scalar add_by_bytes(const Coded& weights, int64_t width) {
+    const auto inputs = split_zero(function_, rows_.steps, unsigned_byte);
+    const Expr columns = op_.shape[contraction_.column_axis];
+    const Expr column = tensor::output_axis(contraction_.column_axis, columns);
+    if (!inputs || inputs->zero->type != DType::i32 || is_summed_over(inputs->zero) || last_ > 0 ||
+        !contraction_.rows->guards.empty() || !depth_.is_constant() || !columns.is_constant()) {
+      return nullptr;
+    }
+    const auto excess =
+        find_excess(function_, weights.code, tensor::reduction_axis(0, depth_), column);
+    if (!excess) return nullptr;
+
+    const Expr words = sym::ceil_div(depth_, 4);
+    const Expr turns = words + excess->steps.shape[1];
+    const Expr turn = tensor::reduction_axis(0, turns);
+    const Value own = add_row_words({words}, [&](const Shape& at) {
+      return word_of(spaced(from_floats(inputs->code), at[0], words, 4), 8);
+    });
+    std::vector<Scalar> bytes = spaced(weights.code, turn, words, 4);
+    for (const int second : {1, 3})
+      bytes[second] = without_excess(bytes[second - 1], bytes[second]);
+    Scalar codes = word_of(bytes, 8);
+    Value rows = own;
+    if (turns != words) {
+      const Scalar further =
+          tensor::guarded_load(add(tensor::constant_op(excess->weights)), {turn - words, column},
+                               {turn - words}, integer(0));
+      codes = tensor::select(tensor::holds(turn - words), further, codes);
+      rows = add(tensor::concat_op(function_, {own, add_repeated_steps(own, excess->steps)},
+                                   function_[own].rank() - 1));
+    }
+    const Value product = add_packed(
+        {turns}, tensor::saturating_dot({load_rows(rows, {turn}), store({turns}, codes, width)}));
+
+    // (a − p)(w − q) = aw − p(w − q) − qa
+    Scalar sum = tensor::load(function_, product, tensor::output_axes(op_.shape));
+    if (!is_zero(inputs->zero)) {
+      sum = sum - in_product(inputs->zero) * (add_side_sum({depth_}, weights.code) -
+                                              weights.zero * integer(depth_.offset()));
+    }
+    if (is_zero(weights.zero)) return sum;
+    const Scalar word = load_rows(own, {tensor::reduction_axis(0, words)});
+    return sum -
+           weights.zero * add_side_sum({words}, binary(ScalarOp::dot4, word, integer(0x01010101)));
+  }
+
+  // Words of the bytes of `words` that `steps` name, as in an Excess.
+  Value add_repeated_steps(Value words, const Array& steps) {
+    const Value table = add(tensor::constant_op(steps));
+    Shape shape = function_[words].shape;
+    const Scalar count = integer(shape.back().offset());
+    shape.back() = steps.shape[1];
+    Shape at = tensor::output_axes(shape);
+    const Expr word = std::exchange(at.back(), tensor::data_index(0));
+    std::vector<Scalar> bytes;
+    for (int part = 0; part < 4; ++part) {
+      const Scalar step = tensor::load(function_, table, {part, word});
+      const Scalar holder = tensor::indirect_load(
+          words, DType::i32, at, {cast(DType::i64, binary(ScalarOp::rem, step, count))});
+      bytes.push_back(binary(ScalarOp::shift_right, holder, step / count * integer(8)));
+    }
+    return add(tensor::compute_op(shape, word_of(bytes, 8)));
+  }
+
   // The sum of the dot products of `rows` and `codes`, which have twice `turns` steps.
   Scalar add_crossed(const Scalar& rows, const Scalar& codes, const Expr& turns, int64_t width) {
     const auto half = [&](const Scalar& words, const Expr& which) {
@@ -294,13 +368,21 @@ class Rewriter {
     return kept_inside(function_, tensor::substitute(x, {{step_, step}}), depth_ - 1 - step);
   }
 
-  // Zeros beyond the depth. They are quantised here, and so are never stored as bytes.
-  std::vector<Scalar> row_steps(const Expr& first, const Expr& distance, int count) const {
-    Scalar steps = cast(DType::i32, rows_.steps);
+  // The rows are quantised as they are packed, and so are never stored as bytes.
+  Scalar from_floats(const Scalar& steps) const {
     const auto is_integer = [](const Scalar& load) { return !is_real(load->type); };
-    if (std::ranges::all_of(tensor::loads_in(steps), is_integer)) {
-      steps = written_out(function_, steps, step_, 1);
-    }
+    return std::ranges::all_of(tensor::loads_in(steps), is_integer)
+               ? written_out(function_, steps, step_, 1)
+               : steps;
+  }
+
+  std::vector<Scalar> row_steps(const Expr& first, const Expr& distance, int count) const {
+    return spaced(from_floats(cast(DType::i32, rows_.steps)), first, distance, count);
+  }
+
+  // `steps` at `count` steps that lie `distance` apart, with zeros beyond the depth.
+  std::vector<Scalar> spaced(const Scalar& steps, const Expr& first, const Expr& distance,
+                             int count) const {
     std::vector<Scalar> parts;
     parts.reserve(count);
     for (int part = 0; part < count; ++part) {

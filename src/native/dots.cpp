@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tensor/crossed_dot.h"
+#include "tensor/saturating_dot.h"
 
 namespace anyshape::native {
 
@@ -101,6 +102,11 @@ Ir emit_dot_instructions(const Builder& builder, const module::Target& target, i
     const std::array operands{emit(words->x), emit(words->y), emit(words->p), emit(words->q)};
     if (Builder::lanes_of(operands[2]) == 1) return nullptr;
     return x86.crossed_dot(operands[0], operands[1], operands[2], operands[3]);
+  }
+  if (const auto words = tensor::match_saturating_dot(node)) {
+    const std::array operands{emit(words->unsigned_bytes), emit(words->signed_bytes)};
+    if (Builder::lanes_of(operands[1]) == 1) return nullptr;
+    return x86.add_halves(x86.multiply_bytes(operands[0], operands[1]));
   }
   std::vector<Scalar> terms;
   if (node->op != ScalarOp::dot2 && !find_terms(node, terms)) return nullptr;

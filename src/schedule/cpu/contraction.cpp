@@ -133,7 +133,7 @@ std::optional<Scheduled> schedule_contraction(Function group, const module::Targ
   if (decodes) {
     schedule.compute_at(first, cut.steps > 0 ? inner.panel : panel.inner);
     decode_panels(schedule, first, target);
-  } else if (decodes_in_registers(op) || words_a_step(op) > 1) {
+  } else if (decodes_in_registers(op) || has_long_steps(op)) {
     prefetch_codes(schedule, inner);
   } else if (cut.steps > 0) {
     // After a block's last panel comes the next piece of its first.

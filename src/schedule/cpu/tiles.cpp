@@ -9,6 +9,7 @@
 #include "graph/streams.h"
 #include "schedule/cpu/stages.h"
 #include "tensor/crossed_dot.h"
+#include "tensor/saturating_dot.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
@@ -57,7 +58,7 @@ int64_t panel_width_of(const Function& group, Value contraction) {
 
 int64_t tile_height(const Function& group, Value contraction, const module::Target& target) {
   const Op& op = group[contraction];
-  if (decodes_in_registers(op) || words_a_step(op) > 1) return rows_beside_codes;
+  if (decodes_in_registers(op) || has_long_steps(op)) return rows_beside_codes;
   return graph::tile_rows(target, panel_width_of(group, contraction));
 }
 
@@ -72,6 +73,10 @@ int64_t words_a_step(const Op& op) {
     if (node->op == tensor::ScalarOp::dot4) ++words;
   });
   return std::max<int64_t>(words, 1);
+}
+
+bool has_long_steps(const Op& op) {
+  return words_a_step(op) > 1 || tensor::match_saturating_dot(op.body);
 }
 
 DepthCut choose_depth_cut(const Op& op, int64_t width) {
@@ -129,7 +134,7 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target
   // Unrolled steps along a window would share their loads, and so run out of registers.
   const int last = graph::long_axes(op.reduction).back();
   const sym::Expr& steps = op.reduction[last];
-  if (!is_window(contraction, last) && words_a_step(op) == 1) {
+  if (!is_window(contraction, last) && !has_long_steps(op)) {
     if (loops.reduction.size() > 1 && steps.is_constant() &&
         steps.offset() <= most_unrolled_steps) {
       schedule.unroll(loops.reduction.back());
@@ -172,7 +177,7 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
 void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
   const Op& op = schedule.group()[loops.panel.stage];
   const std::string step = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
-  const int64_t steps_a_turn = words_a_step(op) > 1 ? 1 : steps_at_a_time;
+  const int64_t steps_a_turn = has_long_steps(op) ? 1 : steps_at_a_time;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
@@ -195,7 +200,7 @@ EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop col
   // After a short sum, a trip through memory to the epilogue would show. It is then generated for
   // each height of tile, so it has to be small.
   const bool in_registers = sym::product(op.reduction).range().max <= short_sum &&
-                            words_a_step(op) == 1 &&
+                            !has_long_steps(op) &&
                             graph::count_nodes(schedule.group()[rows.stage].body) <= small_epilogue;
   const Split row = schedule.split(rows, tile_height(schedule.group(), stage, target),
                                    in_registers ? Tail::every : Tail::guard);

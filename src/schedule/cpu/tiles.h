@@ -38,6 +38,8 @@ int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
 bool decodes_in_registers(const tensor::Op& op);
 /// The words of a row that one step of a contraction takes: 1, 2, or those of a block of bytes.
 int64_t words_a_step(const tensor::Op& op);
+/// Whether a step is several instructions for each result, which need registers and no unrolling.
+bool has_long_steps(const tensor::Op& op);
 
 /// While a panel serves `tiles` tiles, of which this is number `tile`, fetches the one that lies
 /// `distance` elements further on, at an even pace.

@@ -38,6 +38,31 @@ def test_the_largest_products_do_not_saturate(weight, columns):
     model.check("m", [1, 7], lambda a: integers(a, w))
 
 
+@pytest.mark.parametrize(
+    ("inputs", "dtype", "depth", "columns", "zero", "outliers"),
+    [
+        (U8, I8, 19, 5, I8(0), 0),
+        (U8, I8, 384, 50, I8(0), 12),
+        (I8, U8, 301, 131, U8(131), 25),
+        (U8, I8, 2102, 17, table(I8, 17), 40),
+    ],
+)
+def test_weights_with_a_few_outliers_give_exact_sums(inputs, dtype, depth, columns, zero, outliers):
+    """Such weights go by saturating products, where inputs at their ends would show a miss."""
+    random = np.random.default_rng(depth)
+    w = random.integers(-40, 40, (depth, columns))
+    words = -(-depth // 4)
+    # Pairs of one sign, crowded into three columns so that their excesses meet too.
+    for step in random.choice(np.r_[words : 2 * words, 3 * words : depth], outliers, replace=False):
+        w[[step - words, step], random.choice([0, 1, columns - 1])] = random.choice([-128, 127])
+    w = (w + (128 if dtype == U8 else 0)).astype(dtype)
+    most = np.iinfo(inputs).max
+    for least in (most - 1, most - 255):
+        a = Input(f"m {depth}", inputs, least, most + 1)
+        model = single("MatMulInteger", a, w, codes("", inputs), zero)
+        model.check("m", [0, 1, 7], lambda a, c: integers(a, w, c, zero))
+
+
 def test_batches_of_integer_products():
     model = single("MatMulInteger", codes("b m k"), codes("b k n", I8), U8(9))
     model.check(
