@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "function_maker.h"
+#include "module/compute_units.h"
 #include "support/checked.h"
 #include "support/oracle.h"
 #include "tensor/text.h"
@@ -37,7 +38,8 @@ TEST(RandomFunctionsOnAGpu, ConvolveAndPool) { check_theme(Theme::images, 12); }
 TEST(RandomFunctionsOnAGpu, Attend) { check_theme(Theme::attention, 8); }
 
 // Checks the results at `sizes`, and gives the family of each dispatch that runs there.
-std::vector<std::string> families_at(std::string_view text, const sym::Values& sizes) {
+std::vector<std::string> families_at(std::string_view text, sym::Values sizes) {
+  sizes.emplace(module::threads_symbol, module::nominal_compute_units);
   const tensor::Function function = tensor::parse_function(text);
   const compiler::PlannedProgram planned =
       compiler::plan_program(function, module::parse_target("spirv"));
@@ -181,6 +183,8 @@ TEST(GpuFamilies, SplitTheStepsOfALongProductThatHasFewTiles) {
 output "y" = %3
 )";
   EXPECT_THAT(families_at(text, {{"w", 7}}), ElementsAre("contraction", "contraction"));
+  // One tile is enough for a device of one compute unit.
+  EXPECT_THAT(families_at(text, {{"w", 7}, {"threads", 1}}), ElementsAre("contraction"));
 }
 
 TEST(GpuFamilies, MultiplyInTallTiles) {

@@ -9,6 +9,7 @@
 #include "base/os/machine.h"
 #include "function_maker.h"
 #include "graph/halves.h"
+#include "module/compute_units.h"
 #include "module/matrix_target.h"
 #include "runtime/devices.h"
 #include "support/checked.h"
@@ -32,7 +33,8 @@ struct Trial {
   }
 
   // Checks the results at `sizes`, and counts the dispatches there that use matrices.
-  int dispatches_at(const sym::Values& sizes) const {
+  int dispatches_at(sym::Values sizes) const {
+    sizes.emplace(module::threads_symbol, module::nominal_compute_units);
     Random random(1);
     const std::vector<std::vector<Array>> inputs{random_inputs(function, sizes, random)};
     EXPECT_EQ(difference_on_gpu(planned, function, inputs, checks), "");

@@ -69,6 +69,8 @@ TEST_P(GpuDriver, ListsTheGpusThatHaveATarget) {
   EXPECT_THAT(failure_of([] { open_device(GetParam() + ":3"); }), HasSubstr("finds 3 GPUs"));
 }
 
+TEST_P(GpuDriver, TilesGoByItsComputeUnits) { EXPECT_EQ(open_device(name())->threads(), 40); }
+
 TEST_P(GpuDriver, AllWhoOpenAGpuShareIt) {
   const auto device = open_device(name());
   EXPECT_EQ(open_device(name()), device);

@@ -1,4 +1,5 @@
 #include "support/checked.h"
+#include "module/compute_units.h"
 
 #include <algorithm>
 #include <optional>
@@ -101,7 +102,7 @@ std::string difference_on_gpu(const compiler::PlannedProgram& planned,
     try {
       for (const int lanes : is_flat ? checks.lanes : std::vector<int>{}) {
         place = fmt::format("with {} lanes", lanes);
-        Trace trace = trace_program(planned.program, inputs, 1);
+        Trace trace = trace_program(planned.program, inputs, module::nominal_compute_units);
         play_checked(planned.kernels, trace, lanes);
         found = difference(trace.output_arrays(), expected, checks.tolerance);
         if (!found.empty()) break;

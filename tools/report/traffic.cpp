@@ -16,6 +16,7 @@
 #include "compiler/pipeline.h"
 #include "kernel/interpret.h"
 #include "kernel/text.h"
+#include "module/compute_units.h"
 #include "module/spirv_image.h"
 #include "native/finalize/finalize.h"
 #include "onnx/import.h"
@@ -49,7 +50,7 @@ compiler::PlannedProgram plan_model(const std::string& path) {
 
 sym::Values bind_sizes(const module::Plan& plan, std::span<const std::string> shapes) {
   if (!plan.steps.empty()) fail(ErrorCode::unsupported, "the model has control flow");
-  sym::Values sizes;
+  sym::Values sizes{{std::string(module::threads_symbol), module::nominal_compute_units}};
   for (const module::Growth& growth : plan.growths) {
     sizes[growth.in_place.name()] = sizes[growth.spare.name()] = 0;
   }

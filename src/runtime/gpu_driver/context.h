@@ -21,6 +21,7 @@ struct Gpu {
   bool is_integrated = false;
   int most_workgroups = 0;  ///< On the x axis.
   int most_shared_bytes = 0;
+  int compute_units = 1;
 };
 
 /// A GPU in use. What it makes keeps it alive.

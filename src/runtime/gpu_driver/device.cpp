@@ -46,7 +46,7 @@ class DriverDevice final : public Device {
 
   std::string name() const override { return context_->gpu.name; }
   bool is_host() const override { return false; }
-  int threads() const override { return 1; }
+  int threads() const override { return context_->gpu.compute_units; }
   DeviceMemory allocate(size_t bytes) override { return context_->allocate(bytes); }
   std::unique_ptr<Code> load(const module::Program& program) override {
     return std::make_unique<DriverCode>(context_, program);
@@ -78,6 +78,7 @@ void describe(const Driver& driver, int index, Gpu& gpu) {
   gpu.is_integrated = driver.attribute(driver.numbers.is_integrated_attribute, gpu.device) != 0;
   gpu.most_workgroups = driver.attribute(driver.numbers.most_workgroups_attribute, gpu.device);
   gpu.most_shared_bytes = driver.attribute(driver.numbers.most_shared_bytes_attribute, gpu.device);
+  gpu.compute_units = driver.attribute(driver.numbers.compute_units_attribute, gpu.device);
   gpu.target = module::parse_target(driver.architecture(gpu.device));
 }
 

@@ -78,9 +78,10 @@ struct Numbers {
   int is_integrated_attribute;
   int most_workgroups_attribute;  ///< On the x axis.
   int most_shared_bytes_attribute;
+  int compute_units_attribute;
 };
-inline constexpr Numbers cuda_numbers{0, 18, 5, 8};
-inline constexpr Numbers hip_numbers{3, 16, 29, 74};
+inline constexpr Numbers cuda_numbers{0, 18, 5, 8, 16};
+inline constexpr Numbers hip_numbers{3, 16, 29, 74, 63};
 
 inline constexpr int cuda_major_attribute = 75;
 inline constexpr int cuda_minor_attribute = 76;

@@ -116,6 +116,14 @@ std::vector<Adapter> list_adapters(const Instance& instance) {
   return adapters;
 }
 
+bool has_extension(const Instance& instance, VkPhysicalDevice device, std::string_view name) {
+  const auto list = reinterpret_cast<PFN_vkEnumerateDeviceExtensionProperties>(
+      instance.function("vkEnumerateDeviceExtensionProperties"));
+  return list != nullptr &&
+         std::ranges::any_of(enumerate<VkExtensionProperties>(list, device, nullptr),
+                             [&](const auto& one) { return name == one.extensionName; });
+}
+
 const Adapter& choose_adapter(std::span<const Adapter> adapters, std::optional<int> index) {
   if (adapters.empty()) {
     fail(ErrorCode::device_unavailable,

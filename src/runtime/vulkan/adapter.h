@@ -43,6 +43,7 @@ struct Adapter {
 };
 
 std::vector<Adapter> list_adapters(const Instance& instance);
+bool has_extension(const Instance& instance, VkPhysicalDevice device, std::string_view name);
 
 /// The one of that index, or else the first usable one that is discrete, integrated or software, in
 /// that order. Throws `device_unavailable`.

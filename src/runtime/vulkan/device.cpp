@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "runtime/vulkan/bound_shader.h"
+#include "runtime/vulkan/compute_units.h"
 #include "runtime/vulkan/queue.h"
 #include "runtime/vulkan/shader.h"
 
@@ -18,17 +19,21 @@ class VulkanDevice final : public Device, public std::enable_shared_from_this<Vu
       : settings(settings),
         context(std::make_shared<Context>(instance, adapter)),
         allocator(std::make_shared<Allocator>(
-            context, settings.staging ? Placement::device_unmapped : Placement::device)) {}
+            context, settings.staging ? Placement::device_unmapped : Placement::device)),
+        compute_units_(count_compute_units(instance, adapter)) {}
 
   std::string name() const override { return fmt::format("vulkan:{}", context->adapter.index); }
   bool is_host() const override { return false; }
-  int threads() const override { return 1; }
+  int threads() const override { return compute_units_; }
   DeviceMemory allocate(size_t bytes) override { return allocator->allocate(bytes); }
   std::unique_ptr<Code> load(const module::Program& program) override;
 
   const Settings settings;
   const std::shared_ptr<Context> context;
   const std::shared_ptr<Allocator> allocator;
+
+ private:
+  int compute_units_;
 };
 
 class VulkanCode final : public Code {

@@ -29,12 +29,8 @@ struct Offer {
 using ListOffers = VkResult(VKAPI_PTR*)(VkPhysicalDevice, uint32_t*, Offer*);
 
 bool has_extensions(const Instance& instance, VkPhysicalDevice device) {
-  const auto list = reinterpret_cast<PFN_vkEnumerateDeviceExtensionProperties>(
-      instance.function("vkEnumerateDeviceExtensionProperties"));
-  if (list == nullptr) return false;
-  const auto offered = enumerate<VkExtensionProperties>(list, device, nullptr);
   return std::ranges::all_of(MatrixFeatures::extensions, [&](std::string_view name) {
-    return std::ranges::any_of(offered, [&](const auto& one) { return name == one.extensionName; });
+    return has_extension(instance, device, name);
   });
 }
 

@@ -23,6 +23,7 @@ namespace {
 constexpr int64_t multiply_adds_a_turn = 128;
 constexpr double least_unrolled_steps = 64;
 constexpr int64_t threads_a_statistic = 16;
+constexpr int64_t subgroup_columns = 32;
 
 // Whether each load of `op` gives the same, or neighbours under one guard, for a vector along
 // `axis`. The last vector must be whole, or end in the padding of a panel.
@@ -81,16 +82,30 @@ void fetch_tile(Schedule& schedule, Value stage, int axis, int64_t width) {
   schedule.unroll(slow.outer);
 }
 
-// Shares a tile between the threads, and gives the loops over one thread's part of it.
-std::vector<Loop> share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_a_thread,
-                             Tail last_vector) {
+struct SharedTile {
+  std::vector<Loop> threads;
+  Loop rows;  ///< Of one thread.
+  Loop columns;
+};
+
+// A subgroup reads from workgroup memory the operands of all its rows and columns, so its threads
+// take a squarish block of the tile, and not whole rows.
+SharedTile share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_a_thread,
+                      int64_t width, Tail last_vector) {
   const Split down = schedule.split(rows, rows_a_thread);
   const Split across = schedule.split(columns, vector_lanes, last_vector);
-  move_innermost(schedule, {down.outer, across.outer, down.inner, across.inner});
-  schedule.bind_threads({down.outer, across.outer});
+  std::vector<Loop> threads{down.outer, across.outer};
+  if (width > subgroup_columns) {
+    const Split blocks = schedule.split(across.outer, subgroup_columns / vector_lanes);
+    threads = {blocks.outer, down.outer, blocks.inner};
+  }
+  std::vector<Loop> order = threads;
+  order.insert(order.end(), {down.inner, across.inner});
+  move_innermost(schedule, order);
+  schedule.bind_threads(threads);
   schedule.unroll(down.inner);
   schedule.vectorize(across.inner);
-  return {down.outer, across.outer, down.inner, across.inner};
+  return {threads, down.inner, across.inner};
 }
 
 // Enough steps in a turn of the inner loop that its counting is lost among the multiply-adds. Short
@@ -219,7 +234,7 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   schedule.compute_at(stage, workgroup);
   schedule.store_in(stage, MemorySpace::private_);
   // A ragged last vector has code of its own, so that the others are stored whole.
-  share_tile(schedule, down.inner, across.inner, rows_a_thread, Tail::peel);
+  share_tile(schedule, down.inner, across.inner, rows_a_thread, width, Tail::peel);
 
   std::vector<Loop> order = reduction_loops(schedule, stage);
   const Split steps = schedule.split(order.back(), tile_steps);
@@ -228,10 +243,13 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   const Loop turns = schedule.merge(order);
   const Split inner =
       schedule.split(steps.inner, steps_a_turn(schedule.group()[stage], rows_a_thread));
-  const std::vector<Loop> tile =
+  const SharedTile tile =
       share_tile(schedule, Schedule::axis(stage, row_axis), Schedule::axis(stage, column_axis),
-                 rows_a_thread, Tail::guard);
-  move_innermost(schedule, {turns, tile[0], tile[1], inner.outer, inner.inner, tile[2], tile[3]});
+                 rows_a_thread, width, Tail::guard);
+  order = {turns};
+  order.insert(order.end(), tile.threads.begin(), tile.threads.end());
+  order.insert(order.end(), {inner.outer, inner.inner, tile.rows, tile.columns});
+  move_innermost(schedule, order);
   schedule.unroll(inner.inner);
   schedule.rfactor(turns);
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/contraction.h"
+#include "module/check.h"
 #include "schedule/stages.h"
 #include "sym/estimate.h"
 
@@ -27,8 +28,6 @@ constexpr int64_t most_few_rows = 4 * few_rows;
 constexpr int64_t least_few_rows_steps = 2 * most_step_lanes;
 constexpr int64_t most_few_rows_steps = int64_t{32} * 1024;
 
-// One portable program serves all devices, so this is a workgroup for each unit of a large one.
-constexpr int64_t device_workgroups = 128;
 constexpr int64_t tall_tile_rows = 128;
 constexpr double least_tall_steps = 128;
 constexpr int64_t least_split_steps = 2048;
@@ -104,15 +103,16 @@ std::vector<Tiling> tilings_for(const Function& group, tensor::Value stage) {
   }
   if (contraction.row_axes.empty()) return {{tilings[0].kind, 1}};
 
+  // Steps are split while some compute units would get no tile, and tiles are tall while each
+  // still gets two.
+  const sym::Expr units = sym::symbol(std::string(module::threads_symbol), {1, 1 << 16});
   if (const int64_t pieces = pieces_for(steps, op.reduction[step_axes.back()].offset());
       pieces > 1) {
-    tilings.push_back(
-        {Kind::split, usual_tile_rows, device_workgroups - 1 - tiles(usual_tile_rows), pieces});
+    tilings.push_back({Kind::split, usual_tile_rows, units - 1 - tiles(usual_tile_rows), pieces});
   }
   if (width == usual_tile_rows && sym::estimate(all_steps) >= least_tall_steps) {
-    tilings.push_back(
-        {Kind::tiles, tall_tile_rows,
-         sym::min(rows - tall_tile_rows, tiles(tall_tile_rows) - 2 * device_workgroups)});
+    tilings.push_back({Kind::tiles, tall_tile_rows,
+                       sym::min(rows - tall_tile_rows, tiles(tall_tile_rows) - 2 * units)});
   }
   tilings.push_back({Kind::tiles});
   return as_forced(std::move(tilings));

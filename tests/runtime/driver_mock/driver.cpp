@@ -184,7 +184,8 @@ Result mock_get_attribute(int* value, int attribute, int device) {
   return call("get_attribute", [&] {
     std::map<int, int> values{{numbers.is_integrated_attribute, 0},
                               {numbers.most_workgroups_attribute, most_workgroups()},
-                              {numbers.most_shared_bytes_attribute, most_shared_bytes}};
+                              {numbers.most_shared_bytes_attribute, most_shared_bytes},
+                              {numbers.compute_units_attribute, 40}};
     if (is_cuda) {
       const int generation = std::stoi(gpus().at(device).substr(3));
       values[cuda_major_attribute] = generation / 10;

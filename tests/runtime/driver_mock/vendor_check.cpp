@@ -47,6 +47,7 @@ static_assert(cuda_numbers.is_integrated_attribute == CU_DEVICE_ATTRIBUTE_INTEGR
 static_assert(cuda_numbers.most_workgroups_attribute == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
 static_assert(cuda_numbers.most_shared_bytes_attribute ==
               CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+static_assert(cuda_numbers.compute_units_attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(cuda_major_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cuda_minor_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(cuda_error_log_option == CU_JIT_ERROR_LOG_BUFFER);
@@ -58,6 +59,7 @@ static_assert(non_blocking_stream == hipStreamNonBlocking);
 static_assert(hip_numbers.is_integrated_attribute == hipDeviceAttributeIntegrated);
 static_assert(hip_numbers.most_workgroups_attribute == hipDeviceAttributeMaxGridDimX);
 static_assert(hip_numbers.most_shared_bytes_attribute == hipDeviceAttributeMaxSharedMemoryPerBlock);
+static_assert(hip_numbers.compute_units_attribute == hipDeviceAttributeMultiprocessorCount);
 static_assert(hip_properties_bytes == sizeof(hipDeviceProp_tR0600));
 static_assert(hip_architecture_offset == offsetof(hipDeviceProp_tR0600, gcnArchName));
 #endif
