@@ -20,7 +20,7 @@ struct Case {
   double most_bytes;
 };
 
-constexpr std::array<Case, 6> cases{{
+constexpr std::array<Case, 7> cases{{
     {R"(
 %0 = input "a" u8[m, 601]
 %1 = constant u8[601, 61] {...}
@@ -39,6 +39,15 @@ output "y" = %4
 output "y" = %4
 )",
      int64_t{129} * 190, 1.2},
+    {R"(
+%0 = input "a" u8[m, 131]
+%1 = constant i8[131, 61] {...}
+%2 = compute i32[m, 131] i32(%0[i0, i1]) - 50_i32
+%3 = compute i32[131, 61] i32(%1[i0, i1]) >> 1_i32
+%4 = compute i32[m, 61] sum[131] %2[i0, r0] * %3[r0, i1]
+output "y" = %4
+)",
+     int64_t{131} * 61, 1.2},
     {R"(
 %0 = input "a" i8[m, 280]
 %1 = input "scales" f32[m, 9]
