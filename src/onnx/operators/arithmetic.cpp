@@ -57,15 +57,27 @@ Scalar fold(ScalarOp op, const Scalars& operands) {
   return result;
 }
 
+/// At most a few operands that fold to the same as all the inputs do, so that no body is deep.
+std::vector<Tensor> few_inputs(Node& node, ScalarOp op) {
+  constexpr size_t most_operands = 32;
+  std::vector<Tensor> operands;
+  for (const Tensor& input : all_inputs(node, Types::numbers)) {
+    if (operands.size() == most_operands) {
+      operands = {map(node, operands, [&](const Scalars& x) { return fold(op, x); })};
+    }
+    operands.push_back(input);
+  }
+  return operands;
+}
+
 template <ScalarOp op>
 void of_many(Node& node) {
-  node.produce(
-      map(node, all_inputs(node, Types::numbers), [](const Scalars& x) { return fold(op, x); }));
+  node.produce(map(node, few_inputs(node, op), [](const Scalars& x) { return fold(op, x); }));
 }
 
 void mean(Node& node) {
-  node.produce(map(node, all_inputs(node, Types::numbers), [](const Scalars& x) {
-    return fold(ScalarOp::add, x) / number(x[0], static_cast<double>(x.size()));
+  node.produce(map(node, few_inputs(node, ScalarOp::add), [&](const Scalars& x) {
+    return fold(ScalarOp::add, x) / number(x[0], node.input_count());
   }));
 }
 

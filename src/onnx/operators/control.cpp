@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "onnx/operators/permute.h"
 #include "onnx/operators/sequence.h"
 #include "onnx/symbolic.h"
 
@@ -54,12 +55,6 @@ void conditional(Node& node) {
   take_branch(takes_then);
 }
 
-Tensor reversed(Node& node, const Tensor& operand) {
-  return node.builder.view(operand, operand.shape, [&](const Indices& i) {
-    return with(i, 0, operand.shape[0] - 1 - i[0]);
-  });
-}
-
 /// Goes along the first axis of `inputs`. Gives the last states, and then the stacked outputs.
 Tensors scan_first_axis(Node& node, const Tensors& states, const Tensors& inputs,
                         const std::function<Tensors(const Tensors&)>& body) {
@@ -91,7 +86,7 @@ Tensors scan_operands(Node& node, const Tensors& operands) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int axis = normalize_axis(entry_or_zero(input_axes, i), inputs[i].rank());
     inputs[i] = move_axis(node, inputs[i], axis, 0);
-    if (entry_or_zero(backwards, i) != 0) inputs[i] = reversed(node, inputs[i]);
+    if (entry_or_zero(backwards, i) != 0) inputs[i] = flip(node, inputs[i], 0);
   }
   Tensors results = scan_first_axis(node, states, inputs, [&](const Tensors& arguments) {
     std::vector<Operand> values;
@@ -106,7 +101,7 @@ Tensors scan_operands(Node& node, const Tensors& operands) {
   const auto prepends = node.integers("scan_output_directions");
   for (size_t i = 0; states.size() + i < results.size(); ++i) {
     Tensor& output = results[states.size() + i];
-    if (entry_or_zero(prepends, i) != 0) output = reversed(node, output);
+    if (entry_or_zero(prepends, i) != 0) output = flip(node, output, 0);
     output =
         move_axis(node, output, 0, normalize_axis(entry_or_zero(output_axes, i), output.rank()));
   }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 
+#include "onnx/operators/permute.h"
 #include "onnx/operators/products.h"
 
 namespace anyshape::onnx {
@@ -34,13 +35,7 @@ Tensor arranged(Node& node, const Tensor& x, std::string_view name) {
   if (node.flag(fmt::format("trans{}", name)) && x.rank() > 1) {
     std::swap(order[x.rank() - 2], order.back());
   }
-  Shape shape;
-  for (const int axis : order) shape.push_back(x.shape[axis]);
-  return node.builder.view(x, shape, [&](const Indices& i) {
-    Indices source(i.size());
-    for (size_t axis = 0; axis < i.size(); ++axis) source[order[axis]] = i[axis];
-    return source;
-  });
+  return permute(node, x, order);
 }
 
 void fused_matmul(Node& node) {

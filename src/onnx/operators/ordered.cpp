@@ -2,6 +2,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/operators/gather.h"
+#include "onnx/operators/permute.h"
 #include "onnx/operators/positions.h"
 
 namespace anyshape::onnx {

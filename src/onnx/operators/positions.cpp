@@ -58,12 +58,6 @@ Tensor flatten(Node& node, const Tensor& operand) {
   return node.builder.reshape(operand, {sym::product(operand.shape)});
 }
 
-Tensor flip(Node& node, const Tensor& operand, int axis) {
-  return node.builder.view(operand, operand.shape, [&](const Indices& i) {
-    return with(i, axis, operand.shape[axis] - 1 - i[axis]);
-  });
-}
-
 Tensor iota(Node& node, const Expr& count) {
   return node.builder.compute({count}, [](const Indices& i) { return tensor::index_value(i[0]); });
 }

@@ -21,7 +21,6 @@ Tensor scatter_along(Node& node, const Tensor& destination, const Tensor& positi
 Tensor slices_at(Node& node, const Tensor& table, int axis, const Tensor& positions);
 
 Tensor flatten(Node& node, const Tensor& operand);
-Tensor flip(Node& node, const Tensor& operand, int axis);
 /// 0, 1, …, `count` − 1.
 Tensor iota(Node& node, const Expr& count);
 /// The indices of the element of `shape` at a row-major position, which is an i64.

@@ -1,5 +1,6 @@
 // Operators that dequantise their operands, do what one of ONNX's own does, and quantise again.
 
+#include "onnx/operators/permute.h"
 #include "onnx/operators/quantize.h"
 
 namespace anyshape::onnx {
@@ -24,17 +25,6 @@ void of_one(Node& node, std::string_view type, int opset = usual_opset) {
 void of_two(Node& node, std::string_view type) {
   produce_quantized(node, node.apply(type, {real_input(node, 0), real_input(node, 3)}, usual_opset),
                     6);
-}
-
-Tensor move_axis(Node& node, const Tensor& x, int from, int to) {
-  const auto moved = [](Indices list, int source, int target) {
-    const Expr entry = list[source];
-    list.erase(list.begin() + source);
-    list.insert(list.begin() + target, entry);
-    return list;
-  };
-  return node.builder.view(x, moved(x.shape, from, to),
-                           [&](const Indices& i) { return moved(i, to, from); });
 }
 
 void pool(Node& node, std::string_view type) {

@@ -4,6 +4,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/operators/activation.h"
+#include "onnx/operators/permute.h"
 #include "onnx/operators/positions.h"
 
 namespace anyshape::onnx {

@@ -4,6 +4,7 @@
 #include "onnx/operators/sequence.h"
 
 #include "onnx/control_flow.h"
+#include "onnx/operators/permute.h"
 
 namespace anyshape::onnx {
 namespace {

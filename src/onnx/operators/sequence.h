@@ -10,7 +10,6 @@ namespace anyshape::onnx {
 
 /// The tensor that a subgraph must have given.
 Tensor as_tensor(Node& node, const Operand& operand);
-Tensor move_axis(Node& node, const Tensor& operand, int from, int to);
 /// Joins `operands` along a new axis.
 Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis);
 

@@ -4,6 +4,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/operators/common.h"
+#include "onnx/operators/permute.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -145,16 +146,6 @@ void unsqueeze(Node& node) {
   node.produce(
       choose_axes(node.builder, given, x.rank() + static_cast<int>(given.size()),
                   [&](const auto& axes) { return Tensors{insert_axes(node, x, axes)}; })[0]);
-}
-
-Tensor permute(Node& node, const Tensor& x, const std::vector<int>& order) {
-  Shape shape;
-  for (const int axis : order) shape.push_back(x.shape[axis]);
-  return node.builder.view(x, shape, [&](const Indices& i) {
-    Indices indices(i.size());
-    for (size_t axis = 0; axis < i.size(); ++axis) indices[order[axis]] = i[axis];
-    return indices;
-  });
 }
 
 void transpose(Node& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/control_flow.h"
+#include "onnx/operators/permute.h"
 #include "onnx/operators/sequence.h"
 
 namespace anyshape::onnx {
@@ -26,17 +27,6 @@ Tensor as_tensor(Node& node, const Operand& operand) {
   const auto* value = std::get_if<tensor::Value>(&operand);
   if (value == nullptr) invalid("its body gives something else where a tensor is needed");
   return node.builder.get(*value);
-}
-
-Tensor move_axis(Node& node, const Tensor& operand, int from, int to) {
-  const auto moved = [](Indices list, int old_place, int new_place) {
-    const Expr entry = list[old_place];
-    list.erase(list.begin() + old_place);
-    list.insert(list.begin() + new_place, entry);
-    return list;
-  };
-  return node.builder.view(operand, moved(operand.shape, from, to),
-                           [&](const Indices& i) { return moved(i, to, from); });
 }
 
 Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis) {
