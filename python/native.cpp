@@ -17,6 +17,7 @@
 #include "runtime/devices.h"
 #include "runtime/open.h"
 #include "tensors.h"
+#include "without_gil.h"
 
 namespace anyshape::python {
 namespace {
@@ -71,8 +72,7 @@ runtime::Source source_of(const nb::bytes& model, bool is_path) {
 nb::object open_model(const runtime::Source& source, const Options& options) {
   std::unique_ptr<runtime::Model> model;
   try {
-    const nb::gil_scoped_release unlocked;
-    model = runtime::open_model(source, options.all);
+    without_gil([&] { model = runtime::open_model(source, options.all); });
   } catch (const module::NeedsConstants& reason) {
     return nb::cast(Unspecialised{source, options, reason});
   }
@@ -117,11 +117,10 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
   }
 
   std::vector<Array> outputs;
-  {
-    const nb::gil_scoped_release unlocked;
+  without_gil([&] {
     outputs = model.run(inputs, {.cancel = cancel == nullptr ? nullptr : &cancel->value,
                                  .destinations = destinations});
-  }
+  });
   nb::list results;
   const auto append = [&](size_t position) {
     const auto tensor = tensors.find(position);
@@ -252,8 +251,7 @@ void define(nb::module_& native) {
                            const Options& options) {
     const runtime::Source source = source_of(model, is_path);
     const std::string path = path_of(output);
-    const nb::gil_scoped_release unlocked;
-    runtime::compile_to_file(source, path, options.all);
+    without_gil([&] { runtime::compile_to_file(source, path, options.all); });
   });
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/builder.h"
 
+#include "base/os/float_mode.h"
 #include "base/os/machine.h"
 #include "base/os/threads.h"
 #include "base/progress.h"
@@ -17,6 +18,7 @@ struct Compiling {
   explicit Compiling(Watcher* watcher) : watching(watcher) {}
   Watching watching;
   os::ForkDelay fork_delay;
+  os::DefaultFloatMode float_mode;  // Constants fold alike for every caller.
 };
 
 onnx::Imported import_source(const runtime::Source& onnx, const module::CompileOptions& options) {

@@ -1,3 +1,5 @@
+#include "module/write.h"
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -131,9 +133,13 @@ void write(const Module& module, const WriteAt& write_at) {
 
 }  // namespace
 
+void write_module_into(const Module& module, os::AtomicFile& file) {
+  write(module, std::bind_front(&os::AtomicFile::write_at, &file));
+}
+
 void write_module(const Module& module, const std::string& path) {
   os::AtomicFile file(path);
-  write(module, std::bind_front(&os::AtomicFile::write_at, &file));
+  write_module_into(module, file);
   file.commit();
 }
 

@@ -2,17 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-
 namespace anyshape::runtime {
-
-void Budget::charge(uint64_t bytes) {
-  if (bytes > left()) {
-    fail(ErrorCode::out_of_memory, "the run needs {} bytes, but the memory limit is {}",
-         used_ + bytes, limit_);
-  }
-  used_ += bytes;
-}
 
 void BlockPool::count_as_taken(const DeviceMemory& block) {
   taken_bytes_ += block.size;
@@ -34,15 +24,21 @@ DeviceMemory BlockPool::reuse(size_t least, size_t most) {
   return block;
 }
 
-DeviceMemory BlockPool::allocate(size_t bytes, uint64_t spare_bytes) {
+DeviceMemory BlockPool::allocate(size_t bytes, Budget& budget) {
   constexpr size_t smallest = 4096;
+  const uint64_t spare_bytes = budget.left();
   const size_t room = std::min<uint64_t>(bytes / 4, spare_bytes);
   const size_t kept =
       std::min<uint64_t>(spare_bytes - room, 2 * std::max(most_taken_bytes_, taken_bytes_ + bytes));
   auto oldest_kept = idle_.begin();
-  for (; idle_bytes_ > kept; ++oldest_kept) idle_bytes_ -= oldest_kept->size;
+  for (; idle_bytes_ > kept; ++oldest_kept) {
+    idle_bytes_ -= oldest_kept->size;
+    budget.let_go(oldest_kept->size);
+  }
   idle_.erase(idle_.begin(), oldest_kept);
-  DeviceMemory block = device_.allocate(std::max(bytes + room, smallest));
+  const size_t size = std::max(bytes + room, smallest);
+  budget.hold(size);
+  DeviceMemory block = device_.allocate(size);
   count_as_taken(block);
   return block;
 }

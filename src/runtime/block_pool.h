@@ -5,24 +5,9 @@
 #include <vector>
 
 #include "runtime/device.h"
+#include "runtime/memory_limit.h"
 
 namespace anyshape::runtime {
-
-/// What a run needs at the moment, against its memory limit.
-class Budget {
- public:
-  /// 0 is no limit.
-  explicit Budget(uint64_t limit) : limit_(limit == 0 ? UINT64_MAX : limit) {}
-
-  /// Throws an `out_of_memory` error if the limit is then passed.
-  void charge(uint64_t bytes);
-  void refund(uint64_t bytes) { used_ -= bytes; }
-  uint64_t left() const { return limit_ - used_; }
-
- private:
-  uint64_t limit_;
-  uint64_t used_ = 0;
-};
 
 /// The memory of one run at a time whose size is known only when it is needed. A queue's commands
 /// take effect in order, so a block may be given back, and taken again, while they still use it.
@@ -32,11 +17,13 @@ class BlockPool {
 
   /// The smallest idle block of `least` to `most` bytes, or else one with no owner.
   DeviceMemory reuse(size_t least, size_t most);
-  /// A new block, with up to `spare_bytes` of room to grow. Idle blocks are freed while they hold
-  /// more than what is then left of that, or than twice the most that was ever in use; so no
+  /// A new block, with room to grow as far as `budget` has bytes left. Idle blocks are freed while
+  /// they hold more than is left after that, or than twice the most that was ever in use; so no
   /// command may be unfinished.
-  DeviceMemory allocate(size_t bytes, uint64_t spare_bytes);
+  DeviceMemory allocate(size_t bytes, Budget& budget);
   void give_back(DeviceMemory block);
+
+  size_t held_bytes() const { return idle_bytes_ + taken_bytes_; }
 
  private:
   void count_as_taken(const DeviceMemory& block);

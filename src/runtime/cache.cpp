@@ -57,14 +57,22 @@ void warn_once(const char* problem) {
   std::fprintf(stderr, "anyshape: warning: compiled models are not being cached: %s\n", problem);
 }
 
+// Its writer was killed. One that is alive writes far more often.
+bool is_abandoned(const os::FolderEntry& file) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return file.name.ends_with(".part") &&
+         now - std::chrono::nanoseconds(file.last_used) > std::chrono::minutes(10);
+}
+
 void trim(const std::string& folder, uint64_t capacity) {
   std::vector<os::FolderEntry> files = os::list_folder(folder);
   std::erase_if(files, [](const os::FolderEntry& file) { return !is_ours(file.name); });
   std::ranges::sort(files, std::greater(), &os::FolderEntry::last_used);
   uint64_t kept = 0;
   for (const os::FolderEntry& file : files) {
-    kept += file.bytes;
-    if (kept > capacity) os::remove_file(folder + "/" + file.name);
+    const bool is_left_over = is_abandoned(file);
+    if (!is_left_over) kept += file.bytes;
+    if (is_left_over || kept > capacity) os::remove_file(folder + "/" + file.name);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/device.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace anyshape::runtime {
@@ -7,9 +9,11 @@ namespace anyshape::runtime {
 void reserve(Device& device, DeviceMemory& memory, size_t bytes) {
   if (memory.owner != nullptr && bytes <= memory.size) return;
   memory = {};
-  // The host's untouched pages cost nothing, so there the room is free unless it is refused.
+  // The host's untouched pages cost nothing, but do count against a limit on address space.
+  constexpr size_t most_free_room = size_t{256} << 20U;
+  const size_t free_room = device.is_host() ? std::min(3 * bytes, most_free_room) : 0;
   try {
-    memory = device.allocate(device.is_host() ? 4 * bytes : bytes + bytes / 4);
+    memory = device.allocate(bytes + std::max(bytes / 4, free_room));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     memory = device.allocate(bytes);

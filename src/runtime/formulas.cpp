@@ -74,8 +74,7 @@ Values::Values(const Formulas& formulas, std::span<const int64_t> symbol_values,
 }
 
 int64_t Values::allocatable(int64_t bytes) const {
-  constexpr int64_t most_bytes = int64_t{1} << 48U;
-  if (bytes > most_bytes) {
+  if (bytes > most_addressable_bytes) {
     refuse(ErrorCode::out_of_memory, fmt::format("{} bytes are needed", bytes));
   }
   return bytes;

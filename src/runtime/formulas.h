@@ -11,6 +11,9 @@
 
 namespace anyshape::runtime {
 
+/// More than any machine can address. Sizes up to this are safe to add up.
+inline constexpr int64_t most_addressable_bytes = int64_t{1} << 48U;
+
 /// Numbers the symbols of a Plan: first those of its inputs, as the binder does, then two for each
 /// Growth, and then those that its steps bind. A run keeps their values in an array.
 class Symbols {
@@ -84,7 +87,7 @@ class Values {
   /// For figures that decide nothing.
   int64_t or_zero(Tape::Slot slot) const { return slots_[slot] < 0 ? 0 : slots_[slot]; }
   int64_t bytes(Tape::Slot slot) const { return (*this)[slot] < 0 ? 0 : allocatable(slots_[slot]); }
-  /// Refuses more than any machine can address. What passes is safe to add up.
+  /// Refuses more than `most_addressable_bytes`.
   int64_t allocatable(int64_t bytes) const;
 
   void require(const Formulas::CheckSlots& check) const;

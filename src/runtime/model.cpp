@@ -21,7 +21,7 @@ Model::Model(module::Signature signature, module::StoredProgram stored,
       executor_(
           stored_.program.run, signature_,
           {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared, device_},
-          memory_limit) {}
+          std::make_shared<MemoryLimit>(memory_limit)) {}
 
 Model::Model(module::Signature signature, module::StoredProgram stored, int threads,
              uint64_t memory_limit)

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/cancel.h"
+
 namespace anyshape::runtime {
 
 using module::StepKind;
@@ -85,9 +87,12 @@ void Player::run(size_t segment_number) {
         segment.size(symbol_values_, entry, latest);
       });
   const Device& device = setting_->device;
-  const size_t bytes =
-      sized.arena_bytes + (device.is_host() ? device.threads() * sized.scratch_bytes : 0);
+  const size_t scratch_bytes = device.is_host() ? device.threads() * sized.scratch_bytes : 0;
+  const size_t bytes = sized.arena_bytes + scratch_bytes;
   budget_->charge(bytes);
+  if (scratch_bytes > most_scratch_bytes_) {
+    budget_->hold(scratch_bytes - std::exchange(most_scratch_bytes_, scratch_bytes));
+  }
   DeviceMemory arena = take(device_pool_, sized.arena_bytes, SIZE_MAX);
   segment.launch(sized, arena.address, *setting_);
   device_pool_.give_back(std::move(arena));
@@ -98,11 +103,8 @@ void Player::run(size_t segment_number) {
 void Player::loop(const Script::Line& line, int64_t limit) {
   // Bounds what the queue holds of a loop that never needs data on the host.
   constexpr size_t most_unfinished_commands = 1024;
-  const std::atomic<bool>* cancel = setting_->options.cancel;
   for (int64_t turn = 0; turn < limit; ++turn) {
-    if (cancel != nullptr && cancel->load(std::memory_order_relaxed)) {
-      fail(ErrorCode::cancelled, "the run was cancelled");
-    }
+    stop_if_cancelled(setting_->options);
     if (unfinished_commands_ >= most_unfinished_commands) wait();
     symbol_values_[line.symbols[0]] = turn;
     play(line.blocks[0]);
@@ -133,7 +135,7 @@ bool Player::is_on_device(int buffer) const {
 DeviceMemory Player::take(BlockPool& pool, size_t least, size_t most) {
   if (DeviceMemory block = pool.reuse(least, most); block.owner != nullptr) return block;
   wait();
-  return pool.allocate(least, budget_->left());
+  return pool.allocate(least, *budget_);
 }
 
 void Player::set(int buffer, Memory memory) {
@@ -145,6 +147,7 @@ void Player::set(int buffer, Memory memory) {
 void Player::allocate(int buffer, size_t bytes) {
   if (plan_.buffers[buffer].kind == module::BufferKind::output) {
     budget_->charge(bytes);
+    budget_->hold(bytes);
     const uint64_t address = (*place_output_)(plan_.buffers[buffer], bytes);
     if (address != 0) return set(buffer, {{.address = address}});
   }

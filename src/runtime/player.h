@@ -28,6 +28,11 @@ class Player {
   void play(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
             const PlaceOutput& place_output);
 
+  /// Between runs: its pools, and the scratch that its segments have made the queue take.
+  size_t held_bytes() const {
+    return device_pool_.held_bytes() + host_pool_.held_bytes() + most_scratch_bytes_;
+  }
+
  private:
   struct Memory {
     DeviceMemory block;
@@ -59,6 +64,7 @@ class Player {
   BlockPool host_pool_;
   std::vector<Memory> memories_;  // Of each buffer.
   std::vector<Recent<SizedSegment>> sized_;
+  size_t most_scratch_bytes_ = 0;
 
   // Of the run in flight.
   const Setting* setting_ = nullptr;

@@ -7,27 +7,27 @@
 
 namespace anyshape::runtime {
 
-/// What was worked out for the last few sets of sizes. The first takes the storage for all, so that
-/// later ones add no memory.
+/// What was worked out for the last few sets of sizes.
 template <typename Sized>
 class Recent {
  public:
+  /// With `reserves`, the first set takes the storage for all, so that later ones add no memory.
+  explicit Recent(bool reserves = false) : reserves_(reserves) {}
+
   /// For a new `key`, calls `fill(sized, latest)`. `sized` may be a forgotten entry, whose storage
   /// it can reuse; `latest` is the one found last, or null. If `fill` throws, this is of no more
   /// use.
   template <typename Fill>
   Sized& find(const std::vector<int64_t>& key, const Fill& fill) {
     constexpr size_t remembered = 8;
-    if (entries_.empty()) {
-      Entry first{key};
-      fill(first.sized, nullptr);
-      entries_.assign(remembered, first);
-    }
     auto found = std::ranges::find(entries_, key, &Entry::key);
     if (found == entries_.end()) {
+      const Sized* latest = entries_.empty() ? nullptr : &entries_.front().sized;
+      if (entries_.size() < remembered) entries_.emplace_back();
       found = std::prev(entries_.end());
       found->key = key;
-      fill(found->sized, &entries_.front().sized);
+      fill(found->sized, latest);
+      if (reserves_) entries_.resize(remembered, *found);
     }
     entries_.splice(entries_.begin(), entries_, found);
     return found->sized;
@@ -38,6 +38,7 @@ class Recent {
     std::vector<int64_t> key;
     Sized sized;
   };
+  bool reserves_;
   std::list<Entry> entries_;  // The latest first.
 };
 

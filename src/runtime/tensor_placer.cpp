@@ -135,7 +135,9 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
       (tensor.is_row_major() && std::ranges::none_of(outputs_, overwrites))) {
     return tensor.address();
   }
-  budget.charge(byte_count(tensor.type, tensor.shape));
+  const int64_t bytes = byte_count(tensor.type, tensor.shape);
+  budget.charge(bytes);
+  budget.hold(bytes);
   const Tensor& stand_in =
       input_stand_ins_.emplace_back(make_tensor(device_, tensor.type, tensor.shape));
   queue_copy(queue, stand_in, tensor);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/block_pool.h"
+#include "runtime/memory_limit.h"
 #include "runtime/output_pool.h"
 #include "runtime/sizing.h"
 #include "runtime/tensor.h"

@@ -118,3 +118,25 @@ def assert_classifies(run, *counts):
     for count in counts:
         x = np.random.default_rng(count).standard_normal((count, PIXELS), dtype=np.float32)
         np.testing.assert_allclose(run(x), *reference.run(None, {"x": x}), rtol=1e-3, atol=1e-5)
+
+
+def parsed(text):
+    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18]>' + text)
+
+
+def counter():
+    """y = x + turns, by a Loop that adds 1 in each turn. It has no end if `turns` is FOR_EVER."""
+    return parsed("""
+        count (float[n] x, int64 turns) => (float[n] y) {
+            y = Loop(turns, "", x) <
+                body = turn (int64 i, bool going, float[n] before) => (bool more, after) {
+                    one = Constant<value = float {1}>()
+                    after = Add(before, one)
+                    more = Identity(going)
+                }
+            >
+        }
+    """)
+
+
+FOR_EVER = np.int64(2**62)

@@ -52,7 +52,7 @@ class ExecutorTest : public testing::Test {
  protected:
   Executor make(uint64_t memory_limit = 0) {
     verify(plan);
-    return {plan, signature, {host, *code, entries}, memory_limit};
+    return {plan, signature, {host, *code, entries}, std::make_shared<MemoryLimit>(memory_limit)};
   }
 
   // Also shows that the next run works.
@@ -85,9 +85,12 @@ class ExecutorTest : public testing::Test {
 };
 
 TEST_F(ExecutorTest, RunsManyShapesOnManyThreads) {
-  Executor executor = make();
+  Executor unlimited = make();
+  // The largest run takes 288,000 bytes.
+  Executor limited = make(400'000);
   const auto work = [&](int64_t seed) {
     for (int64_t turn = 0; turn < 60; ++turn) {
+      Executor& executor = turn % 2 == 0 ? unlimited : limited;
       const Tensor input{(turn * seed) % 13, turn % 11 * 300};
       const Array output = executor.run({{input.as("b"), input.as("a")}})[0];
       std::vector<float> expected = input.values;
@@ -97,8 +100,8 @@ TEST_F(ExecutorTest, RunsManyShapesOnManyThreads) {
       if (turn % 17 == 0) executor.release_memory();
     }
   };
-  const std::jthread other(work, 5);
-  work(3);
+  std::array<std::jthread, 8> threads;
+  for (int i = 0; i < 8; ++i) threads[i] = std::jthread(work, i + 1);
 }
 
 TEST_F(ExecutorTest, LaterRunsLeaveAnOutputAloneButReuseADroppedOne) {

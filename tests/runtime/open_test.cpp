@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <thread>
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/temporary_folder.h"
@@ -95,6 +97,25 @@ TEST_F(OpenTest, ABadIndexNamesItsNodeAndTheNextRunWorks) {
   EXPECT_EQ(failure_of([&] { look_up(*model, ids); }),
             "invalid_input: node '/Gather' (Gather): index 31000 is outside its table of 1 rows");
   EXPECT_EQ(look_up(*model, {0, 0}), 20);
+}
+
+TEST_F(OpenTest, ManyThreadsShareAModelAndItsMemoryLimit) {
+  options.threads = 3;
+  options.memory_limit = 200'000;
+  const auto model = open();
+  const auto work = [&](size_t seed) {
+    for (size_t turn = 1; turn <= 50; ++turn) {
+      std::vector<int64_t> ids(1 + turn * seed * 997 % 30'000);
+      EXPECT_EQ(look_up(*model, ids), 20);
+      ids.back() = 7;
+      if (turn % 9 == 0) {
+        EXPECT_THROW(look_up(*model, ids), Error);
+      }
+      if (turn % 20 == 0) model->release_memory();
+    }
+  };
+  std::array<std::jthread, 8> threads;
+  for (size_t i = 0; i < threads.size(); ++i) threads[i] = std::jthread(work, i + 1);
 }
 
 TEST_F(OpenTest, RefusesAnImageThatIsNotSelfContained) {

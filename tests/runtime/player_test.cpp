@@ -5,6 +5,9 @@
 #include <numeric>
 
 #include <atomic>
+#include <future>
+#include <latch>
+#include <thread>
 #include "base/failure_of.h"
 #include "module/plan_codec.h"
 #include "module/plan_text.h"
@@ -46,8 +49,8 @@ struct CountingDevice final : Device {
 
   cpu::Host host;
   bool shares_memory = true;
-  int allocations = 0;
-  size_t allocated_bytes = 0;
+  std::atomic<int> allocations = 0;
+  std::atomic<size_t> allocated_bytes = 0;
 };
 
 // y = 0, 1, … up to the input's one element, which a loop appends one by one.
@@ -61,7 +64,7 @@ class PlayerTest : public ::testing::TestWithParam<bool> {
 
   Executor make(uint64_t memory_limit = 0) {
     verify(plan);
-    return {plan, signature, {device, *code, entries}, memory_limit};
+    return {plan, signature, {device, *code, entries}, std::make_shared<MemoryLimit>(memory_limit)};
   }
 
   static std::vector<int64_t> run(Executor& executor, int64_t count,
@@ -136,6 +139,36 @@ TEST_P(PlayerTest, KeepsToTheMemoryLimit) {
               HasSubstr("out_of_memory: the run needs"));
   EXPECT_LT(device.allocated_bytes, 150'000U);
   EXPECT_THAT(run(executor, 2), ElementsAre(0, 1));
+}
+
+TEST_P(PlayerTest, RunsThatOutgrowTheLimitTogetherAllFinish) {
+  constexpr int threads = 4;
+  std::vector<int64_t> expected(2000);
+  std::iota(expected.begin(), expected.end(), 0);
+  Executor executor = make(50'000);
+  std::latch all_under_way(threads);
+  const auto work = [&] {
+    bool has_met = false;
+    const RunOptions options{.before_launch = [&](size_t, const Work&) {
+      if (!std::exchange(has_met, true)) all_under_way.arrive_and_wait();
+    }};
+    EXPECT_EQ(run(executor, std::ssize(expected), options), expected);
+  };
+  std::array<std::jthread, threads> all;
+  for (std::jthread& thread : all) thread = std::jthread(work);
+}
+
+TEST_P(PlayerTest, ARunThatIsCrowdedOutStartsAgain) {
+  const auto limit = std::make_shared<MemoryLimit>(50'000);
+  Executor executor(plan, signature, {device, *code, entries}, limit);
+  std::optional<Budget> other(std::in_place, *limit);
+  EXPECT_TRUE(other->try_start(30'000, 0));
+  auto result = std::async(std::launch::async, [&] { return run(executor, 2000); });
+  while (Budget(*limit).try_start(0, 0)) std::this_thread::yield();
+  other.reset();
+  std::vector<int64_t> expected(2000);
+  std::iota(expected.begin(), expected.end(), 0);
+  EXPECT_EQ(result.get(), expected);
 }
 
 TEST_P(PlayerTest, CanBeCancelledInsideALoop) {

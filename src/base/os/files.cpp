@@ -87,12 +87,29 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     fail(ErrorCode::invalid_input, "cannot write '{}': it is not a regular file", path_);
   }
+  // A file with no name goes with its process. Only /proc can give it one.
+  if (exists("/proc/self/fd")) {
+    descriptor_ =
+        open((folder_prefix(path_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ >= 0) return;
+  take_temporary_name([&](const char* name) {
+    descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return descriptor_ >= 0;
+  });
+}
+
+template <typename Create>
+void AtomicFile::take_temporary_name(const Create& create) {
   static std::atomic<unsigned> serial;
-  do {
-    temporary_ = fmt::format("{}.{}-{}.part", path_, getpid(), serial++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) refuse();
+  for (;;) {
+    std::string name = fmt::format("{}.{}-{}.part", path_, getpid(), serial++);
+    if (create(name.c_str())) {
+      temporary_ = std::move(name);
+      return;
+    }
+    if (errno != EEXIST) refuse();
+  }
 }
 
 AtomicFile::~AtomicFile() {
@@ -114,6 +131,13 @@ void AtomicFile::write_at(uint64_t offset, const void* data, size_t size) {
 }
 
 void AtomicFile::commit() {
+  // A link cannot replace a file.
+  if (temporary_.empty()) {
+    const std::string nameless = fmt::format("/proc/self/fd/{}", descriptor_);
+    take_temporary_name([&](const char* name) {
+      return linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
   if (close(std::exchange(descriptor_, -1)) != 0) refuse();
   if (rename(temporary_.c_str(), path_.c_str()) != 0) refuse();
   temporary_.clear();

@@ -21,7 +21,8 @@ void release_pages(const Bytes& bytes);
 /// mapped file that has been unchanged for long enough that its timestamps can be trusted.
 std::optional<std::string> file_identity(const Bytes& bytes);
 
-/// A file that appears whole on `commit`, or not at all. Failures are `invalid_input` errors.
+/// A file that appears whole on `commit`, or not at all. Failures are `invalid_input` errors. Where
+/// the file system has no nameless files, a process that is killed leaves PATH.*.part behind.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -34,6 +35,8 @@ class AtomicFile {
   void commit();
 
  private:
+  template <typename Create>
+  void take_temporary_name(const Create& create);
   [[noreturn]] void refuse() const;
 
   std::string path_;

@@ -5,22 +5,19 @@
 
 #include "base/align.h"
 #include "base/error.h"
+#include "base/os/machine.h"
 #include "base/os/memory.h"
 #include "base/os/threads.h"
+#include "runtime/cancel.h"
 #include "runtime/cpu/finalized.h"
+#include "runtime/cpu/guarded.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/speed.h"
 
 namespace anyshape::runtime::cpu {
 namespace {
 
-// Roughly, on one core.
-double nanoseconds(const Work& work) {
-  constexpr double operations_per_nanosecond = 32;
-  constexpr double bytes_per_nanosecond = 32;
-  return static_cast<double>(work.operations) / operations_per_nanosecond +
-         (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) /
-             bytes_per_nanosecond;
-}
+constexpr Speed one_core{32, 32};
 
 struct Copy {
   static constexpr int64_t task_bytes = int64_t{64} << 10U;
@@ -61,6 +58,21 @@ class HostQueue final : public Queue {
   }
 
   std::optional<Fault> finish() override {
+    run_steps();
+    return std::exchange(fault_, std::nullopt);
+  }
+
+ private:
+  static constexpr size_t no_dispatch = SIZE_MAX;
+  static constexpr double worth_a_round = 400;
+  static constexpr double worth_waking_workers = 10'000;
+
+  struct Note {
+    size_t argument_offset;
+    size_t dispatch;
+  };
+
+  void run_steps() {
     for (size_t i = 0; i < steps_.size(); ++i) {
       steps_[i].arguments = arguments_.data() + notes_[i].argument_offset;
       steps_[i].shared = steps_[i].shared && shared_nanoseconds_ >= worth_waking_workers;
@@ -75,30 +87,24 @@ class HostQueue final : public Queue {
             .cancel = options_->cancel,
             .after_step = is_watched ? &after_step_ : nullptr};
     run(job);
-    if (job.cancelled) fail(ErrorCode::cancelled, "the run was cancelled");
-    std::optional<Fault> fault;
-    if (job.faulted) fault = {notes_[job.fault_step].dispatch, job.fault};
+    if (job.cancelled) fail_as_cancelled();
+    if (job.faulted) fault_ = {notes_[job.fault_step].dispatch, job.fault};
     steps_.clear();
     notes_.clear();
     arguments_.clear();
-    shared_nanoseconds_ = 0;
-    return fault;
+    shared_nanoseconds_ = waiting_nanoseconds_ = 0;
   }
-
- private:
-  static constexpr size_t no_dispatch = SIZE_MAX;
-  static constexpr double worth_a_round = 400;
-  static constexpr double worth_waking_workers = 10'000;
-
-  struct Note {
-    size_t argument_offset;
-    size_t dispatch;
-  };
 
   void add(module::CpuKernel kernel, std::span<const std::byte> arguments, const Work& work,
            size_t dispatch) {
-    if (work.tasks <= 0) return;
-    const double estimate = nanoseconds(work);
+    // This is also a run's next chance to get the pool, if it found that busy.
+    if (waiting_nanoseconds_ >= longest_stretch_nanoseconds) {
+      run_steps();
+      stop_if_cancelled(*options_);
+    }
+    if (work.tasks <= 0 || fault_) return;
+    const double estimate = one_core.nanoseconds_for(work);
+    waiting_nanoseconds_ += estimate;
     const double cost = estimate == 0 ? worth_waking_workers : estimate;
     const bool shared = work.tasks > 1 && cost >= worth_a_round;
     if (shared) shared_nanoseconds_ += cost;
@@ -141,6 +147,8 @@ class HostQueue final : public Queue {
   std::vector<Step> steps_;
   std::vector<Note> notes_;  // One for each step.
   std::vector<std::byte> arguments_;
+  std::optional<Fault> fault_;
+  double waiting_nanoseconds_ = 0;
   double shared_nanoseconds_ = 0;
   int64_t scratch_bytes_ = 0;
   int64_t step_start_ = 0;
@@ -168,7 +176,9 @@ DeviceMemory Host::allocate(size_t bytes) {
 }
 
 std::unique_ptr<Code> Host::load(const module::Program& program) {
-  return program.target.is_finalized ? load_finalized(*this, program) : load(load_image(program));
+  if (program.target.is_finalized) return load_finalized(*this, program);
+  if (os::is_switched_on("ANYSHAPE_GUARD_PAGES")) return load_guarded(load_image(program));
+  return load(load_image(program));
 }
 
 std::unique_ptr<Code> Host::load(Image image) const {

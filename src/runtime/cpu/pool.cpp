@@ -14,6 +14,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/os/float_mode.h"
 #include "base/os/threads.h"
 
 namespace anyshape::runtime::cpu {
@@ -223,6 +224,8 @@ Pool& process_pool() {
 }  // namespace
 
 void run(Job& job) {
+  // A task gives the same bits on any thread. Workers start under this, and keep it.
+  const os::DefaultFloatMode float_mode;
   if (job.threads > 1 && std::ranges::any_of(job.steps, &Step::shared) &&
       process_pool().try_run(job)) {
     return;

@@ -61,6 +61,7 @@ const Driver& started(std::unique_ptr<Driver> driver) {
 }  // namespace
 
 const Driver& Driver::get(Vendor vendor) {
+  const os::ForkDelay until_started;
   if (vendor == Vendor::cuda) {
     static const Driver& cuda = started(load_cuda());
     return cuda;

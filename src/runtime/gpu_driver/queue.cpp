@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/align.h"
+#include "runtime/cancel.h"
+#include "runtime/speed.h"
 
 namespace anyshape::runtime::gpu_driver {
 namespace {
@@ -17,12 +19,8 @@ constexpr size_t most_launches = 1024;
 constexpr size_t records_bytes = most_launches * sizeof(module::IndexFault);
 constexpr size_t least_spill_bytes = size_t{64} << 10U;
 
-// A stream cannot be stopped, so a run that may be cancelled waits after a load of 1: a tenth of a
-// second on a slow GPU (1 TFLOP/s and 100 GB/s).
-double load_of(const Work& work) {
-  return static_cast<double>(work.operations) / 1e11 +
-         (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) / 1e10;
-}
+// A stream cannot be stopped, so a run that may be cancelled waits for it now and then.
+constexpr Speed slow_gpu{1000, 100};
 
 class DriverQueue final : public Queue {
  public:
@@ -46,8 +44,9 @@ class DriverQueue final : public Queue {
   void launch(const Launch& launch) override {
     if (launch.work.tasks <= 0) return;
     perform([&] {
-      if (options_->cancel != nullptr && unfinished_load_ >= 1) drain();
-      stop_if_cancelled();
+      if (options_->cancel != nullptr && unfinished_nanoseconds_ >= longest_stretch_nanoseconds)
+        drain();
+      stop_if_cancelled(*options_);
       const Function& function = functions_[launch.kernel];
       require_within_limits(function.kernel, launch);
       if (launch.grid) return start(function, *launch.grid, launch.work, launch.arguments.data());
@@ -68,7 +67,7 @@ class DriverQueue final : public Queue {
   std::optional<Fault> finish() override {
     perform([&] {
       drain();
-      stop_if_cancelled();
+      stop_if_cancelled(*options_);
     });
     return std::exchange(fault_, std::nullopt);
   }
@@ -93,12 +92,6 @@ class DriverQueue final : public Queue {
   void enqueue(const Entry<Type>& entry, Arguments... arguments) {
     is_busy_ = true;
     driver_.call(entry, arguments..., stream_.get());
-  }
-
-  void stop_if_cancelled() const {
-    if (options_->cancel != nullptr && options_->cancel->load(std::memory_order_relaxed)) {
-      fail(ErrorCode::cancelled, "the run was cancelled");
-    }
   }
 
   // HIP wants fewer than 2^32 threads on each axis of a launch.
@@ -163,7 +156,7 @@ class DriverQueue final : public Queue {
       kernel.write_block(block, {record, from, end}, arguments, spilled);
       start(function, {end - from, 1, 1}, launch.work, block.data());
     }
-    unfinished_load_ += load_of(launch.work);
+    unfinished_nanoseconds_ += slow_gpu.nanoseconds_for(launch.work);
     if (is_timed) options_->dispatch_nanoseconds[launch.dispatch] += nanoseconds_since_started();
   }
 
@@ -213,7 +206,7 @@ class DriverQueue final : public Queue {
     }
     dispatches_.clear();
     spilled_bytes_ = 0;
-    unfinished_load_ = 0;
+    unfinished_nanoseconds_ = 0;
   }
 
   Context& context_;
@@ -230,7 +223,7 @@ class DriverQueue final : public Queue {
   std::vector<size_t> dispatches_;  // One for each record in use.
   std::vector<module::IndexFault> records_;
   size_t spilled_bytes_ = 0;
-  double unfinished_load_ = 0;
+  double unfinished_nanoseconds_ = 0;
   bool is_busy_ = false;
   std::optional<Fault> fault_;
 };

@@ -72,6 +72,7 @@ uint32_t version_of_layer(PFN_vkGetInstanceProcAddr lookup) {
 }  // namespace
 
 Instance& Instance::get(bool validate) {
+  const os::ForkDelay until_started;
   // A constructor that throws is tried again by the next call.
   if (validate) {
     static Instance& validated = *new Instance(true);

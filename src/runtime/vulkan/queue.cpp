@@ -6,6 +6,8 @@
 
 #include "base/align.h"
 #include "base/error.h"
+#include "runtime/cancel.h"
+#include "runtime/speed.h"
 #include "runtime/vulkan/checker.h"
 #include "runtime/vulkan/grouper.h"
 #include "runtime/vulkan/submitter.h"
@@ -24,16 +26,12 @@ constexpr size_t piece_bytes = most_staging_bytes / 4;
 // Bounds what is remembered about unfinished commands.
 constexpr size_t most_unfinished_commands = 2048;
 
-// The share of one submission that `work` fills. A whole one takes a slow GPU (100 GFLOP/s and
-// 10 GB/s) a tenth of a second, and watchdogs allow two seconds.
+// The share of one submission that `work` fills.
 double load_of(const Work& work, const Adapter& adapter) {
-  constexpr double operations = 1e10;
-  constexpr double bytes = 1e9;
-  constexpr double slowness_of_software = 20;
-  const double load =
-      static_cast<double>(work.operations) / operations +
-      (static_cast<double>(work.bytes_read) + static_cast<double>(work.bytes_written)) / bytes;
-  return adapter.is_software() ? load * slowness_of_software : load;
+  constexpr Speed slow_gpu{100, 10};
+  constexpr Speed software{5, 0.5};
+  return (adapter.is_software() ? software : slow_gpu).nanoseconds_for(work) /
+         longest_stretch_nanoseconds;
 }
 
 class VulkanQueue final : public Queue {
@@ -55,7 +53,7 @@ class VulkanQueue final : public Queue {
   void launch(const Launch& launch) override {
     const int64_t tasks = launch.work.tasks;
     if (tasks <= 0) return;
-    stop_if_cancelled();
+    stop_if_cancelled(*options_);
     require_within_limits(launch);
     protect_downloads(launch.accesses);
     Dispatch dispatch = prepare(launch);
@@ -111,7 +109,7 @@ class VulkanQueue final : public Queue {
   }
 
   std::optional<Fault> finish() override {
-    stop_if_cancelled();
+    stop_if_cancelled(*options_);
     drain();
     pipelines_.save();
     context_.instance.raise_reports();
@@ -129,12 +127,6 @@ class VulkanQueue final : public Queue {
     Place place;
     size_t dispatch;
   };
-
-  void stop_if_cancelled() const {
-    if (options_->cancel != nullptr && options_->cancel->load(std::memory_order_relaxed)) {
-      fail(ErrorCode::cancelled, "the run was cancelled");
-    }
-  }
 
   void require_within_limits(const Launch& launch) const {
     const Adapter& adapter = context_.adapter;
@@ -222,7 +214,7 @@ class VulkanQueue final : public Queue {
         (recorded_commands_ > 0 && recorded_load_ + load > 1)) {
       grouper_.flush(commands_);
       submit();
-      stop_if_cancelled();
+      stop_if_cancelled(*options_);
     }
     grouper_.add(command);
     recorded_load_ += load;

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <functional>
+
+namespace anyshape::python {
+
+/// Calls `work` with the GIL released. On the main thread, long work lets Python's signal handlers
+/// run, and if one raises, as Ctrl-C's does, the work ends with that exception.
+void without_gil(const std::function<void()>& work);
+
+}  // namespace anyshape::python
