@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# All that ctest runs.
+add_custom_target(cpp_tests)
+
 # One program for each layer, test_LAYER, from tests/LAYER/*.cpp. Further arguments name the other
 # layers that its tests use.
 function(anyshape_tests layer)
@@ -13,6 +16,7 @@ function(anyshape_tests layer)
   target_include_directories(test_${layer} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(test_${layer} PRIVATE ${layers} GTest::gtest_main GTest::gmock)
   target_compile_options(test_${layer} PRIVATE -O0)
+  add_dependencies(cpp_tests test_${layer})
   add_test(NAME ${layer} COMMAND test_${layer})
 endfunction()
 
@@ -46,4 +50,9 @@ if(ANYSHAPE_BUILD_COMPILER)
   set_tests_properties(spirv_finalized PROPERTIES ENVIRONMENT ANYSHAPE_FORCE_SPIRV=1)
   anyshape_tests(ordered support)
   anyshape_tests(compiler support)
+  add_subdirectory(fuzz)
+endif()
+
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize=)
+  include(instrumented.cmake)
 endif()

@@ -10,8 +10,8 @@
 #include "lower/arguments.h"
 #include "module/verify.h"
 #include "native/finalize/finalize.h"
+#include "native/finalize/validate.h"
 #include "plan/build.h"
-#include "spirv/validate.h"
 #include "tensor/verify.h"
 
 namespace anyshape::compiler {
@@ -128,7 +128,9 @@ class KernelCompiler final : public runtime::rtc::Compiler {
     return SourceCompiler(compilation).compile();
   }
 
-  void validate(std::span<const uint32_t> words) const override { spirv::validate_foreign(words); }
+  void validate(std::span<const uint32_t> words) const override {
+    native::validate(words, "the SPIR-V");
+  }
 
   Bytes finalize(std::span<const uint32_t> words, const std::string& entry_point,
                  const module::Target& target) const override {

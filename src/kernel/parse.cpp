@@ -39,7 +39,7 @@ class Parser {
       lexer_.expect(")");
     }
     if (lexer_.accept("threads")) {
-      kernel_.threads = static_cast<int>(lexer_.integer());
+      kernel_.threads = lexer_.small_integer();
       for (const sym::Expr& built_in : {subgroup_count(), subgroup_index(), is_elected()}) {
         scope.emplace(built_in.name(), built_in);
       }
@@ -87,11 +87,13 @@ class Parser {
   Block parse_block(Scope scope) {
     Block block;
     lexer_.expect("{");
+    if (++depth_ > sym::deepest_nesting) lexer_.fail("the blocks are nested too deeply");
     if (lexer_.at(TokenKind::line_end)) lexer_.take();
     while (!lexer_.accept("}")) {
       block.push_back(parse_statement(scope));
       if (!lexer_.at("}")) lexer_.end_line();
     }
+    --depth_;
     return block;
   }
 
@@ -177,9 +179,9 @@ class Parser {
   }
 
   void parse_pair(int& first, int& second) {
-    first = static_cast<int>(lexer_.integer());
+    first = lexer_.small_integer();
     lexer_.expect(",");
-    second = static_cast<int>(lexer_.integer());
+    second = lexer_.small_integer();
   }
 
   Statement parse_collective(StatementKind kind, const Scope& scope) {
@@ -214,6 +216,7 @@ class Parser {
 
   sym::Lexer lexer_;
   Kernel kernel_;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -167,8 +167,9 @@ class ValueParser final : tensor::ScalarParser {
     };
     if (lexer_.accept(">")) return compare(ScalarOp::less, true);
     if (lexer_.accept(">=")) return compare(ScalarOp::less_equal, true);
-    if (lexer_.accept("!="))
+    if (lexer_.accept("!=")) {
       return truth(ScalarOp::bit_not, {compare(ScalarOp::equal, false)}, place);
+    }
     const Operation* operation = accept_operation(Binding::comparison);
     return operation == nullptr ? left : compare(operation->op, false);
   }
@@ -235,8 +236,9 @@ class ValueParser final : tensor::ScalarParser {
       lexer_.fail_at(place, fmt::format("an index is an integer, not {}", short_name(index->type)));
     }
     // A huge one would pass for a negative one.
-    if (index->type == DType::u64)
+    if (index->type == DType::u64) {
       lexer_.fail_at(place, "an index is no u64; convert it with i64()");
+    }
     require(lexer_, place, context_, extent - 1,
             fmt::format("'{}' has no element to look up", name.text));
     std::vector<std::string>& sites = context_.function.index_sites;

@@ -57,11 +57,12 @@ class KernelParser {
   }
 
  private:
-  // Tensors, sizes and the axes of one definition all differ in their names.
-  Token new_name(const sym::Scope& integers) {
-    const Token name = take_new_name(lexer_);
-    if (tensors_.contains(name.text) || integers.contains(name.text)) {
-      lexer_.fail_at(name, fmt::format("'{}' is already defined", name.text));
+  // Tensors, sizes and the axes of one definition all differ in their names. `open` is the tensor
+  // that is being defined.
+  Token new_name(sym::Lexer& lexer, const sym::Scope& integers, std::string_view open = {}) const {
+    const Token name = take_new_name(lexer);
+    if (tensors_.contains(name.text) || integers.contains(name.text) || name.text == open) {
+      lexer.fail_at(name, fmt::format("'{}' is already defined", name.text));
     }
     return name;
   }
@@ -73,7 +74,7 @@ class KernelParser {
   }
 
   void parameter() {
-    const Token name = new_name(sizes_);
+    const Token name = new_name(lexer_, sizes_);
     lexer_.expect(":");
     module::DeclaredTensor declared{std::string(name.text), tensor::parse_type(lexer_)};
     add(name, tensor::input_op({}, declared.type, {}));
@@ -84,7 +85,7 @@ class KernelParser {
         declared.shape.push_back({shape.back().offset()});
         return;
       }
-      const std::string size(new_name({}).text);
+      const std::string size(new_name(lexer_, {}).text);
       shape.push_back(sizes_.emplace(size, size_symbol(size)).first->second);
       declared.shape.push_back({.name = size});
     };
@@ -95,11 +96,7 @@ class KernelParser {
   // "i < n". Its length depends on the sizes alone.
   void axis(sym::Lexer& lexer, Context& context, tensor::Op& op, bool reduces,
             std::vector<std::string>& names) {
-    const Token name = take_new_name(lexer);
-    if (tensors_.contains(name.text) || context.integers.contains(name.text) ||
-        name.text == op.name) {
-      lexer.fail_at(name, fmt::format("'{}' is already defined", name.text));
-    }
+    const Token name = new_name(lexer, context.integers, op.name);
     if (!lexer.accept("<")) lexer.expected(fmt::format("a length, as in '{} < n'", name.text));
     Context of_sizes{context.function, tensors_, sizes_, {}, context.origin};
     const Expr length = parse_integer(lexer, of_sizes);
@@ -139,7 +136,7 @@ class KernelParser {
   }
 
   void definition() {
-    const Token name = new_name(sizes_);
+    const Token name = new_name(lexer_, sizes_);
     const auto line = 1 + std::count(text_.begin(), name.text.begin(), '\n');
     Context context{
         kernel_.function, tensors_, sizes_, {}, fmt::format("'{}' on line {}", name.text, line)};

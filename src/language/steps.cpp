@@ -163,12 +163,20 @@ class StepParser {
   Step step_;
 };
 
+// How many versions of the loops inside it a step may ask for.
+int64_t versions_of(const Step& step) {
+  if (step.tail == Tail::guard) return 1;
+  return step.tail == Tail::peel ? 2 : step.factor;
+}
+
 bool changes_stages(const Step& step) { return step.primitive <= Primitive::cache_write; }
 
 }  // namespace
 
 std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu) {
+  constexpr int64_t most_versions = 1024;
   std::vector<Step> steps;
+  int64_t versions = 1;
   lexer.expect("{");
   if (!lexer.at("}")) lexer.end_line();
   while (!lexer.at("}") && !lexer.at(TokenKind::end)) {
@@ -176,6 +184,11 @@ std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu) {
     if (changes_stages(step) && !steps.empty() && !changes_stages(steps.back())) {
       lexer.fail_at(step.token, fmt::format("'{}' changes the tensors, so it must come before '{}'",
                                             step.token.text, steps.back().token.text));
+    }
+    versions *= versions_of(step);
+    if (versions > most_versions) {
+      lexer.fail_at(step.token,
+                    fmt::format("the tails ask for more than {} bodies in all", most_versions));
     }
     steps.push_back(std::move(step));
     lexer.end_line();

@@ -95,6 +95,9 @@ Bytes file_of(const std::vector<Part>& parts) {
 }
 
 Frame frame(const std::vector<Section>& sections, uint64_t end) {
+  if (sections.size() + 2 >= SHN_LORESERVE) {
+    fail(ErrorCode::unsupported, "{} sections are more than an ELF file holds", sections.size());
+  }
   std::string names(1, '\0');
   std::vector<Elf64_Shdr> table(1);
   const auto add = [&](const Section& section, uint32_t type) {

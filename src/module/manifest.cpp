@@ -84,6 +84,17 @@ static std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+// A manifest has only whole numbers. Any other would be converted to one, whatever its size.
+static void drop_floats(Json& root) {
+  for (std::vector<Json*> pending{&root}; !pending.empty();) {
+    Json& json = *pending.back();
+    pending.pop_back();
+    if (json.is_number_float()) json = nullptr;
+    if (!json.is_structured()) continue;
+    for (Json& item : json) pending.push_back(&item);
+  }
+}
+
 std::string manifest_text(const Manifest& manifest) {
   Json json;
   json["format_version"] = format_version;
@@ -98,7 +109,8 @@ std::string manifest_text(const Manifest& manifest) {
 
 Manifest parse_manifest(std::string_view text) {
   try {
-    const Json json = Json::parse(text.begin(), text.end());
+    Json json = Json::parse(text.begin(), text.end());
+    drop_floats(json);
     const auto format = json.at("format_version").get<int64_t>();
     if (format > format_version) {
       fail(ErrorCode::unsupported,

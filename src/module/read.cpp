@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/os/machine.h"
@@ -6,6 +9,7 @@
 #include "module/module.h"
 #include "module/plan_codec.h"
 #include "module/verify.h"
+#include "sym/range.h"
 
 namespace anyshape::module {
 namespace {
@@ -46,13 +50,26 @@ class Blobs {
   std::vector<Bytes> blobs_;
 };
 
+Array read_constant(const Manifest::Constant& constant, const Blobs& blobs) {
+  const Bytes& data = blobs[constant.data];
+  int64_t bytes = std::ranges::count(constant.shape, 0) > 0 ? 0 : size_of(constant.type);
+  for (const int64_t extent : constant.shape) {
+    if (extent < 0) fail(ErrorCode::invalid_model, "a constant has a negative size");
+    bytes = sym::checked_multiply(bytes, extent);
+  }
+  if (std::cmp_not_equal(bytes, data.size)) {
+    fail(ErrorCode::invalid_model, "a constant's data does not fit its shape");
+  }
+  return {constant.type, constant.shape, data};
+}
+
 Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
   Graph graph{blobs[entry.model], blobs[entry.weights]};
   graph.options.fixed_dimensions = entry.fixed_dimensions;
   graph.options.fast_math = entry.fast_math;
   graph.options.precision = parse_precision(entry.precision);
   for (const auto& [name, constant] : entry.constants) {
-    graph.options.constants[name] = {constant.type, constant.shape, blobs[constant.data]};
+    graph.options.constants[name] = read_constant(constant, blobs);
   }
   return graph;
 }

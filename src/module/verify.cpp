@@ -282,7 +282,9 @@ void verify_links(const Plan& plan, const Program& program) {
 
 void verify_layout(const KernelEntry& kernel) {
   const ArgumentLayout& layout = kernel.arguments;
-  bool fits = layout.address_count >= 0 && layout.address_count <= layout.bytes / 8;
+  constexpr int most_bytes = 1 << 24;
+  bool fits = layout.bytes >= 0 && layout.bytes <= most_bytes && layout.address_count >= 0 &&
+              layout.address_count <= layout.bytes / 8;
   for (const ArgumentLayout::Scalar& scalar : layout.scalars) {
     fits = fits && scalar.offset >= 0 && scalar.offset <= layout.bytes - size_of(scalar.type);
   }
@@ -295,7 +297,9 @@ void verify(const Plan& plan) { PlanVerifier(plan).run(); }
 
 void verify(const Program& program) {
   if (!program.prepare.inputs.empty()) internal_error("plan: the prepare Plan has inputs");
-  if (!program.prepare.steps.empty()) internal_error("plan: the prepare Plan is not flat");
+  if (!program.prepare.steps.empty() || !program.prepare.growths.empty()) {
+    internal_error("plan: the prepare Plan is not flat");
+  }
   for (const Port& port : program.prepare.outputs) {
     for (const sym::Expr& extent : port.shape) {
       if (!extent.is_constant()) internal_error("plan: a prepared buffer's size is not constant");

@@ -17,8 +17,8 @@ struct SpirvInstruction {
   }
 };
 
-/// All that follows the header, which `words` must have. Throws an `invalid_model` error if the
-/// instructions do not fill them.
+/// All that follows the header. Throws an `invalid_model` error if the instructions do not fill
+/// `words`.
 std::vector<SpirvInstruction> instructions_of(std::span<const uint32_t> words);
 
 }  // namespace anyshape::runtime

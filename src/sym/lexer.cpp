@@ -85,7 +85,9 @@ void Lexer::scan() {
   token_ = {kind_of(rest_), rest_.substr(0, 0)};
   token_.text = rest_.substr(0, token_length(token_.kind));
   rest_.remove_prefix(token_.text.size());
-  if (at("(") || at("[")) ++open_brackets_;
+  if ((at("(") || at("[")) && ++open_brackets_ > deepest_nesting) {
+    fail(fmt::format("more than {} brackets are open", deepest_nesting));
+  }
   if (at(")") || at("]")) --open_brackets_;
   if (!at(TokenKind::line_end)) return;
   for (skip_blanks(); rest_.starts_with('\n'); skip_blanks()) rest_.remove_prefix(1);
@@ -139,6 +141,13 @@ int64_t Lexer::integer() {
   if (error != std::errc() || end != text.data() + text.size()) expected("a 64-bit integer");
   scan();
   return value;
+}
+
+int Lexer::small_integer() {
+  const Token place = token_;
+  const int64_t value = integer();
+  if (!std::in_range<int>(value)) fail_at(place, fmt::format("{} does not fit in 32 bits", value));
+  return static_cast<int>(value);
 }
 
 void Lexer::end_line() {

@@ -32,6 +32,9 @@ class TextError : public Error {
   std::string reason;
 };
 
+/// Of brackets, and of blocks in braces, since the parsers recurse.
+inline constexpr int deepest_nesting = 256;
+
 enum class LineEnds { always, outside_brackets };
 
 /// The tokens of every text form. `#` starts a comment. A copy looks ahead without consuming.
@@ -55,6 +58,7 @@ class Lexer {
   std::string string();
   /// With an optional minus sign.
   int64_t integer();
+  int small_integer();
   /// Takes the end of a line, or sees the end of the text.
   void end_line();
 

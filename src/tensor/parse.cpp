@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -14,18 +15,36 @@ namespace {
 
 using sym::TokenKind;
 
+constexpr size_t most_elided_bytes = size_t{256} << 20U;
+
 uint64_t arbitrary_element(DType type, Value value, size_t position) {
   const uint64_t noise = mix(mix(mix(0, value), position), 0) >> 54U;
   if (!is_float(type)) return noise % 2;
   return constant(type, static_cast<double>(noise) / 512 - 1)->bits;
 }
 
+// Only the first elements are made one by one, and then repeat. Their number is a prime, so that
+// rows still differ.
+std::vector<std::byte> arbitrary_elements(DType type, Value value, size_t count) {
+  constexpr size_t period = 16381;
+  const size_t size = size_of(type);
+  std::vector<std::byte> bytes(count * size);
+  for (size_t i = 0; i < std::min(count, period); ++i) {
+    const uint64_t bits = arbitrary_element(type, value, i);
+    std::memcpy(&bytes[i * size], &bits, size);
+  }
+  for (size_t done = period * size; done < bytes.size(); done *= 2) {
+    std::memcpy(&bytes[done], bytes.data(), std::min(done, bytes.size() - done));
+  }
+  return bytes;
+}
+
 class Parser {
  public:
-  Parser(sym::Lexer& lexer, sym::Scope sizes) : lexer_(lexer), sizes_(std::move(sizes)) {}
+  Parser(sym::Lexer& lexer, size_t& elided_bytes) : lexer_(lexer), elided_bytes_(elided_bytes) {}
 
   Function parse() {
-    while (!lexer_.at(TokenKind::end) && !(is_region_ && lexer_.at("}"))) {
+    while (!lexer_.at(TokenKind::end) && !(depth_ > 0 && lexer_.at("}"))) {
       parse_line();
       lexer_.end_line();
     }
@@ -107,15 +126,15 @@ class Parser {
     }
     if (!is_statement(op)) {
       op.type = parse_type(lexer_);
-      if (op.kind == OpKind::input && !is_region_) declare_sizes();
+      if (op.kind == OpKind::input && depth_ == 0) declare_sizes();
       op.shape = sym::parse_list(lexer_, sizes_);
     }
     if (lexer_.accept("strides")) op.strides = sym::parse_list(lexer_, sizes_);
     if (lexer_.accept("memory_space")) op.space = parse_space();
-    if (lexer_.accept("vector_axis")) op.vector_axis = static_cast<int>(lexer_.integer());
+    if (lexer_.accept("vector_axis")) op.vector_axis = lexer_.small_integer();
     if (lexer_.accept("fused_into")) {
       lexer_.expect("%");
-      op.fused_into = static_cast<Value>(lexer_.integer());
+      op.fused_into = lexer_.small_integer();
     }
     parse_contents(op);
     if (lexer_.accept("reason")) op.copy_reason = lexer_.string();
@@ -164,7 +183,7 @@ class Parser {
       case OpKind::scan:
       case OpKind::sort:
         lexer_.expect("axis");
-        op.axis = static_cast<int>(lexer_.integer());
+        op.axis = lexer_.small_integer();
         op.reducer = parse_reducer();
         op.descending = lexer_.accept("descending");
         parse_operands(op);
@@ -200,8 +219,10 @@ class Parser {
   sym::Scope parse_region(Op& op) {
     lexer_.expect("{");
     lexer_.end_line();
-    Parser inner(lexer_, sizes_);
-    inner.is_region_ = true;
+    if (depth_ == sym::deepest_nesting) lexer_.fail("the regions are nested too deeply");
+    Parser inner(lexer_, elided_bytes_);
+    inner.sizes_ = sizes_;
+    inner.depth_ = depth_ + 1;
     op.regions.push_back(std::make_shared<const Function>(inner.parse()));
     lexer_.expect("}");
     return std::move(inner.sizes_);
@@ -238,7 +259,11 @@ class Parser {
     if (lexer_.followed_by("[")) op.reducer = parse_reducer();
     if (op.reducer != Reducer::none) {
       op.reduction = sym::parse_list(lexer_, sizes_);
-      if (lexer_.accept("needs")) op.needed_steps = sym::parse_list(lexer_, scope_of(op)).at(0);
+      if (lexer_.accept("needs")) {
+        lexer_.expect("[");
+        op.needed_steps = sym::parse_expr(lexer_, scope_of(op));
+        lexer_.expect("]");
+      }
     }
     op.body = parse_scalar(lexer_, scope_of(op), [&] {
       const Value value = parse_value();
@@ -249,29 +274,36 @@ class Parser {
   Bytes parse_data(const Op& op) {
     const auto shape = static_shape(op.shape);
     if (!shape) lexer_.fail("a constant must have a static shape");
+    if (std::ranges::any_of(*shape, [](int64_t extent) { return extent < 0; })) {
+      lexer_.fail("an extent is negative");
+    }
     const size_t count = element_count(*shape);
-    std::vector<uint64_t> elements;
+    const size_t size = size_of(op.type);
     lexer_.expect("{");
     if (lexer_.accept("...")) {
-      while (elements.size() < count) {
-        elements.push_back(arbitrary_element(op.type, function_.size(), elements.size()));
+      elided_bytes_ += count * size;
+      if (elided_bytes_ > most_elided_bytes) {
+        lexer_.fail(fmt::format("'...' may stand for {} bytes in all", most_elided_bytes));
       }
       lexer_.expect("}");
-    } else {
-      lexer_.list("}", [&] { elements.push_back(parse_element(lexer_, op.type)); });
+      return Bytes::own(arbitrary_elements(op.type, function_.size(), count));
     }
-    if (elements.size() != count) {
-      lexer_.fail(fmt::format("{} elements are given, but {} are needed", elements.size(), count));
+    std::vector<std::byte> bytes;
+    lexer_.list("}", [&] {
+      const uint64_t bits = parse_element(lexer_, op.type);
+      bytes.resize(bytes.size() + size);
+      std::memcpy(&bytes[bytes.size() - size], &bits, size);
+    });
+    if (const size_t given = bytes.size() / size; given != count) {
+      lexer_.fail(fmt::format("{} elements are given, but {} are needed", given, count));
     }
-    const size_t size = size_of(op.type);
-    std::vector<std::byte> bytes(count * size);
-    for (size_t i = 0; i < count; ++i) std::memcpy(&bytes[i * size], &elements[i], size);
     return Bytes::own(std::move(bytes));
   }
 
   sym::Lexer& lexer_;
+  size_t& elided_bytes_;  // In the whole text.
   sym::Scope sizes_;
-  bool is_region_ = false;
+  int depth_ = 0;  // Of regions.
   Function function_;
 };
 
@@ -279,7 +311,8 @@ class Parser {
 
 Function parse_function(std::string_view text) {
   sym::Lexer lexer(text);
-  Function function = Parser(lexer, {}).parse();
+  size_t elided_bytes = 0;
+  Function function = Parser(lexer, elided_bytes).parse();
   share_index_sites(function);
   return function;
 }

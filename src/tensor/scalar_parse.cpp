@@ -14,6 +14,9 @@ namespace {
 
 using sym::TokenKind;
 
+// This bounds an expression's height, and so the stack of every walk over it.
+constexpr int most_terms = 4096;
+
 template <typename T>
 std::optional<T> read_number(std::string_view text) {
   T value{};
@@ -92,7 +95,7 @@ class Parser final : ScalarParser {
     const sym::Expr extent = sym::parse_expr(lexer_, scope_);
     lexer_.expect(",");
     lexer_.expect("site");
-    const auto site = static_cast<int>(lexer_.integer());
+    const auto site = lexer_.small_integer();
     lexer_.expect(")");
     return checked_index(value, extent, site);
   }
@@ -178,6 +181,9 @@ Scalar ScalarParser::build(const Operation& operation, std::vector<Scalar> opera
 
 Scalar ScalarParser::expression(Binding binding) {
   if (binding == Binding::prefix) {
+    if (++terms_ > most_terms) {
+      lexer_.fail(fmt::format("an expression may have {} terms at most", most_terms));
+    }
     const sym::Token place = lexer_.peek();
     const Operation* operation = accept_operation(binding);
     return operation == nullptr ? primary() : build(*operation, {expression(binding)}, place);

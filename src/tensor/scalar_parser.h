@@ -34,6 +34,8 @@ class ScalarParser {
  private:
   Scalar literal();
   Scalar conversion();
+
+  int terms_ = 0;
 };
 
 }  // namespace anyshape::tensor

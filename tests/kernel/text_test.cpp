@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/repeated.h"
 #include "kernel/verify.h"
 #include "support/errors.h"
 
@@ -95,6 +96,10 @@ TEST(KernelText, SaysWhatIsWrongAndWhere) {
             "line 4: unknown symbol 'i'");
   EXPECT_EQ(error("kernel k(a: f32) { a[0] = b[0] }"), "line 1: expected a buffer, but found 'b'");
   EXPECT_EQ(error("kernel k(a: f32) {\n"), "line 2: expected a statement, but the text ends");
+  EXPECT_EQ(error("kernel k() {" + repeated("if 1 >= 0 {", 100'000)),
+            "line 1: the blocks are nested too deeply");
+  EXPECT_EQ(error("kernel k() threads 4294967297 {}"),
+            "line 1: 4294967297 does not fit in 32 bits");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/temporary_folder.h"
+#include "module/elf.h"
 #include "module/example.h"
 #include "module/manifest.h"
 #include "module/plan_codec.h"
@@ -98,6 +99,24 @@ TEST(ModuleFile, ATargetOfALaterReleaseIsPassedOver) {
   EXPECT_EQ(read(file).programs.size(), 1);
   EXPECT_THAT(offered_targets(Bytes::copy(file.data(), file.size())),
               testing::ElementsAre("riscv64", host_target().name));
+}
+
+TEST(ModuleFile, AConstantMustFitItsShape) {
+  for (const int64_t extent : {int64_t{3}, int64_t{-2}, INT64_MAX}) {
+    Module module = with_graph();
+    module.graph->options.constants["axes"].shape = {extent, extent < 0 ? -1 : 1};
+    EXPECT_THAT(failure_of([&] { read(file_of(module)); }), HasSubstr("the module is damaged"));
+  }
+}
+
+TEST(ModuleFile, AManifestHasOnlyWholeNumbers) {
+  EXPECT_EQ(failure_of([] { parse_manifest(R"({"format_version": 1e300})"); }),
+            "invalid_model: its manifest is malformed");
+}
+
+TEST(ModuleFile, TooManySectionsAreRefused) {
+  EXPECT_EQ(failure_of([] { elf::frame(std::vector<elf::Section>(70'000), 0); }),
+            "unsupported: 70000 sections are more than an ELF file holds");
 }
 
 }  // namespace

@@ -58,6 +58,10 @@ TEST(Plan, TheVerifierFindsWhatWouldCrashARun) {
   EXPECT_THAT(after([](Program& it) { it.run.dispatches[0].kernel = 0; }), HasSubstr("arguments"));
   EXPECT_THAT(after([](Program& it) { it.weights.clear(); }), HasSubstr("weight 0"));
   EXPECT_THAT(after([](Program& it) { it.run.buffers[1].index = 1; }), HasSubstr("prepared"));
+  EXPECT_THAT(after([](Program& it) { it.kernels[0].arguments.bytes = INT32_MAX; }),
+              HasSubstr("overrun"));
+  EXPECT_THAT(after([](Program& it) { it.prepare = {.growths = {{.inputs = {7}}}}; }),
+              HasSubstr("not flat"));
 }
 
 TEST(PlanCodec, KeepsEveryExpressionInItsForm) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/repeated.h"
 #include "support/arrays.h"
 #include "support/errors.h"
 #include "tensor/verify.h"
@@ -83,6 +84,28 @@ TEST(TensorText, SaysWhatIsWrongAndWhere) {
   EXPECT_EQ(parse_error("%0 = matmul f32[]"), "line 1: expected an operation, but found 'matmul'");
   EXPECT_EQ(parse_error("%0 = constant i64[3] {1}"),
             "line 1: 1 elements are given, but 3 are needed");
+}
+
+TEST(TensorText, RefusesWhatWouldOverflowTheStack) {
+  constexpr int many = 100'000;
+  const std::string start = "%0 = input \"x\" f32[]\n%1 = compute f32[] ";
+  EXPECT_EQ(parse_error(start + repeated("(", many)), "line 2: more than 256 brackets are open");
+  for (const char* link : {"-", "%0[] + "}) {
+    EXPECT_EQ(parse_error(start + repeated(link, many) + "%0[]"),
+              "line 2: an expression may have 4096 terms at most");
+  }
+  EXPECT_EQ(parse_error(repeated("%0 = if 1 >= 0 with() {\n", many)),
+            "line 258: the regions are nested too deeply");
+}
+
+TEST(TensorText, RefusesNumbersThatItCannotHold) {
+  EXPECT_EQ(parse_error("%0 = constant f32[-1, -1] {1.0}"), "line 1: an extent is negative");
+  EXPECT_EQ(parse_error("%0 = constant f32[65536, 65536] {...}"),
+            "line 1: '...' may stand for 268435456 bytes in all");
+  EXPECT_EQ(parse_error("%0 = alloc f32[2] vector_axis 4294967296"),
+            "line 1: 4294967296 does not fit in 32 bits");
+  EXPECT_EQ(parse_error("%0 = compute f32[] sum[2] needs[] 1.0"),
+            "line 1: expected an integer expression, but found ']'");
 }
 
 }  // namespace

@@ -5,28 +5,13 @@
 #include <spirv-tools/libspirv.hpp>
 
 #include "base/error.h"
+#include "module/spirv_image.h"
+#include "native/finalize/validate.h"
 
 namespace anyshape::native::finalizer {
 namespace {
 
-constexpr size_t header_words = 5;
 constexpr spv_target_env newest_environment = SPV_ENV_VULKAN_1_3;
-
-void validate(const std::string& name, std::span<const uint32_t> words) {
-  std::string complaint;
-  spvtools::SpirvTools tools(newest_environment);
-  tools.SetMessageConsumer([&](spv_message_level_t, const char*, const spv_position_t&,
-                               const char* message) { complaint += message; });
-  spvtools::ValidatorOptions options;
-  options.SetScalarBlockLayout(true);
-  if (words.size() < header_words || words[0] != spv::MagicNumber) {
-    complaint = "it lacks the header";
-  } else if (tools.Validate(words.data(), words.size(), options)) {
-    return;
-  }
-  complaint.erase(complaint.find_last_not_of('\n') + 1);
-  fail(ErrorCode::invalid_model, "the SPIR-V of the kernel '{}' is invalid: {}", name, complaint);
-}
 
 struct Parsed {
   Instruction instruction;
@@ -37,7 +22,7 @@ struct Parsed {
 spv_result_t keep_instruction(void* list, const spv_parsed_instruction_t* raw) {
   auto& parsed = *static_cast<std::vector<Parsed>*>(list);
   Instruction instruction{static_cast<spv::Op>(raw->opcode), raw->type_id, raw->result_id};
-  instruction.position = parsed.empty() ? header_words : parsed.back().end;
+  instruction.position = parsed.empty() ? module::spirv_header_words : parsed.back().end;
   for (const spv_parsed_operand_t& operand : std::span(raw->operands, raw->num_operands)) {
     const uint32_t* first = raw->words + operand.offset;
     if (operand.type == SPV_OPERAND_TYPE_ID || operand.type == SPV_OPERAND_TYPE_SCOPE_ID ||
@@ -119,7 +104,7 @@ std::vector<Id> postorder(const Function& function, bool follows_merges) {
 
 Binary::Binary(std::string name, std::span<const uint32_t> words)
     : name_(std::move(name)), words_(words) {
-  validate(name_, words);
+  validate(words, fmt::format("the SPIR-V of the kernel '{}'", name_));
   for (Parsed& parsed : parse(words)) {
     if (has_no_meaning(parsed)) continue;
     Instruction& instruction = parsed.instruction;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int lane_count = module::cpu_subgroup_lanes;
 constexpr uint32_t word_bytes = sizeof(uint32_t);
-constexpr uint32_t line_bytes = 64;
+constexpr uint32_t line_bytes = cache_line_bytes;
 constexpr uint64_t most_scratch_bytes = 1 << 30;
 
 // Where a thread waits. Between the first two lie the calls of `converge`, in order.

@@ -54,10 +54,8 @@ Declarations::Declarations(const Binary& binary, const PortableKernel& kernel, C
   for (const Instruction& instruction : binary.declarations()) {
     if (binary.decorated(instruction.result, spv::DecorationBuiltIn) == spv::BuiltInWorkgroupSize) {
       if (instruction.op == spv::OpVariable) binary.refuse(instruction);
-      const Parts& size = values_.at(instruction.result).parts;
-      set_threads(instruction,
-                  {LLVMConstIntGetZExtValue(size[0]), LLVMConstIntGetZExtValue(size[1]),
-                   LLVMConstIntGetZExtValue(size[2])});
+      const Value& size = constant_at(instruction, instruction.result);
+      set_threads(instruction, {size.number(0), size.number(1), size.number(2)});
     }
   }
 }
@@ -90,7 +88,9 @@ void Declarations::set_threads(const Instruction& source, std::array<uint64_t, 3
 
 void Declarations::set_mode(const Instruction& mode) {
   if (mode.ids[0] != entry_point_) return;
-  const auto operand = [&](size_t position) { return values_.at(mode.ids[position]).number(); };
+  const auto operand = [&](size_t position) {
+    return constant_at(mode, mode.ids[position]).number();
+  };
   switch (mode.literals[0]) {
     case spv::ExecutionModeLocalSize:
       return set_threads(mode, {mode.literals[1], mode.literals[2], mode.literals[3]});
@@ -126,9 +126,15 @@ const Type& Declarations::result_type(const Instruction& instruction) const {
   return type;
 }
 
+const Value& Declarations::constant_at(const Instruction& user, Id id) const {
+  const auto found = values_.find(id);
+  if (found == values_.end()) binary_.refuse(user);
+  return found->second;
+}
+
 uint64_t Declarations::array_length(const Instruction& array) {
   if (array.op != spv::OpTypeArray) return 0;
-  const uint64_t length = values_.at(array.ids[1]).number();
+  const uint64_t length = constant_at(array, array.ids[1]).number();
   if (length == 0) binary_.refuse(array, "its length is specialised to 0");
   return length;
 }
@@ -136,10 +142,7 @@ uint64_t Declarations::array_length(const Instruction& array) {
 Parts Declarations::constant(const Instruction& instruction) {
   const Type& type = result_type(instruction);
   Operation operation{instruction.op, &type, {}, instruction.literals};
-  for (const Id id : instruction.ids) {
-    if (!values_.contains(id)) binary_.refuse(instruction);
-    operation.operands.push_back(values_.at(id));
-  }
+  for (const Id id : instruction.ids) operation.operands.push_back(constant_at(instruction, id));
   if (instruction.op == spv::OpSpecConstantOp) {
     operation.op = static_cast<spv::Op>(operation.literals[0]);
     operation.literals.erase(operation.literals.begin());
@@ -262,7 +265,8 @@ Value Declarations::bind_variable(const Instruction& variable, const Thread& thr
       return allocate(variable, &initial);
     }
     case spv::StorageClassPrivate:
-      return allocate(variable, variable.ids.empty() ? nullptr : &values_.at(variable.ids[0]));
+      return allocate(variable,
+                      variable.ids.empty() ? nullptr : &constant_at(variable, variable.ids[0]));
     case spv::StorageClassPushConstant:
       return {&pointer, {thread.arguments}};
     case spv::StorageClassWorkgroup:

@@ -34,6 +34,7 @@ class Declarations {
   void set_threads(const Instruction& source, std::array<uint64_t, 3> threads);
   void set_mode(const Instruction& mode);
   void check_decoration(const Instruction& decoration);
+  const Value& constant_at(const Instruction& user, Id id) const;
   uint64_t array_length(const Instruction& array);
   Parts constant(const Instruction& instruction);
   void declare_variable(const Instruction& variable);

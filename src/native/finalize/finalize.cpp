@@ -41,9 +41,6 @@ Bytes finalize_kernel(const PortableKernel& kernel, const module::Target& target
   using namespace finalizer;
   const Binary binary(kernel.symbol, kernel.words);
   Code code(kernel.symbol);
-  const auto make_machine = target.is_cpu()                              ? make_cpu_machine
-                            : target.architecture == Architecture::nvptx ? make_nvptx_machine
-                                                                         : make_amdgpu_machine;
   const std::unique_ptr<Machine> machine = make_machine(code, target);
   translate(binary, kernel, code, *machine);
   return machine->finish();

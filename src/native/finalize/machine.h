@@ -65,7 +65,8 @@ class Machine {
   virtual Ir shuffle(Ir active, Ir value, Ir lane) = 0;
 };
 
-/// These set `code`'s module to the target.
+/// These set `code`'s module to the target. The first chooses among the others.
+std::unique_ptr<Machine> make_machine(Code& code, const module::Target& target);
 std::unique_ptr<Machine> make_cpu_machine(Code& code, const module::Target& target);
 std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const module::Target& target);
 std::unique_ptr<Machine> make_nvptx_machine(Code& code, const module::Target& target);

@@ -181,10 +181,12 @@ class Subgroup {
 
   Ir combine(Ir a, Ir b) const {
     // These pass over a NaN.
-    if (operation_.op == spv::OpGroupNonUniformFMin)
+    if (operation_.op == spv::OpGroupNonUniformFMin) {
       return code_.elementwise("llvm.minnum", {a, b});
-    if (operation_.op == spv::OpGroupNonUniformFMax)
+    }
+    if (operation_.op == spv::OpGroupNonUniformFMax) {
       return code_.elementwise("llvm.maxnum", {a, b});
+    }
     const auto [op, is_signed] = combiners().at(operation_.op);
     const DType type = type_of(a, is_signed);
     return emit_arithmetic(code_, op, type, type, {a, b});

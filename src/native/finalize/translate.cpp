@@ -80,18 +80,24 @@ class Translator {
     return read(call.result);
   }
 
+  // Comes before the instruction is emitted, since a call recurses.
+  void count(const Instruction& instruction) {
+    if (++emitted_parts_ > most_emitted_parts || depth_ > most_call_depth) {
+      binary_.refuse(instruction, "the kernel is too large once its calls are inlined");
+    }
+  }
+
   void emit_block(Call& call, Id label) {
     code_.continue_in(call.blocks[label]);
     call.meetings_before[label] = meetings_;
     const std::vector<Instruction>& block = call.function.blocks.at(label);
     for (const Instruction& instruction : std::span(block).first(block.size() - 1)) {
+      count(instruction);
       Value value = emit_instruction(call, instruction);
-      emitted_parts_ += value.parts.size() + 1;
-      if (emitted_parts_ > most_emitted_parts || depth_ > most_call_depth) {
-        binary_.refuse(instruction, "the kernel is too large once its calls are inlined");
-      }
+      emitted_parts_ += value.parts.size();
       if (instruction.result != 0) call.values[instruction.result] = std::move(value);
     }
+    count(block.back());
     for (const Id next : successors(block.back())) prepare_edge(call, label, next);
     emit_terminator(call, block.back());
   }

@@ -9,6 +9,8 @@ namespace {
 
 // Below this, no product of a length with a size overflows.
 constexpr uint64_t size_limit = uint64_t{1} << 32U;
+// Walks over a type recurse.
+constexpr int most_depth = 255;
 
 Type sequence(const Type& element, uint64_t length, std::optional<uint32_t> stride = {}) {
   Type type{.kind = Type::Kind::sequence,
@@ -17,7 +19,8 @@ Type sequence(const Type& element, uint64_t length, std::optional<uint32_t> stri
             .length = length,
             .stride = stride.value_or(align_up(element.bytes, element.alignment)),
             .alignment = element.alignment,
-            .part_count = length * element.part_count};
+            .part_count = length * element.part_count,
+            .depth = element.depth + 1};
   type.bytes = length * type.stride;
   return type;
 }
@@ -77,6 +80,7 @@ Type Types::structure(const Instruction& instruction) {
     type.bytes = std::max(type.bytes, offset + member->bytes);
     type.alignment = std::max(type.alignment, member->alignment);
     type.part_count += member->part_count;
+    type.depth = std::max(type.depth, member->depth + 1);
   }
   return type;
 }
@@ -128,6 +132,7 @@ bool Types::declare(const Instruction& instruction, uint64_t length) {
   if (std::max({length, type.bytes, type.part_count}) >= size_limit) {
     binary_.refuse(instruction, "it has 4 GiB or more");
   }
+  if (type.depth > most_depth) binary_.refuse(instruction, "it is nested too deeply");
   declared_[instruction.result] = std::move(type);
   return true;
 }

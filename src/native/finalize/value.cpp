@@ -1,5 +1,7 @@
 #include "native/finalize/value.h"
 
+#include "base/error.h"
+
 namespace anyshape::native::finalizer {
 namespace {
 
@@ -20,6 +22,13 @@ std::vector<Type::Member> leaves_of(const Type& type) {
   std::vector<Type::Member> leaves;
   add_leaves(type, 0, leaves);
   return leaves;
+}
+
+uint64_t Value::number(size_t part) const {
+  if (part >= parts.size() || LLVMIsAConstantInt(parts[part]) == nullptr) {
+    fail(ErrorCode::invalid_model, "the SPIR-V has no integer constant where it needs one");
+  }
+  return LLVMConstIntGetZExtValue(parts[part]);
 }
 
 Parts map_parts(size_t count, const std::function<Ir(size_t)>& part) {

@@ -32,6 +32,7 @@ struct Type {
   uint64_t bytes = 0;
   uint64_t alignment = 1;
   uint64_t part_count = 0;  ///< Its scalars and pointers.
+  int depth = 0;            ///< Of the sequences and structures in it.
 };
 
 /// Each scalar and pointer of `type`, in order.
@@ -47,8 +48,8 @@ struct Value {
 
   /// A scalar stands for every part of a vector.
   Ir operator[](size_t part) const { return parts[parts.size() == 1 ? 0 : part]; }
-  /// Of an integer constant.
-  uint64_t number() const { return LLVMConstIntGetZExtValue(parts[0]); }
+  /// Throws an `invalid_model` error unless the part is an integer constant.
+  uint64_t number(size_t part = 0) const;
 };
 
 /// An instruction with the values of its ids.

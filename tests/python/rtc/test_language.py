@@ -207,6 +207,15 @@ MISTAKES = [
     (scheduled("cpu", "compute_at t, y.j", "bind ▸y.j to tasks"), "outermost output loop"),
     (scheduled("cpu", "store_in ▸t, workgroup"), "cannot be in workgroup memory"),
     (scheduled("cpu", "split y.j by 300 into a, b", "unroll ▸y.b"), "more than 256 copies"),
+    (
+        scheduled(
+            "cpu",
+            "split y.i by 16 into a, b tail every",
+            "split y.j by 16 into c, d tail every",
+            "▸split y.c by 16 into e, f tail every",
+        ),
+        "more than 1024 bodies",
+    ),
     (scheduled("cpu", "inline ▸t"), "nor a reduction"),
     (scheduled("gpu", "split y.j by 256 into a, b", "bind ▸y.b to threads"), "more than 128"),
     (in_kernel("t[i < 500000] = i", "y = sum(t[i] for i < 500000)", "▸schedule gpu {}"), "holds"),
