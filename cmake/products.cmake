@@ -63,12 +63,20 @@ if(ANYSHAPE_BUILD_COMPILER)
     anyshape_static_library(compiler WITHOUT ${runtime_layers} LIBRARIES ${compiler_libraries})
   endif()
 
-  file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+  file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+  set(page_folder ${PROJECT_SOURCE_DIR}/src/cli/page)
+  file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*.html ${page_folder}/*.css ${page_folder}/*.js)
+  add_custom_command(OUTPUT page_template.cpp
+    COMMAND ${CMAKE_COMMAND} -DPAGE=${page_folder}/page.html -DOUTPUT=page_template.cpp
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake
+    DEPENDS ${page_files} cmake/embed_page.cmake
+    VERBATIM)
   anyshape_include_root(cli include_root)
-  add_executable(anyshape ${command_sources})
+  add_executable(anyshape ${command_sources} page_template.cpp)
   target_include_directories(anyshape PRIVATE ${include_root}
-    ${PROJECT_BINARY_DIR}/layers/compiler ${PROJECT_BINARY_DIR}/layers/kernel)
+    ${PROJECT_BINARY_DIR}/layers/compiler ${PROJECT_BINARY_DIR}/layers/plan)
   # It compiles through the shared library, as Python does, so the two share their cache entries.
-  target_link_libraries(anyshape PRIVATE anyshape_runtime anyshape_onnx anyshape_compiler_library)
+  target_link_libraries(anyshape PRIVATE
+    anyshape_runtime anyshape_onnx anyshape_kernel anyshape_compiler_library)
   set_target_properties(anyshape PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()

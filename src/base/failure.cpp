@@ -2,13 +2,15 @@
 
 #include <new>
 
+#include "base/printable.h"
+
 namespace anyshape {
 
 Error current_failure() {
   try {
     throw;
   } catch (const Error& error) {
-    return error;
+    return {error.code(), printable(error.what(), "\n\t")};
   } catch (const std::bad_alloc&) {
     return {ErrorCode::out_of_memory, "out of memory"};
   } catch (const std::exception& error) {

@@ -6,7 +6,8 @@
 
 namespace anyshape {
 
-/// For a catch-all at the edge of the API: the exception in hand, as an Error.
+/// For a catch-all at the edge of the API: the exception in hand, as an Error whose message is
+/// printable text.
 Error current_failure();
 
 /// As "invalid_input".

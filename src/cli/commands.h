@@ -1,34 +1,22 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <string>
-
+#include "cli/flags.h"
+#include "cli/report.h"
 #include "runtime/open.h"
 
 namespace anyshape::cli {
 
-/// The command line. Each command reads the members that its flags set.
-struct Arguments {
-  std::string model;
-  runtime::Options options;
-  std::map<std::string, int64_t> dimensions;
-  std::map<std::string, std::string> input_files;
-  /// The module to write, or the folder of `run`'s outputs or of `inspect`'s images.
-  std::string output;
-  std::string data_folder;
-  std::string target;
-  bool profile = false;
-  bool json = false;
+struct Arguments : Flags {
+  runtime::Options options;  ///< The flags that the runtime takes, in its form.
 };
 
-// Each prints its results, and throws an Error if it fails.
-void compile(const Arguments& arguments);
-void finalize(const Arguments& arguments);
-void run(const Arguments& arguments);
-void verify(const Arguments& arguments);
-void bench(const Arguments& arguments);
-void inspect(const Arguments& arguments);
-void devices(const Arguments& arguments);
+// Each is in the file of its name, and throws an Error if it fails.
+void compile(const Arguments& arguments, Report& report);
+void finalize(const Arguments& arguments, Report& report);  ///< In compile.cpp.
+void run(const Arguments& arguments, Report& report);
+void verify(const Arguments& arguments, Report& report);
+void bench(const Arguments& arguments, Report& report);
+void inspect(const Arguments& arguments, Report& report);
+void devices(const Arguments& arguments, Report& report);
 
 }  // namespace anyshape::cli

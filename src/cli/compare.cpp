@@ -4,25 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "base/narrow.h"
 #include "base/text.h"
-#include "cli/feed.h"
-#include "tensor/arithmetic.h"
+#include "cli/arrays.h"
 
 namespace anyshape::cli {
 namespace {
-
-uint64_t bits_at(const Array& array, size_t position) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, array.bytes.data + position * size_of(array.type), size_of(array.type));
-  return bits;
-}
-
-double real(const Array& array, size_t position) {
-  return tensor::to_double(array.type, bits_at(array, position));
-}
 
 // Sums in another order may round the other way, and later operators add a few more steps.
 double relative_tolerance(DType type) {
@@ -31,15 +19,13 @@ double relative_tolerance(DType type) {
   return std::ldexp(size_of(type) == 2 ? 4 : 1, -format->fraction_bits);
 }
 
-size_t element_count(const Array& array) { return array.bytes.size / size_of(array.type); }
-
 // A sum that cancels to almost nothing keeps the rounding error of its terms, whose size the other
 // elements hint at. Values near the type's limit are masks, and say nothing of that.
 double absolute_tolerance(const Array& expected, double least_share) {
   constexpr double masked = 1e4;
   std::vector<double> magnitudes;
   for (size_t i = 0; i < element_count(expected); ++i) {
-    const double magnitude = std::abs(real(expected, i));
+    const double magnitude = std::abs(element_value(expected, i));
     if (magnitude < masked) magnitudes.push_back(magnitude);
   }
   if (magnitudes.empty()) return 1e-5;
@@ -66,13 +52,6 @@ std::string index_text(const Array& array, size_t position) {
 
 }  // namespace
 
-std::string element_text(const Array& array, size_t position) {
-  if (is_real(array.type)) return fmt::format("{:.7g}", real(array, position));
-  const uint64_t bits = bits_at(array, position);
-  if (array.type == DType::u64) return std::to_string(bits);
-  return std::to_string(tensor::to_integer(array.type, bits));
-}
-
 std::optional<std::string> difference(const Array& actual, const Array& expected,
                                       module::Precision precision) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
@@ -85,8 +64,9 @@ std::optional<std::string> difference(const Array& actual, const Array& expected
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < element_count(actual); ++i) {
-    const bool agrees = inexact ? is_close(real(actual, i), real(expected, i), absolute, relative)
-                                : bits_at(actual, i) == bits_at(expected, i);
+    const bool agrees =
+        inexact ? is_close(element_value(actual, i), element_value(expected, i), absolute, relative)
+                : element_bits(actual, i) == element_bits(expected, i);
     if (!agrees && wrong++ == 0) first = i;
   }
   if (wrong == 0) return std::nullopt;

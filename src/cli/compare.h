@@ -8,9 +8,6 @@
 
 namespace anyshape::cli {
 
-/// The element at a row-major position, for people to read.
-std::string element_text(const Array& array, size_t position);
-
 /// Says how `actual` differs from `expected`, if it does. Integers must be equal. A float may be
 /// off by 1e-3 of its value plus the larger of 1e-5 and 1e-4 of the tensor's median magnitude;
 /// one of 16 bits by four of its steps in both places, and a narrower one by one step. At fp16,

@@ -4,30 +4,16 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <set>
 
 #include "base/error.h"
 #include "base/mix.h"
 #include "base/narrow.h"
-#include "base/text.h"
+#include "cli/arrays.h"
 #include "cli/tensor_file.h"
 #include "tensor/arithmetic.h"
 
 namespace anyshape::cli {
 namespace {
-
-using Sizes = std::vector<std::optional<int64_t>>;
-
-size_t symbol_position(const runtime::InputBinder& binder, const sym::Expr& extent) {
-  const auto& symbols = binder.symbols();
-  return std::ranges::find(symbols, extent, &runtime::InputBinder::Symbol::expr) - symbols.begin();
-}
-
-std::string flag_name(const module::Signature& signature, size_t input, size_t axis) {
-  const module::DeclaredTensor& tensor = signature.inputs[input];
-  const bool named = axis < tensor.shape.size() && !tensor.shape[axis].name.empty();
-  return named ? tensor.shape[axis].name : fmt::format("{}:{}", tensor.name, axis);
-}
 
 Array made_up(DType type, std::vector<int64_t> shape, uint64_t seed, int64_t integer) {
   std::vector<std::byte> bytes(runtime::byte_count(type, shape));
@@ -55,38 +41,6 @@ void add_sizes_of_files(const runtime::Model& model, const Feed& feed, Sizes& si
   }
 }
 
-std::vector<int64_t> complete(const runtime::Model& model, const Sizes& sizes,
-                              const std::vector<Guess>& guesses) {
-  const auto& symbols = model.sizer().binder().symbols();
-  const auto with = [&](Guess guess) {
-    std::vector<int64_t> values;
-    values.reserve(sizes.size());
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      values.push_back(
-          sizes[i].value_or(symbols[i].axis == 0 ? guess.first_axis : guess.other_axes));
-    }
-    return values;
-  };
-  std::vector<std::string> flags;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i]) continue;
-    flags.push_back("--dim " + flag_name(model.signature(), symbols[i].input, symbols[i].axis) +
-                    "=N");
-  }
-  if (flags.empty()) {
-    model.sizer().size(with({}));
-    return with({});
-  }
-  for (const Guess& guess : guesses) {
-    try {
-      model.sizer().size(with(guess));
-      return with(guess);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next guess may do.
-    }
-  }
-  fail(ErrorCode::invalid_input, "to make up inputs, give {}", join(flags));
-}
-
 bool accepts(runtime::Model& model, const Feed& feed) {
   try {
     model.run(inputs_of(feed));
@@ -104,51 +58,16 @@ std::vector<runtime::Input> inputs_of(const Feed& feed) {
   return inputs;
 }
 
-std::string type_text(const Array& array) {
-  return std::string(onnx_name(array.type)) + sizes_text(array.shape);
-}
-
-void print_inputs(const Feed& feed) {
-  for (const auto& [name, array] : feed) fmt::print("input '{}': {}\n", name, type_text(array));
-}
-
-Sizes given_sizes(const module::Plan& plan, const module::Signature& signature,
-                  const runtime::InputBinder& binder,
-                  const std::map<std::string, int64_t>& dimensions) {
-  Sizes sizes(binder.symbols().size());
-  std::set<std::string> known;
-  for (size_t input = 0; input < plan.inputs.size(); ++input) {
-    const module::Port& port = plan.inputs[input];
-    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-      const sym::Expr& extent = port.shape[axis];
-      for (const std::string& name :
-           {flag_name(signature, input, axis), fmt::format("{}:{}", port.name, axis)}) {
-        known.insert(name);
-        const auto given = dimensions.find(name);
-        if (given == dimensions.end()) continue;
-        std::optional<int64_t> fixed = extent.constant();
-        auto& size = fixed ? fixed : sizes[symbol_position(binder, extent)];
-        if (size.value_or(given->second) != given->second) {
-          fail(ErrorCode::invalid_input, "--dim {}={}: input '{}' must have size {} on axis {}",
-               name, given->second, port.name, size.value_or(0), axis);
-        }
-        size = given->second;
-      }
-    }
+void report_inputs(const Feed& feed, Report& report) {
+  Json list = Json::array();
+  for (const auto& [name, array] : feed) {
+    report.print("input '{}': {}", name, type_text(array));
+    list.append(array_json(name, array));
   }
-  for (const auto& [name, size] : dimensions) {
-    if (known.contains(name)) continue;
-    const std::string open = join(binder.symbols(), [&](const auto& symbol) {
-      return flag_name(signature, symbol.input, symbol.axis);
-    });
-    fail(ErrorCode::invalid_input, "the inputs have no dimension '{}'; {}", name,
-         open.empty() ? "their sizes are fixed" : "they have " + open);
-  }
-  return sizes;
+  report.set("inputs", std::move(list));
 }
 
-Feed make_feed(runtime::Model& model, const Arguments& arguments,
-               const std::vector<Guess>& guesses) {
+Feed make_feed(runtime::Model& model, const Arguments& arguments, std::span<const Guess> guesses) {
   const module::Plan& plan = model.stored().program.run;
   const runtime::InputBinder& binder = model.sizer().binder();
   Feed files;
@@ -158,7 +77,8 @@ Feed make_feed(runtime::Model& model, const Arguments& arguments,
 
   Sizes sizes = given_sizes(plan, model.signature(), binder, arguments.dimensions);
   add_sizes_of_files(model, files, sizes);
-  const std::vector<int64_t> values = complete(model, sizes, guesses);
+  const std::vector<int64_t> values =
+      complete_sizes(model.sizer(), model.signature(), sizes, guesses);
   bool has_integers = false;
   const auto filled_with = [&](int64_t integer) {
     Feed feed = files;

@@ -71,8 +71,9 @@ module::Precision precision_of(const runtime::Source& source,
 
 class Verifier {
  public:
-  explicit Verifier(const Arguments& arguments)
+  Verifier(const Arguments& arguments, Report& report)
       : arguments_(arguments),
+        report_(report),
         source_(runtime::open_source(arguments.model)),
         model_(runtime::open_model(source_, arguments.options)) {}
 
@@ -81,8 +82,9 @@ class Verifier {
       return read_trials(arguments_.data_folder, model_->signature());
     }
     // Small, since the evaluator is slow, and odd, to reach the kernels' tails.
-    const Feed feed = make_feed(*model_, arguments_, {{2, 7}, {7, 7}, {2, 32}, {1, 224}, {1, 1}});
-    print_inputs(feed);
+    constexpr Guess guesses[] = {{2, 7}, {7, 7}, {2, 32}, {1, 224}, {1, 1}};
+    const Feed feed = make_feed(*model_, arguments_, guesses);
+    report_inputs(feed, report_);
     return {{arguments_.model, feed}};
   }
 
@@ -94,13 +96,24 @@ class Verifier {
     for (size_t i = 0; i < actual.size(); ++i) {
       const std::optional<std::string> wrong = difference(actual[i], expected[i], precision_);
       if (!wrong) continue;
-      fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}\n{}", trial.name,
-           model_->signature().outputs[i].name, oracle, *wrong, explain(trial, i, actual[i]));
+      const std::string& output = model_->signature().outputs[i].name;
+      const std::string cause = explain(trial, i, actual[i]);
+      record(trial, Json::object({{"output", output}, {"how", *wrong}, {"cause", cause}}));
+      fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}; {}", trial.name, output,
+           oracle, *wrong, cause);
     }
-    fmt::print("{}: all outputs agree with {}\n", trial.name, oracle);
+    record(trial, {});
+    report_.line(fmt::format("{}: all outputs agree with {}", trial.name, oracle), Style::success);
   }
 
  private:
+  void record(const Trial& trial, Json difference) {
+    results_.append(Json::object({{"name", trial.name},
+                                  {"oracle", trial.outputs.empty() ? "evaluator" : "stored"},
+                                  {"difference", std::move(difference)}}));
+    report_.set("trials", results_);
+  }
+
   const onnx::Imported& imported(const Feed& feed) {
     const runtime::DimensionNames apart =
         runtime::contradicted_names(model_->signature(), inputs_of(feed));
@@ -144,6 +157,8 @@ class Verifier {
   }
 
   const Arguments& arguments_;
+  Report& report_;
+  Json results_ = Json::array();
   runtime::Source source_;
   std::unique_ptr<runtime::Model> model_;
   std::optional<onnx::Imported> imported_;
@@ -154,8 +169,8 @@ class Verifier {
 
 }  // namespace
 
-void verify(const Arguments& arguments) {
-  Verifier verifier(arguments);
+void verify(const Arguments& arguments, Report& report) {
+  Verifier verifier(arguments, report);
   for (const Trial& trial : verifier.trials()) verifier.check(trial);
 }
 

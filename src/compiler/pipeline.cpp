@@ -68,12 +68,13 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   plan::Resources resources;
   module::Program program{.target = target};
   program.prepare = plan::build_plan(prepare, 0, scheduler, resources, memory);
+  resources.take_groups();
   program.run = plan::build_plan(function, model_inputs, scheduler, resources, memory);
   plan::add_growths(program.run, std::move(growths));
   module::verify(program.prepare);
   module::verify(program.run);
   program.weights = resources.weights();
-  return {std::move(program), std::move(resources.kernels())};
+  return {std::move(program), std::move(resources.kernels()), resources.take_groups()};
 }
 
 module::Program compile_program(tensor::Function function, const module::Target& target,

@@ -2,6 +2,7 @@
 
 #include "kernel/kernel.h"
 #include "module/program.h"
+#include "plan/placed_group.h"
 #include "tensor/function.h"
 
 namespace anyshape::compiler {
@@ -19,6 +20,7 @@ void optimize(tensor::Function& function);
 struct PlannedProgram {
   module::Program program;
   std::vector<kernel::Kernel> kernels;
+  std::vector<plan::PlacedGroup> groups;  ///< Of the run Plan.
 };
 
 /// The stages from an optimised function to Plans and Kernel IR.

@@ -1,4 +1,4 @@
-// The only file that includes nlohmann/json, which is slow to compile.
+// The runtime's only file that includes nlohmann/json, which is slow to compile.
 
 #include "module/manifest.h"
 
@@ -80,10 +80,6 @@ static void from_json(const Json& json, Manifest::Program& program) {
   if (json.contains("prepared")) json.at("prepared").get_to(program.prepared.emplace());
 }
 
-static std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 // A manifest has only whole numbers. Any other would be converted to one, whatever its size.
 static void drop_floats(Json& root) {
   for (std::vector<Json*> pending{&root}; !pending.empty();) {
@@ -104,7 +100,7 @@ std::string manifest_text(const Manifest& manifest) {
   if (manifest.graph) json["graph"] = *manifest.graph;
   json["programs"] = manifest.programs;
   if (!manifest.cache_key.empty()) json["cache_key"] = manifest.cache_key;
-  return dump(json);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 Manifest parse_manifest(std::string_view text) {
@@ -130,8 +126,6 @@ Manifest parse_manifest(std::string_view text) {
     fail(ErrorCode::invalid_model, "its manifest is malformed");
   }
 }
-
-std::string json_string(std::string_view text) { return dump(text); }
 
 }  // namespace module
 }  // namespace anyshape

@@ -64,7 +64,4 @@ inline constexpr std::string_view any_system = "any";
 /// read_module leaves out because they are for another system or a later release.
 std::vector<std::string> offered_targets(const Bytes& file);
 
-/// `text` as a JSON string, quotes included.
-std::string json_string(std::string_view text);
-
 }  // namespace anyshape::module

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "sym/text.h"
 
@@ -27,12 +28,12 @@ std::string dispatch_text(const Dispatch& dispatch) {
   if (dispatch.is_copy) text += ", copy";
   if (!dispatch.copy_reason.empty()) text += " (" + dispatch.copy_reason + ")";
   if (!dispatch.origins.empty()) text += "  # " + join(dispatch.origins);
-  return text;
+  return printable(text);
 }
 
 std::string check_text(const Check& check) {
   return fmt::format("check {} >= 0, else {}: \"{}\"{}", sym::to_string(check.condition),
-                     check.origin, check.message,
+                     printable(check.origin), printable(check.message),
                      check.values.empty() ? "" : " with " + list(check.values));
 }
 
@@ -106,17 +107,19 @@ std::string to_string(const Buffer& buffer) {
 std::string to_string(const Plan& plan) {
   std::string text;
   for (const Port& port : plan.inputs) {
-    text += fmt::format("input '{}': {}[{}]\n", port.name, short_name(port.type), list(port.shape));
+    text += fmt::format("input '{}': {}[{}]\n", printable(port.name), short_name(port.type),
+                        list(port.shape));
   }
   for (const Port& port : plan.outputs) {
-    text +=
-        fmt::format("output '{}': {}[{}]\n", port.name, short_name(port.type), list(port.shape));
+    text += fmt::format("output '{}': {}[{}]\n", printable(port.name), short_name(port.type),
+                        list(port.shape));
   }
   for (const Growth& growth : plan.growths) {
     for (size_t i = 0; i < growth.inputs.size(); ++i) {
       text += fmt::format("input '{}' grows into '{}' on axis {} if {}\n",
-                          plan.inputs[growth.inputs[i]].name, plan.outputs[growth.outputs[i]].name,
-                          growth.axis, sym::to_string(growth.in_place));
+                          printable(plan.inputs[growth.inputs[i]].name),
+                          printable(plan.outputs[growth.outputs[i]].name), growth.axis,
+                          sym::to_string(growth.in_place));
     }
   }
   for (const Check& check : plan.checks) text += check_text(check) + "\n";

@@ -8,6 +8,7 @@
 #include "onnx/coverage.h"
 #include "onnx/declarations.h"
 #include "onnx/functions.h"
+#include "onnx/names.h"
 #include "onnx/order.h"
 #include "onnx/proto.h"
 #include "onnx/scope.h"
@@ -27,6 +28,7 @@ class Importer {
  public:
   Importer(const Source& source, const ImportOptions& options)
       : options_(options), model_(parse_model(source.model)), tensors_(source) {
+    make_names_text(model_);
     if (model_.graph.outputs.empty()) invalid("the model has no outputs");
     inline_functions(model_);
     order_nodes(model_.graph);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "onnx/impostors.h"
 #include "onnx/limits.h"
 #include "onnx/wire.h"
@@ -317,7 +318,10 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
 
 std::string describe(const NodeProto& node) {
   if (node.name.empty()) return fmt::format("node {} ({})", node.position, node.type);
-  return fmt::format("node '{}' ({})", node.name, node.type);
+  // Every kernel and check that comes of the node keeps this text.
+  const std::string name = printable(node.name);
+  const std::string_view start = clipped(name, 400);
+  return fmt::format("node '{}{}' ({})", start, start == name ? "" : "...", node.type);
 }
 
 ModelProto parse_model(const Bytes& bytes) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bufferize/options.h"
@@ -10,6 +11,7 @@
 #include "kernel/kernel.h"
 #include "lower/recipe.h"
 #include "module/plan.h"
+#include "plan/placed_group.h"
 
 namespace anyshape::plan {
 
@@ -18,6 +20,9 @@ class Resources {
  public:
   int add_kernel(kernel::Kernel kernel);
   int add_weight(const Bytes& weight);
+  void add_group(PlacedGroup group) { groups_.push_back(std::move(group)); }
+  /// Those that were added since the last call.
+  std::vector<PlacedGroup> take_groups() { return std::exchange(groups_, {}); }
 
   std::vector<kernel::Kernel>& kernels() { return kernels_; }
   const std::vector<Bytes>& weights() const { return weights_; }
@@ -27,6 +32,7 @@ class Resources {
   std::map<std::string, int> kernel_numbers_;
   std::vector<Bytes> weights_;
   std::map<std::pair<const std::byte*, size_t>, int> weight_numbers_;
+  std::vector<PlacedGroup> groups_;
 };
 
 using Scheduler = std::function<lower::Recipe(tensor::Function group)>;

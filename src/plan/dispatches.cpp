@@ -47,6 +47,11 @@ void Dispatcher::add_group(const Function& group, std::vector<module::Address> p
   const auto [entry, is_new] = lowered_.try_emplace(text_of_work(group));
   if (is_new) entry->second = lower_group(group, scheduler_, resources_);
 
+  const size_t first = plan_.dispatches.size();
+  PlacedGroup placed{group, {}, first, first + entry->second.launches.size()};
+  for (const module::Address& place : places) placed.buffers.push_back(place.buffer);
+  resources_.add_group(std::move(placed));
+
   for (const sym::Expr& bytes : entry->second.scratch_bytes) {
     places.push_back({.buffer = static_cast<int>(plan_.buffers.size()), .end_byte = bytes});
     plan_.buffers.push_back({.bytes = bytes, .space = space_});

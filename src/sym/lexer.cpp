@@ -5,6 +5,8 @@
 #include <charconv>
 #include <utility>
 
+#include "base/printable.h"
+
 namespace anyshape::sym {
 namespace {
 
@@ -123,12 +125,22 @@ std::string Lexer::name() {
 
 std::string Lexer::string() {
   if (!at(TokenKind::string)) expected("a string");
-  const std::string_view text = take().text;
+  const Token token = take();
+  const std::string_view text = token.text;
   std::string result;
   for (size_t place = 1; place + 1 < text.size(); ++place) {
     const bool escaped = text[place] == '\\';
     if (escaped) ++place;
-    result += escaped && text[place] == 'n' ? '\n' : text[place];
+    if (escaped && text[place] == 'x') {
+      const std::string_view digits = text.substr(place + 1, 2);
+      uint8_t byte = 0;
+      const char* end = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
+      if (end - digits.begin() != 2) fail_at(token, "\\x needs two hexadecimal digits");
+      result += static_cast<char>(byte);
+      place += 2;
+    } else {
+      result += escaped && text[place] == 'n' ? '\n' : text[place];
+    }
   }
   return result;
 }
@@ -168,10 +180,10 @@ void Lexer::expected(std::string_view what) const {
 std::string quoted(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text) {
-    if (letter == '"' || letter == '\\' || letter == '\n') result += '\\';
-    result += letter == '\n' ? 'n' : letter;
+    if (letter == '"' || letter == '\\') result += '\\';
+    result += letter;
   }
-  return result + '"';
+  return printable(result) + '"';
 }
 
 std::string as_name(std::string_view text) {

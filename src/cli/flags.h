@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace anyshape::cli {
+
+/// The command line. Each command reads the members that its flags set.
+struct Flags {
+  std::string command;
+  std::string model;
+  bool json = false;
+
+  std::map<std::string, int64_t> fixed_dimensions;
+  std::map<std::string, std::string> constant_files;
+  std::string precision = "fp32";
+  bool no_fast_math = false;
+
+  std::string output_module;
+  std::vector<std::string> targets;
+  bool strip = false;
+
+  std::string device = "cpu";
+  int threads = 0;
+  std::map<std::string, int64_t> dimensions;
+  std::map<std::string, std::string> input_files;
+  std::string output_folder;  ///< For `run`'s outputs, or `inspect`'s images.
+  std::string data_folder;
+  bool profile = false;
+
+  std::string shown_target;
+  std::string page_file;
+  std::string profile_file;
+};
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Gives nothing if it has printed the help or the version instead.
+std::optional<Flags> parse_flags(int count, char** words);
+
+}  // namespace anyshape::cli
