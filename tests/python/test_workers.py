@@ -39,10 +39,10 @@ def wide():
     return small.model_of(nodes, [x], [y], weight=WEIGHT)
 
 
-def mappings_of(process):
+def mappings_of(pid):
     """For each file that it maps, the KiB that are resident and that another process has too."""
     shared = {}
-    with open(f"/proc/{process.pid}/smaps") as lines:
+    with open(f"/proc/{pid}/smaps") as lines:
         for first, *rest in map(str.split, lines):
             if not first.endswith(":"):
                 name = os.path.basename(rest[-1])
@@ -62,11 +62,15 @@ def mappings_of_workers(pickled, count):
         for worker in workers:
             y = json.loads(worker.stdout.readline())
             np.testing.assert_allclose(y, WEIGHT.sum(axis=0), atol=1e-3)
-        return [mappings_of(worker) for worker in workers]
+        return [mappings_of(worker.pid) for worker in workers]
     finally:
         for worker in workers:
             worker.kill()
             worker.communicate()
+
+
+def assert_one_compiled(workers):
+    assert sum(any("libanyshape_compiler" in name for name in names) for names in workers) == 1
 
 
 def assert_share_weights(workers):
@@ -80,8 +84,7 @@ def test_workers_compile_once_between_them_and_share_the_weights(tmp_path, cache
     assert len(pickled) < 2000
     shutil.rmtree(cache)
     workers = mappings_of_workers(pickled, 3)
-    compiled = [any("libanyshape_compiler" in name for name in mappings) for mappings in workers]
-    assert sum(compiled) == 1
+    assert_one_compiled(workers)
     assert_share_weights(workers)
     assert not list(cache.glob("*.lock"))
 
