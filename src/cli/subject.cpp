@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/arrays.h"
+#include "module/compute_units.h"
 
 namespace anyshape::cli {
 namespace {
@@ -42,7 +43,8 @@ Subject::Subject(const std::string& path, const std::string& target, int threads
   }
   shown_ = runtime::program_for(source_, wanted, options);
   if (in_file_.empty()) in_file_ = shown_.programs;
-  if (!program().target.is_gpu()) threads_ = runtime::thread_count(threads);
+  threads_ =
+      program().target.is_gpu() ? module::nominal_compute_units : runtime::thread_count(threads);
   sizer_.emplace(program().run, program().kernels, signature(), threads_);
 }
 

@@ -15,6 +15,7 @@
 #include <ctime>
 
 #include "base/os/memory.h"
+#include "base/os/paths.h"
 
 namespace anyshape::os {
 namespace detail {

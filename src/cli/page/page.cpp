@@ -1,6 +1,7 @@
 #include "cli/page/page.h"
 
 #include "base/os/files.h"
+#include "base/os/paths.h"
 #include "base/version.h"
 #include "cli/linked_compiler.h"
 #include "cli/page/facts.h"
