@@ -12,7 +12,7 @@
 namespace anyshape::runtime {
 
 Model::Model(module::Signature signature, module::StoredProgram stored,
-             std::shared_ptr<Device> device, uint64_t memory_limit)
+             std::shared_ptr<Device> device, std::shared_ptr<MemoryLimit> limit)
     : signature_(std::move(signature)),
       stored_(std::move(stored)),
       device_(std::move(device)),
@@ -21,11 +21,10 @@ Model::Model(module::Signature signature, module::StoredProgram stored,
       executor_(
           stored_.program.run, signature_,
           {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared, device_},
-          std::make_shared<MemoryLimit>(memory_limit)) {}
+          std::move(limit)) {}
 
-Model::Model(module::Signature signature, module::StoredProgram stored, int threads,
-             uint64_t memory_limit)
-    : Model(std::move(signature), std::move(stored), open_device("cpu", threads), memory_limit) {}
+Model::Model(module::Signature signature, module::StoredProgram stored, int threads)
+    : Model(std::move(signature), std::move(stored), open_device("cpu", threads)) {}
 
 Model::~Model() = default;
 

@@ -15,12 +15,11 @@ class Separated;
 /// once, at any shapes.
 class Model {
  public:
-  /// For `memory_limit` see Executor.
+  /// For `limit` see Executor.
   Model(module::Signature signature, module::StoredProgram stored, std::shared_ptr<Device> device,
-        uint64_t memory_limit = 0);
+        std::shared_ptr<MemoryLimit> limit = nullptr);
   /// On the CPU. `threads` of 0 takes as many as the process may use.
-  Model(module::Signature signature, module::StoredProgram stored, int threads = 0,
-        uint64_t memory_limit = 0);
+  Model(module::Signature signature, module::StoredProgram stored, int threads = 0);
   ~Model();
 
   const module::Signature& signature() const { return signature_; }

@@ -117,12 +117,16 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
   Choice choice = choose(source, request, options.compile);
   const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
                             options.compile.separate_dimensions.empty();
+  Options sharing = options;
+  if (!sharing.shared_limit) {
+    sharing.shared_limit = std::make_shared<MemoryLimit>(options.memory_limit);
+  }
   const auto load = [&](module::Module module) {
     auto model =
         std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
-                                device, options.memory_limit);
+                                device, sharing.shared_limit);
     if (may_separate && !reused_names(model->signature()).empty()) {
-      model->fall_back_on(std::make_unique<Separated>(source, options, model->signature()));
+      model->fall_back_on(std::make_unique<Separated>(source, sharing, model->signature()));
     }
     return model;
   };

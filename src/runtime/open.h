@@ -19,6 +19,8 @@ struct Options {
   std::string device = "cpu";
   int threads = 0;
   uint64_t memory_limit = 0;
+  /// Another model's limit, to share in place of a new one of `memory_limit` bytes.
+  std::shared_ptr<MemoryLimit> shared_limit;
   bool allow_compile = true;
   /// Leaves a cached model's weights mapped from the cache, so that processes share them. Otherwise
   /// they are copied to huge pages, where they are read faster.

@@ -11,8 +11,6 @@ namespace anyshape::os {
 namespace {
 
 /// Ready for a name to be appended.
-std::string folder_prefix(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
-
 /// Without links, "." or "..". Empty if there is no such file.
 std::string real_path(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
@@ -25,6 +23,8 @@ bool is_within(const std::string& real_file, const std::string& folder) {
 }
 
 }  // namespace
+
+std::string folder_prefix(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
 std::string absolute_path(const std::string& path) {
   const std::string here = path.starts_with('/') ? "" : real_path(".");

@@ -5,6 +5,9 @@
 
 namespace anyshape::os {
 
+/// `path` up to and with its last slash; empty if it has none.
+std::string folder_prefix(const std::string& path);
+
 /// `path` from the root, so that it outlasts a change of the working folder. Links stay in it.
 std::string absolute_path(const std::string& path);
 
