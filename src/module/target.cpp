@@ -23,6 +23,7 @@ constexpr int oldest_nvidia_generation = 75;
 std::vector<Target> listed_targets() {
   constexpr const char* x86 = "x86_64-unknown-linux-gnu";
   return {
+      {"x86-64-v4-vnni", Architecture::x86_64, 64, 32, true, x86, "x86-64-v4", 5},
       {"x86-64-v4", Architecture::x86_64, 64, 32, true, x86, "x86-64-v4", 4},
       {"x86-64-v3", Architecture::x86_64, 32, 16, true, x86, "x86-64-v3", 3},
       {"x86-64-v2", Architecture::x86_64, 16, 16, false, x86, "x86-64-v2", 2},

@@ -20,7 +20,7 @@ struct Target {
   /// As LLVM spells them. Both are empty for `spirv`, which belongs to no machine.
   std::string triple;
   std::string processor;
-  /// 3 for x86-64-v3, 86 for sm_86, 0x90a for gfx90a, 0x1100 for gfx1100; else 0.
+  /// 3 for x86-64-v3, 5 for x86-64-v4-vnni, 86 for sm_86, 0x90a for gfx90a; else 0.
   int generation = 0;
   /// Its code is made from the `spirv` program, whose Plans it keeps. So are all "sm_NN" and
   /// "gfxNNN", and for a CPU target T, "spirv-T".
@@ -30,6 +30,8 @@ struct Target {
   bool is_cpu() const {
     return architecture == Architecture::x86_64 || architecture == Architecture::aarch64;
   }
+  /// Whether one instruction adds four products of bytes, or two of halves, to a word.
+  bool has_vnni() const { return architecture == Architecture::x86_64 && generation >= 5; }
   /// Whether its kernels are scheduled in workgroups, be it a CPU that runs them.
   bool is_gpu() const { return is_portable() || is_finalized; }
 };

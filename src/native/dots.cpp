@@ -1,5 +1,7 @@
 #include "native/dots.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -19,8 +21,8 @@ namespace {
 // halves are exact while the unsigned bytes that have gone into them have bounds of this sum.
 constexpr int64_t most_in_halves = 32767 / (2 * 128);
 
-// Each level from x86-64-v2 on doubles them.
-int widest_lanes(const module::Target& target) { return 1 << target.generation; }
+// Each level from x86-64-v2 to v4 doubles them.
+int widest_lanes(const module::Target& target) { return 1 << std::min(target.generation, 4); }
 
 int64_t largest_byte(const Scalar& word) {
   if (word->op == ScalarOp::bit_and) {
@@ -30,14 +32,15 @@ int64_t largest_byte(const Scalar& word) {
   return std::ranges::max(std::bit_cast<std::array<uint8_t, 8>>(word->bits));
 }
 
-// Whether `node` is a sum of `dot4`s that cannot saturate, which are added to `terms`.
-bool find_terms(const Scalar& node, std::vector<Scalar>& terms) {
+// Whether `node` is a sum of `dot4`s whose unsigned bytes are at most `most`. They are added to
+// `terms`.
+bool find_terms(const Scalar& node, int64_t most, std::vector<Scalar>& terms) {
   constexpr size_t most_terms = 64;
   if (node->op == ScalarOp::add && terms.size() < most_terms) {
-    return find_terms(node->operands[1], terms) && find_terms(node->operands[0], terms);
+    return find_terms(node->operands[1], most, terms) && find_terms(node->operands[0], most, terms);
   }
   terms.push_back(node);
-  return node->op == ScalarOp::dot4 && largest_byte(node->operands[0]) <= most_in_halves;
+  return node->op == ScalarOp::dot4 && largest_byte(node->operands[0]) <= most;
 }
 
 class X86 {
@@ -64,7 +67,23 @@ class X86 {
     return multiply_halves(halves, as(DType::i16, 2, builder_.int32(0x00010001)));
   }
 
+  Ir vnni_dot2(Ir sum, Ir halves, Ir bytes) const {
+    Ir words =
+        LLVMBuildBitCast(builder_.get(), widened(bytes), builder_.type(DType::i32, lanes_), "");
+    return vnni("vpdpwssd", sum, halves, words);
+  }
+
+  Ir vnni_dot4(Ir sum, Ir unsigned_bytes, Ir signed_bytes) const {
+    return vnni("vpdpbusd", sum, unsigned_bytes, signed_bytes);
+  }
+
  private:
+  Ir vnni(const char* instruction, Ir sum, Ir a, Ir b) const {
+    return builder_.intrinsic(
+        fmt::format("llvm.x86.avx512.{}.{}", instruction, 32 * lanes_), {},
+        {builder_.splat(sum, lanes_), builder_.splat(a, lanes_), builder_.splat(b, lanes_)});
+  }
+
   // The first two bytes of each word as its halves.
   Ir widened(Ir words) const {
     Ir pairs = LLVMBuildTrunc(builder_.get(), builder_.splat(words, lanes_),
@@ -92,24 +111,29 @@ class X86 {
 }  // namespace
 
 Ir emit_dot_instructions(const Builder& builder, const module::Target& target, int lanes,
-                         const Scalar& node, const std::function<Ir(const Scalar&)>& emit) {
+                         const Scalar& node, const std::function<Ir(const Scalar&)>& emit,
+                         Ir start) {
   if (node->type != DType::i32 || target.architecture != module::Architecture::x86_64 ||
       (lanes != 4 && lanes != 8 && lanes != 16) || lanes > widest_lanes(target)) {
     return nullptr;
   }
   const X86 x86(builder, lanes);
+  const auto added = [&](Ir sum) {
+    return start == nullptr ? sum : builder.binary(LLVMAdd, start, sum);
+  };
   if (const auto words = tensor::match_crossed_dot(node)) {
     const std::array operands{emit(words->x), emit(words->y), emit(words->p), emit(words->q)};
     if (Builder::lanes_of(operands[2]) == 1) return nullptr;
-    return x86.crossed_dot(operands[0], operands[1], operands[2], operands[3]);
+    return added(x86.crossed_dot(operands[0], operands[1], operands[2], operands[3]));
   }
   if (const auto words = tensor::match_saturating_dot(node)) {
     const std::array operands{emit(words->unsigned_bytes), emit(words->signed_bytes)};
     if (Builder::lanes_of(operands[1]) == 1) return nullptr;
-    return x86.add_halves(x86.multiply_bytes(operands[0], operands[1]));
+    return added(x86.add_halves(x86.multiply_bytes(operands[0], operands[1])));
   }
   std::vector<Scalar> terms;
-  if (node->op != ScalarOp::dot2 && !find_terms(node, terms)) return nullptr;
+  const int64_t most = target.has_vnni() ? UINT8_MAX : most_in_halves;
+  if (node->op != ScalarOp::dot2 && !find_terms(node, most, terms)) return nullptr;
   if (terms.empty()) terms = {node};
   // What is the same in all lanes has to stay a scalar.
   const auto is_vector = [&](const Scalar& term) {
@@ -122,11 +146,18 @@ Ir emit_dot_instructions(const Builder& builder, const module::Target& target, i
   const auto operands = [&](const Scalar& term) {
     return std::array{emit(term->operands[0]), emit(term->operands[1])};
   };
+  Ir sum = start == nullptr ? builder.int32(0) : start;
   if (node->op == ScalarOp::dot2) {
     const auto [halves, bytes] = operands(node);
-    return x86.dot2(halves, bytes);
+    return target.has_vnni() ? x86.vnni_dot2(sum, halves, bytes) : added(x86.dot2(halves, bytes));
   }
-  Ir sum = builder.int32(0);
+  if (target.has_vnni()) {
+    for (const Scalar& term : terms) {
+      const auto [a, b] = operands(term);
+      sum = x86.vnni_dot4(sum, a, b);
+    }
+    return sum;
+  }
   for (auto term = terms.begin(); term != terms.end();) {
     Ir halves = nullptr;
     for (int64_t room = most_in_halves;

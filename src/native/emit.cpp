@@ -270,6 +270,13 @@ class Emitter {
       value = emit_arithmetic(builder_, ScalarOp::multiply_add, buffer.type, buffer.type,
                               {emit_value(store.stored->operands[0]),
                                emit_value(store.stored->operands[1]), old_value()});
+    } else if (store.reducer == Reducer::sum && is_dot(store.stored)) {
+      // LLVM does not fold an addition into a dot instruction.
+      Ir start = old_value();
+      value = emit_dot(store.stored, start);
+      if (value == nullptr) {
+        value = emit_combine(builder_, store.reducer, buffer.type, start, emit_value(store.stored));
+      }
     } else {
       value = emit_value(store.stored);
       if (store.reducer != Reducer::none) {
@@ -279,12 +286,18 @@ class Emitter {
     memory_.store(buffer, store.value, value, across_lanes ? nullptr : mask_, rewrites_all);
   }
 
+  static bool is_dot(const Scalar& node) {
+    return node->op == ScalarOp::dot2 || node->op == ScalarOp::dot4;
+  }
+
+  Ir emit_dot(const Scalar& node, Ir start = nullptr) {
+    const auto emit = [&](const Scalar& operand) { return emit_value(operand); };
+    return emit_dot_instructions(builder_, target_, indices_.lanes(), node, emit, start);
+  }
+
   Ir emit_value(const Scalar& node) {
     if (const auto found = values_.find(node); found != values_.end()) return found->second;
-    const auto emit = [&](const Scalar& operand) { return emit_value(operand); };
-    if (Ir sum = emit_dot_instructions(builder_, target_, indices_.lanes(), node, emit)) {
-      return values_[node] = sum;
-    }
+    if (Ir sum = emit_dot(node)) return values_[node] = sum;
     std::vector<Ir> operands;
     operands.reserve(node->operands.size());
     for (const Scalar& operand : node->operands) operands.push_back(emit_value(operand));

@@ -24,7 +24,7 @@ void set_cpu_attributes(const Builder& builder, Ir function, const module::Targe
 }
 
 Bytes compile_object(Builder& builder, Ir function, const module::Target& target) {
-  const Backend backend(builder, target);
+  const Backend backend(builder, target, target.has_vnni() ? "+avx512vnni" : "");
   set_cpu_attributes(builder, function, target);
   backend.optimize(passes);
   return backend.emit();

@@ -112,7 +112,7 @@ TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
   // The operators' tests cover this machine's own target. Here it takes the widest tiles.
   std::vector<module::Target> targets{
       std::ranges::max(host_variants(), {}, &module::Target::vector_bytes)};
-  for (const char* name : {"x86-64-v2", "x86-64-v4", "aarch64"})
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "aarch64"})
     targets.push_back(module::parse_target(name));
   for (const Case& example : cases) {
     const tensor::Function function = function_of(example);
@@ -141,7 +141,8 @@ TEST(NarrowProducts, KeepTheirWeightsNarrow) {
   for (const Case& example : cases) {
     tensor::Function function = function_of(example);
     compiler::optimize(function);
-    for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "spirv"}) {
+    for (const char* name :
+         {"x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "aarch64", "spirv"}) {
       const module::Program program =
           compiler::plan_program(function, module::parse_target(name)).program;
       int64_t bytes = 0;

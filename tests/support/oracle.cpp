@@ -103,6 +103,7 @@ std::vector<module::Target> host_variants() {
     }
     targets.push_back(target);
   }
+  if (module::host_target().has_vnni()) targets.push_back(module::host_target());
   return targets;
 }
 

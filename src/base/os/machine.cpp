@@ -36,7 +36,8 @@ int ask_x86_64_level() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512cd") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return has_avx512 ? 4 : 3;
+  if (!has_avx512) return 3;
+  return __builtin_cpu_supports("avx512vnni") ? 5 : 4;
 #else
   return 0;
 #endif
