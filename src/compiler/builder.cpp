@@ -28,6 +28,14 @@ onnx::Imported import_source(const runtime::Source& onnx, const module::CompileO
       {options.fixed_dimensions, options.constants, options.separate_dimensions});
 }
 
+onnx::Imported import_and_optimize(const runtime::Source& onnx,
+                                   const module::CompileOptions& options) {
+  onnx::Imported imported = import_source(onnx, options);
+  optimize(imported.function);
+  if (options.precision == module::Precision::fp16) graph::round_to_halves(imported.function);
+  return imported;
+}
+
 class PipelineBuilder final : public Builder {
  public:
   const char* release() const override { return version(); }
@@ -37,10 +45,7 @@ class PipelineBuilder final : public Builder {
                          std::span<const module::Target> targets, bool keep_graph,
                          Watcher* watcher) const override {
     const Compiling compiling(watcher);
-    onnx::Imported imported = import_source(onnx, options);
-    optimize(imported.function);
-    if (options.precision == module::Precision::fp16) graph::round_to_halves(imported.function);
-
+    onnx::Imported imported = import_and_optimize(onnx, options);
     module::Module module{std::move(imported.signature)};
     module.programs = programs_for(targets, [&](const module::Target& target) {
       return compile_program(imported.function, target, {.fast_math = options.fast_math});
@@ -77,6 +82,13 @@ class PipelineBuilder final : public Builder {
                                    const PipelineOptions& options) const override {
     optimize(function);
     return compile_program(std::move(function), target, options);
+  }
+
+  PlannedProgram plan(const runtime::Source& onnx, const module::CompileOptions& options,
+                      const module::Target& target) const override {
+    const Compiling compiling(nullptr);
+    return plan_program(import_and_optimize(onnx, options).function, target,
+                        {.fast_math = options.fast_math});
   }
 
   void convert(tensor::Function& function, module::Precision precision) const override {
