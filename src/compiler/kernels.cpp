@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "base/os/float_mode.h"
+#include "base/os/threads.h"
 #include "compiler/backend.h"
 #include "compiler/pipeline.h"
 #include "kernel/text.h"
@@ -125,6 +127,8 @@ class SourceCompiler {
 class KernelCompiler final : public runtime::rtc::Compiler {
  public:
   Compiled compile(const Compilation& compilation) const override {
+    const os::ForkDelay fork_delay;
+    const os::DefaultFloatMode float_mode;  // Constants fold alike for every caller.
     return SourceCompiler(compilation).compile();
   }
 
