@@ -43,8 +43,11 @@ Subject::Subject(const std::string& path, const std::string& target, int threads
   }
   shown_ = runtime::program_for(source_, wanted, options);
   if (in_file_.empty()) in_file_ = shown_.programs;
-  threads_ =
-      program().target.is_gpu() ? module::nominal_compute_units : runtime::thread_count(threads);
+  if (program().target.is_gpu()) {
+    threads_ = threads > 0 ? threads : module::nominal_compute_units;
+  } else {
+    threads_ = runtime::thread_count(threads);
+  }
   sizer_.emplace(program().run, program().kernels, signature(), threads_);
 }
 

@@ -14,7 +14,8 @@ namespace anyshape::cli {
 /// What `inspect` shows: one program of a model, which needs no device.
 class Subject {
  public:
-  /// An empty `target`, or "cpu", takes what this CPU would run, and `threads` of 0 its threads.
+  /// An empty `target`, or "cpu", takes what this CPU would run. `threads` of 0 takes its threads,
+  /// or for a GPU's program a nominal card's compute units.
   Subject(const std::string& path, const std::string& target, int threads,
           const runtime::Options& options);
 
