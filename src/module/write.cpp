@@ -1,5 +1,3 @@
-#include "module/write.h"
-
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -133,13 +131,9 @@ void write(const Module& module, const WriteAt& write_at) {
 
 }  // namespace
 
-void write_module_into(const Module& module, os::AtomicFile& file) {
-  write(module, std::bind_front(&os::AtomicFile::write_at, &file));
-}
-
 void write_module(const Module& module, const std::string& path) {
   os::AtomicFile file(path);
-  write_module_into(module, file);
+  write(module, std::bind_front(&os::AtomicFile::write_at, &file));
   file.commit();
 }
 

@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/progress.h"
 #include "runtime/cache.h"
-#include "runtime/devices.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -47,23 +46,6 @@ bool finalize(module::Program& program, const module::Target& target, const Buil
   }
   program.target = target;
   return true;
-}
-
-module::Program program_for_device(module::Program program, std::string_view device,
-                                   const Builder* builder) {
-  const module::Target machine = targets_of_device(device).front();
-  if (runs_on(program.target, machine)) return program;
-  if (!program.target.is_portable()) {
-    fail(ErrorCode::unsupported, "the code is for {}, but device '{}' needs {}",
-         program.target.name, device, what_runs_on(machine));
-  }
-  if (builder == nullptr) {
-    fail(ErrorCode::unsupported,
-         "the code is for spirv and has to be finalised for {}, but there is no compiler",
-         machine.name);
-  }
-  finalize(program, finalized_for(machine), *builder);
-  return program;
 }
 
 }  // namespace anyshape::runtime

@@ -18,9 +18,4 @@ std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
 bool finalize(module::Program& program, const module::Target& target, const Builder& builder,
               bool allow_compile = true);
 
-/// `program` itself if the device called `device` runs it, and else finalised for that device.
-/// Throws an `unsupported` error if it is for another machine, or if `builder` is needed and null.
-module::Program program_for_device(module::Program program, std::string_view device,
-                                   const Builder* builder);
-
 }  // namespace anyshape::runtime
