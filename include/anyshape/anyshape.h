@@ -93,8 +93,8 @@ ANYSHAPE_API anyshape_code anyshape_options_set_builder(anyshape_options* option
                                                         const anyshape_builder* builder);
 
 /* For opening. The defaults are "cpu", 0 for all of the process's CPUs, and 0 for no limit on the
- * memory that one run takes. The other devices are "vulkan", "cuda" and "hip", each also with ":N".
- */
+ * memory that all of a model's runs hold together. The other devices are "vulkan", "cuda" and
+ * "hip", each also with ":N". */
 ANYSHAPE_API anyshape_code anyshape_options_set_device(anyshape_options* options, const char* name);
 ANYSHAPE_API anyshape_code anyshape_options_set_threads(anyshape_options* options, int threads);
 ANYSHAPE_API anyshape_code anyshape_options_set_memory_limit(anyshape_options* options,

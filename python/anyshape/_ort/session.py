@@ -21,11 +21,11 @@ class InferenceSession(CoreSession):
     `path_or_bytes` is an ONNX model or a module. `sess_options`, `providers` and `provider_options`
     are onnxruntime's, and give way to the keywords.
 
-    `memory_limit` bounds the bytes that one run takes, outputs included and weights not. Without
-    `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives sizes to
-    named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the operands of
-    products to float16, and `fast_math=False` forbids algorithms that round more loosely than the
-    model's own.
+    `memory_limit` bounds the bytes that all its runs hold together, outputs included and weights
+    not. Without `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives
+    sizes to named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the
+    operands of products to float16, and `fast_math=False` forbids algorithms that round more
+    loosely than the model's own.
 
     It pickles as its path and these arguments, and unpickling opens it again.
     """
