@@ -27,16 +27,13 @@ Scalar expand_double_exp(const Scalar& argument) {
   const Scalar x = clamp(argument, -746, 710);
   const Scalar n = unary(ScalarOp::round, x * like(x, std::numbers::log2e));
   const Scalar r = multiply_add(n, like(x, -ln2_low), multiply_add(n, like(x, -ln2_high), x));
-  std::vector<double> series{1};
-  for (int degree = 1; degree <= 13; ++degree) series.push_back(series.back() / degree);
   const Scalar half = unary(ScalarOp::floor, n * like(x, 0.5));
-  return polynomial(r, series) * power_of_two(half) * power_of_two(n - half);
+  return exp_series(r, 13) * power_of_two(half) * power_of_two(n - half);
 }
 
 // With x = 2^n × m and m near 1, log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1)).
 Scalar expand_double_log(const Scalar& x) {
-  using Limits = std::numeric_limits<double>;
-  const Scalar is_denormal = binary(ScalarOp::less, x, Limits::min());
+  const Scalar is_denormal = binary(ScalarOp::less, x, std::numeric_limits<double>::min());
   const Scalar bits =
       tensor::bitcast(DType::i64, tensor::select(is_denormal, x * like(x, 0x1p54), x));
   const Scalar least_mantissa = tensor::bitcast(DType::i64, like(x, std::numbers::sqrt2 / 2));
@@ -48,10 +45,7 @@ Scalar expand_double_log(const Scalar& x) {
   std::vector<double> series;
   for (int degree = 1; degree <= 21; degree += 2) series.push_back(2.0 / degree);
   const Scalar rest = multiply_add(n, like(x, ln2_low), s * polynomial(s * s, series));
-  Scalar result = multiply_add(n, like(x, ln2_high), rest);
-  result = tensor::select(binary(ScalarOp::less, x, Limits::infinity()), result, x);
-  result = tensor::select(binary(ScalarOp::equal, x, 0), like(x, -Limits::infinity()), result);
-  return tensor::select(binary(ScalarOp::less, x, 0), like(x, Limits::quiet_NaN()), result);
+  return with_edges_of_log(x, multiply_add(n, like(x, ln2_high), rest));
 }
 
 }  // namespace anyshape::kernel

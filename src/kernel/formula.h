@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "tensor/scalar.h"
@@ -38,6 +39,22 @@ inline Scalar polynomial(const Scalar& x, const std::vector<double>& coefficient
     sum = multiply_add(sum, x, like(x, coefficients[degree]));
   }
   return sum;
+}
+
+/// The Taylor series of exp(x), up to the term of `degree`.
+inline Scalar exp_series(const Scalar& x, int degree) {
+  std::vector<double> series{1};
+  for (int term = 1; term <= degree; ++term) series.push_back(series.back() / term);
+  return polynomial(x, series);
+}
+
+/// Puts `logarithm` right where `x` is not positive and finite.
+inline Scalar with_edges_of_log(const Scalar& x, const Scalar& logarithm) {
+  using Limits = std::numeric_limits<double>;
+  Scalar result = tensor::select(binary(ScalarOp::less, x, Limits::infinity()), logarithm,
+                                 tensor::cast(logarithm->type, x));
+  result = tensor::select(binary(ScalarOp::equal, x, 0), like(result, -Limits::infinity()), result);
+  return tensor::select(binary(ScalarOp::less, x, 0), like(result, Limits::quiet_NaN()), result);
 }
 
 }  // namespace anyshape::kernel::formula

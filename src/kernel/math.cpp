@@ -94,14 +94,6 @@ Split split_near_one(const Scalar& x) {
           tensor::bitcast(DType::f32, bits - binary(ScalarOp::shift_left, n, 23))};
 }
 
-// Puts `logarithm` right where `x` is not positive and finite.
-Scalar with_edges_of_log(const Scalar& x, const Scalar& logarithm) {
-  Scalar result = tensor::select(binary(ScalarOp::less, x, infinity), logarithm,
-                                 tensor::cast(logarithm->type, x));
-  result = tensor::select(binary(ScalarOp::equal, x, 0), like(result, -infinity), result);
-  return tensor::select(binary(ScalarOp::less, x, 0), like(result, not_a_number), result);
-}
-
 // log(1 + f) = 2 atanh(s) for s = f / (2 + f). With 2s = f − f²/2 + s f²/2 the leading term is
 // exact, and the quotient's error reaches only the small ones.
 Scalar expand_log(const Scalar& x) {
@@ -130,9 +122,7 @@ Scalar wide_log(const Scalar& x) {
 Scalar wide_exp(const Scalar& argument) {
   const Scalar x = clamp(argument, -128, 128);
   const auto [n, power] = nearest_exponent(x, std::numbers::log2e);
-  std::vector<double> series{1};
-  for (int degree = 1; degree <= 10; ++degree) series.push_back(series.back() / degree);
-  return polynomial(multiply_add(n, like(x, -std::numbers::ln2), x), series) * power;
+  return exp_series(multiply_add(n, like(x, -std::numbers::ln2), x), 10) * power;
 }
 
 Scalar is_whole(const Scalar& x) { return binary(ScalarOp::equal, unary(ScalarOp::floor, x), x); }
