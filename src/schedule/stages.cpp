@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/contraction.h"
+#include "module/check.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"
 
@@ -16,8 +17,7 @@ namespace {
 
 // Whether every access of the map goes on from the end of `inner` as it steps along `outer`.
 bool runs_on(const Function& group, const Op& op, int outer, const std::vector<int>& inner) {
-  sym::Expr length = 1;
-  for (const int axis : inner) length *= op.shape[axis];
+  const sym::Expr length = count_of(op, inner);
   const auto continues = [&](const sym::Expr& position) {
     const auto step = sym::stride_of(position, tensor::output_axis_name(inner.back()));
     return step && sym::stride_of(position, tensor::output_axis_name(outer)) == *step * length;
@@ -67,6 +67,14 @@ std::vector<int> stored_axes(const Op& op) {
   std::erase_if(axes, [&](int axis) { return op.shape[axis] == 1; });
   return axes;
 }
+
+sym::Expr count_of(const Op& op, const std::vector<int>& axes) {
+  sym::Expr count = 1;
+  for (const int axis : axes) count *= op.shape[axis];
+  return count;
+}
+
+sym::Expr threads() { return sym::symbol(std::string(module::threads_symbol), {1, 1 << 16}); }
 
 Loop consumer_loop(const Schedule& schedule, Value stage, int axis, Value consumer) {
   if (consumer == stage) return Schedule::axis(stage, axis);

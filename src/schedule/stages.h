@@ -11,9 +11,14 @@
 
 namespace anyshape::schedule {
 
+/// How many threads a run has on a CPU, or compute units on a GPU.
+sym::Expr threads();
+
 std::vector<tensor::Value> stages_of(const tensor::Function& group);
 /// The axes longer than 1, from the outermost in memory.
 std::vector<int> stored_axes(const tensor::Op& op);
+/// The product of the lengths of `axes`.
+sym::Expr count_of(const tensor::Op& op, const std::vector<int>& axes);
 /// The loop of `consumer`, which reads `stage` through a permutation or is it, over `axis` of
 /// `stage`.
 Loop consumer_loop(const Schedule& schedule, tensor::Value stage, int axis, tensor::Value consumer);

@@ -49,17 +49,14 @@ std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Ta
     outer_axes.pop_back();
   }
   std::vector<Loop> outer;
-  sym::Expr entries = 1;
-  for (const int axis : outer_axes) {
-    outer.push_back(loop_of(axis));
-    entries *= op.shape[axis];
-  }
+  outer.reserve(outer_axes.size() + 1);
+  for (const int axis : outer_axes) outer.push_back(loop_of(axis));
 
   sym::Expr packed;
   for (const Op& part : schedule.group().ops) {
     if (is_panels(part)) packed += sym::product(part.shape);
   }
-  entries = sym::max(entries, 1);
+  const sym::Expr entries = sym::max(count_of(op, outer_axes), 1);
   const sym::Expr height =
       graph::tile_rows(target, panel_width_of(schedule.group(), last)) *
       schedule.parameter(sym::ceil_div(packed, entries * cached_panel_elements), most_tiles);

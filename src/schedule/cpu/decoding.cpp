@@ -44,8 +44,7 @@ std::optional<Parts> schedule_decoding(const Function& group, const module::Targ
       op.body->operands[1]->op == ScalarOp::load) {
     return std::nullopt;
   }
-  sym::Expr rows = 1;
-  for (const int axis : contraction->row_axes) rows *= op.shape[axis];
+  const sym::Expr rows = count_of(op, contraction->row_axes);
   // A convolution over an image of a few pixels is too rare for a kernel of its own.
   const sym::Expr spare_rows = op.reduction.size() > 1 && !rows.is_constant()
                                    ? -1

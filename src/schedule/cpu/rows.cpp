@@ -30,13 +30,8 @@ Schedule schedule_map(Function group, const module::Target& target) {
 
   const std::vector<int> row = contiguous_run(schedule.group(), op);
   axes.resize(axes.size() - row.size());
-  std::vector<Loop> row_loops;
-  sym::Expr length = 1;
-  for (const int axis : row) {
-    row_loops.push_back(Schedule::axis(result, axis));
-    length *= op.shape[axis];
-  }
-  Loop inner = schedule.merge(row_loops);
+  sym::Expr length = count_of(op, row);
+  Loop inner = schedule.merge(axis_loops(result, row));
   std::vector<Counted> outer;
   outer.reserve(axes.size() + 1);
   for (const int axis : axes) outer.push_back({Schedule::axis(result, axis), op.shape[axis]});

@@ -70,8 +70,6 @@ void schedule_stage(Schedule& schedule, Value stage, const module::Target& targe
   if (!reduction.empty()) schedule.rfactor(reduction[0]);
 }
 
-sym::Expr threads() { return sym::symbol(std::string(module::threads_symbol), {1, 1 << 16}); }
-
 sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most) {
   return sym::ceil_div(extent, sym::max(sym::ceil_div(extent, most), 1));
 }

@@ -20,7 +20,6 @@ int64_t map_lanes(const tensor::Op& op, const module::Target& target);
 void schedule_stage(Schedule& schedule, tensor::Value stage, const module::Target& target,
                     const std::vector<int>& row_axes = {});
 
-sym::Expr threads();
 /// The length of pieces of `extent` that are even, and at most `most` long.
 sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most);
 

@@ -38,10 +38,7 @@ constexpr int64_t most_row_steps = int64_t{8} * 1024;
 sym::Expr negation(const sym::Expr& condition) { return -1 - condition; }
 
 sym::Expr row_count(const Op& op) {
-  sym::Expr rows = 1;
-  const graph::Contraction contraction = graph::match_contraction(op).value();
-  for (const int axis : contraction.row_axes) rows *= op.shape[axis];
-  return rows;
+  return count_of(op, graph::match_contraction(op).value().row_axes);
 }
 
 // Whether no reduction follows `stage`.

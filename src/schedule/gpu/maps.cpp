@@ -59,9 +59,7 @@ Schedule schedule_map(tensor::Function group) {
   const Op& op = schedule.group()[result];
   std::vector<int> axes = stored_axes(op);
   const std::vector<int> run = contiguous_run(schedule.group(), op);
-  sym::Expr length = 1;
-  for (const int axis : run) length *= op.shape[axis];
-  if (sym::estimate(length) < long_run) {
+  if (sym::estimate(count_of(op, run)) < long_run) {
     bind_grid(schedule, axis_loops(result, axes));
     return schedule;
   }

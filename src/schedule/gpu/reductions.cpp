@@ -25,12 +25,6 @@ std::vector<int> axes_within_row(const Op& op, const std::vector<int>& row_axes)
   return axes;
 }
 
-sym::Expr count_of(const Op& op, const std::vector<int>& axes) {
-  sym::Expr count = 1;
-  for (const int axis : axes) count *= op.shape[axis];
-  return count;
-}
-
 // One loop over all of a stage's steps, with the axis along which memory runs fastest.
 Loop merge_steps(Schedule& schedule, Value stage) {
   std::vector<Loop> loops = reduction_loops(schedule, stage);

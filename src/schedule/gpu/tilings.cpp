@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/contraction.h"
-#include "module/check.h"
 #include "schedule/stages.h"
 #include "sym/estimate.h"
 
@@ -51,7 +50,8 @@ std::string name_of(const Tiling& tiling) {
 }
 
 std::vector<Tiling> as_forced(std::vector<Tiling> tilings) {
-  const std::string forced = forced_tiles();
+  const char* value = std::getenv("ANYSHAPE_GPU_TILES");
+  const std::string forced = value == nullptr ? "" : value;
   if (forced.empty()) return tilings;
   const std::vector<std::string> names{"1", std::to_string(few_rows),
                                        std::to_string(usual_tile_rows),
@@ -67,11 +67,6 @@ std::vector<Tiling> as_forced(std::vector<Tiling> tilings) {
 
 }  // namespace
 
-std::string forced_tiles() {
-  const char* value = std::getenv("ANYSHAPE_GPU_TILES");
-  return value == nullptr ? "" : value;
-}
-
 std::vector<Tiling> tilings_for(const Function& group, tensor::Value stage) {
   const Op& op = group[stage];
   const std::vector<int> step_axes = graph::long_axes(op.reduction);
@@ -81,10 +76,9 @@ std::vector<Tiling> tilings_for(const Function& group, tensor::Value stage) {
   const graph::Contraction contraction = graph::match_contraction(op).value();
   const Op& panels = group[contraction.columns->source];
   const sym::Expr width = panels.shape.back();
-  sym::Expr rows = 1;
-  for (const int axis : contraction.row_axes) rows *= op.shape[axis];
-  sym::Expr tiles_across = sym::ceil_div(op.shape[contraction.column_axis], width);
-  for (const int axis : contraction.batch_axes) tiles_across *= op.shape[axis];
+  const sym::Expr rows = count_of(op, contraction.row_axes);
+  const sym::Expr tiles_across = sym::ceil_div(op.shape[contraction.column_axis], width) *
+                                 count_of(op, contraction.batch_axes);
   const auto tiles = [&](int64_t height) { return sym::ceil_div(rows, height) * tiles_across; };
 
   // Steps are dealt out only where the group is the product with stored panels, and its epilogue.
@@ -105,7 +99,7 @@ std::vector<Tiling> tilings_for(const Function& group, tensor::Value stage) {
 
   // Steps are split while some compute units would get no tile, and tiles are tall while each
   // still gets two.
-  const sym::Expr units = sym::symbol(std::string(module::threads_symbol), {1, 1 << 16});
+  const sym::Expr units = threads();
   if (const int64_t pieces = pieces_for(steps, op.reduction[step_axes.back()].offset());
       pieces > 1) {
     tilings.push_back({Kind::split, usual_tile_rows, units - 1 - tiles(usual_tile_rows), pieces});

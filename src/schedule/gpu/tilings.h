@@ -2,7 +2,6 @@
 
 // Which kernels a contraction gets, and at which sizes each runs.
 
-#include <string>
 #include <vector>
 
 #include "tensor/function.h"
@@ -29,10 +28,7 @@ struct Tiling {
 };
 
 /// For the one contraction of `group`. A run takes the first that is wanted; the last always is.
+/// If ANYSHAPE_GPU_TILES names one of them, that one is taken at every size.
 std::vector<Tiling> tilings_for(const tensor::Function& group, tensor::Value stage);
-
-/// The value of ANYSHAPE_GPU_TILES, which has each contraction that can take one tiling take it at
-/// every size; or empty.
-std::string forced_tiles();
 
 }  // namespace anyshape::schedule::gpu
