@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.report import build_folder
+
 
 class MissingToolError(Exception):
     """A compiler is not installed."""
@@ -100,8 +102,7 @@ def output_of(*words: str | Path, **environment: str) -> subprocess.CompletedPro
 
 def build_tool(name: str) -> Path:
     """Returns a program of the build folder."""
-    default = Path(__file__).resolve().parents[1] / "build/release"
-    return Path(os.environ.get("ANYSHAPE_BUILD_DIR") or default) / "bin" / name
+    return build_folder() / "bin" / name
 
 
 def _sections(text: str, heading: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import anyshape
 from bench.catalogue import MODELS, Dims
-from bench.report import Setup, markdown_table
+from bench.report import Setup, build_folder, markdown_table, run_main
 
 #: Three times as many as a session remembers, so that each is new whenever its turn comes.
 SHAPES = 24
@@ -36,8 +36,7 @@ _DIMS: dict[str, Callable[[int], Dims]] = {
 
 def load_idle_device() -> ctypes.c_int64:
     """Makes the mock this process's loader. Returns its count of recorded dispatches."""
-    build = Path(os.environ.get("ANYSHAPE_BUILD_DIR", "build/release"))
-    mock = build / "tests/runtime/vulkan_mock/libvulkan.so.1"
+    mock = build_folder() / "tests/runtime/vulkan_mock/libvulkan.so.1"
     if not mock.exists():
         raise FileNotFoundError(f"{mock} is missing; run: ./dev build vulkan_mock")
     if os.environ.get("LD_LIBRARY_PATH") != str(mock.parent):
@@ -86,7 +85,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except FileNotFoundError as missing:
-        sys.exit(f"error: {missing}")
+    run_main(main)

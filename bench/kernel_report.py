@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import MODELS, SUITES
 from bench.gpu_compilers import COMPILERS, Compiled, MissingToolError, build_tool, output_of
-from bench.report import markdown_table
+from bench.report import markdown_table, run_main
 
 DEFAULT_CASES = ("minilm:1,128", "bert:1,128", "resnet50:1,224,224", "distilgpt2:1,64")
 
@@ -190,4 +190,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_main(main, MissingToolError)

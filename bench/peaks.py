@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import anyshape
 from bench.catalogue import MODELS
-from bench.report import Setup, markdown_table, positive
+from bench.report import Setup, markdown_table, positive, run_main
 
 COMMAND = Path(anyshape.__file__).parent / "bin" / "anyshape"
 # The inner and outer widths of the products in MiniLM and in BERT-base.
@@ -105,6 +105,7 @@ def main() -> None:
 
     products: dict[tuple[int, int, int], list[Sample]] = defaultdict(list)
     steps = []
+    step_model = MODELS["distilgpt2-step"].require()
     step_dims = {"batch": 1, "length": 1, "past": 128, "total": 129}
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "products.onnx"
@@ -115,7 +116,7 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for (widths, module), rows in itertools.product(modules.items(), ROWS):
                 products[(*widths, rows)].append(measure(module, {"rows": rows}, arguments.threads))
-            steps.append(measure(MODELS["distilgpt2-step"].require(), step_dims, arguments.threads))
+            steps.append(measure(step_model, step_dims, arguments.threads))
 
     table = []
     for narrow, wide in WIDTHS:
@@ -128,4 +129,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_main(main)

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from bench.catalogue import MODELS, TOLERANCE, Array, Row, relative_error
 from bench.engines import ENGINES, Anyshape, Engine, OnnxRuntime, OpenVino
 from bench.quantize import narrowed
-from bench.race import FASTER_PEER, run_slice, speed_ratios
-from bench.report import Setup, markdown_table, positive
+from bench.race import FASTER_PEER, in_turn, run_slice, speed_ratios
+from bench.report import Setup, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker, open_model
 
 FLOAT32 = "float32"
@@ -67,8 +67,7 @@ def race_row(precision: str, row: Row, workers: dict[str, Worker], rounds: int) 
     names = list(workers)
     times: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(rounds):
-        leader = turn % len(names)
-        for name in names[leader:] + names[:leader]:
+        for name in in_turn(names, turn):
             milliseconds, outputs = workers[name].call(run_slice, feed)
             times[name].append(milliseconds)
             if name != FLOAT32:
@@ -117,9 +116,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (FileNotFoundError, EngineError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_main(main, EngineError)

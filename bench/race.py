@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import EXPORTERS, MODELS, SUITES, TOLERANCE, Array, Feed, Row, relative_error
 from bench.engines import ENGINES, Engine, OnnxRuntime
-from bench.report import Setup, engine_list, markdown_table, positive
+from bench.report import Setup, engine_list, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker, open_model
 
 SLICE_SECONDS = 0.15
@@ -57,6 +57,12 @@ def run_slice(engine: Engine, feed: Feed) -> tuple[float, list[Array]]:
     return 1000 * median(seconds), outputs
 
 
+def in_turn(engines: list[str], turn: int) -> list[str]:
+    """Returns the order of round `turn`: each round is led by the next engine."""
+    leader = turn % max(len(engines), 1)
+    return engines[leader:] + engines[:leader]
+
+
 def checked_error(engine: str, outputs: Sequence[Array], expected: Sequence[Array]) -> float:
     """Returns the largest error among the outputs; raises if it is beyond the tolerance."""
     title = ENGINES[engine].title
@@ -89,8 +95,7 @@ def race_row(
     expected = first[OnnxRuntime.name]
     result = Result(row.label, path.name, {name: [] for name in engines})
     for turn in range(rounds):
-        leader = turn % len(engines)
-        for name in engines[leader:] + engines[:leader]:
+        for name in in_turn(engines, turn):
             milliseconds, outputs = workers[name].call(run_slice, feed)
             result.milliseconds[name].append(milliseconds)
             error = checked_error(name, outputs, expected)
@@ -188,9 +193,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except FileNotFoundError as missing:
-        sys.exit(f"error: {missing}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_main(main)

@@ -3,11 +3,14 @@
 import argparse
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from bench.engines import ENGINES, Anyshape
 
@@ -29,6 +32,23 @@ def engine_list(text: str) -> list[str]:
             remedy = "." if name == Anyshape.name else "-r bench/requirements.txt"
             raise argparse.ArgumentTypeError(f"{name} is not installed; run: pip install {remedy}")
     return sorted(names, key=lambda name: name != Anyshape.name)
+
+
+def build_folder() -> Path:
+    """Returns the folder of the build whose tools and mocks are used."""
+    default = Path(__file__).resolve().parents[1] / "build/release"
+    return Path(os.environ.get("ANYSHAPE_BUILD_DIR") or default).absolute()
+
+
+def run_main(main: Callable[[], int | None], *expected: type[Exception]) -> NoReturn:
+    """Exits with the status of `main`. A missing file or an `expected` error is one line."""
+    reported: tuple[type[Exception], ...] = (FileNotFoundError, *expected)
+    try:
+        sys.exit(main())
+    except reported as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _cpu_model() -> str:

@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import MODELS, Dims, Feed
 from bench.engines import ENGINES, Engine
-from bench.report import Setup, engine_list, markdown_table, positive
+from bench.report import Setup, engine_list, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker
 
 MINILM = MODELS["minilm"]
@@ -199,9 +199,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (EngineError, FileNotFoundError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_main(main, EngineError)

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import anyshape
 from bench.catalogue import MODELS, TOLERANCE, Row, relative_error
 from bench.engines import Engine, OnnxRuntime
-from bench.race import run_slice, speed_ratios
+from bench.race import in_turn, run_slice, speed_ratios
 from bench.report import Setup, markdown_table, positive
 from bench.vulkan_engines import AnyshapeOnVulkan, Iree, Ncnn
 from bench.worker import EngineError, Worker, open_model
@@ -43,9 +43,7 @@ def race_row(row: Row, rounds: int) -> tuple[dict[str, list[float]], dict[str, s
     with ExitStack() as stack:
         workers = {engine.title: stack.enter_context(Worker(engine, THREADS)) for engine in engines}
         for turn in range(rounds):
-            titles = list(times)
-            leader = turn % max(len(titles), 1)
-            for title in titles[leader:] + titles[:leader]:
+            for title in in_turn(list(times), turn):
                 try:
                     if turn == 0:
                         workers[title].call(open_model, path)
