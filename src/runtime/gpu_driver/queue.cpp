@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/align.h"
+#include "base/progress.h"
 #include "runtime/cancel.h"
 #include "runtime/speed.h"
 
@@ -44,8 +45,8 @@ class DriverQueue final : public Queue {
   void launch(const Launch& launch) override {
     if (launch.work.tasks <= 0) return;
     perform([&] {
-      if (options_->cancel != nullptr && unfinished_nanoseconds_ >= longest_stretch_nanoseconds)
-        drain();
+      const bool may_be_cancelled = options_->cancel != nullptr || current_watcher() != nullptr;
+      if (may_be_cancelled && unfinished_nanoseconds_ >= longest_stretch_nanoseconds) drain();
       stop_if_cancelled(*options_);
       const Function& function = functions_[launch.kernel];
       require_within_limits(function.kernel, launch);
