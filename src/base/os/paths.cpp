@@ -10,7 +10,6 @@
 namespace anyshape::os {
 namespace {
 
-/// Ready for a name to be appended.
 /// Without links, "." or "..". Empty if there is no such file.
 std::string real_path(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
