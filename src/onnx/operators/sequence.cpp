@@ -117,7 +117,7 @@ Stretch cut_at_run_time(Node& node, const Tensor& x, int axis, const Expr& lengt
     const Expr rest =
         node.builder.name_size(sym::min(x.shape[axis] - turn * length, length), any_size);
     const Tensor piece = narrow(node, x, axis, turn * length, rest);
-    const Stretch ragged = merge(node, {stretch_of(node, piece)}, 0);
+    const Stretch ragged = as_ragged(node, stretch_of(node, piece));
     return Turn{.joined = {node.builder.get(ragged.elements), node.builder.get(ragged.extents)}};
   });
   return {cut[0].value, cut[1].value};

@@ -16,6 +16,7 @@ Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis);
 /// Any sequence, in the form whose length may be left to the run.
 OpenSequence as_open(Node& node, const Operand& sequence);
 Stretch stretch_of(Node& node, const Tensor& element);
+Stretch as_ragged(Node& node, const Stretch& stretch);
 /// All of `stretches`, which are not none, as one. It is ragged unless its elements have one shape,
 /// in which no symbol is numbered `newest` or above.
 Stretch merge(Node& node, const std::vector<Stretch>& stretches,

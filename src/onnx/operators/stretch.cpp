@@ -7,7 +7,6 @@
 #include "onnx/operators/sequence.h"
 
 namespace anyshape::onnx {
-namespace {
 
 Stretch as_ragged(Node& node, const Stretch& stretch) {
   if (stretch.is_ragged()) return stretch;
@@ -20,8 +19,6 @@ Stretch as_ragged(Node& node, const Stretch& stretch) {
                        [&](const Indices& i) { return tensor::choose(i[1], extents); })
               .value};
 }
-
-}  // namespace
 
 Tensor as_tensor(Node& node, const Operand& operand) {
   const auto* value = std::get_if<tensor::Value>(&operand);

@@ -234,6 +234,17 @@ def test_a_sequence_is_as_long_as_an_axis(split):
     model.check("n", [1, 4, 5])
 
 
+def test_a_fixed_axis_splits_into_more_equal_pieces_than_a_list_holds():
+    model = Model(
+        "pieces = SplitToSequence(x, two) last = SequenceAt(pieces, minus) y = Add(last, z)",
+        x=Input("8200 3"),
+        z=Input("n 1 1"),
+        two=np.int64(2),
+        minus=np.int64(-1),
+    )
+    model.check("n", [2])
+
+
 def test_lists_and_optionals_pass_through_maps_and_branches():
     model = Model(
         """both = SequenceConstruct(x, z)
