@@ -9,10 +9,11 @@ namespace anyshape::graph {
 
 /// If both factors of the contraction `op` are small integers, and the target has integer dot
 /// products, adds it on those and gives its result. The rows are packed into words, and the columns
-/// into panels:
+/// into panels, for the first of these that fits:
 ///
-///   by `dot2`   rows of up to 16 bits, columns of 8: one i32 sum, crossed if the matrix is large
-///   by `dot4`   rows of 8 bits, columns of 4: an i32 sum for each block, scaled and summed in f32
+///   rows of 8 bits, columns of 4     `dot4` on each block, scaled in f32 (graph/nibble_dots.h)
+///   rows of 8 bits, columns of 8     saturating dots into one i32 sum (graph/byte_dots.h)
+///   rows of 16 bits, columns of 8    `dot2` into one i32 sum, crossed if the matrix is large
 ///
 /// An i32 contraction keeps every bit. In an f32 one the integers may have scales, which move out
 /// of the sum, so that is for fast maths only.

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/integer_product.h"
+
+namespace anyshape::graph {
+
+/// Adds the i32 sum of the rows' products with `weights`, whose codes are signed bytes, by
+/// saturating dots of four steps. Gives its element, without scales. Null unless the rows are bytes
+/// and the weights are known to have little excess (see graph/excess.h).
+tensor::Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, int64_t width);
+
+}  // namespace anyshape::graph
