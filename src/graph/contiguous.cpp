@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "graph/access.h"
 #include "graph/layout.h"
+#include "graph/moves.h"
 #include "sym/parse.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
@@ -18,27 +19,25 @@ using tensor::Value;
 
 namespace {
 
-// These get their strides only later, and until then are taken to be row-major.
-bool rearranges(const Op& op) { return op.kind == OpKind::reshape || op.kind == OpKind::view; }
-
-// Whether the elements of `value` will lie in row-major order, without gaps.
+// Whether the elements of `value` will lie in row-major order, without gaps. Reshapes and views
+// have no strides yet, and are taken to be row-major.
 bool is_row_major(const Function& function, Value value) {
   const auto has_no_gaps = [](const Op& op, const Shape& strides) {
     return tensor::same_strides(op.shape, strides, tensor::row_major_strides(op.shape));
   };
-  for (; rearranges(function[value]); value = function[value].operands[0]) {
+  for (; only_rearranges(function[value]); value = function[value].operands[0]) {
     const Op& op = function[value];
     if (op.kind == OpKind::reshape) continue;
     const Op& operand = function[op.operands[0]];
     if (!has_no_gaps(op, tensor::window_of(op, tensor::strides_of(operand)).strides)) return false;
-    if (!rearranges(operand)) return true;
+    if (!only_rearranges(operand)) return true;
   }
   return has_no_gaps(function[value], tensor::strides_of(function[value]));
 }
 
 // The value that owns the memory of the row-major `value`, if `value` is all of it; else −1.
 Value whole_owner(const Function& function, Value value) {
-  for (; rearranges(function[value]); value = function[value].operands[0]) {
+  for (; only_rearranges(function[value]); value = function[value].operands[0]) {
     const Op& op = function[value];
     const Op& operand = function[op.operands[0]];
     if (op.kind == OpKind::view &&

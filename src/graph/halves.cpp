@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "graph/access.h"
+#include "graph/moves.h"
 #include "graph/narrow_panels.h"
 #include "graph/simplify.h"
 #include "tensor/rewrite.h"
@@ -23,8 +24,6 @@ namespace {
 // Simplify folds the widening of a constant below this size, and a table below it is not worth
 // halving.
 constexpr size_t small_bytes = size_t{64} * 1024;
-
-bool only_rearranges(const Op& op) { return op.kind == OpKind::reshape || op.kind == OpKind::view; }
 
 Value add_cast(Function& function, Value value, DType type, const Op& user) {
   Op cast = tensor::compute_op(function[value].shape,

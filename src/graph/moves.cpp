@@ -16,4 +16,8 @@ bool is_moved(const tensor::Scalar& element) {
 
 bool only_moves_data(const tensor::Op& op) { return is_elementwise(op) && is_moved(op.body); }
 
+bool only_rearranges(const tensor::Op& op) {
+  return op.kind == tensor::OpKind::reshape || op.kind == tensor::OpKind::view;
+}
+
 }  // namespace anyshape::graph

@@ -8,4 +8,7 @@ namespace anyshape::graph {
 /// reads the parts of a concat does.
 bool only_moves_data(const tensor::Op& op);
 
+/// A reshape or a view, which gets its strides only from lower_reshape.
+bool only_rearranges(const tensor::Op& op);
+
 }  // namespace anyshape::graph

@@ -23,8 +23,6 @@ struct Work {
   sym::Expr bytes_written;
 };
 
-sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
-
 int count_arithmetic(const Op& op) {
   int count = op.reducer == tensor::Reducer::none ? 0 : 1;
   int choices = 1;
@@ -95,6 +93,8 @@ void add_scratch_traffic(const lower::Recipe& recipe, int first_block, LoweredGr
 }
 
 }  // namespace
+
+sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
 
 LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Resources& resources) {
   lower::Recipe recipe = scheduler(group);

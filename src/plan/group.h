@@ -6,6 +6,9 @@
 
 namespace anyshape::plan {
 
+/// Of its elements, without any gaps between them.
+sym::Expr bytes_of(const tensor::Op& op);
+
 /// The dispatches of a group, wherever it stands: they lack only their addresses and origins.
 struct LoweredGroup {
   struct Launch {

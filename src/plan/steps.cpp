@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "bufferize/aliases.h"
 #include "plan/dispatches.h"
+#include "plan/group.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
 #include "tensor/text.h"
@@ -23,8 +24,6 @@ using tensor::Value;
 namespace {
 
 using Block = std::vector<Step>;
-
-sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
 
 Step step_for(const Op& op, StepKind kind) {
   return {.kind = kind, .check = {.origin = op.origins.empty() ? "" : op.origins[0]}};

@@ -3,6 +3,7 @@
 #include "base/narrow.h"
 #include "onnx/operators/cast.h"
 #include "onnx/operators/gather.h"
+#include "onnx/operators/permute.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -30,21 +31,16 @@ int64_t head_count(Node& node, std::string_view name) {
   return heads;
 }
 
-Tensor swap_heads(Node& node, const Tensor& x) {
-  const auto swap = [](const Indices& i) { return with(with(i, 1, i[2]), 2, i[1]); };
-  return node.builder.view(x, swap(x.shape), swap);
-}
-
 Tensor split_heads(Node& node, const Tensor& x, const Expr& heads) {
   require_rank(x, 3, "an operand that is split into heads");
   const Expr size = sym::floor_div(x.shape[2], heads);
   node.facts.require_equal(x.shape[2], size * heads,
                            {"a size of {} does not divide into {} heads", {x.shape[2], heads}});
-  return swap_heads(node, node.builder.reshape(x, {x.shape[0], x.shape[1], heads, size}));
+  return move_axis(node, node.builder.reshape(x, {x.shape[0], x.shape[1], heads, size}), 2, 1);
 }
 
 Tensor merge_heads(Node& node, const Tensor& x) {
-  return node.builder.reshape(swap_heads(node, x),
+  return node.builder.reshape(move_axis(node, x, 1, 2),
                               {x.shape[0], x.shape[2], x.shape[1] * x.shape[3]});
 }
 

@@ -9,8 +9,6 @@ namespace anyshape::onnx {
 
 /// The attribute `name`, which must be positive.
 int64_t head_count(Node& node, std::string_view name);
-/// Exchanges axes 1 and 2.
-Tensor swap_heads(Node& node, const Tensor& x);
 /// From [batch, sequence, heads × size].
 Tensor split_heads(Node& node, const Tensor& x, const Expr& heads);
 Tensor merge_heads(Node& node, const Tensor& x);

@@ -2,6 +2,7 @@
 
 #include "base/narrow.h"
 #include "onnx/operators/convolution.h"
+#include "onnx/operators/permute.h"
 #include "onnx/operators/products.h"
 #include "onnx/operators/quantize.h"
 
@@ -98,10 +99,8 @@ void qlinear_matmul(Node& node) {
 
 Tensor matrix_of(Node& node, const Quantized& x, bool is_transposed) {
   require_rank(x.values, 2, "each matrix");
-  Tensor matrix = factor_of(node, x);
-  if (!is_transposed) return matrix;
-  return node.builder.view(matrix, {matrix.shape[1], matrix.shape[0]},
-                           [](const Indices& i) { return Indices{i[1], i[0]}; });
+  const Tensor matrix = factor_of(node, x);
+  return is_transposed ? permute(node, matrix, {1, 0}) : matrix;
 }
 
 void qgemm(Node& node) {

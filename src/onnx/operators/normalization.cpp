@@ -1,6 +1,7 @@
 // Softmax and the normalisations. Statistics keep the reduced axes, with extent 1.
 
 #include "onnx/operators/normalization.h"
+#include "onnx/operators/cast.h"
 
 #include "base/narrow.h"
 
@@ -134,13 +135,9 @@ void layer_normalization(Node& node) {
                  centres ? node.input_like(1, x) : node.float_input(1)};
   if (centres && node.has_input(2)) norm.bias = node.input_like(2, x);
   const Normalized normalized = normalize_layer(node, x, norm);
-  const auto stash = [&](const Tensor& statistic) {
-    const auto cast = [&](const Scalar& value) { return tensor::cast(stash_type, value); };
-    node.produce(stash_type == x.type ? statistic : map(node, statistic, cast));
-  };
   node.produce(normalized.result);
-  if (centres) stash(normalized.mean);
-  stash(normalized.inverse_deviation);
+  if (centres) node.produce(cast_tensor(node, normalized.mean, stash_type));
+  node.produce(cast_tensor(node, normalized.inverse_deviation, stash_type));
 }
 
 Tensor channel_parameter(Node& node, int position, const Expr& channels) {

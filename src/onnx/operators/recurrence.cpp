@@ -102,12 +102,7 @@ class Recurrence {
       }
     }
     const Tensor y = concatenate(node_, results[0], 1);
-    const Shape& shape = y.shape;
-    node_.produce(!is_batch_first_ ? y
-                                   : node_.builder.view(y, {shape[2], shape[0], shape[1], shape[3]},
-                                                        [](const Indices& i) {
-                                                          return Indices{i[1], i[2], i[0], i[3]};
-                                                        }));
+    node_.produce(is_batch_first_ ? permute(node_, y, {2, 0, 1, 3}) : y);
     for (int state = 0; state < cell_.states; ++state) {
       node_.produce(swap_batch(concatenate(node_, results[1 + state], 0)));
     }

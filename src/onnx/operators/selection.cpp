@@ -2,6 +2,7 @@
 
 #include "onnx/control_flow.h"
 #include "onnx/operators/gather.h"
+#include "onnx/operators/permute.h"
 #include "onnx/operators/positions.h"
 
 namespace anyshape::onnx {
@@ -38,10 +39,7 @@ void compress(Node& node) {
 /// The slices along `axis`, as the rows of a matrix.
 Tensor as_rows(Node& node, const Tensor& x, int axis) {
   const Shape rest = join(part(x.shape, 0, axis), part(x.shape, axis + 1));
-  const Tensor moved = node.builder.view(x, join({x.shape[axis]}, rest), [&](const Indices& i) {
-    return join(join(part(i, 1, axis + 1), {i[0]}), part(i, axis + 1));
-  });
-  return node.builder.reshape(moved, {x.shape[axis], sym::product(rest)});
+  return node.builder.reshape(move_axis(node, x, axis, 0), {x.shape[axis], sym::product(rest)});
 }
 
 /// By a stable sort on each column, from the last to the first.
