@@ -19,6 +19,11 @@ namespace {
 
 constexpr Range unsigned_byte{0, 255};
 
+Expr column_of(const IntegerProduct& product) {
+  const int axis = product.contraction.column_axis;
+  return tensor::output_axis(axis, product.op.shape[axis]);
+}
+
 // Words of the bytes of `words` that `steps` name, as in an Excess.
 Value add_repeated_steps(IntegerProduct& product, Value words, const Array& steps) {
   const Value table = product.add(tensor::constant_op(steps));
@@ -37,43 +42,61 @@ Value add_repeated_steps(IntegerProduct& product, Value words, const Array& step
   return product.add(tensor::compute_op(shape, word_of(bytes, 8)));
 }
 
-}  // namespace
-
-Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, int64_t width) {
-  const auto inputs = split_zero(product.function, product.rows.steps, unsigned_byte);
-  const Expr columns = product.op.shape[product.contraction.column_axis];
-  const Expr column = tensor::output_axis(product.contraction.column_axis, columns);
-  if (!inputs || inputs->zero->type != DType::i32 || product.is_summed_over(inputs->zero) ||
-      product.last_axis > 0 || !product.contraction.rows->guards.empty() ||
-      !product.depth.is_constant() || !columns.is_constant()) {
-    return nullptr;
-  }
-  const auto excess =
-      find_excess(product.function, weights.code, tensor::reduction_axis(0, product.depth), column);
-  if (!excess) return nullptr;
-
-  const Expr words = sym::ceil_div(product.depth, 4);
-  const Expr turns = words + excess->steps.shape[1];
+// The sums of `own` rows with `codes`, whose pairs are cut down so that they cannot saturate.
+Value add_saturating(IntegerProduct& product, Value own, const Scalar& codes, const Excess& excess,
+                     int64_t width) {
+  const Expr words = product.function[own].shape.back();
+  const Expr turns = words + excess.steps.shape[1];
   const Expr turn = tensor::reduction_axis(0, turns);
-  const Value own = product.add_row_words({words}, [&](const Shape& at) {
-    return word_of(product.spaced(product.from_floats(inputs->code), at[0], words, 4), 8);
-  });
-  std::vector<Scalar> bytes = product.spaced(weights.code, turn, words, 4);
+  std::vector<Scalar> bytes = product.spaced(codes, turn, words, 4);
   for (const int second : {1, 3}) bytes[second] = without_excess(bytes[second - 1], bytes[second]);
-  Scalar codes = word_of(bytes, 8);
+  Scalar word = word_of(bytes, 8);
   Value rows = own;
   if (turns != words) {
     const Scalar further =
-        tensor::guarded_load(product.add(tensor::constant_op(excess->weights)),
-                             {turn - words, column}, {turn - words}, word_constant(0));
-    codes = tensor::select(tensor::holds(turn - words), further, codes);
+        tensor::guarded_load(product.add(tensor::constant_op(excess.weights)),
+                             {turn - words, column_of(product)}, {turn - words}, word_constant(0));
+    word = tensor::select(tensor::holds(turn - words), further, word);
     rows = product.add(tensor::concat_op(product.function,
-                                         {own, add_repeated_steps(product, own, excess->steps)},
+                                         {own, add_repeated_steps(product, own, excess.steps)},
                                          product.function[own].rank() - 1));
   }
-  const Value sums =
-      product.add_packed({turns}, tensor::saturating_dot({product.load_rows(rows, {turn}),
-                                                          product.store({turns}, codes, width)}));
+  return product.add_packed({turns}, tensor::saturating_dot({product.load_rows(rows, {turn}),
+                                                             product.store({turns}, word, width)}));
+}
+
+Value add_exact(IntegerProduct& product, Value rows, const Scalar& codes, int64_t width) {
+  const Expr words = product.function[rows].shape.back();
+  const Expr turn = tensor::reduction_axis(0, words);
+  const Scalar panels =
+      product.store({words}, word_of(product.spaced(codes, turn, words, 4), 8), width);
+  return product.add_packed({words},
+                            binary(ScalarOp::dot4, product.load_rows(rows, {turn}), panels));
+}
+
+}  // namespace
+
+Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const module::Target& target,
+                     int64_t width) {
+  const auto inputs = split_zero(product.function, product.rows.steps, unsigned_byte);
+  if (!inputs || inputs->zero->type != DType::i32 || product.is_summed_over(inputs->zero) ||
+      product.last_axis > 0 || !product.contraction.rows->guards.empty() ||
+      !product.depth.is_constant() ||
+      !product.op.shape[product.contraction.column_axis].is_constant()) {
+    return nullptr;
+  }
+  std::optional<Excess> excess;
+  if (!target.has_vnni()) {
+    excess = find_excess(product.function, weights.code, tensor::reduction_axis(0, product.depth),
+                         column_of(product));
+    if (!excess) return nullptr;
+  }
+  const Expr words = sym::ceil_div(product.depth, 4);
+  const Value own = product.add_row_words({words}, [&](const Shape& at) {
+    return word_of(product.spaced(product.from_floats(inputs->code), at[0], words, 4), 8);
+  });
+  const Value sums = excess ? add_saturating(product, own, weights.code, *excess, width)
+                            : add_exact(product, own, weights.code, width);
 
   // (a − p)(w − q) = aw − p(w − q) − qa
   Scalar sum = tensor::load(product.function, sums, tensor::output_axes(product.op.shape));

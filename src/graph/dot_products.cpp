@@ -68,8 +68,10 @@ Scalar add_crossed(IntegerProduct& product, const Scalar& rows, const Scalar& co
          of_columns;
 }
 
-// One i32 sum over the whole depth: by `dot2`, unless saturating dots can do it.
-std::optional<Value> add_by_pairs(IntegerProduct& product, int64_t width) {
+// One i32 sum over the whole depth: by `dot2`, unless dots of bytes can do it.
+std::optional<Value> add_by_pairs(IntegerProduct& product, const module::Target& target) {
+  const int64_t width =
+      narrow_panel_width(target, product.op.shape[product.contraction.column_axis]);
   const auto coded = split_zero(product.function, product.columns.steps, signed_byte);
   const auto range = range_of(product.function, product.rows.steps);
   const Scalar scale = product.in_product(product.rows.scale) * product.columns.scale;
@@ -83,9 +85,9 @@ std::optional<Value> add_by_pairs(IntegerProduct& product, int64_t width) {
     return product.add(tensor::compute_op(
         product.op.shape, product.op.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
   };
-  if (const Scalar sum = add_byte_dots(product, *coded, width)) return scaled(sum);
+  if (const Scalar sum = add_byte_dots(product, *coded, target, width)) return scaled(sum);
   const bool crosses =
-      is_within(range, half_less_a_byte) && product.last_axis == 0 &&
+      !target.has_vnni() && is_within(range, half_less_a_byte) && product.last_axis == 0 &&
       product.contraction.batch_axes.empty() && product.depth.range().min >= least_crossed &&
       product.op.shape[product.contraction.column_axis].range().min >= least_crossed;
   // A word holds a step from each half of the depth, so that whole vectors are packed at once.
@@ -146,7 +148,7 @@ std::optional<Value> add_dot_products(Function& function, const Op& op,
   IntegerProduct product(function, op, *contraction, depth_axis);
   // A block's codes fill the registers, so its tile is one vector wide.
   if (const auto result = add_nibble_dots(product, vector_lanes(target, DType::i32))) return result;
-  return add_by_pairs(product, narrow_panel_width(target, op.shape[contraction->column_axis]));
+  return add_by_pairs(product, target);
 }
 
 }  // namespace anyshape::graph

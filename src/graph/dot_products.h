@@ -12,7 +12,7 @@ namespace anyshape::graph {
 /// into panels, for the first of these that fits:
 ///
 ///   rows of 8 bits, columns of 4     `dot4` on each block, scaled in f32 (graph/nibble_dots.h)
-///   rows of 8 bits, columns of 8     saturating dots into one i32 sum (graph/byte_dots.h)
+///   rows of 8 bits, columns of 8     `dot4` or saturating dots into one sum (graph/byte_dots.h)
 ///   rows of 16 bits, columns of 8    `dot2` into one i32 sum, crossed if the matrix is large
 ///
 /// An i32 contraction keeps every bit. In an f32 one the integers may have scales, which move out
