@@ -1,9 +1,9 @@
 // Softmax and the normalisations. Statistics keep the reduced axes, with extent 1.
 
 #include "onnx/operators/normalization.h"
-#include "onnx/operators/cast.h"
 
 #include "base/narrow.h"
+#include "onnx/operators/cast.h"
 
 namespace anyshape::onnx {
 namespace {
