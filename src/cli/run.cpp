@@ -18,7 +18,7 @@ std::string file_stem(const std::string& name) {
   constexpr size_t most_bytes = 200;  // Of 255; a number and the extensions take some.
   std::string stem(clipped(printable(name), most_bytes));
   std::ranges::replace_if(stem, [](char letter) { return letter == '/' || letter == '\\'; }, '_');
-  if (stem.empty() || stem[0] == '.' || stem[0] == '-') stem.insert(0, "_");
+  if (stem.empty() || stem[0] == '.' || stem[0] == '-') stem.insert(stem.begin(), '_');
   return stem;
 }
 

@@ -8,6 +8,7 @@
 
 #include "fuzz.h"
 #include "onnx/operators/registry.h"
+#include "onnx/limits.h"
 #include "onnx/wire.h"
 #include "support/random.h"
 
@@ -99,7 +100,7 @@ class Model {
   }
 
   void read_message(int number, std::string_view bytes, int depth) {
-    if (depth > onnx::wire::max_depth || !looks_like_message(bytes)) {
+    if (depth > onnx::deepest_nesting || !looks_like_message(bytes)) {
       fields_[number].value = bytes;
       return;
     }
