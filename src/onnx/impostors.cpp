@@ -44,6 +44,8 @@ bool is_pickle(std::string_view contents) {
 /// The first letter that is no space, if `contents` start as text. A model does not: it has a
 /// control character among its first tags and lengths.
 std::optional<char> first_letter(std::string_view contents) {
+  constexpr size_t shortest_text = 8;  // Fewer bytes may be letters by chance.
+  if (contents.size() < shortest_text) return std::nullopt;
   const std::string_view start = contents.substr(0, 4096);
   const bool is_text = std::ranges::all_of(start, [](unsigned char letter) {
     return letter >= ' ' || letter == '\n' || letter == '\r' || letter == '\t';

@@ -172,10 +172,9 @@ output "y" = %2
 TEST(Facts, WhatNoInputSatisfiesIsAnInvalidModel) {
   const ModelWriter model = ModelWriter()
                                 .input("x", {"n"})
-                                .input("z", {"n"})
                                 .zeros("w", {1})
                                 .node("longer", "Concat", {"x", "w"}, {{"axis", {0}}})
-                                .node("y", "MatMul", {"z", "longer"});
+                                .node("y", "MatMul", {"x", "longer"});
   EXPECT_EQ(testing::error_of(ErrorCode::invalid_model, [&] { imported(model); }),
             "node 'y' (MatMul): it multiplies rows of length n by columns of length n + 1");
 }

@@ -101,11 +101,11 @@ TEST_F(OpenTest, ABadIndexNamesItsNodeAndTheNextRunWorks) {
 
 TEST_F(OpenTest, ManyThreadsShareAModelAndItsMemoryLimit) {
   options.threads = 3;
-  options.memory_limit = 200'000;
+  options.memory_limit = 20'000;
   const auto model = open();
   const auto work = [&](size_t seed) {
     for (size_t turn = 1; turn <= 50; ++turn) {
-      std::vector<int64_t> ids(1 + turn * seed * 997 % 30'000);
+      std::vector<int64_t> ids(1 + turn * seed * 397 % 1000);
       EXPECT_EQ(look_up(*model, ids), 20);
       ids.back() = 7;
       if (turn % 9 == 0) {
@@ -131,8 +131,9 @@ TEST_F(OpenTest, RefusesOtherDevices) {
 }
 
 TEST_F(OpenTest, RefusesExternalDataOutsideTheFolder) {
-  os::write_file(folder / "model", "../weights");
-  EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("outside the model's folder"));
+  os::make_folder(folder / "inner");
+  os::write_file(folder / "inner/model", "../weights");
+  EXPECT_THAT(failure_of([&] { open("inner/model"); }), HasSubstr("outside the model's folder"));
 }
 
 TEST_F(OpenTest, AModuleNeedsNoBuilderStrippedOrNot) {

@@ -14,15 +14,16 @@ function main() {
   drawFamilies(part("families"));
   const markColumn = drawTimeline(part("timeline"));
   const markRow = drawGraph(part("graph"));
+  const details = part("details");
   if (groups.length === 0) {
-    fill(part("details"), html("p.hint", "A run of this model launches no kernel."));
+    fill(details, html("p.hint", "A run of this model launches no kernel."));
     return;
   }
 
   const show = () => {
     const group = chosenGroup();
     markColumn(group);
-    drawDetails(part("details"), group);
+    drawDetails(details, group);
     const row = markRow(group);
     if (location.hash) row.scrollIntoView({ block: "nearest" });
   };

@@ -78,6 +78,21 @@ def run_native(block):
     subprocess.run(["./block"], check=True)
 
 
+def pattern_of(shown):
+    """On a line of its own, an ellipsis stands for any lines; elsewhere, for a part of its line."""
+    return "".join(
+        r"(?:.*\n)*?" if line.strip() == "…" else ".*".join(map(re.escape, line.split("…"))) + "\n"
+        for line in shown.splitlines()
+    )
+
+
+def run_console(block):
+    command, shown = block.code.removeprefix("$ ").split("\n", 1)
+    printed = subprocess.check_output(["bash", "-o", "pipefail", "-c", command], text=True)
+    if not re.fullmatch(pattern_of(shown), printed):
+        sys.exit(f"`{command}` prints:\n{printed}")
+
+
 def run(page):
     names = {**GIVEN, "__name__": "__main__"}
     for block in filter(lambda block: block.is_run, blocks_of(page.read_text())):
@@ -88,6 +103,8 @@ def run(page):
             exec(compile("\n" * block.line + block.code, page, "exec"), names)
         elif block.language == "sh":
             subprocess.run(["bash", "-euo", "pipefail", "-c", block.code], check=True)
+        elif block.language == "console":
+            run_console(block)
         elif block.language in ("c", "cpp"):
             run_native(block)
         elif block.language == "kernel":
