@@ -139,6 +139,7 @@ struct BlockTable {
 };
 
 /// Only the rows that are read are dequantised. An index outside the table gives zeros.
+/// Unlike Gather, this operator defines the result of an index outside the table: zeros.
 void gather_blocks(Node& node) {
   const BlockTable table(node);
   const Tensor indices = indices_input(node, 1);

@@ -29,11 +29,6 @@ INDEXED = {
     "Gather of one row": ("Gather", [TABLE, index("")], {}),
     "GatherElements": ("GatherElements", [TABLE, index("k 6")], {}),
     "GatherND": ("GatherND", [Input("r r 6"), index("k 2")], {}),
-    "GatherBlockQuantized": (
-        "com.microsoft.GatherBlockQuantized",
-        [np.ones((5, 16), np.uint8), index("k"), np.ones((5, 1), np.float32)],
-        {"block_size": 16, "bits": 8},
-    ),
     "ScatterElements": ("ScatterElements", [TABLE, index("k 6"), Input("k 6")], {}),
     "ScatterElements that adds": (
         "ScatterElements",
