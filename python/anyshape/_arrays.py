@@ -66,6 +66,8 @@ def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
             whole_numbers = array.dtype.kind in "iu" and dtype.kind in "iu"
             if array.size == 0 or whole_numbers or np.can_cast(array.dtype, dtype, "same_kind"):
                 array = np.asarray(value, dtype)
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise Error("invalid_input", f"input '{name}' is not an array: {error}") from error
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    except MemoryError as error:
+        raise Error("out_of_memory", f"input '{name}' is too large to copy: {error}") from error

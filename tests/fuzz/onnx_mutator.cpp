@@ -7,8 +7,8 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "fuzz.h"
-#include "onnx/operators/registry.h"
 #include "onnx/limits.h"
+#include "onnx/operators/registry.h"
 #include "onnx/wire.h"
 #include "support/random.h"
 

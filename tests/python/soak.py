@@ -63,7 +63,7 @@ BAD_RUNS = [
     ("perceptron", {"x": np.ones((3, 25), np.float32)}, None, "invalid_input"),
     ("perceptron", {"x": np.ones((3, 24))}, None, "invalid_input"),
     ("perceptron", {}, None, "invalid_input"),
-    ("perceptron", {"x": np.broadcast_to(np.float32(1), (2**36, 24))}, None, "out_of_memory"),
+    ("perceptron", {"x": np.broadcast_to(np.float32(1), (2**24, 24))}, None, "out_of_memory"),
     ("lookup", {"ids": np.arange(11)}, None, "invalid_input"),
     ("lookup", {"ids": np.zeros(100_000, np.int64)}, None, "out_of_memory"),
     ("counter", {"x": np.zeros(300_000, np.float32), "turns": 2}, None, "out_of_memory"),

@@ -305,6 +305,23 @@ def test_ctrl_c_ends_the_command_which_leaves_nothing(build_dir, tmp_path):
 
 
 @capped()
+def test_compiling_leaves_the_signals_of_the_process_alone(tmp_path):
+    script = """if True:
+        import re, signal, sys, anyshape
+        def caught():
+            mask = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
+            return int(mask, 16) % 2**31  # The C library has those above.
+        signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+        before = caught()
+        anyshape.compile(sys.argv[1], sys.argv[2], ["cpu", "gfx1100"])
+        assert caught() == before
+        signal.raise_signal(signal.SIGUSR1)
+    """
+    model = small.save(small.perceptron(), tmp_path)
+    assert output_of(sys.executable, "-c", script, model, tmp_path / "module") == "handled\n"
+
+
+@capped()
 def test_python_exits_cleanly_while_daemon_threads_run(tmp_path):
     script = """if True:
         import sys, threading, time, anyshape, numpy

@@ -1,9 +1,16 @@
 #include "base/os/temporary.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <array>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
+#include <future>
+#include <vector>
 
 #include "base/error.h"
 #include "base/os/files.h"
@@ -18,6 +25,42 @@ bool has_room(const char* folder) {
   return statvfs(folder, &disk) == 0 &&
          (disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize >= enough_for_any_code);
 }
+
+[[noreturn]] void refuse_pipe(const std::string& path) {
+  fail(ErrorCode::unsupported, "compiling needs the named pipe '{}': {}", path,
+       std::strerror(errno));
+}
+
+class PipeEnd {
+ public:
+  PipeEnd(const std::string& path, int flags) : descriptor_(open(path.c_str(), flags | O_CLOEXEC)) {
+    if (descriptor_ < 0) refuse_pipe(path);
+  }
+  PipeEnd(const PipeEnd&) = delete;
+  PipeEnd& operator=(const PipeEnd&) = delete;
+  ~PipeEnd() { close(descriptor_); }
+
+  // Reads to the end even if memory runs out, or the writer would wait for ever.
+  std::vector<std::byte> drain() const {
+    fcntl(descriptor_, F_SETFL, 0);
+    std::vector<std::byte> all;
+    std::array<std::byte, 1U << 14U> block{};
+    bool fits = true;
+    while (const ssize_t size = read(descriptor_, block.data(), block.size())) {
+      if (size < 0 && errno != EINTR) internal_error("reading a pipe: {}", std::strerror(errno));
+      try {
+        if (size > 0 && fits) all.insert(all.end(), block.begin(), block.begin() + size);
+      } catch (const std::bad_alloc&) {
+        fits = false;
+      }
+    }
+    if (!fits) throw std::bad_alloc();
+    return all;
+  }
+
+ private:
+  int descriptor_;
+};
 
 }  // namespace
 
@@ -36,6 +79,25 @@ TemporaryFolder::TemporaryFolder() {
 TemporaryFolder::~TemporaryFolder() {
   for (const FolderEntry& entry : list_folder(path_)) remove_file(path_ + "/" + entry.name);
   rmdir(path_.c_str());
+}
+
+Bytes TemporaryFolder::collect_from_pipe(
+    const std::function<void(const std::string&)>& write) const {
+  const std::string pipe = path_ + "/pipe";
+  if (mkfifo(pipe.c_str(), 0600) != 0) refuse_pipe(pipe);
+  const PipeEnd reader(pipe, O_RDONLY | O_NONBLOCK);
+  std::future<std::vector<std::byte>> contents;
+  {
+    // The reader sees the end when this closes, however often `write` opens the pipe.
+    const PipeEnd writer(pipe, O_WRONLY);
+    try {
+      contents = std::async(std::launch::async, [&] { return reader.drain(); });
+    } catch (const std::system_error& error) {
+      fail(ErrorCode::out_of_memory, "compiling cannot start a thread: {}", error.what());
+    }
+    write(pipe);
+  }
+  return Bytes::own(contents.get());
 }
 
 }  // namespace anyshape::os

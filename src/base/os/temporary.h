@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
+
+#include "base/bytes.h"
 
 namespace anyshape::os {
 
@@ -13,6 +16,9 @@ class TemporaryFolder {
   ~TemporaryFolder();
 
   const std::string& path() const { return path_; }
+
+  /// Makes a named pipe here, calls `write` with its path, and returns all that was written to it.
+  Bytes collect_from_pipe(const std::function<void(const std::string&)>& write) const;
 
  private:
   std::string path_;
