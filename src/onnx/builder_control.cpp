@@ -16,7 +16,8 @@ using tensor::Op;
 using tensor::OpKind;
 using tensor::Value;
 
-constexpr int64_t most_read_sizes = 4096;
+/// Sums of so many unknown sizes already take a noticeable time.
+constexpr int64_t most_read_sizes = 256;
 /// A list of sizes is traced to its parts only while they are this short.
 constexpr int64_t most_traced_sizes = 64;
 /// And only through so many steps, which bounds the recursion.

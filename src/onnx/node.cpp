@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "module/needs_constants.h"
+#include "onnx/limits.h"
 #include "onnx/proto.h"
 #include "onnx/scope.h"
 #include "onnx/tensor_reader.h"
@@ -23,6 +24,15 @@ T only(const std::vector<T>& values, std::string_view role) {
 
 void require_integers(const Tensor& source, std::string_view role) {
   if (is_float(source.type)) invalid("{} must be integers, not {}", role, onnx_name(source.type));
+}
+
+Tensor list_input(const Node& node, int position, std::string_view role) {
+  Tensor source = node.input(position);
+  require_integers(source, role);
+  if (!tensor::static_shape(source.shape)) {
+    node.refuse_unknown(source, fmt::format("the length of {}", role));
+  }
+  return source;
 }
 
 }  // namespace
@@ -98,12 +108,17 @@ void Node::refuse_unknown(const Tensor& tensor, std::string_view role) const {
 }
 
 std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {
-  const Tensor source = input(position);
-  require_integers(source, role);
-  if (!tensor::static_shape(source.shape)) {
-    refuse_unknown(source, fmt::format("the length of {}", role));
+  const Tensor source = list_input(*this, position, role);
+  const int64_t count = sym::product(source.shape).offset();
+  if (std::cmp_greater(count, 2 * highest_rank)) {
+    fail(ErrorCode::unsupported, "{} entries in {} are too many for a rank within the limit of {}",
+         count, role, highest_rank);
   }
   return builder.read_sizes(source);
+}
+
+std::vector<Expr> Node::lengths_input(int position) const {
+  return builder.read_sizes(list_input(*this, position, "its lengths"));
 }
 
 Expr Node::size_input(int position, std::string_view role) const {

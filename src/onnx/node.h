@@ -62,7 +62,10 @@ class Node {
 
   // Integer inputs as sizes. Those that only the run knows may be any int64, until more is
   // required. `role` names the input in a message, as "its axes".
+  /// A list with an entry or two for each axis of some tensor.
   std::vector<Expr> sizes_input(int position, std::string_view role) const;
+  /// A list with an entry for each piece of a tensor, and so maybe a long one.
+  std::vector<Expr> lengths_input(int position) const;
   Expr size_input(int position, std::string_view role) const;
   Expr one_size(const Tensor& source, std::string_view role) const;
   // Inputs that must be known without running.

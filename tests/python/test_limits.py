@@ -157,13 +157,23 @@ def test_ranks_go_up_to_the_limit():
 
     np.testing.assert_array_equal(result_of(unsqueezed(32), x=X), -X.reshape([1] * 30 + [3, 4]))
     assert_refused(unsqueezed(33), "its result has rank 33, above the limit of 32")
-    assert_refused(unsqueezed(4000), "limit of 32")
-    assert_refused(unsqueezed(100_000), "list of sizes .* at most 4096")
+    assert_refused(unsqueezed(100_000), "limit of 32")
     model = from_x([node("Add", ["x", "w"], ["y"])], w=np.float32([1]))
     model.graph.initializer[0].dims.extend([1] * 32)
     assert_refused(model, "tensor 'w' has rank 33")
     model.graph.input[0].CopyFrom(tensor("x", [None] * 100_000))
     assert_refused(model, "input 'x' has rank 100000")
+
+
+@capped()
+@pytest.mark.parametrize(
+    ("operator", "cause"),
+    [("Reshape", "limit of 32"), ("Expand", "limit of 32"), ("SplitToSequence", "at most 256")],
+)
+def test_a_long_list_of_sizes_from_data_is_refused(operator, cause):
+    model = from_x([node(operator, ["x", "sizes"], ["y"])])
+    model.graph.input.append(tensor("sizes", [4095], TensorProto.INT64))
+    assert_refused(model, cause)
 
 
 @capped()

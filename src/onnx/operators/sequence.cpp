@@ -127,7 +127,7 @@ void split_to_sequence(Node& node) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const bool keeps_axis = node.flag("keepdims", true) || node.has_input(1);
-  Shape lengths = node.has_input(1) ? node.sizes_input(1, "its lengths") : Shape{1};
+  Shape lengths = node.has_input(1) ? node.lengths_input(1) : Shape{1};
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const Expr length = lengths[0];
     node.facts.require(length - 1, {"it cannot make pieces of {}", {length}});

@@ -106,7 +106,7 @@ void split(Node& node) {
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const std::vector<int64_t> listed = node.integers("split");
   Shape lengths(listed.begin(), listed.end());
-  if (node.has_input(1)) lengths = node.sizes_input(1, "its lengths");
+  if (node.has_input(1)) lengths = node.lengths_input(1);
   const int count = node.output_count();
   if (node.integer("num_outputs", count) != count) invalid("num_outputs is not {}", count);
   if (lengths.empty()) {
