@@ -106,7 +106,7 @@ class Instance {
 
  private:
   std::string_view keep(std::string text) {
-    budget_.charge_bytes(sizeof(text) + text.size());
+    budget_.charge_bytes(sizeof(std::string) + text.size());
     return model_.made_names.emplace_back(std::move(text));
   }
 

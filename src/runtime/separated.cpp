@@ -107,7 +107,7 @@ std::shared_ptr<Model> Separated::compile(DimensionNames names) {
   if (std::ranges::includes(next.names, names)) return next.model;
   // Names only ever come apart, so there are no more compilations than names.
   names.insert(next.names.begin(), next.names.end());
-  if (next.failures.contains(names)) throw next.failures.at(names);
+  if (next.failures.contains(names)) throw Error(next.failures.at(names));
   Options options = options_;
   options.compile.separate_dimensions = names;
   try {

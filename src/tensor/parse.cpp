@@ -44,7 +44,7 @@ class Parser {
   Parser(sym::Lexer& lexer, size_t& elided_bytes) : lexer_(lexer), elided_bytes_(elided_bytes) {}
 
   Function parse() {
-    while (!lexer_.at(TokenKind::end) && !(depth_ > 0 && lexer_.at("}"))) {
+    while (!lexer_.at(TokenKind::end) && (depth_ == 0 || !lexer_.at("}"))) {
       parse_line();
       lexer_.end_line();
     }
