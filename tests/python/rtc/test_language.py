@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels import HOST, SPIRV, check, compiled, every_way, failure, floats, only_kernel
+from kernel_checks import HOST, SPIRV, check, compiled, every_way, failure, floats, only_kernel
 
 from anyshape import Tensor, rtc
 

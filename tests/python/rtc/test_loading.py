@@ -8,7 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels import HOST, SPIRV, check, compiled, every_way, failure, floats, glsl, only_kernel
+from kernel_checks import (
+    HOST,
+    SPIRV,
+    check,
+    compiled,
+    every_way,
+    failure,
+    floats,
+    glsl,
+    only_kernel,
+)
 
 from anyshape import Tensor, rtc
 
