@@ -25,6 +25,10 @@ struct Parts {
 std::string outcome_of(const Parts& parts) {
   const std::string text = R"(
     OpCapability Shader
+    OpCapability GroupNonUniformArithmetic
+    OpCapability GroupNonUniformBallot
+    OpCapability GroupNonUniformShuffle
+    OpCapability GroupNonUniformVote
     OpMemoryModel Logical GLSL450
     OpEntryPoint GLCompute %main "main"
     OpExecutionMode %main LocalSize 1 1 1
@@ -59,6 +63,28 @@ TEST(UnsoundSpirv, AnOperationOnConstantsIsCheckedAsCodeIs) {
   for (const char* operation :
        {"%uint CompositeExtract %one 0 0", "%uint IAdd %one %half",
         "%pair VectorShuffle %ones %ones 0", "%uint Select %half %one %ones", "%void Not %one"}) {
+    EXPECT_THAT(computing(operation), StartsWith("invalid_model")) << operation;
+  }
+}
+
+TEST(UnsoundSpirv, ASubgroupInstructionHasItsTypesChecked) {
+  const auto computing = [](const std::string& operation) {
+    return outcome_of({.declarations = R"(
+      %bool = OpTypeBool
+      %pointer = OpTypePointer Private %uint
+      %variable = OpVariable %pointer Private
+      %subgroup = OpConstant %uint 3)",
+                       .body = "%result = OpGroupNonUniform" + operation});
+  };
+  EXPECT_EQ(computing("IAdd %pair %subgroup Reduce %ones"), "no failure");
+  EXPECT_EQ(computing("Shuffle %float %subgroup %half %one"), "no failure");
+  for (const char* operation :
+       {"IAdd %uint %subgroup Reduce %variable", "IAdd %pair %subgroup Reduce %one",
+        "IAdd %float %subgroup Reduce %half", "FMax %uint %subgroup Reduce %one",
+        "LogicalOr %uint %subgroup Reduce %one", "Shuffle %uint %subgroup %one %half",
+        "Shuffle %float %subgroup %one %one", "Any %bool %subgroup %half", "Elect %pair %subgroup",
+        "AllEqual %bool %subgroup %variable", "Ballot %uint %subgroup %one",
+        "BallotFindLSB %uint %subgroup %ones"}) {
     EXPECT_THAT(computing(operation), StartsWith("invalid_model")) << operation;
   }
 }

@@ -6,6 +6,7 @@
 #include "native/arithmetic.h"
 #include "native/finalize/built_ins.h"
 #include "native/finalize/operations.h"
+#include "native/finalize/subgroup_types.h"
 
 namespace anyshape::native::finalizer {
 namespace {
@@ -257,6 +258,7 @@ class Subgroup {
 
 std::optional<Parts> emit_subgroup_operation(const Code& code, Machine& machine,
                                              const Thread& thread, const Operation& operation) {
+  check_subgroup_types(operation);
   return with_halves_widened(code, operation, [&](const Operation& wide) {
     return Subgroup(code, machine, thread, wide).emit();
   });
