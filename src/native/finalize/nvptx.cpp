@@ -1,6 +1,7 @@
 // The lanes of a warp need not come together after a branch, so `activemask` may give only some of
 // those that the source has reach an instruction. They meet by agreement instead: see `meet`.
 
+#include <algorithm>
 #include <limits>
 
 #include "base/error.h"
@@ -15,6 +16,24 @@ constexpr uint32_t most_workgroup_bytes = 48 << 10;
 constexpr uint32_t most_threads_in_z = 64;
 // A barrier comes after every call of `converge`.
 constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
+// Where a loop holds so many words, ptxas may spill a few to fit one more workgroup on a unit.
+constexpr uint64_t many_carried_words = 64;
+
+// The most that the phis of one block hold.
+uint64_t carried_words(const Code& code, Ir function) {
+  LLVMTargetDataRef layout = LLVMGetModuleDataLayout(code.module());
+  uint64_t most = 0;
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block != nullptr;
+       block = LLVMGetNextBasicBlock(block)) {
+    uint64_t bytes = 0;
+    for (Ir phi = LLVMGetFirstInstruction(block); LLVMIsAPHINode(phi) != nullptr;
+         phi = LLVMGetNextInstruction(phi)) {
+      bytes += LLVMStoreSizeOfType(layout, LLVMTypeOf(phi));
+    }
+    most = std::max(most, bytes / 4);
+  }
+  return most;
+}
 
 // A driver compiles PTX for any later card.
 module::Target newest_known(module::Target target) {
@@ -62,8 +81,10 @@ class NvptxMachine final : public Machine {
   Bytes finish() override {
     LLVMBuildRetVoid(code_.get());
     backend_.optimize(gpu_passes);
-    const std::string text =
-        std::string(backend_.emit().text()) + module::describe(kernel_.description);
+    const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
+    std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
+    // An annotation would come too late: LLVM has read them all by now.
+    if (wants_registers) text.insert(text.find("\n.reqntid"), "\n.minnctapersm 1");
     return Bytes::copy(text.data(), text.size());
   }
 
