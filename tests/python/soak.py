@@ -4,6 +4,7 @@ The exit status is 1 if an answer or an error is wrong, or if the process grows.
 """
 
 import argparse
+import math
 import os
 import re
 import sys
@@ -21,8 +22,8 @@ import anyshape
 
 THREADS = 8
 ROUNDS = 10
-#: Until these are over, arenas and heaps are still meeting their largest shapes.
-WARM_ROUNDS = 3
+#: Until so many are over, the threads' heaps are still meeting their largest shapes and loads.
+MOST_WARMING_RUNS = 20_000
 RUNS_FOR_EACH_LOAD = 100
 BAD_SHARE = 0.01
 MEMORY_LIMIT = 1 << 20
@@ -131,22 +132,27 @@ class Soak:
 
 def soak(device: str, runs: int) -> list[str]:
     """Prints what it sees, and returns what is wrong."""
-    start, counts, usages = time.monotonic(), Counter(), []
+    start, outcomes, usages = time.monotonic(), [], []
     stretches = runs // RUNS_FOR_EACH_LOAD // ROUNDS
+    warm_rounds = min(2 * ROUNDS, math.ceil(MOST_WARMING_RUNS * ROUNDS / runs))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(THREADS) as pool:
         os.environ["ANYSHAPE_CACHE_DIR"] = folder
         work = Soak(device, Path(folder))
-        for first in range(0, ROUNDS * stretches, stretches):
-            counts += sum(pool.map(work.stretch, range(first, first + stretches)), Counter())
+        for first in range(0, (warm_rounds + ROUNDS) * stretches, stretches):
+            outcomes.append(sum(pool.map(work.stretch, range(first, first + stretches)), Counter()))
             usages.append(Usage.now())
-    warm, last = usages[WARM_ROUNDS - 1], usages[-1]
+    warm, *later = usages[warm_rounds - 1 :]
+    counts = sum(outcomes[warm_rounds:], Counter())
     seconds = time.monotonic() - start
-    print(f"{device}: {ROUNDS * stretches * RUNS_FOR_EACH_LOAD} runs in {seconds:.0f} s")
+    print(f"{device}: a warm-up, {ROUNDS * stretches * RUNS_FOR_EACH_LOAD} runs, {seconds:.0f} s")
     print("  " + ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
-    print("  anonymous memory after each tenth, KiB:", *(usage.kib for usage in usages))
-    problems = [outcome for outcome in counts if outcome.startswith("WRONG")]
-    growth = last.kib - max(usage.kib for usage in usages[:WARM_ROUNDS])
-    if growth > MOST_GROWTH_KIB or last.files > warm.files or last.threads > warm.threads + THREADS:
+    print(f"  anonymous KiB: {warm.kib}, and after each tenth", *(usage.kib for usage in later))
+    problems = [outcome for outcome in sum(outcomes, Counter()) if outcome.startswith("WRONG")]
+    last = later[-1]
+    # A driver's own threads may have a file open for a moment.
+    files = min(usage.files for usage in later[-3:])
+    growth = last.kib - warm.kib
+    if growth > MOST_GROWTH_KIB or files > warm.files or last.threads > warm.threads + THREADS:
         problems.append(f"the process grew from {warm} to {last}")
     return problems
 
