@@ -20,15 +20,18 @@ Shape local_indices(Shape indices, const Storage& storage) {
 }
 
 // Whether the turns that `predicate` excludes could take `indices` out of their bounds. Any index
-// that those turns share with the first one is safe.
+// that those turns share with the first one is safe, unless the access's own `guards` may keep the
+// first from happening: the storage may then be empty.
 bool could_leave(const Cursor& cursor, const Shape& indices, const Storage& storage,
-                 const Predicate& predicate) {
+                 const Predicate& predicate, const std::vector<sym::Expr>& guards = {}) {
   for (const int loop : cursor.nest().loops) {
     const schedule::Variable& variable = cursor.variable(loop);
     if (!cursor.is_predicated(loop) || !sym::depends_on(predicate.condition, variable.name))
       continue;
+    const auto varies = [&](const sym::Expr& expr) { return sym::depends_on(expr, variable.name); };
+    if (std::ranges::any_of(guards, varies)) return true;
     for (size_t axis = 0; axis < indices.size(); ++axis) {
-      if (sym::depends_on(indices[axis], variable.name) &&
+      if (varies(indices[axis]) &&
           (!sym::proves_nonnegative(indices[axis]) ||
            sym::less(indices[axis], storage.bounds[axis]) != sym::Answer::yes)) {
         return true;
@@ -47,8 +50,9 @@ Scalar element_at(const Cursor& cursor, const std::vector<Storage>& storage,
     if (node.op != tensor::ScalarOp::load) return tensor::make(std::move(node));
     const Storage& source = storage[node.source];
     const Shape indices = local_indices(node.indices, source);
+    const std::vector<sym::Expr> own_guards = node.guards;
     for (const Predicate& predicate : predicates) {
-      if (could_leave(cursor, indices, source, predicate)) {
+      if (could_leave(cursor, indices, source, predicate, own_guards)) {
         node.guards.push_back(predicate.condition);
       }
     }
