@@ -25,6 +25,7 @@ struct Parts {
 std::string outcome_of(const Parts& parts) {
   const std::string text = R"(
     OpCapability Shader
+    OpCapability Float16
     OpCapability GroupNonUniformArithmetic
     OpCapability GroupNonUniformBallot
     OpCapability GroupNonUniformShuffle
@@ -71,12 +72,16 @@ TEST(UnsoundSpirv, ASubgroupInstructionHasItsTypesChecked) {
   const auto computing = [](const std::string& operation) {
     return outcome_of({.declarations = R"(
       %bool = OpTypeBool
+      %f16 = OpTypeFloat 16
+      %narrow = OpConstant %f16 2
       %pointer = OpTypePointer Private %uint
       %variable = OpVariable %pointer Private
       %subgroup = OpConstant %uint 3)",
                        .body = "%result = OpGroupNonUniform" + operation});
   };
   EXPECT_EQ(computing("IAdd %pair %subgroup Reduce %ones"), "no failure");
+  EXPECT_EQ(computing("FAdd %f16 %subgroup Reduce %narrow"), "no failure");
+  EXPECT_THAT(computing("IAdd %f16 %subgroup Reduce %narrow"), StartsWith("invalid_model"));
   EXPECT_EQ(computing("Shuffle %float %subgroup %half %one"), "no failure");
   for (const char* operation :
        {"IAdd %uint %subgroup Reduce %variable", "IAdd %pair %subgroup Reduce %one",

@@ -12,7 +12,9 @@ bool is_plain(const Type& type) {
   return is_scalar(type) || (type.kind == Type::Kind::sequence && is_scalar(*type.element));
 }
 bool has_bools(const Type& type) { return is_plain(type) && type.scalar == DType::boolean; }
-bool has_floats(const Type& type) { return is_plain(type) && is_float(type.scalar); }
+bool has_floats(const Type& type) {
+  return is_plain(type) && (is_float(type.scalar) || type.scalar == DType::f16);
+}
 bool has_integers(const Type& type) {
   return is_plain(type) && !has_bools(type) && !has_floats(type);
 }
