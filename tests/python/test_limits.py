@@ -157,6 +157,7 @@ def test_ranks_go_up_to_the_limit():
 
     np.testing.assert_array_equal(result_of(unsqueezed(32), x=X), -X.reshape([1] * 30 + [3, 4]))
     assert_refused(unsqueezed(33), "its result has rank 33, above the limit of 32")
+    assert_refused(unsqueezed(4000), "limit of 32")
     assert_refused(unsqueezed(100_000), "limit of 32")
     model = from_x([node("Add", ["x", "w"], ["y"])], w=np.float32([1]))
     model.graph.initializer[0].dims.extend([1] * 32)
