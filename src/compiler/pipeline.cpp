@@ -36,10 +36,8 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   begin_stage("choosing algorithms for " + target.name);
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
-  if (options.fast_math) {
-    graph::multiply_by_reciprocals(function);
-    graph::skip_masked_steps(function);
-  }
+  graph::multiply_by_reciprocals(function);
+  if (options.fast_math) graph::skip_masked_steps(function);
 
   begin_stage("choosing layouts for " + target.name);
   graph::dissolve_concats(function);

@@ -79,6 +79,12 @@ bool is_idle_from(const Op& op, const Scalar& body, const std::string& step,
   return is_number(beyond, op.reducer == tensor::Reducer::sum ? 0 : -INFINITY);
 }
 
+bool has_minus_infinity(const Scalar& body) {
+  bool found = false;
+  tensor::visit(body, [&](const Scalar& node) { found = found || is_number(node, -INFINITY); });
+  return found;
+}
+
 // A block of rows then needs what its last row does.
 bool rises_with_rows(const sym::Expr& steps, const Op& op) {
   for (int axis = 0; axis < op.rank(); ++axis) {
@@ -97,6 +103,8 @@ void skip_masked_steps(Function& function) {
     const bool fits = op.reducer == tensor::Reducer::sum || op.reducer == tensor::Reducer::max;
     if (!fits || op.reduction.size() != 1 || !is_float(op.type)) continue;
     const Scalar body = expanded(function, op.body, step);
+    // A factor of 0 is no mask: it hides no NaN.
+    if (!has_minus_infinity(body)) continue;
     for (const sym::Expr& first : thresholds(body, step)) {
       if (rises_with_rows(first, op) && is_idle_from(op, body, step, first)) {
         // One step stays, so that a wholly masked row gives the NaN that it would have.

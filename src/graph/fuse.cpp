@@ -63,6 +63,7 @@ class Grouper {
 
   bool join_transforms(Value member) {
     const Op& op = function_[member];
+    if (const auto path = direct_path_of(op)) join_direct_path(*path, member);
     for (const Value operand : op.operands) {
       if (!is_private_to(operand, member)) continue;
       const Op& producer = function_[operand];
@@ -80,6 +81,16 @@ class Grouper {
       return true;
     }
     return false;
+  }
+
+  void join_direct_path(const DirectPath& path, Value transform) {
+    if (is_private_to(path.sums, transform)) function_[path.sums].fused_into = root_;
+    const Value flags = path.condition->source;
+    if (!is_private_to(flags, transform)) return;
+    function_[flags].fused_into = root_;
+    for (const Value statistic : function_[flags].operands) {
+      if (is_private_to(statistic, flags)) function_[statistic].fused_into = root_;
+    }
   }
 
   bool reads_transform(const Op& op) const { return graph::reads_transform(function_, op); }

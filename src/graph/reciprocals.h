@@ -4,8 +4,8 @@
 
 namespace anyshape::graph {
 
-/// Replaces float division by a constant with multiplication by its reciprocal. That can change the
-/// last bit, so it is not done where the quotient is on its way to a rounding or a comparison.
+/// Replaces float division by a power of two with multiplication by its reciprocal, which gives the
+/// same bits. Any other reciprocal is rounded, so that 164 × (1 / 41) is less than 4.
 void multiply_by_reciprocals(tensor::Function& function);
 
 }  // namespace anyshape::graph

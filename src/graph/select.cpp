@@ -4,6 +4,7 @@
 
 #include "graph/access.h"
 #include "graph/contraction.h"
+#include "graph/discontinuities.h"
 #include "graph/dot_products.h"
 #include "graph/exact_sums.h"
 #include "graph/few_channels.h"
@@ -60,6 +61,13 @@ class Selector {
  public:
   Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
+  /// `needs_direct_sums` rules out algorithms whose rounding differs between equal sums.
+  Value add(Function& function, Op op, bool needs_direct_sums) {
+    needs_direct_sums_ = needs_direct_sums;
+    return add(function, std::move(op));
+  }
+
+ private:
   Value add(Function& function, Op op) {
     extend_constants(function, constant_);
     if (!is_product_of_loads(op) || op.vector_axis >= 0 || sym::product(op.shape) == 0 ||
@@ -87,14 +95,13 @@ class Selector {
     return function.add(std::move(op));
   }
 
- private:
   bool is_constant(const Scalar& load) const { return constant_[load->source]; }
 
   Value add_contraction(Function& function, Op op) {
     // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
     // kernel.
     if (!target_.is_gpu()) {
-      if (fast_math_ && is_constant(op.body->operands[1])) {
+      if (fast_math_ && !needs_direct_sums_ && is_constant(op.body->operands[1])) {
         if (const auto result = add_winograd(function, op, target_)) return *result;
       }
       pad_few_channels(function, op);
@@ -144,6 +151,7 @@ class Selector {
 
   const module::Target& target_;
   bool fast_math_;
+  bool needs_direct_sums_ = false;  // Of the operation that is being added.
   std::vector<bool> constant_;
 };
 
@@ -153,8 +161,9 @@ void select_algorithms(Function& function, const module::Target& target, bool fa
   tensor::rewrite_regions(function,
                           [&](Function& region) { select_algorithms(region, target, fast_math); });
   Selector selector(target, fast_math);
-  tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
-    return selector.add(result, std::move(op));
+  const std::vector<bool> is_discontinuous = find_discontinuous_uses(function);
+  tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
+    return selector.add(result, std::move(op), is_discontinuous[value]);
   });
   share_equal_ops(function);
 }

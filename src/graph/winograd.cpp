@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "graph/access.h"
 #include "graph/contraction.h"
+#include "graph/filters.h"
 #include "sym/estimate.h"
 #include "sym/prove.h"
 
@@ -27,6 +29,10 @@ using Scalars = std::vector<Scalar>;
 // F(4, 3)'s points. They round about four times better than ±1 and ±2, for as many multiply-adds.
 constexpr double near = 0.7;
 constexpr double far = 1.5;
+
+// The most that the energy of a tile's pixels may be on average, over that of its weakest one. The
+// rounding error of an output grows with the square root of this.
+constexpr double most_energy_ratio = 64;
 
 Scalar number(double value) { return tensor::constant(DType::f32, value); }
 
@@ -148,16 +154,20 @@ class WinogradBuilder {
     }
   }
 
-  Value build(const module::Target& target) {
+  Value build(const module::Target& target, const std::vector<float>& channel_shares) {
     const sym::Expr tiles = sym::product(grid_);
     const sym::Expr inputs = op_.reduction[2];
     const int column_axis = convolution_.contraction.column_axis;
     const sym::Expr outputs = op_.shape[column_axis];
 
+    const int64_t width = panel_width(target, outputs);
+
+    const Value energies = add_energies(channel_shares);
     const Value half = add_transform({tiles, size_, size_, inputs}, 1, transform_input,
-                                     [&](const Shape& at) { return input_element(at); });
+                                     [&](const Shape& at) { return tile_element(at); });
     const Value data = add_transform({tiles, size_, size_, inputs}, 2, transform_input, of(half));
-    const Value weights = add_weights(inputs, outputs);
+    const Value taps = add_taps(inputs, outputs);
+    const Value weights = add_weights(taps);
 
     const Shape shape{tiles, size_, size_, outputs};
     const Shape at = tensor::output_axes(shape);
@@ -168,10 +178,21 @@ class WinogradBuilder {
     products.origins = op_.origins;
     const Contraction contraction{
         products.body->operands[0], products.body->operands[1], 3, {0}, {1, 2}};
-    Value result =
-        pack_contraction(function_, std::move(products), contraction, panel_width(target, outputs));
+    Value result = pack_contraction(function_, std::move(products), contraction, width);
     result = add_transform({tiles, tile_, size_, outputs}, 1, transform_output, of(result));
-    result = add_transform({tiles, tile_, tile_, outputs}, 2, transform_output, of(result));
+    const Shape tiled{tiles, tile_, tile_, outputs};
+    const Value is_uneven = add_unevenness(energies);
+    const Value direct = add_direct_sums(tiled, taps, width);
+    const Shape output = tensor::output_axes(tiled);
+    const auto transform_or_direct = [&](const Scalars& line) {
+      Scalars row = transform_output(line);
+      for (int x = 0; x < tile_; ++x) {
+        row[x] = tensor::select(of(is_uneven)({output[0]}),
+                                of(direct)({output[0], output[1], x, output[3]}), row[x]);
+      }
+      return row;
+    };
+    result = add_transform(tiled, 2, transform_or_direct, of(result));
 
     const Shape axes = tensor::output_axes(op_.shape);
     Shape cell;
@@ -199,8 +220,8 @@ class WinogradBuilder {
     return function_.add(std::move(op));
   }
 
-  Value add_transform(const Shape& shape, int axis, Scalars (*transform)(const Scalars&),
-                      const Reader& read) {
+  Value add_transform(const Shape& shape, int axis,
+                      const std::function<Scalars(const Scalars&)>& transform, const Reader& read) {
     Shape at = tensor::output_axes(shape);
     const sym::Expr position = at[axis];
     Scalars line;
@@ -211,19 +232,32 @@ class WinogradBuilder {
     return add(tensor::compute_op(shape, tensor::choose(position, transform(line))), 3);
   }
 
-  // Element [tile, row, column, channel] of the input; 0 where the last tiles overhang.
-  Scalar input_element(const Shape& at) const {
-    const Shape cell = tensor::delinearize(at[0], grid_);
+  // Where a tile's `row` and `column` lie in the padded input, along each row axis.
+  Shape pixel_of(const sym::Expr& tile, const sym::Expr& row, const sym::Expr& column) const {
+    Shape pixel = tensor::delinearize(tile, grid_);
+    for (size_t i = 0; i < pixel.size(); ++i) {
+      const int axis = convolution_.contraction.row_axes[i];
+      if (is_tiled(axis)) pixel[i] = pixel[i] * tile_ + (axis == convolution_.y ? row : column);
+    }
+    return pixel;
+  }
+
+  // Element [tile, row, column, channel] of the input.
+  Scalar tile_element(const Shape& at) const {
+    return input_element(pixel_of(at[0], at[1], at[2]), at[3]);
+  }
+
+  // 0 where the last tiles overhang.
+  Scalar input_element(const Shape& pixel, const sym::Expr& channel) const {
     sym::Substitution place{{tensor::reduction_axis_name(0), 0},
                             {tensor::reduction_axis_name(1), 0},
-                            {tensor::reduction_axis_name(2), at[3]}};
+                            {tensor::reduction_axis_name(2), channel}};
     tensor::ScalarNode element = *convolution_.contraction.rows;
     std::vector<sym::Expr> inside;
-    for (size_t i = 0; i < cell.size(); ++i) {
+    for (size_t i = 0; i < pixel.size(); ++i) {
       const int axis = convolution_.contraction.row_axes[i];
-      sym::Expr position = cell[i];
+      const sym::Expr& position = pixel[i];
       if (is_tiled(axis)) {
-        position = position * tile_ + at[axis == convolution_.y ? 1 : 2];
         const sym::Expr slid = tensor::output_axis(axis, op_.shape[axis]) +
                                tensor::reduction_axis(axis == convolution_.y ? 0 : 1, 3);
         // A guard of the convolution's own may already end the input there.
@@ -241,19 +275,81 @@ class WinogradBuilder {
     return tensor::make(std::move(element));
   }
 
-  // [a, b, input channel, output channel], from a copy with the output channels innermost.
-  Value add_weights(const sym::Expr& inputs, const sym::Expr& outputs) {
+  // The sum of the squares of each pixel's channels, weighed as the filters weigh them. It is not
+  // finite if a channel is not, or is large enough for a transform to overflow.
+  Value add_energies(const std::vector<float>& channel_shares) {
+    const Value shares = add(
+        tensor::constant_op({DType::f32,
+                             {std::ssize(channel_shares)},
+                             Bytes::copy(channel_shares.data(), channel_shares.size() * sizeof(float))}),
+        -1);
+    Shape shape = grid_;
+    for (size_t i = 0; i < shape.size(); ++i) {
+      if (is_tiled(convolution_.contraction.row_axes[i])) shape[i] = shape[i] * tile_ + 2;
+    }
+    const sym::Expr channel = tensor::reduction_axis(0, op_.reduction[2]);
+    const Scalar element = input_element(tensor::output_axes(shape), channel);
+    return add(tensor::reduce_op(shape, tensor::Reducer::sum, {op_.reduction[2]},
+                                 element * element * of(shares)({channel})),
+               -1);
+  }
+
+  // For each tile, whether it needs direct sums. Only the centre of a window counts as the weakest
+  // pixel, which leaves out a border of zeros, and still bounds the error of every output.
+  Value add_unevenness(Value energies) {
+    const Shape shape{sym::product(grid_)};
+    const Shape tile = tensor::output_axes(shape);
+    const Shape window{size_, size_};
+    const Shape step = tensor::reduction_axes(window);
+    const Shape pixel = pixel_of(tile[0], step[0], step[1]);
+    std::vector<sym::Expr> is_centre;
+    for (size_t i = 0; i < pixel.size(); ++i) {
+      const int axis = convolution_.contraction.row_axes[i];
+      if (is_tiled(axis)) is_centre.insert(is_centre.end(), {pixel[i] - 1, op_.shape[axis] - pixel[i]});
+    }
+    const Scalar infinity = number(INFINITY);
+    const Value total =
+        add(tensor::reduce_op(shape, tensor::Reducer::sum, window, of(energies)(pixel)), -1);
+    const Value least = add(tensor::reduce_op(shape, tensor::Reducer::min, window,
+                                              tensor::guarded_load(energies, pixel, is_centre, infinity)),
+                            -1);
+    const Scalar bound = tensor::apply(
+        ScalarOp::min, {of(least)(tile) * number(most_energy_ratio * size_ * size_),
+                        number(std::numeric_limits<float>::max())});
+    const Scalar is_even = tensor::apply(ScalarOp::less_equal, {of(total)(tile), bound});
+    return add(tensor::compute_op(shape, tensor::apply(ScalarOp::bit_not, {is_even})), -1);
+  }
+
+  Value add_direct_sums(const Shape& shape, Value taps, int64_t width) {
+    const Shape at = tensor::output_axes(shape);
+    const Shape step = tensor::reduction_axes(op_.reduction);
+    const Contraction contraction{tile_element({at[0], at[1] + step[0], at[2] + step[1], step[2]}),
+                                  of(taps)({step[0], step[1], step[2], at[3]}),
+                                  3,
+                                  {0, 1, 2}};
+    Op sums = tensor::reduce_op(shape, tensor::Reducer::sum, op_.reduction,
+                                contraction.rows * contraction.columns);
+    sums.origins = op_.origins;
+    return pack_contraction(function_, std::move(sums), contraction, width);
+  }
+
+  // A copy of the weights with the output channels innermost.
+  Value add_taps(const sym::Expr& inputs, const sym::Expr& outputs) {
     const Shape taps_shape{3, 3, inputs, outputs};
     const Shape tap = tensor::output_axes(taps_shape);
     sym::Substitution place{
         {tensor::output_axis_name(convolution_.contraction.column_axis), tap[3]}};
     for (int axis = 0; axis < 3; ++axis) place[tensor::reduction_axis_name(axis)] = tap[axis];
-    const Value taps = add(
+    return add(
         tensor::compute_op(taps_shape, tensor::substitute(convolution_.contraction.columns, place)),
         3);
+  }
+
+  // [a, b, input channel, output channel]
+  Value add_weights(Value taps) {
     const Value coefficients = add(tensor::constant_op(weight_coefficients(tile_)), -1);
 
-    const Shape shape{size_, size_, inputs, outputs};
+    const Shape shape{size_, size_, function_[taps].shape[2], function_[taps].shape[3]};
     const Shape at = tensor::output_axes(shape);
     Scalar sum = number(0);
     for (int i = 0; i < 9; ++i) {
@@ -278,7 +374,15 @@ std::optional<Value> add_winograd(Function& function, const Op& op, const module
   if (!convolution) return std::nullopt;
   const int tile = choose_tile(op, *convolution, target);
   if (tile == 1) return std::nullopt;
-  return WinogradBuilder(function, op, *convolution, tile).build(target);
+  const auto filters = read_filters(function, op, convolution->contraction);
+  if (!filters || !look_learned(*filters)) return std::nullopt;
+  return WinogradBuilder(function, op, *convolution, tile).build(target, channel_shares(*filters));
+}
+
+std::optional<DirectPath> direct_path_of(const Op& op) {
+  if (!is_transform(op) || op.body->operands[0]->op != ScalarOp::select) return std::nullopt;
+  const Scalars& parts = op.body->operands[0]->operands;
+  return DirectPath{parts[0], parts[1]->source};
 }
 
 bool is_transform(const Op& op) {

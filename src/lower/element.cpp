@@ -43,9 +43,9 @@ bool could_leave(const Cursor& cursor, const Shape& indices, const Storage& stor
 
 }  // namespace
 
-Scalar element_at(const Cursor& cursor, const std::vector<Storage>& storage,
+Scalar element_at(const Cursor& cursor, const Scalar& element, const std::vector<Storage>& storage,
                   const std::vector<Predicate>& predicates) {
-  const Scalar body = tensor::substitute(cursor.op().body, cursor.axes());
+  const Scalar body = tensor::substitute(element, cursor.axes());
   return tensor::rewrite(body, [&](tensor::ScalarNode node) {
     if (node.op != tensor::ScalarOp::load) return tensor::make(std::move(node));
     const Storage& source = storage[node.source];

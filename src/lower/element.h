@@ -9,9 +9,10 @@
 
 namespace anyshape::lower {
 
-/// The stage's body at the cursor, with flat indices. A load takes those of `predicates` without
-/// which it could leave its buffer.
-tensor::Scalar element_at(const Cursor& cursor, const std::vector<Storage>& storage,
+/// `element`, which is in terms of the stage's axes, at the cursor and with flat indices. A load
+/// takes those of `predicates` without which it could leave its buffer.
+tensor::Scalar element_at(const Cursor& cursor, const tensor::Scalar& element,
+                          const std::vector<Storage>& storage,
                           const std::vector<Predicate>& predicates);
 
 /// Stores `value` in the stage's element at the cursor.

@@ -9,6 +9,7 @@
 #include "lower/reductions.h"
 #include "lower/regions.h"
 #include "lower/threads.h"
+#include "schedule/illegal.h"
 #include "tensor/strides.h"
 
 namespace anyshape::lower {
@@ -90,9 +91,25 @@ class Generator {
                                                add_buffer(stage), space_of(schedule_, stage));
       block.push_back(kernel::allocate(storage.buffer, elements));
       scope.storage[stage] = std::move(storage);
-      append(block, run_stage(stage, scope));
+      append(block, run_stage_if_needed(stage, scope));
     }
     return block;
+  }
+
+  Block run_stage_if_needed(Value stage, const Scope& scope) {
+    const Scalar& condition = schedule_.nest(stage).condition;
+    if (!condition) return run_stage(stage, scope);
+    const Cursor cursor(schedule_, stage, scope.boxes[stage]);
+    const std::string name = schedule::stage_name(schedule_, stage);
+    for (int axis = 0; axis < cursor.op().rank(); ++axis) {
+      if (graph::uses_axis(condition, axis) && cursor.box()[axis].extent != 1) {
+        schedule::illegal("{} has a condition that varies within the part that is computed", name);
+      }
+    }
+    const sym::Expr is_needed = sym::symbol(name + ".needed", {0, 1});
+    const Scalar value = element_at(cursor, condition, scope.storage, {});
+    return {kernel::let_data(is_needed, tensor::cast(DType::i32, value)),
+            kernel::branch(is_needed - 1, run_stage(stage, scope))};
   }
 
   // A tensorized stage, or one of its operands.
@@ -188,7 +205,7 @@ class Generator {
     const std::vector<Predicate> reducing = cursor.predicates(true);
     std::vector<Predicate> all = cursor.predicates(false);
     all.insert(all.end(), reducing.begin(), reducing.end());
-    const Scalar value = element_at(cursor, scope.storage, all);
+    const Scalar value = element_at(cursor, cursor.op().body, scope.storage, all);
     const Reducer reducer =
         graph::long_axes(cursor.op().reduction).empty() ? Reducer::none : cursor.op().reducer;
     if (accumulators == nullptr) {

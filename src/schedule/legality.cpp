@@ -178,6 +178,41 @@ void verify_matrices(const Schedule& schedule, Value stage) {
   }
 }
 
+// Whether `user` reads `stage` only as what a select on `condition` gives where that holds.
+bool reads_only_if(const tensor::Op& user, Value stage, const tensor::Scalar& condition) {
+  const auto is_read = [&](const tensor::Scalar& node) {
+    return node->op == tensor::ScalarOp::load && node->source == stage;
+  };
+  const tensor::Scalar otherwise = tensor::rewrite(user.body, [&](tensor::ScalarNode node) {
+    const bool is_guarded =
+        node.op == tensor::ScalarOp::select && is_read(node.operands[1]) &&
+        tensor::same(node.operands[0],
+                     tensor::substitute(condition, tensor::at_indices(node.operands[1]->indices)));
+    return is_guarded ? node.operands[2] : tensor::make(std::move(node));
+  });
+  return std::ranges::none_of(tensor::loads_in(otherwise), is_read);
+}
+
+void verify_condition(const Schedule& schedule, Value stage) {
+  const tensor::Scalar& condition = schedule.nest(stage).condition;
+  if (!condition) return;
+  const std::string name = stage_name(schedule, stage);
+  if (stage == schedule.result() || schedule.has_workgroups()) {
+    illegal("{} has a condition, but is no private stage on a CPU", name);
+  }
+  for (const tensor::Scalar& load : tensor::loads_in(condition)) {
+    const std::optional<Loop>& place = schedule.nest(load->source).place;
+    if (load->source >= stage || (place && !runs_inside(schedule, stage, *place))) {
+      illegal("{} has a condition that is not computed before it", name);
+    }
+  }
+  for (const tensor::Op& user : schedule.group().ops) {
+    if (user.body && !reads_only_if(user, stage, condition)) {
+      illegal("{} is read where its condition may be false", name);
+    }
+  }
+}
+
 // A thread that will turn out to be idle must not compute a stage for elements that do not exist.
 void verify_place(const Nest& host, int id) {
   const Variable& loop = host.variables[id];
@@ -221,6 +256,7 @@ void Schedule::verify() const {
     verify_threads(*this, stage);
     verify_space(*this, stage);
     verify_matrices(*this, stage);
+    verify_condition(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {
       illegal("{} is computed outside the tasks", stage_name(*this, stage));
     }

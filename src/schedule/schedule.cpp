@@ -189,6 +189,10 @@ void Schedule::compute_at(Value stage, Loop loop) {
   nests_[stage].place = loop;
 }
 
+void Schedule::compute_if(Value stage, tensor::Scalar condition) {
+  nests_[stage].condition = std::move(condition);
+}
+
 void Schedule::compute_whole(Value stage, int axis) { nests_[stage].whole_axes.push_back(axis); }
 
 void Schedule::pad_rows(Value stage) { nests_[stage].has_padded_rows = true; }

@@ -66,6 +66,7 @@ struct Nest {
   std::vector<int> loops;
   /// Inside which loop it is computed. Without one: at the start of the kernel.
   std::optional<Loop> place;
+  tensor::Scalar condition;  ///< See `Schedule::compute_if`.
   std::vector<int> whole_axes;
   bool has_padded_rows = false;
   std::optional<MemorySpace> space;  ///< See `Schedule::store_in`.
@@ -115,6 +116,9 @@ class Schedule {
   /// In each turn of `loop`, first computes the part of `stage` that the turn reads, into private
   /// memory. What several turns read is computed again.
   void compute_at(tensor::Value stage, Loop loop);
+  /// Skips that part where `condition` is false. That is a bool in terms of the stage's axes, along
+  /// which the part has one element, and the stage's users may read it only in a select on it.
+  void compute_if(tensor::Value stage, tensor::Scalar condition);
   /// Makes that part cover all of `axis`.
   void compute_whole(tensor::Value stage, int axis);
   /// Starts each row of that part on a cache line, and keeps its rows out of one cache set.

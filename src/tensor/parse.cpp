@@ -18,9 +18,9 @@ using sym::TokenKind;
 constexpr size_t most_elided_bytes = size_t{256} << 20U;
 
 uint64_t arbitrary_element(DType type, Value value, size_t position) {
-  const uint64_t noise = mix(mix(mix(0, value), position), 0) >> 54U;
-  if (!is_float(type)) return noise % 2;
-  return constant(type, static_cast<double>(noise) / 512 - 1)->bits;
+  const uint64_t noise = mix(mix(mix(0, value), position), 0) >> 40U;
+  if (!is_float(type)) return (noise >> 14U) % 2;
+  return constant(type, static_cast<double>(noise) / (1U << 23U) - 1)->bits;
 }
 
 // Only the first elements are made one by one, and then repeat. Their number is a prime, so that

@@ -101,6 +101,12 @@ Scalar load_window(const FunctionMaker& maker, Value x, const Window& window, In
   return tensor::guarded_load(x, i, guards, number(fill));
 }
 
+// Random constants are multiples of 1/128, whose sums Winograd's algorithm leaves exact.
+Value learned_weights(FunctionMaker& maker, const Shape& shape) {
+  const Value coarse = maker.constant(shape);
+  return maker.map(shape, [&](const Indices& i) { return maker.at(coarse, i) * number(0.9); });
+}
+
 Value convolve(FunctionMaker& maker, Value x, Window window, int64_t groups, int64_t outputs_each) {
   Shape shape = slide(maker, x, window);
   const Expr inputs_each = sym::floor_div(shape[1], groups);
@@ -108,7 +114,7 @@ Value convolve(FunctionMaker& maker, Value x, Window window, int64_t groups, int
   Shape weights_shape = taps_of(window);
   weights_shape.insert(weights_shape.begin(), {shape[1], inputs_each});
   const Value weights = inputs_each.is_constant() && !maker.random.one_in(8)
-                            ? maker.constant(weights_shape)
+                            ? learned_weights(maker, weights_shape)
                             : maker.operand(weights_shape);
   Shape reduction = taps_of(window);
   reduction.push_back(inputs_each);

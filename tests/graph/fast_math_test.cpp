@@ -43,28 +43,29 @@ output "b" = %2
   EXPECT_EQ(after({skip_masked_steps}, before), before);
 }
 
-TEST(MultiplyByReciprocals, SparesQuotientsThatAreRoundedOrReturned) {
+TEST(SkipMaskedSteps, KeepsStepsThatAreMultipliedByZero) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n]
-%1 = compute f32[n] %0[i0] / 10.0
-%2 = compute f32[n] erf(%1[i0])
-%3 = compute f32[n] %0[i0] / 3.0
-%4 = compute f32[n] floor(%3[i0])
-%5 = compute f32[n] %0[i0] / 7.0
-output "smooth" = %2
-output "steps" = %4
-output "plain" = %5
+%1 = compute f32[n] sum[n] %0[r0] * select(index(r0) <= index(i0), 1.0, 0.0)
+output "y" = %1
+)";
+  EXPECT_EQ(after({skip_masked_steps}, before), before);
+}
+
+TEST(MultiplyByReciprocals, TakesOnlyThoseThatAreExact) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[n]
+%1 = compute f32[] sum[n] %0[r0] / 41.0
+%2 = compute f32[n] floor(%0[i0] / -8.0)
+output "rounded" = %1
+output "exact" = %2
 )";
   EXPECT_EQ(after({multiply_by_reciprocals}, before), R"(
 %0 = input "x" f32[n]
-%1 = compute f32[n] %0[i0] * 0.1
-%2 = compute f32[n] erf(%1[i0])
-%3 = compute f32[n] %0[i0] / 3.0
-%4 = compute f32[n] floor(%3[i0])
-%5 = compute f32[n] %0[i0] / 7.0
-output "smooth" = %2
-output "steps" = %4
-output "plain" = %5
+%1 = compute f32[] sum[n] %0[r0] / 41.0
+%2 = compute f32[n] floor(%0[i0] * -0.125)
+output "rounded" = %1
+output "exact" = %2
 )");
 }
 

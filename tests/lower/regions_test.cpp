@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "nest.h"
 
 namespace anyshape::lower {
@@ -20,6 +21,34 @@ kernel kernel(x: f32, out: f32; n) {
   }
   for out.i0 in n {
     out[out.i0] = -t1[n - out.i0 - 1]
+  }
+}
+)");
+}
+
+TEST(ComputeIf, SkipsThePartsThatNoSelectTakes) {
+  Schedule schedule = schedule_of(R"(
+%0 = input "x" f32[n, 4]
+%1 = input "wanted" bool[n]
+%2 = compute f32[n, 4] exp(%0[i0, i1])
+%3 = compute f32[n, 4] select(%1[i0], %2[i0, i1], 0.0)
+)");
+  schedule.compute_if(2, schedule.group()[3].body->operands[0]);
+  EXPECT_THROW(nest_of(schedule), Error);  // All rows at once have no one condition.
+  schedule.compute_at(2, Schedule::axis(3, 0));
+  EXPECT_EQ(nest_of(schedule), R"(
+kernel kernel(x: f32, wanted: bool, out: f32; n) {
+  for out.i0 in n {
+    allocate t2: f32[4]
+    let t2.needed in [0, 1] = i32(wanted[out.i0])
+    if 1 <= t2.needed {
+      for t2.i1 in 4 {
+        t2[t2.i1] = exp(x[4*out.i0 + t2.i1])
+      }
+    }
+    for out.i1 in 4 {
+      out[4*out.i0 + out.i1] = select(wanted[out.i0], t2[out.i1], 0.0)
+    }
   }
 }
 )");

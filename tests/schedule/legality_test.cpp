@@ -41,6 +41,11 @@ TEST_F(IllegalSchedule, TensorizesWhatIsNoProductOfHalves) {
             "out.r0 is tensorized, but is not in a product of float16 stages in workgroup memory");
 }
 
+TEST_F(IllegalSchedule, SkipsAStageThatIsReadOutsideASelect) {
+  schedule.compute_if(2, tensor::holds(tensor::output_axis(1, 4) - 1));
+  EXPECT_EQ(refusal(), "t2 is read where its condition may be false");
+}
+
 TEST_F(IllegalSchedule, UsesALoopThatWasSplit) {
   schedule.split(row, 2);
   EXPECT_EQ(refusal([&] { schedule.unroll(row); }), "out.i0 is not a loop");

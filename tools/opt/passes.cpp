@@ -110,7 +110,7 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::round_to_halves>},
     {"select", "TARGET", "choose algorithms and packed forms", select<true>},
     {"select-strict", "TARGET", "the same without fast maths", select<false>},
-    {"reciprocals", "", "multiply instead of dividing by constants",
+    {"reciprocals", "", "multiply instead of dividing by powers of two",
      on_function<graph::multiply_by_reciprocals>},
     {"skip-masked", "", "find the steps that a causal mask makes needless",
      on_function<graph::skip_masked_steps>},

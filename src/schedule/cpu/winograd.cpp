@@ -27,6 +27,9 @@ constexpr int channel_axis = 3;
 // Of the products in one task.
 constexpr int64_t block_elements = 32 * 1024;
 
+// A power of two that holds a row of the largest tile's input.
+constexpr int64_t statistic_lanes = 8;
+
 // Unrolls the axis that the transform works along, so that its positions share their loads.
 // Gives the loop over vectors of channels.
 Loop schedule_transform(Schedule& schedule, Value stage, int64_t lanes) {
@@ -46,6 +49,62 @@ void schedule_input_transforms(Schedule& schedule, Value second, int64_t lanes) 
   const Value first = schedule.group()[second].operands[0];
   schedule.compute_at(first, schedule_transform(schedule, second, lanes));
   schedule_transform(schedule, first, lanes);
+}
+
+/// The stages of a group that ends a convolution.
+struct Stages {
+  Value input = -1;  ///< The second transform of the input, if it is in the group.
+  Value products = -1;
+  Value first_output = -1;
+  Value second_output = -1;
+  graph::DirectPath direct;
+};
+
+std::optional<Stages> find_stages(const Function& group) {
+  const auto transform_before = [&](Value stage) {
+    const std::vector<Value>& operands = group[stage].operands;
+    const auto found = std::ranges::find_if(
+        operands, [&](Value operand) { return graph::is_transform(group[operand]); });
+    return found == operands.end() ? -1 : *found;
+  };
+  const Value second = transform_before(group.size() - 1);
+  const auto direct = second < 0 ? std::nullopt : graph::direct_path_of(group[second]);
+  if (!direct) return std::nullopt;
+  const Value first = transform_before(second);
+  const Value products = group[first].operands.at(0);
+  return Stages{transform_before(products), products, first, second, *direct};
+}
+
+// Few tiles take this path, so its code is kept small: one register tile for a row of outputs.
+void schedule_direct_sums(Schedule& schedule, const graph::DirectPath& path, Loop tile) {
+  const Function& group = schedule.group();
+  schedule.compute_at(path.sums, tile);
+  schedule.compute_if(path.sums, path.condition);
+  schedule.compute_whole(path.sums, 1);
+  schedule.compute_whole(path.sums, 2);
+  const Split panels =
+      schedule.split(Schedule::axis(path.sums, channel_axis), panel_width_of(group, path.sums));
+  const std::vector<Loop> steps = reduction_loops(schedule, path.sums);
+  std::vector<Loop> order{panels.outer, Schedule::axis(path.sums, 1)};
+  order.insert(order.end(), steps.begin(), steps.end());
+  order.insert(order.end(), {Schedule::axis(path.sums, 2), panels.inner});
+  move_innermost(schedule, order);
+  schedule.unroll(Schedule::axis(path.sums, 2));
+  schedule.vectorize(panels.inner);
+  schedule.rfactor(steps[0]);
+}
+
+// The flag of a tile and its statistics, each of which takes a row of pixels as one vector.
+void schedule_flag(Schedule& schedule, Value flag, Loop tile) {
+  if (schedule.group()[flag].kind != tensor::OpKind::compute) return;
+  schedule.compute_at(flag, tile);
+  for (const Value statistic : schedule.group()[flag].operands) {
+    if (schedule.group()[statistic].kind != tensor::OpKind::compute) continue;
+    schedule.compute_at(statistic, tile);
+    const Loop row = schedule.split(schedule.reduction_axis(statistic, 1), statistic_lanes).inner;
+    schedule.vectorize(row);
+    schedule.rfactor(schedule.reduction_axis(statistic, 0), {row});
+  }
 }
 
 /// The result's loops, split as its load of the last transform takes them apart.
@@ -90,11 +149,10 @@ OutputLoops split_output(Schedule& schedule, Value transform) {
   return loops;
 }
 
-void schedule_products_and_output(Schedule& schedule, const std::vector<Value>& stages,
+void schedule_products_and_output(Schedule& schedule, const Stages& stages,
                                   const module::Target& target, int64_t lanes) {
-  const bool has_input = stages.size() == 6;
-  const Value products = stages[has_input ? 2 : 0];
-  const Value last = stages[stages.size() - 2];
+  const bool has_input = stages.input >= 0;
+  const Value products = stages.products;
   const tensor::Shape shape = schedule.group()[products].shape;
   const int64_t width = panel_width_of(schedule.group(), products);
   const int64_t height = graph::tile_rows(target, width);
@@ -112,7 +170,7 @@ void schedule_products_and_output(Schedule& schedule, const std::vector<Value>& 
   const sym::Expr block_tiles = schedule.parameter(even_pieces(tiles, sym::max(most_tiles, 1)));
   const sym::Expr block_panels = has_input ? sym::max(panels, 1) : 1;
 
-  const OutputLoops output = split_output(schedule, last);
+  const OutputLoops output = split_output(schedule, stages.second_output);
   const Split tile = schedule.split(output.tile, block_tiles * height);
   const Split channel = schedule.split(output.channel, block_panels * width);
   const Split vectors = schedule.split(channel.inner, lanes, Tail::peel);
@@ -120,10 +178,12 @@ void schedule_products_and_output(Schedule& schedule, const std::vector<Value>& 
   schedule.reorder({task, tile.inner, vectors.outer, output.y, output.x, vectors.inner});
   schedule.bind_tasks(task);
   schedule.vectorize(vectors.inner);
-  for (const Value transform : {last - 1, last}) {
+  for (const Value transform : {stages.first_output, stages.second_output}) {
     schedule.compute_at(transform, vectors.outer);
     schedule_transform(schedule, transform, lanes);
   }
+  schedule_flag(schedule, stages.direct.condition->source, tile.inner);
+  schedule_direct_sums(schedule, stages.direct, tile.inner);
 
   schedule.compute_at(products, task);
   schedule.pad_rows(products);
@@ -132,26 +192,22 @@ void schedule_products_and_output(Schedule& schedule, const std::vector<Value>& 
   prefetch_panel(schedule, loops, schedule.position(loops.tile), block_tiles,
                  tensor::strides_of(weights)[has_input ? 2 : 1]);
   if (has_input) {
-    schedule.compute_at(stages[1], task);
-    schedule.pad_rows(stages[1]);
-    schedule_input_transforms(schedule, stages[1], lanes);
+    schedule.compute_at(stages.input, task);
+    schedule.pad_rows(stages.input);
+    schedule_input_transforms(schedule, stages.input, lanes);
   }
 }
 
 }  // namespace
 
 std::optional<Scheduled> schedule_winograd(const Function& group, const module::Target& target) {
-  const std::vector<Value> stages = stages_of(group);
-  std::string kinds;
-  for (const Value stage : stages) {
-    const Op& op = group[stage];
-    kinds += graph::is_transform(op) ? 't' : graph::is_packed_contraction(op) ? 'c' : 'e';
-  }
-  if (kinds != "tt" && kinds != "ctte" && kinds != "ttctte") return std::nullopt;
+  const std::optional<Stages> stages = find_stages(group);
+  const bool is_input_alone = stages_of(group).size() == 2 && graph::is_transform(group.ops.back());
+  if (!stages && !is_input_alone) return std::nullopt;
 
   Schedule schedule(group);
   const int64_t lanes = 2 * int64_t{graph::vector_lanes(target, DType::f32)};
-  if (kinds == "tt") {
+  if (!stages) {
     const tensor::Shape& shape = group.ops.back().shape;
     schedule_input_transforms(schedule, schedule.result(), lanes);
     std::vector<Counted> tiles;
@@ -160,7 +216,7 @@ std::optional<Scheduled> schedule_winograd(const Function& group, const module::
     }
     bind_outer_loops(schedule, tiles, shape[1] * shape[2] * shape[channel_axis]);
   } else {
-    schedule_products_and_output(schedule, stages, target, lanes);
+    schedule_products_and_output(schedule, *stages, target, lanes);
   }
   return Scheduled{"winograd", std::move(schedule)};
 }
