@@ -4,12 +4,12 @@
 
 #include "graph/access.h"
 #include "graph/contraction.h"
-#include "graph/discontinuities.h"
 #include "graph/dot_products.h"
 #include "graph/exact_sums.h"
 #include "graph/few_channels.h"
 #include "graph/halves.h"
 #include "graph/narrow_panels.h"
+#include "graph/sensitivity.h"
 #include "graph/simplify.h"
 #include "graph/streams.h"
 #include "graph/strips.h"
@@ -61,9 +61,8 @@ class Selector {
  public:
   Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
-  /// `needs_direct_sums` rules out algorithms whose rounding differs between equal sums.
-  Value add(Function& function, Op op, bool needs_direct_sums) {
-    needs_direct_sums_ = needs_direct_sums;
+  Value add(Function& function, Op op, Sensitivity sensitivity) {
+    sensitivity_ = sensitivity;
     return add(function, std::move(op));
   }
 
@@ -80,7 +79,9 @@ class Selector {
       swapped.body = op.body->operands[1] * op.body->operands[0];
       if (match_product(swapped)) op = std::move(swapped);
     }
-    if (op.type == DType::i32 || (fast_math_ && is_constant(op.body->operands[1]))) {
+    // Scaling a sum of integers rounds once, but not as the dequantised factors are rounded.
+    const bool may_scale_sum = fast_math_ && sensitivity_ < Sensitivity::thresholds;
+    if (op.type == DType::i32 || (may_scale_sum && is_constant(op.body->operands[1]))) {
       if (const auto result = add_dot_products(function, op, target_)) return *result;
     }
     if (op.type != DType::f32) {
@@ -101,7 +102,8 @@ class Selector {
     // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
     // kernel.
     if (!target_.is_gpu()) {
-      if (fast_math_ && !needs_direct_sums_ && is_constant(op.body->operands[1])) {
+      // Winograd's algorithm rounds equal sums differently.
+      if (fast_math_ && sensitivity_ == Sensitivity::none && is_constant(op.body->operands[1])) {
         if (const auto result = add_winograd(function, op, target_)) return *result;
       }
       pad_few_channels(function, op);
@@ -151,7 +153,7 @@ class Selector {
 
   const module::Target& target_;
   bool fast_math_;
-  bool needs_direct_sums_ = false;  // Of the operation that is being added.
+  Sensitivity sensitivity_ = Sensitivity::none;  // Of the operation that is being added.
   std::vector<bool> constant_;
 };
 
@@ -161,9 +163,9 @@ void select_algorithms(Function& function, const module::Target& target, bool fa
   tensor::rewrite_regions(function,
                           [&](Function& region) { select_algorithms(region, target, fast_math); });
   Selector selector(target, fast_math);
-  const std::vector<bool> is_discontinuous = find_discontinuous_uses(function);
+  const std::vector<Sensitivity> sensitivities = find_sensitivities(function);
   tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
-    return selector.add(result, std::move(op), is_discontinuous[value]);
+    return selector.add(result, std::move(op), sensitivities[value]);
   });
   share_equal_ops(function);
 }

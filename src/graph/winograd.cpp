@@ -31,8 +31,9 @@ constexpr double near = 0.7;
 constexpr double far = 1.5;
 
 // The most that the energy of a tile's pixels may be on average, over that of its weakest one. The
-// rounding error of an output grows with the square root of this.
-constexpr double most_energy_ratio = 64;
+// rounding error of an output grows with the square root of this. In ResNets, under one tile in 500
+// is beyond it.
+constexpr double most_energy_ratio = 16;
 
 Scalar number(double value) { return tensor::constant(DType::f32, value); }
 
@@ -278,14 +279,18 @@ class WinogradBuilder {
   // The sum of the squares of each pixel's channels, weighed as the filters weigh them. It is not
   // finite if a channel is not, or is large enough for a transform to overflow.
   Value add_energies(const std::vector<float>& channel_shares) {
-    const Value shares = add(
-        tensor::constant_op({DType::f32,
-                             {std::ssize(channel_shares)},
-                             Bytes::copy(channel_shares.data(), channel_shares.size() * sizeof(float))}),
-        -1);
+    const Value shares =
+        add(tensor::constant_op(
+                {DType::f32,
+                 {std::ssize(channel_shares)},
+                 Bytes::copy(channel_shares.data(), channel_shares.size() * sizeof(float))}),
+            -1);
     Shape shape = grid_;
     for (size_t i = 0; i < shape.size(); ++i) {
-      if (is_tiled(convolution_.contraction.row_axes[i])) shape[i] = shape[i] * tile_ + 2;
+      // Without tiles there is no border either, as the input may be smaller than one.
+      if (is_tiled(convolution_.contraction.row_axes[i])) {
+        shape[i] = shape[i] * tile_ + 2 * sym::min(shape[i], 1);
+      }
     }
     const sym::Expr channel = tensor::reduction_axis(0, op_.reduction[2]);
     const Scalar element = input_element(tensor::output_axes(shape), channel);
@@ -305,17 +310,19 @@ class WinogradBuilder {
     std::vector<sym::Expr> is_centre;
     for (size_t i = 0; i < pixel.size(); ++i) {
       const int axis = convolution_.contraction.row_axes[i];
-      if (is_tiled(axis)) is_centre.insert(is_centre.end(), {pixel[i] - 1, op_.shape[axis] - pixel[i]});
+      if (is_tiled(axis))
+        is_centre.insert(is_centre.end(), {pixel[i] - 1, op_.shape[axis] - pixel[i]});
     }
     const Scalar infinity = number(INFINITY);
     const Value total =
         add(tensor::reduce_op(shape, tensor::Reducer::sum, window, of(energies)(pixel)), -1);
-    const Value least = add(tensor::reduce_op(shape, tensor::Reducer::min, window,
-                                              tensor::guarded_load(energies, pixel, is_centre, infinity)),
-                            -1);
-    const Scalar bound = tensor::apply(
-        ScalarOp::min, {of(least)(tile) * number(most_energy_ratio * size_ * size_),
-                        number(std::numeric_limits<float>::max())});
+    const Value least =
+        add(tensor::reduce_op(shape, tensor::Reducer::min, window,
+                              tensor::guarded_load(energies, pixel, is_centre, infinity)),
+            -1);
+    const Scalar bound =
+        tensor::apply(ScalarOp::min, {of(least)(tile) * number(most_energy_ratio * size_ * size_),
+                                      number(std::numeric_limits<float>::max())});
     const Scalar is_even = tensor::apply(ScalarOp::less_equal, {of(total)(tile), bound});
     return add(tensor::compute_op(shape, tensor::apply(ScalarOp::bit_not, {is_even})), -1);
   }

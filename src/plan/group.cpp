@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/moves.h"
+#include "graph/winograd.h"
 #include "lower/lower.h"
 
 namespace anyshape::plan {
@@ -48,8 +49,11 @@ Work work_of(const Function& group) {
   const Op& result = group.ops.back();
   if (result.kind != OpKind::compute) return ordered_work(group, result);
   Work work{.bytes_written = bytes_of(result)};
-  for (const Op& op : group.ops) {
-    if (op.kind != OpKind::compute) continue;
+  std::set<Value> rarely_computed;
+  for (Value stage = group.size(); stage-- > 0;) {
+    const Op& op = group[stage];
+    if (op.kind != OpKind::compute || rarely_computed.contains(stage)) continue;
+    if (const auto path = graph::direct_path_of(op)) rarely_computed.insert(path->sums);
     const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
     work.operations += steps * count_arithmetic(op);
     work.is_copy = work.is_copy && graph::only_moves_data(op) && op.vector_axis < 0;

@@ -40,8 +40,8 @@ TEST(ComputeIf, SkipsThePartsThatNoSelectTakes) {
 kernel kernel(x: f32, wanted: bool, out: f32; n) {
   for out.i0 in n {
     allocate t2: f32[4]
-    let t2.needed in [0, 1] = i32(wanted[out.i0])
-    if 1 <= t2.needed {
+    let t2.needed in [0, 1] := i32(wanted[out.i0])
+    if t2.needed >= 1 {
       for t2.i1 in 4 {
         t2[t2.i1] = exp(x[4*out.i0 + t2.i1])
       }

@@ -57,7 +57,9 @@ HAND_MADE = {
     "a masked tap": LEARNED * (np.arange(9).reshape(3, 3) != 8),
     "nearly an identity": with_filter(LEARNED[7] * 1e-4 + (np.arange(288) == 4).reshape(-1, 3, 3)),
     "one counting filter": with_filter(1),
-    "one infinite weight": with_filter(np.where(LEARNED[7] == LEARNED[7].max(), np.inf, LEARNED[7])),
+    "one infinite weight": with_filter(
+        np.where(LEARNED[7] == LEARNED[7].max(), np.inf, LEARNED[7])
+    ),
 }
 
 
@@ -68,9 +70,7 @@ def test_hand_made_filters_are_summed_directly(kind, takes_winograd):
 
 def test_learned_filters_keep_winograd(takes_winograd):
     assert takes_winograd(convolution(with_filter(0), "y = LeakyRelu(c)"))
-    half = Model(
-        "w = Cast<to = 1>(h) y = Conv(x, w)", x=Input("n 32 h w"), h=np.float16(LEARNED)
-    )
+    half = Model("w = Cast<to = 1>(h) y = Conv(x, w)", x=Input("n 32 h w"), h=np.float16(LEARNED))
     assert takes_winograd(half)
     summed = "m = ReduceMean<keepdims = 0>(c) y = Floor(m)"
     assert takes_winograd(convolution(LEARNED, summed))
@@ -160,14 +160,14 @@ def test_whole_quotients_stay_whole_through_a_sum(divisor):
         assert session.run(None, {"x": floats(count * divisor)})[0] == count
 
 
-def test_a_factor_of_zero_hides_no_nan():
+def test_dequantised_whole_numbers_stay_whole_through_a_product():
     model = Model(
-        """n = Shape(x) square = Concat<axis = 0>(n, n)
-        ones = ConstantOfShape<value = float[1] {1}>(square)
-        lower = Trilu<upper = 0>(ones) terms = Mul(lower, x) y = ReduceSum<keepdims = 0>(terms, last)""",
-        x=Input("n"),
-        last=np.int64([1]),
+        """a = DequantizeLinear(x, s) b = DequantizeLinear(w, s)
+        p = MatMul(a, b) y = Floor(p)""",
+        x=Input("n 64", np.uint8),
+        w=np.full((64, 512), 10, np.int8),
+        s=np.float32(0.7),
     )
-    x = np.ones(100, np.float32)
-    x[-1] = np.nan
-    assert np.isnan(model.session().run(None, {"x": x})[0]).all()
+    x = np.tri(64, dtype=np.uint8) * 10
+    wanted = np.repeat(49 * np.arange(1, 65, dtype=np.float32)[:, None], 512, axis=1)
+    np.testing.assert_array_equal(model.session().run(None, {"x": x})[0], wanted)
