@@ -32,8 +32,8 @@ anyshape_layer(runtime USES module)
 set_source_files_properties(src/base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS ANYSHAPE_VERSION_TEXT="${PROJECT_VERSION}")
 # These are measured in gigabytes a second, in any kind of build.
-set_source_files_properties(src/base/hash.cpp src/base/hash_avx2.cpp src/cli/peaks.cpp PROPERTIES
-  COMPILE_OPTIONS -O2)
+set_source_files_properties(src/base/blake2b.cpp src/base/hash.cpp src/base/hash_avx2.cpp
+  src/cli/peaks.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_property(SOURCE src/base/hash_avx2.cpp APPEND PROPERTY COMPILE_OPTIONS -mavx2)
 endif()

@@ -64,9 +64,33 @@ void set_constant(Options& options, const std::string& name, nb::handle value) {
 }
 
 // `model` is the model itself, or else its path.
-runtime::Source source_of(const nb::bytes& model, bool is_path) {
-  return is_path ? runtime::open_source(path_of(model))
-                 : runtime::Source{Bytes::copy(model.c_str(), model.size())};
+runtime::Source source_of(const nb::bytes& model, bool is_path, runtime::Copies copies) {
+  if (!is_path) return {Bytes::copy(model.c_str(), model.size())};
+  const std::string path = path_of(model);
+  runtime::Source source;
+  without_gil([&] { source = runtime::open_source(path, copies); });
+  return source;
+}
+
+void define_source(nb::module_& native) {
+  nb::class_<runtime::Source>(native, "Source")
+      .def(nb::new_([](const nb::bytes& model, bool is_path) {
+        return source_of(model, is_path, runtime::Copies::cached);
+      }))
+      .def("locations",
+           [](const runtime::Source& source) {
+             nb::list locations;
+             for (const auto& [location, file] : source.files->opened()) {
+               locations.append(nb::bytes(location.data(), location.size()));
+             }
+             return locations;
+           })
+      .def("fingerprint", [](const runtime::Source& source, const nb::bytes& location) {
+        const std::string name = path_of(location);
+        std::string fingerprint;
+        without_gil([&] { fingerprint = source.files->open(name).fingerprint(); });
+        return fingerprint;
+      });
 }
 
 nb::object open_model(const runtime::Source& source, const Options& options) {
@@ -211,6 +235,7 @@ void define_options(nb::module_& native) {
       .def("set_fast_math", [](Options& options, bool on) { options.all.compile.fast_math = on; })
       .def("add_target",
            [](Options& options, const std::string& name) { options.all.targets.push_back(name); })
+      .def("set_trusted", [](Options& options, bool on) { options.all.trusted = on; })
       .def("share_weights", [](Options& options) { options.all.share_weights = true; })
       .def("set_strip", [](Options& options, bool on) { options.all.strip = on; });
 }
@@ -221,6 +246,7 @@ void define(nb::module_& native) {
   nb::register_exception_translator(raise_as_error, error_class.release().ptr());
 
   define_options(native);
+  define_source(native);
   define_tensors(native);
   define_rtc(native);
   nb::class_<Flag>(native, "Flag")
@@ -244,12 +270,10 @@ void define(nb::module_& native) {
 
   native.def("version", version);
   native.def("devices", devices);
-  native.def("open", [](const nb::bytes& model, bool is_path, const Options& options) {
-    return open_model(source_of(model, is_path), options);
-  });
+  native.def("open", open_model);
   native.def("compile", [](const nb::bytes& model, bool is_path, const nb::bytes& output,
                            const Options& options) {
-    const runtime::Source source = source_of(model, is_path);
+    const runtime::Source source = source_of(model, is_path, runtime::Copies::temporary);
     const std::string path = path_of(output);
     without_gil([&] { runtime::compile_to_file(source, path, options.all); });
   });

@@ -103,6 +103,10 @@ ANYSHAPE_API anyshape_code anyshape_options_set_memory_limit(anyshape_options* o
 ANYSHAPE_API anyshape_code anyshape_options_set_allow_compile(anyshape_options* options,
                                                               int allowed);
 
+/* A module is native code, and could pose as an ONNX model. So options with a builder take one only
+ * from a path that ends in ".anyshape", unless this is on. Without a builder it changes nothing. */
+ANYSHAPE_API anyshape_code anyshape_options_set_trusted(anyshape_options* options, int trusted);
+
 /* For compiling, whether on opening or ahead of time. A constant is row-major, and is copied. */
 ANYSHAPE_API anyshape_code anyshape_options_fix_dim(anyshape_options* options, const char* name,
                                                     int64_t size);
@@ -120,7 +124,8 @@ ANYSHAPE_API anyshape_code anyshape_options_add_target(anyshape_options* options
 /* A stripped module has no graph, and its weights are already packed. */
 ANYSHAPE_API anyshape_code anyshape_options_set_strip(anyshape_options* options, int enabled);
 
-/* Writes a module. The options must have a builder. */
+/* Writes a module, but never over the model or its external data. The options must have a builder.
+ */
 ANYSHAPE_API anyshape_code anyshape_compile(const char* model_path, const char* module_path,
                                             const anyshape_options* options);
 
@@ -131,10 +136,12 @@ typedef struct anyshape_model anyshape_model;
  * either gives. */
 typedef struct anyshape_port anyshape_port;
 
-/* Opens a module or an ONNX file. `options` may be NULL, and is not needed afterwards. */
+/* Opens a module or an ONNX file. `options` may be NULL. Neither they nor the files are needed
+ * afterwards. */
 ANYSHAPE_API anyshape_code anyshape_model_open(const char* path, const anyshape_options* options,
                                                anyshape_model** model);
-/* The same from memory, which must stay unchanged until the model and its runs are destroyed. */
+/* The same from memory, which must stay unchanged until the model and its runs are destroyed.
+ * Its weights never reach the disk cache. */
 ANYSHAPE_API anyshape_code anyshape_model_open_memory(const void* data, size_t size,
                                                       const anyshape_options* options,
                                                       anyshape_model** model);

@@ -155,6 +155,8 @@ class Options : public detail::Handle<anyshape_options, anyshape_options_destroy
   Options& threads(int count) { return set(anyshape_options_set_threads, count); }
   Options& memory_limit(uint64_t bytes) { return set(anyshape_options_set_memory_limit, bytes); }
   Options& allow_compile(bool allowed) { return set(anyshape_options_set_allow_compile, allowed); }
+  /// With a builder, takes a module from memory or under a name other than NAME.anyshape.
+  Options& trusted(bool enabled) { return set(anyshape_options_set_trusted, enabled); }
 
   Options& fix_dim(const std::string& name, int64_t size) {
     return set(anyshape_options_fix_dim, name.c_str(), size);

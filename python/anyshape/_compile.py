@@ -16,14 +16,15 @@ def compile(
     consts: Mapping[str, ArrayLike] | None = None,
     precision: str = "fp32",
     fast_math: bool = True,
+    trusted: bool = False,
 ) -> None:
     """Writes a module that runs `model` at any shape.
 
     The default targets are "cpu", which is every level of this machine's architecture, and "spirv"
     for every GPU. `strip` leaves the graph out and stores a CPU's weights packed. The other options
-    are those of `InferenceSession`.
+    are those of `InferenceSession`. `output` must not be one of the model's own files.
     """
-    options = compile_options(fix_dims, consts, precision, fast_math)
+    options = compile_options(fix_dims, consts, precision, fast_math, trusted)
     for target in [targets] if isinstance(targets, str) else targets or []:
         options.add_target(str(target))
     options.set_strip(bool(strip))

@@ -49,6 +49,7 @@ def compile_options(
     consts: Mapping[str, ArrayLike] | None,
     precision: str,
     fast_math: bool,
+    trusted: bool,
 ) -> _native.Options:
     options = with_compiler()
     for name, size in (fix_dims or {}).items():
@@ -57,4 +58,5 @@ def compile_options(
         options.set_const(str(name), value)
     options.set_precision(str(precision))
     options.set_fast_math(bool(fast_math))
+    options.set_trusted(bool(trusted))
     return options

@@ -1,10 +1,11 @@
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from anyshape import _native
+from anyshape._error import Error
 from anyshape._options import compile_options, count
 
 
@@ -23,11 +24,33 @@ class Recipe:
     consts: dict[str, NDArray[Any]]
     precision: str
     fast_math: bool
+    trusted: bool
     #: Whether weights from the disk cache stay mapped, and so are shared between processes.
     share_weights: bool = False
+    #: What the model's files must hold, by their locations. Its own file's is empty.
+    fingerprints: dict[bytes, str] = field(default_factory=dict)
 
-    def open(self) -> _native.Model | _native.Unspecialised:
-        options = compile_options(self.fix_dims, self.consts, self.precision, self.fast_math)
+    def read(self) -> _native.Source:
+        """The model as it is now. Nothing in it has run yet."""
+        source = _native.Source(self.model, self.is_path)
+        for location, fingerprint in self.fingerprints.items():
+            if source.fingerprint(location) != fingerprint:
+                part = f"the external data '{os.fsdecode(location)}' of " if location else ""
+                raise Error(
+                    "invalid_model",
+                    f"{part}'{os.fsdecode(self.model)}' has changed since the pickled session was "
+                    "opened; restore it, or open a new session",
+                )
+        return source
+
+    def held_to(self, source: _native.Source) -> Self:
+        """The same, but only for files with the contents that `source` has read."""
+        return replace(self, fingerprints={it: source.fingerprint(it) for it in source.locations()})
+
+    def open(self, source: _native.Source) -> _native.Model | _native.Unspecialised:
+        options = compile_options(
+            self.fix_dims, self.consts, self.precision, self.fast_math, self.trusted
+        )
         options.for_opening(
             self.device,
             count("threads", self.threads, bits=31),
@@ -37,7 +60,7 @@ class Recipe:
         )
         if self.share_weights:
             options.share_weights()
-        return _native.open(self.model, self.is_path, options)
+        return _native.open(source, options)
 
     def from_any_folder(self) -> Self:
         """The same, but not relative to the working folder."""

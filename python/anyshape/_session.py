@@ -52,22 +52,30 @@ class CoreSession:
     """A model on a device: `InferenceSession`, less what it has only for onnxruntime's sake."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._open(recipe)
+        self._open(recipe, recipe.read())
 
-    def _open(self, recipe: Recipe) -> None:
-        self.__signature = model = recipe.open()
+    def _open(self, recipe: Recipe, source: _native.Source) -> None:
+        self.__signature = model = recipe.open(source)
         self.__model = model if isinstance(model, _native.Model) else Variants(model)
         self.__sequences = sequences_of(model)
+        # The recipe already holds a model that was given as bytes.
+        self.__files = source if recipe.is_path else None
         self._recipe = recipe.from_any_folder()
+
+    def _move_to(self, device: str) -> None:
+        self._open(replace(self._recipe, device=device), self.__files or self._recipe.read())
 
     def __getstate__(self) -> dict[str, Any]:
         """The recipe and a subclass's attributes, but nothing that opening makes."""
-        return {k: v for k, v in vars(self).items() if not k.startswith("_CoreSession__")}
+        state = {k: v for k, v in vars(self).items() if not k.startswith("_CoreSession__")}
+        if self.__files is not None:
+            state["_recipe"] = self._recipe.held_to(self.__files)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A copy is most likely one of several workers on its machine.
-        self._open(replace(self._recipe, share_weights=True))
+        self._open(replace(self._recipe, share_weights=True), self._recipe.read())
 
     def run(
         self,

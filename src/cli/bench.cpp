@@ -8,7 +8,8 @@ namespace {
 
 std::unique_ptr<runtime::Model> open_timed(const Arguments& arguments, Report& report) {
   const int64_t start = os::now_nanoseconds();
-  auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
+  auto model = runtime::open_model(runtime::open_source(arguments.model, runtime::Copies::cached),
+                                   arguments.options);
   const double milliseconds = static_cast<double>(os::now_nanoseconds() - start) / 1e6;
   const runtime::Device& device = *model->device();
   const std::string& target = model->stored().program.target.name;

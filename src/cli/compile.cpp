@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/outputs.h"
 
 namespace anyshape::cli {
 namespace {
@@ -17,6 +18,7 @@ void report_module(const std::string& path, const std::vector<module::Target>& t
 void compile(const Arguments& arguments, Report& report) {
   const runtime::Source source = runtime::open_source(arguments.model);
   const std::string& path = arguments.output_module;
+  check_output(path, source, arguments);
   report_module(path, runtime::compile_to_file(source, path, arguments.options), report);
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "module/program.h"
 
 namespace anyshape::cli {
 
-/// Writes a program's code into `folder`, in files named for its target that the usual tools read.
-void extract(const module::Program& program, const std::string& folder);
+/// A program's code, as files named for its target that the usual tools read.
+std::map<std::string, Bytes> extract(const module::Program& program);
 
 }  // namespace anyshape::cli

@@ -69,7 +69,7 @@ class CommandLine {
 
     command =
         add_command("finalize", "Do ahead of time what loading a module would do", help::finalize);
-    add_text(*command, "MODULE", "", "The module to read", flags_.model)->required();
+    add_model(*command, "MODULE", "The module to read");
     add_module_flags(*command, "What to add code for; repeatable")->required();
 
     command = add_running_command("run", "Run a model once", help::run);
@@ -108,9 +108,14 @@ class CommandLine {
     return command;
   }
 
+  void add_model(CLI::App& command, const char* name, const char* help) {
+    add_text(command, name, "", help, flags_.model)->required();
+    command.add_flag("--trusted", flags_.trusted, "Take a module that is not NAME.anyshape");
+  }
+
   CLI::App* add_model_command(const char* name, const char* summary, const char* examples) {
     CLI::App* command = add_command(name, summary, examples);
-    add_text(*command, "MODEL", "", "An ONNX file or a module", flags_.model)->required();
+    add_model(*command, "MODEL", "An ONNX file or a module");
     add_sizes(*command, "--fix-dim", "Compile for one size of a dimension",
               flags_.fixed_dimensions);
     add_assignments(

@@ -13,6 +13,7 @@ namespace anyshape::cli {
 struct Flags {
   std::string command;
   std::string model;
+  bool trusted = false;
   bool json = false;
 
   std::map<std::string, int64_t> fixed_dimensions;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/extract.h"
+#include "cli/outputs.h"
 #include "cli/page/page.h"
 #include "cli/subject.h"
 #include "module/plan_text.h"
@@ -66,11 +67,18 @@ void inspect(const Arguments& arguments, Report& report) {
   const Subject::Figures figures = subject.measure(sizes);
   for (auto& [key, value] : subject.summary(figures)) report.set(key, std::move(value));
 
-  if (const std::string& folder = arguments.output_folder; !folder.empty()) {
+  const std::string& folder = arguments.output_folder;
+  std::map<std::string, Bytes> images;
+  if (!folder.empty()) {
     os::make_folder(folder);
-    for (const auto& stored : subject.programs_in_file()) extract(stored.program, folder);
-    extract(subject.program(), folder);
+    images = extract(subject.program());
+    for (const auto& stored : subject.programs_in_file()) images.merge(extract(stored.program));
   }
+  check_output(arguments.page_file, subject.source(), arguments);
+  for (const auto& [name, code] : images) {
+    check_output(folder + "/" + name, subject.source(), arguments);
+  }
+  for (const auto& [name, code] : images) os::write_file(folder + "/" + name, code.text());
   if (arguments.page_file.empty()) {
     print_text(subject, figures, report);
   } else {

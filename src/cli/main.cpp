@@ -14,6 +14,7 @@ runtime::Options options_of(const Flags& flags) {
                            .compile = {.fixed_dimensions = flags.fixed_dimensions,
                                        .fast_math = !flags.no_fast_math,
                                        .precision = module::parse_precision(flags.precision)},
+                           .trusted = flags.trusted,
                            .device = flags.device,
                            .threads = flags.threads,
                            .targets = flags.targets,

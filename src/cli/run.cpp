@@ -8,6 +8,7 @@
 #include "cli/arrays.h"
 #include "cli/commands.h"
 #include "cli/feed.h"
+#include "cli/outputs.h"
 #include "cli/tensor_file.h"
 
 namespace anyshape::cli {
@@ -59,13 +60,17 @@ Json number_or_null(const std::string& element) {
 }  // namespace
 
 void run(const Arguments& arguments, Report& report) {
-  const auto model = runtime::open_model(runtime::open_source(arguments.model), arguments.options);
+  const runtime::Source source = runtime::open_source(arguments.model, runtime::Copies::cached);
+  const auto model = runtime::open_model(source, arguments.options);
   const Feed feed = make_feed(*model, arguments);
   const std::vector<Array> outputs = model->run(inputs_of(feed));
 
   const std::string& folder = arguments.output_folder;
-  if (!folder.empty()) os::make_folder(folder);
   const std::vector<std::string> files = file_names(model->signature().outputs);
+  if (!folder.empty()) {
+    os::make_folder(folder);
+    for (const std::string& file : files) check_output(folder + "/" + file, source, arguments);
+  }
   Json list = Json::array();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = model->signature().outputs[i].name;

@@ -30,6 +30,7 @@ Json dispatch_json(const module::Dispatch& dispatch) {
 Subject::Subject(const std::string& path, const std::string& target, int threads,
                  const runtime::Options& options)
     : source_(runtime::open_source(path)) {
+  runtime::require_trust(source_, options);
   std::optional<module::Target> wanted;
   if (!target.empty() && target != "cpu") wanted = module::parse_target(target);
   if (module::is_module(source_.bytes)) {

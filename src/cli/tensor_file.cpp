@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/os/files.h"
+#include "base/os/temporary.h"
 #include "cli/npy.h"
 #include "onnx/import.h"
 
@@ -9,7 +10,7 @@ namespace anyshape::cli {
 
 Array read_tensor_file(const std::string& path) {
   constexpr ErrorCode invalid = ErrorCode::invalid_input;
-  const Bytes file = os::map_file(path, invalid);
+  const Bytes file = os::private_copy({path, invalid});
   try {
     if (file.size == 0) fail(invalid, "it is empty");
     if (file.text().starts_with("PK\3\4") || file.text().starts_with("PK\5\6")) {

@@ -74,7 +74,7 @@ class Verifier {
   Verifier(const Arguments& arguments, Report& report)
       : arguments_(arguments),
         report_(report),
-        source_(runtime::open_source(arguments.model)),
+        source_(runtime::open_source(arguments.model, runtime::Copies::cached)),
         model_(runtime::open_model(source_, arguments.options)) {}
 
   std::vector<Trial> trials() {

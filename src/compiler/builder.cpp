@@ -8,6 +8,7 @@
 #include "compiler/backend.h"
 #include "compiler/kernels.h"
 #include "graph/halves.h"
+#include "onnx/external_files.h"
 #include "onnx/import.h"
 
 namespace anyshape::compiler {
@@ -23,6 +24,8 @@ struct Compiling {
 
 onnx::Imported import_source(const runtime::Source& onnx, const module::CompileOptions& options) {
   begin_stage("importing");
+  // A session may compile again later, and must then find its files as they are now.
+  onnx::open_external_files({onnx.bytes, onnx.open_external});
   return onnx::import_model(
       {onnx.bytes, onnx.open_external},
       {options.fixed_dimensions, options.constants, options.separate_dimensions});

@@ -1,3 +1,5 @@
+#include "module/write.h"
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -18,7 +20,14 @@ namespace {
 
 constexpr size_t page_alignment = 4096;
 
-using WriteAt = std::function<void(uint64_t offset, const void* data, size_t size)>;
+using os::WriteAt;
+
+bool are_equal(const Bytes& one, const Bytes& other) {
+  const bool equal = one.text() == other.text();
+  os::release_pages(one);
+  os::release_pages(other);
+  return equal;
+}
 
 // Appends sections of blobs to a file, and gives each distinct blob its number.
 class Writer {
@@ -35,14 +44,17 @@ class Writer {
     if (!is_new) return seen->second;
     kept_.push_back(bytes);
     const Digest digest = checksum(bytes);
-    const auto [equal, is_distinct] = by_checksum_.try_emplace(digest, blobs_.size());
-    if (is_distinct) {
-      // Padding small weights to a page would multiply their size.
-      end_ = align_up(end_, bytes.size >= 16 * page_alignment ? page_alignment : cache_line_bytes);
-      blobs_.push_back({end_, bytes.size, digest.text()});
-      append(bytes);
+    const auto [first, is_first] = by_checksum_.try_emplace(digest, bytes, blobs_.size());
+    // A weight could be crafted to have the checksum of code, and must not take its place.
+    if (!is_first && are_equal(bytes, first->second.first)) {
+      return seen->second = first->second.second;
     }
-    return seen->second = equal->second;
+    // Padding small weights to a page would multiply their size.
+    end_ = align_up(end_, bytes.size >= 16 * page_alignment ? page_alignment : cache_line_bytes);
+    seen->second = static_cast<int>(blobs_.size());
+    blobs_.push_back({end_, bytes.size, digest.text()});
+    append(bytes);
+    return seen->second;
   }
 
   std::vector<int> add(const std::vector<Bytes>& list) {
@@ -84,7 +96,7 @@ class Writer {
   std::vector<Manifest::Blob> blobs_;
   std::map<std::pair<const std::byte*, size_t>, int> by_address_;
   std::vector<Bytes> kept_;  // So that no address in `by_address_` is reused.
-  std::map<Digest, int> by_checksum_;
+  std::map<Digest, std::pair<Bytes, int>> by_checksum_;
 };
 
 void write(const Module& module, const WriteAt& write_at) {
@@ -133,6 +145,10 @@ void write(const Module& module, const WriteAt& write_at) {
 
 void write_module(const Module& module, const std::string& path) {
   os::AtomicFile file(path);
+  write_module(module, file);
+}
+
+void write_module(const Module& module, os::AtomicFile& file) {
   write(module, std::bind_front(&os::AtomicFile::write_at, &file));
   file.commit();
 }

@@ -1,10 +1,10 @@
 // Rewrites a model's bytes with its large tensors moved out.
 
-#include <optional>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
 #include "onnx/import.h"
+#include "onnx/nesting.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
@@ -13,23 +13,6 @@ namespace anyshape::onnx {
 namespace {
 
 constexpr size_t smallest_weight_bytes = 1024;
-
-enum class Message { model, function, graph, node, attribute, tensor };
-
-/// The kind of message in a field that may lead to a tensor.
-std::optional<Message> child_of(Message parent, uint32_t field) {
-  using wire::nested;
-  if (parent == Message::model && field == nested(7)) return Message::graph;
-  if (parent == Message::model && field == nested(25)) return Message::function;
-  if (parent == Message::function && field == nested(7)) return Message::node;
-  if (parent == Message::function && field == nested(11)) return Message::attribute;
-  if (parent == Message::graph && field == nested(1)) return Message::node;
-  if (parent == Message::graph && field == nested(5)) return Message::tensor;
-  if (parent == Message::node && field == nested(5)) return Message::attribute;
-  if (parent == Message::attribute && field == nested(5)) return Message::tensor;
-  if (parent == Message::attribute && field == nested(6)) return Message::graph;
-  return std::nullopt;
-}
 
 /// Nodes' notes, in which exporters keep whole stack traces, and the hints about inner values.
 bool is_dropped(Message parent, uint32_t field) {

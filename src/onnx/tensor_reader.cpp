@@ -18,6 +18,11 @@ static_assert(std::endian::native == std::endian::little, "tensors are used as t
 struct TensorReader::Fields {
   explicit Fields(std::string_view message);
 
+  std::string location() const {
+    const auto named = external.find("location");
+    return std::string(named == external.end() ? "" : named->second);
+  }
+
   std::string label = "a tensor";
   int64_t type = 0;
   std::vector<int64_t> shape;
@@ -164,6 +169,14 @@ Array TensorReader::read_packed(std::string_view message) {
   return array;
 }
 
+std::optional<std::string> TensorReader::external_location(std::string_view message) try {
+  const Fields fields(message);
+  if (!fields.is_external || !stays_in_folder(fields.location())) return std::nullopt;
+  return fields.location();
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 Bytes TensorReader::contents(const Fields& fields, DType type, size_t size) {
   if (fields.is_external) return external_contents(fields, size);
   if (fields.runs.size() == 1) {
@@ -195,8 +208,7 @@ Bytes TensorReader::external_contents(const Fields& fields, size_t size) {
     }
     return value;
   };
-  const auto named = fields.external.find("location");
-  const std::string location(named == fields.external.end() ? "" : named->second);
+  const std::string location = fields.location();
   if (!stays_in_folder(location)) {
     fail(invalid, "{} keeps its data in '{}', which is not a file inside the model's folder",
          fields.label, location);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -18,6 +19,9 @@ class TensorReader {
   const Array& read(std::string_view message);
   /// The same, but with elements of under 8 bits still packed, as a file has them.
   Array read_packed(std::string_view message);
+
+  /// Where a tensor keeps its data, if it is intact and that is a file inside the model's folder.
+  static std::optional<std::string> external_location(std::string_view message);
 
  private:
   struct Fields;

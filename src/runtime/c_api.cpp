@@ -184,6 +184,10 @@ anyshape_code anyshape_options_set_allow_compile(anyshape_options* options, int 
   return change(options, [&](runtime::Options& all) { all.allow_compile = allowed != 0; });
 }
 
+anyshape_code anyshape_options_set_trusted(anyshape_options* options, int trusted) {
+  return change(options, [&](runtime::Options& all) { all.trusted = trusted != 0; });
+}
+
 anyshape_code anyshape_options_fix_dim(anyshape_options* options, const char* name, int64_t size) {
   return change(options, [&](runtime::Options& all) {
     all.compile.fixed_dimensions[required(name, "name")] = size;
@@ -232,7 +236,8 @@ anyshape_code anyshape_model_open(const char* path, const anyshape_options* opti
                                   anyshape_model** model) {
   return guarded([&] {
     required(model, "model");
-    const runtime::Source source = runtime::open_source(required(path, "path"));
+    const runtime::Source source =
+        runtime::open_source(required(path, "path"), runtime::Copies::cached);
     *model = new anyshape_model{runtime::open_model(source, or_default(options))};
   });
 }

@@ -1,85 +1,25 @@
-// Five kinds of file, each named by a hash:
-//   .anyshape   a stripped module, by the model, its external data, options, target and compiler;
-//   .links      the external files that a model names, by all of that but the external data;
-//   .digest     the checksum of a large file, by its identity on disk, which saves reading it;
-//   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver;
-//   .finalized  a checksum, then finalised code, by the SPIR-V, the target and the compiler.
-// A damaged .links or .digest leads to a key that no module has.
-// An empty .lock, named as .links is, exists while a process compiles that model.
-
 #include "runtime/cache.h"
 
-#include <algorithm>
-#include <atomic>
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <thread>
 
 #include "base/error.h"
+#include "base/fingerprint.h"
 #include "base/hash.h"
 #include "base/os/files.h"
+#include "base/os/temporary.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "module/write.h"
 
 namespace anyshape::runtime {
 namespace {
 
-constexpr size_t key_length = 32;
-
-std::optional<std::string> read_text(const std::string& path) {
-  if (!os::exists(path)) return std::nullopt;
-  try {
-    std::string text(os::map_file(path, ErrorCode::invalid_model).text());
-    os::mark_used(path);
-    return text;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-bool is_key(std::string_view text) {
-  return text.size() == key_length && text.find_first_not_of("0123456789abcdef") == text.npos;
-}
-
-// The folder may hold other things. Files left half-written by a killed process count as ours.
-bool is_ours(std::string_view name) {
-  if (!is_key(name.substr(0, key_length))) return false;
-  name.remove_prefix(key_length);
-  return name.starts_with(".anyshape") || name.starts_with(".links") ||
-         name.starts_with(".digest") || name.starts_with(".pipelines") ||
-         name.starts_with(".finalized");
-}
-
-void warn_once(const char* problem) {
-  static std::atomic<bool> warned;
-  if (warned.exchange(true)) return;
-  std::fprintf(stderr, "anyshape: warning: compiled models are not being cached: %s\n", problem);
-}
-
-// Its writer was killed. One that is alive writes far more often.
-bool is_abandoned(const os::FolderEntry& file) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return file.name.ends_with(".part") &&
-         now - std::chrono::nanoseconds(file.last_used) > std::chrono::minutes(10);
-}
-
-void trim(const std::string& folder, uint64_t capacity) {
-  std::vector<os::FolderEntry> files = os::list_folder(folder);
-  std::erase_if(files, [](const os::FolderEntry& file) { return !is_ours(file.name); });
-  std::ranges::sort(files, std::greater(), &os::FolderEntry::last_used);
-  uint64_t kept = 0;
-  for (const os::FolderEntry& file : files) {
-    const bool is_left_over = is_abandoned(file);
-    if (!is_left_over) kept += file.bytes;
-    if (is_left_over || kept > capacity) os::remove_file(folder + "/" + file.name);
-  }
-}
-
 std::string load_code(const std::string& folder, const std::string& key, const char* extension) {
+  constexpr size_t checksum_length = 2 * sizeof(Digest);
   if (folder.empty()) return "";
-  const std::string file = read_text(fmt::format("{}/{}.{}", folder, key, extension)).value_or("");
-  std::string data = file.substr(std::min(key_length, file.size()));
+  const std::string file = read_cached(fmt::format("{}/{}.{}", folder, key, extension));
+  std::string data = file.substr(std::min(checksum_length, file.size()));
   // Drivers check little of what they are given.
   return file.starts_with(hash_text(key + data).text()) ? data : "";
 }
@@ -88,94 +28,65 @@ void store_code(const std::string& folder, const std::string& key, const char* e
                 const std::string& data) {
   if (folder.empty()) return;
   try {
-    os::make_folder(folder);
     os::write_file(fmt::format("{}/{}.{}", folder, key, extension),
-                   hash_text(key + data).text() + data);
+                   hash_text(key + data).text() + data, os::Readers::owner);
   } catch (const Error& error) {
-    warn_once(error.what());
+    warn_of_cache(error);
   }
-  trim(folder, default_cache_capacity);
+  trim_cache(folder);
 }
 
 }  // namespace
 
-std::string default_cache_folder() {
-  const char* chosen = std::getenv("ANYSHAPE_CACHE_DIR");
-  if (chosen != nullptr && chosen[0] != '\0') return chosen;
-  const std::string caches = os::user_cache_folder();
-  return caches.empty() ? "" : caches + "/anyshape";
-}
-
-CacheEntry::CacheEntry(std::string folder, Source source, const module::CompileOptions& options,
-                       const module::Target& target, const std::string& compiler, uint64_t capacity)
-    : folder_(std::move(folder)), source_(std::move(source)), capacity_(capacity) {
-  std::string text = fmt::format("{} {} {} {} {}", module::format_version, compiler, target.name,
-                                 options.fast_math, contents_key(source_.bytes));
-  text += fmt::format(" {}", module::precision_name(options.precision));
+CacheEntry::CacheEntry(std::string folder, std::shared_ptr<ModelFiles> files,
+                       const module::CompileOptions& options, const module::Target& target,
+                       const std::string& compiler, uint64_t capacity)
+    : folder_(std::move(folder)), files_(std::move(files)), capacity_(capacity) {
+  std::vector<std::string> items{std::to_string(module::format_version),
+                                 compiler,
+                                 target.name,
+                                 options.fast_math ? "fast" : "strict",
+                                 std::string(module::precision_name(options.precision)),
+                                 files_->model().fingerprint()};
   for (const auto& [name, size] : options.fixed_dimensions) {
-    text += fmt::format(" dimension {} {}", hash_text(name).text(), size);
+    items.insert(items.end(), {"dimension", name, std::to_string(size)});
   }
   for (const std::string& name : options.separate_dimensions) {
-    text += " separate " + hash_text(name).text();
+    items.insert(items.end(), {"separate", name});
   }
   for (const auto& [name, array] : options.constants) {
-    text += fmt::format(" constant {} {} {} {}", hash_text(name).text(), short_name(array.type),
-                        sizes_text(array.shape), checksum(array.bytes).text());
+    items.insert(items.end(), {"constant", name, std::string(short_name(array.type)),
+                               sizes_text(array.shape), fingerprint(array.bytes)});
   }
-  key_ = hash_text(text).text();
+  key_ = fingerprint_list(items);
 }
 
 std::string CacheEntry::path(const std::string& key, std::string_view extension) const {
   return fmt::format("{}/{}.{}", folder_, key, extension);
 }
 
-std::string CacheEntry::contents_key(const Bytes& bytes) const {
-  constexpr size_t quick_to_read = size_t{4} << 20U;
-  const std::optional<std::string> identity = os::file_identity(bytes);
-  if (!identity || bytes.size < quick_to_read) return checksum(bytes).text();
-
-  // The record vouches for itself, so that one file's cannot pass for another's.
-  const auto record_of = [&](const std::string& key) {
-    return key + hash_text(key + *identity).text();
-  };
-  const std::string shortcut = path(hash_text(*identity).text(), "digest");
-  if (const auto record = read_text(shortcut)) {
-    std::string key = record->substr(0, key_length);
-    if (*record == record_of(key)) return key;
-  }
-  std::string key = checksum(bytes).text();
-  try {
-    os::make_folder(folder_);
-    os::write_file(shortcut, record_of(key));
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a read-only cache is still read.
-  }
-  return key;
-}
-
-std::string CacheEntry::module_path(const std::set<std::string>& locations) const {
-  std::string text = key_;
+std::string CacheEntry::module_name(const std::vector<std::string>& locations) const {
+  std::vector<std::string> items{key_};
   for (const std::string& location : locations) {
-    text += hash_text(location).text() + contents_key(source_.open_external(location));
+    items.insert(items.end(), {location, files_->open(location).fingerprint()});
   }
-  return path(hash_text(text).text(), "anyshape");
+  return fingerprint_list(items) + ".anyshape";
 }
 
 std::optional<module::Module> CacheEntry::load() const {
-  std::set<std::string> locations;
-  const std::string links = read_text(path(key_, "links")).value_or("");
+  // Damaged links lead to a name that no module has.
+  std::vector<std::string> locations;
+  const std::string links = read_cached(path(key_, "links"));
   for (size_t start = 0, end = 0; (end = links.find('\0', start)) != links.npos; start = end + 1) {
-    locations.insert(links.substr(start, end - start));
+    locations.push_back(links.substr(start, end - start));
   }
-  if (!locations.empty() && !source_.open_external) return std::nullopt;
   try {
-    const std::string file = module_path(locations);
-    if (!os::exists(file)) return std::nullopt;
-    module::Module module = module::read_module(os::map_file(file, ErrorCode::invalid_model));
+    const std::string name = module_name(locations);
+    const os::InputFile file = open_cached(folder_ + "/" + name);
+    module::Module module =
+        module::read_module(file.size() < os::smallest_mapped_bytes ? file.read() : file.map());
     // A module copied over another's name is intact, and wrong.
-    if (module.programs.size() != 1 || module.cache_key != file.substr(folder_.size() + 1)) {
-      return std::nullopt;
-    }
-    os::mark_used(file);
+    if (module.programs.size() != 1 || module.cache_key != name) return std::nullopt;
     return module;
   } catch (const Error&) {
     return std::nullopt;
@@ -185,11 +96,6 @@ std::optional<module::Module> CacheEntry::load() const {
 std::optional<module::Module> CacheEntry::load_or_claim() {
   using namespace std::chrono_literals;
   if (std::optional<module::Module> module = load()) return module;
-  try {
-    os::make_folder(folder_);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
   // The lock only saves work, so a holder that has been stopped must not hold up others for ever.
   const auto deadline = std::chrono::steady_clock::now() + 5min;
   auto claim = std::make_unique<os::FileLock>(path(key_, "lock"));
@@ -203,14 +109,6 @@ std::optional<module::Module> CacheEntry::load_or_claim() {
   return module;
 }
 
-Source CacheEntry::watched_source() {
-  if (!source_.open_external) return source_;
-  return {source_.bytes, [this](const std::string& location) {
-            locations_.insert(location);
-            return source_.open_external(location);
-          }};
-}
-
 void CacheEntry::store(const module::Module& module) const {
   uint64_t bytes = 0;
   for (const auto& [program, prepared] : module.programs) {
@@ -219,22 +117,26 @@ void CacheEntry::store(const module::Module& module) const {
   }
   if (bytes > capacity_) return;
   try {
-    os::make_folder(folder_);
+    std::vector<std::string> locations;
     std::string links;
-    for (const std::string& location : locations_) links += location + '\0';
+    for (const auto& [location, file] : files_->opened()) {
+      if (location.empty()) continue;
+      locations.push_back(location);
+      links += location + '\0';
+    }
     if (links.empty()) {
       os::remove_file(path(key_, "links"));
     } else {
-      os::write_file(path(key_, "links"), links);
+      os::write_file(path(key_, "links"), links, os::Readers::owner);
     }
-    const std::string file = module_path(locations_);
     module::Module keyed = module;
-    keyed.cache_key = file.substr(folder_.size() + 1);
+    keyed.cache_key = module_name(locations);
+    os::AtomicFile file(folder_ + "/" + keyed.cache_key, os::Readers::owner);
     module::write_module(keyed, file);
   } catch (const Error& error) {
-    warn_once(error.what());
+    warn_of_cache(error);
   }
-  trim(folder_, capacity_);
+  trim_cache(folder_, capacity_);
 }
 
 std::string load_pipelines(const std::string& folder, const std::string& key) {

@@ -1,7 +1,7 @@
 #include "runtime/finalize.h"
 
 #include "base/error.h"
-#include "base/hash.h"
+#include "base/fingerprint.h"
 #include "base/progress.h"
 #include "runtime/cache.h"
 
@@ -9,14 +9,15 @@ namespace anyshape::runtime {
 namespace {
 
 std::string identity_of_code(const module::Program& program) {
-  std::string text = checksum(program.image).text();
+  std::vector<std::string> items{fingerprint(program.image)};
   for (const auto& [symbol, arguments] : program.kernels) {
-    text += fmt::format(" {} {}", symbol, arguments.address_count);
+    std::string layout = std::to_string(arguments.address_count);
     for (const auto& scalar : arguments.scalars) {
-      text += fmt::format(" {} {}", short_name(scalar.type), scalar.offset);
+      layout += fmt::format(" {} {}", short_name(scalar.type), scalar.offset);
     }
+    items.insert(items.end(), {symbol, layout});
   }
-  return text;
+  return fingerprint_list(items);
 }
 
 }  // namespace
@@ -25,7 +26,7 @@ std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
                                  const module::Target& target, const std::function<Bytes()>& make) {
   const std::string compiler = builder.identity();
   const std::string folder = compiler.empty() ? "" : default_cache_folder();
-  const std::string key = hash_text(fmt::format("{} {} {}", compiler, target.name, input)).text();
+  const std::string key = fingerprint_list({compiler, target.name, std::string(input)});
   if (const std::string code = load_finalized(folder, key); !code.empty()) {
     return Bytes::copy(code.data(), code.size());
   }

@@ -10,6 +10,21 @@
 #include "runtime/separated.h"
 
 namespace anyshape::runtime {
+namespace {
+
+std::vector<Bytes> one_of_each_mapping(const module::StoredProgram& stored) {
+  std::vector<Bytes> found;
+  const auto add = [&](const Bytes& block) {
+    if (os::is_mapped(block) && std::ranges::count(found, block.owner, &Bytes::owner) == 0) {
+      found.push_back(block);
+    }
+  };
+  std::ranges::for_each(stored.program.weights, add);
+  if (stored.prepared) std::ranges::for_each(*stored.prepared, add);
+  return found;
+}
+
+}  // namespace
 
 Model::Model(module::Signature signature, module::StoredProgram stored,
              std::shared_ptr<Device> device, std::shared_ptr<MemoryLimit> limit)
@@ -21,7 +36,8 @@ Model::Model(module::Signature signature, module::StoredProgram stored,
       executor_(
           stored_.program.run, signature_,
           {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared, device_},
-          std::move(limit)) {}
+          std::move(limit)),
+      mapped_(device_->is_host() ? one_of_each_mapping(stored_) : std::vector<Bytes>()) {}
 
 Model::Model(module::Signature signature, module::StoredProgram stored, int threads)
     : Model(std::move(signature), std::move(stored), open_device("cpu", threads)) {}
@@ -39,8 +55,11 @@ size_t Model::output_position(std::string_view name) const {
 }
 
 std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& options) {
+  std::ranges::for_each(mapped_, os::require_unchanged);
   try {
-    return executor_.run(inputs, options);
+    std::vector<Array> outputs = executor_.run(inputs, options);
+    std::ranges::for_each(mapped_, os::require_unchanged);
+    return outputs;
   } catch (const Error& error) {
     const auto other = error.code() == ErrorCode::invalid_input ? stand_in(inputs) : nullptr;
     if (other == nullptr) throw;

@@ -30,6 +30,7 @@ class Model {
   size_t output_position(std::string_view name) const;
 
   /// All outputs, in the signature's order. They are writable, and no later run touches them.
+  /// Fails with `invalid_model` if a file that weights are mapped from has been written into.
   std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {});
 
   /// Before the first run.
@@ -48,6 +49,8 @@ class Model {
   std::unique_ptr<Code> code_;
   Weights weights_;
   Executor executor_;
+  /// A block of each file that runs read where it is mapped.
+  std::vector<Bytes> mapped_;
   std::unique_ptr<Separated> separated_;
 };
 

@@ -66,7 +66,76 @@ module::Module read_whole_module(const Source& source) {
   return module;
 }
 
+std::optional<CacheEntry> cache_entry(const Source& source, const module::CompileOptions& options,
+                                      const module::Target& target, const Builder& builder) {
+  // A model that is only in memory may be a secret, which must not reach a disk.
+  if (source.files == nullptr || !source.files->model().has_name()) return std::nullopt;
+  const std::string compiler = builder.identity();
+  const std::string folder = compiler.empty() ? "" : default_cache_folder();
+  if (folder.empty()) return std::nullopt;
+  // The one variable that changes what the compiler makes.
+  const char* tiles = std::getenv("ANYSHAPE_GPU_TILES");
+  return CacheEntry(folder, source.files, options, target,
+                    compiler + (tiles == nullptr ? "" : tiles));
+}
+
+std::unique_ptr<Model> load_or_compile(const Source& source, const Options& options) {
+  const Request request = request_of(options);
+  const module::Target& target = request.machine;
+  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
+  Choice choice = choose(source, request, options.compile);
+  const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
+                            options.compile.separate_dimensions.empty();
+  Options sharing = options;
+  if (!sharing.shared_limit) {
+    sharing.shared_limit = std::make_shared<MemoryLimit>(options.memory_limit);
+  }
+  const auto load = [&](module::Module module) {
+    auto model =
+        std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
+                                device, sharing.shared_limit);
+    if (may_separate && !reused_names(model->signature()).empty()) {
+      model->fall_back_on(std::make_unique<Separated>(source, sharing, model->signature()));
+    }
+    return model;
+  };
+  if (!choice.graph) return load(with_code(std::move(choice), target, options));
+
+  const Compilable& graph = *choice.graph;
+  if (options.builder == nullptr) refuse_to_compile(choice, options);
+  std::optional<CacheEntry> entry = cache_entry(source, graph.options, target, *options.builder);
+  if (entry) {
+    if (auto cached = options.allow_compile ? entry->load_or_claim() : entry->load()) {
+      // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
+      auto& prepared = cached->programs[0].prepared;
+      if (prepared && device->is_host() && !options.share_weights) gather(*prepared, SIZE_MAX);
+      return load(std::move(*cached));
+    }
+  }
+
+  if (!options.allow_compile) refuse_to_compile(choice, options);
+  auto model = load(compile(*options.builder, graph, {&target, 1}, false));
+  source.verify();
+  if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
+  if (entry && options.share_weights && device->is_host()) {
+    if (std::optional<module::Module> stored = entry->load()) model = load(std::move(*stored));
+  }
+  os::release_pages(source.bytes);
+  return model;
+}
+
 }  // namespace
+
+void require_trust(const Source& source, const Options& options) {
+  if (options.builder == nullptr || options.trusted || !module::is_module(source.bytes)) return;
+  const std::string path = source.files == nullptr ? "" : source.files->model().path();
+  if (path.ends_with(".anyshape")) return;
+  fail(ErrorCode::invalid_model,
+       "{} no ONNX model but native code, such as a module. If you trust it, {}, or pass "
+       "trusted=True (--trusted; in C, anyshape_options_set_trusted)",
+       path.empty() ? "these bytes are" : "'" + path + "' is",
+       path.empty() ? "open it from a file NAME.anyshape" : "rename it to NAME.anyshape");
+}
 
 std::vector<module::Target> targets_of_file(const Options& options) {
   std::vector<module::Target> targets;
@@ -103,6 +172,7 @@ Compilable compilable(const Source& source, const module::CompileOptions& option
 
 module::Module program_for(const Source& source, const std::optional<module::Target>& target,
                            const Options& options) {
+  require_trust(source, options);
   const Request request = target ? Request{*target, true} : request_of(options);
   Choice choice = choose(source, request, options.compile);
   if (!choice.graph) return with_code(std::move(choice), request.machine, options);
@@ -111,62 +181,26 @@ module::Module program_for(const Source& source, const std::optional<module::Tar
 }
 
 std::unique_ptr<Model> open_model(const Source& source, const Options& options) {
-  const Request request = request_of(options);
-  const module::Target& target = request.machine;
-  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
-  Choice choice = choose(source, request, options.compile);
-  const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
-                            options.compile.separate_dimensions.empty();
-  Options sharing = options;
-  if (!sharing.shared_limit) {
-    sharing.shared_limit = std::make_shared<MemoryLimit>(options.memory_limit);
+  source.require_unchanged();
+  require_trust(source, options);
+  try {
+    return load_or_compile(source, options);
+  } catch (const Error& error) {
+    // The damage may be in the cache's copy, and not in the caller's file.
+    if (error.code() == ErrorCode::invalid_model) source.verify();
+    throw;
   }
-  const auto load = [&](module::Module module) {
-    auto model =
-        std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
-                                device, sharing.shared_limit);
-    if (may_separate && !reused_names(model->signature()).empty()) {
-      model->fall_back_on(std::make_unique<Separated>(source, sharing, model->signature()));
-    }
-    return model;
-  };
-  if (!choice.graph) return load(with_code(std::move(choice), target, options));
-
-  Compilable& graph = *choice.graph;
-  if (options.builder == nullptr) refuse_to_compile(choice, options);
-  const std::string folder = default_cache_folder();
-  const std::string compiler = options.builder->identity();
-  std::optional<CacheEntry> entry;
-  if (!folder.empty() && !compiler.empty()) {
-    // The one variable that changes what the compiler makes.
-    const char* tiles = std::getenv("ANYSHAPE_GPU_TILES");
-    entry.emplace(folder, graph.onnx, graph.options, target,
-                  compiler + (tiles == nullptr ? "" : tiles));
-    if (auto cached = options.allow_compile ? entry->load_or_claim() : entry->load()) {
-      // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
-      auto& prepared = cached->programs[0].prepared;
-      if (prepared && device->is_host() && !options.share_weights) gather(*prepared, SIZE_MAX);
-      return load(std::move(*cached));
-    }
-    graph.onnx = entry->watched_source();
-  }
-
-  if (!options.allow_compile) refuse_to_compile(choice, options);
-  auto model = load(compile(*options.builder, graph, {&target, 1}, false));
-  if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
-  if (entry && options.share_weights && device->is_host()) {
-    if (std::optional<module::Module> stored = entry->load()) model = load(std::move(*stored));
-  }
-  os::release_pages(source.bytes);
-  return model;
 }
 
 std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
                                             const Options& options) {
+  require_trust(source, options);
+  source.refuse_to_replace(path);
   std::vector<module::Target> targets = targets_of_file(options);
   if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
   module::Module module =
       compile(*options.builder, compilable(source, options.compile), targets, !options.strip);
+  source.refuse_to_replace(path);  // Compiling has opened the external data.
   if (options.strip) {
     const std::shared_ptr<Device> host = open_device("cpu", options.threads);
     for (module::StoredProgram& stored : module.programs) {
@@ -180,6 +214,7 @@ std::vector<module::Target> compile_to_file(const Source& source, const std::str
 
 std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
                                              const Options& options) {
+  require_trust(source, options);
   module::Module module = read_whole_module(source);
   if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
   for (module::Target target : targets_of_file(options)) {

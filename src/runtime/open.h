@@ -15,6 +15,8 @@ namespace anyshape::runtime {
 struct Options {
   const Builder* builder = nullptr;  ///< Must outlive the models that are opened with it.
   module::CompileOptions compile;
+  /// Takes a module under any name, or from memory. See require_trust.
+  bool trusted = false;
 
   std::string device = "cpu";
   int threads = 0;
@@ -32,15 +34,21 @@ struct Options {
   bool strip = false;
 };
 
+/// A module holds native code, and could pose as an ONNX model. So wherever there is a builder, it
+/// is an `invalid_model` error unless its path ends in ".anyshape" or the options trust it. Each
+/// function below that takes Options checks this.
+void require_trust(const Source& source, const Options& options);
+
 /// `options.targets`, each once.
 std::vector<module::Target> targets_of_file(const Options& options);
 
 /// Takes a module's best program for the device, as runtime/choice.h orders them. What has to be
-/// finalised or compiled is first looked for in the disk cache.
+/// finalised or compiled is first looked for in the disk cache, which never gets the weights of a
+/// model that came from memory.
 std::unique_ptr<Model> open_model(const Source& source, const Options& options);
 
 /// Writes a module file, from an ONNX model or from a module that holds its graph, and gives its
-/// targets.
+/// targets. `path` must not be one of the source's files.
 std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
                                             const Options& options);
 

@@ -65,9 +65,7 @@ std::shared_ptr<Model> Separated::model_for(std::span<const Input> inputs, const
   try {
     const std::shared_ptr<const State> known = state();
     if (std::ranges::includes(known->names, names)) return known->model;
-    if (source_.is_overwritten && source_.is_overwritten()) {
-      fail(ErrorCode::invalid_model, "the model's file has been overwritten; open it again");
-    }
+    source_.require_unchanged();
     const std::shared_ptr<std::mutex> mutex = compiling_mutex();
     std::unique_lock lock(*mutex, std::defer_lock);
     while (!lock.try_lock()) {

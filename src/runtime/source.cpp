@@ -1,57 +1,56 @@
 #include "runtime/source.h"
 
-#include <algorithm>
 #include <charconv>
-#include <map>
 
 #include "base/error.h"
-#include "base/os/files.h"
 #include "base/os/paths.h"
 #include "base/os/threads.h"
 
 namespace anyshape::runtime {
 namespace {
 
-/// The files of one model. Several threads may compile from them.
-class Files {
- public:
-  explicit Files(const std::string& model) : model_(os::absolute_path(model)) {
-    watches_.emplace_back(model_);
-  }
-
-  Bytes open_external(const std::string& location) {
-    {
-      const std::lock_guard lock(os::fork_safe_mutex());
-      if (const auto found = opened_.find(location); found != opened_.end()) return found->second;
-    }
-    const std::string path = os::find_beside(model_, location);
-    os::FileWatch watch(path);
-    const Bytes bytes = os::map_file(path, ErrorCode::invalid_model);
-    const std::lock_guard lock(os::fork_safe_mutex());
-    watches_.push_back(std::move(watch));
-    return opened_.emplace(location, bytes).first->second;
-  }
-
-  bool is_overwritten() const {
-    std::unique_lock lock(os::fork_safe_mutex());
-    const std::vector<os::FileWatch> watches = watches_;
-    lock.unlock();
-    return std::ranges::any_of(watches, &os::FileWatch::is_overwritten);
-  }
-
- private:
-  std::string model_;
-  std::map<std::string, Bytes> opened_;
-  std::vector<os::FileWatch> watches_;
-};
+template <typename Visit>
+void for_each_file(const Source& source, const Visit& visit) {
+  if (source.files == nullptr) return;
+  for (const auto& [location, file] : source.files->opened()) visit(*file);
+}
 
 }  // namespace
 
-Source open_source(const std::string& path) {
-  const auto files = std::make_shared<Files>(path);
-  return {os::map_file(path, ErrorCode::invalid_model),
-          [files](const std::string& location) { return files->open_external(location); },
-          [files] { return files->is_overwritten(); }};
+ModelFiles::ModelFiles(const std::string& path, Copies copies)
+    : copies_(copies), model_(std::make_shared<Snapshot>(path, copies)), opened_{{"", model_}} {}
+
+const Snapshot& ModelFiles::open(const std::string& location) {
+  {
+    const std::lock_guard lock(os::fork_safe_mutex());
+    if (const auto found = opened_.find(location); found != opened_.end()) return *found->second;
+  }
+  const auto file = std::make_shared<Snapshot>(os::find_beside(model_->path(), location), copies_);
+  const std::lock_guard lock(os::fork_safe_mutex());
+  return *opened_.try_emplace(location, file).first->second;
+}
+
+std::map<std::string, std::shared_ptr<const Snapshot>> ModelFiles::opened() const {
+  const std::lock_guard lock(os::fork_safe_mutex());
+  return opened_;
+}
+
+void Source::require_unchanged() const {
+  for_each_file(*this, [](const Snapshot& file) { os::require_unchanged(file.bytes()); });
+}
+
+void Source::verify() const {
+  for_each_file(*this, [](const Snapshot& file) { file.verify(); });
+}
+
+void Source::refuse_to_replace(const std::string& output) const {
+  for_each_file(*this, [&](const Snapshot& file) { os::refuse_to_replace(file.path(), output); });
+}
+
+Source open_source(const std::string& path, Copies copies) {
+  const auto files = std::make_shared<ModelFiles>(path, copies);
+  return {files->model().bytes(),
+          [files](const std::string& location) { return files->open(location).bytes(); }, files};
 }
 
 Source source_of(const module::Graph& graph) {

@@ -197,7 +197,22 @@ TEST(Api, CompilesAModuleAndLoadsItFromMemory) {
 
   std::ifstream file(module_path, std::ios::binary);
   const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
-  EXPECT_EQ(anyshape::Model(std::as_bytes(std::span(bytes))).inputs().size(), 1);
+  const auto contents = std::as_bytes(std::span(bytes));
+  EXPECT_EQ(anyshape::Model(contents).inputs().size(), 1);
+
+  // With a builder, the bytes could be meant as an ONNX model.
+  anyshape::Options compiling;
+  compiling.builder(anyshape_compiler());
+  EXPECT_THROW(anyshape::Model(contents, compiling), anyshape::Error);
+  EXPECT_EQ(anyshape::Model(contents, compiling.trusted(true)).inputs().size(), 1);
+}
+
+TEST(Api, DoesNotCompileOverTheModel) {
+  anyshape::Options options;
+  options.builder(anyshape_compiler());
+  EXPECT_EQ(anyshape_compile(model_path.c_str(), model_path.c_str(), options.get()),
+            ANYSHAPE_INVALID_INPUT);
+  EXPECT_EQ(open().inputs().size(), 2);
 }
 
 }  // namespace

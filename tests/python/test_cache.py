@@ -115,7 +115,7 @@ def test_an_output_file_appears_whole_or_not_at_all(kills, on_a_small_disk, tmp_
 
 def test_what_a_killed_writer_left_is_removed_but_not_a_live_writers_file(cache, tmp_path):
     cache.mkdir()
-    dead, alive = (cache / f"{'0' * 32}.anyshape.{process}-0.part" for process in (1, 2))
+    dead, alive = (cache / f"{'0' * 64}.anyshape.{process}-0.part" for process in (1, 2))
     foreign = cache / "download.part"
     for path in (dead, alive, foreign):
         path.write_text("half")

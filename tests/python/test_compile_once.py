@@ -22,14 +22,15 @@ def test_a_module_runs_new_shapes_without_compiling(strip, tmp_path, cache):
     module = tmp_path / "model.anyshape"
     anyshape.compile(small.perceptron().SerializeToString(), module, strip=strip)
     check_shapes(anyshape.InferenceSession(module, allow_compile=False))
-    check_shapes(anyshape.InferenceSession(module.read_bytes(), allow_compile=False))
+    check_shapes(anyshape.InferenceSession(module.read_bytes(), allow_compile=False, trusted=True))
     assert not cache.exists()
 
 
 def test_each_level_that_this_cpu_runs_gives_the_same_answers(tmp_path):
     for target in anyshape.devices()[0].capabilities:
-        anyshape.compile(small.save(small.perceptron(), tmp_path), tmp_path / target, [target])
-        check_shapes(anyshape.InferenceSession(tmp_path / target, allow_compile=False))
+        module = tmp_path / f"{target}.anyshape"
+        anyshape.compile(small.save(small.perceptron(), tmp_path), module, [target])
+        check_shapes(anyshape.InferenceSession(module, allow_compile=False))
 
 
 def test_a_new_shape_adds_nothing_to_the_cache(tmp_path, cache):

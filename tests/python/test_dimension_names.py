@@ -44,8 +44,8 @@ def programs(cache):
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_a_run_that_contradicts_a_name_compiles_once_more(cache, device):
-    session = anyshape.InferenceSession(scores().SerializeToString(), device=device)
+def test_a_run_that_contradicts_a_name_compiles_once_more(cache, device, tmp_path):
+    session = anyshape.InferenceSession(small.save(scores(), tmp_path), device=device)
     assert_scores(session, 2, 2)
     assert programs(cache) == 1
     with ThreadPoolExecutor(4) as pool:
@@ -66,8 +66,8 @@ def test_the_second_program_comes_from_the_cache_too(tmp_path):
     assert_scores(anyshape.InferenceSession(path, allow_compile=False), 2, 3)
 
 
-def test_a_mistake_keeps_its_message_and_compiles_nothing(cache):
-    session = anyshape.InferenceSession(scores().SerializeToString())
+def test_a_mistake_keeps_its_message_and_compiles_nothing(cache, tmp_path):
+    session = anyshape.InferenceSession(small.save(scores(), tmp_path))
     for width in range(1, 20):
         feed = {"queries": small.rows(2), "keys": small.rows(2)[:, :width]}
         message = f"input 'keys' has width = {width}, but 'queries' has width = 24"
@@ -75,8 +75,8 @@ def test_a_mistake_keeps_its_message_and_compiles_nothing(cache):
     assert programs(cache) == 1
 
 
-def test_an_operator_that_refuses_is_named_as_well(cache):
-    session = anyshape.InferenceSession(small.difference().SerializeToString())
+def test_an_operator_that_refuses_is_named_as_well(cache, tmp_path):
+    session = anyshape.InferenceSession(small.save(small.difference(), tmp_path))
     a, b = np.ones((2, 2), np.float32), np.ones((3, 2), np.float32)
     message = refusal(session, {"a": a, "b": b})
     assert message.startswith("input 'b' has batch = 3, but 'a' has batch = 2 (")
@@ -85,9 +85,9 @@ def test_an_operator_that_refuses_is_named_as_well(cache):
     assert session.run(None, {"a": a[:1], "b": b})[0].shape == (3, 2)
 
 
-def test_names_come_apart_one_after_another(cache):
+def test_names_come_apart_one_after_another(cache, tmp_path):
     model = small.difference(["rows", "columns"], ["rows", "columns"])
-    session = anyshape.InferenceSession(model.SerializeToString())
+    session = anyshape.InferenceSession(small.save(model, tmp_path))
     a = small.rows(3)
     for b in (a[:1], a[:, :1], a[:1], a[:1, :1], a):
         np.testing.assert_array_equal(session.run(None, {"a": a, "b": b})[0], a - b)
@@ -114,12 +114,11 @@ def test_a_module_needs_its_graph(tmp_path):
 
 
 @capped()
-def test_a_file_is_not_read_again_once_it_is_overwritten(tmp_path):
+def test_a_file_that_is_overwritten_still_serves(tmp_path):
     path = small.save(scores(), tmp_path)
     session = anyshape.InferenceSession(path)
     path.write_bytes(b"")
-    message = refusal(session, feed_of(2, 3))
-    assert message.startswith(CONTRADICTION) and "overwritten" in message
+    assert_scores(session, 2, 3)
 
 
 def test_a_file_that_is_replaced_still_serves(tmp_path):

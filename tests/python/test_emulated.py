@@ -61,7 +61,7 @@ def test_each_processor_takes_its_own_code(target, machines, command, model, tmp
 
 @pytest.mark.parametrize("target", ["aarch64", "x86-64-v2"])
 def test_portable_code_can_be_finalised_for_it(target, machines, command, model, tmp_path):
-    module = tmp_path / "module"
+    module = tmp_path / "model.anyshape"
     command("compile", model, "-o", module, "--target", "spirv", "--strip")
     assert (
         f"anyshape finalize MODULE -o OUT --target {target}"

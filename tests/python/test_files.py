@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import lzma
-import os
 import pickle
 import re
 import struct
@@ -192,8 +191,8 @@ def test_names_and_paths_may_be_in_any_script(tmp_path):
     folder = tmp_path / "мои модели (2)"
     folder.mkdir()
     path = small.save(model, folder, save_as_external_data=True, size_threshold=0, location="重 み")
-    anyshape.compile(path, folder / "a module", targets=["x86-64-v2", "aarch64"])
-    for source in (path, path, folder / "a module"):
+    anyshape.compile(path, folder / "a module.anyshape", targets=["x86-64-v2", "aarch64"])
+    for source in (path, path, folder / "a module.anyshape"):
         session = anyshape.InferenceSession(source)
         assert [(port.name, port.shape) for port in session.get_inputs()] == [(x, [batch])]
         np.testing.assert_array_equal(session.run([y], {x: [3, 1]})[0], small.TABLE[[3, 1]])
@@ -286,8 +285,8 @@ def test_a_link_to_a_model_or_its_folder_finds_the_data(tmp_path):
 
 @capped(megabytes=512)
 def test_weights_may_be_larger_than_4_gigabytes(tmp_path, monkeypatch):
-    # The file is sparse, and a cache that cannot be written keeps it from being read and copied.
-    monkeypatch.setenv("ANYSHAPE_CACHE_DIR", os.devnull)
+    # The file and its copy are sparse, and a cache would hash it and store it in full.
+    monkeypatch.setenv("ANYSHAPE_NO_CACHE", "1")
     count, width = 1_300_000, 1024
     row = np.arange(width, dtype=np.float32)
     with (tmp_path / "weights").open("wb") as file:

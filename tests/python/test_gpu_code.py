@@ -79,9 +79,9 @@ def layouts(module, build_dir):
 @pytest.fixture
 def finalized(module, command, tmp_path):
     def image(target, extension):
-        command("finalize", module, "--target", target, "-o", tmp_path / "finalized")
-        command("inspect", tmp_path / "finalized", "--target", target, "--extract", tmp_path)
-        (tmp_path / "finalized").unlink()
+        command("finalize", module, "--target", target, "-o", tmp_path / "finalized.anyshape")
+        command("inspect", tmp_path / "finalized.anyshape", "--target", target, "--extract", tmp_path)
+        (tmp_path / "finalized.anyshape").unlink()
         return tmp_path / f"{target}.{extension}"
 
     return image

@@ -35,7 +35,7 @@ def check(path, *counts, **options):
 
 def failure_of(path, **options):
     with pytest.raises(anyshape.Error) as caught:
-        anyshape.InferenceSession(path, **options)
+        anyshape.InferenceSession(path, trusted=isinstance(path, bytes), **options)
     return f"{caught.value.code}: {caught.value}"
 
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <thread>
 #include "base/failure_of.h"
 #include "base/os/files.h"
@@ -32,6 +33,7 @@ class ExampleBuilder : public Builder {
     ++compilations;
     const std::string location(source.bytes.text());
     const Bytes data = location == "itself" ? source.bytes : source.open_external(location);
+    meanwhile();
     module::Module module = module::example_module({static_cast<float>(data.text()[0])});
     module.programs[0].program.image = file(image);
     module.programs.resize(targets.size(), module.programs[0]);
@@ -48,6 +50,7 @@ class ExampleBuilder : public Builder {
 
   std::string name = "first";
   std::string image = PLAIN_IMAGE_PATH;
+  std::function<void()> meanwhile = [] {};  // Between opening its files and reading them.
   mutable int compilations = 0;
 };
 
@@ -65,11 +68,11 @@ class OpenTest : public testing::Test {
   }
 
   std::unique_ptr<Model> open(const std::string& name = "model") {
-    return open_model(open_source(folder / name), options);
+    return open_model(open_source(folder / name, Copies::cached), options);
   }
   float answer(const std::string& name = "model") { return look_up(*open(name), {0}); }
   void write_module() {
-    compile_to_file(open_source(folder / "model"), folder / "module", options);
+    compile_to_file(open_source(folder / "model"), folder / "module.anyshape", options);
   }
 
   std::vector<std::string> cached(const std::string& extension) const {
@@ -140,22 +143,48 @@ TEST_F(OpenTest, AModuleNeedsNoBuilderStrippedOrNot) {
   for (const bool strip : {false, true}) {
     options = {.builder = &builder, .strip = strip};
     write_module();
-    const module::Module module = module::read_module(file(folder / "module"));
+    const module::Module module = module::read_module(file(folder / "module.anyshape"));
     EXPECT_EQ(module.graph.has_value(), !strip);
     EXPECT_EQ(module.programs[0].program.weights[0].size, strip ? 0 : 4);
     options = {};
-    EXPECT_EQ(answer("module"), 20);
+    EXPECT_EQ(answer("module.anyshape"), 20);
   }
   EXPECT_THAT(failure_of([&] { open(); }), HasSubstr("run `anyshape compile"));
+}
+
+TEST_F(OpenTest, WithABuilderAModuleNeedsItsNameOrTrust) {
+  write_module();
+  const Bytes contents = file(folder / "module.anyshape");
+  os::write_file(folder / "module.onnx", contents.text());
+  for (const Source& source : {open_source(folder / "module.onnx"), Source{contents}}) {
+    options = {.builder = &builder};
+    EXPECT_THAT(failure_of([&] { open_model(source, options); }), HasSubstr("If you trust it"));
+    options.trusted = true;
+    EXPECT_EQ(look_up(*open_model(source, options), {0}), 20);
+    EXPECT_EQ(look_up(*open_model(source, {}), {0}), 20);
+  }
+}
+
+TEST_F(OpenTest, AFileThatChangesDuringACompilationReachesNeitherTheModelNorTheCache) {
+  std::string contents(2'000'000, '\5');
+  os::write_file(folder / "weights", contents);
+  builder.meanwhile = [&] { std::ofstream(folder / "weights") << '\6'; };
+  EXPECT_EQ(answer(), 20);
+  builder.meanwhile = [] {};
+  EXPECT_EQ(answer(), 24);
+  os::write_file(folder / "weights", contents);
+  EXPECT_EQ(answer(), 20);
+  EXPECT_EQ(builder.compilations, 2);
 }
 
 TEST_F(OpenTest, AModuleForAnotherMachineIsCompiledFromItsGraph) {
   options.targets = {foreign_target()};
   write_module();
   options.allow_compile = false;
-  EXPECT_THAT(failure_of([&] { open("module"); }), HasSubstr("has code for " + foreign_target()));
+  EXPECT_THAT(failure_of([&] { open("module.anyshape"); }),
+              HasSubstr("has code for " + foreign_target()));
   options.allow_compile = true;
-  EXPECT_EQ(answer("module"), 20);
+  EXPECT_EQ(answer("module.anyshape"), 20);
   options.strip = true;
   EXPECT_THAT(failure_of([&] { write_module(); }), HasSubstr("unsupported: cannot strip"));
 }
@@ -223,12 +252,24 @@ TEST_F(OpenTest, TheCacheKeepsToItsCapacityAndToItsOwnFiles) {
   os::write_file(cache + "/notes", std::string(1'000'000, 'x'));
   const module::Module module = module::example_module(std::vector<float>(100'000));
   for (int compiler = 0; compiler < 5; ++compiler) {
-    CacheEntry(cache, open_source(folder / "model"), {}, module::host_target(),
+    CacheEntry(cache, open_source(folder / "model").files, {}, module::host_target(),
                std::to_string(compiler), 1'000'000)
         .store(module);
   }
   EXPECT_EQ(cached(".anyshape").size(), 2);
   EXPECT_EQ(cached("notes").size(), 1);
+}
+
+TEST_F(OpenTest, CopiesHaveACapacityOfTheirOwnAndTheLatestStays) {
+  for (const char letter : {'a', 'b', 'c'}) {
+    os::write_file(folder / "weights", std::string(2'000'000, letter));
+    open();
+  }
+  trim_cache(cache, 4'000'000);
+  EXPECT_EQ(cached(".copy").size(), 2);
+  trim_cache(cache, 1'000'000);
+  EXPECT_EQ(cached(".copy").size(), 1);
+  EXPECT_EQ(cached(".anyshape").size(), 3);
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
@@ -18,8 +17,10 @@ from anyshape._session import CoreSession, NodeArg
 class InferenceSession(CoreSession):
     """A model on a device. Any number of threads may run it at once, at any shapes.
 
-    `path_or_bytes` is an ONNX model or a module. `sess_options`, `providers` and `provider_options`
-    are onnxruntime's, and give way to the keywords.
+    `path_or_bytes` is an ONNX model or a module. A module is native code, so it must come from a
+    path that ends in ".anyshape", unless it is `trusted`. The files are not needed afterwards.
+    `sess_options`, `providers` and `provider_options` are onnxruntime's, and give way to the
+    keywords.
 
     `memory_limit` bounds the bytes that all its runs hold together, outputs included and weights
     not. Without `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives
@@ -27,7 +28,8 @@ class InferenceSession(CoreSession):
     operands of products to float16, and `fast_math=False` forbids algorithms that round more
     loosely than the model's own.
 
-    It pickles as its path and these arguments, and unpickling opens it again.
+    It pickles as its path and these arguments, and unpickling opens it again. That fails if its
+    files have other contents by then.
     """
 
     __module__ = "anyshape"
@@ -47,6 +49,7 @@ class InferenceSession(CoreSession):
         consts: Mapping[str, ArrayLike] | None = None,
         precision: str = "fp32",
         fast_math: bool = True,
+        trusted: bool = False,
     ) -> None:
         self.__options = options = checked(sess_options)
         self.__provider = (
@@ -62,6 +65,7 @@ class InferenceSession(CoreSession):
             consts={name: as_array(name, x, None).copy() for name, x in (consts or {}).items()},
             precision=precision,
             fast_math=fast_math,
+            trusted=trusted,
         )
         super().__init__(recipe)
 
@@ -85,7 +89,7 @@ class InferenceSession(CoreSession):
         """Opens the model again, while no run is in flight. A failure changes nothing."""
         provider = choose(providers, provider_options)
         if provider.device != self.__provider.device:
-            self._open(replace(self._recipe, device=provider.device))
+            self._move_to(provider.device)
         self.__provider = provider
 
     def disable_fallback(self) -> None:

@@ -29,7 +29,7 @@ FileLock::~FileLock() {
 
 FileLock::Outcome FileLock::try_take() {
   if (descriptor_ >= 0) return Outcome::taken;
-  const int file = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+  const int file = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
   if (file < 0) return Outcome::impossible;
   Outcome outcome = Outcome::busy;
   if (flock(file, LOCK_EX | LOCK_NB) != 0) {

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,78 +11,13 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 
-#include "base/os/memory.h"
 #include "base/os/paths.h"
 
 namespace anyshape::os {
-namespace detail {
 
-// The deleter of a mapped file, by which its bytes are told from others. It is outside the unnamed
-// namespace so that the runtime's and the compiler's libraries agree on its type.
-struct Mapping {
-  size_t size = 0;
-  std::optional<std::string> identity;
-  void operator()(const void* start) const { munmap(const_cast<void*>(start), size); }
-};
-
-}  // namespace detail
-
-namespace {
-
-int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
-
-std::optional<std::string> identity_of(const struct stat& status) {
-  // A write within the same tick of the file system's clock would leave the timestamps alike.
-  constexpr int64_t coarsest_tick = 2'000'000'000;
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  if (nanoseconds(now) - nanoseconds(status.st_ctim) <= coarsest_tick) return std::nullopt;
-  // Images and package stores reset their timestamps, which then tell nothing.
-  if (status.st_ctim.tv_sec <= 1) return std::nullopt;
-  return fmt::format("{} {} {} {} {}", status.st_dev, status.st_ino, status.st_size,
-                     nanoseconds(status.st_mtim), nanoseconds(status.st_ctim));
-}
-
-}  // namespace
-
-Bytes map_file(const std::string& path, ErrorCode code) {
-  struct Descriptor {
-    int number;
-    ~Descriptor() {
-      if (number >= 0) close(number);
-    }
-  } const file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  struct stat status{};
-  if (file.number < 0 || fstat(file.number, &status) != 0) {
-    fail(code, "cannot read '{}': {}", path, std::strerror(errno));
-  }
-  if (!S_ISREG(status.st_mode)) fail(code, "cannot read '{}': it is not a regular file", path);
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
-  if (start == MAP_FAILED) {
-    fail(errno == ENOMEM ? ErrorCode::out_of_memory : code, "cannot map '{}': {}", path,
-         std::strerror(errno));
-  }
-  return {std::shared_ptr<const void>(start, detail::Mapping{size, identity_of(status)}),
-          static_cast<const std::byte*>(start), size};
-}
-
-void release_pages(const Bytes& bytes) {
-  if (std::get_deleter<detail::Mapping>(bytes.owner) == nullptr) return;
-  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data) % page_bytes();
-  madvise(const_cast<std::byte*>(bytes.data - lead), bytes.size + lead, MADV_DONTNEED);
-}
-
-std::optional<std::string> file_identity(const Bytes& bytes) {
-  const auto* mapping = std::get_deleter<detail::Mapping>(bytes.owner);
-  if (mapping == nullptr || mapping->size != bytes.size) return std::nullopt;
-  return mapping->identity;
-}
-
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path)) {
+  const mode_t mode = readers == Readers::owner ? 0600 : 0666;
   struct stat status{};
   if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     fail(ErrorCode::invalid_input, "cannot write '{}': it is not a regular file", path_);
@@ -91,13 +25,15 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   // A file with no name goes with its process. Only /proc can give it one.
   if (exists("/proc/self/fd")) {
     descriptor_ =
-        open((folder_prefix(path_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+        open((folder_prefix(path_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   }
-  if (descriptor_ >= 0) return;
-  take_temporary_name([&](const char* name) {
-    descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return descriptor_ >= 0;
-  });
+  if (descriptor_ < 0) {
+    take_temporary_name([&](const char* name) {
+      descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+      return descriptor_ >= 0;
+    });
+  }
+  if (readers == Readers::owner) fchmod(descriptor_, mode);  // Whatever the umask.
 }
 
 template <typename Create>
@@ -131,10 +67,28 @@ void AtomicFile::write_at(uint64_t offset, const void* data, size_t size) {
   }
 }
 
+void AtomicFile::copy_from(const InputFile& file) {
+  file.copy_to(std::bind_front(&AtomicFile::write_at, this));
+  if (ftruncate(descriptor_, static_cast<off_t>(file.size())) != 0) refuse();
+}
+
+Bytes AtomicFile::map() const {
+  return map_file(temporary_.empty() ? nameless_path() : temporary_, ErrorCode::invalid_input);
+}
+
+std::string AtomicFile::nameless_path() const {
+  return fmt::format("/proc/self/fd/{}", descriptor_);
+}
+
+void AtomicFile::set_modification_seconds(int64_t seconds) {
+  const std::array<timespec, 2> access_and_change{{{0, UTIME_NOW}, {seconds, 0}}};
+  if (futimens(descriptor_, access_and_change.data()) != 0) refuse();
+}
+
 void AtomicFile::commit() {
   // A link cannot replace a file.
   if (temporary_.empty()) {
-    const std::string nameless = fmt::format("/proc/self/fd/{}", descriptor_);
+    const std::string nameless = nameless_path();
     take_temporary_name([&](const char* name) {
       return linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
     });
@@ -144,8 +98,8 @@ void AtomicFile::commit() {
   temporary_.clear();
 }
 
-void write_file(const std::string& path, std::string_view contents) {
-  AtomicFile file(path);
+void write_file(const std::string& path, std::string_view contents, Readers readers) {
+  AtomicFile file(path, readers);
   file.write_at(0, contents.data(), contents.size());
   file.commit();
 }

@@ -1,42 +1,44 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/os/input_file.h"
 
 namespace anyshape::os {
 
-/// The whole of a regular file, mapped. A failure is reported with `code`.
-Bytes map_file(const std::string& path, ErrorCode code);
-
-/// Drops the pages of a mapped file from this process; reading them again brings them back. Does
-/// nothing to other bytes.
-void release_pages(const Bytes& bytes);
-
-/// Text that is the same only for the same file with the same contents, if `bytes` are a whole
-/// mapped file that has been unchanged for long enough that its timestamps can be trusted.
-std::optional<std::string> file_identity(const Bytes& bytes);
+/// Who may read a new file.
+enum class Readers { by_umask, owner };
 
 /// A file that appears whole on `commit`, or not at all. Failures are `invalid_input` errors. Where
 /// the file system has no nameless files, a process that is killed leaves PATH.*.part behind.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path);
+  explicit AtomicFile(std::string path, Readers readers = Readers::by_umask);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
   /// Gaps read as zeros.
   void write_at(uint64_t offset, const void* data, size_t size);
+  /// Keeps the holes.
+  void copy_from(const InputFile& file);
+  /// What has been written so far. It outlasts this object, committed or not.
+  Bytes map() const;
+
+  /// After the last write.
+  void set_modification_seconds(int64_t seconds);
+  /// Another name for `commit` to give it, in the same folder.
+  void set_path(std::string path) { path_ = std::move(path); }
   void commit();
 
  private:
   template <typename Create>
   void take_temporary_name(const Create& create);
+  std::string nameless_path() const;
   [[noreturn]] void refuse() const;
 
   std::string path_;
@@ -44,7 +46,8 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
-void write_file(const std::string& path, std::string_view contents);
+void write_file(const std::string& path, std::string_view contents,
+                Readers readers = Readers::by_umask);
 
 struct FolderEntry {
   std::string name;

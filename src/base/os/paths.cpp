@@ -48,19 +48,15 @@ std::string find_beside(const std::string& model, const std::string& location) {
   return file;
 }
 
-FileWatch::FileWatch(std::string path) : path_(std::move(path)), first_(stamp()) {}
-
-FileWatch::Stamp FileWatch::stamp() const {
-  struct stat status{};
-  if (stat(path_.c_str(), &status) != 0) return {};
-  return {status.st_dev, status.st_ino, status.st_size,
-          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
-}
-
-bool FileWatch::is_overwritten() const {
-  const Stamp now = stamp();
-  return now.device == first_.device && now.inode == first_.inode &&
-         (now.size != first_.size || now.written != first_.written);
+void refuse_to_replace(const std::string& input, const std::string& output) {
+  struct stat read{};
+  struct stat written{};
+  if (stat(input.c_str(), &read) == 0 && stat(output.c_str(), &written) == 0 &&
+      read.st_dev == written.st_dev && read.st_ino == written.st_ino) {
+    fail(ErrorCode::invalid_input,
+         "cannot write '{}': it is the same file as the input '{}'; choose another name", output,
+         input);
+  }
 }
 
 }  // namespace anyshape::os

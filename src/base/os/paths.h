@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 namespace anyshape::os {
@@ -17,25 +16,7 @@ std::string absolute_path(const std::string& path);
 /// `invalid_model` error.
 std::string find_beside(const std::string& model, const std::string& location);
 
-/// Notices when a file is written into, which changes what is mapped from it, or takes that away.
-class FileWatch {
- public:
-  explicit FileWatch(std::string path);
-
-  /// A file that is removed, or replaced by renaming another, keeps its contents.
-  bool is_overwritten() const;
-
- private:
-  struct Stamp {
-    uint64_t device = 0;
-    uint64_t inode = 0;
-    int64_t size = 0;
-    int64_t written = 0;
-  };
-  Stamp stamp() const;
-
-  std::string path_;
-  Stamp first_;
-};
+/// Fails with `invalid_input` if `output` is the file `input`, by any name or link.
+void refuse_to_replace(const std::string& input, const std::string& output);
 
 }  // namespace anyshape::os

@@ -18,14 +18,6 @@
 namespace anyshape::os {
 namespace {
 
-bool has_room(const char* folder) {
-  constexpr uint64_t enough_for_any_code = uint64_t{16} << 20U;
-  struct statvfs disk{};
-  // One that has no size has no limit.
-  return statvfs(folder, &disk) == 0 &&
-         (disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize >= enough_for_any_code);
-}
-
 [[noreturn]] void refuse_pipe(const std::string& path) {
   fail(ErrorCode::unsupported, "compiling needs the named pipe '{}': {}", path,
        std::strerror(errno));
@@ -64,11 +56,32 @@ class PipeEnd {
 
 }  // namespace
 
-TemporaryFolder::TemporaryFolder() {
+bool has_room(const std::string& folder, uint64_t bytes) {
+  constexpr uint64_t enough_for_any_code = uint64_t{16} << 20U;
+  struct statvfs disk{};
+  // One that has no size has no limit.
+  return statvfs(folder.c_str(), &disk) == 0 &&
+         (disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize >= bytes + enough_for_any_code);
+}
+
+Bytes private_copy(const InputFile& file) {
+  if (file.size() < smallest_mapped_bytes) return file.read();
+  try {
+    const TemporaryFolder folder(file.bytes_on_disk());
+    AtomicFile copy(folder.path() + "/copy", Readers::owner);
+    copy.copy_from(file);
+    return copy.map();
+  } catch (const Error&) {
+    // If `file` was the cause, this fails in the same way.
+    return file.read();
+  }
+}
+
+TemporaryFolder::TemporaryFolder(uint64_t bytes) {
   const char* chosen = std::getenv("TMPDIR");
   for (const char* parent : {chosen, "/tmp", "/dev/shm"}) {
     if (parent == nullptr || *parent == '\0') continue;
-    if (!has_room(parent)) continue;
+    if (!has_room(parent, bytes)) continue;
     path_ = std::string(parent) + "/anyshape-XXXXXX";
     if (mkdtemp(path_.data()) != nullptr) return;
   }

@@ -4,14 +4,14 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/os/files.h"
+#include "base/os/input_file.h"
 
 namespace anyshape::cli {
 
 constexpr ErrorCode invalid = ErrorCode::invalid_input;
 
 SavedProfile::SavedProfile(std::string path) : path_(std::move(path)) {
-  const Bytes file = os::map_file(path_, invalid);
+  const Bytes file = os::InputFile(path_, invalid).read();
   try {
     read(Json::parse(file.text()));
   } catch (const Error& error) {

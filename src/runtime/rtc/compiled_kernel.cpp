@@ -58,7 +58,9 @@ std::unique_ptr<Kernel> load_compiled_kernel(const Bytes& module, const Options&
          contents.signature.graph_name, join(module::offered_targets(module)), options.device,
          what_runs_on(machine));
   }
-  return std::make_unique<CompiledKernel>(open_model({module}, options));
+  Options trusting = options;
+  trusting.trusted = true;  // The caller gave it as code.
+  return std::make_unique<CompiledKernel>(open_model({module}, trusting));
 }
 
 }  // namespace anyshape::runtime::rtc

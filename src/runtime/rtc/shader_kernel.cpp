@@ -3,7 +3,7 @@
 
 #include "base/align.h"
 #include "base/error.h"
-#include "base/hash.h"
+#include "base/fingerprint.h"
 #include "base/text.h"
 #include "runtime/finalize.h"
 #include "runtime/rtc/compiler.h"
@@ -121,7 +121,7 @@ class ShaderKernel final : public Kernel {
 };
 
 std::string identity_of(std::span<const uint32_t> words) {
-  return checksum(Bytes::copy(words.data(), words.size_bytes())).text();
+  return fingerprint(Bytes::copy(words.data(), words.size_bytes()));
 }
 
 // A driver may do anything with invalid SPIR-V. The cache spares a later process the compiler.

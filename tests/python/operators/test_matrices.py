@@ -76,7 +76,7 @@ def test_other_programs_are_free_of_the_extension(target, precision, command, tm
 
 
 def test_code_for_another_shape_is_never_taken_or_finalised(tmp_path):
-    path = tmp_path / "module"
+    path = tmp_path / "model.anyshape"
     other = "spirv-matrix-32x8x32-4"
     anyshape.compile(PRODUCT.bytes, path, targets=[other], precision="fp16", strip=True)
     for device in ["cpu", "vulkan"]:
@@ -105,7 +105,7 @@ def assert_agrees(session, model, sizes):
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_the_device_runs_them(name, dtype, own_target, tmp_path):
     model, sizes = models(dtype)[name]
-    path = tmp_path / "module"
+    path = tmp_path / "model.anyshape"
     precision = precision_for(dtype)
     anyshape.compile(model.bytes, path, targets=[own_target], precision=precision, strip=True)
     assert_agrees(anyshape.InferenceSession(path, device="vulkan"), model, sizes)
@@ -136,7 +136,7 @@ def test_the_shaders_are_valid(shape, command, tmp_path):
 def test_a_portable_module_is_compiled_again_only_for_a_gain(
     precision, allow_compile, is_forced, compiles, own_target, tmp_path, cache, monkeypatch
 ):
-    path = tmp_path / "module"
+    path = tmp_path / "model.anyshape"
     anyshape.compile(PRODUCT.bytes, path, targets=["spirv"], precision=precision)
     monkeypatch.setenv("ANYSHAPE_FORCE_SPIRV", str(int(is_forced)))
     session = anyshape.InferenceSession(path, device="vulkan", allow_compile=allow_compile)

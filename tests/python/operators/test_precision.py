@@ -30,9 +30,12 @@ def assert_is_product(session, precision):
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_operands_are_rounded_and_the_cache_keeps_precisions_apart(device):
+def test_operands_are_rounded_and_the_cache_keeps_precisions_apart(device, tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(PRODUCT.bytes)
     for precision in ["fp32", "fp16", "fp32"]:
-        assert_is_product(PRODUCT.session(precision=precision, device=device), precision)
+        session = anyshape.InferenceSession(path, precision=precision, device=device)
+        assert_is_product(session, precision)
 
 
 def test_sums_and_other_operators_stay_float32():
