@@ -1,6 +1,8 @@
 """The disk cache is its user's alone, and one model cannot pass for another in it."""
 
+import grp
 import os
+import pwd
 import shutil
 import stat
 import tempfile
@@ -161,6 +163,27 @@ def test_roots_read_only_cache_serves_other_users(monkeypatch):
             assert answer(model, allow_compile=False) == 4
         finally:
             os.seteuid(0)
+
+
+@as_root
+@capped()
+def test_a_users_personal_group_is_not_others(monkeypatch):
+    user = pwd.getpwnam("daemon")
+    assert grp.getgrgid(user.pw_gid).gr_name == user.pw_name
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        monkeypatch.setenv("ANYSHAPE_CACHE_DIR", str(folder / "cache"))
+        model = small.save(small.perceptron(), folder)
+        anyshape.InferenceSession(model)
+        for path in [folder, *folder.rglob("*")]:
+            os.chown(path, user.pw_uid, user.pw_gid)
+            path.chmod(0o775 if path.is_dir() else 0o664)
+        os.seteuid(user.pw_uid)
+        try:
+            assert is_cached(model)
+        finally:
+            os.seteuid(0)
+        assert mode_of(folder / "cache") == 0o700
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])

@@ -80,7 +80,9 @@ def layouts(module, build_dir):
 def finalized(module, command, tmp_path):
     def image(target, extension):
         command("finalize", module, "--target", target, "-o", tmp_path / "finalized.anyshape")
-        command("inspect", tmp_path / "finalized.anyshape", "--target", target, "--extract", tmp_path)
+        command(
+            "inspect", tmp_path / "finalized.anyshape", "--target", target, "--extract", tmp_path
+        )
         (tmp_path / "finalized.anyshape").unlink()
         return tmp_path / f"{target}.{extension}"
 

@@ -203,14 +203,14 @@ def output_of_script(script, *arguments):
 def test_a_kernel_that_is_compiled_at_run_time(device, log, command, tmp_path, monkeypatch):
     program = anyshape.rtc.Program("kernel f(x: i32[n]) -> y { y = sum(x[i] * i for i < n) }")
     program.compile(f"--offload-arch={GPUS[device]}", f"--offload-arch={STAND_IN}")
-    (tmp_path / "code").write_bytes(program.code)
-    command("inspect", tmp_path / "code", "--target", STAND_IN, "--extract", tmp_path)
+    (tmp_path / "code.anyshape").write_bytes(program.code)
+    command("inspect", tmp_path / "code.anyshape", "--target", STAND_IN, "--extract", tmp_path)
     monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
     script = """
 x, y = Tensor(np.int32([5, 6, 7]), sys.argv[1]), Tensor.empty([], np.int32, sys.argv[1])
 rtc.Module(open(sys.argv[2], "rb").read(), sys.argv[1]).kernel("f").launch(x, y)
 print(y.numpy())"""
-    assert output_of_script(script, device, tmp_path / "code") == "20"
+    assert output_of_script(script, device, tmp_path / "code.anyshape") == "20"
 
 
 def test_a_shader_gets_its_grid_push_constants_and_buffers(device, log, tmp_path):

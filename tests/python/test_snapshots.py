@@ -3,8 +3,10 @@
 import copy
 import os
 import pickle
+import re
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,7 +40,9 @@ def write(folder, kind, value, rows=MANY):
         return small.save(tables(value, rows), folder)
     path = folder / "model.anyshape"
     target = anyshape.devices()[0].capabilities[0]
-    anyshape.compile(tables(value, rows).SerializeToString(), path, target, strip=kind == "stripped")
+    anyshape.compile(
+        tables(value, rows).SerializeToString(), path, target, strip=kind == "stripped"
+    )
     return path
 
 
@@ -144,6 +148,23 @@ def test_a_model_that_is_overwritten_while_it_compiles_does_not_poison_the_cache
     opener.join()
     assert answer(sessions[0]) == answer(anyshape.InferenceSession(untouched)) == 1
     assert answer(anyshape.InferenceSession(path)) == 2
+
+
+def counter(file, name):
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self", file).read_text())[1])
+
+
+@pytest.mark.parametrize("kind", ["onnx", "stripped"])
+@capped()
+def test_a_warm_start_neither_reads_a_large_file_nor_holds_it_in_memory(kind, tmp_path):
+    path = write(tmp_path / "a", kind, 1, rows=8 * MANY)
+    time.sleep(2.1)  # Only now is the file's fingerprint remembered.
+    anyshape.InferenceSession(path)
+    read, resident_kib = counter("io", "rchar"), counter("status", "VmRSS")
+    session = anyshape.InferenceSession(path)
+    assert answer(session) == 1
+    assert counter("io", "rchar") - read < path.stat().st_size / 32
+    assert (counter("status", "VmRSS") - resident_kib) * 1024 < path.stat().st_size / 2
 
 
 def test_weights_that_change_through_a_mapping_are_not_served(tmp_path):

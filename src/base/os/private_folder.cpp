@@ -116,7 +116,9 @@ class Walk {
 
 std::string open_own_folder(const std::string& path) {
   Walk::check("/", true);
-  std::string real = Walk().follow("", absolute_path(path));
+  const std::string from_root = absolute_path(path);
+  if (!from_root.starts_with('/')) fail(invalid, "'{}' is relative to a folder that is gone", path);
+  std::string real = Walk().follow("", from_root);
   if (real.empty()) real.push_back('/');
   Walk::check(real, false);
   return real;

@@ -69,8 +69,16 @@ def test_one_source_may_hold_several_kernels(device, option):
 
 def test_code_for_gpus_is_a_module_with_their_images(command, tmp_path):
     code = compiled(ADD, "--offload-arch=sm_90", "--offload-arch=gfx942").code
-    (tmp_path / "add").write_bytes(code)
-    words = ["inspect", tmp_path / "add", "--target", "sm_90", "--json", "--extract", tmp_path]
+    (tmp_path / "add.anyshape").write_bytes(code)
+    words = [
+        "inspect",
+        tmp_path / "add.anyshape",
+        "--target",
+        "sm_90",
+        "--json",
+        "--extract",
+        tmp_path,
+    ]
     assert json.loads(command(*words).stdout)["dispatches"] == 1
     (ptx,), (hsaco,) = tmp_path.glob("*.ptx"), tmp_path.glob("*.hsaco")
     assert ".target sm_90" in ptx.read_text()
