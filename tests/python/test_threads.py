@@ -268,8 +268,8 @@ def test_ctrl_c_stops_a_long_run_between_its_kernels():
 
 @pytest.mark.parametrize("after", [0.05, 0.5])
 @capped()
-def test_ctrl_c_stops_a_compilation_which_leaves_nothing(after, cache):
-    model = slow_to_compile().SerializeToString()
+def test_ctrl_c_stops_a_compilation_which_leaves_nothing(after, cache, tmp_path):
+    model = small.save(slow_to_compile(), tmp_path)
     with ctrl_c(after):
         anyshape.InferenceSession(model)
     assert not list(cache.glob("*"))

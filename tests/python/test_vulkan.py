@@ -77,9 +77,9 @@ def test_a_default_module_runs_on_both_devices(strip, model, tmp_path):
 
 
 def test_a_stripped_module_without_spirv_is_refused(model, tmp_path):
-    anyshape.compile(model, tmp_path / "module", ["cpu"], strip=True)
+    anyshape.compile(model, tmp_path / "model.anyshape", ["cpu"], strip=True)
     with pytest.raises(anyshape.Error, match="but the device needs spirv"):
-        on_vulkan(tmp_path / "module")
+        on_vulkan(tmp_path / "model.anyshape")
 
 
 def test_a_failed_run_leaves_the_session_working():

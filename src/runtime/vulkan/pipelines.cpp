@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
-#include "base/hash.h"
+#include "base/fingerprint.h"
 #include "module/spirv_image.h"
 #include "runtime/cache.h"
 #include "runtime/vulkan/shader.h"
@@ -15,10 +15,9 @@ namespace {
 std::string cache_key(const VkPhysicalDeviceProperties& device, const Bytes& image) {
   const std::string_view uuid(reinterpret_cast<const char*>(device.pipelineCacheUUID),
                               VK_UUID_SIZE);
-  return hash_text(fmt::format("{} {} {} {} {}", device.vendorID, device.deviceID,
-                               device.driverVersion, hash_text(uuid).text(),
-                               checksum(image).text()))
-      .text();
+  return fingerprint_list(
+      {fmt::format("{} {} {}", device.vendorID, device.deviceID, device.driverVersion),
+       std::string(uuid), fingerprint(image)});
 }
 
 }  // namespace
