@@ -44,7 +44,7 @@ class Machine {
         everyone_(kernel.threads),
         indices_(kernel.threads),
         memory_(kernel, dispatch),
-        values_(indices_, memory_, meter, kernel.threads) {
+        values_(indices_, memory_, meter, kernel.threads, dispatch.accuracy) {
     std::iota(everyone_.begin(), everyone_.end(), 0);
     bind_scalars();
     bind_built_ins();
@@ -259,8 +259,8 @@ class Machine {
   void commit_writes(const Statement& store) {
     for (auto& [thread, index, value] : writes_) {
       if (store.reducer != tensor::Reducer::none) {
-        value = combine(store.reducer, store.stored->type,
-                        memory_.load(store.buffer, index, thread), value);
+        value = values_.combine(store.reducer, store.stored->type,
+                                memory_.load(store.buffer, index, thread), value);
       }
       memory_.store(store.buffer, index, thread, value);
     }
@@ -296,8 +296,8 @@ class Machine {
         const int end = std::min(first + lanes, kernel_.threads);
         Element result = memory_.load(buffer, index, lane_number(first));
         for (int lane = first + 1; lane < end; ++lane) {
-          result = combine(collective.reducer, kernel_.buffers[buffer].type, result,
-                           memory_.load(buffer, index, lane_number(lane)));
+          result = values_.combine(collective.reducer, kernel_.buffers[buffer].type, result,
+                                   memory_.load(buffer, index, lane_number(lane)));
         }
         for (int lane = first; lane < end; ++lane)
           memory_.store(buffer, index, lane_number(lane), result);

@@ -24,12 +24,22 @@ struct DeviceAddress {
   bool is_written = false;
 };
 
+enum class Accuracy {
+  ieee,
+  /// The worst that Vulkan allows. A quotient is 2.5 ULP off and a root up to 6.5, on a side that
+  /// its operands choose, and that of doubles is no better than that of floats. Where Vulkan sets
+  /// no bound, as for a divisor of 0 or beyond 2^126, the result is junk. multiply_add rounds
+  /// twice, and all arithmetic flushes denormals.
+  worst,
+};
+
 struct Dispatch {
   std::vector<DeviceAddress> addresses;
   std::vector<int64_t> scalars;
   int64_t tasks = 1;
   int64_t workgroup_bytes = 0;
   int lanes = 32;  ///< Of a subgroup; at least 4.
+  Accuracy accuracy = Accuracy::ieee;
 };
 
 struct Outcome {

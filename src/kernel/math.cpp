@@ -182,8 +182,12 @@ Scalar expand(const tensor::ScalarNode& node) {
 }  // namespace
 
 Scalar expand_math(const Scalar& value) {
-  const Scalar expanded = tensor::rewrite(value, [](tensor::ScalarNode node) {
-    const Scalar replacement = expand(node);
+  return expand_math(value, [](const tensor::ScalarNode&) { return true; });
+}
+
+Scalar expand_math(const Scalar& value, bool (*is_chosen)(const tensor::ScalarNode& function)) {
+  const Scalar expanded = tensor::rewrite(value, [&](tensor::ScalarNode node) {
+    const Scalar replacement = is_chosen(node) ? expand(node) : nullptr;
     return replacement ? replacement : tensor::make(std::move(node));
   });
   // Shares what the expansions build more than once.

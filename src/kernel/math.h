@@ -7,6 +7,9 @@ namespace anyshape::kernel {
 /// Replaces exp, log, erf, tanh, sin, cos and pow by branch-free arithmetic, so that every target
 /// gives the same results, vectorises them, and needs no library.
 tensor::Scalar expand_math(const tensor::Scalar& value);
+/// Only the functions for which `is_chosen` holds.
+tensor::Scalar expand_math(const tensor::Scalar& value,
+                           bool (*is_chosen)(const tensor::ScalarNode& function));
 void expand_math(Kernel& kernel);
 
 }  // namespace anyshape::kernel

@@ -17,6 +17,10 @@ inline constexpr std::string_view spirv_section_prefix = ".spirv.";
 inline constexpr uint32_t spirv_magic = 0x07230203;
 inline constexpr size_t spirv_header_words = 5;
 
+/// The specialisation constant that is 1 where division and square roots are correctly rounded, so
+/// that a kernel can leave out its own correction of them. It is 0 by default.
+inline constexpr uint32_t exact_division_constant = 1;
+
 struct Shader {
   std::string symbol;
   std::vector<uint32_t> words;

@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "native/wide_casts.h"
 
 namespace anyshape::native {
 namespace {
@@ -79,6 +80,7 @@ void keep_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
 
 Backend::Backend(const Builder& builder, const module::Target& target, const char* features)
     : builder_(builder),
+      architecture_(target.architecture),
       output_(target.architecture == module::Architecture::nvptx ? LLVMAssemblyFile
                                                                  : LLVMObjectFile),
       machine_(LLVMCreateTargetMachine(find_target(target), target.triple.c_str(),
@@ -112,6 +114,7 @@ void Backend::optimize(const char* passes) const {
 }
 
 Bytes Backend::emit() const {
+  if (architecture_ == module::Architecture::aarch64) scalarize_wide_casts(builder_);
   std::string errors;
   LLVMMemoryBufferRef buffer = nullptr;
   char* message = nullptr;

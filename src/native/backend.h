@@ -29,6 +29,7 @@ class Backend {
 
  private:
   const Builder& builder_;
+  module::Architecture architecture_;
   LLVMCodeGenFileType output_;
   LLVMTargetMachineRef machine_;
 };

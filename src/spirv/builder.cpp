@@ -79,7 +79,10 @@ Words Builder::finish(int threads) {
   const Id nothing = unique_type(spv::OpTypeVoid, {});
   const Id signature = unique_type(spv::OpTypeFunction, {nothing});
   const Id function = new_id();
-  if (!float_widths_.empty()) require(spv::CapabilitySignedZeroInfNanPreserve);
+  if (!float_widths_.empty()) {
+    require(spv::CapabilitySignedZeroInfNanPreserve);
+    require(spv::CapabilityRoundingModeRTE);
+  }
 
   Words words{spv::MagicNumber, version_1_5, 0, next_id_, 0};
   for (const spv::Capability capability : capabilities_) {
@@ -97,6 +100,12 @@ Words Builder::finish(int threads) {
   for (const uint32_t width : float_widths_) {
     append(words, spv::OpExecutionMode,
            {function, spv::ExecutionModeSignedZeroInfNanPreserve, width});
+  }
+  if (!float_widths_.empty()) {
+    // A device may need one rounding mode for all widths.
+    for (const uint32_t width : {16, 32, 64}) {
+      append(words, spv::OpExecutionMode, {function, spv::ExecutionModeRoundingModeRTE, width});
+    }
   }
   words = std::move(words) + decorations_ + declarations_;
   append(words, spv::OpFunction, {nothing, function, spv::FunctionControlMaskNone, signature});
@@ -198,6 +207,17 @@ Id Builder::constant(DType type, uint64_t bits) {
     id = new_id();
     declare(op, Words{result_type, id} + value);
     constant_bits_[id] = unused == 0 ? bits : static_cast<uint32_t>(bits);
+  }
+  return id;
+}
+
+Id Builder::specialization_constant(uint32_t number, uint32_t value) {
+  const Id word_type = type(DType::u32);
+  Id& id = declared_[{spv::OpSpecConstant, number}];
+  if (id == 0) {
+    id = new_id();
+    declare(spv::OpSpecConstant, {word_type, id, value});
+    decorate(id, spv::DecorationSpecId, {number});
   }
   return id;
 }

@@ -48,6 +48,8 @@ class Builder {
   /// `bits` are zero-extended, as in a Scalar.
   Id constant(DType type, uint64_t bits);
   Id word(uint32_t value) { return constant(DType::u32, value); }
+  /// A word that has `value` unless it is specialised by `number`.
+  Id specialization_constant(uint32_t number, uint32_t value);
   std::optional<uint64_t> constant_bits(Id value) const;
   Id variable(spv::StorageClass storage, Id type);
   Id built_in(spv::BuiltIn name, Id type);

@@ -18,8 +18,8 @@ std::vector<Aligned> find_aligned(const module::Program& program,
 
 /// A SPIR-V module for Vulkan 1.2 that runs `kernel`, which has threads, barriers in place and no
 /// `reduce` left, with the arguments of module/arguments.h. Expands maths functions, narrow types
-/// and unrolled loops itself. Indices and guards are 32-bit unless they hold an i64 scalar or a
-/// constant that needs more.
+/// and unrolled loops itself, and corrects division. Indices and guards are 32-bit unless they hold
+/// an i64 scalar or a constant that needs more.
 std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned = {});
 
 struct Image {

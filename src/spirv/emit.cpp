@@ -1,9 +1,10 @@
 #include "base/error.h"
-#include "kernel/math.h"
+#include "kernel/division.h"
 #include "kernel/matrices.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"
+#include "module/spirv_image.h"
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
 #include "spirv/matrices.h"
@@ -19,6 +20,9 @@ using kernel::StatementKind;
 
 namespace {
 
+// No kernel can have a symbol of this name.
+constexpr const char* exact_division = "exact division";
+
 class Emitter {
  public:
   Emitter(const kernel::Kernel& kernel, kernel::WorkgroupLayout layout, const Aligned& aligned)
@@ -32,6 +36,7 @@ class Emitter {
     if (kernel::uses_matrices(kernel_)) builder_.use_matrices();
     define_scalars();
     define_built_ins();
+    define_exact_division();
     builder_.branch(launch_.has_task(), [&] { emit_block(kernel_.body); });
     return builder_.finish(kernel_.threads);
   }
@@ -62,6 +67,12 @@ class Emitter {
       const Id is_elected = builder_.pure(spv::OpGroupNonUniformElect, DType::boolean,
                                           {builder_.word(spv::ScopeSubgroup)});
       return emit_cast(builder_, DType::i32, DType::boolean, is_elected);
+    });
+  }
+
+  void define_exact_division() {
+    indices_.define_lazily(exact_division, DType::i32, [this] {
+      return builder_.specialization_constant(module::exact_division_constant, 0);
     });
   }
 
@@ -177,7 +188,7 @@ std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned) {
   // The Plan sizes workgroup memory by the kernel as it is given, and unrolling merges blocks.
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
   kernel::unroll_loops(kernel);
-  kernel::expand_math(kernel);
+  kernel::correct_division(kernel, tensor::holds(sym::index(exact_division, 2) - 1));
   return Emitter(kernel, std::move(layout), aligned).emit();
 }
 

@@ -31,9 +31,7 @@ Id declare_workgroup_block(Builder& builder, const sym::Expr& words) {
                             builder.array_type(builder.type(u32, quad), length));
   }
   const Id word_type = builder.type(u32);
-  const Id length = builder.new_id();
-  builder.declare(spv::OpSpecConstant, {word_type, length, 1});
-  builder.decorate(length, spv::DecorationSpecId, {module::workgroup_words_constant});
+  const Id length = builder.specialization_constant(module::workgroup_words_constant, 1);
   return builder.variable(spv::StorageClassWorkgroup, builder.array_type(word_type, length));
 }
 

@@ -94,6 +94,21 @@ TEST_P(Arithmetic, CastsBetweenAllTypesAsTheEvaluatorDoes) {
   EXPECT_EQ(difference(), "");
 }
 
+// As a double each is a tie between two floats, which would then go to the wrong one.
+TEST_P(Arithmetic, RoundsALargeIntegerToFloatOnce) {
+  std::vector<uint64_t> values(length);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const uint64_t above_a_tie = (uint64_t{0x1000001 + 4 * i} << (30 + i % 9)) + 1;
+    values[i] = i % 2 == 0 ? above_a_tie : -above_a_tie;
+  }
+  for (const DType type : {DType::i64, DType::u64}) {
+    const Scalar x = awkward_input(type, 1);
+    inputs.back().bytes = Bytes::copy(values.data(), sizeof(uint64_t) * values.size());
+    add_output({tensor::bitcast(DType::i32, tensor::cast(DType::f32, x))});
+  }
+  EXPECT_EQ(difference(), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(Targets, Arithmetic,
                          ::testing::Values("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"));
 

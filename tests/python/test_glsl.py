@@ -10,8 +10,9 @@ import pytest
 from anyshape import Tensor, rtc
 
 FOLDER = Path(__file__).parents[1] / "native/shaders"
-# Vulkan is no reference for these two, which have tests of their own.
-COMPARED = sorted({path.stem for path in FOLDER.glob("*.comp")} - {"clusters", "precision"})
+# Vulkan is no reference for these, which have tests of their own.
+APART = {"clusters", "halves", "precision"}
+COMPARED = sorted({path.stem for path in FOLDER.glob("*.comp")} - APART)
 FORMS = pytest.mark.parametrize("options", [[], ["-Os"]], ids=["plain", "optimised"])
 
 # As in common.glsl.
@@ -103,3 +104,12 @@ def test_arithmetic_follows_ieee_754_and_never_traps(options, tmp_path):
     np.testing.assert_array_equal(exact[:threads, 4] * divisors, words * divisors)
     assert counters.view(np.uint64)[0] == words.sum(dtype=np.uint64)
     assert counters.view(np.float32)[2] == (words % 16).sum() / 4
+
+
+@FORMS
+def test_a_double_is_rounded_to_a_half_once(options, tmp_path):
+    threads = 32 * WORKGROUPS
+    _, exact, _ = run("halves", compiled("halves", options, tmp_path), "cpu")
+    below = read(WORDS, threads, 0) % 1024 + 1024
+    halves = exact[:threads, :1].copy().view(np.float16)
+    np.testing.assert_array_equal(halves.T, [below, below + 1])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 import small_models as small
 
@@ -175,6 +176,25 @@ def test_a_fault_of_the_device_is_one_clear_error(
     monkeypatch.setenv("ANYSHAPE_VULKAN_CHECK", "1")
     result = command("run", path, "--device", "vulkan", "--dim", "batch=2", status=1)
     assert message in result.stderr.splitlines()[-1]
+
+
+def open_without_infinities():
+    mask = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        masked (float[n] x, float[n] mask) => (float[n] y) { y = Add(x, mask) }""")
+    with pytest.raises(anyshape.Error, match="shaderSignedZeroInfNanPreserveFloat32") as caught:
+        on_vulkan(mask)
+    assert caught.value.code == "unsupported"
+
+    integers = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        squares (int32[n] x) => (int32[n] y) { y = Mul(x, x) }""")
+    assert on_vulkan(integers).run(None, {"x": np.int32([3, -4])})[0].tolist() == [9, 16]
+
+
+def test_a_driver_that_may_lose_infinities_takes_no_model_with_floats(mock_loader, monkeypatch):
+    monkeypatch.setenv("VULKAN_MOCK_FAULT", "no_infinities")
+    in_a_new_process(open_without_infinities)
 
 
 def in_a_new_process(scenario):

@@ -39,21 +39,32 @@ TEST(VulkanAdapter, PrefersDiscreteThenIntegratedThenSoftware) {
             "device_unavailable: there is no device 'vulkan:1', only device 'vulkan:0' (G)");
 }
 
-TEST(VulkanShader, LosesTheFloatControlsThatTheDeviceLacks) {
+TEST(VulkanShader, LosesTheRoundingModesThatTheDeviceLacks) {
   const auto shader = [](const std::string& capability, const std::string& modes) {
     return assemble(capability + "OpCapability Shader OpEntryPoint GLCompute %main \"main\" " +
                     modes + "OpExecutionMode %main LocalSize 1 1 1");
   };
-  const std::string capability = "OpCapability SignedZeroInfNanPreserve ";
-  const std::string single = "OpExecutionMode %main SignedZeroInfNanPreserve 32 ";
-  const auto both =
-      shader(capability, single + "OpExecutionMode %main SignedZeroInfNanPreserve 64 ");
+  const std::string capability = "OpCapability RoundingModeRTE ";
+  const std::string single = "OpExecutionMode %main RoundingModeRTE 32 ";
+  const auto both = shader(capability, single + "OpExecutionMode %main RoundingModeRTE 64 ");
   Adapter adapter = usable(0, VK_PHYSICAL_DEVICE_TYPE_CPU);
   EXPECT_EQ(adapt_shader(both, adapter), shader("", ""));
-  adapter.properties12.shaderSignedZeroInfNanPreserveFloat32 = VK_TRUE;
+  adapter.properties12.shaderRoundingModeRTEFloat32 = VK_TRUE;
   EXPECT_EQ(adapt_shader(both, adapter), shader(capability, single));
-  adapter.properties12.shaderSignedZeroInfNanPreserveFloat64 = VK_TRUE;
+  adapter.properties12.shaderRoundingModeRTEFloat64 = VK_TRUE;
   EXPECT_EQ(adapt_shader(both, adapter), both);
+}
+
+TEST(VulkanShader, IsRefusedWhereInfinitiesOfAWidthThatItUsesMayBeLost) {
+  const auto shader = assemble(
+      "OpCapability SignedZeroInfNanPreserve OpEntryPoint GLCompute %main \"main\" "
+      "OpExecutionMode %main SignedZeroInfNanPreserve 64");
+  Adapter adapter = usable(0, VK_PHYSICAL_DEVICE_TYPE_CPU);
+  adapter.properties12.shaderSignedZeroInfNanPreserveFloat32 = VK_TRUE;
+  EXPECT_THAT(failure_of([&] { adapt_shader(shader, adapter); }),
+              ::testing::ContainsRegex("^unsupported: .*shaderSignedZeroInfNanPreserveFloat64"));
+  adapter.properties12.shaderSignedZeroInfNanPreserveFloat64 = VK_TRUE;
+  EXPECT_EQ(adapt_shader(shader, adapter), shader);
 }
 
 TEST(VulkanShader, NamesTheFeatureThatIsMissing) {

@@ -7,13 +7,20 @@
 
 #include "kernel/text.h"
 #include "module/spirv_image.h"
+#include "native/finalize/finalize.h"
 #include "spirv/compile.h"
 #include "support/errors.h"
 
 namespace anyshape::spirv {
 namespace {
 
+using ::testing::_;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Not;
 using ::testing::UnorderedElementsAre;
 using Words = std::vector<uint32_t>;
 
@@ -53,8 +60,9 @@ Words optional_capabilities(std::string_view statements) {
   for (const Words& operands : instructions(per_thread(statements), spv::OpCapability)) {
     capabilities.push_back(operands[0]);
   }
-  for (const uint32_t usual : {spv::CapabilityShader, spv::CapabilityPhysicalStorageBufferAddresses,
-                               spv::CapabilitySignedZeroInfNanPreserve}) {
+  for (const uint32_t usual :
+       {spv::CapabilityShader, spv::CapabilityPhysicalStorageBufferAddresses,
+        spv::CapabilitySignedZeroInfNanPreserve, spv::CapabilityRoundingModeRTE}) {
     std::erase(capabilities, usual);
   }
   return capabilities;
@@ -70,6 +78,7 @@ TEST(Capabilities, NoneIsNeededForFloatsWithShortIndices) {
            "y[64*block + t] = x[(n*t + tiny)/brief if t < n]",
            "y[t] = exp(x[t]) + log(x[t]) + erf(x[t]) + tanh(x[t])",
            "y[t] = sin(x[t]) + cos(x[t])",
+           "y[t] = y[t] / sqrt(x[t])",
            "y[t] = select(index(t) < index(block + 1), f32(index(n)), 0.0)",
            "i[t] = i32(min(index(t), i64(i[t])))",
            "i[t] = i32(u8(x[t]) + 1_u8) + i32(i16(x[t]))",
@@ -99,6 +108,32 @@ TEST(Code, AsksForInfinitiesAndNanInEachWidthThatItUses) {
     if (mode[1] == spv::ExecutionModeSignedZeroInfNanPreserve) widths.push_back(mode[2]);
   }
   EXPECT_THAT(widths, UnorderedElementsAre(32, 64));
+}
+
+TEST(Code, AsksForRoundingToNearest) {
+  EXPECT_THAT(instructions(per_thread("y[t] = x[t] + 1.0"), spv::OpExecutionMode),
+              Contains(ElementsAre(_, spv::ExecutionModeRoundingModeRTE, 32)));
+}
+
+TEST(Code, CorrectsDivisionAndRootsInIntegers) {
+  const auto products = [](const char* statement) {
+    return instructions(per_thread(statement), spv::OpIMul).size();
+  };
+  EXPECT_GT(products("y[t] = y[t] / x[t]"), products("y[t] = y[t] * x[t]"));
+  EXPECT_GT(products("y[t] = sqrt(x[t])"), products("y[t] = x[t]"));
+  EXPECT_EQ(products("y[t] = x[t] / 8.0"), products("y[t] = x[t]"));
+}
+
+TEST(Code, TheFinaliserLeavesOutThatCorrection) {
+  Image image = compile_kernels({kernel::parse_kernel(R"(kernel k(x: device f32) threads 64 {
+  for t in 64 thread {
+    x[t] = 3.0 / sqrt(x[t])
+  }
+})")});
+  const module::Program program{.kernels = image.kernels, .image = image.bytes};
+  const std::string ptx(native::finalize(program, module::parse_target("sm_80")).text());
+  EXPECT_THAT(
+      ptx, AllOf(HasSubstr("div.rn.f32"), HasSubstr("sqrt.rn.f32"), Not(HasSubstr("cvt.rn.f32"))));
 }
 
 TEST(Code, ARegisterTileLoadsEachOperandOnceAndHasNoSeparateMultiplications) {

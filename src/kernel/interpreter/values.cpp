@@ -5,16 +5,18 @@
 #include <bit>
 
 #include "base/error.h"
+#include "kernel/interpreter/worst_case.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
 
 namespace anyshape::kernel::interpreter {
-namespace {
 
 using tensor::ScalarOp;
 
-// Most of the time goes on sums of products.
-uint64_t compute(ScalarOp op, DType type, DType operand_type, std::span<const uint64_t> operands) {
+uint64_t Values::compute(ScalarOp op, DType type, DType operand_type,
+                         std::span<const uint64_t> operands) const {
+  if (accuracy_ == Accuracy::worst) return compute_worst_case(op, type, operand_type, operands);
+  // Most of the time goes on sums of products.
   if (type != DType::f32 || (op != ScalarOp::add && op != ScalarOp::mul)) {
     return tensor::compute_bits(op, type, operand_type, operands);
   }
@@ -23,9 +25,8 @@ uint64_t compute(ScalarOp op, DType type, DType operand_type, std::span<const ui
   return std::bit_cast<uint32_t>(op == ScalarOp::add ? a + b : a * b);
 }
 
-}  // namespace
-
-Element combine(tensor::Reducer reducer, DType type, const Element& a, const Element& b) {
+Element Values::combine(tensor::Reducer reducer, DType type, const Element& a,
+                        const Element& b) const {
   const ScalarOp op = tensor::operation_of(reducer);
   return {compute(op, type, type, std::array{a.bits, b.bits}), a.poison ? a.poison : b.poison};
 }

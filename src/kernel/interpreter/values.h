@@ -23,8 +23,8 @@ using Value = std::vector<Node>;
 class Values {
  public:
   /// `meter` may be null.
-  Values(Indices& indices, Memory& memory, Meter* meter, int threads)
-      : indices_(indices), memory_(memory), meter_(meter), threads_(threads) {}
+  Values(Indices& indices, Memory& memory, Meter* meter, int threads, Accuracy accuracy)
+      : indices_(indices), memory_(memory), meter_(meter), threads_(threads), accuracy_(accuracy) {}
 
   /// `root` must outlive the result.
   Value compile(const tensor::Scalar& root);
@@ -35,6 +35,8 @@ class Values {
   const Element* evaluate(const Value& value, const Threads& threads,
                           const std::vector<Index>& guards);
 
+  Element combine(tensor::Reducer reducer, DType type, const Element& a, const Element& b) const;
+
   /// These throw a Fault if the answer is undefined.
   int64_t integer(const Index& index, int thread) const;
   bool all_hold(const std::vector<Index>& guards, int thread) const;
@@ -43,6 +45,8 @@ class Values {
 
  private:
   Element& element(int node, int thread) { return elements_[node * threads_ + thread]; }
+  uint64_t compute(tensor::ScalarOp op, DType type, DType operand_type,
+                   std::span<const uint64_t> operands) const;
   Element load(const Node& node, int thread);
   Element checked_index(const Node& node, int thread, bool is_silent);
   Element arithmetic(const Node& node, int thread);
@@ -51,10 +55,9 @@ class Values {
   Memory& memory_;
   Meter* meter_;
   int threads_;
+  Accuracy accuracy_;
   std::vector<Element> elements_;
   module::IndexFault index_fault_;
 };
-
-Element combine(tensor::Reducer reducer, DType type, const Element& a, const Element& b);
 
 }  // namespace anyshape::kernel::interpreter

@@ -80,6 +80,7 @@ Bytes finalize(const module::Program& portable, const module::Target& target) {
     kernels.push_back({.symbol = entry.symbol,
                        .words = module::read_shader(portable.image, entry.symbol),
                        .arguments = entry.arguments});
+    kernels.back().constants[module::exact_division_constant] = 1;
   }
   return finalize(kernels, target);
 }

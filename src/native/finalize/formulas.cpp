@@ -39,7 +39,7 @@ Ir emit_widened_half(const Code& code, Ir bits) {
 
 Ir emit_rounded_half(const Code& code, Ir value) {
   Formulas formulas(code);
-  return formulas.emit(tensor::cast(DType::f16, formulas.input(value, DType::f32)));
+  return formulas.emit(tensor::cast(DType::f16, formulas.input(value, type_of(value, false))));
 }
 
 }  // namespace anyshape::native::finalizer

@@ -19,7 +19,8 @@ class Formulas {
   Parts inputs_;
 };
 
-/// Between the bits of an f16 and an f32, with no call of a library on any target.
+/// From the bits of an f16 to an f32, and back from an f32 or an f64, with no call of a library on
+/// any target.
 Ir emit_widened_half(const Code& code, Ir bits);
 Ir emit_rounded_half(const Code& code, Ir value);
 

@@ -189,6 +189,10 @@ std::optional<Parts> emit_computation(const Code& code, const Operation& operati
     default:
       break;
   }
+  // The caller rounds to f16, and a double must not be rounded on its way there.
+  if (operation.op == spv::OpFConvert && operation.type->scalar == DType::f16) {
+    return operands[0].parts;
+  }
   const DType result = operation.type->scalar == DType::f16 ? DType::f32 : operation.type->scalar;
   Parts parts;
   for (size_t part = 0; part < operation.type->part_count; ++part) {

@@ -39,6 +39,7 @@ bool has_features(const Instance& instance, const Adapter& adapter) {
   const VkPhysicalDeviceVulkan12Features& common = adapter.features.vulkan12;
   if (common.shaderFloat16 == VK_FALSE || common.vulkanMemoryModel == VK_FALSE ||
       common.vulkanMemoryModelDeviceScope == VK_FALSE ||
+      adapter.properties12.shaderSignedZeroInfNanPreserveFloat16 == VK_FALSE ||
       adapter.properties.limits.maxComputeSharedMemorySize < module::most_matrix_workgroup_bytes ||
       instance.layer_version() < first_version || !has_extensions(instance, adapter.handle)) {
     return false;

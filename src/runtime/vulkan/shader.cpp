@@ -115,7 +115,14 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
       const auto control = std::ranges::find(controls, instruction.words[2], &FloatControl::mode);
       if (control != controls.end()) {
         const size_t width = std::min<size_t>(instruction.words[3] / 32, 2);
-        if (control->is_offered[width] == VK_FALSE) continue;
+        if (control->is_offered[width] == VK_FALSE) {
+          if (control->mode != SpvExecutionModeSignedZeroInfNanPreserve) continue;
+          // Any float input may hold a mask of −infinity, so no kernel on floats is safe.
+          fail(ErrorCode::unsupported,
+               "{} may lose infinities and NaN, which would break masks: it lacks the property "
+               "shaderSignedZeroInfNanPreserveFloat{}. Update its driver, or choose another device",
+               adapter.title(), instruction.words[3]);
+        }
         control->is_used = true;
       }
     }

@@ -33,6 +33,18 @@ void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* propert
   if (has_fault("idle")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
 }
 
+void get_chained_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
+  real<PFN_vkGetPhysicalDeviceProperties2>(device, properties);
+  for (auto* link = static_cast<VkBaseOutStructure*>(properties->pNext); link != nullptr;
+       link = link->pNext) {
+    if (link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES &&
+        has_fault("no_infinities")) {
+      reinterpret_cast<VkPhysicalDeviceVulkan12Properties*>(link)
+          ->shaderSignedZeroInfNanPreserveFloat32 = VK_FALSE;
+    }
+  }
+}
+
 void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
   real<PFN_vkGetPhysicalDeviceFeatures2>(device, features);
   if (has_fault("no_int64")) features->features.shaderInt64 = VK_FALSE;
@@ -111,6 +123,7 @@ extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAd
   if (has_fault("idle") && idle(name) != nullptr) return idle(name);
   if (name == "vkBeginCommandBuffer") return wrap(begin, found);
   if (name == "vkGetPhysicalDeviceProperties") return wrap(get_properties, found);
+  if (name == "vkGetPhysicalDeviceProperties2") return wrap(get_chained_properties, found);
   if (name == "vkGetPhysicalDeviceFeatures2") return wrap(get_features, found);
   if (name == "vkAllocateMemory") return wrap(allocate, found);
   if (name == "vkQueueSubmit") return wrap(submit, found);
