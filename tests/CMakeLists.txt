@@ -50,6 +50,7 @@ if(ANYSHAPE_BUILD_COMPILER)
   set_tests_properties(spirv_finalized PROPERTIES ENVIRONMENT ANYSHAPE_FORCE_SPIRV=1)
   anyshape_tests(ordered support)
   anyshape_tests(compiler support)
+  add_subdirectory(interpret)
   add_subdirectory(fuzz)
 endif()
 

@@ -115,34 +115,34 @@ using Floats = ::testing::Types<float, double>;
 TYPED_TEST_SUITE(Division, Floats);
 
 TYPED_TEST(Division, QuotientsAreCorrectlyRoundedOnTheWorstDevice) {
-  this->expect_exact([&](auto a, auto b) { return this->corrected(a / b); },
+  this->expect_exact([&](auto& a, auto& b) { return this->corrected(a / b); },
                      [](auto a, auto b) { return a / b; });
 }
 
 TYPED_TEST(Division, SoAreThoseWithAConstant) {
   for (const TypeParam number : {0.0, 41.0, -3e38, 1e-40}) {
     const Scalar constant = tensor::constant(this->type, number);
-    this->expect_exact([&](auto a, auto) { return this->corrected(a / constant); },
+    this->expect_exact([&](auto& a, auto&) { return this->corrected(a / constant); },
                        [&](auto a, auto) { return a / number; });
-    this->expect_exact([&](auto a, auto) { return this->corrected(constant / a); },
+    this->expect_exact([&](auto& a, auto&) { return this->corrected(constant / a); },
                        [&](auto a, auto) { return number / a; });
   }
 }
 
 TYPED_TEST(Division, SoAreRoots) {
   this->expect_exact(
-      [&](auto a, auto) { return this->corrected(tensor::apply(ScalarOp::sqrt, {a})); },
+      [&](auto& a, auto&) { return this->corrected(tensor::apply(ScalarOp::sqrt, {a})); },
       [](auto a, auto) { return std::sqrt(a); });
 }
 
 TYPED_TEST(Division, TheWorstDeviceUsesAllTheErrorThatVulkanAllowsOnBothSides) {
   const auto [below, above] =
-      this->errors_of([](auto a, auto) { return a / tensor::constant(a->type, 3); },
+      this->errors_of([](auto& a, auto&) { return a / tensor::constant(a->type, 3); },
                       [](double x) { return x / 3; });
   EXPECT_TRUE(-2.5 <= below && below < -2) << below;
   EXPECT_TRUE(2 < above && above <= 2.5) << above;
   const auto [least, most] =
-      this->errors_of([](auto a, auto) { return tensor::apply(ScalarOp::sqrt, {a}); },
+      this->errors_of([](auto& a, auto&) { return tensor::apply(ScalarOp::sqrt, {a}); },
                       [](double x) { return std::sqrt(x); });
   EXPECT_TRUE(-6.5 <= least && least < -5) << least;
   EXPECT_TRUE(5 < most && most <= 6.5) << most;
@@ -150,7 +150,9 @@ TYPED_TEST(Division, TheWorstDeviceUsesAllTheErrorThatVulkanAllowsOnBothSides) {
 
 TYPED_TEST(Division, TheWorstDeviceFlushesDenormalsAndDoesNotFuse) {
   using Limits = std::numeric_limits<TypeParam>;
-  const auto fma = [](auto a, auto b) { return tensor::apply(ScalarOp::multiply_add, {a, a, b}); };
+  const auto fma = [](auto& a, auto& b) {
+    return tensor::apply(ScalarOp::multiply_add, {a, a, b});
+  };
   const TypeParam step = Limits::epsilon();
   EXPECT_EQ(this->run(fma, {{1 + step, -1 - 2 * step}, {0, Limits::denorm_min()}}),
             (std::vector<TypeParam>{0, 0}));

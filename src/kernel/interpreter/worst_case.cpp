@@ -50,7 +50,7 @@ double worst_quotient(double a, double b, bool is_larger) {
 
 // Its precision is that of 1 / inversesqrt(x).
 double worst_root(double x, bool is_larger) {
-  if (!(x > 0 && std::isfinite(x))) return unspecified;
+  if (x <= 0 || !std::isfinite(x)) return unspecified;
   return worst_quotient(1, farthest(1 / std::sqrt(x), 2, !is_larger), is_larger);
 }
 
