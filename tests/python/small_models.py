@@ -1,5 +1,9 @@
 """Models for tests of the API and the commands, with what they should compute."""
 
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For scripts, which have no conftest.py.
+
 import numpy as np
 import onnx
 import onnxruntime

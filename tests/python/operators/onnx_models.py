@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For scripts, which have no conftest.py.
+
 import numpy as np
 import onnx
 import onnx.parser

@@ -12,6 +12,8 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For scripts, which have no conftest.py.
+
 import numpy as np
 import onnx
 import onnxruntime
