@@ -10,38 +10,59 @@
 
 #include "base/error.h"
 #include "base/os/memory.h"
+#include "base/os/threads.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include "base/os/threads.h"
 #endif
 
 namespace anyshape::os {
 namespace {
 
-int ask_x86_64_level() {
 #ifdef __x86_64__
-  __builtin_cpu_init();
-  const auto features_have = [](unsigned leaf, unsigned bits) {
-    unsigned other = 0;
-    unsigned features = 0;
-    return __get_cpuid(leaf, &other, &other, &features, &other) != 0 && (features & bits) == bits;
-  };
-  if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return 1;
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") ||
-      !features_have(1, bit_F16C | bit_MOVBE) || !features_have(0x80000001, bit_LZCNT)) {
+struct Cpuid {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+
+  // A leaf that the processor lacks stays 0.
+  explicit Cpuid(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+};
+
+bool has_all(uint64_t word, uint64_t bits) { return (word & bits) == bits; }
+
+// XCR0: the registers that the system saves when it switches threads.
+[[gnu::target("xsave")]] uint64_t saved_registers() { return __builtin_ia32_xgetbv(0); }
+
+// The levels are those of the x86-64 psABI. GCC's __builtin_cpu_supports is of no use here, as it
+// finds no feature on a processor whose vendor it does not know.
+int ask_x86_64_level() {
+  constexpr uint64_t xmm_and_ymm = 0x06;
+  constexpr uint64_t masks_and_zmm = 0xe0;
+  const Cpuid basic(1);
+  const Cpuid structured(7);
+  const Cpuid extended(0x80000001);
+  if (!has_all(basic.ecx,
+               bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B) ||
+      !has_all(extended.ecx, bit_LAHF_LM)) {
+    return 1;
+  }
+  if (!has_all(basic.ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE) ||
+      !has_all(structured.ebx, bit_AVX2 | bit_BMI | bit_BMI2) ||
+      !has_all(extended.ecx, bit_LZCNT) || !has_all(saved_registers(), xmm_and_ymm)) {
     return 2;
   }
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512cd") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (!has_avx512) return 3;
-  return __builtin_cpu_supports("avx512vnni") ? 5 : 4;
-#else
-  return 0;
-#endif
+  if (!has_all(structured.ebx,
+               bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL) ||
+      !has_all(saved_registers(), masks_and_zmm)) {
+    return 3;
+  }
+  return has_all(structured.ecx, bit_AVX512VNNI) ? 5 : 4;
 }
+#else
+int ask_x86_64_level() { return 0; }
+#endif
 
 }  // namespace
 
