@@ -58,7 +58,8 @@ std::vector<int64_t> row_major_strides(std::span<const int64_t> shape) {
   return strides;
 }
 
-Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape) {
+Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type,
+                             std::vector<int64_t> shape) {
   DeviceMemory memory = device->allocate(byte_count(type, shape));
   std::vector<int64_t> strides = row_major_strides(shape);
   return {std::move(device), std::move(memory), type, std::move(shape), std::move(strides)};

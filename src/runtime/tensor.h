@@ -28,8 +28,12 @@ struct Tensor {
 
 std::vector<int64_t> row_major_strides(std::span<const int64_t> shape);
 
-/// Row-major, and unwritten.
+/// Row-major, with all its bits 0.
 Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape);
+/// Row-major, and may hold another tensor's old contents, so no user may see it until it is
+/// written.
+Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type,
+                             std::vector<int64_t> shape);
 
 /// `offset` counts from the first element of `tensor`. Throws an `invalid_input` error if an
 /// element would lie outside the memory.

@@ -1,4 +1,4 @@
-// The functions of runtime/tensor.h that move elements.
+// The functions of runtime/tensor.h that write or move elements.
 
 #include <algorithm>
 #include <cstring>
@@ -67,6 +67,24 @@ void require_alike(const Tensor& to, DType type, std::span<const int64_t> shape)
 
 }  // namespace
 
+Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape) {
+  Tensor tensor = make_unwritten_tensor(std::move(device), type, std::move(shape));
+  // The host gives fresh pages, which are 0 already and cost nothing until they are touched.
+  if (tensor.device->is_host() || tensor.is_empty()) return tensor;
+  const uint64_t start = tensor.memory.address;
+  const size_t bytes = tensor.memory.size;
+  constexpr size_t most_uploaded = size_t{64} << 10U;
+  const std::vector<std::byte> zeros(std::min(bytes, most_uploaded));
+  with_queue(*tensor.device, [&](Queue& queue) {
+    // Only the first few cross the bus. The device then doubles them.
+    queue.upload(start, zeros.data(), zeros.size());
+    for (size_t done = zeros.size(); done < bytes; done *= 2) {
+      queue.copy(start + done, start, std::min(done, bytes - done));
+    }
+  });
+  return tensor;
+}
+
 void write(const Tensor& to, const Input& from) {
   require_alike(to, from.type, from.shape);
   if (to.is_empty()) return;
@@ -113,7 +131,7 @@ void copy(const Tensor& to, const Tensor& from) {
   const bool on_host = to.device->is_host() && from.device->is_host();
   if (!on_host && to.device != from.device) return write(to, Input::of("", read(from)));
   if (may_overlap(to, from)) {
-    const Tensor apart = make_tensor(from.device, from.type, from.shape);
+    const Tensor apart = make_unwritten_tensor(from.device, from.type, from.shape);
     copy(apart, from);
     return copy(to, apart);
   }

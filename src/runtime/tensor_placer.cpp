@@ -139,7 +139,7 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
   budget.charge(bytes);
   budget.hold(bytes);
   const Tensor& stand_in =
-      input_stand_ins_.emplace_back(make_tensor(device_, tensor.type, tensor.shape));
+      input_stand_ins_.emplace_back(make_unwritten_tensor(device_, tensor.type, tensor.shape));
   queue_copy(queue, stand_in, tensor);
   return stand_in.address();
 }
