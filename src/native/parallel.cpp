@@ -7,6 +7,7 @@
 #include <future>
 
 #include "base/os/memory.h"
+#include "base/os/stack.h"
 #include "base/os/threads.h"
 #include "base/progress.h"
 
@@ -31,7 +32,8 @@ std::vector<Bytes> compile_each(size_t count, const std::function<Bytes(size_t)>
   const os::ForkWindow while_waiting_for_helpers;
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 < std::min<size_t>(os::available_cpus(), count)) {
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+    helpers.push_back(
+        std::async(std::launch::async | std::launch::deferred, os::with_ample_stack, work));
   }
   work();
   for (std::future<void>& helper : helpers) helper.get();

@@ -12,11 +12,14 @@
 #include <csignal>
 #include <ctime>
 #include <fstream>
+#include <memory>
 #include <string>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "base/os/stack.h"
 
 namespace anyshape::os {
 namespace {
@@ -101,19 +104,30 @@ int available_cpus() {
 bool is_main_thread() { return gettid() == getpid(); }
 
 bool start_daemon(std::function<void()> body) {
+  using Body = std::function<void()>;
+  auto owned = std::make_unique<Body>(std::move(body));
   sigset_t blocked;
   sigset_t before;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  bool started = true;
-  try {
-    std::thread thread(std::move(body));
-    pthread_setname_np(thread.native_handle(), "anyshape");
-    thread.detach();
-  } catch (const std::exception&) {
-    started = false;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, full_stack_bytes);
+  const auto work = [](void* given) -> void* {
+    (*std::unique_ptr<Body>(static_cast<Body*>(given)))();
+    return nullptr;
+  };
+  pthread_t thread{};
+  Body* given = owned.release();
+  const bool started = pthread_create(&thread, &attributes, work, given) == 0;
+  if (started) {
+    pthread_setname_np(thread, "anyshape");
+    pthread_detach(thread);
+  } else {
+    owned.reset(given);
   }
+  pthread_attr_destroy(&attributes);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return started;
 }
