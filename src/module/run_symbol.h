@@ -10,4 +10,9 @@ namespace anyshape::module {
 inline constexpr std::string_view run_symbol = "run.number";
 inline constexpr int64_t run_period = int64_t{1} << 31U;
 
+/// The symbol for random bits that the system gives each run, below `entropy_limit`. It seeds the
+/// random operators that have no seed. The same rules hold for it.
+inline constexpr std::string_view entropy_symbol = "run.entropy";
+inline constexpr int64_t entropy_limit = run_period * run_period;
+
 }  // namespace anyshape::module

@@ -62,6 +62,7 @@ class PlanVerifier {
     for (int i = 0; i < std::ssize(plan_.buffers); ++i) verify_buffer(i);
     if (plan_.steps.empty()) verify_segment(0, static_cast<int>(plan_.dispatches.size()));
     state_.bound.emplace(run_symbol);
+    state_.bound.emplace(entropy_symbol);
     verify_steps(plan_.steps);
     if (next_dispatch_ != std::ssize(plan_.dispatches)) {
       internal_error("plan: dispatch {} is in no segment", next_dispatch_);

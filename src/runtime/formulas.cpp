@@ -20,6 +20,7 @@ Symbols::Symbols(const module::Plan& plan, const module::Signature& signature, i
   }
   given_count_ = count();
   add(std::string(module::run_symbol));
+  add(std::string(module::entropy_symbol));
   add(plan.steps);
 }
 

@@ -1,6 +1,23 @@
 #include "runtime/loaded_plan.h"
 
+#include <algorithm>
+
+#include "module/run_symbol.h"
+
 namespace anyshape::runtime {
+namespace {
+
+bool reads_entropy(const std::vector<module::Step>& steps) {
+  const auto has_it = [](const sym::Expr& value) {
+    return sym::depends_on(value, module::entropy_symbol);
+  };
+  return std::ranges::any_of(steps, [&](const module::Step& step) {
+    return std::ranges::any_of(step.values, has_it) ||
+           std::ranges::any_of(step.blocks, reads_entropy);
+  });
+}
+
+}  // namespace
 
 LoadedPlan::LoadedPlan(const module::Plan& plan, const module::Signature& signature,
                        const Resources& resources)
@@ -9,7 +26,8 @@ LoadedPlan::LoadedPlan(const module::Plan& plan, const module::Signature& signat
       sizer(plan, resources.entries, signature, resources.device.threads()),
       script(compile_steps(plan, resources.entries, sizer.symbols())),
       output_buffers(plan.outputs.size()),
-      weight_starts(plan.buffers.size()) {
+      weight_starts(plan.buffers.size()),
+      needs_entropy(reads_entropy(plan.steps)) {
   using module::BufferKind;
   for (int number = 0; number < std::ssize(plan.buffers); ++number) {
     const BufferKind kind = plan.buffers[number].kind;

@@ -38,6 +38,7 @@ struct LoadedPlan {
   std::vector<uint64_t> weight_starts;  ///< Of each buffer; 0 for one that is no weight.
   const std::shared_ptr<OutputPool> output_pool = std::make_shared<OutputPool>();
   std::atomic<int64_t> runs = 0;  ///< Of a Plan with steps.
+  const bool needs_entropy;
 };
 
 }  // namespace anyshape::runtime

@@ -5,6 +5,7 @@
 
 #include "base/align.h"
 #include "base/error.h"
+#include "base/os/entropy.h"
 #include "module/run_symbol.h"
 #include "runtime/cpu/device.h"
 
@@ -227,6 +228,11 @@ class Run {
     values.resize(symbols.count());
     values[symbols.position_of(std::string(module::run_symbol))] =
         loaded_.runs++ % module::run_period;
+    // Each run asks anew, so there is no state that a fork or a snapshot could copy.
+    if (loaded_.needs_entropy && !options_.seeds_as_evaluator) {
+      values[symbols.position_of(std::string(module::entropy_symbol))] =
+          static_cast<int64_t>(os::random_bits() % module::entropy_limit);
+    }
     workspace_.player->play(setting, values, budget_, std::cref(place));
     SizedPlan& sized = workspace_.final_sizes;
     loaded_.sizer.size_outputs(values, sized);

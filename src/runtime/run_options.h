@@ -24,7 +24,7 @@ struct Destination {
 struct Work;
 
 struct RunOptions {
-  /// Read between dispatches; any thread may set it.
+  /// Any thread may set it. A CPU reads it within its kernels, and a GPU between submissions.
   const std::atomic<bool>* cancel = nullptr;
   /// Empty, or one for each output.
   std::span<const Destination> destinations;
@@ -35,6 +35,8 @@ struct RunOptions {
   std::function<void(size_t dispatch, const Work& work)> before_launch;
   /// Empty, or one for each dispatch, to which its time is added. Dispatches then do not overlap.
   std::span<int64_t> dispatch_nanoseconds;
+  /// Gives the random operators that have no seed the evaluator's, in place of one from the system.
+  bool seeds_as_evaluator = false;
 };
 
 }  // namespace anyshape::runtime

@@ -280,7 +280,7 @@ std::vector<Array> evaluate(const Function& function, std::span<const Array> inp
     fail(ErrorCode::invalid_input, "{} inputs were given, but {} are needed", inputs.size(),
          input_values.size());
   }
-  sym::Values sizes{{std::string(module::run_symbol), 0}};
+  sym::Values sizes{{std::string(module::run_symbol), 0}, {std::string(module::entropy_symbol), 0}};
   for (size_t i = 0; i < inputs.size(); ++i)
     bind_sizes(function[input_values[i]], inputs[i], sizes);
   for (const module::Check& check : function.checks) run_check(check, sizes);

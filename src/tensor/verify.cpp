@@ -286,6 +286,7 @@ void verify(const Function& function) {
     }
   }
   scope.symbols.emplace(module::run_symbol);
+  scope.symbols.emplace(module::entropy_symbol);
   verify_body(function, scope);
   for (const module::Check& check : function.checks) {
     sizes.place = fmt::format("the check \"{}\"", check.message);

@@ -1,10 +1,11 @@
 // Random numbers are a hash of a seed, the number of the run and the element's position, so they
-// are the same on every device.
+// are the same on every device. Without a seed, bits from the system stand for the first two.
 
 #include <bit>
 #include <numbers>
 
 #include "base/mix.h"
+#include "module/run_symbol.h"
 #include "onnx/operators/reduce.h"
 
 namespace anyshape::onnx {
@@ -30,10 +31,16 @@ class Generator {
   /// Without a seed, each node has a stream of its own.
   Generator(Node& node, std::optional<uint64_t> seed, Shape shape)
       : shape_(std::move(shape)), turns_(node.builder.turns()) {
-    turns_.push_back(node.builder.run_number());
-    key_ = mix(1, seed.value_or(0));
-    if (seed) return;
-    for (const char letter : node.facts.origin()) key_ = mix(key_, letter);
+    if (seed) {
+      key_ = mix(1, *seed);
+      turns_.push_back(node.builder.run_number());
+      return;
+    }
+    key_ = mix(2, node.builder.next_random_stream());
+    // In two words, each of which fits a GPU's 32-bit index arithmetic.
+    const Expr entropy = node.builder.run_entropy();
+    turns_.push_back(sym::mod(entropy, module::run_period));
+    turns_.push_back(sym::floor_div(entropy, module::run_period));
   }
 
   /// Strictly between 0 and 1. An element may take several numbers, each from its own `stream`.
