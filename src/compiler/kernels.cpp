@@ -127,6 +127,7 @@ class SourceCompiler {
 class KernelCompiler final : public runtime::rtc::Compiler {
  public:
   Compiled compile(const Compilation& compilation) const override {
+    const Watching watching(compilation.watcher);
     const os::ForkDelay fork_delay;
     const os::DefaultFloatMode float_mode;  // Constants fold alike for every caller.
     return SourceCompiler(compilation).compile();

@@ -31,9 +31,19 @@ struct IndexFault {
   int64_t extent = 0;
 };
 
-/// A CPU kernel runs one task a call. `scratch` (aligned to 64 bytes) and `fault` are the calling
+/// What a CPU kernel shares with the thread that calls it.
+struct TaskState {
+  IndexFault fault;
+  /// A loop that may run for long takes its cost from this, in about one unit for each operation.
+  int64_t fuel = INT64_MAX;
+  /// Called when `fuel` falls below 0. Unless it adds more, the kernel returns with its task
+  /// undone.
+  void (*poll)(TaskState* state) = nullptr;
+};
+
+/// A CPU kernel runs one task a call. `scratch` (aligned to 64 bytes) and `state` are the calling
 /// thread's own. Buffers need no alignment.
-using CpuKernel = void (*)(const void* arguments, int64_t task, void* scratch, IndexFault* fault);
+using CpuKernel = void (*)(const void* arguments, int64_t task, void* scratch, TaskState* state);
 
 /// The push constants of a SPIR-V kernel start with this. Its argument block follows, or if that
 /// would pass `most_push_constant_bytes`, the block's 8-byte address.

@@ -21,7 +21,7 @@
 //
 // CPU: the entry is a CpuKernel that runs one workgroup. `arguments` points to a CpuGrid that the
 // block follows, at any alignment. `task` is x + X × (y + Y × z). `scratch` has
-// `cpu_scratch_bytes(…)`. `fault` is not used, since the LaunchHeader has that address.
+// `cpu_scratch_bytes(…)`. `state` is only polled: the LaunchHeader has the fault's address.
 
 namespace anyshape::module {
 

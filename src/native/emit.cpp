@@ -9,6 +9,7 @@
 #include "native/arithmetic.h"
 #include "native/dots.h"
 #include "native/memory.h"
+#include "native/polls.h"
 
 namespace anyshape::native {
 
@@ -30,7 +31,9 @@ class Emitter {
         target_(target),
         indices_(builder),
         memory_(builder, indices_),
-        scratch_(kernel::lay_out_scratch(kernel)) {}
+        scratch_(kernel::lay_out_scratch(kernel)),
+        polls_(place_polls(kernel)),
+        fuel_(builder, target) {}
 
   Ir emit(const module::ArgumentLayout& layout) {
     LLVMTypeRef pointer = builder_.pointer_type();
@@ -39,14 +42,18 @@ class Emitter {
                                 LLVMFunctionType(LLVMVoidTypeInContext(builder_.context()),
                                                  parameters.data(), parameters.size(), 0));
     continue_in(new_block());
+    exit_ = new_block();
     bind_arguments(layout);
     emit_block(kernel_.body);
+    LLVMBuildBr(builder_.get(), exit_);
+    continue_in(exit_);
     LLVMBuildRetVoid(builder_.get());
     return function_;
   }
 
  private:
   Ir task() const { return LLVMGetParam(function_, 1); }
+  Ir state() const { return LLVMGetParam(function_, 3); }
   Ir byte_pointer(int parameter, Ir offset) const {
     return builder_.element_pointer(builder_.type(DType::u8), LLVMGetParam(function_, parameter),
                                     offset);
@@ -154,24 +161,58 @@ class Emitter {
       indices_.set_lanes("", 1);
       return;
     }
+    emit_serial_loop(loop);
+  }
+
+  void emit_serial_loop(const Statement& loop) {
     Ir extent = indices_.value(loop.value);
-    Ir has_turns = loop.value.range().min >= 1
-                       ? LLVMConstAllOnes(builder_.type(DType::boolean))
-                       : builder_.compare(LLVMIntSGT, extent, builder_.int64(0));
-    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_.get());
-    LLVMBasicBlockRef body = new_block();
+    Ir zero = builder_.int64(0);
+    Ir has_turns = loop.value.range().min >= 1 ? LLVMConstAllOnes(builder_.type(DType::boolean))
+                                               : builder_.compare(LLVMIntSGT, extent, zero);
+    LLVMBasicBlockRef entered = new_block();
     LLVMBasicBlockRef after = new_block();
-    indices_.enter(LLVMBuildCondBr(builder_.get(), has_turns, body, after));
-    continue_in(body);
-    Ir turn = LLVMBuildPhi(builder_.get(), builder_.type(DType::i64), "");
-    indices_.define(name, turn, indices_.depth());
-    emit_block(loop.body);
+    indices_.enter(LLVMBuildCondBr(builder_.get(), has_turns, entered, after));
+    continue_in(entered);
+
+    const auto found = polls_.find(&loop);
+    const Poll* poll = found == polls_.end() ? nullptr : &found->second;
+    const auto spend = [&](Ir amount) { fuel_.spend(state(), amount, exit_); };
+    const auto iteration = [&](Ir turn) {
+      if (poll != nullptr && poll->strip == 1) spend(builder_.int64(poll->cost));
+      indices_.define(loop.variable.name(), turn, indices_.depth());
+      emit_block(loop.body);
+      return LLVMBuildNSWAdd(builder_.get(), turn, builder_.int64(1), "");
+    };
+    const auto strip = [&](Ir first) {
+      Ir length = builder_.elementwise(
+          "llvm.smin", {builder_.binary(LLVMSub, extent, first), builder_.int64(poll->strip)});
+      spend(builder_.binary(LLVMMul, length, builder_.int64(poll->cost)));
+      Ir end = LLVMBuildNSWAdd(builder_.get(), first, length, "");
+      emit_counter(first, end, iteration);
+      return end;
+    };
+    if (poll != nullptr && poll->strip > 1) {
+      emit_counter(zero, extent, strip);
+    } else {
+      emit_counter(zero, extent, iteration);
+    }
     indices_.leave();
-    std::array values{builder_.int64(0),
-                      LLVMBuildNSWAdd(builder_.get(), turn, builder_.int64(1), "")};
+    LLVMBuildBr(builder_.get(), after);
+    continue_in(after);
+  }
+
+  // Runs `body`, which gives the counter's next value, once from `first` and then until `end`.
+  void emit_counter(Ir first, Ir end, const std::function<Ir(Ir)>& body) {
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_.get());
+    LLVMBasicBlockRef head = new_block();
+    LLVMBuildBr(builder_.get(), head);
+    continue_in(head);
+    Ir counter = LLVMBuildPhi(builder_.get(), builder_.type(DType::i64), "");
+    std::array values{first, body(counter)};
     std::array blocks{before, LLVMGetInsertBlock(builder_.get())};
-    LLVMAddIncoming(turn, values.data(), blocks.data(), values.size());
-    LLVMBuildCondBr(builder_.get(), builder_.compare(LLVMIntNE, values[1], extent), body, after);
+    LLVMAddIncoming(counter, values.data(), blocks.data(), values.size());
+    LLVMBasicBlockRef after = new_block();
+    LLVMBuildCondBr(builder_.get(), builder_.compare(LLVMIntNE, values[1], end), head, after);
     continue_in(after);
   }
 
@@ -347,7 +388,8 @@ class Emitter {
                                 builder_.select(is_bad, index, builder_.int64(sym::Range::lowest)));
       is_bad = builder_.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(is_bad)}, {is_bad});
     }
-    Ir record = builder_.select(is_bad, LLVMGetParam(function_, 3), ignored_fault_);
+    static_assert(offsetof(module::TaskState, fault) == 0);
+    Ir record = builder_.select(is_bad, state(), ignored_fault_);
     int field = 0;
     for (Ir value : {builder_.int64(node.source + 1), index, extent}) {
       builder_.store(value, builder_.element_pointer(builder_.type(DType::i64), record,
@@ -362,8 +404,11 @@ class Emitter {
   Indices indices_;
   Memory memory_;
   kernel::ScratchLayout scratch_;
+  std::unordered_map<const Statement*, Poll> polls_;
+  Fuel fuel_;
   std::vector<Buffer> buffers_;
   Ir function_ = nullptr;
+  LLVMBasicBlockRef exit_ = nullptr;
   Ir ignored_fault_ = nullptr;
   // Of the store at hand.
   std::unordered_map<Scalar, Ir> values_;

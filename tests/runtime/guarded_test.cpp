@@ -16,7 +16,7 @@ struct Arguments {
   int64_t in_scratch = 0;
 };
 
-void add(const void* block, int64_t /*task*/, void* scratch, module::IndexFault* /*fault*/) {
+void add(const void* block, int64_t /*task*/, void* scratch, module::TaskState* /*state*/) {
   const auto& [from, to, read, written, in_scratch] = *static_cast<const Arguments*>(block);
   volatile int32_t& kept = static_cast<int32_t*>(scratch)[in_scratch];
   kept = from[read];

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <ctime>
 #include <random>
@@ -39,8 +40,7 @@ class Work {
     const Body* body;
     size_t step;
   };
-  static void kernel(const void* block, int64_t task, void* scratch,
-                     module::IndexFault* /*fault*/) {
+  static void kernel(const void* block, int64_t task, void* scratch, module::TaskState* /*state*/) {
     const auto& arguments = *static_cast<const Arguments*>(block);
     (*arguments.body)(arguments.step, task, scratch);
   }
@@ -137,17 +137,59 @@ TEST(Pool, SleepsBetweenJobsAndWakesAgain) {
   EXPECT_TRUE(uses_a_worker());
 }
 
-TEST(Pool, StopsBetweenStepsWhenCancelled) {
-  std::atomic<bool> cancel = false;
+TEST(Pool, AJobThatFindsItBusyUsesOnlyItsOwnThread) {
   std::atomic<int> ran = 0;
-  Work work({8, 8, 8}, 2, [&](size_t step, int64_t, void*) {
-    ++ran;
-    if (step == 1) cancel = true;
+  Work outer({2}, 2, [&](size_t, int64_t, void*) {
+    const std::thread::id caller = std::this_thread::get_id();
+    Work inner({50}, 4, [&](size_t, int64_t, void*) {
+      std::this_thread::sleep_for(100us);
+      if (std::this_thread::get_id() == caller) ++ran;
+    });
+    run(inner.job);
   });
-  work.job.cancel = &cancel;
+  run(outer.job);
+  EXPECT_EQ(ran, 100);
+}
+
+TEST(Pool, StopsWithinAStepWhenCancelledAndStartsNoOther) {
+  for (const int threads : {1, 2}) {
+    std::atomic<bool> cancel = false;
+    std::array<std::atomic<int>, 3> ran{};
+    Work work({8, 100'000, 8}, threads, [&](size_t step, int64_t, void*) {
+      ++ran.at(step);
+      if (step == 1) cancel = true;
+    });
+    work.job.cancel = &cancel;
+    run(work.job);
+    EXPECT_TRUE(work.job.cancelled);
+    EXPECT_EQ(ran[0], 8);
+    EXPECT_LT(ran[1], 1000);
+    EXPECT_EQ(ran[2], 0);
+  }
+}
+
+TEST(Pool, TheCallerAsksItsWatcherWhileItWaitsForAWorker) {
+  struct : Watcher {
+    std::atomic<bool> stop = false;
+    bool wants_to_stop() override { return stop; }
+  } watcher;
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> worker_started = false;
+  const auto wait_for = [](const std::atomic<bool>& flag) {
+    for (int waited = 0; waited < 10'000 && !flag; ++waited) std::this_thread::sleep_for(1ms);
+  };
+  Work work({2}, 2, [&](size_t, int64_t, void*) {
+    if (std::this_thread::get_id() == caller) {
+      wait_for(worker_started);
+      watcher.stop = true;
+    } else {
+      worker_started = true;
+      wait_for(work.job.cancelled);
+    }
+  });
+  work.job.watcher = &watcher;
   run(work.job);
   EXPECT_TRUE(work.job.cancelled);
-  EXPECT_EQ(ran, 16);
 }
 
 TEST(Pool, HasWorkersAgainAfterAFork) {

@@ -22,7 +22,9 @@ _start:
         svc     #0
         mov     x19, x0
 
-        sub     sp, sp, #32             // An IndexFault.
+        sub     sp, sp, #48             // A TaskState, with which every payment polls.
+        adr     x0, poll
+        stp     xzr, x0, [sp, #24]
         mov     x20, #base
 next_call:
         ldp     x21, x22, [x20], #16
@@ -37,6 +39,10 @@ next_task:
         mov     x3, sp
         blr     x21
         b       next_task
+
+poll:
+        str     xzr, [x0, #24]
+        ret
 
 finish:
         mov     x0, #1

@@ -19,13 +19,13 @@ sigjmp_buf after_kernel;
 
 // A kernel holds no resources, so a jump out of it leaks nothing.
 bool runs_without_a_signal(module::CpuKernel kernel, const void* arguments, int64_t task,
-                           void* scratch, module::IndexFault* fault) {
+                           void* scratch, module::TaskState* state) {
   const auto old = std::signal(SIGSEGV, [](int) { siglongjmp(after_kernel, 1); });
   if (sigsetjmp(after_kernel, 1) != 0) {
     std::signal(SIGSEGV, old);
     return false;
   }
-  kernel(arguments, task, scratch, fault);
+  kernel(arguments, task, scratch, state);
   std::signal(SIGSEGV, old);
   return true;
 }
@@ -50,11 +50,12 @@ void play_guarded(const module::Program& program, Trace& trace, GuardedEnd end) 
     const std::vector<std::byte> arguments = pack_arguments(program, call, addresses);
     const auto scratch_bytes = align_up<size_t>(call.scratch_bytes, cache_line_bytes);
     const GuardedBlock scratch(scratch_bytes, tight);
-    module::IndexFault fault;
+    // Each poll gives no more than is owed, so that every payment polls, with the registers in use.
+    module::TaskState state{.fuel = 0, .poll = [](module::TaskState* polled) { polled->fuel = 0; }};
     for (int64_t task = call.tasks; task-- > 0;) {
       std::fill_n(scratch.data(), scratch_bytes, poison);
       if (!runs_without_a_signal(image.kernels.at(call.kernel), arguments.data(), task,
-                                 scratch.data(), &fault)) {
+                                 scratch.data(), &state)) {
         internal_error("task {} of call {} touches memory that is not its own", task, number);
       }
     }
@@ -64,7 +65,9 @@ void play_guarded(const module::Program& program, Trace& trace, GuardedEnd end) 
     if (!scratch.has_its_pattern() || !std::ranges::all_of(call.addresses, is_intact)) {
       internal_error("call {} writes outside its result or its scratch", number);
     }
-    if (fault.site != 0) internal_error("call {} reports the bad index {}", number, fault.index);
+    if (state.fault.site != 0) {
+      internal_error("call {} reports the bad index {}", number, state.fault.index);
+    }
   }
   for (const Trace::Output& output : trace.outputs) {
     std::vector<std::byte>& bytes = trace.blocks[output.block].bytes;

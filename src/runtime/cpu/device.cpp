@@ -27,7 +27,7 @@ struct Copy {
 };
 
 void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
-                 module::IndexFault* /*fault*/) {
+                 module::TaskState* /*state*/) {
   const auto& [to, from, bytes] = *static_cast<const Copy*>(arguments);
   const int64_t offset = task * Copy::task_bytes;
   std::memcpy(to + offset, from + offset, std::min(Copy::task_bytes, bytes - offset));
@@ -85,6 +85,7 @@ class HostQueue final : public Queue {
             .scratch = host_pointer(scratch_.address),
             .scratch_stride = scratch_stride,
             .cancel = options_->cancel,
+            .watcher = current_watcher(),
             .after_step = is_watched ? &after_step_ : nullptr};
     run(job);
     if (job.cancelled) fail_as_cancelled();
@@ -109,7 +110,7 @@ class HostQueue final : public Queue {
     const bool shared = work.tasks > 1 && cost >= worth_a_round;
     if (shared) shared_nanoseconds_ += cost;
     scratch_bytes_ = std::max(scratch_bytes_, work.scratch_bytes);
-    steps_.push_back({kernel, nullptr, work.tasks, shared});
+    steps_.push_back({kernel, nullptr, work.tasks, shared, work.operations / work.tasks});
     notes_.push_back({arguments_.size(), dispatch});
     arguments_.insert(arguments_.end(), arguments.begin(), arguments.end());
     arguments_.resize(align_up(arguments_.size(), alignof(std::max_align_t)));

@@ -16,19 +16,19 @@ struct Call {
 };
 static_assert(offsetof(Call, grid) + sizeof(module::CpuGrid) == sizeof(Call));
 
-// The block is made here because only now are the addresses of `fault` and the arguments known.
-void run_workgroup(const void* arguments, int64_t task, void* scratch, module::IndexFault* fault) {
+// The block is made here because only now are the addresses of the fault and the arguments known.
+void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
   const auto& call = *static_cast<const Call*>(arguments);
-  if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, fault);
+  if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, state);
   struct {
     module::CpuGrid grid;
     std::array<std::byte, module::most_push_constant_bytes> block;
   } own{call.grid};
   const std::byte* given = static_cast<const std::byte*>(arguments) + sizeof call;
-  call.kernel->write_block(own.block, {host_address(fault), 0, call.grid.x},
+  call.kernel->write_block(own.block, {host_address(&state->fault), 0, call.grid.x},
                            {given, static_cast<size_t>(call.kernel->arguments.bytes)},
                            host_address(given));
-  call.entry(&own, task, scratch, fault);
+  call.entry(&own, task, scratch, state);
 }
 
 class FinalizedQueue final : public Queue {

@@ -55,11 +55,11 @@ class Trial {
 
   module::IndexFault run(module::CpuKernel kernel) {
     const os::DefaultFloatMode float_mode;
-    module::IndexFault fault;
+    module::TaskState state;
     for (int64_t task = 0; task < launch_.work.tasks; ++task) {
-      kernel(arguments_.data(), task, scratch_.data(), &fault);
+      kernel(arguments_.data(), task, scratch_.data(), &state);
     }
-    return fault;
+    return state.fault;
   }
 
   void write_back() const {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include "base/progress.h"
 #include "module/arguments.h"
 
 namespace anyshape::runtime::cpu {
@@ -14,10 +15,12 @@ struct Step {
   module::CpuKernel kernel = nullptr;
   const void* arguments = nullptr;
   int64_t tasks = 0;
-  bool shared = false;  ///< Otherwise the caller's thread runs all of its tasks.
+  bool shared = false;    ///< Otherwise the caller's thread runs all of its tasks.
+  int64_t task_cost = 0;  ///< An estimate, in the units of module::TaskState::fuel.
 };
 
-/// The dispatches of one run, and how they went. It ends early after a fault or when cancelled.
+/// The dispatches of one run, and how they went. It ends after the step that has a fault, and
+/// within milliseconds when it is cancelled, which leaves tasks undone.
 struct Job {
   std::span<const Step> steps;
   int threads = 1;
@@ -25,16 +28,21 @@ struct Job {
   std::byte* scratch = nullptr;
   size_t scratch_stride = 0;
   const std::atomic<bool>* cancel = nullptr;
+  Watcher* watcher = nullptr;  ///< The caller's, which is thread 0. It may cancel the job too.
   /// Optional. Called between steps, on any one thread, and must not throw.
   const std::function<void(size_t step)>* after_step = nullptr;
 
-  bool cancelled = false;
+  std::atomic<bool> cancelled = false;
   std::atomic<bool> faulted = false;
   size_t fault_step = 0;
   module::IndexFault fault;
 
   /// Runs the tasks from `first` up to `end` of a step, as thread number `thread`.
   void run_tasks(size_t step, int64_t first, int64_t end, int thread);
+  /// Reads `cancel`.
+  bool is_cancelled();
+  /// The same, and thread 0 asks the watcher first.
+  bool poll(int thread);
   /// The step to begin with, or the number of steps if there is none.
   size_t start();
   /// The same for the step that follows `step`, whose tasks have all been run.

@@ -26,6 +26,8 @@ constexpr int64_t most_chunks_in_a_share = 128;
 constexpr int64_t spin_nanoseconds = 100'000;
 // Within a job more work is certain to come, and waking from sleep would delay it.
 constexpr int64_t yield_nanoseconds = 2'000'000;
+// While the caller waits for a worker's long task, it wakes this often to ask its watcher.
+constexpr int64_t nap_nanoseconds = 20'000'000;
 
 // Without seats, it says that the job is in the caller's hands.
 struct alignas(8) Round {
@@ -180,8 +182,11 @@ class Pool {
         continue;
       }
       asleep_[seat] = 1;
-      if (round_.load().number == seen || seat >= team_) os::sleep_on(asleep_[seat], 1);
+      if (round_.load().number == seen || seat >= team_) {
+        os::sleep_on(asleep_[seat], 1, seat == 0 ? nap_nanoseconds : 0);
+      }
       asleep_[seat] = 0;
+      if (seat == 0) job_->poll(0);
       since = 0;
     }
   }

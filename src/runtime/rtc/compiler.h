@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/progress.h"
 #include "module/module.h"
 
 namespace anyshape::runtime::rtc {
@@ -14,6 +15,7 @@ struct Compilation {
   std::string_view name;
   std::vector<module::Target> targets;
   bool fast_math = true;
+  Watcher* watcher = nullptr;  ///< The calling thread's.
 };
 
 struct Compiled {

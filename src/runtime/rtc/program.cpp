@@ -35,7 +35,7 @@ Program::Program(const Builder& builder, std::string source, std::string name)
 void Program::compile(std::span<const std::string> options) {
   result_.reset();
   try {
-    Compilation compilation{source_, name_};
+    Compilation compilation{.source = source_, .name = name_, .watcher = current_watcher()};
     read_options(options, compilation);
     Compiled compiled = builder_.kernel_compiler().compile(compilation);
     log_ = std::move(compiled.warnings);

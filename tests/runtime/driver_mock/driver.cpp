@@ -153,9 +153,10 @@ void run_on_cpu(const std::string& symbol, const module::CpuGrid& grid, unsigned
   const std::string arguments =
       std::string(reinterpret_cast<const char*>(&grid), sizeof grid) + block;
   std::vector<std::byte> scratch(kernel.fixed_bytes + shared_bytes + 64);
+  module::TaskState state;
   for (int64_t task = 0; task < int64_t{grid.x} * grid.y * grid.z; ++task) {
     reinterpret_cast<module::CpuKernel>(entry)(
-        arguments.data(), task, &scratch[-host_address(scratch.data()) % 64], nullptr);
+        arguments.data(), task, &scratch[-host_address(scratch.data()) % 64], &state);
   }
 }
 
