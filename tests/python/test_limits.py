@@ -74,8 +74,12 @@ def test_too_many_nodes():
 
 @capped()
 def test_too_many_attributes():
-    attributes = {f"__{position}": 0 for position in range(257)}
-    assert_refused(from_x([node("Neg", ["x"], ["y"], **attributes)]), "limit of 256")
+    def negation(count):
+        attributes = {f"__{position}": 0 for position in range(count)}
+        return from_x([node("Neg", ["x"], ["y"], **attributes)])
+
+    np.testing.assert_array_equal(result_of(negation(256), x=X), -X)
+    assert_refused(negation(257), "limit of 256")
 
 
 def nested_ifs(depth):
@@ -218,6 +222,17 @@ def test_a_huge_constant_is_not_built_to_be_folded(maker):
     sizes = {"huge": np.int64([1 << 40]), "start": np.int64([0]), "end": np.int64([4])}
     expected = X + np.arange(4) * (maker == "Range")
     np.testing.assert_array_equal(result_of(from_x(nodes, **numbers, **sizes), x=X), expected)
+
+
+@pytest.mark.parametrize(("count", "is_folded"), [(1000, True), (20_000, False)])
+def test_only_a_small_constant_is_computed_while_compiling(count, is_folded, tmp_path):
+    nodes = [node("Sqrt", ["squares"], ["roots"]), node("Gather", ["roots", "x"], ["y"])]
+    roots = np.arange(count, dtype=np.float32) % 1000
+    ports = [tensor("x", ["n"], TensorProto.INT64)], [tensor("y", None)]
+    model, module = model_of(nodes, *ports, squares=roots**2), tmp_path / "model.anyshape"
+    anyshape.compile(model.SerializeToString(), module, [anyshape.devices()[0].capabilities[0]])
+    assert (roots.tobytes() in module.read_bytes()) == is_folded
+    assert anyshape.InferenceSession(module).run(None, {"x": [7, -1]})[0].tolist() == [7, 999]
 
 
 @capped(megabytes=256)

@@ -305,20 +305,22 @@ def test_ctrl_c_ends_the_command_which_leaves_nothing(build_dir, tmp_path):
 
 
 @capped()
-def test_compiling_leaves_the_signals_of_the_process_alone(tmp_path):
+def test_compiling_and_running_leave_the_signals_of_the_process_alone(tmp_path):
     script = """if True:
-        import re, signal, sys, anyshape
+        import re, signal, sys, anyshape, numpy
         def caught():
             mask = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
             return int(mask, 16) % 2**31  # The C library has those above.
         signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
         before = caught()
         anyshape.compile(sys.argv[1], sys.argv[2], ["cpu", "gfx1100"])
+        session = anyshape.InferenceSession(sys.argv[2], threads=2)
+        session.run(None, {"x": numpy.ones((5000, 24), numpy.float32)})
         assert caught() == before
         signal.raise_signal(signal.SIGUSR1)
     """
     model = small.save(small.perceptron(), tmp_path)
-    assert output_of(sys.executable, "-c", script, model, tmp_path / "module") == "handled\n"
+    assert output_of(sys.executable, "-c", script, model, tmp_path / "m.anyshape") == "handled\n"
 
 
 @capped()
