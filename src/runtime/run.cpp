@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/os/entropy.h"
 #include "module/run_symbol.h"
+#include "runtime/cancel.h"
 #include "runtime/cpu/device.h"
 
 namespace anyshape::runtime {
@@ -21,6 +22,26 @@ int64_t bytes_of(const Input& input) {
     fail(ErrorCode::out_of_memory, "input '{}' has {} bytes", input.name, bytes);
   }
   return bytes;
+}
+
+// Gathering gigabytes takes seconds, so the run may be cancelled between parts.
+void copy_in_parts(const Input& input, std::byte* destination, const RunOptions& options) {
+  constexpr int64_t largest_part = int64_t{4} << 20U;
+  if (bytes_of(input) <= largest_part || is_row_major(input)) {
+    stop_if_cancelled(options);
+    return copy_row_major(input, destination);
+  }
+  std::vector<int64_t> shape(input.shape.begin(), input.shape.end());
+  const size_t axis =
+      std::ranges::find_if(shape, [](int64_t extent) { return extent > 1; }) - shape.begin();
+  Input half = input;
+  half.shape = shape;
+  shape[axis] /= 2;
+  copy_in_parts(half, destination, options);
+  destination += bytes_of(half);
+  half.data = static_cast<const std::byte*>(input.data) + shape[axis] * input.byte_strides[axis];
+  shape[axis] = input.shape[axis] - shape[axis];
+  copy_in_parts(half, destination, options);
 }
 
 class Run {
@@ -166,7 +187,7 @@ class Run {
       }
       const auto* data = static_cast<const std::byte*>(input.data);
       if (needs_copy(input)) {
-        copy_row_major(input, next_copy);
+        copy_in_parts(input, next_copy, options_);
         data = std::exchange(next_copy, next_copy + padded(bytes));
       }
       if (on_host_) return host_address(data);

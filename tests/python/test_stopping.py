@@ -12,7 +12,7 @@ import pytest
 import small_models as small
 from capped import capped
 from programs import output_of
-from test_threads import code_of, ctrl_c, session_of, wait_for_work
+from test_threads import code_of, ctrl_c, session_of, status_of, wait_for_work
 
 import anyshape
 from anyshape import Tensor, rtc
@@ -130,6 +130,22 @@ def test_one_long_kernel_stops_within_a_second(case, threads):
 def test_finalised_code_stops_too(case, monkeypatch):
     monkeypatch.setenv("ANYSHAPE_FORCE_SPIRV", "1")
     assert_stops(case, 2)
+
+
+@capped(megabytes=8192)
+def test_the_copy_of_a_strided_input_stops_too():
+    session = session_of(small.parsed("g (uint8[1, n, m] x) => (y) { y = Identity(x) }"))
+    before = status_of("VmHWM")
+    with ctrl_c():
+        session.run(None, {"x": np.broadcast_to(np.uint8(1), (1, 3, 1 << 30))})
+    assert status_of("VmHWM") - before < 2 << 20
+    # Its parts end within a row.
+    x = (
+        np.random.default_rng(0)
+        .integers(0, 256, (1, 5_000_001, 3), np.uint8)
+        .swapaxes(1, 2)[..., ::-1]
+    )
+    np.testing.assert_array_equal(session.run(None, {"x": x})[0], x)
 
 
 @capped()
