@@ -190,8 +190,10 @@ nb::class_<Model> class_with_signature(nb::module_& native, const char* name) {
 }
 
 nb::list devices() {
+  std::vector<runtime::DeviceInfo> found;
+  without_gil([&] { found = runtime::list_devices(); });
   nb::list list;
-  for (const runtime::DeviceInfo& device : runtime::list_devices()) {
+  for (const runtime::DeviceInfo& device : found) {
     nb::list capabilities;
     for (const std::string& capability : device.capabilities) capabilities.append(capability);
     list.append(nb::make_tuple(device.name, device.kind, to_text(device.description),

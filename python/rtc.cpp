@@ -10,6 +10,7 @@
 #include "options.h"
 #include "runtime/rtc/module.h"
 #include "runtime/rtc/program.h"
+#include "without_gil.h"
 
 namespace anyshape::python {
 namespace {
@@ -25,14 +26,12 @@ void create_program(rtc::Program* place, const Options& options, const nb::bytes
 }
 
 void compile(rtc::Program& program, const std::vector<std::string>& options) {
-  const nb::gil_scoped_release unlocked;
-  program.compile(options);
+  without_gil([&] { program.compile(options); });
 }
 
 void load(rtc::Module* place, const nb::bytes& code, const Options& options) {
   const Bytes copy = Bytes::copy(code.c_str(), code.size());
-  const nb::gil_scoped_release unlocked;
-  new (place) rtc::Module(copy, options.all);
+  without_gil([&] { new (place) rtc::Module(copy, options.all); });
 }
 
 nb::list kernel_names(const rtc::Module& module) {
@@ -44,8 +43,7 @@ nb::list kernel_names(const rtc::Module& module) {
 void launch(const rtc::Kernel& kernel, std::vector<runtime::Tensor> tensors,
             std::optional<std::array<uint32_t, 3>> grid, const nb::bytes& push_constants) {
   const std::span constants(push_constants.c_str(), push_constants.size());
-  const nb::gil_scoped_release unlocked;
-  kernel.launch({std::move(tensors), grid, std::as_bytes(constants)});
+  without_gil([&] { kernel.launch({std::move(tensors), grid, std::as_bytes(constants)}); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "dlpack.h"
 #include "runtime/devices.h"
+#include "without_gil.h"
 
 namespace anyshape::python {
 namespace {
@@ -17,25 +18,25 @@ using runtime::Tensor;
 
 void create(Tensor* place, std::string_view device, std::string_view type,
             std::vector<int64_t> shape) {
-  const nb::gil_scoped_release unlocked;
-  new (place) Tensor(
-      runtime::make_tensor(runtime::open_device(device), type_named(type), std::move(shape)));
+  without_gil([&] {
+    new (place) Tensor(
+        runtime::make_tensor(runtime::open_device(device), type_named(type), std::move(shape)));
+  });
 }
 
 void assign(const Tensor& to, nb::handle value) {
   if (const Tensor* from = nullptr; nb::try_cast(value, from)) {
-    const nb::gil_scoped_release unlocked;
-    return runtime::copy(to, *from);
+    return without_gil([&] { runtime::copy(to, *from); });
   }
   ArrayView view;
   if (!view.open("value", value, to.type)) type_named(view.foreign_type());
-  const nb::gil_scoped_release unlocked;
-  runtime::write(to, view.input("value"));
+  without_gil([&] { runtime::write(to, view.input("value")); });
 }
 
 Array to_host(const Tensor& tensor) {
-  const nb::gil_scoped_release unlocked;
-  return runtime::read(tensor);
+  Array array;
+  without_gil([&] { array = runtime::read(tensor); });
+  return array;
 }
 
 std::string_view name_of_code(int64_t code) {
@@ -79,7 +80,9 @@ void define_tensors(nb::module_& native) {
   native.def("type_name", name_of_code);
   native.def("type_code", [](std::string_view name) { return static_cast<int>(type_named(name)); });
   // Unlike listing the devices, this loads no other kind's driver.
-  native.def("require_device", [](std::string_view name) { runtime::best_target_of_device(name); });
+  native.def("require_device", [](std::string_view name) {
+    without_gil([&] { runtime::best_target_of_device(name); });
+  });
   define_dlpack(native);
 }
 

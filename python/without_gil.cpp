@@ -5,6 +5,7 @@
 #include <atomic>
 #include <exception>
 
+#include "base/os/stack.h"
 #include "base/os/threads.h"
 #include "base/progress.h"
 
@@ -55,7 +56,7 @@ void without_gil(const std::function<void()>& work) {
   std::exception_ptr failure;
   PyThreadState* state = PyEval_SaveThread();
   try {
-    work();
+    os::with_ample_stack(work);
   } catch (...) {
     failure = std::current_exception();
   }

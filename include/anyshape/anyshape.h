@@ -178,7 +178,7 @@ ANYSHAPE_API const char* anyshape_port_dim_name(const anyshape_port* port, size_
  * writes them. They last as long as any view, or any run that has been given one. */
 typedef struct anyshape_tensor anyshape_tensor;
 
-/* Row-major and unwritten, on a device as anyshape_options_set_device names it. */
+/* Row-major and filled with zeros, on a device as anyshape_options_set_device names it. */
 ANYSHAPE_API anyshape_code anyshape_tensor_create(const char* device, anyshape_type type,
                                                   size_t rank, const int64_t* shape,
                                                   anyshape_tensor** tensor);

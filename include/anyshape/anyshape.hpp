@@ -252,7 +252,7 @@ class Model : public detail::Handle<anyshape_model, anyshape_model_destroy> {
 
 class Tensor : public detail::Handle<anyshape_tensor, anyshape_tensor_destroy> {
  public:
-  /// Row-major, and unwritten.
+  /// Row-major, and filled with zeros.
   Tensor(const std::string& device, anyshape_type type, Axes shape)
       : Handle(anyshape_tensor_create, device.c_str(), type, shape.size(), shape.data()) {}
 

@@ -42,7 +42,7 @@ class Tensor:
     def empty(
         cls, shape: Sequence[int], dtype: DTypeLike = np.float32, device: str | Device = "cpu"
     ) -> Self:
-        """A row-major tensor whose elements are not yet written."""
+        """A row-major tensor that is filled with zeros."""
         try:
             extents = [count("an extent", extent) for extent in shape]
             name = onnx_type(np.dtype(dtype))

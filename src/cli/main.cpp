@@ -1,4 +1,5 @@
 #include "base/failure.h"
+#include "base/os/stack.h"
 #include "cli/commands.h"
 #include "cli/linked_compiler.h"
 #include "cli/tensor_file.h"
@@ -45,7 +46,9 @@ void execute(const Flags& flags) {
 int main(int count, char** words) {
   using namespace anyshape::cli;
   try {
-    if (const std::optional<Flags> flags = parse_flags(count, words)) execute(*flags);
+    if (const std::optional<Flags> flags = parse_flags(count, words)) {
+      anyshape::os::with_ample_stack([&] { execute(*flags); });
+    }
     return 0;
   } catch (const UsageError& error) {
     print_error(error.what());

@@ -57,18 +57,18 @@ template <size_t Width>
   memory == nullptr ? multiply_add<Width>() : read_memory<Width>(memory, task);
 }
 
-void load_16(const void* memory, int64_t task, void* /*scratch*/, module::IndexFault* /*fault*/) {
+void load_16(const void* memory, int64_t task, void* /*scratch*/, module::TaskState* /*state*/) {
   load<16>(memory, task);
 }
 
 #ifdef __x86_64__
 [[gnu::target("avx2,fma")]] void load_32(const void* memory, int64_t task, void* /*scratch*/,
-                                         module::IndexFault* /*fault*/) {
+                                         module::TaskState* /*state*/) {
   load<32>(memory, task);
 }
 
 [[gnu::target("avx512f")]] void load_64(const void* memory, int64_t task, void* /*scratch*/,
-                                        module::IndexFault* /*fault*/) {
+                                        module::TaskState* /*state*/) {
   load<64>(memory, task);
 }
 #endif

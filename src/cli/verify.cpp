@@ -89,7 +89,8 @@ class Verifier {
   }
 
   void check(const Trial& trial) {
-    const std::vector<Array> actual = model_->run(inputs_of(trial.feed));
+    const std::vector<Array> actual =
+        model_->run(inputs_of(trial.feed), {.seeds_as_evaluator = true});
     const bool stored = !trial.outputs.empty();
     const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
     const char* oracle = stored ? "the stored outputs" : "the evaluator";
@@ -142,7 +143,7 @@ class Verifier {
       module::Program program = linked_compiler().compile_function(
           function, model_->stored().program.target, {.fast_math = fast_math_});
       runtime::Model probe(model_->signature(), {std::move(program)}, model_->device());
-      return probe.run(inputs_of(trial.feed))[0];
+      return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
     };
     try {
       if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], precision_)) {

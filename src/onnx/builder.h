@@ -54,6 +54,10 @@ class Builder {
   const Indices& turns() const { return turns_; }
   /// How often the model has run before.
   Expr run_number();
+  /// Random bits from the system, new for each run, below `module::entropy_limit`.
+  Expr run_entropy();
+  /// Another number at each call.
+  int next_random_stream() { return random_streams_++; }
   /// Calls `body` with `turn` as the last of `turns`.
   void in_turn(const Expr& turn, const std::function<void()>& body);
 
@@ -142,6 +146,7 @@ class Builder {
   Guesses& guesses_;
   std::vector<Level> levels_;
   int regions_ = 0;
+  int random_streams_ = 0;
   Indices turns_;
   /// Holds every value, dead or folded, until `finish`.
   tensor::Function function_;

@@ -166,6 +166,12 @@ Expr Builder::run_number() {
   return define(run, run.range());
 }
 
+Expr Builder::run_entropy() {
+  const Expr bits =
+      sym::symbol(std::string(module::entropy_symbol), {0, module::entropy_limit - 1});
+  return define(bits, bits.range());
+}
+
 Expr Builder::require_extent(const Expr& size, const Reason& reason) {
   facts_.require(size, reason);
   return size.range().min < 0 ? name_size(size, any_size) : size;

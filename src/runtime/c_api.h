@@ -5,6 +5,7 @@
 
 #include "anyshape/anyshape.h"
 #include "base/error.h"
+#include "base/os/stack.h"
 #include "runtime/open.h"
 #include "runtime/tensor.h"
 
@@ -28,7 +29,7 @@ anyshape_code report_failure() noexcept;
 template <typename Body>
 anyshape_code guarded(const Body& body) noexcept {
   try {
-    body();
+    os::with_ample_stack(std::cref(body));
     return ANYSHAPE_OK;
   } catch (...) {
     return report_failure();

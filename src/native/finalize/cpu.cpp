@@ -8,6 +8,7 @@
 #include "native/backend.h"
 #include "native/finalize/machine.h"
 #include "native/object.h"
+#include "native/polls.h"
 
 namespace anyshape::native::finalizer {
 namespace {
@@ -41,12 +42,16 @@ struct Layout {
   uint32_t frames = 0;
 };
 
-enum Parameter { arguments, scratch, sized_memory, frame, index, first_axis };
+enum Parameter { arguments, scratch, sized_memory, task_state, frame, index, first_axis };
 
 class CpuMachine final : public Machine {
  public:
   CpuMachine(Code& code, const module::Target& target)
-      : code_(code), target_(target), backend_(code, target), word_(code.type(DType::u32)) {}
+      : code_(code),
+        target_(target),
+        backend_(code, target),
+        fuel_(code, target),
+        word_(code.type(DType::u32)) {}
 
   int lanes() const override { return lane_count; }
   unsigned address_space(spv::StorageClass /*storage*/) const override { return 0; }
@@ -91,6 +96,11 @@ class CpuMachine final : public Machine {
     backend_.optimize(final_passes);
     add_description(code_, kernel_);
     return backend_.emit();
+  }
+
+  void poll() override {
+    constexpr int64_t typical_iteration = 64;
+    fuel_.spend(given(task_state), code_.int64(typical_iteration), exit_);
   }
 
   void barrier() override { wait_at(at_barrier); }
@@ -200,8 +210,9 @@ class CpuMachine final : public Machine {
     Ir grid = LLVMGetParam(entry, 0);
     Ir task = LLVMGetParam(entry, 1);
     Ir memory = LLVMGetParam(entry, 2);
+    Ir state = LLVMGetParam(entry, 3);
     std::vector<Ir> values{copy_of_arguments(grid), memory,
-                           code_.offset(memory, kernel_.fixed_bytes)};
+                           code_.offset(memory, kernel_.fixed_bytes), state};
     values.resize(first_axis + 6);
     for (uint64_t axis = 0; axis < 3; ++axis) {
       Ir count = code_.load(word_, code_.offset(grid, axis * word_bytes));
@@ -218,12 +229,17 @@ class CpuMachine final : public Machine {
       values[index] = thread;
       code_.call(function_, values);
     });
-    if (is_coroutine()) emit_rounds(memory, frame_of);
+    if (is_coroutine()) emit_rounds(memory, state, frame_of);
     LLVMBuildRetVoid(code_.get());
   }
 
+  // Once a thread has stopped early, none may go on to read what it has left unwritten.
+  Ir unless_stopped(Ir state, Ir condition) const {
+    return code_.select(fuel_.has_stopped(state), no(), condition);
+  }
+
   // Each turn of the outer loop takes all threads to their next barrier.
-  void emit_rounds(Ir memory, const std::function<Ir(Ir)>& frame_of) const {
+  void emit_rounds(Ir memory, Ir state, const std::function<Ir(Ir)>& frame_of) const {
     for (uint32_t absent = thread_count_; absent % lane_count != 0; ++absent) {
       code_.write(code_.constant(word_, finished),
                   word_at(memory, layout_.positions, code_.int32(absent)));
@@ -233,7 +249,7 @@ class CpuMachine final : public Machine {
       code_.for_each(subgroup_count(), [&](Ir subgroup) {
         Ir first = code_.binary(LLVMMul, subgroup, code_.int32(lane_count));
         Ir positions = word_at(memory, layout_.positions, first);
-        emit_subgroup_rounds(memory, positions, [&](Ir lane) {
+        emit_subgroup_rounds(memory, state, positions, [&](Ir lane) {
           code_.intrinsic("llvm.coro.resume", {}, {frame_of(code_.binary(LLVMAdd, first, lane))});
         });
         // They go on in the next turn, when all others have arrived.
@@ -245,16 +261,18 @@ class CpuMachine final : public Machine {
         code_.write(code_.binary(LLVMOr, code_.read(waiting), lanes_equal(reached, barrier)),
                     waiting);
       });
-      return code_.is_set(code_.read(waiting));
+      return unless_stopped(state, code_.is_set(code_.read(waiting)));
     });
   }
 
   // Resumes the lanes that wait at the earliest place, until each is at a barrier or has finished.
-  void emit_subgroup_rounds(Ir memory, Ir positions, const std::function<void(Ir)>& resume) const {
+  void emit_subgroup_rounds(Ir memory, Ir state, Ir positions,
+                            const std::function<void(Ir)>& resume) const {
     code_.repeat([&] {
       Ir reached = read_lanes(positions);
       Ir earliest = code_.intrinsic("llvm.vector.reduce.umin", {LLVMTypeOf(reached)}, {reached});
-      Ir can_go = code_.compare(LLVMIntULT, earliest, code_.constant(word_, at_barrier));
+      Ir can_go = unless_stopped(
+          state, code_.compare(LLVMIntULT, earliest, code_.constant(word_, at_barrier)));
       code_.branch(can_go, [&] {
         Ir active = lanes_equal(reached, earliest);
         code_.write(active, code_.offset(memory, layout_.active));
@@ -269,6 +287,7 @@ class CpuMachine final : public Machine {
   Code& code_;
   const module::Target& target_;
   Backend backend_;
+  Fuel fuel_;
   LLVMTypeRef word_;
   module::FinalizedKernel kernel_;
   uint32_t thread_count_ = 0;

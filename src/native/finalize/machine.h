@@ -50,6 +50,9 @@ class Machine {
   /// Ends it, and gives a relocatable object or PTX, with the kernel's description in it.
   virtual Bytes finish() = 0;
 
+  /// Comes once in each iteration of a loop. A CPU finds out here whether its run is to stop.
+  virtual void poll() {}
+
   /// Waits for the workgroup, and orders memory within it.
   virtual void barrier() = 0;
   /// Orders memory within the workgroup or the device.

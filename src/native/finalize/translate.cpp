@@ -163,6 +163,7 @@ class Translator {
 
   Value emit_instruction(Call& call, const Instruction& instruction) {
     const Type* type = instruction.type == 0 ? nullptr : &declarations_.result_type(instruction);
+    if (instruction.op == spv::OpLoopMerge) machine_.poll();
     if (instruction.op == spv::OpSelectionMerge || instruction.op == spv::OpLoopMerge) return {};
     if (instruction.op == spv::OpPhi) return {type, read(call.phis[instruction.result])};
 
