@@ -131,12 +131,15 @@ class Rounder {
   }
 
  private:
-  bool is_wide_product(const Function& function, Op op) const {
+  bool is_wide_product(Function& function, Op op) const {
     if (!is_product_of_loads(op) || op.type != DType::f32) return false;
     bool has_columns = false;
     for (int order = 0; order < 2; ++order) {
       const Scalar second = op.body->operands[1];
-      if (constant_[second->source] && has_narrow_columns(function, op)) return false;
+      if (constant_[second->source] && has_narrow_columns(function, op) &&
+          add_halves(function, second->source) < 0) {
+        return false;
+      }
       has_columns = has_columns || match_product(op);
       op.body = second * op.body->operands[0];
     }

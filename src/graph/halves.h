@@ -9,7 +9,7 @@
 namespace anyshape::graph {
 
 /// Rounds both operands of each float32 matrix product and convolution to float16, and the large
-/// constant tables that are read by index. A product with narrow weights stays as it is. Runs
+/// constant tables that are read by index. A product with quantised weights stays as it is. Runs
 /// after simplify. Unlike the other passes, this changes what the function computes.
 void round_to_halves(tensor::Function& function);
 

@@ -62,6 +62,13 @@ Tensors choose(Builder& builder, const Expr& value, std::span<const int64_t> can
 
 }  // namespace
 
+Tensors round_each(Builder& builder, Tensors results, const std::vector<DType>& types) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].type != types[i]) results[i] = builder.round(results[i], types[i]);
+  }
+  return results;
+}
+
 std::optional<Tensors> try_branch(Builder& builder, const Expr& condition, const Branch& then,
                                   const Branch& otherwise, const std::function<bool()>& agree) {
   Facts& facts = builder.facts();
@@ -69,21 +76,31 @@ std::optional<Tensors> try_branch(Builder& builder, const Expr& condition, const
     return answer == Answer::yes ? then() : otherwise();
   }
   const int inner = facts.symbol_count();
-  const auto first = build_branch(builder, condition, then);
+  auto first = build_branch(builder, condition, then);
   if (!first) return otherwise();
-  const auto second = build_branch(builder, -condition - 1, otherwise);
+  auto second = build_branch(builder, -condition - 1, otherwise);
   if (!second) return then();
   const auto same_rank = [](const Tensor& a, const Tensor& b) { return a.rank() == b.rank(); };
   if (!agree() || !std::ranges::equal(first->outputs, second->outputs, same_rank)) {
     return std::nullopt;
   }
   std::vector<tensor::Op> results;
-  results.reserve(first->outputs.size());
+  std::vector<DType> types;
   for (size_t i = 0; i < first->outputs.size(); ++i) {
-    results.push_back(result_of_either(facts, first->outputs[i], second->outputs[i], inner));
+    Tensor& a = first->outputs[i];
+    Tensor& b = second->outputs[i];
+    results.push_back(result_of_either(facts, a, b, inner));
+    types.push_back(a.type);
+    if (builder.has_unrounded(a) || builder.has_unrounded(b)) {
+      a = first->unrounded_outputs[i];
+      b = second->unrounded_outputs[i];
+      results.back().type = a.type;
+    }
   }
-  return builder.add_control(tensor::if_op(condition, {}, {}, {}), {*first, *second},
-                             std::move(results));
+  return round_each(builder,
+                    builder.add_control(tensor::if_op(condition, {}, {}, {}), {*first, *second},
+                                        std::move(results)),
+                    types);
 }
 
 Tensors branch(Builder& builder, const Expr& condition, const Branch& then,

@@ -120,15 +120,6 @@ Tensor Builder::conform(const Tensor& operand, const Shape& shape) {
 
 Tensor Builder::reshape(const Tensor& operand, Shape shape) {
   if (shape == operand.shape) return operand;
-  if (static_count(shape)) {
-    const Op& source = function_[operand.value];
-    if (source.kind == OpKind::constant) {
-      return constant({source.type, extents_of(shape), source.data});
-    }
-    if (const auto& elements = notes_[operand.value].elements) {
-      return from_elements(operand.type, std::move(shape), *elements);
-    }
-  }
   return add(tensor::reshape_op(function_, operand.value, std::move(shape)));
 }
 
@@ -153,7 +144,26 @@ Scalar Builder::checked_index(const Scalar& index, const Expr& extent) {
 }
 
 Tensor Builder::add(Op op) {
+  std::optional<Op> wide = unrounded_move(op);
+  Tensor result = fold_or_append(std::move(op));
+  if (wide) {
+    const Value unrounded = fold_or_append(std::move(*wide)).value;
+    notes_[result.value].unrounded = unrounded;
+  }
+  return result;
+}
+
+Tensor Builder::fold_or_append(Op op) {
   const auto count = static_count(op.shape);
+  if (count && op.kind == OpKind::reshape) {
+    const Op& source = function_[op.operands[0]];
+    if (source.kind == OpKind::constant) {
+      return constant({source.type, extents_of(op.shape), source.data});
+    }
+    if (const auto& elements = notes_[op.operands[0]].elements) {
+      return from_elements(op.type, std::move(op.shape), *elements);
+    }
+  }
   if (count == 0) return from_elements(op.type, std::move(op.shape), {});
   if (has_zero(op.shape)) {
     return append(tensor::compute_op(std::move(op.shape), tensor::constant(op.type, 0)));

@@ -36,7 +36,12 @@ struct Region {
   int number = 0;
   tensor::Value first = 0;
   std::vector<Tensor> outputs;
+  /// `Builder::unrounded` of each output.
+  std::vector<Tensor> unrounded_outputs;
 };
+
+/// Whether values of `type` are kept as float32 between nodes.
+inline bool is_16_bit_float(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 /// Builds a function and evaluates what it can on the way, so that an operator is written once for
 /// real tensors, constants and shapes. A small result whose operands are constants becomes a
@@ -86,11 +91,24 @@ class Builder {
   Tensor scan(const Tensor& operand, int axis, Reducer reducer);
   Tensor sort(const Tensor& operand, int axis, bool descending, const Expr& count);
 
+  // A 16-bit float that a node has computed remembers the float32 that it was rounded from, and so
+  // does whatever only moves such data. `finish` keeps whichever of the two is used.
+  /// `wide` cast to `type`.
+  Tensor round(const Tensor& wide, DType type);
+  bool has_unrounded(const Tensor& tensor) const { return notes_[tensor.value].unrounded >= 0; }
+  /// For a 16-bit float, the float32 that it remembers, or else itself widened. Any other is
+  /// itself.
+  Tensor unrounded(const Tensor& tensor);
+  /// The same elements without that memory, so that every user sees them rounded.
+  Tensor forget_unrounded(const Tensor& tensor);
+
   /// The elements of an integer or bool tensor, if they are known without running.
   std::optional<std::vector<Expr>> known_sizes(const Tensor& source);
   /// The same, with a fresh symbol for each that only the run knows. `source` has a static shape,
   /// and its elements are sure to lie within `promised`.
   std::vector<Expr> read_sizes(const Tensor& source, sym::Range promised = {});
+  /// A local symbol for `size`, which is sure to lie within `range`.
+  Expr define(const Expr& size, sym::Range range);
   /// A symbol for `size`, if that comes from data; else `size`. It is sure to lie within `range`.
   Expr name_size(const Expr& size, sym::Range range);
   /// Requires `size` ≥ 0, and gives it in a form whose range says so.
@@ -116,12 +134,11 @@ class Builder {
   tensor::Function finish(std::vector<tensor::Output> outputs);
 
  private:
-  /// A local symbol for `size`.
-  Expr define(const Expr& size, sym::Range range);
   struct Notes {
     std::optional<std::vector<Scalar>> elements;
     int learned = 0;  ///< `Facts::learned` when it was last simplified.
     int region = 0;   ///< The number of the one that it was made in; 0 outside any.
+    tensor::Value unrounded = -1;
     /// Those of an `if_` or `loop`. Until `finish`, their outputs count among its operands.
     std::vector<Region> regions;
   };
@@ -134,6 +151,9 @@ class Builder {
   class Finisher;
 
   Tensor add(tensor::Op op);
+  Tensor fold_or_append(tensor::Op op);
+  /// `op` on unrounded operands, if it only moves 16-bit floats and some have been rounded.
+  std::optional<tensor::Op> unrounded_move(tensor::Op op);
   Tensor append(tensor::Op op, std::optional<std::vector<Scalar>> elements = {});
   bool is_known(tensor::Value value) const;
   Scalar element(tensor::Value value, const Indices& indices) const;

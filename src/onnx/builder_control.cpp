@@ -189,6 +189,9 @@ Region Builder::region(const std::function<std::vector<Tensor>()>& body) {
   };
   try {
     result.outputs = body();
+    for (const Tensor& output : result.outputs) {
+      result.unrounded_outputs.push_back(unrounded(output));
+    }
   } catch (...) {
     leave();
     throw;

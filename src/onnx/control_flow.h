@@ -13,6 +13,9 @@ namespace anyshape::onnx {
 using Tensors = std::vector<Tensor>;
 using Branch = std::function<Tensors()>;
 
+/// Brings the results of a region, some of which have left it unrounded, to their `types`.
+Tensors round_each(Builder& builder, Tensors results, const std::vector<DType>& types);
+
 /// The results of `then` if `condition` ≥ 0, and else those of `otherwise`. A branch that is
 /// invalid for every input fails only the runs that take it.
 Tensors branch(Builder& builder, const Expr& condition, const Branch& then,

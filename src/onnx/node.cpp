@@ -231,6 +231,15 @@ std::vector<Operand> Node::call(std::string_view name, const std::vector<Operand
   return inner.run();
 }
 
+int Node::declared_rank(std::string_view name, size_t input) {
+  const GraphProto* graph = find(name, code(Kind::graph), true)->graph.get();
+  if (graph == nullptr || input >= graph->inputs.size()) return 0;
+  const auto& shape = graph->inputs[input].shape;
+  if (!shape) return 0;
+  require_rank_limit(shape->size(), fmt::format("input {} of its {}", input, name));
+  return static_cast<int>(shape->size());
+}
+
 std::vector<int64_t> Node::integers_or_input(std::string_view name, int position, int since) {
   if (opset < since) return integers(name);
   if (!has_input(position)) return {};

@@ -90,6 +90,8 @@ class Node {
   DType type(std::string_view name, std::optional<DType> otherwise = {});
   /// Imports a subgraph here and now, and gives its outputs.
   std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);
+  /// The rank that the subgraph `name` declares for an input, or 0 if it declares none.
+  int declared_rank(std::string_view name, size_t input);
   /// Whether this If takes its first branch, where only one can be compiled. See onnx/guesses.h.
   bool guess() { return builder.guesses().take(&proto_); }
   /// Accepts an attribute that cannot change the result.

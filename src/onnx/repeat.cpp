@@ -14,14 +14,19 @@ struct Carried {
   Tensor start;  ///< Only its type and shape, while it has not been made.
   /// The axes whose extents change from turn to turn.
   std::vector<bool> varies;
+  /// A 16-bit float that is computed, before the loop or in it, goes round as float32.
+  bool is_unrounded = false;
+
+  DType stored_type() const { return is_unrounded ? DType::f32 : start.type; }
 };
 
 class LoopBuilder {
  public:
   LoopBuilder(Builder& builder, const Expr& limit, const Tensors& carried)
       : builder_(builder), facts_(builder.facts()), limit_(limit), given_(carried.size()) {
-    for (const Tensor& start : carried)
-      carried_.push_back({start, std::vector<bool>(start.rank())});
+    for (const Tensor& start : carried) {
+      carried_.push_back({start, std::vector<bool>(start.rank()), builder.has_unrounded(start)});
+    }
   }
 
   Tensors run(const Body& body) {
@@ -35,20 +40,26 @@ class LoopBuilder {
 
     std::vector<tensor::Value> operands;
     std::vector<tensor::Op> results;
+    std::vector<DType> types;
     for (const Carried& value : carried_) {
       const Tensor& start = value.start;
-      operands.push_back(start.value >= 0 ? start.value
-                                          : builder_.alloc(start.type, start.shape).value);
+      operands.push_back(start.value >= 0 ? stored(value, start).value
+                                          : builder_.alloc(value.stored_type(), start.shape).value);
       results.push_back(port_of(value));
+      types.push_back(start.type);
     }
-    return builder_.add_control(tensor::loop_op(turn_, limit_, proceed_, std::move(operands), {}),
-                                {region}, std::move(results));
+    const tensor::Op loop = tensor::loop_op(turn_, limit_, proceed_, std::move(operands), {});
+    return round_each(builder_, builder_.add_control(loop, {region}, std::move(results)), types);
   }
 
  private:
+  Tensor stored(const Carried& value, const Tensor& tensor) {
+    return value.is_unrounded ? builder_.unrounded(tensor) : tensor;
+  }
+
   /// `value` with a fresh symbol for each extent that varies.
   tensor::Op port_of(const Carried& value) {
-    tensor::Op port = tensor::result_op(-1, 0, value.start.type, value.start.shape);
+    tensor::Op port = tensor::result_op(-1, 0, value.stored_type(), value.start.shape);
     for (int axis = 0; axis < port.rank(); ++axis) {
       if (!value.varies[axis]) continue;
       port.shape[axis] = facts_.add_local(any_size);
@@ -59,7 +70,9 @@ class LoopBuilder {
 
   Tensor input_for(const Carried& value) {
     tensor::Op port = port_of(value);
-    return builder_.carried_input(port.type, std::move(port.shape), std::move(port.binds));
+    const Tensor input =
+        builder_.carried_input(port.type, std::move(port.shape), std::move(port.binds));
+    return value.is_unrounded ? builder_.round(input, value.start.type) : input;
   }
 
   Tensors build_turn(const Body& body) {
@@ -83,6 +96,7 @@ class LoopBuilder {
           part, shape, [](const Indices& i) { return Indices(i.begin() + 1, i.end()); })));
     }
     for (const Tensor& part : turn.joined) outputs.push_back(append(part));
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = stored(carried_[i], outputs[i]);
     return outputs;
   }
 
@@ -94,6 +108,10 @@ class LoopBuilder {
     if (next.rank() != start.rank()) {
       unsupported("a carried value changes its rank from {} to {}", start.rank(), next.rank());
     }
+    if (builder_.has_unrounded(next) && !value.is_unrounded) {
+      value.is_unrounded = true;
+      is_settled_ = false;
+    }
     for (int axis = 0; axis < next.rank(); ++axis) {
       if (value.varies[axis] || next.shape[axis] == facts_.simplify(start.shape[axis])) continue;
       value.varies[axis] = true;
@@ -103,7 +121,7 @@ class LoopBuilder {
 
   /// Carries one more value, and gives it with `part` after what earlier turns have put there.
   Tensor append(const Tensor& part) {
-    Carried whole{{.type = part.type, .shape = part.shape}, {}};
+    Carried whole{{.type = part.type, .shape = part.shape}, {}, builder_.has_unrounded(part)};
     for (Expr& extent : whole.start.shape) {
       whole.varies.push_back(!Facts::predates(extent, inner_));
       if (whole.varies.back()) extent = 0;

@@ -1,5 +1,8 @@
 #include "onnx/scope.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/progress.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
@@ -40,6 +43,22 @@ Operand Scope::look_up(std::string_view name) {
   }
   if (parent_ == nullptr) internal_error("'{}' is read before it is defined", name);
   return parent_->look_up(name);
+}
+
+bool Scope::is_model_input(std::string_view name) const {
+  if (parent_ != nullptr) return !operands_.contains(name) && parent_->is_model_input(name);
+  return std::ranges::count(graph_.inputs, name, &ValueInfoProto::name) > 0;
+}
+
+bool Scope::is_output(std::string_view name) const {
+  std::set<std::string_view> names{name};
+  for (const NodeProto& node : graph_.nodes) {
+    if (node.type == "Identity" && !node.inputs.empty() && names.contains(node.inputs[0])) {
+      names.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+  return std::ranges::any_of(
+      graph_.outputs, [&](const ValueInfoProto& output) { return names.contains(output.name); });
 }
 
 void Scope::import_node(const NodeProto& proto) {

@@ -29,6 +29,9 @@ class Scope {
   Context& context() const { return context_; }
   void define(std::string_view name, Operand operand);
   Operand look_up(std::string_view name);
+  bool is_model_input(std::string_view name) const;
+  /// Whether `name` is an output of this graph, directly or through Identity nodes.
+  bool is_output(std::string_view name) const;
   /// Imports the nodes, once the inputs are defined, and gives the outputs.
   std::vector<Operand> run();
 

@@ -37,6 +37,18 @@ bool is_cache(const NodeProto& proto, int input) {
   return keys >= 0 && (input == keys || input == keys + 1);
 }
 
+// Whether the node writes a cache out of the model's inputs and into its outputs. Attention then
+// reads that very memory, and not a float32 copy of the whole past.
+bool updates_cache(const Node& node, const NodeProto& proto, const Scope& scope) {
+  return (proto.type == "Concat" || proto.type == "TensorScatter") && !proto.outputs.empty() &&
+         is_16_bit_float(node.input(0).type) && scope.is_model_input(proto.inputs[0]) &&
+         scope.is_output(proto.outputs[0]);
+}
+
+Tensor widen(Node& node, const Tensor& x) {
+  return cast_tensor(node, node.builder.unrounded(x), wide_type(x.type));
+}
+
 /// Outputs, from the first to the last, whose type is not that of the first float input.
 struct Exception {
   std::string_view type;
@@ -83,8 +95,15 @@ std::vector<Operand> run_as_it_is(const NodeProto& proto, Scope& scope) {
 }  // namespace
 
 std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
-  if (takes_narrow_types(proto.type)) return run_as_it_is(proto, scope);
   Node node(proto, scope);
+  if (takes_narrow_types(proto.type)) {
+    std::vector<Operand> results = run_as_it_is(proto, scope);
+    if (updates_cache(node, proto, scope)) {
+      auto& cache = std::get<tensor::Value>(results.at(0));
+      cache = node.builder.forget_unrounded(node.builder.get(cache)).value;
+    }
+    return results;
+  }
   const GraphProto no_nodes;
   Scope widened(no_nodes, scope.context(), &scope);
   InputTypes types(proto.inputs.size());
@@ -92,8 +111,8 @@ std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
     if (!node.has_input(i) || !std::holds_alternative<tensor::Value>(node.operand(i))) continue;
     const Tensor input = node.input(i);
     types[i] = input.type;
-    if (is_narrow(input.type) && !is_cache(proto, i)) {
-      widened.define(proto.inputs[i], cast_tensor(node, input, wide_type(input.type)).value);
+    if (is_narrow(input.type) && (!is_cache(proto, i) || node.builder.has_unrounded(input))) {
+      widened.define(proto.inputs[i], widen(node, input).value);
     }
   }
   std::vector<Operand> results = run_as_it_is(proto, widened);
@@ -103,7 +122,7 @@ std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
     auto* value = std::get_if<tensor::Value>(&results[i]);
     if (value == nullptr || !type || !is_narrow(*type)) continue;
     const Tensor result = node.builder.get(*value);
-    if (result.type == wide_type(*type)) *value = cast_tensor(node, result, *type).value;
+    if (result.type == wide_type(*type)) *value = node.builder.round(result, *type).value;
   }
   return results;
 }

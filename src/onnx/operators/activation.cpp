@@ -18,13 +18,6 @@ Scalar clip(const Scalar& x, float low, float high) {
 }
 Scalar clamp_to_unit(const Scalar& x) { return clip(x, 0, 1); }
 
-/// log(1 + x) for finite x. The quotient undoes the rounding of the sum.
-Scalar log_one_plus(const Scalar& x) {
-  const Scalar one = number(x, 1);
-  const Scalar sum = one + x;
-  return select(equal(sum, one), x, unary(ScalarOp::log, sum) * (x / (sum - one)));
-}
-
 Scalar with_sign_of(const Scalar& x, const Scalar& magnitude) {
   return select(is_negative(x), negate(magnitude), magnitude);
 }
@@ -233,6 +226,13 @@ void shrink(Node& node) {
 }
 
 }  // namespace
+
+Scalar log_one_plus(const Scalar& x) {
+  const Scalar one = number(x, 1);
+  const Scalar sum = one + x;
+  // The quotient undoes the rounding of the sum.
+  return select(equal(sum, one), x, unary(ScalarOp::log, sum) * (x / (sum - one)));
+}
 
 Unary find_activation(std::string_view name, const ActivationParameter& parameter) {
   if (name == "Relu") return [](const Scalar& x) { return maximum(x, number(x, 0)); };

@@ -4,6 +4,9 @@
 
 namespace anyshape::onnx {
 
+/// log(1 + x) for finite x, accurate for small x too.
+Scalar log_one_plus(const Scalar& x);
+
 /// Gives alpha for 0 and beta for 1, or `otherwise` if the node has none.
 using ActivationParameter = std::function<float(int which, float otherwise)>;
 

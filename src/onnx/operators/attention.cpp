@@ -28,18 +28,53 @@ Tensor apply_mask(Node& node, const Tensor& scores, Tensor mask) {
                                   identity(Reducer::max, mask.type));
     });
   }
-  if (mask.type != DType::boolean) return add_to_scores(node, scores, mask);
   require_broadcast_to(node.facts, mask.shape, scores.shape);
-  return mask_scores(node, scores,
-                     [&](const Indices& i) { return broadcast_at(mask, scores.shape, i); });
+  const auto mask_at = [&](const Indices& i) { return broadcast_at(mask, scores.shape, i); };
+  if (mask.type == DType::boolean) return mask_scores(node, scores, mask_at);
+  // The mask alone decides which keys are hidden, even where a score is NaN or infinite.
+  return node.builder.compute(scores.shape, [&](const Indices& i) {
+    const Scalar bias = tensor::cast(scores.type, mask_at(i));
+    return select(equal(bias, identity(Reducer::max, scores.type)), bias, scores.at(i) + bias);
+  });
 }
 
-Tensor mask_padding(Node& node, const Tensor& scores, const Tensor& lengths) {
+/// Null without a nonpad_kv_seqlen.
+Lengths unpadded_lengths(Node& node, const Expr& batch) {
+  if (!node.has_input(6)) return nullptr;
+  if (node.has_input(4)) invalid("it cannot have both a nonpad_kv_seqlen and a past");
+  const Tensor lengths = indices_input(node, 6);
   require_rank(lengths, 1, "its nonpad_kv_seqlen");
-  node.facts.require_equal(lengths.shape[0], scores.shape[0],
-                           {"it has {} lengths for {} sequences"});
+  node.facts.require_equal(lengths.shape[0], batch, {"it has {} lengths for {} sequences"});
+  return [=](const Expr& sequence) { return tensor::cast(DType::i64, lengths.at({sequence})); };
+}
+
+/// Negative where the window is open on that side.
+int64_t window_size(Node& node, std::string_view name) {
+  const int64_t size = node.opset >= 25 ? node.integer(name, -1) : -1;
+  if (size < -1) invalid("its {} is {}", name, size);
+  return size;
+}
+
+/// Hides the keys that `is_causal` and the window rule out. The queries follow `past` keys, or with
+/// `lengths` are the last tokens of each sequence.
+Tensor mask_by_distance(Node& node, Tensor scores, const Expr& past, const Lengths& lengths) {
+  const int64_t behind = window_size(node, "left_window_size");
+  const int64_t right = window_size(node, "right_window_size");
+  const int64_t ahead = node.flag("is_causal") ? 0 : right;
+  const Expr queries = scores.shape[2];
+  const auto age = [&](const Indices& i) {
+    const Scalar offset =
+        lengths ? lengths(i[0]) - tensor::index_value(queries) : tensor::index_value(past);
+    return offset + tensor::index_value(i[2] - i[3]);
+  };
+  if (behind >= 0) {
+    scores = mask_scores(node, scores, [&](const Indices& i) {
+      return less_equal(age(i), tensor::index_value(behind));
+    });
+  }
+  if (ahead < 0) return scores;
   return mask_scores(node, scores, [&](const Indices& i) {
-    return less(tensor::index_value(i[3]), tensor::cast(DType::i64, lengths.at({i[0]})));
+    return less_equal(tensor::index_value(-ahead), age(i));
   });
 }
 
@@ -59,14 +94,15 @@ void attention(Node& node) {
   }
 
   const Tensor scores = attention_scores(node, queries, keys, node.real("scale", 0));
-  Tensor masked = node.has_input(3) ? apply_mask(node, scores, node.input(3)) : scores;
-  if (node.has_input(6)) masked = mask_padding(node, masked, indices_input(node, 6));
-  if (node.flag("is_causal")) masked = mask_future(node, masked, keys.shape[2] - new_keys);
-  const Tensor capped = cap_scores(node, masked, node.real("softcap", 0));
-  const Tensor probabilities = softmax_along(node, capped, {3});
-  const Tensor result = weigh_values(node, probabilities, values);
+  const Tensor capped = cap_scores(node, scores, node.real("softcap", 0));
+  const Lengths lengths = unpadded_lengths(node, scores.shape[0]);
+  Tensor masked = node.has_input(3) ? apply_mask(node, capped, node.input(3)) : capped;
+  if (lengths) masked = mask_padding(node, masked, lengths);
+  masked = mask_by_distance(node, masked, keys.shape[2] - new_keys, lengths);
+  const Tensor probabilities = masked_softmax_along(node, masked, {3});
+  const Tensor result = weigh_values(node, probabilities, values, lengths);
 
-  const std::array steps{scores, masked, capped, probabilities};
+  const std::array steps{scores, capped, masked, probabilities};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(steps)) invalid("its qk_matmul_output_mode is {}", shown);
   node.produce(first.rank() == 3 ? merge_heads(node, result) : result);

@@ -23,6 +23,21 @@ Expr group_size(Node& node, const Tensor& queries, const Tensor& shared) {
   return size;
 }
 
+/// The `stored` keys or values for each head of `queries`, and in its type. With the sharing of
+/// heads in here, all this joins the kernel that packs them, and is never stored.
+Tensor for_each_head(Node& node, const Tensor& queries, const Tensor& stored,
+                     const Lengths& lengths = {}) {
+  const Expr group = group_size(node, queries, stored);
+  return node.builder.compute(with(stored.shape, 1, queries.shape[1]), [&](const Indices& i) {
+    Scalar element = stored.at(with(i, 1, sym::floor_div(i[1], group)));
+    if (lengths) {
+      element = select(less(tensor::index_value(i[2]), lengths(i[0])), element,
+                       tensor::constant_bits(stored.type, 0));
+    }
+    return tensor::cast(queries.type, element);
+  });
+}
+
 }  // namespace
 
 int64_t head_count(Node& node, std::string_view name) {
@@ -56,15 +71,13 @@ Tensor extend_cache(Node& node, int position, const Tensor& fresh) {
 }
 
 Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& stored, float scale) {
-  const Tensor keys = cast_tensor(node, stored, queries.type);
-  const Expr group = group_size(node, queries, keys);
+  const Tensor keys = for_each_head(node, queries, stored);
   const Expr size = node.facts.require_equal(queries.shape[3], keys.shape[3],
                                              {"its queries have a size of {}, but its keys {}"});
   const Tensor products =
       node.builder.reduce(with(queries.shape, 3, keys.shape[2]), Reducer::sum, {size},
                           [&](const Indices& i, const Indices& r) {
-                            return queries.at(with(i, 3, r[0])) *
-                                   keys.at({i[0], sym::floor_div(i[1], group), i[3], r[0]});
+                            return queries.at(with(i, 3, r[0])) * keys.at({i[0], i[1], i[3], r[0]});
                           });
   return map(node, products, [&](const Scalar& x) {
     if (scale != 0) return x * number(x, scale);
@@ -91,6 +104,12 @@ Tensor mask_future(Node& node, const Tensor& scores, const Expr& past) {
                      [&](const Indices& i) { return tensor::holds(past + i[2] - i[3]); });
 }
 
+Tensor mask_padding(Node& node, const Tensor& scores, const Lengths& lengths) {
+  return mask_scores(node, scores, [&](const Indices& i) {
+    return less(tensor::index_value(i[3]), lengths(i[0]));
+  });
+}
+
 Tensor cap_scores(Node& node, const Tensor& scores, float cap) {
   if (cap <= 0) return scores;
   return map(node, scores, [&](const Scalar& x) {
@@ -98,15 +117,15 @@ Tensor cap_scores(Node& node, const Tensor& scores, float cap) {
   });
 }
 
-Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored) {
-  const Tensor values = cast_tensor(node, stored, probabilities.type);
-  const Expr group = group_size(node, probabilities, values);
+Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored,
+                    const Lengths& lengths) {
+  const Tensor values = for_each_head(node, probabilities, stored, lengths);
   const Expr keys = node.facts.require_equal(probabilities.shape[3], values.shape[2],
                                              {"it has {} keys, but {} values"});
   return node.builder.reduce(with(probabilities.shape, 3, values.shape[3]), Reducer::sum, {keys},
                              [&](const Indices& i, const Indices& r) {
                                return probabilities.at(with(i, 3, r[0])) *
-                                      values.at({i[0], sym::floor_div(i[1], group), r[0], i[3]});
+                                      values.at(with(i, 2, r[0]));
                              });
 }
 

@@ -7,6 +7,9 @@
 
 namespace anyshape::onnx {
 
+/// How many rows of a cache a sequence has, as an int64. The others may hold anything, even NaN.
+using Lengths = std::function<Scalar(const Expr& sequence)>;
+
 /// The attribute `name`, which must be positive.
 int64_t head_count(Node& node, std::string_view name);
 /// From [batch, sequence, heads × size].
@@ -28,10 +31,12 @@ Tensor mask_scores(Node& node, const Tensor& scores,
                    const std::function<Scalar(const Indices&)>& is_visible);
 /// Query q sees the keys up to `past` + q.
 Tensor mask_future(Node& node, const Tensor& scores, const Expr& past);
+Tensor mask_padding(Node& node, const Tensor& scores, const Lengths& lengths);
 /// Squeezes the scores into (−cap, cap), if `cap` is positive.
 Tensor cap_scores(Node& node, const Tensor& scores, float cap);
-/// The `stored` values may be narrow too.
-Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored);
+/// The `stored` values may be narrow too. Those beyond any `lengths` count as 0.
+Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored,
+                    const Lengths& lengths = {});
 
 /// Cosines and sines of [batch, sequence, pairs].
 struct Angles {

@@ -60,8 +60,11 @@ class LoopImporter {
 
   Outcome call_body(const Expr& turn, const std::vector<Operand>& carried) {
     const Scalar yes = tensor::constant(DType::boolean, 1);
-    std::vector<Operand> arguments{integer_tensor(node_, {}, {turn}).value,
-                                   node_.builder.from_elements(DType::boolean, {}, {yes}).value};
+    // Each is one element, which many bodies declare as [1].
+    const auto shape_of = [&](int input) { return Shape(node_.declared_rank("body", input), 1); };
+    std::vector<Operand> arguments{
+        integer_tensor(node_, shape_of(0), {turn}).value,
+        node_.builder.from_elements(DType::boolean, shape_of(1), {yes}).value};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     const std::vector<Operand> results = node_.call("body", arguments);
     if (results.size() <= carried.size()) invalid("its body has too few outputs");

@@ -161,17 +161,22 @@ Operands grouped_operands(Node& node) {
   return {parts[0], parts[1], parts[2]};
 }
 
-/// Where the new tokens go in the cache: [batch, tokens]. Each sequence has a length of its own,
-/// and the tokens of a first prompt that lie beyond it are padding.
-Tensor cache_positions(Node& node, const Tensor& queries) {
+/// Each sequence has a length of its own, new tokens included.
+Lengths grouped_lengths(Node& node, const Expr& batch) {
   const Tensor last = indices_input(node, 5);
   require_least_rank(last, 1, "its seqlens_k");
-  const Expr& batch = queries.shape[0];
-  const Expr& tokens = queries.shape[2];
   node.facts.require_equal(sym::product(last.shape), batch, {"it has {} lengths for {} sequences"});
-  const Tensor flat = node.builder.reshape(last, {batch});
-  return node.builder.compute({batch, tokens}, [&](const Indices& i) {
-    const Scalar past = tensor::cast(DType::i64, flat.at({i[0]})) + tensor::index_value(1 - tokens);
+  return [flat = node.builder.reshape(last, {batch})](const Expr& sequence) {
+    return tensor::cast(DType::i64, flat.at({sequence})) + tensor::index_value(1);
+  };
+}
+
+/// Where the new tokens go in the cache: [batch, tokens]. The tokens of a first prompt that lie
+/// beyond its length are padding.
+Tensor cache_positions(Node& node, const Tensor& queries, const Lengths& lengths) {
+  const Expr& tokens = queries.shape[2];
+  return node.builder.compute({queries.shape[0], tokens}, [&](const Indices& i) {
+    const Scalar past = lengths(i[0]) - tensor::index_value(tokens);
     return maximum(past, number(past, 0)) + tensor::index_value(i[1]);
   });
 }
@@ -225,11 +230,12 @@ Tensor grouped_softmax(Node& node, const Tensor& scores) {
     const Tensor sinks = node.input_like(11, scores);
     require_rank(sinks, 1, "its head_sink");
     node.facts.require_equal(sinks.shape[0], scores.shape[1], {"it has {} sinks for {} heads"});
-    return softmax_along(node, scores, {3}, [&](const Indices& row) { return sinks.at({row[1]}); });
+    return masked_softmax_along(node, scores, {3},
+                                [&](const Indices& row) { return sinks.at({row[1]}); });
   }
-  if (!is_smooth) return softmax_along(node, scores, {3});
-  return softmax_along(node, scores, {3},
-                       [&](const Indices&) { return tensor::constant(scores.type, 0); });
+  if (!is_smooth) return masked_softmax_along(node, scores, {3});
+  return masked_softmax_along(node, scores, {3},
+                              [&](const Indices&) { return tensor::constant(scores.type, 0); });
 }
 
 void group_query_attention(Node& node) {
@@ -243,7 +249,8 @@ void group_query_attention(Node& node) {
   const Expr total = node.builder.require_extent(declared, reason);
   node.facts.require(tokens - 1, reason);
   node.facts.require(total - tokens, reason);
-  const Tensor positions = cache_positions(node, x.queries);
+  const Lengths lengths = grouped_lengths(node, x.queries.shape[0]);
+  const Tensor positions = cache_positions(node, x.queries, lengths);
   rotate_grouped(node, x, positions, total);
   const Tensor keys = update_cache(node, 3, x.keys, positions, total);
   const Tensor values = update_cache(node, 4, x.values, positions, total);
@@ -264,10 +271,11 @@ void group_query_attention(Node& node) {
     const Scalar is_past = less_equal(number(age, 0), age);
     return window < 0 ? is_past : both(is_past, less(age, tensor::index_value(window)));
   });
+  scores = mask_padding(node, scores, lengths);
   // This hides nothing more, but it is known without the lengths, so those keys can be skipped.
   scores = mask_future(node, scores, total - tokens);
-  node.produce(merge_heads(
-      node, weigh_values(node, grouped_softmax(node, scores), narrow(node, values, 2, 0, total))));
+  node.produce(merge_heads(node, weigh_values(node, grouped_softmax(node, scores),
+                                              narrow(node, values, 2, 0, total), lengths)));
   node.produce(keys);
   node.produce(values);
 }

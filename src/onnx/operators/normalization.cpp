@@ -2,7 +2,10 @@
 
 #include "onnx/operators/normalization.h"
 
+#include <limits>
+
 #include "base/narrow.h"
+#include "onnx/operators/activation.h"
 #include "onnx/operators/cast.h"
 
 namespace anyshape::onnx {
@@ -28,6 +31,15 @@ struct Rows {
     return statistic.at(std::move(indices));
   }
 
+  Tensor powers(const Tensor& x, const Tensor& base) const {
+    return node.builder.compute(
+        shape, [&](const Indices& i) { return unary(ScalarOp::exp, x.at(i) - at(base, i)); });
+  }
+
+  Tensor scaled(const Tensor& x, const Tensor& scale) const {
+    return node.builder.compute(shape, [&](const Indices& i) { return x.at(i) * at(scale, i); });
+  }
+
   Scalar average(const Scalar& sum) const { return sum / count_along(shape, axes, sum->type); }
 
   Tensor mean(const Tensor& x) const {
@@ -42,37 +54,54 @@ struct Rows {
     });
   }
 
-  Tensor inverse_deviation(const Tensor& squares, float epsilon) const {
+  Tensor deviation(const Tensor& squares, float epsilon) const {
     return map(node, squares, [&](const Scalar& sum) {
-      return number(sum, 1) / unary(ScalarOp::sqrt, average(sum) + number(sum, epsilon));
+      return unary(ScalarOp::sqrt, average(sum) + number(sum, epsilon));
     });
   }
 };
 
 }  // namespace
 
-Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
-                     const std::function<Scalar(const Indices&)>& sink) {
+Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) {
   const Rows rows{node, x.shape, axes};
-  const Tensor most = rows.reduce(Reducer::max, x);
-  const Tensor weights = node.builder.compute(
-      x.shape, [&](const Indices& i) { return unary(ScalarOp::exp, x.at(i) - rows.at(most, i)); });
+  const Tensor weights = rows.powers(x, rows.reduce(Reducer::max, x));
+  const Tensor sum = rows.reduce(Reducer::sum, weights);
+  return rows.scaled(weights, map(node, sum, [](const Scalar& s) { return number(s, 1) / s; }));
+}
+
+Tensor masked_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
+                            const std::function<Scalar(const Indices&)>& sink) {
+  const Rows rows{node, x.shape, axes};
+  const double lowest = x.type == DType::f64 ? std::numeric_limits<double>::lowest()
+                                             : std::numeric_limits<float>::lowest();
+  const Tensor base = map(node, rows.reduce(Reducer::max, x),
+                          [&](const Scalar& most) { return maximum(most, number(most, lowest)); });
+  const Tensor weights = rows.powers(x, base);
   const Tensor sum = rows.reduce(Reducer::sum, weights);
   const Tensor scale = node.builder.compute(sum.shape, [&](const Indices& i) {
-    const Scalar total = sink ? sum.at(i) + unary(ScalarOp::exp, sink(i) - most.at(i)) : sum.at(i);
-    return number(total, 1) / total;
+    const Scalar total = sink ? sum.at(i) + unary(ScalarOp::exp, sink(i) - base.at(i)) : sum.at(i);
+    // The greatest weight is 1, so only a wholly masked row sums to less.
+    return number(total, 1) / maximum(total, number(total, 1));
   });
-  return node.builder.compute(x.shape,
-                              [&](const Indices& i) { return weights.at(i) * rows.at(scale, i); });
+  return rows.scaled(weights, scale);
 }
 
 Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) {
   const Rows rows{node, x.shape, axes};
   const Tensor most = rows.reduce(Reducer::max, x);
   const auto shifted = [&](const Indices& i) { return x.at(i) - rows.at(most, i); };
-  const Tensor sum =
-      rows.reduce(Reducer::sum, [&](const Indices& i) { return unary(ScalarOp::exp, shifted(i)); });
-  const Tensor log = map(node, sum, [](const Scalar& s) { return unary(ScalarOp::log, s); });
+  // The greatest elements are counted apart, since their weights of 1 would swamp a small rest.
+  const Scalar zero = tensor::constant(x.type, 0);
+  const Scalar one = tensor::constant(x.type, 1);
+  const Tensor ties = rows.reduce(
+      Reducer::sum, [&](const Indices& i) { return select(equal(shifted(i), zero), one, zero); });
+  const Tensor rest = rows.reduce(Reducer::sum, [&](const Indices& i) {
+    return select(equal(shifted(i), zero), zero, unary(ScalarOp::exp, shifted(i)));
+  });
+  const Tensor log = map(node, {ties, rest}, [&](const Scalars& sums) {
+    return log_one_plus(sums[0] - one + sums[1]);
+  });
   return node.builder.compute(x.shape,
                               [&](const Indices& i) { return shifted(i) - rows.at(log, i); });
 }
@@ -90,10 +119,14 @@ Normalized normalize_layer(Node& node, const Tensor& x, const LayerNorm& norm) {
     const Scalar value = centred(i);
     return value * value;
   });
-  const Tensor factor = rows.inverse_deviation(squares, norm.epsilon);
+  const Tensor deviation = rows.deviation(squares, norm.epsilon);
+  const Tensor factor = map(node, deviation, [](const Scalar& d) { return number(d, 1) / d; });
   const Tensor result = node.builder.compute(x.shape, [&](const Indices& i) {
-    const Scalar scaled = tensor::cast(norm.scale.type, centred(i) * rows.at(factor, i)) *
-                          broadcast_at(norm.scale, x.shape, i);
+    // ONNX defines LayerNormalization by the reciprocal, and RMSNormalization by a division.
+    const Scalar normalized =
+        norm.centres ? centred(i) * rows.at(factor, i) : centred(i) / rows.at(deviation, i);
+    const Scalar scaled =
+        tensor::cast(norm.scale.type, normalized) * broadcast_at(norm.scale, x.shape, i);
     return norm.bias ? scaled + broadcast_at(*norm.bias, x.shape, i) : scaled;
   });
   return {result, mean, factor};
@@ -154,10 +187,10 @@ Tensor normalize_instances(Node& node, const Tensor& x, const Expr& channels,
   const Tensor bias = channel_parameter(node, 2, channels);
   const Rows rows{node, x.shape, axis_range(2, x.rank())};
   const Tensor mean = rows.mean(x);
-  const Tensor factor = rows.inverse_deviation(rows.centred_squares(x, mean), read_epsilon(node));
+  const Tensor deviation = rows.deviation(rows.centred_squares(x, mean), read_epsilon(node));
   return node.builder.compute(x.shape, [&](const Indices& i) {
     const auto at = [&](const Tensor& p) { return tensor::cast(x.type, p.at({channel(i)})); };
-    return (x.at(i) - rows.at(mean, i)) * rows.at(factor, i) * at(scale) + at(bias);
+    return (x.at(i) - rows.at(mean, i)) / rows.at(deviation, i) * at(scale) + at(bias);
   });
 }
 
@@ -210,15 +243,14 @@ void batch_normalization(Node& node) {
   }
   const auto at = [&](const Tensor& p, const Indices& i) { return tensor::cast(x.type, p.at(i)); };
   const Scalar epsilon = tensor::constant(x.type, read_epsilon(node));
-  const Tensor scale = node.builder.compute({channels}, [&](const Indices& i) {
-    return at(parameter(1), i) / unary(ScalarOp::sqrt, at(variance, i) + epsilon);
+  const Tensor deviation = node.builder.compute({channels}, [&](const Indices& i) {
+    return unary(ScalarOp::sqrt, at(variance, i) + epsilon);
   });
-  const Tensor shift = node.builder.compute({channels}, [&](const Indices& i) {
-    return at(parameter(2), i) - at(mean, i) * scale.at(i);
-  });
+  // Not folded into one scale and one shift, which cancel where the mean is large.
   node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
     const Indices channel{x.rank() > 1 ? i[1] : 0};
-    return x.at(i) * scale.at(channel) + shift.at(channel);
+    return (x.at(i) - at(mean, channel)) / deviation.at(channel) * at(parameter(1), channel) +
+           at(parameter(2), channel);
   }));
   if (!is_training) return;
   const auto running = [&](const Scalars& v) {

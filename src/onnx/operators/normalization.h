@@ -6,9 +6,11 @@
 
 namespace anyshape::onnx {
 
-/// `sink` gives each row one more logit, which takes its share and is left out of the result.
-Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
-                     const std::function<Scalar(const Indices& row)>& sink = {});
+Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes);
+/// A softmax that gives zeros, and not NaN, for a row that is all −infinity. `sink` gives each row
+/// one more logit, which takes its share and is left out of the result.
+Tensor masked_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
+                            const std::function<Scalar(const Indices& row)>& sink = {});
 Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes);
 
 /// The statistics keep the normalised axes, with extent 1.

@@ -9,7 +9,7 @@ Scalar real(double value) { return tensor::constant(DType::f32, value); }
 Scalar real_size(const Expr& size) { return size_as(DType::f32, size); }
 
 Scalar scale_of(const ResizedAxis& axis) {
-  if (axis.scale_from_data) return tensor::cast(DType::f32, axis.scale_from_data);
+  if (axis.float_scale) return tensor::cast(DType::f32, axis.float_scale);
   return real_size(axis.scale.numerator) / real_size(axis.scale.denominator);
 }
 
@@ -43,8 +43,11 @@ Scalar nearest_cell(std::string_view mode, const ResizedAxis& axis, const Scalar
   if (mode.empty()) return select(less(scale_of(axis), real(1)), above, below);
   if (mode == "floor") return below;
   if (mode == "ceil") return above;
-  if (mode == "round_prefer_floor") return select(less(real(0.5), place - below), above, below);
-  if (mode == "round_prefer_ceil") return select(less(place - below, real(0.5)), below, above);
+  // A tie that rounding has just missed is still one, as in ONNX Runtime.
+  const Scalar excess = place - below - real(0.5);
+  const double slack = 1e-6;
+  if (mode == "round_prefer_floor") return select(less(real(slack), excess), above, below);
+  if (mode == "round_prefer_ceil") return select(less(excess, real(-slack)), below, above);
   unsupported("the nearest_mode '{}' is not supported", mode);
 }
 

@@ -1,5 +1,6 @@
-// Resize and Upsample. Where the scales are known, source coordinates are exact fractions of the
-// sizes, so that no rounding moves a sample across a cell and the indices stay symbolic.
+// Resize and Upsample. Where the scales are exact fractions, so are the source coordinates, so that
+// no rounding moves a sample across a cell and the indices stay symbolic. A scale such as 1.3, or
+// one from data, gives the sizes and coordinates that float arithmetic does.
 
 #include "onnx/operators/resize.h"
 
@@ -11,21 +12,33 @@
 namespace anyshape::onnx {
 namespace {
 
-/// The simple fraction that a float stands for, where a product with it in float arithmetic floors
-/// to the same whole numbers; otherwise the float's exact value.
-Fraction scale_fraction(double scale) {
+/// Up to here a float holds every whole number.
+constexpr int64_t most_exact_float = 1 << 24;
+/// Scales with such a denominator, as 0.5 and 1.25, multiply a size without rounding.
+constexpr int64_t most_exact_denominator = 256;
+
+/// The float's exact value.
+Fraction exact_fraction(double scale) {
   if (std::isnan(scale) || scale <= 0) invalid("it has a scale of {}", scale);
   if (scale < 0x1p-16 || scale > 0x1p16) unsupported("a scale of {} is not supported", scale);
-  for (int64_t denominator = 1; denominator <= 1000; ++denominator) {
-    const double numerator = std::round(scale * static_cast<double>(denominator));
-    const double ratio = numerator / static_cast<double>(denominator);
-    if (static_cast<float>(ratio) == scale && ratio - scale <= ratio * 0x1p-25) {
-      return {static_cast<int64_t>(numerator), denominator};
-    }
-  }
   int64_t denominator = 1;
   for (; scale != std::floor(scale); scale *= 2) denominator *= 2;
   return {static_cast<int64_t>(scale), denominator};
+}
+
+/// ⌊`size` × `scale`⌋ with the product rounded to a float, which makes 640 × 1.3 come to 832 though
+/// that float is less than 1.3. A product rounds up to a whole number from half a unit in its last
+/// place below it, and that unit doubles with each bit beyond 24 that the exact product has.
+Expr floor_of_float_product(const Expr& size, const Fraction& scale) {
+  const int64_t numerator = scale.numerator.offset();
+  const int64_t denominator = scale.denominator.offset();
+  Expr half_unit;
+  for (int64_t half = 1; half < denominator; half *= 2) {
+    const int64_t least_size = (half * most_exact_float + numerator - 1) / numerator;
+    if (least_size > most_exact_float) break;
+    half_unit = sym::select(size - least_size, half, half_unit);
+  }
+  return sym::floor_div(size * numerator + half_unit, denominator);
 }
 
 ResizedAxis by_fraction(const Tensor& x, int axis, const Fraction& scale) {
@@ -33,10 +46,18 @@ ResizedAxis by_fraction(const Tensor& x, int axis, const Fraction& scale) {
   return {axis, input, sym::floor_div(input * scale.numerator, scale.denominator), scale};
 }
 
-std::optional<Fraction> known_scale(Node& node, const Scalar& element) {
-  if (element->op == ScalarOp::constant) {
-    return scale_fraction(tensor::to_double(element->type, element->bits));
-  }
+ResizedAxis by_constant(Node& node, const Tensor& x, int axis, const Scalar& scale) {
+  const Fraction exact = exact_fraction(tensor::to_double(scale->type, scale->bits));
+  if (exact.denominator.offset() <= most_exact_denominator) return by_fraction(x, axis, exact);
+  const Expr& input = x.shape[axis];
+  // The formula is long, and repeats the input's size, so a chain of these needs a name for each.
+  const Expr output = floor_of_float_product(input, exact);
+  const Expr named = output.is_constant() ? output : node.builder.define(output, any_size);
+  return {axis, input, named, exact, scale};
+}
+
+/// A scale that is computed from sizes.
+std::optional<Fraction> symbolic_scale(Node& node, const Scalar& element) {
   const auto scale = as_fraction(element, node.facts);
   if (!scale) return std::nullopt;
   node.facts.require(scale->numerator - 1, {"it has a scale that is not positive"});
@@ -64,7 +85,11 @@ std::vector<ResizedAxis> by_scales(Node& node, const Tensor& x, const std::vecto
   const auto elements = node.builder.elements(scales);
   std::vector<ResizedAxis> resized;
   for (int k = 0; k < std::ssize(axes); ++k) {
-    const auto scale = elements ? known_scale(node, elements->at(k)) : std::nullopt;
+    if (elements && elements->at(k)->op == ScalarOp::constant) {
+      resized.push_back(by_constant(node, x, axes[k], elements->at(k)));
+      continue;
+    }
+    const auto scale = elements ? symbolic_scale(node, elements->at(k)) : std::nullopt;
     resized.push_back(scale ? by_fraction(x, axes[k], *scale)
                             : by_scale_from_data(node, x, axes[k], scales.at({k})));
   }
@@ -167,7 +192,7 @@ Tensor sample(Node& node, Tensor x, const std::vector<ResizedAxis>& axes,
   }
   std::vector<ResizedAxis> nearest;
   for (const ResizedAxis& axis : axes) {
-    const bool is_exact = !axis.scale_from_data && !axis.crop_start;
+    const bool is_exact = !axis.float_scale && !axis.crop_start;
     if (is_exact && axis.scale.numerator == axis.scale.denominator) continue;
     if (!is_exact || sampling.antialiases) {
       x = resample(node, x, axis, sampling);

@@ -10,8 +10,8 @@ struct ResizedAxis {
   Expr input;
   Expr output;
   Fraction scale;
-  /// Null, or the true scale, of which `scale` is then only a lower bound.
-  Scalar scale_from_data;
+  /// Null, or the scale for coordinates in floats, of which `scale` is then only a lower bound.
+  Scalar float_scale;
   /// Null, or the part of the axis that is resized, from 0 to 1.
   Scalar crop_start;
   Scalar crop_end;

@@ -59,15 +59,28 @@ def shaders(command, folder, model, target, precision):
     return files, [file for file in files if EXTENSION in file.read_bytes()]
 
 
-def precision_for(dtype):
-    return "fp16" if dtype is np.float32 else "fp32"
-
-
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_float16_products_use_matrices(name, dtype, command, tmp_path):
     model, _ = models(dtype)[name]
-    _, with_matrices = shaders(command, tmp_path / "card", model, CARD, precision_for(dtype))
+    _, with_matrices = shaders(command, tmp_path / "card", model, CARD, "fp16")
     assert len(with_matrices) >= (2 if name == "attention" else 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "precision", "uses_matrices"),
+    [
+        ("a = Identity(x)", "fp32", True),
+        ("s = Mul(x, x) a = Identity(s)", "fp32", False),
+        ("s = Mul(x, x) a = Identity(s)", "fp16", True),
+        ("s = Mul(x, x) wide = Cast<to = 1>(s) a = Cast<to = 10>(wide)", "fp32", True),
+    ],
+)
+def test_a_float16_model_uses_matrices_on_rounded_operands(
+    rows, precision, uses_matrices, command, tmp_path
+):
+    w = weights(200, 96).astype(np.float16)
+    model = Model(f"{rows} y = MatMul(a, w)", x=Input("n 200", np.float16), w=w)
+    assert bool(shaders(command, tmp_path / "card", model, CARD, precision)[1]) == uses_matrices
 
 
 @pytest.mark.parametrize(("target", "precision"), [("spirv", "fp16"), (CARD, "fp32")])
@@ -106,8 +119,7 @@ def assert_agrees(session, model, sizes):
 def test_the_device_runs_them(name, dtype, own_target, tmp_path):
     model, sizes = models(dtype)[name]
     path = tmp_path / "model.anyshape"
-    precision = precision_for(dtype)
-    anyshape.compile(model.bytes, path, targets=[own_target], precision=precision, strip=True)
+    anyshape.compile(model.bytes, path, targets=[own_target], precision="fp16", strip=True)
     assert_agrees(anyshape.InferenceSession(path, device="vulkan"), model, sizes)
 
 
@@ -117,7 +129,7 @@ def test_the_shaders_are_valid(shape, command, tmp_path):
     for number, (name, dtype) in enumerate(CASES):
         model, _ = models(dtype)[name]
         target = f"spirv-matrix-{shape}"
-        _, files = shaders(command, tmp_path / str(number), model, target, precision_for(dtype))
+        _, files = shaders(command, tmp_path / str(number), model, target, "fp16")
         assert files
         for file in files:
             subprocess.run(["spirv-val", "--target-env", "vulkan1.2", file], check=True)
