@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import anyshape
 import anyshape.backend
@@ -26,7 +26,7 @@ from bench.hardware.seeded import PERIOD, chain, seeded_values, with_seeded_weig
 
 # The rules for ONNX's node tests are those of the test suite.
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/python/operators"))
-conformance: Any = importlib.import_module("conformance")
+node_tests: Any = importlib.import_module("node_tests")
 
 #: The CPU's benchmark, and batches that fill a GPU.
 MODEL_ROWS = (*SUITES["all"], Row("bert", (8, 128)), Row("resnet50", (16, 224, 224)))
@@ -74,11 +74,10 @@ def _tensor(name: str, array: Array, elements: Array) -> Record:
     return record | {"data": elements.tobytes().hex()}
 
 
-def _case_set(feed: Feed, outputs: Feed, atol: float | None) -> Record:
+def _case_set(case: Any, feed: Feed, outputs: Feed) -> Record:
     def expected(name: str, array: Array) -> Record:
-        rtol = 2**-6 if array.dtype.name == "bfloat16" else 1e-3
-        rule = {"rtol": rtol, "atol": atol} if "float" in array.dtype.name else {}
-        return _tensor(name, array, array) | ({"data": None} if atol is None else rule)
+        rule = case.tolerances(array.dtype) if "float" in array.dtype.name else {}
+        return _tensor(name, array, array) | ({"data": None} if case.atol is None else rule)
 
     return {
         "inputs": [_tensor(name, array, array) for name, array in feed.items()],
@@ -86,44 +85,53 @@ def _case_set(feed: Feed, outputs: Feed, atol: float | None) -> Record:
     }
 
 
-def case_job(case: Path, folder: Path, targets: list[str]) -> Record | str:
-    """`case` is in the layout of ONNX's backend tests."""
-    model = onnx.load(case / "model.onnx")
+def read_case(folder: Path) -> Any:
+    """From the layout of ONNX's backend tests, with the tolerances of `anyshape verify`."""
+    model = onnx.load(folder / "model.onnx")
+
+    def read(data: Path, kind: str, ports: Any) -> list[Array | None]:
+        return [
+            numpy_helper.to_array(onnx.load_tensor(data / f"{kind}_{position}.pb"))
+            if port.type.HasField("tensor_type")
+            else None
+            for position, port in enumerate(ports)
+        ]
+
+    data_sets = [
+        (read(data, "input", model.graph.input), read(data, "output", model.graph.output))
+        for data in sorted(folder.glob("test_data_set_*"))
+    ]
+    return node_tests.Case(folder.name, model, data_sets, rtol=1e-3, atol=1e-5)
+
+
+def case_job(case: Any, folder: Path, targets: list[str]) -> Record | str:
+    """`case` is a `node_tests.Case`."""
+    model = case.model
     graph = model.graph
     if not all(port.type.HasField("tensor_type") for port in (*graph.input, *graph.output)):
         return "cases that take or give sequences or optionals"
 
-    def read(data: Path, kind: str, ports: Any) -> Feed:
-        values = conformance.read_values(data, kind, ports)
+    def named(ports: Any, values: list[Array]) -> Feed:
         return {port.name: value for port, value in zip(ports, values, strict=True)}
 
-    sets = sorted(case.glob("test_data_set_*"))
-    feeds = [read(data, "input", graph.input) for data in sets]
+    sets = [(named(graph.input, x), named(graph.output, y)) for x, y in case.data_sets]
     module = folder / f"{case.name}.anyshape"
     try:
         try:
-            _compile(case / "model.onnx", module, targets)
+            _compile(model.SerializeToString(), module, targets)
         except anyshape.Error:
             # It may have an operand that decides its structure.
             prepared = anyshape.backend.prepare(model, threads=1)
-            prepared.run(feeds[0])
-            consts = {name: feeds[0].pop(name) for name in prepared.specialised}
-            _compile(case / "model.onnx", module, targets, consts=consts)
-            sets, feeds = sets[:1], feeds[:1]
+            feed = sets[0][0]
+            prepared.run(feed)
+            consts = {name: feed.pop(name) for name in prepared.specialised}
+            _compile(model.SerializeToString(), module, targets, consts=consts)
+            sets = sets[:1]
     except anyshape.Error as error:
         if error.code != "unsupported":
             raise RuntimeError(f"{case.name}: {error}") from None
         return "cases that the compiler refuses as unsupported"
-    # The tolerances are those of the tests; for other cases, those of `anyshape verify`.
-    atol = conformance.ABSOLUTE_TOLERANCES.get(case.name, 1e-7)
-    if case.parent != conformance.SUITE:
-        atol = 1e-5
-    elif conformance.DISPUTED.fullmatch(case.name) or conformance.RANDOM.fullmatch(case.name):
-        atol = None
-    trials = [
-        _case_set(feed, read(data, "output", graph.output), atol)
-        for data, feed in zip(sets, feeds, strict=True)
-    ]
+    trials = [_case_set(case, feed, outputs) for feed, outputs in sets]
     return {"section": "cases", "row": case.name, "module": module.name, "sets": trials}
 
 

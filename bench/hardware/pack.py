@@ -23,7 +23,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import anyshape
 from bench.catalogue import MODELS
 from bench.hardware.check.compare import Record
-from bench.hardware.jobs import MODEL_ROWS, SWEEPS, case_job, conformance, model_jobs, sweep_jobs
+from bench.hardware.jobs import (
+    MODEL_ROWS,
+    SWEEPS,
+    case_job,
+    model_jobs,
+    node_tests,
+    read_case,
+    sweep_jobs,
+)
 from bench.report import positive
 
 MOST_BYTES = 60_000_000
@@ -56,8 +64,8 @@ def compile_jobs(arguments: argparse.Namespace, folder: Path) -> list[Record | s
         return re.search(arguments.only, label) is not None
 
     targets = arguments.target
-    suites = (conformance.SUITE, *arguments.cases)
-    cases = [file.parent for suite in suites for file in suite.glob("*/model.onnx")]
+    files = [file for suite in arguments.cases for file in suite.glob("*/model.onnx")]
+    cases = [*node_tests.node_tests().values(), *(read_case(file.parent) for file in files)]
     # In no order, so that a check that runs out of time has seen some of each operator.
     cases.sort(key=lambda case: zlib.crc32(case.name.encode()))
     cases = [case for case in cases if is_wanted(case.name)]

@@ -20,25 +20,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import numpy_helper
+from node_tests import Case, node_tests
 
 import anyshape
 import anyshape.backend
 
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 LISTS = Path(__file__).parent / "expected_failures"
 SECONDS_FOR_A_TEST = 120
-
-# Their stored outputs contradict the specification's text. Only types and shapes are compared.
-DISPUTED = re.compile(
-    r"test_(qlinearmatmul_.*_int8_.*|resize_downsample_scales_.*_align_corners"
-    r"|maxunpool_export_with_output_shape)"
-)
-# Their stored outputs are NumPy's random numbers. test_random.py checks the distributions.
-RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
-# Their stored outputs have 2e-7 where the exact answer is 0.
-ABSOLUTE_TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
 
 KINDS = {
     "passed": "pass",
@@ -57,59 +45,43 @@ class Outcome:
 
 
 def all_tests() -> list[str]:
-    return sorted(case.name for case in SUITE.iterdir())
+    return list(node_tests())
 
 
 def fixed_fifth() -> list[str]:
     return [name for name in all_tests() if zlib.crc32(name.encode()) % 5 == 0]
 
 
-def read_values(folder: Path, kind: str, ports) -> list:
-    readers = {
-        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
-        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
-        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
-    }
-    values = []
-    for position, port in enumerate(ports):
-        message, convert = readers[port.type.WhichOneof("value")]
-        values.append(convert(message.FromString((folder / f"{kind}_{position}.pb").read_bytes())))
-    return values
-
-
-def compare(got, wanted, atol: float | None) -> None:
-    """Without `atol`, only types and shapes."""
+def compare(got, wanted, case: Case) -> None:
     if wanted is None:
         assert got is None, "an empty optional has a value"
     elif isinstance(wanted, list):
         assert isinstance(got, list) and len(got) == len(wanted), "a sequence has another length"
         for item, wanted_item in zip(got, wanted, strict=True):
-            compare(item, wanted_item, atol)
+            compare(item, wanted_item, case)
     else:
         form, wanted_form = (got.dtype, got.shape), (wanted.dtype, wanted.shape)
         assert form == wanted_form, f"an output is {form}, not {wanted_form}"
-        if atol is not None and "float" in wanted.dtype.name:
-            rtol = 2**-6 if wanted.dtype.name == "bfloat16" else 1e-3
-            np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol, atol)
-        elif atol is not None:
+        if case.atol is None:
+            return
+        if "float" in wanted.dtype.name:
+            tolerances = case.tolerances(wanted.dtype)
+            np.testing.assert_allclose(got.astype(float), wanted.astype(float), **tolerances)
+        else:
             np.testing.assert_array_equal(got, wanted)
 
 
 def run_test(name: str, device: str) -> Outcome:
-    model = onnx.load(SUITE / name / "model.onnx")
-    apart = "disputed" if DISPUTED.fullmatch(name) else "random" if RANDOM.fullmatch(name) else ""
-    # The tolerances are those of the onnx package's own runner.
-    atol = None if apart else ABSOLUTE_TOLERANCES.get(name, 1e-7)
+    case = node_tests()[name]
     try:
-        prepared = anyshape.backend.prepare(model, device, threads=1)
-        for data in sorted((SUITE / name).glob("test_data_set_*")):
-            outputs = prepared.run(read_values(data, "input", model.graph.input))
-            compare(list(outputs), read_values(data, "output", model.graph.output), atol)
+        prepared = anyshape.backend.prepare(case.model, device, threads=1)
+        for inputs, outputs in case.data_sets:
+            compare(list(prepared.run(inputs)), outputs, case)
     except anyshape.Error as error:
         return Outcome("refused" if error.code == "unsupported" else "failed", one_line(error))
     except AssertionError as error:
         return Outcome("failed", one_line(error))
-    return Outcome(apart or ("specialised" if prepared.specialised else "passed"))
+    return Outcome(case.exemption or ("specialised" if prepared.specialised else "passed"))
 
 
 def one_line(error: Exception) -> str:

@@ -1,15 +1,12 @@
 """Each operator that takes float16 gives what it does on float32, in the types that ONNX infers."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from node_tests import node_tests
+from onnx import TensorProto
 
 import anyshape
-
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 
 
 def narrowed(model):
@@ -34,8 +31,8 @@ def narrowed(model):
 def cases():
     """One node test for each operator and number of inputs and outputs."""
     seen = set()
-    for case in sorted(SUITE.iterdir()):
-        model = onnx.load(case / "model.onnx")
+    for case in node_tests().values():
+        model = case.model
         first, *others = model.graph.node
         key = first.op_type, len(first.input), len(first.output)
         if not others and key not in seen and (narrow := narrowed(model)):
@@ -53,8 +50,7 @@ def test_float16_is_float32_rounded_once():
     compared, failures = 0, []
     for case, model, narrow in cases():
         wide, half = {}, {}
-        for i, value in enumerate(model.graph.input):
-            x = numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/input_{i}.pb"))
+        for value, x in zip(model.graph.input, case.data_sets[0][0], strict=True):
             half[value.name] = x.astype(np.float16) if x.dtype == np.float32 else x
             wide[value.name] = half[value.name].astype(x.dtype)
         try:

@@ -1,8 +1,12 @@
 """The node tests that ship with the onnx package. conformance.py has the rules."""
 
+import re
+
 import conformance
+import onnx
 import pytest
 from conformance import Outcome
+from node_tests import DISPUTES
 
 
 @pytest.mark.parametrize(
@@ -18,6 +22,13 @@ def test_each_case_passes_or_is_a_listed_refusal(device, choose):
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_the_lists_name_only_tests_that_exist(device):
     assert set(conformance.read_expected(device)) <= set(conformance.all_tests())
+
+
+@pytest.mark.parametrize("dispute", DISPUTES, ids=lambda dispute: dispute.pattern[5:20])
+def test_a_dispute_names_tests_and_quotes_the_specification(dispute):
+    assert any(re.fullmatch(dispute.pattern, name) for name in conformance.all_tests())
+    text = " ".join(onnx.defs.get_schema(dispute.operator, 26).doc.split())
+    assert all(words in text for words in dispute.specification.split(" … "))
 
 
 @pytest.mark.parametrize(
