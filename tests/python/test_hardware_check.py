@@ -24,7 +24,7 @@ from bench.hardware.seeded import with_seeded_weights  # noqa: E402
 from bench.transformer import write_transformer  # noqa: E402
 
 # Plain, narrow, with an operand that decides its structure, a sequence, and unsupported.
-CASES = "add|cast_FLOAT_to_FLOAT8E4M3FN|unsqueeze_axis_1|identity_sequence|adam"
+CASES = "add|castlike_FLOAT_to_FLOAT8E4M3FN|unsqueeze_axis_1|identity_sequence|adam"
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_it_checks_cases_and_sweeps_tiles(bundle):
 
 
 def test_a_wrong_answer_or_a_damaged_module_costs_only_its_job(bundle):
-    keep_jobs(bundle, "test_unsqueeze_axis_1", "test_add", "test_cast_FLOAT_to_FLOAT8E4M3FN")
+    keep_jobs(bundle, "test_unsqueeze_axis_1", "test_add", "test_castlike_FLOAT_to_FLOAT8E4M3FN")
     sets = json.loads((bundle / "data/test_add.json").read_text())
     sets[0]["outputs"][0]["data"] = sets[0]["inputs"][0]["data"]
     (bundle / "data/test_add.json").write_text(json.dumps(sets))
