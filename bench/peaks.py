@@ -74,9 +74,8 @@ def write_products(path: Path, narrow: int, wide: int) -> None:
         helper.make_tensor_value_info(f"x{layer}", TensorProto.FLOAT, ["rows", narrow])
         for layer in (0, len(nodes))
     )
-    onnx.save(
-        helper.make_model(helper.make_graph(nodes, "products", [first], [last], weights)), path
-    )
+    graph = helper.make_graph(nodes, "products", [first], [last], weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
 
 
 def measure(model: Path, dims: dict[str, int], threads: int) -> Sample:

@@ -23,6 +23,9 @@ __all__ = [
     "supports_device",
 ]
 
+#: The newest that the compiler reads. The onnx package may know later ones.
+_NEWEST_OPSET = 26
+
 
 class BackendRep(base.BackendRep):
     """A compiled model.
@@ -107,9 +110,8 @@ class Backend(base.Backend):
             for name, x in feed.items()
         ]
         results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-        opsets = [
-            helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))
-        ]
+        newest = min(onnx.defs.onnx_opset_version(), _NEWEST_OPSET)
+        opsets = [helper.make_opsetid("", kwargs.pop("opset_version", newest))]
         graph = helper.make_graph([node], "node", ports, results)
         return cls.run_model(helper.make_model(graph, opset_imports=opsets), feed, device, **kwargs)
 

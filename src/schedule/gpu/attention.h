@@ -30,6 +30,8 @@ struct Attention {
   sym::Expr needed_keys;  ///< All scores from here on are −infinity.
   /// Whether weights that are NaN, as those of a wholly masked row are, count as 0.
   bool drops_nan = false;
+  /// Whether the softmax is so bounded that a wholly masked row has weights of 0.
+  bool zeroes_masked_rows = false;
 };
 
 /// `group` has its panels inlined, and the axes are those of its last contraction. Nothing unless

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "schedule/gpu/attention.h"
 #include "schedule/gpu/kernels.h"
@@ -50,6 +51,11 @@ Scalar under_nan_guard(const Scalar& weight) {
   return tensor::same(weight->operands[0], is_nan) ? kept : nullptr;
 }
 
+// Whether `value` is max(x, `least`).
+bool is_bounded_below(const Scalar& value, double least) {
+  return value->op == ScalarOp::max && is_number(value->operands[1], least);
+}
+
 // The numerator and the denominator of a / b or of a × (1 / b).
 std::optional<std::pair<Scalar, Scalar>> as_quotient(const Scalar& value) {
   const std::vector<Scalar>& sides = value->operands;
@@ -80,10 +86,16 @@ bool match_softmax(Attention& attention, Scalar weight) {
   }
   const auto quotient = as_quotient(weight);
   if (!quotient) return false;
-  const auto& [power, sum] = *quotient;
+  auto [power, sum] = *quotient;
   if (power->op != ScalarOp::exp || power->operands[0]->op != ScalarOp::sub) return false;
   attention.score = power->operands[0]->operands[0];
-  const Scalar& greatest = power->operands[0]->operands[1];
+  Scalar greatest = power->operands[0]->operands[1];
+  if (is_bounded_below(greatest, std::numeric_limits<float>::lowest()) &&
+      is_bounded_below(sum, 1)) {
+    greatest = Scalar(greatest->operands[0]);
+    sum = Scalar(sum->operands[0]);
+    attention.zeroes_masked_rows = true;
+  }
   if (!is_statistic(group, product, sum, Reducer::sum, power) ||
       !is_statistic(group, product, greatest, Reducer::max, attention.score)) {
     return false;

@@ -69,7 +69,9 @@ Scalar QueryBlock::value(const Expr& key, const Expr& column) const {
 
 kernel::Statement QueryBlock::store(const Expr& query, const Expr& column, const Scalar& sum,
                                     const Scalar& total) const {
-  Scalar mean = sum / total;
+  const Scalar one = tensor::constant(DType::f32, 1);
+  Scalar mean =
+      sum / (attention_.zeroes_masked_rows ? tensor::apply(ScalarOp::max, {total, one}) : total);
   if (attention_.drops_nan) {
     const Scalar zero = tensor::constant(DType::f32, 0);
     mean = tensor::select(tensor::apply(ScalarOp::less, {zero, total}), mean, zero);
