@@ -114,8 +114,9 @@ Manifest parse_manifest(std::string_view text) {
            "Anyshape, or compile the model again",
            format, version(), format_version);
     }
-    if (format < 1) fail(ErrorCode::invalid_model, "its manifest has no valid format version");
-    Manifest manifest{static_cast<int>(format)};
+    if (format < oldest_format_version)
+      fail(ErrorCode::invalid_model, "its manifest has no valid format version");
+    Manifest manifest;
     json.at("signature").get_to(manifest.signature);
     json.at("blobs").get_to(manifest.blobs);
     if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace(Manifest::Graph()));

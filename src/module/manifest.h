@@ -40,7 +40,6 @@ struct Manifest {
     std::optional<std::vector<int>> prepared;
   };
 
-  int format = 0;  ///< The version that it was read as. Only `format_version` is written.
   Signature signature;
   std::vector<Blob> blobs;
   std::optional<Graph> graph;

@@ -16,6 +16,8 @@ namespace anyshape::module {
 
 /// Raised whenever an older reader would misread a file.
 inline constexpr int format_version = 3;
+/// That of the first release.
+inline constexpr int oldest_format_version = 2;
 
 /// What the operands of a float32 model's products are rounded to. A later one is narrower.
 enum class Precision { fp32, fp16 };

@@ -47,8 +47,8 @@ void fields(auto& code, Is<Growth> auto& growth) {
 }
 
 void fields(auto& code, Is<Plan> auto& plan) {
-  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps);
-  if (code.format() >= 2) code(plan.growths);
+  code(plan.inputs, plan.outputs, plan.checks, plan.buffers, plan.dispatches, plan.steps,
+       plan.growths);
 }
 
 void fields(auto& code, Is<ArgumentLayout::Scalar> auto& scalar) {
@@ -75,7 +75,6 @@ concept Number = std::is_integral_v<Value> || std::is_enum_v<Value>;
 
 class Encoder {
  public:
-  static int format() { return format_version; }
   void operator()(const auto&... values) { (put(values), ...); }
   Bytes finish() { return Bytes::own(std::move(bytes_)); }
 
@@ -134,8 +133,7 @@ class Encoder {
 
 class Decoder {
  public:
-  Decoder(const Bytes& bytes, int format) : rest_(bytes.text()), format_(format) {}
-  int format() const { return format_; }
+  explicit Decoder(const Bytes& bytes) : rest_(bytes.text()) {}
   void operator()(auto&... values) { (get(values), ...); }
   void finish() const { require(rest_.empty()); }
 
@@ -237,7 +235,6 @@ class Decoder {
 
   static constexpr int deepest = 1000;
   std::string_view rest_;
-  int format_;
   std::vector<sym::Atom> atoms_;
   int depth_ = 0;
 };
@@ -250,9 +247,9 @@ Bytes encode_plans(const Program& program) {
   return encoder.finish();
 }
 
-Program decode_plans(const Bytes& bytes, int format) {
+Program decode_plans(const Bytes& bytes) {
   Program program;
-  Decoder decoder(bytes, format);
+  Decoder decoder(bytes);
   decoder(program);
   decoder.finish();
   return program;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "module/module.h"
+#include "module/program.h"
 
 namespace anyshape::module {
 
@@ -10,6 +10,6 @@ Bytes encode_plans(const Program& program);
 
 /// The inverse, with every expression in exactly the form that it had. The target, the image and
 /// the weights are left empty. Malformed bytes are an `invalid_model` error.
-Program decode_plans(const Bytes& bytes, int format = format_version);
+Program decode_plans(const Bytes& bytes);
 
 }  // namespace anyshape::module

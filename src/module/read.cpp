@@ -74,8 +74,8 @@ Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
   return graph;
 }
 
-StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs, int format) {
-  StoredProgram stored{decode_plans(blobs[entry.plans], format)};
+StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
+  StoredProgram stored{decode_plans(blobs[entry.plans])};
   stored.program.target = parse_target(entry.target);
   stored.program.image = blobs[entry.image];
   stored.program.weights = blobs[entry.weights];
@@ -121,7 +121,7 @@ Module read_contents(const Bytes& file) {
   if (manifest.graph) module.graph = read_graph(*manifest.graph, blobs);
   for (const Manifest::Program& entry : manifest.programs) {
     if (is_for_this_system(entry) && is_known(entry)) {
-      module.programs.push_back(read_program(entry, blobs, manifest.format));
+      module.programs.push_back(read_program(entry, blobs));
     }
   }
   return module;
