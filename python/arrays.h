@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
 
 namespace anyshape::python {
 

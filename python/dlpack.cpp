@@ -4,7 +4,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "base/error.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "tensors.h"
 
 namespace anyshape::python {

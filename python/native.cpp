@@ -14,8 +14,8 @@
 #include "module/needs_constants.h"
 #include "options.h"
 #include "rtc.h"
-#include "runtime/devices.h"
-#include "runtime/open.h"
+#include "runtime/devices/devices.h"
+#include "runtime/load/open.h"
 #include "tensors.h"
 #include "without_gil.h"
 

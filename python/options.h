@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/open.h"
+#include "runtime/load/open.h"
 
 namespace anyshape::python {
 

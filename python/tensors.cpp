@@ -7,7 +7,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "dlpack.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "without_gil.h"
 
 namespace anyshape::python {

@@ -1,6 +1,6 @@
 #include "base/error.h"
 #include "bufferize/analysis.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::bufferize {
 

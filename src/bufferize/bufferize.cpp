@@ -10,7 +10,7 @@
 #include "sym/text.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::bufferize {
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "bufferize/analysis.h"
 #include "bufferize/bufferize.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::bufferize {
 namespace {

@@ -1,6 +1,6 @@
 #include "base/failure.h"
 #include "base/os/stack.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/linked_compiler.h"
 #include "cli/tensor_file.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/align.h"
 #include "base/error.h"
-#include "runtime/inputs.h"
+#include "runtime/exec/inputs.h"
 
 namespace anyshape::cli {
 namespace {

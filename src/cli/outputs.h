@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/flags.h"
-#include "runtime/source.h"
+#include "runtime/load/source.h"
 
 namespace anyshape::cli {
 

@@ -6,7 +6,7 @@
 #include "base/os/memory.h"
 #include "base/os/threads.h"
 #include "module/target.h"
-#include "runtime/cpu/pool.h"
+#include "runtime/devices/cpu/pool.h"
 
 namespace anyshape::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/sizing.h"
+#include "runtime/exec/sizing.h"
 
 namespace anyshape::cli {
 

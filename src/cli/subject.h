@@ -7,7 +7,7 @@
 
 #include "cli/json.h"
 #include "cli/sizes.h"
-#include "runtime/open.h"
+#include "runtime/load/open.h"
 
 namespace anyshape::cli {
 

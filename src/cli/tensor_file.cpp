@@ -4,7 +4,7 @@
 #include "base/os/files.h"
 #include "base/os/temporary.h"
 #include "cli/npy.h"
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 
 namespace anyshape::cli {
 

@@ -1,7 +1,7 @@
 #include "compiler/backend.h"
 
 #include "base/progress.h"
-#include "kernel/fetch_ahead.h"
+#include "kernel/software_pipelining.h"
 #include "module/matrix_target.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"

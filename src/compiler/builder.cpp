@@ -7,9 +7,9 @@
 #include "base/version.h"
 #include "compiler/backend.h"
 #include "compiler/kernels.h"
-#include "graph/halves.h"
-#include "onnx/external_files.h"
-#include "onnx/import.h"
+#include "graph/quantize/halves.h"
+#include "onnx/import/import.h"
+#include "onnx/proto/external_files.h"
 
 namespace anyshape::compiler {
 namespace {

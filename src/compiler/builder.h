@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/pipeline.h"
-#include "runtime/builder.h"
+#include "runtime/load/builder.h"
 
 namespace anyshape::compiler {
 

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "kernel/text.h"
 #include "sym/parse.h"
-#include "tensor/scalar_text.h"
-#include "tensor/text.h"
+#include "tensor/text/scalar_text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::kernel {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "sym/parse.h"
 #include "sym/text.h"
-#include "tensor/scalar_text.h"
-#include "tensor/text.h"
+#include "tensor/text/scalar_text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::kernel {
 namespace {

@@ -32,7 +32,7 @@
 //     }
 //   }
 //
-// tensor/scalar_text.h has the form of a stored value.
+// tensor/text/scalar_text.h has the form of a stored value.
 
 #include <string>
 #include <string_view>

@@ -8,7 +8,7 @@
 #include "base/narrow.h"
 #include "sym/prove.h"
 #include "sym/text.h"
-#include "tensor/scalar_parser.h"
+#include "tensor/text/scalar_parser.h"
 
 namespace anyshape::language {
 namespace {

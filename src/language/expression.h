@@ -21,9 +21,9 @@ struct Context {
 /// Reads an expression in sizes and axes, and requires its divisors to be positive.
 sym::Expr parse_integer(sym::Lexer& lexer, Context& context);
 
-/// Reads the value of an element: the grammar of tensor/scalar_text.h, with sizes, axes and tensors
-/// of rank 0 as plain names, numbers that take the type of their partners, more comparisons, and
-/// loads that are proved or checked to stay inside their tensors.
+/// Reads the value of an element: the grammar of tensor/text/scalar_text.h, with sizes, axes and
+/// tensors of rank 0 as plain names, numbers that take the type of their partners, more
+/// comparisons, and loads that are proved or checked to stay inside their tensors.
 tensor::Scalar parse_value(sym::Lexer& lexer, Context& context);
 
 /// Whether the lexer is at something like "sum(… for".

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/fuse.h"
+#include "graph/fuse/fuse.h"
 #include "language/stages.h"
 #include "schedule/illegal.h"
 #include "schedule/stages.h"

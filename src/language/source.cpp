@@ -7,7 +7,7 @@
 #include "language/text.h"
 #include "sym/text.h"
 #include "tensor/rewrite.h"
-#include "tensor/scalar_text.h"
+#include "tensor/text/scalar_text.h"
 
 namespace anyshape::language {
 namespace {

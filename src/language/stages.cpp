@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "schedule/restructure.h"
 
 namespace anyshape::language {

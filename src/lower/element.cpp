@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "sym/prove.h"
 
 namespace anyshape::lower {

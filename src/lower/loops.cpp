@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "lower/arguments.h"
+#include "lower/bounds_inference.h"
 #include "lower/element.h"
 #include "lower/matrices.h"
 #include "lower/reductions.h"
-#include "lower/regions.h"
 #include "lower/threads.h"
 #include "schedule/illegal.h"
 #include "tensor/strides.h"

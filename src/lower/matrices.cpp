@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "kernel/matrices.h"
 #include "lower/tails.h"
 #include "schedule/illegal.h"

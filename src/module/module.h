@@ -33,8 +33,8 @@ struct CompileOptions {
   std::map<std::string, Array> constants;
   bool fast_math = true;
   Precision precision = Precision::fp32;
-  /// Names whose dimensions are not one size. Only runtime/separated.h gives any, so no file has
-  /// them.
+  /// Names whose dimensions are not one size. Only runtime/load/recompilation.h gives any, so no
+  /// file has them.
   std::set<std::string> separate_dimensions;
 };
 

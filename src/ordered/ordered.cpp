@@ -7,7 +7,7 @@
 #include "ordered/sort.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::ordered {
 namespace {

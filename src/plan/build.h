@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "bufferize/options.h"
-#include "graph/fuse.h"
+#include "graph/fuse/fuse.h"
 #include "kernel/kernel.h"
 #include "lower/recipe.h"
 #include "module/plan.h"

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::plan {
 

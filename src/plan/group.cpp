@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
-#include "graph/moves.h"
-#include "graph/winograd.h"
+#include "graph/analysis/moves.h"
+#include "graph/select/winograd.h"
 #include "lower/lower.h"
 
 namespace anyshape::plan {

@@ -9,7 +9,7 @@
 #include "plan/group.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::plan {
 

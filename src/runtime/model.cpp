@@ -6,8 +6,8 @@
 #include "base/os/files.h"
 #include "base/os/memory.h"
 #include "base/text.h"
-#include "runtime/devices.h"
-#include "runtime/separated.h"
+#include "runtime/devices/devices.h"
+#include "runtime/load/recompilation.h"
 
 namespace anyshape::runtime {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "module/module.h"
-#include "runtime/executor.h"
-#include "runtime/weights.h"
+#include "runtime/exec/executor.h"
+#include "runtime/load/weights.h"
 
 namespace anyshape::runtime {
 

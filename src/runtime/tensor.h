@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/device.h"
-#include "runtime/inputs.h"
+#include "runtime/devices/device.h"
+#include "runtime/exec/inputs.h"
 
 namespace anyshape::runtime {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/halves.h"
+#include "graph/quantize/halves.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::schedule {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
 

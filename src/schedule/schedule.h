@@ -83,7 +83,7 @@ struct Parameter {
   sym::Expr value;
 };
 
-/// A group of computes (see graph/fuse.h), and the loops that will run them. Each compute is a
+/// A group of computes (see graph/fuse/fuse.h), and the loops that will run them. Each compute is a
 /// stage. A stage starts with a loop for each axis in the order of its strides, then one for each
 /// reduction axis. No primitive changes what is computed, and an illegal one throws with its
 /// reason.

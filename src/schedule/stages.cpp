@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "module/check.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "schedule/schedule.h"
 
 namespace anyshape::schedule {

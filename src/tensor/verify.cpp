@@ -6,9 +6,9 @@
 #include "module/run_symbol.h"
 #include "sym/prove.h"
 #include "sym/text.h"
-#include "tensor/evaluate_compute.h"
+#include "tensor/eval/evaluate_compute.h"
 #include "tensor/statements.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify_control.h"
 
 namespace anyshape::tensor {

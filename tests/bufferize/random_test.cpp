@@ -4,11 +4,11 @@
 #include "bufferize/random_program.h"
 #include "compiler/pipeline.h"
 #include "module/plan_text.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "support/oracle.h"
 #include "support/run_model.h"
-#include "tensor/evaluate.h"
-#include "tensor/text.h"
+#include "tensor/eval/evaluate.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 namespace {

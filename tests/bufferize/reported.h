@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "bufferize/report.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::bufferize {

@@ -4,7 +4,7 @@
 
 #include "compiler/pipeline.h"
 #include "support/oracle.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 

@@ -6,7 +6,7 @@
 #include "support/arrays.h"
 #include "support/emulated.h"
 #include "support/errors.h"
-#include "tensor/evaluate.h"
+#include "tensor/eval/evaluate.h"
 
 namespace anyshape::testing {
 namespace {

@@ -9,7 +9,7 @@
 #include "module/compute_units.h"
 #include "support/checked.h"
 #include "support/oracle.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "compiled.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "runtime/model.h"
 #include "runtime/tensor.h"
 #include "support/arrays.h"

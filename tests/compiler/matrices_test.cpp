@@ -8,13 +8,13 @@
 
 #include "base/os/machine.h"
 #include "function_maker.h"
-#include "graph/halves.h"
+#include "graph/quantize/halves.h"
 #include "module/compute_units.h"
 #include "module/matrix_target.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "support/checked.h"
 #include "support/oracle.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 namespace {

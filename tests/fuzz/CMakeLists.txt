@@ -10,7 +10,7 @@ if(ANYSHAPE_LIBFUZZER)
     target_compile_options(anyshape_${layer} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # Counters would slow the rest of the runtime and its threads for nothing.
-  set(runtime ${PROJECT_SOURCE_DIR}/src/runtime)
+  set(runtime ${PROJECT_SOURCE_DIR}/src/runtime/devices)
   set_source_files_properties(${runtime}/shader.cpp ${runtime}/spirv_reader.cpp
     TARGET_DIRECTORY anyshape_runtime
     PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link SKIP_PRECOMPILE_HEADERS ON)

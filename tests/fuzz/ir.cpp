@@ -4,7 +4,7 @@
 #include "kernel/text.h"
 #include "kernel/verify.h"
 #include "sym/lexer.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::fuzz {

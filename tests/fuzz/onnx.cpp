@@ -1,7 +1,7 @@
 // An ONNX model, or a lone tensor. Whatever imports must give sound Tensor IR.
 
 #include "fuzz.h"
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 #include "tensor/verify.h"
 
 namespace anyshape::fuzz {

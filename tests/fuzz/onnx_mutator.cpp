@@ -9,7 +9,7 @@
 #include "fuzz.h"
 #include "onnx/limits.h"
 #include "onnx/operators/registry.h"
-#include "onnx/wire.h"
+#include "onnx/proto/wire.h"
 #include "support/random.h"
 
 namespace anyshape::fuzz {

@@ -5,7 +5,7 @@
 #include "module/kernel_code.h"
 #include "native/backend.h"
 #include "native/finalize/translate.h"
-#include "runtime/shader.h"
+#include "runtime/devices/shader.h"
 
 namespace anyshape::fuzz {
 namespace {

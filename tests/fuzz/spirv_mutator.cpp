@@ -4,7 +4,7 @@
 
 #include "fuzz.h"
 #include "module/spirv_image.h"
-#include "runtime/spirv_reader.h"
+#include "runtime/devices/spirv_reader.h"
 #include "support/random.h"
 
 namespace anyshape::fuzz {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "support/oracle.h"
-#include "tensor/evaluate.h"
-#include "tensor/text.h"
+#include "tensor/eval/evaluate.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::graph {

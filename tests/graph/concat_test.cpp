@@ -1,4 +1,4 @@
-#include "graph/concat.h"
+#include "graph/layout/concat.h"
 
 #include "after.h"
 

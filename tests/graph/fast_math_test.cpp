@@ -1,6 +1,6 @@
 #include "after.h"
-#include "graph/causal.h"
-#include "graph/reciprocals.h"
+#include "graph/select/causal.h"
+#include "graph/simplify/reciprocals.h"
 
 namespace anyshape::graph {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/fuse.h"
+#include "graph/fuse/fuse.h"
 
 #include "after.h"
 

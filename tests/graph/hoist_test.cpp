@@ -1,8 +1,8 @@
-#include "graph/hoist.h"
+#include "graph/fuse/hoist.h"
 
 #include <gtest/gtest.h>
 
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::graph {

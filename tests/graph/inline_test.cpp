@@ -1,4 +1,4 @@
-#include "graph/inline.h"
+#include "graph/fuse/inline.h"
 
 #include "after.h"
 

@@ -1,4 +1,4 @@
-#include "graph/layout.h"
+#include "graph/layout/layout.h"
 
 #include "after.h"
 

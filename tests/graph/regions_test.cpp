@@ -1,9 +1,9 @@
 #include "after.h"
-#include "graph/fuse.h"
-#include "graph/hoist.h"
-#include "graph/layout.h"
-#include "graph/reshape.h"
-#include "graph/simplify.h"
+#include "graph/fuse/fuse.h"
+#include "graph/fuse/hoist.h"
+#include "graph/layout/layout.h"
+#include "graph/layout/reshape.h"
+#include "graph/simplify/simplify.h"
 
 namespace anyshape::graph {
 namespace {

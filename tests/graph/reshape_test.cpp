@@ -1,7 +1,7 @@
-#include "graph/reshape.h"
+#include "graph/layout/reshape.h"
 
 #include "after.h"
-#include "graph/axis_groups.h"
+#include "graph/analysis/axis_groups.h"
 
 namespace anyshape::graph {
 namespace {

@@ -1,10 +1,10 @@
-#include "graph/select.h"
+#include "graph/select/select.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "after.h"
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 
 namespace anyshape::graph {
 namespace {

@@ -1,7 +1,7 @@
-#include "graph/siblings.h"
+#include "graph/simplify/siblings.h"
 
 #include "after.h"
-#include "graph/simplify.h"
+#include "graph/simplify/simplify.h"
 
 namespace anyshape::graph {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/simplify.h"
+#include "graph/simplify/simplify.h"
 
 #include "after.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernel/interpret.h"
+#include "interpreter/interpret.h"
 #include "support/errors.h"
 
 namespace anyshape::kernel {

@@ -10,7 +10,7 @@
 #include "support/arrays.h"
 #include "support/errors.h"
 #include "support/ulps.h"
-#include "tensor/evaluate.h"
+#include "tensor/eval/evaluate.h"
 
 namespace anyshape::kernel {
 namespace {

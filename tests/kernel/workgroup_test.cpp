@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 #include "interpreted.h"
-#include "kernel/fetch_ahead.h"
+#include "kernel/software_pipelining.h"
 #include "kernel/text.h"
 #include "kernel/unroll.h"
 #include "sym/text.h"

@@ -2,7 +2,7 @@
 
 #include "plan/build.h"
 #include "schedule/restructure.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 

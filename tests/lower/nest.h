@@ -6,7 +6,7 @@
 #include "kernel/verify.h"
 #include "lower/loops.h"
 #include "schedule/schedule.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::lower {
 

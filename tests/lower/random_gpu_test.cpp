@@ -12,7 +12,7 @@
 #include "kernel/text.h"
 #include "random_schedule.h"
 #include "sym/lexer.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 namespace {

@@ -10,7 +10,7 @@
 #include "plan/build.h"
 #include "random_schedule.h"
 #include "support/oracle.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 
 namespace anyshape::testing {
 

@@ -4,7 +4,7 @@
 #include "model_writer.h"
 #include "support/arrays.h"
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::onnx {
 namespace {

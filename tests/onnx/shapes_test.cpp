@@ -2,7 +2,7 @@
 
 #include "model_writer.h"
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::onnx {

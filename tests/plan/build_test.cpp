@@ -4,7 +4,7 @@
 
 #include "module/plan_text.h"
 #include "module/verify.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::plan {
 namespace {

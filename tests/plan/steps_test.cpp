@@ -4,7 +4,7 @@
 #include "module/verify.h"
 #include "plan/build.h"
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::plan {

@@ -1,4 +1,4 @@
-#include "runtime/choice.h"
+#include "runtime/load/choice.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "runtime/executor.h"
+#include "runtime/exec/executor.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -10,7 +10,7 @@
 #include <atomic>
 #include "base/failure_of.h"
 #include "module/verify.h"
-#include "runtime/cpu/device.h"
+#include "runtime/devices/cpu/device.h"
 
 namespace anyshape::runtime {
 namespace {

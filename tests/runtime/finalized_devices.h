@@ -11,7 +11,7 @@
 #include "module/elf.h"
 #include "module/example.h"
 #include "module/finalized.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "runtime/model.h"
 
 namespace anyshape::runtime {

@@ -1,4 +1,4 @@
-#include "runtime/cpu/guarded.h"
+#include "runtime/devices/cpu/guarded.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "runtime/memory_limit.h"
+#include "runtime/memory/memory_limit.h"
 
 #include <gtest/gtest.h>
 

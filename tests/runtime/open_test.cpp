@@ -1,4 +1,4 @@
-#include "runtime/open.h"
+#include "runtime/load/open.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -12,7 +12,7 @@
 #include "base/temporary_folder.h"
 #include "base/version.h"
 #include "module/example.h"
-#include "runtime/cache.h"
+#include "runtime/load/cache.h"
 
 namespace anyshape::runtime {
 namespace {

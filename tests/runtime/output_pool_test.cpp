@@ -1,4 +1,4 @@
-#include "runtime/output_pool.h"
+#include "runtime/memory/output_pool.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/cpu/pool.h"
+#include "runtime/devices/cpu/pool.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "base/error.h"
-#include "runtime/arena.h"
-#include "runtime/tape.h"
+#include "runtime/exec/bytecode.h"
+#include "runtime/memory/arena.h"
 #include "sym/text.h"
 
 namespace anyshape::runtime {

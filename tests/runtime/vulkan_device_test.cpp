@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include "base/failure_of.h"
+#include "runtime/devices/vulkan/checker.h"
+#include "runtime/devices/vulkan/shader.h"
 #include "runtime/shaders.h"
-#include "runtime/vulkan/checker.h"
-#include "runtime/vulkan/shader.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include "base/temporary_folder.h"
+#include "runtime/devices/vulkan/device.h"
+#include "runtime/devices/vulkan/settings.h"
 #include "runtime/model.h"
 #include "runtime/shaders.h"
-#include "runtime/vulkan/device.h"
-#include "runtime/vulkan/settings.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {

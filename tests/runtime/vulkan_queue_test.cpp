@@ -13,9 +13,9 @@
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/temporary_folder.h"
+#include "runtime/devices/vulkan/device.h"
+#include "runtime/devices/vulkan/settings.h"
 #include "runtime/shaders.h"
-#include "runtime/vulkan/device.h"
-#include "runtime/vulkan/settings.h"
 
 namespace anyshape::runtime::vulkan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "schedule/schedule.h"
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::schedule {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::schedule {
 namespace {

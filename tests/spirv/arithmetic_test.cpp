@@ -6,7 +6,7 @@
 #include "elementwise.h"
 #include "support/awkward.h"
 #include "tensor/operations.h"
-#include "tensor/scalar_text.h"
+#include "tensor/text/scalar_text.h"
 
 namespace anyshape::testing {
 namespace {

@@ -10,13 +10,13 @@
 #include <fmt/format.h>
 #include <cmath>
 #include "kernel/text.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
 #include "support/arrays.h"
 #include "support/awkward.h"
 #include "support/on_vulkan.h"
 #include "support/random.h"
 #include "tensor/arithmetic.h"
-#include "tensor/scalar_text.h"
+#include "tensor/text/scalar_text.h"
 
 namespace anyshape::testing {
 namespace {

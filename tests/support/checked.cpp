@@ -6,12 +6,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "kernel/interpret.h"
+#include "interpreter/interpret.h"
 #include "spirv/compile.h"
 #include "support/on_vulkan.h"
 #include "support/oracle.h"
 #include "support/run_model.h"
-#include "tensor/evaluate.h"
+#include "tensor/eval/evaluate.h"
 
 namespace anyshape::testing {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/align.h"
 #include "base/error.h"
 #include "base/os/guarded_block.h"
-#include "runtime/cpu/image.h"
+#include "runtime/devices/cpu/image.h"
 
 namespace anyshape::testing {
 namespace {

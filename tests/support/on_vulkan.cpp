@@ -4,10 +4,10 @@
 #include "kernel/text.h"
 #include "kernel/workgroup.h"
 #include "native/finalize/finalize.h"
-#include "runtime/devices.h"
+#include "runtime/devices/devices.h"
+#include "runtime/devices/vulkan/device.h"
+#include "runtime/devices/vulkan/settings.h"
 #include "runtime/model.h"
-#include "runtime/vulkan/device.h"
-#include "runtime/vulkan/settings.h"
 #include "spirv/compile.h"
 
 namespace anyshape::testing {

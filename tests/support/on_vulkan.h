@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "kernel/kernel.h"
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 namespace anyshape::testing {
 

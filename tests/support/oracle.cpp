@@ -12,8 +12,8 @@
 #include "support/guarded.h"
 #include "support/run_model.h"
 #include "tensor/arithmetic.h"
-#include "tensor/evaluate.h"
-#include "tensor/scalar_text.h"
+#include "tensor/eval/evaluate.h"
+#include "tensor/text/scalar_text.h"
 
 namespace anyshape::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "support/arrays.h"
 #include "support/errors.h"
-#include "tensor/evaluate.h"
-#include "tensor/text.h"
+#include "tensor/eval/evaluate.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::tensor {

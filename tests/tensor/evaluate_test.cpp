@@ -1,4 +1,4 @@
-#include "tensor/evaluate.h"
+#include "tensor/eval/evaluate.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "support/arrays.h"
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::tensor {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "support/errors.h"
 #include "tensor/operations.h"
-#include "tensor/scalar_text.h"
+#include "tensor/text/scalar_text.h"
 
 namespace anyshape::tensor {
 namespace {

@@ -1,4 +1,4 @@
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 #include <gtest/gtest.h>
 

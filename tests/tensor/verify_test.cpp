@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "support/errors.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::tensor {
 namespace {

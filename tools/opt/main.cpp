@@ -7,12 +7,12 @@
 #include "base/os/files.h"
 #include "kernel/text.h"
 #include "kernel/verify.h"
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 #include "operator_table.h"
 #include "passes.h"
-#include "runtime/source.h"
+#include "runtime/load/source.h"
 #include "sym/lexer.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 #include "tensor/verify.h"
 
 namespace anyshape::opt {

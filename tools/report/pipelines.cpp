@@ -10,7 +10,7 @@
 #include "base/os/machine.h"
 #include "module/arguments.h"
 #include "module/target.h"
-#include "runtime/vulkan/api.h"
+#include "runtime/devices/vulkan/api.h"
 
 #define ANYSHAPE_FUNCTION(name) function<PFN_##name>(#name)
 

@@ -14,13 +14,13 @@
 #include "base/os/memory.h"
 #include "compiler/backend.h"
 #include "compiler/pipeline.h"
-#include "kernel/interpret.h"
+#include "interpreter/interpret.h"
 #include "kernel/text.h"
 #include "module/compute_units.h"
 #include "module/spirv_image.h"
 #include "native/finalize/finalize.h"
-#include "onnx/import.h"
-#include "runtime/source.h"
+#include "onnx/import/import.h"
+#include "runtime/load/source.h"
 
 namespace anyshape::report {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "runtime/arena.h"
+#include "runtime/memory/arena.h"
 #include "sym/estimate.h"
 #include "sym/text.h"
 #include "tensor/strides.h"
-#include "tensor/text.h"
+#include "tensor/text/text.h"
 
 namespace anyshape::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "native/finalize/machine.h"
+#include "native/finalize/machines/machine.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {

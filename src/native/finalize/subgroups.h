@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "native/finalize/machine.h"
+#include "native/finalize/machines/machine.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {

@@ -2,7 +2,7 @@
 
 #include "native/finalize/binary.h"
 #include "native/finalize/finalize.h"
-#include "native/finalize/machine.h"
+#include "native/finalize/machines/machine.h"
 
 namespace anyshape::native::finalizer {
 

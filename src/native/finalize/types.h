@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "native/finalize/machine.h"
+#include "native/finalize/machines/machine.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "onnx/node.h"
+#include "onnx/import/node.h"
 #include "onnx/operators/registry.h"
 
 namespace anyshape::onnx {

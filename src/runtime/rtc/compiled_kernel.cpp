@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "module/manifest.h"
-#include "runtime/choice.h"
+#include "runtime/load/choice.h"
 #include "runtime/rtc/kernel.h"
 
 namespace anyshape::runtime::rtc {

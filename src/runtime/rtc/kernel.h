@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "module/spirv_image.h"
-#include "runtime/open.h"
+#include "runtime/load/open.h"
 #include "runtime/tensor.h"
 
 namespace anyshape::runtime::rtc {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/failure.h"
 #include "module/kernel_code.h"
-#include "runtime/open.h"
+#include "runtime/load/open.h"
 #include "runtime/rtc/compiler.h"
 
 namespace anyshape::runtime::rtc {

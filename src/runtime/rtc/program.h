@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/builder.h"
+#include "runtime/load/builder.h"
 
 namespace anyshape::runtime::rtc {
 

@@ -5,11 +5,11 @@
 #include "base/error.h"
 #include "base/fingerprint.h"
 #include "base/text.h"
-#include "runtime/finalize.h"
+#include "runtime/devices/shader.h"
+#include "runtime/devices/vulkan/device.h"
+#include "runtime/load/finalize.h"
 #include "runtime/rtc/compiler.h"
 #include "runtime/rtc/kernel.h"
-#include "runtime/shader.h"
-#include "runtime/vulkan/device.h"
 
 namespace anyshape::runtime::rtc {
 namespace {

@@ -2,7 +2,7 @@
 // batch entry, then takes a few rows at a time through every stage, so that no stage is ever stored
 // for all rows.
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/cpu/tiles.h"

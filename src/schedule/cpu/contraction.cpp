@@ -1,11 +1,11 @@
 // Matrix products and convolutions. A task is a block of rows by a few panels: each panel stays in
 // the nearest caches while the block's tiles pass, and the block in the second while the panels do.
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 
 #include <algorithm>
 
-#include "graph/streams.h"
+#include "graph/select/streams.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/cpu/tiles.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "tensor/strides.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/tiles.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"

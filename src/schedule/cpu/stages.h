@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "module/target.h"
 #include "schedule/stages.h"
 

@@ -1,6 +1,6 @@
 // Reductions whose vectors run along an output axis.
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "tensor/strides.h"

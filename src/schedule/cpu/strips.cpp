@@ -1,9 +1,9 @@
-// A convolution together with what comes before it (see graph/strips.h). A task takes a strip of
-// image rows through every stage, so that what lies between them never leaves the cache.
+// A convolution together with what comes before it (see graph/fuse/strips.h). A task takes a strip
+// of image rows through every stage, so that what lies between them never leaves the cache.
 
-#include "graph/strips.h"
+#include "graph/fuse/strips.h"
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/cpu/tiles.h"

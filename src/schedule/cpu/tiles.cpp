@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "graph/contraction.h"
-#include "graph/streams.h"
+#include "graph/analysis/contraction.h"
+#include "graph/select/streams.h"
 #include "schedule/cpu/stages.h"
 #include "tensor/crossed_dot.h"
 #include "tensor/saturating_dot.h"

@@ -1,11 +1,11 @@
-// Winograd convolutions (see graph/winograd.h). A task takes a block of tiles through the products
-// and the output transforms, which stay in cache, for some or all of the output channels.
+// Winograd convolutions (see graph/select/winograd.h). A task takes a block of tiles through the
+// products and the output transforms, which stay in cache, for some or all of the output channels.
 
-#include "graph/winograd.h"
+#include "graph/select/winograd.h"
 
 #include <algorithm>
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/cpu/tiles.h"

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "graph/access.h"
+#include "graph/analysis/access.h"
 #include "kernel/kernel.h"
 #include "tensor/function.h"
 

@@ -1,7 +1,7 @@
 // Matrix products and convolutions. Both operands pass through workgroup memory a few steps at a
 // time, so that each element fetched serves a whole row or column of the workgroup's tile.
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 
 #include <algorithm>
 

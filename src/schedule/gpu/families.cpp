@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/contraction.h"
-#include "graph/fuse.h"
+#include "graph/analysis/contraction.h"
+#include "graph/fuse/fuse.h"
 #include "schedule/gpu/attention.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/matrices.h"

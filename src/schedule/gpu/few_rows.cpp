@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/tilings.h"
 #include "schedule/restructure.h"

@@ -2,7 +2,7 @@
 
 // The kernels that GPU families are made of.
 
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "module/target.h"
 #include "schedule/stages.h"
 

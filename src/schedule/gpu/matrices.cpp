@@ -8,8 +8,8 @@
 #include <array>
 #include <utility>
 
-#include "graph/contraction.h"
-#include "graph/halves.h"
+#include "graph/analysis/contraction.h"
+#include "graph/quantize/halves.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"

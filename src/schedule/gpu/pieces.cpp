@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/contraction.h"
-#include "graph/epilogue.h"
+#include "graph/analysis/contraction.h"
+#include "graph/fuse/epilogue.h"
 #include "schedule/restructure.h"
 #include "schedule/stages.h"
 

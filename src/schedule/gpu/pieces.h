@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "graph/fuse.h"
+#include "graph/fuse/fuse.h"
 
 namespace anyshape::schedule::gpu {
 

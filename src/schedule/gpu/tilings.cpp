@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/contraction.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/stages.h"
 #include "sym/estimate.h"
 

@@ -24,8 +24,8 @@
 #include "base/os/files.h"
 #include "module/arguments.h"
 #include "module/finalized.h"
-#include "runtime/device.h"
-#include "runtime/gpu_driver/entry_points.h"
+#include "runtime/devices/cuda_hip/entry_points.h"
+#include "runtime/devices/device.h"
 
 using namespace anyshape;
 using namespace anyshape::runtime::gpu_driver;

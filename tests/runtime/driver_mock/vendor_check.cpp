@@ -1,4 +1,4 @@
-// Compiles only if runtime/gpu_driver/entry_points.h agrees with a vendor's own header.
+// Compiles only if runtime/devices/cuda_hip/entry_points.h agrees with a vendor's own header.
 // tests/python/test_gpu_drivers.py compiles it with CHECK_CUDA or CHECK_HIP, where it finds one.
 
 #if defined(CHECK_CUDA) || defined(CHECK_HIP)
@@ -12,7 +12,7 @@
 
 #include <type_traits>
 
-#include "runtime/gpu_driver/entry_points.h"
+#include "runtime/devices/cuda_hip/entry_points.h"
 
 using namespace anyshape::runtime::gpu_driver;
 

@@ -1,0 +1,31 @@
+#include "base/text.h"
+#include "cli/commands/commands.h"
+#include "cli/outputs.h"
+
+namespace anyshape::cli {
+namespace {
+
+void report_module(const std::string& path, const std::vector<module::Target>& targets,
+                   Report& report) {
+  report.print("wrote {} for {}", path,
+               join(targets, [](const module::Target& target) { return target.name; }));
+  report.set("file", path);
+  report.set("targets", Json::array(targets, &module::Target::name));
+}
+
+}  // namespace
+
+void compile(const Arguments& arguments, Report& report) {
+  const runtime::Source source = runtime::open_source(arguments.model);
+  const std::string& path = arguments.output_module;
+  check_output(path, source, arguments);
+  report_module(path, runtime::compile_to_file(source, path, arguments.options), report);
+}
+
+void finalize(const Arguments& arguments, Report& report) {
+  const runtime::Source source = runtime::open_source(arguments.model);
+  const std::string& path = arguments.output_module;
+  report_module(path, runtime::finalize_to_file(source, path, arguments.options), report);
+}
+
+}  // namespace anyshape::cli

@@ -1,0 +1,178 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/files.h"
+#include "cli/bisection.h"
+#include "cli/commands/commands.h"
+#include "cli/compare.h"
+#include "cli/feed.h"
+#include "cli/linked_compiler.h"
+#include "cli/tensor_file.h"
+#include "onnx/import/import.h"
+#include "runtime/load/recompilation.h"
+#include "tensor/eval/evaluate.h"
+
+namespace anyshape::cli {
+namespace {
+
+// Inputs, with the outputs that they should give if those are stored.
+struct Trial {
+  std::string name;
+  Feed feed;
+  std::vector<Array> outputs;
+};
+
+std::optional<Array> read_numbered(const std::string& folder, const char* kind, size_t number) {
+  for (const char* extension : {"pb", "npy"}) {
+    const std::string path = fmt::format("{}/{}_{}.{}", folder, kind, number, extension);
+    if (os::exists(path)) return read_tensor_file(path);
+  }
+  return std::nullopt;
+}
+
+std::optional<Trial> read_trial(const std::string& folder, const module::Signature& signature) {
+  Trial trial{folder};
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (auto input = read_numbered(folder, "input", i)) {
+      trial.feed[signature.inputs[i].name] = *input;
+    }
+  }
+  while (auto output = read_numbered(folder, "output", trial.outputs.size())) {
+    trial.outputs.push_back(*output);
+  }
+  if (!trial.outputs.empty() && trial.outputs.size() != signature.outputs.size()) {
+    fail(ErrorCode::invalid_input, "'{}' holds {} outputs, but the model has {}", folder,
+         trial.outputs.size(), signature.outputs.size());
+  }
+  if (trial.feed.empty() && trial.outputs.empty()) return std::nullopt;
+  return trial;
+}
+
+std::vector<Trial> read_trials(const std::string& folder, const module::Signature& signature) {
+  if (auto trial = read_trial(folder, signature)) return {*trial};
+  std::vector<Trial> trials;
+  for (const os::FolderEntry& entry : os::list_folder(folder)) {
+    if (!entry.is_folder) continue;
+    if (auto trial = read_trial(folder + "/" + entry.name, signature)) trials.push_back(*trial);
+  }
+  if (trials.empty()) {
+    fail(ErrorCode::invalid_input,
+         "neither '{}' nor a folder in it holds input_0.pb or output_0.pb", folder);
+  }
+  return trials;
+}
+
+module::Precision precision_of(const runtime::Source& source,
+                               const module::CompileOptions& options) {
+  const bool has_graph =
+      !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
+  return has_graph ? runtime::compilable(source, options).options.precision : options.precision;
+}
+
+class Verifier {
+ public:
+  Verifier(const Arguments& arguments, Report& report)
+      : arguments_(arguments),
+        report_(report),
+        source_(runtime::open_source(arguments.model, runtime::Copies::cached)),
+        model_(runtime::open_model(source_, arguments.options)) {}
+
+  std::vector<Trial> trials() {
+    if (!arguments_.data_folder.empty()) {
+      return read_trials(arguments_.data_folder, model_->signature());
+    }
+    // Small, since the evaluator is slow, and odd, to reach the kernels' tails.
+    constexpr Guess guesses[] = {{2, 7}, {7, 7}, {2, 32}, {1, 224}, {1, 1}};
+    const Feed feed = make_feed(*model_, arguments_, guesses);
+    report_inputs(feed, report_);
+    return {{arguments_.model, feed}};
+  }
+
+  void check(const Trial& trial) {
+    const std::vector<Array> actual =
+        model_->run(inputs_of(trial.feed), {.seeds_as_evaluator = true});
+    const bool stored = !trial.outputs.empty();
+    const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
+    const char* oracle = stored ? "the stored outputs" : "the evaluator";
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::optional<std::string> wrong = difference(actual[i], expected[i], precision_);
+      if (!wrong) continue;
+      const std::string& output = model_->signature().outputs[i].name;
+      const std::string cause = explain(trial, i, actual[i]);
+      record(trial, Json::object({{"output", output}, {"how", *wrong}, {"cause", cause}}));
+      fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}; {}", trial.name, output,
+           oracle, *wrong, cause);
+    }
+    record(trial, {});
+    report_.line(fmt::format("{}: all outputs agree with {}", trial.name, oracle), Style::success);
+  }
+
+ private:
+  void record(const Trial& trial, Json difference) {
+    results_.append(Json::object({{"name", trial.name},
+                                  {"oracle", trial.outputs.empty() ? "evaluator" : "stored"},
+                                  {"difference", std::move(difference)}}));
+    report_.set("trials", results_);
+  }
+
+  const onnx::Imported& imported(const Feed& feed) {
+    const runtime::DimensionNames apart =
+        runtime::contradicted_names(model_->signature(), inputs_of(feed));
+    if (std::exchange(apart_, apart) != apart || !imported_) {
+      const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
+      fast_math_ = options.fast_math;
+      imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
+                                     {options.fixed_dimensions, options.constants, apart});
+      linked_compiler().convert(imported_->function, precision_);
+    }
+    return *imported_;
+  }
+
+  std::vector<Array> in_order(const Feed& feed) const {
+    std::vector<Array> inputs;
+    for (const auto& input : model_->signature().inputs) inputs.push_back(feed.at(input.name));
+    return inputs;
+  }
+
+  std::vector<Array> evaluate(const Feed& feed) {
+    return tensor::evaluate(imported(feed).function, in_order(feed));
+  }
+
+  std::string explain(const Trial& trial, size_t output, const Array& actual) {
+    const auto execute = [&](const tensor::Function& function) {
+      module::Program program = linked_compiler().compile_function(
+          function, model_->stored().program.target, {.fast_math = fast_math_});
+      runtime::Model probe(model_->signature(), {std::move(program)}, model_->device());
+      return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
+    };
+    try {
+      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], precision_)) {
+        return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
+               "model was imported wrongly";
+      }
+      return find_culprit(imported(trial.feed).function, in_order(trial.feed), output, execute,
+                          precision_);
+    } catch (const Error& error) {
+      return fmt::format("cannot look for the node: {}", error.what());
+    }
+  }
+
+  const Arguments& arguments_;
+  Report& report_;
+  Json results_ = Json::array();
+  runtime::Source source_;
+  std::unique_ptr<runtime::Model> model_;
+  std::optional<onnx::Imported> imported_;
+  runtime::DimensionNames apart_;  ///< In `imported_`.
+  bool fast_math_ = true;
+  module::Precision precision_ = precision_of(source_, arguments_.options.compile);
+};
+
+}  // namespace
+
+void verify(const Arguments& arguments, Report& report) {
+  Verifier verifier(arguments, report);
+  for (const Trial& trial : verifier.trials()) verifier.check(trial);
+}
+
+}  // namespace anyshape::cli

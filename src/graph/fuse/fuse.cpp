@@ -1,0 +1,272 @@
+#include "graph/fuse/fuse.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/contraction.h"
+#include "graph/fuse/epilogue.h"
+#include "graph/fuse/inline.h"
+#include "graph/fuse/strips.h"
+#include "graph/select/winograd.h"
+#include "sym/estimate.h"
+#include "tensor/rewrite.h"
+#include "tensor/statements.h"
+#include "tensor/strides.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::OpKind;
+using tensor::Scalar;
+using tensor::Value;
+
+namespace {
+
+// With more transformed weights than this, threads share a Winograd convolution by output channel.
+// Each would then transform the same input, so that is a kernel of its own.
+constexpr double most_weights_for_one_thread = 256 * 1024;
+
+// Generating a kernel takes time quadratic in its stages, so a longer run of them is cut.
+constexpr size_t most_stages = 32;
+
+/// For each member of a group, its axes that stand for the group's rows.
+using RowAxes = std::map<Value, std::vector<int>>;
+
+class Grouper {
+ public:
+  explicit Grouper(Function& function) : function_(function), uses_(tensor::find_uses(function)) {}
+
+  void grow(Value root) {
+    root_ = root;
+    if (join_transforms(root)) return;
+    const Value anchor = epilogue_anchor(function_, uses_, root);
+    if (anchor >= 0) function_[anchor].fused_into = root;
+    const Value last = anchor >= 0 ? anchor : root;
+    if (is_packed_contraction(function_[last])) {
+      if (anchor < 0 || is_permutation(*match_runs(function_, function_[root], anchor))) {
+        join_chain(last);
+        for (const Value member : strip_members(function_, uses_, last))
+          function_[member].fused_into = root;
+      }
+    } else if (anchor < 0 && function_[root].vector_axis < 0) {
+      join_rows();
+    }
+  }
+
+ private:
+  bool is_private_to(Value value, Value user) const {
+    return function_[value].kind == OpKind::compute && uses_[value].only_user() == user;
+  }
+
+  bool join_transforms(Value member) {
+    const Op& op = function_[member];
+    if (const auto path = direct_path_of(op)) join_direct_path(*path, member);
+    for (const Value operand : op.operands) {
+      if (!is_private_to(operand, member)) continue;
+      const Op& producer = function_[operand];
+      bool joins = is_transform(producer);
+      if (is_packed_contraction(op)) {
+        joins = joins && member != root_ &&
+                sym::estimate(op.shape[1] * op.shape[2] * op.shape[3] * op.reduction[0]) <=
+                    most_weights_for_one_thread;
+      } else if (is_transform(op)) {
+        joins = joins || (is_packed_contraction(producer) && reads_transform(producer));
+      }
+      if (!joins) continue;
+      function_[operand].fused_into = root_;
+      join_transforms(operand);
+      return true;
+    }
+    return false;
+  }
+
+  void join_direct_path(const DirectPath& path, Value transform) {
+    if (is_private_to(path.sums, transform)) function_[path.sums].fused_into = root_;
+    const Value flags = path.condition->source;
+    if (!is_private_to(flags, transform)) return;
+    function_[flags].fused_into = root_;
+    for (const Value statistic : function_[flags].operands) {
+      if (is_private_to(statistic, flags)) function_[statistic].fused_into = root_;
+    }
+  }
+
+  bool reads_transform(const Op& op) const { return graph::reads_transform(function_, op); }
+
+  // The panels of a batched contraction, where they are made in the run and for it alone; or −1.
+  Value own_panels(Value value) const {
+    if (!is_packed_contraction(function_[value])) return -1;
+    const Contraction contraction = *match_contraction(function_[value]);
+    const Value panels = contraction.columns->source;
+    const bool fits = !contraction.batch_axes.empty() && is_private_to(panels, value) &&
+                      !reads_transform(function_[value]);
+    return fits ? panels : -1;
+  }
+
+  // The axes of `value` that its users read at their own row, if they are all in the group.
+  std::optional<std::vector<int>> row_axes_of(Value value, const RowAxes& rows) const {
+    if (function_[value].kind != OpKind::compute || uses_[value].is_output) return std::nullopt;
+    std::optional<std::vector<int>> result;
+    for (const Value user : uses_[value].users) {
+      if (!rows.contains(user)) return std::nullopt;
+      for (const Scalar& load : loads_of(function_[user], value)) {
+        const auto axes = follow_axes(load, function_[user], rows.at(user));
+        if (!axes || (result && result != axes)) return std::nullopt;
+        result = axes;
+      }
+    }
+    return result;
+  }
+
+  // Adds the producers that keep the rows and that `accepts`, latest first.
+  void join_producers(RowAxes rows,
+                      const std::function<bool(Value, const std::vector<int>&)>& accepts) {
+    const std::vector<Value>& first = function_[rows.begin()->first].operands;
+    std::set<Value, std::greater<>> candidates(first.begin(), first.end());
+    while (!candidates.empty() && rows.size() < most_stages) {
+      const Value value = candidates.extract(candidates.begin()).value();
+      const auto axes = row_axes_of(value, rows);
+      if (!axes || !accepts(value, *axes)) continue;
+      rows[value] = *axes;
+      function_[value].fused_into = root_;
+      candidates.insert(function_[value].operands.begin(), function_[value].operands.end());
+    }
+  }
+
+  bool is_plain(Value value) const {
+    return function_[value].vector_axis < 0 && !reads_transform(function_[value]);
+  }
+
+  void join_chain(Value last) {
+    if (own_panels(last) < 0) return;
+    function_[own_panels(last)].fused_into = root_;
+    const auto batch_then_rows = [&](Value value) {
+      const Contraction contraction = *match_contraction(function_[value]);
+      std::vector<int> axes = contraction.batch_axes;
+      axes.insert(axes.end(), contraction.row_axes.begin(), contraction.row_axes.end());
+      return std::pair(axes, contraction.batch_axes.size());
+    };
+    const auto [axes, batch_rank] = batch_then_rows(last);
+    join_producers({{last, axes}},
+                   [&, rank = batch_rank](Value value, const std::vector<int>& own) {
+                     if (own_panels(value) >= 0) {
+                       if (batch_then_rows(value) != std::pair(own, rank)) return false;
+                       function_[own_panels(value)].fused_into = root_;
+                       return true;
+                     }
+                     const Value anchor = epilogue_anchor(function_, uses_, value);
+                     return is_plain(value) && (anchor < 0 || own_panels(anchor) >= 0);
+                   });
+  }
+
+  // The rows are the axes of the root that a statistic has: an operand that it reads broadcast.
+  std::optional<std::vector<int>> find_rows() const {
+    const Op& root = function_[root_];
+    if (!is_elementwise(root)) {
+      if (row_reduction_axis(function_, root) < 0) return std::nullopt;
+      return long_axes(root.shape);
+    }
+    for (const Scalar& load : tensor::loads_in(root.body)) {
+      if (function_[load->source].kind != OpKind::compute) continue;
+      std::vector<int> axes;
+      for (const int axis : long_axes(function_[load->source].shape)) {
+        axes.push_back(plain_axis(load->indices[axis], root));
+      }
+      std::sort(axes.begin(), axes.end());
+      if (std::count(axes.begin(), axes.end(), -1) == 0 && tensor::innermost_axis(root) >= 0 &&
+          std::count(axes.begin(), axes.end(), tensor::innermost_axis(root)) == 0 &&
+          comes_from_row_reduction(load->source)) {
+        return axes;
+      }
+    }
+    return std::nullopt;
+  }
+
+  bool comes_from_row_reduction(Value value, int steps = 2) const {
+    const Op& op = function_[value];
+    if (op.kind != OpKind::compute || op.vector_axis >= 0) return false;
+    if (!is_elementwise(op)) return row_reduction_axis(function_, op) >= 0;
+    return steps > 0 && std::any_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
+             return comes_from_row_reduction(operand, steps - 1);
+           });
+  }
+
+  void join_rows() {
+    const auto rows = find_rows();
+    if (!rows) return;
+    join_producers({{root_, *rows}}, [&](Value value, const std::vector<int>&) {
+      return is_plain(value) && epilogue_anchor(function_, uses_, value) < 0;
+    });
+  }
+
+  Function& function_;
+  std::vector<tensor::Uses> uses_;
+  Value root_ = 0;
+};
+
+Value add_operand(Group& group, const Function& function, Value operand) {
+  const Op& op = function[operand];
+  Op input = tensor::input_op("in" + std::to_string(group.operands.size()), op.type, op.shape);
+  input.strides = tensor::strides_of(op);
+  group.operands.push_back(operand);
+  return group.function.add(std::move(input));
+}
+
+Group extract_ordered(const Function& function, Value value) {
+  Group group{.result = value};
+  Op op = tensor::with_operands(function[value],
+                                [&](Value old) { return add_operand(group, function, old); });
+  group.function.outputs = {{"out", group.function.add(std::move(op))}};
+  return group;
+}
+
+Group extract_group(const Function& function, const std::vector<Value>& members) {
+  Group group{.result = members.back()};
+  group.function.index_sites = function.index_sites;
+  std::map<Value, Value> renamed;
+  for (const Value member : members) {
+    for (const Value operand : function[member].operands) {
+      if (function[operand].fused_into >= 0 || renamed.contains(operand)) continue;
+      renamed[operand] = add_operand(group, function, operand);
+    }
+  }
+  for (const Value member : members) {
+    Op op = tensor::with_operands(function[member], [&](Value old) { return renamed.at(old); });
+    op.fused_into = -1;
+    renamed[member] = group.function.add(std::move(op));
+  }
+  group.function.outputs = {{"out", renamed[group.result]}};
+  return group;
+}
+
+}  // namespace
+
+void fuse(Function& function) {
+  tensor::rewrite_regions(function, fuse);
+  inline_elementwise(function);
+  Grouper grouper(function);
+  for (Value value = function.size(); value-- > 0;) {
+    const Op& op = function[value];
+    if (op.kind == OpKind::compute && op.fused_into < 0) grouper.grow(value);
+  }
+}
+
+std::vector<Group> extract_groups(const Function& function) {
+  std::map<Value, std::vector<Value>> members;
+  for (Value value = 0; value < function.size(); ++value) {
+    const Op& op = function[value];
+    if (op.kind != OpKind::compute && !tensor::is_ordered(op)) continue;
+    members[op.fused_into < 0 ? value : op.fused_into].push_back(value);
+  }
+  std::vector<Group> groups;
+  groups.reserve(members.size());
+  for (const auto& [root, values] : members) {
+    groups.push_back(tensor::is_ordered(function[root]) ? extract_ordered(function, root)
+                                                        : extract_group(function, values));
+  }
+  return groups;
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "tensor/function.h"
+
+namespace anyshape::graph {
+
+/// Groups computes into kernels by setting `fused_into`, after `inline_elementwise`. A group has
+/// one stored result, and is one of:
+///
+///   - a contraction or a reduction across rows, with the elementwise compute that consumes it;
+///   - a chain of batched contractions and of what lies between them, as in attention;
+///   - a convolution with the layers before it, over strips of rows (see graph/fuse/strips.h);
+///   - the stages of a Winograd convolution;
+///   - computes that each need only the same row of the others, as in softmax and the norms.
+void fuse(tensor::Function& function);
+
+/// A kernel's computes as a function of their own: an input, with its strides, for each stored
+/// value that they read, then the computes, of which the last is the result. A scan, sort
+/// or scatter stands alone, after an input for each of its operands.
+struct Group {
+  tensor::Function function;
+  /// Where the inputs and the result stand in the fused function.
+  std::vector<tensor::Value> operands;
+  tensor::Value result = 0;
+};
+
+/// In the order that they run, without those of regions.
+std::vector<Group> extract_groups(const tensor::Function& function);
+
+}  // namespace anyshape::graph

@@ -1,0 +1,101 @@
+#include "graph/layout/concat.h"
+
+#include <algorithm>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/contraction.h"
+#include "graph/select/winograd.h"
+#include "tensor/rewrite.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::OpKind;
+using tensor::Scalar;
+using tensor::Value;
+
+namespace {
+
+// A user tests each element against every border.
+constexpr size_t most_read_parts = 4;
+
+void join_nested(Function& function) {
+  const std::vector<tensor::Uses> uses = tensor::find_uses(function);
+  for (Value value = 0; value < function.size(); ++value) {
+    Op& op = function[value];
+    if (op.kind != OpKind::concat) continue;
+    std::vector<Value> parts;
+    for (const Value part : op.operands) {
+      const Op& inner = function[part];
+      const bool joins = inner.kind == OpKind::concat && inner.axis == op.axis &&
+                         uses[part].only_user() == value &&
+                         std::count(op.operands.begin(), op.operands.end(), part) == 1;
+      if (joins) {
+        parts.insert(parts.end(), inner.operands.begin(), inner.operands.end());
+      } else {
+        parts.push_back(part);
+      }
+    }
+    op.operands = std::move(parts);
+  }
+  tensor::remove_dead_ops(function);
+}
+
+bool can_read_parts(const Op& user, Value concat) {
+  if (user.kind != OpKind::compute || match_contraction(user) || is_transform(user)) return false;
+  const std::vector<Scalar> loads = loads_of(user, concat);
+  return std::all_of(loads.begin(), loads.end(),
+                     [](const Scalar& load) { return load->operands.empty(); });
+}
+
+Scalar load_from_parts(const Function& function, const tensor::ScalarNode& load) {
+  const Op& concat = function[load.source];
+  Scalar result;
+  sym::Expr index = load.indices[concat.axis];
+  for (const Value part : concat.operands) {
+    const sym::Expr& extent = function[part].shape[concat.axis];
+    tensor::ScalarNode guarded = load;
+    guarded.source = part;
+    guarded.indices[concat.axis] = index;
+    guarded.guards.insert(guarded.guards.end(), {index, extent - 1 - index});
+    const Scalar element = tensor::make(std::move(guarded));
+    result = result ? tensor::select(tensor::holds(index), element, result) : element;
+    index = index - extent;
+  }
+  return result;
+}
+
+}  // namespace
+
+void dissolve_concats(Function& function) {
+  tensor::rewrite_regions(function, dissolve_concats);
+  join_nested(function);
+  const std::vector<tensor::Uses> uses = tensor::find_uses(function);
+  const std::vector<bool> constant = find_constants(function);
+  const auto is_copied = [&](Value part) {
+    return function[part].kind != OpKind::compute || constant[part];
+  };
+  for (Value value = 0; value < function.size(); ++value) {
+    const Op& op = function[value];
+    const std::vector<Value>& users = uses[value].users;
+    const auto reads_parts = [&](Value user) { return can_read_parts(function[user], value); };
+    if (op.kind != OpKind::concat || constant[value] || uses[value].is_output ||
+        op.operands.size() > most_read_parts ||
+        std::none_of(op.operands.begin(), op.operands.end(), is_copied) ||
+        !std::all_of(users.begin(), users.end(), reads_parts)) {
+      continue;
+    }
+    for (const Value user : users) {
+      function[user].body = tensor::rewrite(function[user].body, [&](tensor::ScalarNode node) {
+        const bool is_it = node.op == tensor::ScalarOp::load && node.source == value;
+        return is_it ? load_from_parts(function, node) : tensor::make(std::move(node));
+      });
+      tensor::find_operands(function[user]);
+      tensor::add_origins(function[user], op);
+    }
+  }
+  tensor::remove_dead_ops(function);
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,114 @@
+#include "graph/quantize/byte_dots.h"
+
+#include <utility>
+
+#include "graph/quantize/excess.h"
+#include "tensor/saturating_dot.h"
+
+namespace anyshape::graph {
+
+using sym::Expr;
+using sym::Range;
+using tensor::cast;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Shape;
+using tensor::Value;
+
+namespace {
+
+constexpr Range unsigned_byte{0, 255};
+
+Expr column_of(const IntegerProduct& product) {
+  const int axis = product.contraction.column_axis;
+  return tensor::output_axis(axis, product.op.shape[axis]);
+}
+
+// Words of the bytes of `words` that `steps` name, as in an Excess.
+Value add_repeated_steps(IntegerProduct& product, Value words, const Array& steps) {
+  const Value table = product.add(tensor::constant_op(steps));
+  Shape shape = product.function[words].shape;
+  const Scalar count = word_constant(shape.back().offset());
+  shape.back() = steps.shape[1];
+  Shape at = tensor::output_axes(shape);
+  const Expr word = std::exchange(at.back(), tensor::data_index(0));
+  std::vector<Scalar> bytes;
+  for (int part = 0; part < 4; ++part) {
+    const Scalar step = tensor::load(product.function, table, {part, word});
+    const Scalar holder = tensor::indirect_load(
+        words, DType::i32, at, {cast(DType::i64, binary(ScalarOp::rem, step, count))});
+    bytes.push_back(binary(ScalarOp::shift_right, holder, step / count * word_constant(8)));
+  }
+  return product.add(tensor::compute_op(shape, word_of(bytes, 8)));
+}
+
+// The sums of `own` rows with `codes`, whose pairs are cut down so that they cannot saturate.
+Value add_saturating(IntegerProduct& product, Value own, const Scalar& codes, const Excess& excess,
+                     int64_t width) {
+  const Expr words = product.function[own].shape.back();
+  const Expr turns = words + excess.steps.shape[1];
+  const Expr turn = tensor::reduction_axis(0, turns);
+  std::vector<Scalar> bytes = product.spaced(codes, turn, words, 4);
+  for (const int second : {1, 3}) bytes[second] = without_excess(bytes[second - 1], bytes[second]);
+  Scalar word = word_of(bytes, 8);
+  Value rows = own;
+  if (turns != words) {
+    const Scalar further =
+        tensor::guarded_load(product.add(tensor::constant_op(excess.weights)),
+                             {turn - words, column_of(product)}, {turn - words}, word_constant(0));
+    word = tensor::select(tensor::holds(turn - words), further, word);
+    rows = product.add(tensor::concat_op(product.function,
+                                         {own, add_repeated_steps(product, own, excess.steps)},
+                                         product.function[own].rank() - 1));
+  }
+  return product.add_packed({turns}, tensor::saturating_dot({product.load_rows(rows, {turn}),
+                                                             product.store({turns}, word, width)}));
+}
+
+Value add_exact(IntegerProduct& product, Value rows, const Scalar& codes, int64_t width) {
+  const Expr words = product.function[rows].shape.back();
+  const Expr turn = tensor::reduction_axis(0, words);
+  const Scalar panels =
+      product.store({words}, word_of(product.spaced(codes, turn, words, 4), 8), width);
+  return product.add_packed({words},
+                            binary(ScalarOp::dot4, product.load_rows(rows, {turn}), panels));
+}
+
+}  // namespace
+
+Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const module::Target& target,
+                     int64_t width) {
+  const auto inputs = split_zero(product.function, product.rows.steps, unsigned_byte);
+  if (!inputs || inputs->zero->type != DType::i32 || product.is_summed_over(inputs->zero) ||
+      product.last_axis > 0 || !product.contraction.rows->guards.empty() ||
+      !product.depth.is_constant() ||
+      !product.op.shape[product.contraction.column_axis].is_constant()) {
+    return nullptr;
+  }
+  std::optional<Excess> excess;
+  if (!target.has_vnni()) {
+    excess = find_excess(product.function, weights.code, tensor::reduction_axis(0, product.depth),
+                         column_of(product));
+    if (!excess) return nullptr;
+  }
+  const Expr words = sym::ceil_div(product.depth, 4);
+  const Value own = product.add_row_words({words}, [&](const Shape& at) {
+    return word_of(product.spaced(product.from_floats(inputs->code), at[0], words, 4), 8);
+  });
+  const Value sums = excess ? add_saturating(product, own, weights.code, *excess, width)
+                            : add_exact(product, own, weights.code, width);
+
+  // (a − p)(w − q) = aw − p(w − q) − qa
+  Scalar sum = tensor::load(product.function, sums, tensor::output_axes(product.op.shape));
+  if (!is_zero(inputs->zero)) {
+    sum = sum -
+          product.in_product(inputs->zero) * (product.add_side_sum({product.depth}, weights.code) -
+                                              weights.zero * word_constant(product.depth.offset()));
+  }
+  if (is_zero(weights.zero)) return sum;
+  const Scalar word = product.load_rows(own, {tensor::reduction_axis(0, words)});
+  return sum - weights.zero * product.add_side_sum(
+                                  {words}, binary(ScalarOp::dot4, word, word_constant(0x01010101)));
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/quantize/integer_product.h"
+
+namespace anyshape::graph {
+
+/// Adds the i32 sum of the rows' products with `weights`, whose codes are signed bytes, by dots of
+/// four steps. Gives its element, without scales. Null unless the rows are bytes, and either the
+/// target has VNNI or the weights are known to have little excess (see graph/quantize/excess.h).
+tensor::Scalar add_byte_dots(IntegerProduct& product, const Coded& weights,
+                             const module::Target& target, int64_t width);
+
+}  // namespace anyshape::graph

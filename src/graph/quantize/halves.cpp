@@ -1,0 +1,191 @@
+#include "graph/quantize/halves.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/moves.h"
+#include "graph/quantize/narrow_panels.h"
+#include "graph/simplify/simplify.h"
+#include "tensor/rewrite.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::OpKind;
+using tensor::Scalar;
+using tensor::ScalarNode;
+using tensor::ScalarOp;
+using tensor::Value;
+
+namespace {
+
+// Simplify folds the widening of a constant below this size, and a table below it is not worth
+// halving.
+constexpr size_t small_bytes = size_t{64} * 1024;
+
+Value add_cast(Function& function, Value value, DType type, const Op& user) {
+  Op cast = tensor::compute_op(function[value].shape,
+                               tensor::cast(type, tensor::copy_op(function, value).body));
+  cast.origins = user.origins;
+  return function.add(std::move(cast));
+}
+
+// The value behind the reshapes and views that end in `value`.
+Value before_rearranging(const Function& function, Value value) {
+  while (only_rearranges(function[value])) value = function[value].operands[0];
+  return value;
+}
+
+// Adds those reshapes and views again, on `source`.
+Value add_rearranged(Function& function, Value value, Value source) {
+  std::vector<Op> chain;
+  for (; only_rearranges(function[value]); value = function[value].operands[0]) {
+    chain.push_back(function[value]);
+  }
+  for (; !chain.empty(); chain.pop_back()) {
+    chain.back().type = function[source].type;
+    chain.back().operands = {source};
+    source = function.add(std::move(chain.back()));
+  }
+  return source;
+}
+
+// The casts go before any reshape, where they can join the kernel that produces the value.
+Value add_rounded(Function& function, Value value, const Op& user) {
+  const Value half = add_cast(function, before_rearranging(function, value), DType::f16, user);
+  return add_rearranged(function, value, add_cast(function, half, DType::f32, user));
+}
+
+// `load` from a tensor of the same shape, in the type of that.
+Scalar redirected(const Function& function, ScalarNode load, Value source) {
+  load.bits =
+      tensor::cast(function[source].type, tensor::constant_bits(load.type, load.bits))->bits;
+  load.type = function[source].type;
+  load.source = source;
+  return tensor::make(std::move(load));
+}
+
+bool holds_only_halves(const Op& constant) {
+  if (constant.data.size >= small_bytes) return false;
+  for (size_t offset = 0; offset < constant.data.size; offset += sizeof(uint32_t)) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, constant.data.data + offset, sizeof bits);
+    const Scalar half = tensor::cast(DType::f16, tensor::constant_bits(DType::f32, bits));
+    if (tensor::cast(DType::f32, half)->bits != bits) return false;
+  }
+  return true;
+}
+
+bool widens_half(const Scalar& value) {
+  return value->op == ScalarOp::cast && value->operands[0]->type == DType::f16;
+}
+
+// The float16 tensor that `value` widens, or −1.
+Value add_halves(Function& function, Value value) {
+  Op op = function[value];
+  if (only_rearranges(op)) {
+    const Value halves = add_halves(function, before_rearranging(function, value));
+    return halves < 0 ? -1 : add_rearranged(function, value, halves);
+  }
+  if (op.kind == OpKind::constant) {
+    return holds_only_halves(op) ? add_cast(function, value, DType::f16, op) : -1;
+  }
+  if (!is_elementwise(op) || !widens_half(op.body)) return -1;
+  op.type = DType::f16;
+  op.body = Scalar(op.body->operands[0]);
+  const bool is_copy = is_index_map(op) && function[op.body->source].shape == op.shape &&
+                       tensor::same(op.body, tensor::copy_op(function, op.body->source).body);
+  return is_copy ? op.body->source : function.add(std::move(op));
+}
+
+// The float16 element that `load` only widens, or null.
+Scalar half_behind(Function& function, const Scalar& load) {
+  const Value halves = add_halves(function, load->source);
+  if (halves < 0) return nullptr;
+  Scalar half = redirected(function, *load, halves);
+  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, half->bits))->bits != load->bits) {
+    return nullptr;
+  }
+  const Op& source = function[halves];
+  const Scalar direct = is_index_map(source) ? compose(*half, source.body) : nullptr;
+  return direct ? direct : half;
+}
+
+class Rounder {
+ public:
+  Value add(Function& function, Op op) {
+    extend_constants(function, constant_);
+    if (is_wide_product(function, op)) {
+      const Scalar first = rounded(function, op.body->operands[0], op);
+      op.body = first * rounded(function, op.body->operands[1], op);
+    } else if (op.body) {
+      op.body = tensor::rewrite(op.body, [&](ScalarNode node) {
+        if (!is_lookup(function, node)) return tensor::make(std::move(node));
+        const Value table = add_cast(function, node.source, DType::f16, op);
+        return tensor::cast(DType::f32, redirected(function, std::move(node), table));
+      });
+    }
+    return function.add(std::move(op));
+  }
+
+ private:
+  bool is_wide_product(Function& function, Op op) const {
+    if (!is_product_of_loads(op) || op.type != DType::f32) return false;
+    bool has_columns = false;
+    for (int order = 0; order < 2; ++order) {
+      const Scalar second = op.body->operands[1];
+      if (constant_[second->source] && has_narrow_columns(function, op) &&
+          add_halves(function, second->source) < 0) {
+        return false;
+      }
+      has_columns = has_columns || match_product(op);
+      op.body = second * op.body->operands[0];
+    }
+    return has_columns;
+  }
+
+  static bool is_lookup(const Function& function, const ScalarNode& node) {
+    return node.op == ScalarOp::load && node.type == DType::f32 && !node.operands.empty() &&
+           function[node.source].data.size >= small_bytes;
+  }
+
+  static Scalar rounded(Function& function, const Scalar& load, const Op& user) {
+    if (add_halves(function, load->source) >= 0) return load;
+    return redirected(function, *load, add_rounded(function, load->source, user));
+  }
+
+  std::vector<bool> constant_;
+};
+
+}  // namespace
+
+void round_to_halves(Function& function) {
+  tensor::rewrite_regions(function, round_to_halves);
+  Rounder rounder;
+  tensor::rewrite_ops(
+      function, [&](Function& result, Op op, Value) { return rounder.add(result, std::move(op)); });
+  share_equal_ops(function);
+}
+
+std::optional<Value> pack_halves(Function& function, Op op, const Contraction& contraction,
+                                 int64_t width) {
+  const Scalar rows = half_behind(function, contraction.rows);
+  const Scalar columns = rows ? half_behind(function, contraction.columns) : nullptr;
+  if (!columns) return std::nullopt;
+  const Scalar panels = add_panels(function, op, contraction, width, op.reduction, columns);
+  op.body = tensor::cast(DType::f32, rows) * tensor::cast(DType::f32, panels);
+  op.vector_axis = contraction.column_axis;
+  return function.add(std::move(op));
+}
+
+bool is_product_of_halves(const Op& op) {
+  return op.reducer == tensor::Reducer::sum && op.type == DType::f32 &&
+         op.body->op == ScalarOp::mul && std::ranges::all_of(op.body->operands, widens_half) &&
+         std::ranges::all_of(op.body->operands, [](const Scalar& factor) {
+           return factor->operands[0]->op == ScalarOp::load;
+         });
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,23 @@
+#pragma once
+
+// Products whose operands are float16 and whose sums are float32.
+
+#include <optional>
+
+#include "graph/analysis/contraction.h"
+
+namespace anyshape::graph {
+
+/// Rounds both operands of each float32 matrix product and convolution to float16, and the large
+/// constant tables that are read by index. A product with quantised weights stays as it is. Runs
+/// after simplify. Unlike the other passes, this changes what the function computes.
+void round_to_halves(tensor::Function& function);
+
+/// Adds `op` with float16 rows and panels, if both its operands only widen such elements. May add
+/// operations that nothing needs.
+std::optional<tensor::Value> pack_halves(tensor::Function& function, tensor::Op op,
+                                         const Contraction& contraction, int64_t width);
+/// Whether `op` sums the products of two widened float16 loads, as one that is so packed does.
+bool is_product_of_halves(const tensor::Op& op);
+
+}  // namespace anyshape::graph

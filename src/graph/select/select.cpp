@@ -1,0 +1,173 @@
+#include "graph/select/select.h"
+
+#include <algorithm>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/contraction.h"
+#include "graph/analysis/sensitivity.h"
+#include "graph/fuse/strips.h"
+#include "graph/quantize/dot_products.h"
+#include "graph/quantize/exact_sums.h"
+#include "graph/quantize/halves.h"
+#include "graph/quantize/narrow_panels.h"
+#include "graph/select/few_channels.h"
+#include "graph/select/streams.h"
+#include "graph/select/winograd.h"
+#include "graph/simplify/simplify.h"
+#include "module/matrix_target.h"
+#include "sym/prove.h"
+#include "tensor/rewrite.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Scalar;
+using tensor::Value;
+
+namespace {
+
+// The sums of a tile of cooperative matrices have to fit workgroup memory.
+constexpr int64_t widest_matrix_panel = 64;
+
+// An output axis that the first factor uses only as axis / size, as a grouped convolution does its
+// channels; and that size.
+std::optional<std::pair<int, int64_t>> find_grouped_axis(const Op& op) {
+  const Scalar& first = op.body->operands[0];
+  for (const sym::Expr& index : first->indices) {
+    for (const sym::Term& term : index.terms()) {
+      const sym::AtomNode& atom = *term.factors[0];
+      if (atom.kind != sym::AtomKind::floor_div || !atom.operands[1].is_constant()) continue;
+      const int axis = plain_axis(atom.operands[0], op);
+      if (axis >= 0 && sym::exact_div(op.shape[axis], atom.operands[1])) {
+        return std::pair(axis, atom.operands[1].offset());
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Op split_output_axis(Op op, int axis, int64_t inner) {
+  op.shape[axis] = sym::floor_div(op.shape[axis], inner);
+  op.shape.insert(op.shape.begin() + axis + 1, inner);
+  std::vector<sym::Expr> indices = tensor::output_axes(op.shape);
+  indices[axis] = indices[axis] * inner + indices[axis + 1];
+  indices.erase(indices.begin() + axis + 1);
+  op.body = tensor::substitute(op.body, tensor::at_indices(indices));
+  return op;
+}
+
+class Selector {
+ public:
+  Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
+
+  Value add(Function& function, Op op, Sensitivity sensitivity) {
+    sensitivity_ = sensitivity;
+    return add(function, std::move(op));
+  }
+
+ private:
+  Value add(Function& function, Op op) {
+    extend_constants(function, constant_);
+    if (!is_product_of_loads(op) || op.vector_axis >= 0 || sym::product(op.shape) == 0 ||
+        sym::product(op.reduction) == 0) {
+      return function.add(std::move(op));
+    }
+    // A constant is packed for free, so it supplies the columns.
+    if (is_constant(op.body->operands[0]) && !is_constant(op.body->operands[1])) {
+      Op swapped = op;
+      swapped.body = op.body->operands[1] * op.body->operands[0];
+      if (match_product(swapped)) op = std::move(swapped);
+    }
+    // Scaling a sum of integers rounds once, but not as the dequantised factors are rounded.
+    const bool may_scale_sum = fast_math_ && sensitivity_ < Sensitivity::thresholds;
+    if (op.type == DType::i32 || (may_scale_sum && is_constant(op.body->operands[1]))) {
+      if (const auto result = add_dot_products(function, op, target_)) return *result;
+    }
+    if (op.type != DType::f32) {
+      const auto result =
+          add_exact_sum(function, op, [&](Op runs) { return add(function, std::move(runs)); });
+      return result ? *result : function.add(std::move(op));
+    }
+    if (match_contraction(op)) return add_contraction(function, std::move(op));
+    if (const auto grouped = find_grouped_axis(op)) {
+      return add_grouped(function, std::move(op), grouped->first, grouped->second);
+    }
+    return function.add(std::move(op));
+  }
+
+  bool is_constant(const Scalar& load) const { return constant_[load->source]; }
+
+  Value add_contraction(Function& function, Op op) {
+    // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
+    // kernel.
+    if (!target_.is_gpu()) {
+      // Winograd's algorithm rounds equal sums differently.
+      if (fast_math_ && sensitivity_ == Sensitivity::none && is_constant(op.body->operands[1])) {
+        if (const auto result = add_winograd(function, op, target_)) return *result;
+      }
+      pad_few_channels(function, op);
+    }
+    const auto contraction = match_contraction(op);
+    if (!contraction) return function.add(std::move(op));
+    const sym::Expr columns = op.shape[contraction->column_axis];
+    if (module::matrix_shape(target_.name)) {
+      const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
+      if (const auto result = pack_halves(function, op, *contraction, width)) return *result;
+    }
+    // The few weights of a convolution that can go by strips are worth less than that fusion.
+    op.vector_axis = contraction->column_axis;
+    if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&
+        (target_.is_gpu() || !has_strips(op))) {
+      return pack_narrow_contraction(function, std::move(op), *contraction,
+                                     narrow_panel_width(target_, columns));
+    }
+    const int64_t width = panel_width(target_, columns);
+    if (is_constant(contraction->columns) && target_.is_gpu()) {
+      fill_up_channels(function, op);
+      const Contraction filled = match_contraction(op).value();
+      return pack_contraction(function, std::move(op), filled, width);
+    }
+    if (is_constant(contraction->columns)) {
+      if (const auto result = pack_in_streams(function, op, *contraction, width)) return *result;
+    }
+    return pack_contraction(function, std::move(op), *contraction, width);
+  }
+
+  Value add_grouped(Function& function, Op op, int axis, int64_t group) {
+    const Op split = split_output_axis(op, axis, group);
+    const auto by_group = match_contraction(split);
+    if (!by_group) return function.add(std::move(op));
+    // If no panel straddles two groups, each tile finds its own, and the epilogue can join it.
+    const int64_t width = panel_width(target_, group);
+    if (by_group->column_axis == axis + 1 && group % width == 0 && !target_.is_gpu()) {
+      pad_few_channels(function, op);
+      op.vector_axis = axis;
+      const Contraction whole = *match_contraction(op);
+      return pack_contraction(function, std::move(op), whole, width);
+    }
+    Op joined = tensor::reshape_op(function, add_contraction(function, split), op.shape);
+    joined.origins = op.origins;
+    return function.add(std::move(joined));
+  }
+
+  const module::Target& target_;
+  bool fast_math_;
+  Sensitivity sensitivity_ = Sensitivity::none;  // Of the operation that is being added.
+  std::vector<bool> constant_;
+};
+
+}  // namespace
+
+void select_algorithms(Function& function, const module::Target& target, bool fast_math) {
+  tensor::rewrite_regions(function,
+                          [&](Function& region) { select_algorithms(region, target, fast_math); });
+  Selector selector(target, fast_math);
+  const std::vector<Sensitivity> sensitivities = find_sensitivities(function);
+  tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
+    return selector.add(result, std::move(op), sensitivities[value]);
+  });
+  share_equal_ops(function);
+}
+
+}  // namespace anyshape::graph

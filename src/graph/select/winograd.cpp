@@ -1,0 +1,406 @@
+// Winograd's F(m, 3): an m × m tile of a 3×3 convolution from (m + 2)² products for each pair of
+// channels instead of 9 m². Polynomials are multiplied by their values at 0, ±p…, and infinity.
+
+#include "graph/select/winograd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/contraction.h"
+#include "graph/select/filters.h"
+#include "sym/estimate.h"
+#include "sym/prove.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Shape;
+using tensor::Value;
+
+namespace {
+
+using Scalars = std::vector<Scalar>;
+
+// F(4, 3)'s points. They round about four times better than ±1 and ±2, for as many multiply-adds.
+constexpr double near = 0.7;
+constexpr double far = 1.5;
+
+// The most that the energy of a tile's pixels may be on average, over that of its weakest one. The
+// rounding error of an output grows with the square root of this. In ResNets, under one tile in 500
+// is beyond it.
+constexpr double most_energy_ratio = 16;
+
+Scalar number(double value) { return tensor::constant(DType::f32, value); }
+
+Scalar plus_scaled(const Scalar& base, double scale, const Scalar& value) {
+  return tensor::apply(ScalarOp::multiply_add, {number(scale), value, base});
+}
+
+Scalars transform_input(const Scalars& d) {
+  if (d.size() == 4) return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
+  const auto both_roots = [&](int first) {
+    return plus_scaled(plus_scaled(d[first + 4], -(near * near + far * far), d[first + 2]),
+                       near * near * far * far, d[first]);
+  };
+  Scalars result{both_roots(0)};
+  for (const auto& [point, other] : {std::pair(near, far), std::pair(far, near)}) {
+    const Scalar even = plus_scaled(d[4], -other * other, d[2]);
+    const Scalar odd = plus_scaled(d[3], -other * other, d[1]);
+    result.push_back(plus_scaled(even, point, odd));
+    result.push_back(plus_scaled(even, -point, odd));
+  }
+  result.push_back(both_roots(1));
+  return result;
+}
+
+Scalars transform_output(const Scalars& m) {
+  if (m.size() == 4) return {m[0] + m[1] + m[2], m[1] - m[2] + m[3]};
+  const Scalar near_even = m[1] + m[2];
+  const Scalar near_odd = m[1] - m[2];
+  const Scalar far_even = m[3] + m[4];
+  const Scalar far_odd = m[3] - m[4];
+  return {m[0] + near_even + far_even, plus_scaled(number(near) * near_odd, far, far_odd),
+          plus_scaled(number(near * near) * near_even, far * far, far_even),
+          plus_scaled(plus_scaled(m[5], near * near * near, near_odd), far * far * far, far_odd)};
+}
+
+// What weight (y, x) adds to the transformed weight (a, b), as a constant [a, b, y, x].
+Array weight_coefficients(int tile) {
+  const std::vector<double> points =
+      tile == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, near, -near, far, -far};
+  const int size = tile + 2;
+  const auto coefficient = [&](int row, int tap) {
+    if (row == size - 1) return tap == 2 ? 1.0 : 0.0;
+    double value = std::pow(points[row], tap);
+    for (const double other : points) value /= other == points[row] ? 1 : points[row] - other;
+    return value;
+  };
+  std::vector<float> table;
+  for (int pair = 0; pair < size * size; ++pair) {
+    for (int tap = 0; tap < 9; ++tap) {
+      table.push_back(static_cast<float>(coefficient(pair / size, tap / 3) *
+                                         coefficient(pair % size, tap % 3)));
+    }
+  }
+  return {DType::f32, {size, size, 3, 3}, Bytes::copy(table.data(), table.size() * sizeof(float))};
+}
+
+/// Reduction axes 0 and 1 slide along output axes `y` and `x`; reduction axis 2 is the channels.
+struct Convolution {
+  Contraction contraction;
+  int y = -1;
+  int x = -1;
+};
+
+// The output axis that enters `load` only in a sum with reduction axis `tap`, or −1.
+int sliding_axis(const Contraction& contraction, int tap) {
+  std::vector<sym::Expr> exprs = contraction.rows->indices;
+  exprs.insert(exprs.end(), contraction.rows->guards.begin(), contraction.rows->guards.end());
+  for (const int axis : contraction.row_axes) {
+    const bool slides = std::all_of(exprs.begin(), exprs.end(), [&](const sym::Expr& expr) {
+      const auto stride = sym::stride_of(expr, tensor::output_axis_name(axis));
+      return stride && stride == sym::stride_of(expr, tensor::reduction_axis_name(tap));
+    });
+    if (slides && uses_axis(contraction.rows, axis)) return axis;
+  }
+  return -1;
+}
+
+std::optional<Convolution> match_convolution(const Op& op) {
+  const auto contraction = match_contraction(op);
+  if (!contraction || !contraction->batch_axes.empty() || op.reduction.size() != 3 ||
+      op.reduction[0] != 3 || op.reduction[1] != 3 || contraction->rows->bits != 0) {
+    return std::nullopt;
+  }
+  Convolution result{*contraction, sliding_axis(*contraction, 0), sliding_axis(*contraction, 1)};
+  if (result.y < 0 || result.x <= result.y) return std::nullopt;
+  return result;
+}
+
+// The tile size with the fewest estimated cycles for one image, 1 standing for the direct way. The
+// transformed weights are larger, and on a small image streaming them is what takes the time.
+int choose_tile(const Op& op, const Convolution& convolution, const module::Target& target) {
+  constexpr double weights_a_cycle = 0.9;
+  constexpr double cycles_a_transformed_vector = 5;
+  const double lanes = vector_lanes(target, DType::f32);
+  const double inputs = sym::estimate(op.reduction[2]);
+  const double outputs = sym::estimate(op.shape[convolution.contraction.column_axis]);
+  const auto cycles = [&](int tile) {
+    const double tiles = std::ceil(sym::estimate(op.shape[convolution.y]) / tile) *
+                         std::ceil(sym::estimate(op.shape[convolution.x]) / tile);
+    const double points = (tile + 2) * (tile + 2);
+    const double products = std::max(tiles / (2 * lanes), 1 / weights_a_cycle) * inputs * outputs;
+    const double vectors = std::ceil(inputs / lanes) + std::ceil(outputs / lanes);
+    return points * (products + (tile > 1 ? tiles * vectors * cycles_a_transformed_vector : 0));
+  };
+  if (inputs < 2 * lanes) return 1;
+  int best = 1;
+  for (const int tile : {2, 4}) {
+    if (cycles(tile) < 0.9 * cycles(best)) best = tile;
+  }
+  return best;
+}
+
+class WinogradBuilder {
+ public:
+  WinogradBuilder(Function& function, const Op& op, const Convolution& convolution, int tile)
+      : function_(function), op_(op), convolution_(convolution), tile_(tile), size_(tile + 2) {
+    for (const int axis : convolution.contraction.row_axes) {
+      grid_.push_back(is_tiled(axis) ? sym::ceil_div(op.shape[axis], tile) : op.shape[axis]);
+    }
+  }
+
+  Value build(const module::Target& target, const std::vector<float>& channel_shares) {
+    const sym::Expr tiles = sym::product(grid_);
+    const sym::Expr inputs = op_.reduction[2];
+    const int column_axis = convolution_.contraction.column_axis;
+    const sym::Expr outputs = op_.shape[column_axis];
+
+    const int64_t width = panel_width(target, outputs);
+
+    const Value energies = add_energies(channel_shares);
+    const Value half = add_transform({tiles, size_, size_, inputs}, 1, transform_input,
+                                     [&](const Shape& at) { return tile_element(at); });
+    const Value data = add_transform({tiles, size_, size_, inputs}, 2, transform_input, of(half));
+    const Value taps = add_taps(inputs, outputs);
+    const Value weights = add_weights(taps);
+
+    const Shape shape{tiles, size_, size_, outputs};
+    const Shape at = tensor::output_axes(shape);
+    const sym::Expr channel = tensor::reduction_axis(0, inputs);
+    Op products = tensor::reduce_op(
+        shape, tensor::Reducer::sum, {inputs},
+        of(data)({at[0], at[1], at[2], channel}) * of(weights)({at[1], at[2], channel, at[3]}));
+    products.origins = op_.origins;
+    const Contraction contraction{
+        products.body->operands[0], products.body->operands[1], 3, {0}, {1, 2}};
+    Value result = pack_contraction(function_, std::move(products), contraction, width);
+    result = add_transform({tiles, tile_, size_, outputs}, 1, transform_output, of(result));
+    const Shape tiled{tiles, tile_, tile_, outputs};
+    const Value is_uneven = add_unevenness(energies);
+    const Value direct = add_direct_sums(tiled, taps, width);
+    const Shape output = tensor::output_axes(tiled);
+    const auto transform_or_direct = [&](const Scalars& line) {
+      Scalars row = transform_output(line);
+      for (int x = 0; x < tile_; ++x) {
+        row[x] = tensor::select(of(is_uneven)({output[0]}),
+                                of(direct)({output[0], output[1], x, output[3]}), row[x]);
+      }
+      return row;
+    };
+    result = add_transform(tiled, 2, transform_or_direct, of(result));
+
+    const Shape axes = tensor::output_axes(op_.shape);
+    Shape cell;
+    for (const int axis : convolution_.contraction.row_axes) {
+      cell.push_back(is_tiled(axis) ? sym::floor_div(axes[axis], tile_) : axes[axis]);
+    }
+    const Shape place{tensor::linear_index(cell, tensor::row_major_strides(grid_)),
+                      sym::mod(axes[convolution_.y], tile_), sym::mod(axes[convolution_.x], tile_),
+                      axes[column_axis]};
+    return add(tensor::compute_op(op_.shape, of(result)(place)), -1);
+  }
+
+ private:
+  using Reader = std::function<Scalar(const Shape&)>;
+
+  bool is_tiled(int axis) const { return axis == convolution_.y || axis == convolution_.x; }
+
+  Reader of(Value value) const {
+    return [this, value](const Shape& at) { return tensor::load(function_, value, at); };
+  }
+
+  Value add(Op op, int vector_axis) {
+    op.vector_axis = vector_axis;
+    op.origins = op_.origins;
+    return function_.add(std::move(op));
+  }
+
+  Value add_transform(const Shape& shape, int axis,
+                      const std::function<Scalars(const Scalars&)>& transform, const Reader& read) {
+    Shape at = tensor::output_axes(shape);
+    const sym::Expr position = at[axis];
+    Scalars line;
+    for (int i = 0; i < size_; ++i) {
+      at[axis] = i;
+      line.push_back(read(at));
+    }
+    return add(tensor::compute_op(shape, tensor::choose(position, transform(line))), 3);
+  }
+
+  // Where a tile's `row` and `column` lie in the padded input, along each row axis.
+  Shape pixel_of(const sym::Expr& tile, const sym::Expr& row, const sym::Expr& column) const {
+    Shape pixel = tensor::delinearize(tile, grid_);
+    for (size_t i = 0; i < pixel.size(); ++i) {
+      const int axis = convolution_.contraction.row_axes[i];
+      if (is_tiled(axis)) pixel[i] = pixel[i] * tile_ + (axis == convolution_.y ? row : column);
+    }
+    return pixel;
+  }
+
+  // Element [tile, row, column, channel] of the input.
+  Scalar tile_element(const Shape& at) const {
+    return input_element(pixel_of(at[0], at[1], at[2]), at[3]);
+  }
+
+  // 0 where the last tiles overhang.
+  Scalar input_element(const Shape& pixel, const sym::Expr& channel) const {
+    sym::Substitution place{{tensor::reduction_axis_name(0), 0},
+                            {tensor::reduction_axis_name(1), 0},
+                            {tensor::reduction_axis_name(2), channel}};
+    tensor::ScalarNode element = *convolution_.contraction.rows;
+    std::vector<sym::Expr> inside;
+    for (size_t i = 0; i < pixel.size(); ++i) {
+      const int axis = convolution_.contraction.row_axes[i];
+      const sym::Expr& position = pixel[i];
+      if (is_tiled(axis)) {
+        const sym::Expr slid = tensor::output_axis(axis, op_.shape[axis]) +
+                               tensor::reduction_axis(axis == convolution_.y ? 0 : 1, 3);
+        // A guard of the convolution's own may already end the input there.
+        const bool covered =
+            std::any_of(element.guards.begin(), element.guards.end(), [&](const sym::Expr& guard) {
+              return sym::proves_nonnegative(op_.shape[axis] + 1 - slid - guard);
+            });
+        if (!covered) inside.push_back(op_.shape[axis] + 1 - position);
+      }
+      place[tensor::output_axis_name(axis)] = position;
+    }
+    for (sym::Expr& index : element.indices) index = sym::substitute(index, place);
+    for (sym::Expr& guard : element.guards) guard = sym::substitute(guard, place);
+    element.guards.insert(element.guards.end(), inside.begin(), inside.end());
+    return tensor::make(std::move(element));
+  }
+
+  // The sum of the squares of each pixel's channels, weighed as the filters weigh them. It is not
+  // finite if a channel is not, or is large enough for a transform to overflow.
+  Value add_energies(const std::vector<float>& channel_shares) {
+    const Value shares =
+        add(tensor::constant_op(
+                {DType::f32,
+                 {std::ssize(channel_shares)},
+                 Bytes::copy(channel_shares.data(), channel_shares.size() * sizeof(float))}),
+            -1);
+    Shape shape = grid_;
+    for (size_t i = 0; i < shape.size(); ++i) {
+      // Without tiles there is no border either, as the input may be smaller than one.
+      if (is_tiled(convolution_.contraction.row_axes[i])) {
+        shape[i] = shape[i] * tile_ + 2 * sym::min(shape[i], 1);
+      }
+    }
+    const sym::Expr channel = tensor::reduction_axis(0, op_.reduction[2]);
+    const Scalar element = input_element(tensor::output_axes(shape), channel);
+    return add(tensor::reduce_op(shape, tensor::Reducer::sum, {op_.reduction[2]},
+                                 element * element * of(shares)({channel})),
+               -1);
+  }
+
+  // For each tile, whether it needs direct sums. Only the centre of a window counts as the weakest
+  // pixel, which leaves out a border of zeros, and still bounds the error of every output.
+  Value add_unevenness(Value energies) {
+    const Shape shape{sym::product(grid_)};
+    const Shape tile = tensor::output_axes(shape);
+    const Shape window{size_, size_};
+    const Shape step = tensor::reduction_axes(window);
+    const Shape pixel = pixel_of(tile[0], step[0], step[1]);
+    std::vector<sym::Expr> is_centre;
+    for (size_t i = 0; i < pixel.size(); ++i) {
+      const int axis = convolution_.contraction.row_axes[i];
+      if (is_tiled(axis))
+        is_centre.insert(is_centre.end(), {pixel[i] - 1, op_.shape[axis] - pixel[i]});
+    }
+    const Scalar infinity = number(INFINITY);
+    const Value total =
+        add(tensor::reduce_op(shape, tensor::Reducer::sum, window, of(energies)(pixel)), -1);
+    const Value least =
+        add(tensor::reduce_op(shape, tensor::Reducer::min, window,
+                              tensor::guarded_load(energies, pixel, is_centre, infinity)),
+            -1);
+    const Scalar bound =
+        tensor::apply(ScalarOp::min, {of(least)(tile) * number(most_energy_ratio * size_ * size_),
+                                      number(std::numeric_limits<float>::max())});
+    const Scalar is_even = tensor::apply(ScalarOp::less_equal, {of(total)(tile), bound});
+    return add(tensor::compute_op(shape, tensor::apply(ScalarOp::bit_not, {is_even})), -1);
+  }
+
+  Value add_direct_sums(const Shape& shape, Value taps, int64_t width) {
+    const Shape at = tensor::output_axes(shape);
+    const Shape step = tensor::reduction_axes(op_.reduction);
+    const Contraction contraction{tile_element({at[0], at[1] + step[0], at[2] + step[1], step[2]}),
+                                  of(taps)({step[0], step[1], step[2], at[3]}),
+                                  3,
+                                  {0, 1, 2}};
+    Op sums = tensor::reduce_op(shape, tensor::Reducer::sum, op_.reduction,
+                                contraction.rows * contraction.columns);
+    sums.origins = op_.origins;
+    return pack_contraction(function_, std::move(sums), contraction, width);
+  }
+
+  // A copy of the weights with the output channels innermost.
+  Value add_taps(const sym::Expr& inputs, const sym::Expr& outputs) {
+    const Shape taps_shape{3, 3, inputs, outputs};
+    const Shape tap = tensor::output_axes(taps_shape);
+    sym::Substitution place{
+        {tensor::output_axis_name(convolution_.contraction.column_axis), tap[3]}};
+    for (int axis = 0; axis < 3; ++axis) place[tensor::reduction_axis_name(axis)] = tap[axis];
+    return add(
+        tensor::compute_op(taps_shape, tensor::substitute(convolution_.contraction.columns, place)),
+        3);
+  }
+
+  // [a, b, input channel, output channel]
+  Value add_weights(Value taps) {
+    const Value coefficients = add(tensor::constant_op(weight_coefficients(tile_)), -1);
+
+    const Shape shape{size_, size_, function_[taps].shape[2], function_[taps].shape[3]};
+    const Shape at = tensor::output_axes(shape);
+    Scalar sum = number(0);
+    for (int i = 0; i < 9; ++i) {
+      sum = tensor::apply(ScalarOp::multiply_add, {of(coefficients)({at[0], at[1], i / 3, i % 3}),
+                                                   of(taps)({i / 3, i % 3, at[2], at[3]}), sum});
+    }
+    return add(tensor::compute_op(shape, sum), -1);
+  }
+
+  Function& function_;
+  const Op& op_;
+  const Convolution& convolution_;
+  int tile_;
+  int size_;
+  Shape grid_;  ///< How many tiles there are along each row axis.
+};
+
+}  // namespace
+
+std::optional<Value> add_winograd(Function& function, const Op& op, const module::Target& target) {
+  const auto convolution = match_convolution(op);
+  if (!convolution) return std::nullopt;
+  const int tile = choose_tile(op, *convolution, target);
+  if (tile == 1) return std::nullopt;
+  const auto filters = read_filters(function, op, convolution->contraction);
+  if (!filters || !look_learned(*filters)) return std::nullopt;
+  return WinogradBuilder(function, op, *convolution, tile).build(target, channel_shares(*filters));
+}
+
+std::optional<DirectPath> direct_path_of(const Op& op) {
+  if (!is_transform(op) || op.body->operands[0]->op != ScalarOp::select) return std::nullopt;
+  const Scalars& parts = op.body->operands[0]->operands;
+  return DirectPath{parts[0], parts[1]->source};
+}
+
+bool is_transform(const Op& op) {
+  return is_elementwise(op) && op.vector_axis == 3 && op.rank() == 4 &&
+         op.body->op == ScalarOp::choose && op.shape[1].is_constant() &&
+         op.shape[2].is_constant() && !uses_axis(tensor::index_value(op.body->indices[0]), 3);
+}
+
+bool reads_transform(const Function& function, const Op& op) {
+  return std::any_of(op.operands.begin(), op.operands.end(),
+                     [&](Value operand) { return is_transform(function[operand]); });
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,154 @@
+#include "kernel/software_pipelining.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace anyshape::kernel {
+namespace {
+
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+// More would cost occupancy, which hides latency too.
+constexpr int64_t most_registers = 48;
+
+bool is_loop(const Statement& statement, LoopKind kind) {
+  return statement.kind == StatementKind::loop && statement.loop == kind;
+}
+
+bool is_static_loop(const Statement& statement) {
+  return is_loop(statement, LoopKind::unrolled) || is_loop(statement, LoopKind::vector);
+}
+
+bool is_plain_let(const Statement& statement) {
+  return statement.kind == StatementKind::let && !statement.stored;
+}
+
+Block substituted(Block block, const sym::Substitution& values) {
+  map_indices(block, [&](const sym::Expr& expr) { return sym::substitute(expr, values); });
+  return block;
+}
+
+/// Rewrites one loop. The kernel's buffers change only if that succeeds.
+class Pipeliner {
+ public:
+  Pipeliner(Kernel& kernel, const std::set<int>& written) : kernel_(kernel), written_(written) {}
+
+  /// Gives what must come before the loop.
+  Block rewrite(Statement& loop) {
+    Block body = loop.body;
+    Block loads;
+    sym::Substitution lets;
+    auto rest = body.begin();
+    for (auto next = body.begin(); next != body.end(); ++next) {
+      if (is_plain_let(*next)) {
+        lets[next->variable.name()] = sym::substitute(next->value, lets);
+      } else if (is_fetch(*next)) {
+        loads.push_back(substituted(take_loads(*next, 0, 1), lets).at(0));
+        rest = next + 1;
+      } else if (next->kind != StatementKind::allocate) {
+        break;
+      }
+    }
+    if (registers_ == 0 || registers_ > most_registers) return {};
+
+    const sym::Expr& turn = loop.variable;
+    // Some compilers wait at a barrier for all loads in flight, so these come after it.
+    body.insert(rest, {barrier(), branch(loop.value - 2 - turn,
+                                         substituted(loads, {{turn.name(), turn + 1}}))});
+    loop.body = std::move(body);
+    kernel_.buffers.insert(kernel_.buffers.end(), buffers_.begin(), buffers_.end());
+    allocations_.push_back(branch(loop.value - 1, substituted(loads, {{turn.name(), 0}})));
+    return std::move(allocations_);
+  }
+
+ private:
+  // A thread loop that only fills workgroup memory, in code that runs straight through.
+  bool is_fetch(const Statement& statement) const {
+    if (!is_loop(statement, LoopKind::thread)) return false;
+    bool is_plain = true;
+    visit(statement.body, [&](const Statement& inner) {
+      const bool fills = inner.kind == StatementKind::store &&
+                         inner.reducer == tensor::Reducer::none &&
+                         kernel_.buffers[inner.buffer].space == MemorySpace::workgroup;
+      is_plain = is_plain && (fills || is_plain_let(inner) || is_static_loop(inner) ||
+                              inner.kind == StatementKind::branch);
+    });
+    return is_plain;
+  }
+
+  bool can_be_early(const tensor::ScalarNode& node) const {
+    return node.op == ScalarOp::load && node.operands.empty() &&
+           node.source < kernel_.argument_count() && !written_.contains(node.source);
+  }
+
+  // Has `statement` read registers in place of device memory, and gives what fills them. `slot`
+  // counts through the `slots` turns of the static loops around it.
+  Block take_loads(Statement& statement, sym::Expr slot, int64_t slots) {
+    if (statement.kind == StatementKind::store) return take_loads(statement.stored, slot, slots);
+    if (is_static_loop(statement)) {
+      slot = slot * statement.value + statement.variable;
+      slots *= statement.value.offset();
+    }
+    const auto of_block = [&](Block& block) {
+      Block loads;
+      for (Statement& inner : block) {
+        std::ranges::move(take_loads(inner, slot, slots), std::back_inserter(loads));
+      }
+      return loads;
+    };
+    Statement copy = statement;
+    copy.body = of_block(statement.body);
+    copy.otherwise = of_block(statement.otherwise);
+    return {std::move(copy)};
+  }
+
+  Block take_loads(Scalar& value, const sym::Expr& slot, int64_t slots) {
+    Block loads;
+    value = tensor::rewrite(value, [&](tensor::ScalarNode node) {
+      Scalar made = tensor::make(std::move(node));
+      if (!can_be_early(*made)) return made;
+      const auto buffer = static_cast<int>(kernel_.buffers.size() + buffers_.size());
+      buffers_.push_back({"ahead" + std::to_string(buffer), made->type, MemorySpace::private_});
+      allocations_.push_back(allocate(buffer, slots));
+      registers_ += slots;
+      loads.push_back(store(buffer, slot, made));
+      return tensor::load(buffer, made->type, {slot});
+    });
+    return loads;
+  }
+
+  Kernel& kernel_;
+  const std::set<int>& written_;
+  std::vector<Buffer> buffers_;
+  Block allocations_;
+  int64_t registers_ = 0;
+};
+
+void fetch_ahead_in(Block& block, Kernel& kernel, const std::set<int>& written) {
+  Block result;
+  for (Statement& statement : block) {
+    if (!is_loop(statement, LoopKind::thread)) {
+      fetch_ahead_in(statement.body, kernel, written);
+      fetch_ahead_in(statement.otherwise, kernel, written);
+    }
+    if (is_loop(statement, LoopKind::serial)) {
+      std::ranges::move(Pipeliner(kernel, written).rewrite(statement), std::back_inserter(result));
+    }
+    result.push_back(std::move(statement));
+  }
+  block = std::move(result);
+}
+
+}  // namespace
+
+void fetch_ahead(Kernel& kernel) {
+  std::set<int> written;
+  visit(std::as_const(kernel.body), [&](const Statement& statement) {
+    if (statement.kind == StatementKind::store) written.insert(statement.buffer);
+  });
+  fetch_ahead_in(kernel.body, kernel, written);
+}
+
+}  // namespace anyshape::kernel

@@ -1,0 +1,146 @@
+// The lanes of a wavefront run in step, and LLVM brings them together after each branch.
+
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/LLVMContext.h>
+
+#include "base/error.h"
+#include "native/backend.h"
+#include "native/finalize/machines/gpu.h"
+
+namespace anyshape::native::finalizer {
+namespace {
+
+constexpr unsigned private_space = 5;
+constexpr uint32_t most_workgroup_bytes = 64 << 10;
+constexpr int oldest_generation = 0x900;
+constexpr int first_generation_of_32_lanes = 0x1000;
+constexpr int code_object_version = 500;
+// Of grid_size_x in hsa_kernel_dispatch_packet_t. It counts threads, and y and z follow it.
+constexpr uint64_t grid_size_offset = 12;
+
+template <typename... Kinds>
+void set_scope_of(llvm::Value* atomic, llvm::SyncScope::ID scope) {
+  ((llvm::isa<Kinds>(atomic) ? llvm::cast<Kinds>(atomic)->setSyncScopeID(scope) : void()), ...);
+}
+
+class AmdgpuMachine final : public Machine {
+ public:
+  AmdgpuMachine(Code& code, const module::Target& target)
+      : code_(code),
+        target_(target),
+        lanes_(target.generation < first_generation_of_32_lanes ? 64 : 32),
+        backend_(code, target, lanes_ == 64 ? "+wavefrontsize64" : "+wavefrontsize32") {
+    constexpr std::string_view flag = "amdhsa_code_object_version";
+    LLVMAddModuleFlag(code.module(), LLVMModuleFlagBehaviorError, flag.data(), flag.size(),
+                      LLVMValueAsMetadata(code.int32(code_object_version)));
+  }
+
+  int lanes() const override { return lanes_; }
+  unsigned address_space(spv::StorageClass storage) const override {
+    return gpu_address_space(storage, private_space);
+  }
+
+  Thread begin(const Interface& interface) override {
+    kernel_ = begin_gpu_kernel(code_, interface, target_, most_workgroup_bytes, [&](char axis) {
+      return code_.intrinsic(fmt::format("llvm.amdgcn.workitem.id.{}", axis), {}, {});
+    });
+    declare_as_kernel(interface);
+    Thread thread = kernel_.thread;
+    Ir packet = code_.intrinsic("llvm.amdgcn.dispatch.ptr", {}, {});
+    for (size_t axis = 0; axis < 3; ++axis) {
+      thread.workgroup[axis] =
+          code_.intrinsic(fmt::format("llvm.amdgcn.workgroup.id.{}", "xyz"[axis]), {}, {});
+      Ir threads = code_.read(code_.type(DType::u32),
+                              code_.offset(packet, grid_size_offset + axis * sizeof(uint32_t)));
+      thread.workgroup_count[axis] =
+          code_.binary(LLVMUDiv, threads, code_.int32(interface.kernel.threads[axis]));
+    }
+    return thread;
+  }
+
+  Bytes finish() override {
+    LLVMBuildRetVoid(code_.get());
+    backend_.optimize(gpu_passes);
+    add_description(code_, kernel_.description);
+    return backend_.emit();
+  }
+
+  // The instruction itself orders no memory.
+  void barrier() override {
+    emit_fence(LLVMAtomicOrderingRelease, "workgroup");
+    code_.intrinsic("llvm.amdgcn.s.barrier", {}, {});
+    emit_fence(LLVMAtomicOrderingAcquire, "workgroup");
+  }
+
+  void fence(bool is_device_wide) override {
+    emit_fence(LLVMAtomicOrderingAcquireRelease, is_device_wide ? "agent" : "workgroup");
+  }
+
+  void keep_on_device(Ir atomic) override { set_scope(atomic, "agent"); }
+
+  Ir converge() override {
+    code_.intrinsic("llvm.amdgcn.wave.barrier", {}, {});
+    return ballot(nullptr, code_.constant(code_.type(DType::boolean), 1));
+  }
+
+  Ir ballot(Ir /*active*/, Ir condition) override {
+    LLVMTypeRef mask = LLVMIntTypeInContext(code_.context(), lanes_);
+    return code_.resize(code_.intrinsic("llvm.amdgcn.ballot", {mask}, {condition}), 64);
+  }
+
+  Ir shuffle(Ir /*active*/, Ir value, Ir lane) override {
+    Ir byte = code_.binary(LLVMMul, lane, code_.int32(sizeof(uint32_t)));
+    return code_.intrinsic("llvm.amdgcn.ds.bpermute", {}, {byte, value});
+  }
+
+ private:
+  void declare_as_kernel(const Interface& interface) const {
+    Ir function = kernel_.function;
+    LLVMSetFunctionCallConv(function, LLVMAMDGPUKERNELCallConv);
+    LLVMSetVisibility(function, LLVMProtectedVisibility);
+    code_.mark(function, "amdgpu-flat-work-group-size",
+               fmt::format("{0},{0}", interface.thread_count()));
+    code_.mark(function, "uniform-work-group-size", "true");
+    std::array<LLVMMetadataRef, 3> size{};
+    for (size_t axis = 0; axis < 3; ++axis) {
+      size[axis] = LLVMValueAsMetadata(code_.int32(interface.kernel.threads[axis]));
+    }
+    constexpr std::string_view kind = "reqd_work_group_size";
+    LLVMGlobalSetMetadata(function,
+                          LLVMGetMDKindIDInContext(code_.context(), kind.data(), kind.size()),
+                          LLVMMDNodeInContext2(code_.context(), size.data(), size.size()));
+  }
+
+  // LLVM 19's C API has no scopes, and the default one flushes caches for the whole system.
+  void set_scope(Ir atomic, const char* scope) const {
+    set_scope_of<llvm::FenceInst, llvm::LoadInst, llvm::StoreInst, llvm::AtomicRMWInst,
+                 llvm::AtomicCmpXchgInst>(
+        llvm::unwrap(atomic), llvm::unwrap(code_.context())->getOrInsertSyncScopeID(scope));
+  }
+
+  void emit_fence(LLVMAtomicOrdering ordering, const char* scope) const {
+    set_scope(LLVMBuildFence(code_.get(), ordering, 0, ""), scope);
+  }
+
+  Code& code_;
+  const module::Target& target_;
+  int lanes_;
+  Backend backend_;
+  GpuKernel kernel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const module::Target& target) {
+  if (target.generation < oldest_generation) {
+    fail(ErrorCode::unsupported, "target '{}' is not supported; the oldest is gfx{:x}", target.name,
+         oldest_generation);
+  }
+  if (!Backend::knows(target)) {
+    fail(ErrorCode::unsupported, "target '{}' is not supported: this build's LLVM does not know it",
+         target.name);
+  }
+  return std::make_unique<AmdgpuMachine>(code, target);
+}
+
+}  // namespace anyshape::native::finalizer

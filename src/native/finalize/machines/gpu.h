@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "native/finalize/machines/machine.h"
+
+// What the machines of AMD's and NVIDIA's GPUs have in common.
+
+namespace anyshape::native::finalizer {
+
+/// Both number these alike.
+inline constexpr unsigned device_space = 1;
+inline constexpr unsigned workgroup_space = 3;
+
+/// What these back ends get from their own compilers.
+inline constexpr const char* gpu_passes = "default<O2>";
+
+unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space);
+
+struct GpuKernel {
+  Ir function = nullptr;
+  /// Without its workgroup's place in the grid.
+  Thread thread;
+  module::FinalizedKernel description;
+};
+
+/// Starts a function whose parameters fill the block of module/finalized.h. `thread_id` gives a
+/// thread's position on an axis. Throws an `unsupported` error if the kernel has more than
+/// `most_workgroup_bytes`.
+GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const module::Target& target,
+                           uint32_t most_workgroup_bytes, const std::function<Ir(char)>& thread_id);
+
+}  // namespace anyshape::native::finalizer

@@ -1,0 +1,164 @@
+// The lanes of a warp need not come together after a branch, so `activemask` may give only some of
+// those that the source has reach an instruction. They meet by agreement instead: see `meet`.
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "native/backend.h"
+#include "native/finalize/machines/gpu.h"
+
+namespace anyshape::native::finalizer {
+namespace {
+
+constexpr int lane_count = 32;
+constexpr uint32_t most_workgroup_bytes = 48 << 10;
+constexpr uint32_t most_threads_in_z = 64;
+// A barrier comes after every call of `converge`.
+constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
+// Where a loop holds so many words, ptxas may spill a few to fit one more workgroup on a unit.
+constexpr uint64_t many_carried_words = 64;
+
+// The most that the phis of one block hold.
+uint64_t carried_words(const Code& code, Ir function) {
+  LLVMTargetDataRef layout = LLVMGetModuleDataLayout(code.module());
+  uint64_t most = 0;
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block != nullptr;
+       block = LLVMGetNextBasicBlock(block)) {
+    uint64_t bytes = 0;
+    for (Ir phi = LLVMGetFirstInstruction(block); LLVMIsAPHINode(phi) != nullptr;
+         phi = LLVMGetNextInstruction(phi)) {
+      bytes += LLVMStoreSizeOfType(layout, LLVMTypeOf(phi));
+    }
+    most = std::max(most, bytes / 4);
+  }
+  return most;
+}
+
+// A driver compiles PTX for any later card.
+module::Target newest_known(module::Target target) {
+  while (!Backend::knows(target)) target.processor = fmt::format("sm_{}", --target.generation);
+  return target;
+}
+
+class NvptxMachine final : public Machine {
+ public:
+  NvptxMachine(Code& code, const module::Target& target)
+      : code_(code), target_(target), backend_(code, newest_known(target)) {}
+
+  int lanes() const override { return lane_count; }
+  unsigned address_space(spv::StorageClass storage) const override {
+    return gpu_address_space(storage, 0);
+  }
+
+  Thread begin(const Interface& interface) override {
+    const std::array<uint32_t, 3>& threads = interface.kernel.threads;
+    if (threads[2] > most_threads_in_z) {
+      fail(ErrorCode::unsupported, "the kernel '{}' has {} threads along z, but {} grants only {}",
+           interface.kernel.symbol, threads[2], target_.name, most_threads_in_z);
+    }
+    has_meetings_ = interface.has_subgroup_operations;
+    kernel_ = begin_gpu_kernel(code_, interface, target_, most_workgroup_bytes,
+                               [&](char axis) { return special_register("tid", axis); });
+    LLVMSetFunctionCallConv(kernel_.function, LLVMPTXKernelCallConv);
+    annotate("kernel", 1);
+    Thread thread = kernel_.thread;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const char letter = "xyz"[axis];
+      annotate(fmt::format("reqntid{}", letter), threads[axis]);
+      thread.workgroup[axis] = special_register("ctaid", letter);
+      thread.workgroup_count[axis] = special_register("nctaid", letter);
+    }
+    warp_ = code_.int32(-1);
+    if (const uint32_t rest = interface.thread_count() % lane_count; rest != 0) {
+      Ir is_whole =
+          code_.compare(LLVMIntULT, thread.index, code_.int32(interface.thread_count() - rest));
+      warp_ = code_.select(is_whole, warp_, code_.int32((1U << rest) - 1));
+    }
+    return thread;
+  }
+
+  Bytes finish() override {
+    LLVMBuildRetVoid(code_.get());
+    backend_.optimize(gpu_passes);
+    const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
+    std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
+    // An annotation would come too late: LLVM has read them all by now.
+    if (wants_registers) text.insert(text.find("\n.reqntid"), "\n.minnctapersm 1");
+    return Bytes::copy(text.data(), text.size());
+  }
+
+  void barrier() override {
+    // Other lanes may still wait for these at an earlier place.
+    if (has_meetings_) meet(at_barrier);
+    code_.intrinsic("llvm.nvvm.barrier0", {}, {});
+  }
+
+  void fence(bool is_device_wide) override {
+    code_.intrinsic(is_device_wide ? "llvm.nvvm.membar.gl" : "llvm.nvvm.membar.cta", {}, {});
+  }
+
+  Ir converge() override { return code_.resize(meet(++meeting_count_), 64); }
+
+  Ir ballot(Ir active, Ir condition) override {
+    Ir mask = code_.resize(active, 32);
+    Ir votes = code_.intrinsic("llvm.nvvm.vote.ballot.sync", {}, {mask, condition});
+    return code_.resize(votes, 64);
+  }
+
+  Ir shuffle(Ir active, Ir value, Ir lane) override {
+    return code_.intrinsic("llvm.nvvm.shfl.sync.idx.i32", {},
+                           {code_.resize(active, 32), value, lane, code_.int32(lane_count - 1)});
+  }
+
+ private:
+  Ir special_register(const char* name, char axis) const {
+    return code_.intrinsic(fmt::format("llvm.nvvm.read.ptx.sreg.{}.{}", name, axis), {}, {});
+  }
+
+  void annotate(const std::string& key, uint32_t value) const {
+    std::array parts{LLVMValueAsMetadata(kernel_.function),
+                     LLVMMDStringInContext2(code_.context(), key.data(), key.size()),
+                     LLVMValueAsMetadata(code_.int32(value))};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(code_.context(), parts.data(), parts.size());
+    LLVMAddNamedMetadataOperand(code_.module(), "nvvm.annotations",
+                                LLVMMetadataAsValue(code_.context(), node));
+  }
+
+  // A `.sync` instruction waits for each lane of its mask that has not exited, wherever in the code
+  // that lane runs its like. So all of the warp compare their places. Those at the earliest go on,
+  // and are given their mask; the others wait for them in the next comparison.
+  Ir meet(int32_t position) {
+    Ir place = code_.int32(position);
+    Ir here = nullptr;
+    code_.repeat([&] {
+      here = code_.intrinsic("llvm.nvvm.match.any.sync.i32", {}, {warp_, place});
+      Ir living = code_.resize(ballot(warp_, code_.constant(code_.type(DType::boolean), 1)), 32);
+      Ir earliest = code_.variable_with(place);
+      code_.branch(code_.compare(LLVMIntNE, here, living), [&] {
+        code_.for_each_bit(living, [&](Ir lane) {
+          Ir other = shuffle(warp_, place, lane);
+          code_.write(code_.elementwise("llvm.umin", {code_.read(earliest), other}), earliest);
+        });
+      });
+      return code_.compare(LLVMIntNE, code_.read(earliest), place);
+    });
+    return here;
+  }
+
+  Code& code_;
+  const module::Target& target_;
+  Backend backend_;
+  GpuKernel kernel_;
+  Ir warp_ = nullptr;  ///< The lanes that the thread's warp starts with.
+  bool has_meetings_ = false;
+  int32_t meeting_count_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_nvptx_machine(Code& code, const module::Target& target) {
+  return std::make_unique<NvptxMachine>(code, target);
+}
+
+}  // namespace anyshape::native::finalizer

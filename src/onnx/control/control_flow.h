@@ -1,0 +1,52 @@
+#pragma once
+
+// Branches and loops that the run decides. A body uses the tensors around it freely, may be called
+// more than once, and must let nothing that it makes escape but through its results.
+
+#include <functional>
+#include <vector>
+
+#include "onnx/import/builder.h"
+
+namespace anyshape::onnx {
+
+using Tensors = std::vector<Tensor>;
+using Branch = std::function<Tensors()>;
+
+/// Brings the results of a region, some of which have left it unrounded, to their `types`.
+Tensors round_each(Builder& builder, Tensors results, const std::vector<DType>& types);
+
+/// The results of `then` if `condition` ≥ 0, and else those of `otherwise`. A branch that is
+/// invalid for every input fails only the runs that take it.
+Tensors branch(Builder& builder, const Expr& condition, const Branch& then,
+               const Branch& otherwise);
+/// The same, but nothing if the two differ in the number or ranks of their results, or if `agree`,
+/// which is asked once both are built, says no.
+std::optional<Tensors> try_branch(Builder& builder, const Expr& condition, const Branch& then,
+                                  const Branch& otherwise, const std::function<bool()>& agree);
+
+/// The results of `body` for the number from `first` to `last` that `value` is required to be.
+Tensors choose_among(Builder& builder, const Expr& value, int64_t first, int64_t last,
+                     const std::function<Tensors(int64_t)>& body);
+/// For each of `rank` axes, the one of `values` at whose position `axes` names it, or `otherwise`.
+/// Each of `axes` is required to lie in [−rank, rank), and to differ from the others.
+Indices spread(Facts& facts, const Indices& axes, const Indices& values, int rank,
+               const Expr& otherwise);
+/// The results of `body` for the set of axes that `axes` name, in rising order.
+Tensors choose_axes(Builder& builder, const std::vector<Expr>& axes, int rank,
+                    const std::function<Tensors(const std::vector<int>&)>& body);
+
+/// What one turn of a loop gives.
+struct Turn {
+  Tensors carried;   ///< For the next turn. Their extents may change, but not their ranks.
+  Tensors stacked;   ///< Those of all turns are stacked along a new first axis.
+  Expr proceed = 0;  ///< The loop ends after a turn in which this is negative.
+  Tensors joined;    ///< Those of all turns are joined along their first axis.
+};
+
+/// Takes at most `limit` turns, counted from 0. Gives the last carried values, then the stacked
+/// ones, then the joined ones.
+Tensors repeat(Builder& builder, const Expr& limit, const Tensors& carried,
+               const std::function<Turn(const Expr& turn, const Tensors& carried)>& body);
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "onnx/import/builder.h"
+
+namespace anyshape::onnx {
+
+struct AttributeProto;
+struct NodeProto;
+class Scope;
+
+/// A sequence of known length.
+using Sequence = std::vector<tensor::Value>;
+
+/// Consecutive elements of a sequence, as many as the run decides.
+struct Stretch {
+  /// The elements along a new first axis; or, if it is ragged, flattened one after another.
+  tensor::Value elements = -1;
+  /// If it is ragged, a row of extents for each element.
+  tensor::Value extents = -1;
+
+  bool is_ragged() const { return extents >= 0; }
+};
+
+/// A sequence whose length the run decides.
+struct OpenSequence {
+  /// Within a Loop, which of its carried values stands before the stretches; else null.
+  const void* continues = nullptr;
+  std::vector<Stretch> stretches;
+};
+
+/// An empty optional.
+struct Nothing {};
+
+/// What a name in a graph stands for.
+using Operand = std::variant<tensor::Value, Sequence, OpenSequence, Nothing>;
+
+/// An ONNX node as its operator's function sees it. An error thrown while it is imported gets the
+/// node's description in front, so messages call it "it".
+class Node {
+ public:
+  Node(const NodeProto& proto, Scope& scope);
+
+  Builder& builder;
+  Facts& facts;
+  const int opset;
+
+  int input_count() const;
+  bool has_input(int position) const;
+  Operand operand(int position) const;
+  Tensor input(int position) const;
+  /// An input that must be of a floating-point type.
+  Tensor float_input(int position) const;
+  /// An input that must have the type of `other`.
+  Tensor input_like(int position, const Tensor& other) const;
+  Sequence sequence_input(int position) const;
+
+  // Integer inputs as sizes. Those that only the run knows may be any int64, until more is
+  // required. `role` names the input in a message, as "its axes".
+  /// A list with an entry or two for each axis of some tensor.
+  std::vector<Expr> sizes_input(int position, std::string_view role) const;
+  /// A list with an entry for each piece of a tensor, and so maybe a long one.
+  std::vector<Expr> lengths_input(int position) const;
+  Expr size_input(int position, std::string_view role) const;
+  Expr one_size(const Tensor& source, std::string_view role) const;
+  // Inputs that must be known without running.
+  std::vector<int64_t> integers_input(int position, std::string_view role) const;
+  int64_t integer_input(int position, std::string_view role) const;
+  /// Says that `tensor` is needed before the run, and how to provide it.
+  [[noreturn]] void refuse_unknown(const Tensor& tensor, std::string_view role) const;
+  /// The value of a constant of one element.
+  std::optional<double> known_number(const Tensor& tensor) const;
+
+  // An attribute without a default is required. One that is never asked for is refused.
+  bool has(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
+  bool flag(std::string_view name, bool otherwise = false);
+  float real(std::string_view name, std::optional<float> otherwise = {});
+  std::string_view text(std::string_view name, std::optional<std::string_view> otherwise = {});
+  /// Empty if it is absent.
+  std::vector<int64_t> integers(std::string_view name);
+  std::vector<float> reals(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
+  Tensor tensor(std::string_view name);
+  DType type(std::string_view name, std::optional<DType> otherwise = {});
+  /// Imports a subgraph here and now, and gives its outputs.
+  std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);
+  /// The rank that the subgraph `name` declares for an input, or 0 if it declares none.
+  int declared_rank(std::string_view name, size_t input);
+  /// Whether this If takes its first branch, where only one can be compiled. See
+  /// onnx/control/speculation.h.
+  bool guess() { return builder.guesses().take(&proto_); }
+  /// Accepts an attribute that cannot change the result.
+  void ignore(std::string_view name);
+  /// A list that is an attribute before opset `since`, and an optional input from then on.
+  std::vector<int64_t> integers_or_input(std::string_view name, int position, int since);
+  /// The same as sizes, which may be left to the run.
+  std::vector<Expr> sizes_or_input(std::string_view name, int position, int since);
+
+  /// The first result of ONNX's operator `type`, as opset `version` has it, on `operands` and with
+  /// this node's attributes.
+  Tensor apply(std::string_view type, const std::vector<Tensor>& operands, int version);
+
+  int output_count() const;
+  /// Gives the next output.
+  void produce(const Tensor& result) { results_.emplace_back(result.value); }
+  void produce_operand(Operand result) { results_.push_back(std::move(result)); }
+  /// Ends the import of this node.
+  std::vector<Operand> take_results();
+
+ private:
+  const AttributeProto* find(std::string_view name, int kind, bool is_required);
+
+  const NodeProto& proto_;
+  Scope& scope_;
+  std::vector<bool> attribute_is_used_;
+  std::vector<Operand> results_;
+};
+
+template <typename... Arguments>
+[[noreturn]] void invalid(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  fail(ErrorCode::invalid_model, format, std::forward<Arguments>(arguments)...);
+}
+
+template <typename... Arguments>
+[[noreturn]] void unsupported(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  fail(ErrorCode::unsupported, format, std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace anyshape::onnx

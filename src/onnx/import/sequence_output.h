@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "onnx/import/node.h"
+
+namespace anyshape::onnx {
+
+/// A model's output that is a sequence or an empty optional leaves it as two lists. The second is
+/// named as the first, with this after it.
+inline constexpr std::string_view shapes_suffix = "#shapes";
+
+struct SequenceOutput {
+  Tensor elements;  ///< Those of all its tensors, one after another.
+  Tensor shapes;    ///< The rank and then the extents of each tensor; or −1 for an empty optional.
+};
+
+/// `type` is that of the elements if there are none.
+SequenceOutput flatten_sequence(Builder& builder, const Operand& sequence, DType type);
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,162 @@
+// If and Scan. What is decided when compiling leaves no trace in the function.
+
+#include "onnx/operators/control/control.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "onnx/operators/control/sequence.h"
+#include "onnx/operators/tensor/permute.h"
+#include "onnx/shapes/symbolic.h"
+
+namespace anyshape::onnx {
+namespace {
+
+void conditional(Node& node) {
+  const Tensor flag = node.input(0);
+  const Expr condition = read_condition(node, flag);
+  node.ignore("then_branch");
+  node.ignore("else_branch");
+  const auto take_branch = [&](bool takes_then) {
+    for (Operand& result : node.call(takes_then ? "then_branch" : "else_branch", {})) {
+      node.produce_operand(std::move(result));
+    }
+  };
+  if (const sym::Answer answer = node.facts.holds(condition); answer != sym::Answer::unknown) {
+    return take_branch(answer == sym::Answer::yes);
+  }
+
+  std::vector<Operand> earlier;
+  std::vector<Operand> latest;
+  const auto body = [&](std::string_view name) {
+    earlier = std::exchange(latest, node.call(name, {}));
+    Tensors tensors;
+    for (const Operand& result : latest) flatten(node, result, tensors);
+    return tensors;
+  };
+  const auto results = try_branch(
+      node.builder, condition, [&] { return body("then_branch"); },
+      [&] { return body("else_branch"); },
+      [&] { return std::ranges::equal(earlier, latest, same_form); });
+  if (results) {
+    std::span<const Tensor> rest = *results;
+    for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
+    return;
+  }
+  // Exporters write such an If on a size that is in fact always the same. Data would go both ways.
+  if (!std::ranges::equal(earlier, latest, same_form) ||
+      !node.builder.inputs_behind(flag).empty()) {
+    node.refuse_unknown(flag, "its branches differ in rank or length, so its condition");
+  }
+  const bool takes_then = node.guess();
+  node.facts.require(takes_then ? condition : -condition - 1,
+                     {"its branches differ in rank, and this run needs the one that was "
+                      "not compiled; fix its condition with --fix-dim or --const"});
+  take_branch(takes_then);
+}
+
+/// Goes along the first axis of `inputs`. Gives the last states, and then the stacked outputs.
+Tensors scan_first_axis(Node& node, const Tensors& states, const Tensors& inputs,
+                        const std::function<Tensors(const Tensors&)>& body) {
+  Expr length = inputs[0].shape[0];
+  for (const Tensor& input : inputs) {
+    length = node.facts.require_equal(length, input.shape[0], {"it scans lengths of {} and {}"});
+  }
+  return repeat(node.builder, length, states, [&](const Expr& turn, Tensors arguments) {
+    for (const Tensor& input : inputs) arguments.push_back(take(node, input, 0, turn));
+    const Tensors results = body(arguments);
+    if (results.size() < states.size()) invalid("its body has too few outputs");
+    const auto outputs = results.begin() + std::ssize(states);
+    return Turn{{results.begin(), outputs}, {outputs, results.end()}};
+  });
+}
+
+int64_t entry_or_zero(const std::vector<int64_t>& list, size_t position) {
+  return position < list.size() ? list[position] : 0;
+}
+
+/// A Scan on `operands`, which have no batch axis.
+Tensors scan_operands(Node& node, const Tensors& operands) {
+  const int64_t count = node.integer("num_scan_inputs");
+  if (count < 1 || count > std::ssize(operands)) invalid("it cannot scan {} inputs", count);
+  const Tensors states(operands.begin(), operands.end() - count);
+  Tensors inputs(operands.end() - count, operands.end());
+  const auto input_axes = node.integers("scan_input_axes");
+  const auto backwards = node.integers(node.opset < 9 ? "directions" : "scan_input_directions");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int axis = normalize_axis(entry_or_zero(input_axes, i), inputs[i].rank());
+    inputs[i] = move_axis(node, inputs[i], axis, 0);
+    if (entry_or_zero(backwards, i) != 0) inputs[i] = flip(node, inputs[i], 0);
+  }
+  Tensors results = scan_first_axis(node, states, inputs, [&](const Tensors& arguments) {
+    std::vector<Operand> values;
+    for (const Tensor& argument : arguments) values.emplace_back(argument.value);
+    Tensors outputs;
+    for (const Operand& result : node.call("body", values)) {
+      outputs.push_back(as_tensor(node, result));
+    }
+    return outputs;
+  });
+  const auto output_axes = node.integers("scan_output_axes");
+  const auto prepends = node.integers("scan_output_directions");
+  for (size_t i = 0; states.size() + i < results.size(); ++i) {
+    Tensor& output = results[states.size() + i];
+    if (entry_or_zero(prepends, i) != 0) output = flip(node, output, 0);
+    output =
+        move_axis(node, output, 0, normalize_axis(entry_or_zero(output_axes, i), output.rank()));
+  }
+  return results;
+}
+
+void scan(Node& node) {
+  const bool has_batch = node.opset < 9;
+  if (has_batch && node.has_input(0)) unsupported("sequence_lens is not supported");
+  Tensors operands;
+  for (int i = has_batch ? 1 : 0; i < node.input_count(); ++i) {
+    operands.push_back(node.input(i));
+    if (has_batch) require_least_rank(operands.back(), 1, "each input");
+  }
+  if (operands.empty()) invalid("it has nothing to scan");
+  const auto one_row = [&](const Tensors& row) { return scan_operands(node, row); };
+  for (const Tensor& result :
+       has_batch ? scan_first_axis(node, {}, operands, one_row) : one_row(operands)) {
+    node.produce(result);
+  }
+}
+
+}  // namespace
+
+Expr read_condition(Node& node, const Tensor& condition) {
+  if (condition.type != DType::boolean) {
+    invalid("its condition must be bool, not {}", onnx_name(condition.type));
+  }
+  return condition_of(node.one_size(condition, "its condition"));
+}
+
+void flatten(Node& node, const Operand& operand, Tensors& tensors) {
+  if (const auto* value = std::get_if<tensor::Value>(&operand)) {
+    tensors.push_back(node.builder.get(*value));
+  } else if (const auto* sequence = std::get_if<Sequence>(&operand)) {
+    for (const tensor::Value element : *sequence) tensors.push_back(node.builder.get(element));
+  } else if (std::holds_alternative<OpenSequence>(operand)) {
+    unsupported("a branch cannot give a sequence whose length the run decides");
+  }
+}
+
+Operand unflatten(const Operand& model, std::span<const Tensor>& tensors) {
+  const auto next = [&] { return std::exchange(tensors, tensors.subspan(1))[0].value; };
+  Operand result = model;
+  if (auto* value = std::get_if<tensor::Value>(&result)) *value = next();
+  if (auto* sequence = std::get_if<Sequence>(&result)) std::ranges::generate(*sequence, next);
+  return result;
+}
+
+bool same_form(const Operand& a, const Operand& b) {
+  const auto* list = std::get_if<Sequence>(&a);
+  return a.index() == b.index() &&
+         (list == nullptr || list->size() == std::get<Sequence>(b).size());
+}
+
+Operators control_operators() { return {{"If", conditional}, {"Loop", loop}, {"Scan", scan}}; }
+
+}  // namespace anyshape::onnx

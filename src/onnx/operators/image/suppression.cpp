@@ -1,0 +1,144 @@
+// NonMaxSuppression. Each turn of a loop takes the best open box of every batch and class, and
+// drops the boxes that overlap it.
+
+#include <array>
+
+#include "onnx/control/control_flow.h"
+#include "onnx/operators/nn/positions.h"
+#include "onnx/operators/tensor/gather.h"
+
+namespace anyshape::onnx {
+namespace {
+
+enum class State { dropped, open, taken };
+
+Scalar state(State value) { return tensor::integer_constant(DType::i32, static_cast<int>(value)); }
+
+/// The least and the greatest coordinate on one axis, and then on the other.
+template <typename T>
+using Edges = std::array<T, 4>;
+
+Edges<Scalar> edges_of(const Edges<Scalar>& box, bool is_centred) {
+  Edges<Scalar> edges;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const Scalar& first = box.at(axis);
+    const Scalar& second = box.at(axis + 2);
+    const Scalar half = second * number(second, 0.5);
+    edges.at(2 * axis) = is_centred ? first - half : minimum(first, second);
+    edges.at(2 * axis + 1) = is_centred ? first + half : maximum(first, second);
+  }
+  return edges;
+}
+
+Scalar overlaps(const Edges<Scalar>& a, const Edges<Scalar>& b, const Scalar& threshold) {
+  const auto area = [](const Edges<Scalar>& box) { return (box[1] - box[0]) * (box[3] - box[2]); };
+  const Edges<Scalar> shared{maximum(a[0], b[0]), minimum(a[1], b[1]), maximum(a[2], b[2]),
+                             minimum(a[3], b[3])};
+  const Scalar meet = both(less(shared[0], shared[1]), less(shared[2], shared[3]));
+  return both(meet, less(threshold, area(shared) / (area(a) + area(b) - area(shared))));
+}
+
+/// The boxes of each batch and class by falling score, as far as any passes the threshold.
+struct Candidates {
+  Tensor order;
+  Tensor states;
+};
+
+Candidates find_candidates(Node& node, const Tensor& scores) {
+  if (!node.has_input(4)) {
+    const Tensor order = sorted_positions(node, scores, 2, true, scores.shape[2]);
+    return {order,
+            node.builder.compute(order.shape, [](const Indices&) { return state(State::open); })};
+  }
+  const Scalar threshold = only_element(node, node.input_like(4, scores), "its score threshold");
+  const Tensor passing = reduce_axes(
+      node, scores.shape, {2}, false, Reducer::sum,
+      [&](const Indices& i) { return cast(DType::i32, less(threshold, scores.at(i))); });
+  const Expr most =
+      read_greatest(node, passing.shape, [&](const Indices& i) { return passing.at(i); });
+  // A NaN does not pass, but would come first.
+  const Tensor keys = map(node, scores, [&](const Scalar& score) {
+    return select(less(threshold, score), score, identity(Reducer::max, score->type));
+  });
+  const Tensor order = sorted_positions(node, keys, 2, true, most);
+  return {order, node.builder.compute(order.shape, [&](const Indices& i) {
+            const Scalar passes = less(size_as(DType::i32, i[2]), passing.at({i[0], i[1]}));
+            return select(passes, state(State::open), state(State::dropped));
+          })};
+}
+
+/// One turn. Its best box is the first open one, or else any, since then nothing changes.
+Turn take_best(Node& node, const Tensor& states, const Edges<Tensor>& edges,
+               const Scalar& threshold) {
+  const auto is_open = [](const Scalar& value) { return equal(value, state(State::open)); };
+  const Tensor best = reduce_axes(node, states.shape, {2}, false, Reducer::min, [&](const auto& i) {
+    return select(is_open(states.at(i)), size_as(DType::i32, i[2]),
+                  size_as(DType::i32, states.shape[2] - 1));
+  });
+  const Tensor next = node.builder.compute(states.shape, [&](const Indices& i) {
+    const Scalar position = best.at({i[0], i[1]});
+    Edges<Scalar> box;
+    Edges<Scalar> best_box;
+    for (size_t edge = 0; edge < box.size(); ++edge) {
+      box.at(edge) = edges.at(edge).at(i);
+      best_box.at(edge) = gathered(node, edges.at(edge), i, {2}, {position});
+    }
+    const Scalar other =
+        select(overlaps(best_box, box, threshold), state(State::dropped), state(State::open));
+    const Scalar is_best = equal(position, size_as(DType::i32, i[2]));
+    return select(is_open(states.at(i)), select(is_best, state(State::taken), other), states.at(i));
+  });
+  const Expr any_open = read_greatest(
+      node, next.shape, [&](const Indices& i) { return cast(DType::i32, is_open(next.at(i))); });
+  return {{next}, {}, any_open - 1};
+}
+
+void non_max_suppression(Node& node) {
+  const Tensor boxes = node.float_input(0);
+  const Tensor scores = node.input_like(1, boxes);
+  require_rank(boxes, 3, "its boxes");
+  require_rank(scores, 3, "its scores");
+  node.facts.require_equal(boxes.shape[0], scores.shape[0],
+                           {"its boxes have a batch size of {}, but its scores {}"});
+  node.facts.require_equal(boxes.shape[1], scores.shape[2], {"it has {} boxes, but scores for {}"});
+  node.facts.require_equal(boxes.shape[2], 4, {"its boxes have {} coordinates, not {}"});
+  const bool is_centred = node.flag("center_point_box");
+  const Expr limit = node.has_input(2) ? node.size_input(2, "its limit on boxes") : 0;
+  const Scalar threshold = node.has_input(3)
+                               ? only_element(node, node.input_like(3, boxes), "its IoU threshold")
+                               : tensor::constant(boxes.type, 0);
+
+  const Candidates candidates = find_candidates(node, scores);
+  const Shape& shape = candidates.order.shape;
+  Edges<Tensor> edges;
+  for (size_t edge = 0; edge < edges.size(); ++edge) {
+    edges.at(edge) = node.builder.compute(shape, [&](const Indices& i) {
+      Edges<Scalar> box;
+      for (int entry = 0; entry < 4; ++entry) {
+        box.at(entry) = gathered(node, boxes, {i[0], 0, entry}, {1}, {candidates.order.at(i)});
+      }
+      return edges_of(box, is_centred).at(edge);
+    });
+  }
+  const auto turn = [&](const Expr&, const std::vector<Tensor>& carried) {
+    return take_best(node, carried[0], edges, threshold);
+  };
+  const Tensor states =
+      repeat(node.builder, sym::min(limit, shape[2]), {candidates.states}, turn).at(0);
+
+  const Tensor is_taken =
+      map(node, states, [](const Scalar& value) { return equal(value, state(State::taken)); });
+  const Tensor taken = true_positions(node, flatten(node, is_taken));
+  const Tensor numbers = slices_at(node, flatten(node, candidates.order), 0, taken);
+  node.produce(node.builder.compute({taken.shape[0], 3}, [&](const Indices& i) {
+    Scalars columns = coordinates(taken.at({i[0]}), shape);
+    columns[2] = numbers.at({i[0]});
+    return tensor::choose(i[1], columns);
+  }));
+}
+
+}  // namespace
+
+Operators suppression_operators() { return {{"NonMaxSuppression", non_max_suppression}}; }
+
+}  // namespace anyshape::onnx

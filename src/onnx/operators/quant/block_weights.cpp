@@ -1,0 +1,176 @@
+// Weights that are quantised in blocks, often several to a byte.
+
+#include "base/narrow.h"
+#include "onnx/operators/math/products.h"
+#include "onnx/operators/quant/quantize.h"
+#include "onnx/operators/tensor/gather.h"
+
+namespace anyshape::onnx {
+namespace {
+
+using Load = std::function<Scalar(const Tensor&, Indices)>;
+
+int read_bits(Node& node) {
+  const int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("{} bits a weight are not supported", bits);
+  return static_cast<int>(bits);
+}
+
+/// The element at `i`, where each byte holds 8 / `bits` along the last axis, the first lowest.
+Scalar unpacked(const Tensor& bytes, int bits, Indices i, const Load& load = &Tensor::at) {
+  if (bits == 8) return load(bytes, std::move(i));
+  const Scalar shift = size_as(DType::i32, sym::mod(i.back(), 8 / bits) * bits);
+  i.back() = sym::floor_div(i.back(), 8 / bits);
+  const Scalar byte = tensor::cast(DType::i32, load(bytes, std::move(i)));
+  return both(tensor::apply(ScalarOp::shift_right, {byte, shift}), number(byte, (1 << bits) - 1));
+}
+
+/// Files give these flat or in rows.
+Tensor in_rows(Node& node, const Tensor& x, const Shape& shape, std::string_view role) {
+  const std::string message = fmt::format("{} have {{}} elements, but need {{}}", role);
+  node.facts.require_equal(sym::product(x.shape), sym::product(shape), {message});
+  return node.builder.reshape(x, shape);
+}
+
+/// `x` rounded to int8 in blocks along its last axis, each with its largest magnitude at 127.
+Tensor rounded_in_blocks(Node& node, const Tensor& x, int64_t block) {
+  const int last = x.rank() - 1;
+  const Expr& depth = x.shape[last];
+  const Tensor scales = node.builder.reduce(
+      with(x.shape, last, sym::ceil_div(depth, block)), Reducer::max, {block},
+      [&](const Indices& i, const Indices& r) {
+        const Expr step = i[last] * block + r[0];
+        const Scalar value = tensor::guarded_load(x.value, with(i, last, step), {depth - 1 - step},
+                                                  tensor::constant(x.type, 0));
+        return unary(ScalarOp::abs, value) * number(value, 1.0 / 127);
+      });
+  return node.builder.compute(x.shape, [&](const Indices& i) {
+    const Scalar scale = scales.at(with(i, last, sym::floor_div(i[last], block)));
+    return tensor::cast(x.type, from_steps(x.at(i) / scale, tensor::constant(DType::i8, 0))) *
+           scale;
+  });
+}
+
+void matmul_bits(Node& node) {
+  if (node.flag("weight_prepacked")) unsupported("prepacked weights are not supported");
+  if (node.has_input(4)) unsupported("its input g_idx is not supported");
+  const Tensor a = node.float_input(0);
+  const int bits = read_bits(node);
+  const int64_t depth = node.integer("K");
+  const int64_t columns = node.integer("N");
+  const int64_t block = node.integer("block_size");
+  if (depth < 1 || columns < 1 || block < 1 || block % 8 != 0) {
+    invalid("it has K = {}, N = {} and blocks of {}", depth, columns, block);
+  }
+  if (node.input(1).type != DType::u8) invalid("its weights must be uint8");
+  const Expr blocks = sym::ceil_div(depth, block);
+  const Tensor bytes =
+      in_rows(node, node.input(1), {columns, blocks * (block / 8) * bits}, "its weights");
+  const Tensor scales = in_rows(node, node.input_like(2, a), {columns, blocks}, "its scales");
+  const auto zero_point = [&](const Indices& i) {
+    if (!node.has_input(3)) return tensor::constant(DType::i32, 1 << (bits - 1));
+    const Tensor given = node.input(3);
+    const int width = given.type == DType::u8 ? bits : 8;
+    const Shape shape{columns, sym::ceil_div(blocks * width, 8)};
+    return unpacked(in_rows(node, given, shape, "its zero points"), width, i);
+  };
+  const Tensor weights = node.builder.compute({depth, columns}, [&](const Indices& i) {
+    const Indices of_block{i[1], sym::floor_div(i[0], block)};
+    const Scalar steps = centred(unpacked(bytes, bits, {i[1], i[0]}), zero_point(of_block));
+    return tensor::cast(a.type, steps) * scales.at(of_block);
+  });
+  // The level is the least accuracy that the model accepts. Only int8 by 4 bits or fewer is faster.
+  constexpr int64_t int8_level = 4;
+  const bool rounds = node.integer("accuracy_level", 0) == int8_level && bits <= 4;
+  require_least_rank(a, 1, "each operand");
+  const Tensor rows = rounds ? rounded_in_blocks(node, a, block) : a;
+  const Tensor sum = matrix_products(node, rows, weights).sum(node);
+  if (!node.has_input(5)) return node.produce(sum);
+  const Tensor bias = in_rows(node, node.input_like(5, a), {columns}, "its biases");
+  node.produce(map(node, {sum, bias}, [](const Scalars& x) { return x[0] + x[1]; }));
+}
+
+/// A table with a scale, and perhaps a zero point, for each block along one axis.
+struct BlockTable {
+  Tensor data;
+  Tensor scales;
+  std::optional<Tensor> zero_points;
+  int bits = 8;  ///< Of an element in a byte of `data` or `zero_points`; 8 for one in each.
+  Shape shape;
+  int axis = 0;
+  Expr block;
+
+  explicit BlockTable(Node& node) : data(node.input(0)), scales(node.input(2)), shape(data.shape) {
+    node.ignore("bits");
+    if (data.type == DType::u8) {
+      bits = read_bits(node);
+    } else if (size_of(data.type) > 1 || !is_narrow(data.type)) {
+      invalid("it cannot take {}", onnx_name(data.type));
+    }
+    if (!is_real(scales.type)) invalid("its scales must be floats, not {}", onnx_name(scales.type));
+    axis = normalize_axis(node.integer("quantize_axis", 1), data.rank());
+    shape.back() *= 8 / bits;
+    const int64_t size = node.integer("block_size", 128);
+    if (size < 0) invalid("it has blocks of {}", size);
+    block = size > 0 ? size : sym::max(shape[axis], 1);
+    require_rank(scales, data.rank(), "its scales");
+    Shape blocks = with(shape, axis, sym::ceil_div(shape[axis], block));
+    require_broadcast_to(node.facts, scales.shape, blocks);
+    if (!node.has_input(3)) return;
+    zero_points = node.input_like(3, data);
+    require_rank(*zero_points, data.rank(), "its zero points");
+    blocks.back() = sym::ceil_div(blocks.back(), 8 / bits);
+    for (int k = 0; k < data.rank(); ++k) {
+      node.facts.require_equal(zero_points->shape[k], blocks[k],
+                               {"its zero points have a size of {}, but need {}"});
+    }
+  }
+
+  Scalar at(const Indices& i, const Load& load) const {
+    const Shape blocks = with(shape, axis, sym::ceil_div(shape[axis], block));
+    const Indices of_block = with(i, axis, sym::floor_div(i[axis], block));
+    const Scalar zero_point =
+        zero_points ? unpacked(*zero_points, bits, of_block, load)
+                    : tensor::constant(DType::i32, data.type == DType::u8 ? 1 << (bits - 1) : 0);
+    const Scalar scale = load(scales, broadcast_indices(scales.shape, blocks, of_block));
+    return tensor::cast(scales.type, centred(unpacked(data, bits, i, load), zero_point) *
+                                         tensor::cast(DType::f32, scale));
+  }
+};
+
+/// Only the rows that are read are dequantised. An index outside the table gives zeros.
+/// Unlike Gather, this operator defines the result of an index outside the table: zeros.
+void gather_blocks(Node& node) {
+  const BlockTable table(node);
+  const Tensor indices = indices_input(node, 1);
+  const int axis = normalize_axis(node.integer("gather_axis", 0), table.data.rank());
+  if (table.bits < 8 && axis == table.data.rank() - 1) invalid("it gathers along its packed axis");
+  const Expr& rows = table.shape[axis];
+  node.facts.require(rows - 1, {"its table has {} rows", {rows}});
+  const int after = axis + indices.rank();
+  const Shape shape =
+      join(join(part(table.shape, 0, axis), indices.shape), part(table.shape, axis + 1));
+  node.produce(node.builder.compute(shape, [&](const Indices& i) {
+    const Scalar index = tensor::cast(DType::i64, indices.at(part(i, axis, after)));
+    const Scalar is_inside =
+        both(less_equal(tensor::index_value(-rows), index), less(index, tensor::index_value(rows)));
+    const Scalar row = node.builder.checked_index(select(is_inside, index, number(index, 0)), rows);
+    const Scalar value = table.at(
+        join(join(part(i, 0, axis), {tensor::data_index(0)}), part(i, after)),
+        [&](const Tensor& source, Indices position) {
+          return tensor::indirect_load(source.value, source.type, std::move(position), {row});
+        });
+    return select(is_inside, value, number(value, 0));
+  }));
+}
+
+}  // namespace
+
+Operators block_weight_operators() {
+  return {
+      {"com.microsoft.GatherBlockQuantized", gather_blocks},
+      {"com.microsoft.MatMulNBits", matmul_bits},
+  };
+}
+
+}  // namespace anyshape::onnx

@@ -1,0 +1,345 @@
+#include "onnx/proto/proto.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/printable.h"
+#include "onnx/limits.h"
+#include "onnx/proto/format_sniffing.h"
+#include "onnx/proto/wire.h"
+
+namespace anyshape::onnx {
+namespace {
+
+using protozero::pbf_reader;
+using namespace wire;
+
+/// How far the reading of a file has come towards its limits.
+struct Progress {
+  size_t nodes = 0;
+  int depth = 0;
+};
+
+GraphProto parse_graph(pbf_reader reader, Progress& progress);
+
+std::string_view text_field(pbf_reader reader, uint32_t field) {
+  std::string_view found;
+  while (reader.next(field, protozero::pbf_wire_type::length_delimited)) found = text(reader);
+  return found;
+}
+
+int64_t integer_field(pbf_reader reader, uint32_t field) {
+  int64_t found = 0;
+  while (reader.next(field, protozero::pbf_wire_type::varint)) found = reader.get_int64();
+  return found;
+}
+
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? std::string_view() : domain;
+}
+
+AttributeProto parse_attribute(pbf_reader reader, Progress& progress) {
+  using Kind = AttributeProto::Kind;
+  AttributeProto attribute;
+  int64_t declared = 0;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        attribute.name = text(reader);
+        break;
+      case fixed32(2):
+        attribute.kind = Kind::real;
+        attribute.real = reader.get_float();
+        break;
+      case varint(3):
+        attribute.kind = Kind::integer;
+        attribute.integer = reader.get_int64();
+        break;
+      case nested(4):
+      case nested(5):
+        attribute.kind = reader.tag() == 4 ? Kind::text : Kind::tensor;
+        attribute.bytes = text(reader);
+        break;
+      case nested(6):
+        attribute.kind = Kind::graph;
+        if (++progress.depth > deepest_nesting) {
+          fail(ErrorCode::unsupported, "the model's subgraphs nest deeper than the limit of {}",
+               deepest_nesting);
+        }
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), progress));
+        --progress.depth;
+        break;
+      case fixed32(7):
+        attribute.kind = Kind::reals;
+        attribute.reals.push_back(reader.get_float());
+        break;
+      case nested(7):
+        attribute.kind = Kind::reals;
+        for (const float value : reader.get_packed_float()) attribute.reals.push_back(value);
+        break;
+      case varint(8):
+      case nested(8):
+        attribute.kind = Kind::integers;
+        append_integers(reader, attribute.integers);
+        break;
+      case nested(9):
+        attribute.kind = Kind::texts;
+        attribute.texts.push_back(text(reader));
+        break;
+      case nested(21):
+        attribute.reference = text(reader);
+        break;
+      case varint(20):
+        declared = reader.get_int64();
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  if (declared > 0) {
+    attribute.kind = static_cast<Kind>(std::min(declared, static_cast<int64_t>(Kind::other)));
+  }
+  return attribute;
+}
+
+void add_node(GraphProto& graph, pbf_reader reader, Progress& progress) {
+  if (++progress.nodes > most_nodes) {
+    fail(ErrorCode::unsupported, "the model has more nodes than the limit of {}", most_nodes);
+  }
+  NodeProto node{.position = static_cast<int>(graph.nodes.size())};
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        node.inputs.push_back(text(reader));
+        break;
+      case nested(2):
+        node.outputs.push_back(text(reader));
+        break;
+      case nested(3):
+        node.name = text(reader);
+        break;
+      case nested(4):
+        node.type = text(reader);
+        break;
+      case nested(5):
+        if (node.attributes.size() == most_attributes) {
+          fail(ErrorCode::unsupported, "{} has more attributes than the limit of {}",
+               describe(node), most_attributes);
+        }
+        node.attributes.push_back(parse_attribute(reader.get_message(), progress));
+        break;
+      case nested(7):
+        node.domain = canonical_domain(text(reader));
+        break;
+      case nested(8):
+        node.overload = text(reader);
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  graph.nodes.push_back(std::move(node));
+}
+
+module::DeclaredDimension parse_dimension(pbf_reader reader) {
+  module::DeclaredDimension dimension;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case varint(1):
+        dimension = {.size = std::max<int64_t>(reader.get_int64(), -1)};
+        break;
+      case nested(2):
+        dimension = {.name = reader.get_string()};
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return dimension;
+}
+
+void parse_tensor_type(pbf_reader reader, ValueInfoProto& info) {
+  info.element_type = integer_field(reader, 1);
+  while (reader.next(2, protozero::pbf_wire_type::length_delimited)) {
+    pbf_reader dimensions = reader.get_message();
+    info.shape.emplace();
+    while (dimensions.next(1, protozero::pbf_wire_type::length_delimited)) {
+      info.shape->push_back(parse_dimension(dimensions.get_message()));
+    }
+  }
+}
+
+/// The element type of the tensors in the type of a sequence or an optional; 0 if it has none.
+int64_t held_element_type(pbf_reader container) {
+  for (int depth = 0; depth < 2; ++depth) {
+    const pbf_reader held = open(text_field(container, 1));
+    if (const std::string_view tensor = text_field(held, 1); !tensor.empty()) {
+      return integer_field(open(tensor), 1);
+    }
+    container = open(text_field(held, 4));
+  }
+  return 0;
+}
+
+ValueInfoProto parse_value_info(const pbf_reader& reader) {
+  ValueInfoProto info{.name = text_field(reader, 1)};
+  pbf_reader type = open(text_field(reader, 2));
+  while (type.next()) {
+    const uint32_t field = type.tag_and_type();
+    if (field == nested(1)) {
+      parse_tensor_type(type.get_message(), info);
+      continue;
+    }
+    if (field == nested(4)) info.other_kind = "a sequence";
+    if (field == nested(5)) info.other_kind = "a map";
+    if (field == nested(8)) info.other_kind = "a sparse tensor";
+    if (field == nested(9)) info.other_kind = "an optional";
+    if (field == nested(4) || field == nested(9)) {
+      info.element_type = held_element_type(type.get_message());
+    } else {
+      type.skip();
+    }
+  }
+  return info;
+}
+
+GraphProto parse_graph(pbf_reader reader, Progress& progress) {
+  GraphProto graph;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(1):
+        add_node(graph, reader.get_message(), progress);
+        break;
+      case nested(2):
+        graph.name = text(reader);
+        break;
+      case nested(5): {
+        const std::string_view tensor = text(reader);
+        graph.initializers[text_field(open(tensor), 8)] = tensor;
+        break;
+      }
+      case nested(10):
+        graph.description = text(reader);
+        break;
+      case nested(11):
+        graph.inputs.push_back(parse_value_info(reader.get_message()));
+        break;
+      case nested(12):
+        graph.outputs.push_back(parse_value_info(reader.get_message()));
+        break;
+      case nested(15):
+        fail(ErrorCode::unsupported, "sparse initializers are not supported");
+      default:
+        reader.skip();
+    }
+  }
+  return graph;
+}
+
+/// Sets `version` only for ONNX's own domain.
+void parse_opset(const pbf_reader& opset, int& version) {
+  if (!canonical_domain(text_field(opset, 1)).empty()) return;
+  version = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
+}
+
+FunctionProto parse_function(pbf_reader reader, Progress& progress) {
+  FunctionProto function{canonical_domain(text_field(reader, 10)), text_field(reader, 1),
+                         text_field(reader, 13)};
+  GraphProto& body = function.body;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(4):
+        body.inputs.push_back({.name = text(reader)});
+        break;
+      case nested(5):
+        body.outputs.push_back({.name = text(reader)});
+        break;
+      case nested(7):
+        add_node(body, reader.get_message(), progress);
+        break;
+      case nested(9):
+        parse_opset(reader.get_message(), function.opset);
+        break;
+      case nested(11):
+        function.defaults.push_back(parse_attribute(reader.get_message(), progress));
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return function;
+}
+
+std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
+  ModelProto model;
+  module::Signature& signature = model.signature;
+  Progress progress;
+  bool has_graph = false;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case nested(2):
+        signature.producer_name = text(reader);
+        break;
+      case nested(4):
+        signature.domain = text(reader);
+        break;
+      case varint(5):
+        signature.version = reader.get_int64();
+        break;
+      case nested(6):
+        signature.description = text(reader);
+        break;
+      case nested(7):
+        model.graph = parse_graph(reader.get_message(), progress);
+        has_graph = true;
+        break;
+      case nested(8):
+        parse_opset(reader.get_message(), model.opset);
+        break;
+      case nested(25):
+        model.functions.push_back(parse_function(reader.get_message(), progress));
+        break;
+      case nested(14): {
+        const pbf_reader entry = reader.get_message();
+        signature.metadata[std::string(text_field(entry, 1))] = text_field(entry, 2);
+        break;
+      }
+      default:
+        reader.skip();
+    }
+  }
+  if (!has_graph) return std::nullopt;
+  signature.graph_name = model.graph.name;
+  signature.graph_description = model.graph.description;
+  return model;
+}
+
+}  // namespace
+
+std::string describe(const NodeProto& node) {
+  if (node.name.empty()) return fmt::format("node {} ({})", node.position, node.type);
+  // Every kernel and check that comes of the node keeps this text.
+  const std::string name = printable(node.name);
+  const std::string_view start = clipped(name, 400);
+  return fmt::format("node '{}{}' ({})", start, start == name ? "" : "...", node.type);
+}
+
+ModelProto parse_model(const Bytes& bytes) {
+  if (bytes.size == 0) fail(ErrorCode::invalid_model, "the model is empty");
+  if (const auto impostor = recognise_impostor(bytes.text())) {
+    fail(ErrorCode::invalid_model, "this is not an ONNX model, but {}; {}", impostor->kind,
+         impostor->remedy);
+  }
+  try {
+    if (auto model = parse_model_fields(open(bytes.text()))) return std::move(*model);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail(ErrorCode::invalid_model,
+         "the model is truncated, or not an ONNX model: a field runs past the end of its {} bytes",
+         bytes.size);
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::invalid_model, "this is not an ONNX model, or it is damaged");
+  }
+  fail(ErrorCode::invalid_model, "this is not an ONNX model, or it is truncated: it has no graph");
+}
+
+}  // namespace anyshape::onnx

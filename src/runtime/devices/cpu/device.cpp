@@ -1,0 +1,189 @@
+#include "runtime/devices/cpu/device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/align.h"
+#include "base/error.h"
+#include "base/os/machine.h"
+#include "base/os/memory.h"
+#include "base/os/threads.h"
+#include "runtime/devices/cpu/finalized.h"
+#include "runtime/devices/cpu/guarded.h"
+#include "runtime/devices/cpu/pool.h"
+#include "runtime/devices/speed.h"
+#include "runtime/exec/cancel.h"
+
+namespace anyshape::runtime::cpu {
+namespace {
+
+constexpr Speed one_core{32, 32};
+
+struct Copy {
+  static constexpr int64_t task_bytes = int64_t{64} << 10U;
+  std::byte* to;
+  const std::byte* from;
+  int64_t bytes;
+};
+
+void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
+                 module::TaskState* /*state*/) {
+  const auto& [to, from, bytes] = *static_cast<const Copy*>(arguments);
+  const int64_t offset = task * Copy::task_bytes;
+  std::memcpy(to + offset, from + offset, std::min(Copy::task_bytes, bytes - offset));
+}
+
+class HostQueue final : public Queue {
+ public:
+  HostQueue(std::span<const module::CpuKernel> kernels, int threads)
+      : kernels_(kernels), host_(threads) {}
+
+  void begin(const RunOptions& options) override { options_ = &options; }
+  bool reads_accesses() const override { return false; }
+
+  void launch(const Launch& launch) override {
+    add(kernels_[launch.kernel], launch.arguments, launch.work, launch.dispatch);
+  }
+  void upload(uint64_t to, const std::byte* from, size_t bytes) override {
+    copy(to, host_address(from), bytes);
+  }
+  void download(std::byte* to, uint64_t from, size_t bytes) override {
+    copy(host_address(to), from, bytes);
+  }
+  void copy(uint64_t to, uint64_t from, size_t bytes) override {
+    const Copy copy{host_pointer(to), host_pointer(from), static_cast<int64_t>(bytes)};
+    const int64_t tasks = (copy.bytes + Copy::task_bytes - 1) / Copy::task_bytes;
+    add(copy_kernel, std::as_bytes(std::span(&copy, 1)), {tasks, 0, copy.bytes, copy.bytes},
+        no_dispatch);
+  }
+
+  std::optional<Fault> finish() override {
+    run_steps();
+    return std::exchange(fault_, std::nullopt);
+  }
+
+ private:
+  static constexpr size_t no_dispatch = SIZE_MAX;
+  static constexpr double worth_a_round = 400;
+  static constexpr double worth_waking_workers = 10'000;
+
+  struct Note {
+    size_t argument_offset;
+    size_t dispatch;
+  };
+
+  void run_steps() {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      steps_[i].arguments = arguments_.data() + notes_[i].argument_offset;
+      steps_[i].shared = steps_[i].shared && shared_nanoseconds_ >= worth_waking_workers;
+    }
+    const size_t scratch_stride = reserve_scratch();
+    const bool is_watched = options_->after_dispatch || !options_->dispatch_nanoseconds.empty();
+    if (is_watched) step_start_ = os::now_nanoseconds();
+    Job job{.steps = steps_,
+            .threads = host_.threads(),
+            .scratch = host_pointer(scratch_.address),
+            .scratch_stride = scratch_stride,
+            .cancel = options_->cancel,
+            .watcher = current_watcher(),
+            .after_step = is_watched ? &after_step_ : nullptr};
+    run(job);
+    if (job.cancelled) fail_as_cancelled();
+    if (job.faulted) fault_ = {notes_[job.fault_step].dispatch, job.fault};
+    steps_.clear();
+    notes_.clear();
+    arguments_.clear();
+    shared_nanoseconds_ = waiting_nanoseconds_ = 0;
+  }
+
+  void add(module::CpuKernel kernel, std::span<const std::byte> arguments, const Work& work,
+           size_t dispatch) {
+    // This is also a run's next chance to get the pool, if it found that busy.
+    if (waiting_nanoseconds_ >= longest_stretch_nanoseconds) {
+      run_steps();
+      stop_if_cancelled(*options_);
+    }
+    if (work.tasks <= 0 || fault_) return;
+    const double estimate = one_core.nanoseconds_for(work);
+    waiting_nanoseconds_ += estimate;
+    const double cost = estimate == 0 ? worth_waking_workers : estimate;
+    const bool shared = work.tasks > 1 && cost >= worth_a_round;
+    if (shared) shared_nanoseconds_ += cost;
+    scratch_bytes_ = std::max(scratch_bytes_, work.scratch_bytes);
+    steps_.push_back({kernel, nullptr, work.tasks, shared, work.operations / work.tasks});
+    notes_.push_back({arguments_.size(), dispatch});
+    arguments_.insert(arguments_.end(), arguments.begin(), arguments.end());
+    arguments_.resize(align_up(arguments_.size(), alignof(std::max_align_t)));
+  }
+
+  // Gives each thread's share.
+  size_t reserve_scratch() {
+    // Whole pages keep one core's prefetcher out of another's scratch.
+    constexpr size_t prefetch_span = 4096;
+    // Scratch that fills much of a cache should lie on a huge page, which spreads evenly over it.
+    constexpr size_t cache_filling = size_t{128} << 10U;
+    constexpr size_t huge_page = size_t{2} << 20U;
+    const auto stride = align_up<size_t>(std::exchange(scratch_bytes_, 0), prefetch_span);
+    const size_t bytes = host_.threads() * stride;
+    if (bytes > 0) {
+      reserve(host_, scratch_, bytes < cache_filling ? bytes : std::max(bytes, huge_page));
+    }
+    return stride;
+  }
+
+  void after_step(size_t step) {
+    if (const size_t dispatch = notes_[step].dispatch; dispatch != no_dispatch) {
+      if (!options_->dispatch_nanoseconds.empty()) {
+        options_->dispatch_nanoseconds[dispatch] += os::now_nanoseconds() - step_start_;
+      }
+      if (options_->after_dispatch) options_->after_dispatch(dispatch);
+    }
+    step_start_ = os::now_nanoseconds();
+  }
+
+  std::span<const module::CpuKernel> kernels_;
+  Host host_;
+  const RunOptions* options_ = nullptr;
+  const std::function<void(size_t)> after_step_ = [this](size_t step) { after_step(step); };
+  std::vector<Step> steps_;
+  std::vector<Note> notes_;  // One for each step.
+  std::vector<std::byte> arguments_;
+  std::optional<Fault> fault_;
+  double waiting_nanoseconds_ = 0;
+  double shared_nanoseconds_ = 0;
+  int64_t scratch_bytes_ = 0;
+  int64_t step_start_ = 0;
+  DeviceMemory scratch_;
+};
+
+class HostCode final : public Code {
+ public:
+  HostCode(Image image, int threads) : image_(std::move(image)), threads_(threads) {}
+
+  std::unique_ptr<Queue> make_queue() override {
+    return std::make_unique<HostQueue>(image_.kernels, threads_);
+  }
+
+ private:
+  Image image_;
+  int threads_;
+};
+
+}  // namespace
+
+DeviceMemory Host::allocate(size_t bytes) {
+  const std::shared_ptr<std::byte> pages = os::allocate_pages(bytes);
+  return {pages, host_address(pages.get()), bytes};
+}
+
+std::unique_ptr<Code> Host::load(const module::Program& program) {
+  if (program.target.is_finalized) return load_finalized(*this, program);
+  if (os::is_switched_on("ANYSHAPE_GUARD_PAGES")) return load_guarded(load_image(program));
+  return load(load_image(program));
+}
+
+std::unique_ptr<Code> Host::load(Image image) const {
+  return std::make_unique<HostCode>(std::move(image), threads_);
+}
+
+}  // namespace anyshape::runtime::cpu

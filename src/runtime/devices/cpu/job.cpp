@@ -1,0 +1,67 @@
+#include "runtime/devices/cpu/job.h"
+
+#include <algorithm>
+
+namespace anyshape::runtime::cpu {
+namespace {
+
+// A poll takes some 100 ns, and this much work about a millisecond.
+constexpr int64_t fuel_between_polls = int64_t{1} << 21U;
+// Estimates may be far too low, so no more tasks than this come between two polls.
+constexpr int64_t most_tasks_between_polls = 64;
+
+struct ThreadState : module::TaskState {
+  Job* job = nullptr;
+  int thread = 0;
+};
+
+void poll_job(module::TaskState* state) {
+  const auto& own = static_cast<const ThreadState&>(*state);
+  state->fuel = own.job->poll(own.thread) ? -1 : fuel_between_polls;
+}
+
+}  // namespace
+
+void Job::run_tasks(size_t step, int64_t first, int64_t end, int thread) {
+  thread_local int64_t fuel_left = 0;
+  const module::CpuKernel kernel = steps[step].kernel;
+  const void* arguments = steps[step].arguments;
+  const int64_t task_cost = std::clamp(
+      steps[step].task_cost, fuel_between_polls / most_tasks_between_polls, fuel_between_polls);
+  std::byte* own_scratch = scratch + thread * scratch_stride;
+  ThreadState state{{.fuel = fuel_left, .poll = poll_job}, this, thread};
+  for (int64_t task = first; task < end; ++task) {
+    state.fuel -= task_cost;
+    if (state.fuel < 0) poll_job(&state);
+    if (state.fuel < 0) break;
+    kernel(arguments, task, own_scratch, &state);
+  }
+  fuel_left = state.fuel;
+  if (state.fault.site != 0 && !faulted.exchange(true)) {
+    fault = state.fault;
+    fault_step = step;
+  }
+}
+
+bool Job::poll(int thread) {
+  if (thread == 0 && watcher != nullptr && watcher->wants_to_stop()) cancelled = true;
+  return is_cancelled();
+}
+
+bool Job::is_cancelled() {
+  if (cancel != nullptr && cancel->load(std::memory_order_relaxed)) cancelled = true;
+  return cancelled;
+}
+
+size_t Job::start() { return is_cancelled() ? steps.size() : 0; }
+
+size_t Job::finish(size_t step) {
+  // The next step must not read what a task left undone.
+  if (cancelled) return steps.size();
+  if (after_step != nullptr) (*after_step)(step);
+  const size_t next = step + 1;
+  if (next == steps.size() || faulted.load(std::memory_order_relaxed)) return steps.size();
+  return is_cancelled() ? steps.size() : next;
+}
+
+}  // namespace anyshape::runtime::cpu

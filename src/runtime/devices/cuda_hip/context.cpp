@@ -1,0 +1,36 @@
+#include "runtime/devices/cuda_hip/context.h"
+
+#include <algorithm>
+
+#include "base/align.h"
+
+namespace anyshape::runtime::gpu_driver {
+
+Context::Context(const Driver& driver, Gpu gpu)
+    : driver(driver), gpu(std::move(gpu)), handle_(driver.retain(this->gpu.device)) {}
+
+std::shared_ptr<void> Context::own(Handle handle, const Entry<Result(Handle)>& destroy) {
+  return {handle, [self = shared_from_this(), destroy](Handle owned) {
+            self->call_quietly(destroy, owned);
+          }};
+}
+
+DeviceMemory Context::allocate(size_t bytes) {
+  Address address = 0;
+  // CUDA refuses to allocate nothing, and HIP gives no address for it.
+  with_current(
+      [&] { driver.call(driver.api.allocate, &address, std::max(bytes, cache_line_bytes)); });
+  const auto free = [self = shared_from_this()](const void* pointer) {
+    self->call_quietly(self->driver.api.free, host_address(pointer));
+  };
+  return {std::shared_ptr<const void>(host_pointer(address), free), address, bytes};
+}
+
+void Context::require_usable() const {
+  driver.refuse_if_inherited();
+  if (!is_lost_) return;
+  fail(ErrorCode::device_lost, "device '{}' was lost in earlier work; start the process again",
+       gpu.name);
+}
+
+}  // namespace anyshape::runtime::gpu_driver

@@ -1,0 +1,23 @@
+#include "runtime/devices/device.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace anyshape::runtime {
+
+void reserve(Device& device, DeviceMemory& memory, size_t bytes) {
+  if (memory.owner != nullptr && bytes <= memory.size) return;
+  memory = {};
+  // The host's untouched pages cost nothing, but do count against a limit on address space.
+  constexpr size_t most_free_room = size_t{256} << 20U;
+  const size_t free_room = device.is_host() ? std::min(3 * bytes, most_free_room) : 0;
+  try {
+    memory = device.allocate(bytes + std::max(bytes / 4, free_room));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    memory = device.allocate(bytes);
+  }
+}
+
+}  // namespace anyshape::runtime

@@ -1,0 +1,104 @@
+#include "runtime/devices/devices.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/os/machine.h"
+#include "base/os/threads.h"
+#include "base/text.h"
+#include "module/matrix_target.h"
+#include "runtime/devices/cpu/device.h"
+#include "runtime/devices/cpu/pool.h"
+#include "runtime/devices/cuda_hip/device.h"
+#include "runtime/devices/vulkan/device.h"
+
+namespace anyshape::runtime {
+namespace {
+
+using gpu_driver::Vendor;
+
+struct DeviceName {
+  std::string_view kind;
+  std::optional<int> index;
+
+  Vendor vendor() const { return kind == "cuda" ? Vendor::cuda : Vendor::hip; }
+};
+
+DeviceName parse_device(std::string_view name) {
+  if (name == "cpu") return {name};
+  const std::string_view kind = name.substr(0, name.find(':'));
+  if (kind == "vulkan" || kind == "cuda" || kind == "hip") {
+    if (kind == name) return {kind};
+    int index = -1;
+    const char* end = name.data() + name.size();
+    if (std::from_chars(name.data() + kind.size() + 1, end, index).ptr == end && index >= 0) {
+      return {kind, index};
+    }
+  }
+  fail(ErrorCode::device_unavailable,
+       "device '{}' is not available; the devices are 'cpu', 'vulkan[:N]', 'cuda[:N]' and "
+       "'hip[:N]'",
+       name);
+}
+
+std::vector<module::Target> levels_up_to(const module::Target& machine) {
+  std::vector<module::Target> targets = module::host_architecture_targets();
+  std::erase_if(targets, [&](const module::Target& target) { return !runs_on(target, machine); });
+  return targets;
+}
+
+}  // namespace
+
+std::vector<module::Target> targets_of_device(std::string_view name) {
+  const DeviceName parsed = parse_device(name);
+  if (parsed.kind == "cpu") return levels_up_to(module::host_target());
+  if (parsed.kind == "vulkan") return {module::parse_target("spirv")};
+  return {gpu_driver::target_of(parsed.vendor(), parsed.index.value_or(0))};
+}
+
+module::Target best_target_of_device(std::string_view name) {
+  const DeviceName parsed = parse_device(name);
+  return parsed.kind == "vulkan" ? vulkan::best_target(parsed.index)
+                                 : targets_of_device(name).front();
+}
+
+std::string what_runs_on(const module::Target& machine) {
+  if (module::matrix_shape(machine.name)) return machine.name + " or spirv";
+  if (machine.is_portable()) return machine.name;
+  if (machine.architecture == module::Architecture::nvptx) {
+    return machine.name + ", an older sm_NN or spirv";
+  }
+  if (!machine.is_cpu()) return machine.name + " or spirv";
+  return join(levels_up_to(machine), [](const auto& level) { return level.name; }) + " or spirv";
+}
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices{{"cpu", "cpu", os::processor_name(), os::memory_bytes()}};
+  for (const module::Target& target : targets_of_device("cpu")) {
+    devices[0].capabilities.push_back(target.name);
+  }
+  for (const auto& more : {vulkan::list_devices(), gpu_driver::list_devices(Vendor::cuda),
+                           gpu_driver::list_devices(Vendor::hip)}) {
+    devices.insert(devices.end(), more.begin(), more.end());
+  }
+  return devices;
+}
+
+std::shared_ptr<Device> open_device(std::string_view name, int threads) {
+  const DeviceName parsed = parse_device(name);
+  threads = thread_count(threads);
+  if (parsed.kind == "cpu") return std::make_shared<cpu::Host>(threads);
+  if (parsed.kind == "vulkan") return vulkan::open_device(parsed.index);
+  return gpu_driver::open_device(parsed.vendor(), parsed.index.value_or(0));
+}
+
+int thread_count(int wanted) {
+  if (wanted < 0 || wanted > cpu::most_threads) {
+    fail(ErrorCode::invalid_input, "the number of threads is {}, but must be from 0 to {}", wanted,
+         cpu::most_threads);
+  }
+  return wanted == 0 ? std::min(os::available_cpus(), cpu::most_threads) : wanted;
+}
+
+}  // namespace anyshape::runtime

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/devices/vulkan/commands.h"
+
+namespace anyshape::runtime::vulkan {
+
+/// Sorts dispatches and copies into groups that may run side by side, with a barrier between one
+/// group and the next. A command joins the group after the last one that it conflicts with, so
+/// independent chains share their barriers.
+class Grouper {
+ public:
+  /// Chooses the group for the calls of `add` that follow, whose commands have these accesses.
+  void choose(std::span<const Access> accesses, bool needs_new_group = false);
+  template <typename DispatchOrCopy>
+  void add(const DispatchOrCopy& command) {
+    groups_[chosen_].commands.emplace_back(command);
+  }
+
+  /// Moves the commands so far, with their barriers, to the end of `commands`. The last group stays
+  /// open, and `add` may go on.
+  void flush(std::vector<Command>& commands);
+  /// Once all commands have been flushed and have finished.
+  void clear();
+
+ private:
+  struct Group {
+    std::vector<Command> commands;
+    std::vector<Access> accesses;
+  };
+
+  /// Those from `count_` on are empty, and are kept for their storage.
+  std::vector<Group> groups_ = std::vector<Group>(1);
+  size_t count_ = 1;
+  size_t chosen_ = 0;
+};
+
+}  // namespace anyshape::runtime::vulkan

@@ -1,0 +1,208 @@
+#include "runtime/exec/plan_interpreter.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "runtime/exec/cancel.h"
+
+namespace anyshape::runtime {
+
+using module::StepKind;
+
+namespace {
+
+// A long-lived buffer does not take a block that is far too large for it.
+size_t most_for(size_t bytes) {
+  constexpr size_t small_block = size_t{64} << 10U;
+  return 4 * bytes + small_block;
+}
+
+}  // namespace
+
+Player::Player(const module::Plan& plan, const Script& script, Device& device)
+    : plan_(plan),
+      script_(script),
+      device_pool_(device),
+      host_pool_(host_),
+      memories_(plan.buffers.size()),
+      sized_(script.segments.size()) {}
+
+void Player::play(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
+                  const PlaceOutput& place_output) {
+  setting_ = &setting;
+  symbol_values_ = symbol_values;
+  budget_ = &budget;
+  place_output_ = &place_output;
+  unfinished_commands_ = 1;  // The uploads of the inputs.
+  play(script_.lines);
+  // Nothing takes a block before the next run, so the outputs stay where they are.
+  for (int buffer = 0; buffer < std::ssize(memories_); ++buffer) release(buffer);
+}
+
+void Player::play(const std::vector<Script::Line>& lines) {
+  for (const Script::Line& line : lines) play(line);
+}
+
+void Player::play(const Script::Line& line) {
+  const module::Step& step = *line.step;
+  const Values values(line.formulas, symbol_values_, slots_);
+  switch (step.kind) {
+    case StepKind::run:
+      return run(line.segment);
+    case StepKind::allocate:
+      return allocate(step.to[0].buffer, values.bytes(line.values[0]));
+    case StepKind::grow:
+      return grow(step.to[0].buffer, values.bytes(line.values[0]), values.bytes(line.values[1]));
+    case StepKind::release:
+      return release(step.from[0].buffer);
+    case StepKind::move:
+      return move(step);
+    case StepKind::transfer: {
+      const int to = step.to[0].buffer;
+      const int from = step.from[0].buffer;
+      return copy(setting_->starts[to] + values[line.to_offset], is_on_device(to),
+                  setting_->starts[from] + values[line.from_offset], is_on_device(from),
+                  values.bytes(line.values[0]));
+    }
+    case StepKind::read:
+      return read(line, values);
+    case StepKind::assign:
+      for (size_t i = 0; i < line.values.size(); ++i) bind(line, i, values[line.values[i]], values);
+      return;
+    case StepKind::check:
+      return values.require(line.check);
+    case StepKind::branch:
+      return play(line.blocks[values[line.values[0]] >= 0 ? 0 : 1]);
+    case StepKind::loop:
+      return loop(line, values[line.values[0]]);
+  }
+}
+
+void Player::run(size_t segment_number) {
+  const Segment& segment = script_.segments[segment_number];
+  segment.formulas().select_used(symbol_values_, key_);
+  SizedSegment& sized =
+      sized_[segment_number].find(key_, [&](SizedSegment& entry, const SizedSegment* latest) {
+        segment.size(symbol_values_, entry, latest);
+      });
+  const Device& device = setting_->device;
+  const size_t scratch_bytes = device.is_host() ? device.threads() * sized.scratch_bytes : 0;
+  const size_t bytes = sized.arena_bytes + scratch_bytes;
+  budget_->charge(bytes);
+  if (scratch_bytes > most_scratch_bytes_) {
+    budget_->hold(scratch_bytes - std::exchange(most_scratch_bytes_, scratch_bytes));
+  }
+  DeviceMemory arena = take(device_pool_, sized.arena_bytes, SIZE_MAX);
+  segment.launch(sized, arena.address, *setting_);
+  device_pool_.give_back(std::move(arena));
+  budget_->refund(bytes);
+  unfinished_commands_ += sized.dispatches.size();
+}
+
+void Player::loop(const Script::Line& line, int64_t limit) {
+  // Bounds what the queue holds of a loop that never needs data on the host.
+  constexpr size_t most_unfinished_commands = 1024;
+  for (int64_t turn = 0; turn < limit; ++turn) {
+    stop_if_cancelled(setting_->options);
+    if (unfinished_commands_ >= most_unfinished_commands) wait();
+    symbol_values_[line.symbols[0]] = turn;
+    play(line.blocks[0]);
+    if (Values(line.formulas, symbol_values_, slots_)[line.values[1]] < 0) return;
+  }
+}
+
+void Player::bind(const Script::Line& line, size_t position, int64_t value, const Values& values) {
+  values.require_in_range(line.step->symbols[position], value, line.step->check.origin);
+  symbol_values_[line.symbols[position]] = value;
+}
+
+void Player::read(const Script::Line& line, const Values& values) {
+  wait();
+  const uint64_t start = setting_->starts[line.step->from[0].buffer] + values[line.from_offset];
+  for (size_t i = 0; i < line.symbols.size(); ++i) {
+    int64_t value = 0;
+    std::memcpy(&value, host_pointer(start + i * sizeof value), sizeof value);
+    // Models use the least integer only for "as far back as possible", which the next one says too.
+    bind(line, i, std::max(value, Tape::undefined + 1), values);
+  }
+}
+
+bool Player::is_on_device(int buffer) const {
+  return setting_->device.is_host() || plan_.buffers[buffer].space == MemorySpace::device;
+}
+
+DeviceMemory Player::take(BlockPool& pool, size_t least, size_t most) {
+  if (DeviceMemory block = pool.reuse(least, most); block.owner != nullptr) return block;
+  wait();
+  return pool.allocate(least, *budget_);
+}
+
+void Player::set(int buffer, Memory memory) {
+  release(buffer);
+  setting_->starts[buffer] = memory.block.address;
+  memories_[buffer] = std::move(memory);
+}
+
+void Player::allocate(int buffer, size_t bytes) {
+  if (plan_.buffers[buffer].kind == module::BufferKind::output) {
+    budget_->charge(bytes);
+    budget_->hold(bytes);
+    const uint64_t address = (*place_output_)(plan_.buffers[buffer], bytes);
+    if (address != 0) return set(buffer, {{.address = address}});
+  }
+  budget_->charge(bytes);
+  set(buffer, {take(pool_of(buffer), bytes, most_for(bytes)), bytes});
+}
+
+// Doubling keeps the bytes that are copied linear in the final size.
+void Player::grow(int buffer, size_t bytes, size_t kept) {
+  Memory& old = memories_[buffer];
+  if (bytes <= old.block.size) {
+    budget_->refund(old.bytes);
+    budget_->charge(old.bytes = bytes);
+    return;
+  }
+  budget_->charge(bytes);
+  const size_t wanted = bytes + std::min<uint64_t>(bytes, budget_->left());
+  Memory larger{take(pool_of(buffer), wanted, most_for(wanted)), bytes};
+  copy(larger.block.address, is_on_device(buffer), old.block.address, is_on_device(buffer),
+       std::min(kept, old.block.size));
+  set(buffer, std::move(larger));
+}
+
+void Player::release(int buffer) {
+  if (memories_[buffer].block.owner == nullptr) return;
+  Memory memory = std::exchange(memories_[buffer], {});
+  budget_->refund(memory.bytes);
+  pool_of(buffer).give_back(std::move(memory.block));
+}
+
+void Player::move(const module::Step& step) {
+  moving_.clear();
+  for (const module::Address& from : step.from) {
+    moving_.push_back(std::exchange(memories_[from.buffer], {}));
+  }
+  for (size_t i = 0; i < moving_.size(); ++i) set(step.to[i].buffer, std::move(moving_[i]));
+}
+
+// No command that uses host memory is left unfinished, so the host may use that at any time.
+void Player::copy(uint64_t to, bool to_device, uint64_t from, bool from_device, size_t bytes) {
+  if (bytes == 0) return;
+  ++unfinished_commands_;
+  if (to_device && from_device) return setting_->queue.copy(to, from, bytes);
+  if (to_device) {
+    setting_->queue.upload(to, host_pointer(from), bytes);
+  } else if (from_device) {
+    setting_->queue.download(host_pointer(to), from, bytes);
+  } else {
+    std::memcpy(host_pointer(to), host_pointer(from), bytes);
+  }
+  wait();
+}
+
+void Player::wait() {
+  if (std::exchange(unfinished_commands_, 0) > 0) finish(setting_->queue, plan_);
+}
+
+}  // namespace anyshape::runtime

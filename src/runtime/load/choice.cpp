@@ -1,0 +1,127 @@
+#include "runtime/load/choice.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/os/machine.h"
+#include "base/text.h"
+#include "module/manifest.h"
+#include "module/matrix_target.h"
+
+namespace anyshape::runtime {
+namespace {
+
+bool asks_for_more(const module::CompileOptions& options, const module::Module& module) {
+  const bool known_strict = module.graph && !module.graph->options.fast_math;
+  const auto known_precision =
+      module.graph ? module.graph->options.precision : module::Precision::fp32;
+  return !options.fixed_dimensions.empty() || !options.constants.empty() ||
+         !options.separate_dimensions.empty() || (!options.fast_math && !known_strict) ||
+         options.precision > known_precision;
+}
+
+bool is_taken(const module::Target& code, const Request& request) {
+  const module::Target& machine = request.machine;
+  if (request.is_exact) return code.name == machine.name;
+  if (!runs_on(code, machine)) return false;
+  if (!is_spirv_forced() || code.is_portable()) return true;
+  return code.is_cpu() && code.is_finalized;
+}
+
+// On a CPU, its own schedules matter more than its level.
+std::pair<bool, int> merit(const module::Target& code) {
+  return {!code.is_finalized, code.generation};
+}
+
+template <typename Accepts>
+std::optional<module::Module> best_of(const module::Module& module, const Accepts& accepts) {
+  const module::StoredProgram* best = nullptr;
+  for (const module::StoredProgram& stored : module.programs) {
+    const module::Target& code = stored.program.target;
+    if (accepts(code) && (best == nullptr || merit(code) > merit(best->program.target))) {
+      best = &stored;
+    }
+  }
+  if (best == nullptr) return std::nullopt;
+  return module::Module{.signature = module.signature, .programs = {*best}};
+}
+
+// Whether compiling for `machine` may put products on matrices, which the code in `program` does
+// not.
+bool gains_matrices(const module::Program& program, const module::Target& machine) {
+  const auto has_halves = [](const std::vector<module::Port>& ports) {
+    return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
+  };
+  return module::matrix_shape(machine.name) && program.target.name != machine.name &&
+         (has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
+}
+
+std::string what_is_needed(const Request& request) {
+  const module::Target& machine = request.machine;
+  if (request.is_exact) return machine.name + " is needed";
+  if (is_spirv_forced()) return "ANYSHAPE_FORCE_SPIRV asks for spirv";
+  return "the device needs " + what_runs_on(machine);
+}
+
+}  // namespace
+
+bool is_spirv_forced() { return os::is_switched_on("ANYSHAPE_FORCE_SPIRV"); }
+
+Request request_of_device(std::string_view device) {
+  if (!is_spirv_forced()) return {best_target_of_device(device)};
+  const module::Target machine = targets_of_device(device).front();
+  return {machine.is_cpu() ? finalized_for(machine) : machine};
+}
+
+Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
+  Compilable result{source_of(graph), added};
+  module::CompileOptions own = graph.options;
+  result.options.fixed_dimensions.merge(own.fixed_dimensions);
+  result.options.constants.merge(own.constants);
+  result.options.fast_math = added.fast_math && own.fast_math;
+  result.options.precision = std::max(added.precision, own.precision);
+  return result;
+}
+
+Choice choose(const Source& source, const Request& request, const module::CompileOptions& options) {
+  const module::Target& machine = request.machine;
+  Choice choice{.remedy = "anyshape compile MODEL -o OUT --target " + machine.name};
+  if (!module::is_module(source.bytes)) {
+    choice.graph = {source, options};
+    choice.reason = "an ONNX model has to be compiled";
+    return choice;
+  }
+  const module::Module module = module::read_module(source.bytes);
+  choice.is_stripped = !module.graph;
+  if (asks_for_more(options, module)) {
+    choice.reason = "compile options cannot be applied to compiled code";
+  } else {
+    choice.ready = best_of(module, [&](const auto& code) { return is_taken(code, request); });
+    if (choice.ready && request.may_compile && module.graph &&
+        gains_matrices(choice.ready->programs[0].program, machine)) {
+      return {.graph = graph_of(*module.graph, options)};
+    }
+    if (choice.ready) return choice;
+    if (machine.is_finalized || (machine.is_cpu() && !request.is_exact)) {
+      choice.portable = best_of(module, [](const auto& code) { return code.name == "spirv"; });
+    }
+    const std::string offered = join(module::offered_targets(source.bytes));
+    choice.reason =
+        choice.portable
+            ? fmt::format("the module has code for {}, and none yet for {}", offered, machine.name)
+            : fmt::format("the module has code for {}, but {}", offered, what_is_needed(request));
+    if (choice.portable) choice.remedy = "anyshape finalize MODULE -o OUT --target " + machine.name;
+  }
+  if (module.graph && !(choice.portable && machine.is_finalized)) {
+    choice.graph = graph_of(*module.graph, options);
+    choice.portable.reset();
+  }
+  if (!choice.graph && !choice.portable) {
+    fail(ErrorCode::unsupported,
+         "{}, and the module is stripped; run `anyshape compile --target {}` on the ONNX model",
+         choice.reason, machine.name);
+  }
+  return choice;
+}
+
+}  // namespace anyshape::runtime

@@ -1,0 +1,245 @@
+#include "runtime/load/open.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/os/files.h"
+#include "base/os/memory.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "module/manifest.h"
+#include "module/verify.h"
+#include "runtime/load/cache.h"
+#include "runtime/load/choice.h"
+#include "runtime/load/finalize.h"
+#include "runtime/load/recompilation.h"
+#include "runtime/load/weights.h"
+
+namespace anyshape::runtime {
+namespace {
+
+[[noreturn]] void refuse_to_compile(const Choice& choice, const Options& options) {
+  fail(ErrorCode::unsupported, "{}, but {}; run `{}` ahead of time", choice.reason,
+       options.allow_compile ? "there is no compiler" : "compiling is not allowed", choice.remedy);
+}
+
+Request request_of(const Options& options) {
+  Request request = request_of_device(options.device);
+  request.may_compile = options.builder != nullptr && options.allow_compile;
+  return request;
+}
+
+// The module of a choice that needs no graph.
+module::Module with_code(Choice choice, const module::Target& machine, const Options& options) {
+  if (choice.ready) return std::move(*choice.ready);
+  if (!choice.portable || options.builder == nullptr ||
+      !finalize(choice.portable->programs[0].program, finalized_for(machine), *options.builder,
+                options.allow_compile)) {
+    refuse_to_compile(choice, options);
+  }
+  return std::move(*choice.portable);
+}
+
+module::Module compile(const Builder& builder, const Compilable& what,
+                       std::span<const module::Target> targets, bool keep_graph) {
+  module::Module module =
+      builder.compile(what.onnx, what.options, targets, keep_graph, current_watcher());
+  for (const module::StoredProgram& stored : module.programs) module::verify(stored.program);
+  os::release_pages(what.onnx.bytes);
+  os::trim_heap();
+  return module;
+}
+
+// For writing it again, which must lose nothing.
+module::Module read_whole_module(const Source& source) {
+  if (!module::is_module(source.bytes)) {
+    fail(ErrorCode::invalid_model, "only a module can be finalised; `anyshape compile` writes one");
+  }
+  module::Module module = module::read_module(source.bytes);
+  const std::vector<std::string> offered = module::offered_targets(source.bytes);
+  if (offered.size() != module.programs.size()) {
+    fail(ErrorCode::unsupported,
+         "the module has code for {}, not all of which this release can keep", join(offered));
+  }
+  module.cache_key.clear();
+  return module;
+}
+
+std::optional<CacheEntry> cache_entry(const Source& source, const module::CompileOptions& options,
+                                      const module::Target& target, const Builder& builder) {
+  // A model that is only in memory may be a secret, which must not reach a disk.
+  if (source.files == nullptr || !source.files->model().has_name()) return std::nullopt;
+  const std::string compiler = builder.identity();
+  const std::string folder = compiler.empty() ? "" : default_cache_folder();
+  if (folder.empty()) return std::nullopt;
+  // The one variable that changes what the compiler makes.
+  const char* tiles = std::getenv("ANYSHAPE_GPU_TILES");
+  return CacheEntry(folder, source.files, options, target,
+                    compiler + (tiles == nullptr ? "" : tiles));
+}
+
+std::unique_ptr<Model> load_or_compile(const Source& source, const Options& options) {
+  const Request request = request_of(options);
+  const module::Target& target = request.machine;
+  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
+  Choice choice = choose(source, request, options.compile);
+  const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
+                            options.compile.separate_dimensions.empty();
+  Options sharing = options;
+  if (!sharing.shared_limit) {
+    sharing.shared_limit = std::make_shared<MemoryLimit>(options.memory_limit);
+  }
+  const auto load = [&](module::Module module) {
+    auto model =
+        std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
+                                device, sharing.shared_limit);
+    if (may_separate && !reused_names(model->signature()).empty()) {
+      model->fall_back_on(std::make_unique<Separated>(source, sharing, model->signature()));
+    }
+    return model;
+  };
+  if (!choice.graph) return load(with_code(std::move(choice), target, options));
+
+  const Compilable& graph = *choice.graph;
+  if (options.builder == nullptr) refuse_to_compile(choice, options);
+  std::optional<CacheEntry> entry = cache_entry(source, graph.options, target, *options.builder);
+  if (entry) {
+    if (auto cached = options.allow_compile ? entry->load_or_claim() : entry->load()) {
+      // On huge pages, as if just prepared, so that a warm start runs as fast as a cold one.
+      auto& prepared = cached->programs[0].prepared;
+      if (prepared && device->is_host() && !options.share_weights) gather(*prepared, SIZE_MAX);
+      return load(std::move(*cached));
+    }
+  }
+
+  if (!options.allow_compile) refuse_to_compile(choice, options);
+  auto model = load(compile(*options.builder, graph, {&target, 1}, false));
+  source.verify();
+  if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
+  if (entry && options.share_weights && device->is_host()) {
+    if (std::optional<module::Module> stored = entry->load()) model = load(std::move(*stored));
+  }
+  os::release_pages(source.bytes);
+  return model;
+}
+
+}  // namespace
+
+void require_trust(const Source& source, const Options& options) {
+  if (options.builder == nullptr || options.trusted || !module::is_module(source.bytes)) return;
+  const std::string path = source.files == nullptr ? "" : source.files->model().path();
+  if (path.ends_with(".anyshape")) return;
+  fail(ErrorCode::invalid_model,
+       "{} no ONNX model but native code, such as a module. If you trust it, {}, or pass "
+       "trusted=True (--trusted; in C, anyshape_options_set_trusted)",
+       path.empty() ? "these bytes are" : "'" + path + "' is",
+       path.empty() ? "open it from a file NAME.anyshape" : "rename it to NAME.anyshape");
+}
+
+std::vector<module::Target> targets_of_file(const Options& options) {
+  std::vector<module::Target> targets;
+  const auto add = [&](const module::Target& target) {
+    if (std::ranges::count(targets, target.name, &module::Target::name) > 0) return;
+    if (options.strip && !target.is_gpu() && !module::runs_on_host(target)) {
+      fail(ErrorCode::unsupported,
+           "cannot strip for {}: its weights are packed by its own code, which this machine cannot "
+           "run; strip on a machine that can, or do not strip",
+           target.name);
+    }
+    targets.push_back(target);
+  };
+  const std::vector<std::string> fallback{"cpu", "spirv"};
+  for (const std::string& name : options.targets.empty() ? fallback : options.targets) {
+    if (name != "cpu") {
+      add(module::parse_target(name));
+      continue;
+    }
+    std::ranges::for_each(
+        options.strip ? targets_of_device("cpu") : module::host_architecture_targets(), add);
+  }
+  return targets;
+}
+
+Compilable compilable(const Source& source, const module::CompileOptions& options) {
+  if (!module::is_module(source.bytes)) return {source, options};
+  const module::Module module = module::read_module(source.bytes);
+  if (!module.graph) {
+    fail(ErrorCode::unsupported, "the module is stripped, so it has no graph; give the ONNX model");
+  }
+  return graph_of(*module.graph, options);
+}
+
+module::Module program_for(const Source& source, const std::optional<module::Target>& target,
+                           const Options& options) {
+  require_trust(source, options);
+  const Request request = target ? Request{*target, true} : request_of(options);
+  Choice choice = choose(source, request, options.compile);
+  if (!choice.graph) return with_code(std::move(choice), request.machine, options);
+  if (options.builder == nullptr) refuse_to_compile(choice, options);
+  return compile(*options.builder, *choice.graph, {&request.machine, 1}, false);
+}
+
+std::unique_ptr<Model> open_model(const Source& source, const Options& options) {
+  source.require_unchanged();
+  require_trust(source, options);
+  try {
+    return load_or_compile(source, options);
+  } catch (const Error& error) {
+    // The damage may be in the cache's copy, and not in the caller's file.
+    if (error.code() == ErrorCode::invalid_model) source.verify();
+    throw;
+  }
+}
+
+std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
+                                            const Options& options) {
+  require_trust(source, options);
+  source.refuse_to_replace(path);
+  std::vector<module::Target> targets = targets_of_file(options);
+  if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
+  module::Module module =
+      compile(*options.builder, compilable(source, options.compile), targets, !options.strip);
+  source.refuse_to_replace(path);  // Compiling has opened the external data.
+  if (options.strip) {
+    const std::shared_ptr<Device> host = open_device("cpu", options.threads);
+    for (module::StoredProgram& stored : module.programs) {
+      // A GPU packs its weights when it loads them.
+      if (!stored.program.target.is_gpu()) prepare(stored, *host, *host->load(stored.program));
+    }
+  }
+  module::write_module(module, path);
+  return targets;
+}
+
+std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
+                                             const Options& options) {
+  require_trust(source, options);
+  module::Module module = read_whole_module(source);
+  if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
+  for (module::Target target : targets_of_file(options)) {
+    const auto has = [&](const auto& is_wanted) {
+      return std::ranges::any_of(module.programs, [&](const module::StoredProgram& stored) {
+        return is_wanted(stored.program.target);
+      });
+    };
+    if (target.is_cpu() && is_spirv_forced()) target = finalized_for(target);
+    if (!target.is_gpu() && !module.graph) {
+      if (has([&](const auto& code) { return !code.is_gpu() && runs_on(code, target); })) continue;
+      target = finalized_for(target);
+    }
+    if (has([&](const auto& code) { return code.name == target.name; })) continue;
+    Choice choice = choose(source, {target, true}, {});
+    const module::Module made = choice.graph
+                                    ? compile(*options.builder, *choice.graph, {&target, 1}, false)
+                                    : with_code(std::move(choice), target, options);
+    module.programs.push_back(made.programs.at(0));
+  }
+  module::write_module(module, path);
+  std::vector<module::Target> targets;
+  targets.reserve(module.programs.size());
+  for (const auto& stored : module.programs) targets.push_back(stored.program.target);
+  return targets;
+}
+
+}  // namespace anyshape::runtime

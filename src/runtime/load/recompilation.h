@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+#include "runtime/load/open.h"
+
+namespace anyshape::runtime {
+
+using DimensionNames = std::set<std::string>;
+
+/// The names that more than one dimension of the inputs has.
+DimensionNames reused_names(const module::Signature& signature);
+/// Those to which `inputs` give more than one size.
+DimensionNames contradicted_names(const module::Signature& signature,
+                                  std::span<const Input> inputs);
+
+/// Exporters give one name to sizes that may differ. This is a model compiled once more, with such
+/// dimensions apart, when a run shows which they are. Any number of threads may use it at once.
+///
+/// More often such a run is the caller's mistake. So it is first held against what the operators
+/// require, which takes one import for all runs, and neither code nor a second copy of the weights.
+class Separated {
+ public:
+  /// `options` must have a Builder, and `signature` must outlive this.
+  Separated(Source source, Options options, const module::Signature& signature);
+
+  /// The model for `inputs`, which the first model has refused with `refusal`. Null if they
+  /// contradict no name, or if there is no way to compile. Throws if the operators refuse them too.
+  std::shared_ptr<Model> model_for(std::span<const Input> inputs, const Error& refusal);
+
+  void release_memory();
+
+ private:
+  /// Replaced whole, so that runs need not wait for a compilation, and a fork sees no half of it.
+  struct State {
+    bool is_imported = false;
+    /// The inputs and checks with every name apart. Null if the Builder cannot tell them.
+    std::shared_ptr<const module::Plan> requirements;
+    std::shared_ptr<Model> model;
+    DimensionNames names;  ///< That are apart in `model`.
+    std::map<DimensionNames, Error> failures;
+  };
+
+  std::shared_ptr<const State> state() const;
+  void publish(State state);
+  std::shared_ptr<std::mutex> compiling_mutex();
+  void check_requirements(std::span<const Input> inputs);
+  std::shared_ptr<Model> compile(DimensionNames names);
+
+  Source source_;
+  Options options_;
+  const module::Signature& signature_;
+  std::shared_ptr<const State> state_ = std::make_shared<State>();
+  std::shared_ptr<std::mutex> compiling_;
+  int fork_generation_ = -1;  ///< Of `compiling_`, whose holder does not survive a fork.
+};
+
+}  // namespace anyshape::runtime

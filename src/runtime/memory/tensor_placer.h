@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/exec/sizing.h"
+#include "runtime/memory/memory_limit.h"
+#include "runtime/memory/output_pool.h"
+#include "runtime/tensor.h"
+
+namespace anyshape::runtime {
+
+/// Decides where the kernels of one run find the inputs and outputs that are Tensors.
+///
+/// They use a Tensor where it lies if it is row-major, or grows in place (see module::Growth), and
+/// otherwise a row-major stand-in. An input that such an output may overlap gets a stand-in too,
+/// and outputs that may overlap each other are delivered in their order. So a run acts as if it
+/// read all its inputs first, and then wrote each output in turn.
+class TensorPlacer {
+ public:
+  /// `inputs` are in the Plan's order. The arguments must outlive this, as must its commands.
+  TensorPlacer(const module::Plan& plan, const std::shared_ptr<Device>& device,
+               std::span<const Input* const> inputs, std::span<const Destination> destinations);
+
+  /// Appends the values of the Growths' symbols.
+  void bind_growths(std::vector<int64_t>& symbol_values) const;
+  /// Refuses a Tensor of the wrong shape, as far as the sizes of the inputs tell.
+  void require_shapes(const SizedPlan& sized) const;
+
+  /// For an input that is not empty.
+  uint64_t place_input(size_t input, Queue& queue, Budget& budget);
+  uint64_t place_output(size_t output, size_t bytes, OutputPool& pool);
+
+  /// Once the run's commands have finished, completes the Tensors. Gives the bytes of new memory.
+  size_t deliver(std::span<const Array> outputs, Queue& queue);
+
+ private:
+  struct Output {
+    const Tensor* given = nullptr;
+    bool is_alone = false;  ///< No other output may overlap it.
+    bool grows = false;
+    DeviceMemory own;  ///< Of a stand-in, or of a new Tensor.
+  };
+
+  std::optional<int64_t> spare_in_place(const module::Growth& growth) const;
+  bool is_written_directly(const Output& output) const;
+  void require_shape(size_t output, std::span<const int64_t> shape) const;
+
+  const module::Plan& plan_;
+  const std::shared_ptr<Device>& device_;
+  std::span<const Input* const> inputs_;
+  std::span<const Destination> destinations_;
+  std::vector<Output> outputs_;
+  std::vector<std::optional<int64_t>> spares_;  // Of each Growth that is in place.
+  std::vector<bool> input_grows_;
+  std::vector<Tensor> input_stand_ins_;
+};
+
+}  // namespace anyshape::runtime

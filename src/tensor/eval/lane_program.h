@@ -1,0 +1,60 @@
+#pragma once
+
+// How the evaluator runs a body: as a list of steps, each of which runs for a whole row of lanes
+// along one axis, so that the cost of interpreting is shared.
+
+#include <deque>
+#include <map>
+
+#include "tensor/eval/evaluate_compute.h"
+
+namespace anyshape::tensor {
+
+struct LaneStep {
+  enum class Kind { given, sum, product, atom, scalar };
+
+  Kind kind = Kind::given;
+  sym::AtomKind atom = sym::AtomKind::symbol;
+  const ScalarNode* node = nullptr;
+  std::vector<const LaneStep*> operands;
+  std::vector<const LaneStep*> indices;
+  std::vector<const LaneStep*> guards;
+  /// One lane, where the value is the same along the row.
+  std::vector<uint64_t> lanes;
+  size_t lane_mask = 0;
+
+  bool varies() const { return lane_mask != 0; }
+  uint64_t bits(size_t lane) const { return lanes[lane & lane_mask]; }
+  int64_t integer(size_t lane) const { return static_cast<int64_t>(bits(lane)); }
+};
+
+class LaneProgram {
+ public:
+  /// A row has at most `width` lanes.
+  LaneProgram(const Environment& environment, size_t width)
+      : environment_(environment), width_(width) {}
+
+  /// A symbol whose lanes the caller fills in before each run.
+  LaneStep& define(const std::string& name, bool varies);
+  /// Each gives the step that has the value after a run. `root` must outlive the program.
+  const LaneStep* compile(const sym::Expr& expr) { return compile(expr, axes_); }
+  const LaneStep* compile(const Scalar& root);
+
+  void run(size_t lanes);
+
+ private:
+  using Symbols = std::map<std::string, const LaneStep*, std::less<>>;
+
+  LaneStep& add(LaneStep step, bool varies = false);
+  const LaneStep* given(uint64_t bits);
+  const LaneStep* chain(LaneStep::Kind kind, std::vector<const LaneStep*> parts);
+  const LaneStep* compile(const sym::Expr& expr, const Symbols& symbols);
+  const LaneStep* compile(const sym::Atom& atom, const Symbols& symbols);
+
+  const Environment& environment_;
+  size_t width_;
+  std::deque<LaneStep> steps_;
+  Symbols axes_;
+};
+
+}  // namespace anyshape::tensor

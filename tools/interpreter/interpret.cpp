@@ -1,0 +1,358 @@
+// The threads of a workgroup run in step: each statement runs for all that reach it before the
+// next.
+
+#include "interpreter/interpret.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "interpreter/matrices.h"
+#include "interpreter/values.h"
+#include "kernel/verify.h"
+#include "kernel/workgroup.h"
+#include "tensor/arithmetic.h"
+
+namespace anyshape::kernel {
+namespace interpreter {
+namespace {
+
+/// A compiled Statement.
+struct Step {
+  const Statement* statement = nullptr;
+  Index variable;
+  Index value;
+  Value stored;
+  std::vector<Index> guards;
+  std::vector<Index> matrices;  ///< Where those of a `matrix` statement are, its own first.
+  std::vector<Step> body;
+  std::vector<Step> otherwise;
+};
+
+struct Write {
+  int thread = 0;
+  int64_t index = 0;
+  Element value;
+};
+
+class Machine {
+ public:
+  Machine(const Kernel& kernel, const Dispatch& dispatch, Meter* meter)
+      : kernel_(kernel),
+        dispatch_(dispatch),
+        meter_(meter),
+        everyone_(kernel.threads),
+        indices_(kernel.threads),
+        memory_(kernel, dispatch),
+        values_(indices_, memory_, meter, kernel.threads, dispatch.accuracy) {
+    std::iota(everyone_.begin(), everyone_.end(), 0);
+    bind_scalars();
+    bind_built_ins();
+    steps_ = compile(kernel.body);
+    indices_.update(0, everyone_);
+  }
+
+  void run_workgroup(int64_t task) {
+    task_ = task;
+    turns_.assign(kernel_.threads, 0);
+    memory_.start_workgroup(task);
+    run(steps_, everyone_);
+    most_turns_ = std::max(most_turns_, std::ranges::max(turns_));
+  }
+
+  Outcome outcome() const { return {values_.index_fault(), most_turns_}; }
+
+ private:
+  void bind_scalars() {
+    const std::vector<DType> types = scalar_types(kernel_);
+    for (size_t i = 0; i < types.size(); ++i) {
+      const Index scalar = indices_.add_parameter(false, types[i] == DType::i64);
+      require_in_range(kernel_.scalars[i], dispatch_.scalars[i]);
+      indices_.set(scalar, 0, dispatch_.scalars[i]);
+      indices_.bind(kernel_.scalars[i].name(), scalar);
+    }
+  }
+
+  static void require_in_range(const sym::Expr& symbol, int64_t value) {
+    const auto [least, most] = symbol.range();
+    if (value < least || value > most) {
+      throw Fault(fmt::format("'{}' is {}, outside [{}, {}]", symbol.name(), value, least, most));
+    }
+  }
+
+  // Nothing says which threads make a subgroup, so here they are not the obvious ones.
+  int lane_number(int thread) const { return kernel_.threads - 1 - thread; }
+
+  void bind_built_ins() {
+    const int lanes = dispatch_.lanes;
+    const auto parameter = [&](const auto& value_of) {
+      const Index index = indices_.add_parameter(true, false);
+      for (const int thread : everyone_) indices_.set(index, thread, value_of(thread));
+      return index;
+    };
+    thread_ = parameter([](int thread) { return thread; });
+    indices_.bind(subgroup_count().name(), {.offset = (kernel_.threads + lanes - 1) / lanes});
+    indices_.bind(subgroup_index().name(),
+                  parameter([&](int thread) { return lane_number(thread) / lanes; }));
+    indices_.bind(is_elected().name(),
+                  parameter([&](int thread) { return lane_number(thread) % lanes == 0 ? 1 : 0; }));
+  }
+
+  std::vector<Step> compile(const Block& block) {
+    std::vector<Step> steps;
+    for (const Statement& statement : block) {
+      Step step{.statement = &statement,
+                .value = indices_.add(statement.value),
+                .guards = values_.compile(statement.guards)};
+      if (statement.stored) step.stored = values_.compile(statement.stored);
+      if (statement.kind == StatementKind::matrix) {
+        step.matrices = {step.value};
+        const tensor::Scalar& value = statement.stored;
+        for (const auto& part : value->operands.empty() ? std::vector{value} : value->operands) {
+          for (const sym::Expr& index : part->indices) step.matrices.push_back(indices_.add(index));
+        }
+      } else if (statement.kind == StatementKind::loop) {
+        // In step, the threads that are still in a loop are all at the same turn.
+        step.variable = statement.loop == LoopKind::thread
+                            ? thread_
+                            : indices_.add_variable(false, step.value.is_wide);
+      } else if (statement.kind == StatementKind::let) {
+        step.variable = statement.stored ? indices_.add_variable(true, false) : step.value;
+      }
+      if (statement.variable.is_symbol()) indices_.bind(statement.variable.name(), step.variable);
+      step.body = compile(statement.body);
+      step.otherwise = compile(statement.otherwise);
+      steps.push_back(std::move(step));
+    }
+    return steps;
+  }
+
+  void run(const std::vector<Step>& steps, const Threads& threads) {
+    if (threads.empty()) return;
+    for (const Step& step : steps) {
+      const Statement& statement = *step.statement;
+      switch (statement.kind) {
+        case StatementKind::loop:
+          run_loop(step, threads);
+          break;
+        case StatementKind::branch:
+          run_branch(step, threads);
+          break;
+        case StatementKind::let:
+          if (statement.stored) read_data(step, threads);
+          break;
+        case StatementKind::allocate:
+          run_allocation(step, threads);
+          break;
+        case StatementKind::store:
+          prepare_writes(step, threads);
+          commit_writes(statement);
+          break;
+        case StatementKind::prefetch:
+          break;
+        case StatementKind::barrier:
+          if (threads.size() != everyone_.size()) {
+            throw Fault(fmt::format("only {} of {} threads reach a barrier", threads.size(),
+                                    everyone_.size()));
+          }
+          memory_.barrier();
+          break;
+        case StatementKind::reduce:
+          run_collective(statement, kernel_.threads);
+          break;
+        case StatementKind::subgroup_reduce:
+          run_collective(statement, dispatch_.lanes);
+          break;
+        case StatementKind::matrix:
+          run_in_subgroups(step, threads);
+          break;
+      }
+    }
+  }
+
+  void start_turn(const Step& loop, int64_t turn, const Threads& threads) {
+    indices_.set(loop.variable, 0, turn);
+    indices_.update(loop.variable.level, threads);
+  }
+
+  void run_loop(const Step& step, Threads threads) {
+    const LoopKind kind = step.statement->loop;
+    if (kind == LoopKind::vector) return run_vector_loop(step, threads);
+    if (kind == LoopKind::thread) {
+      threads.resize(std::max<int64_t>(step.value.offset, 0));
+      return run(step.body, threads);
+    }
+    if (kind == LoopKind::task) {
+      if (task_ >= values_.integer(step.value, 0)) throw Fault("there is no such task");
+      start_turn(step, task_, threads);
+      return run(step.body, threads);
+    }
+    for (int64_t turn = 0;; ++turn) {
+      const auto has_ended = [&](int thread) {
+        return turn >= values_.integer(step.value, thread);
+      };
+      if (step.value.step != 0) std::erase_if(threads, has_ended);
+      if (threads.empty() || has_ended(threads[0])) return;
+      if (kind == LoopKind::serial) {
+        for (const int thread : threads) ++turns_[thread];
+      }
+      start_turn(step, turn, threads);
+      run(step.body, threads);
+    }
+  }
+
+  void run_vector_loop(const Step& step, const Threads& threads) {
+    for (const Step& store : step.body) {
+      for (int64_t lane = 0; lane < step.value.offset; ++lane) {
+        start_turn(step, lane, threads);
+        if (meter_ != nullptr) meter_->start_lane(step.statement->variable, lane);
+        prepare_writes(store, threads);
+      }
+      commit_writes(*store.statement);
+    }
+  }
+
+  void run_branch(const Step& step, const Threads& threads) {
+    if (step.value.step == 0) {
+      return run(values_.integer(step.value, threads[0]) >= 0 ? step.body : step.otherwise,
+                 threads);
+    }
+    Threads taken;
+    Threads others;
+    for (const int thread : threads) {
+      (values_.integer(step.value, thread) >= 0 ? taken : others).push_back(thread);
+    }
+    run(step.body, taken);
+    run(step.otherwise, others);
+  }
+
+  void read_data(const Step& step, const Threads& threads) {
+    const Element* data = values_.evaluate(step.stored, threads, {});
+    for (const int thread : threads) {
+      if (data[thread].poison)
+        memory_.require_sound(data[thread], fmt::format("thread {} takes an index", thread));
+      const int64_t value = tensor::to_integer(step.statement->stored->type, data[thread].bits);
+      require_in_range(step.statement->variable, value);
+      indices_.set(step.variable, thread, value);
+    }
+    indices_.update(step.variable.level, threads);
+  }
+
+  void run_allocation(const Step& step, const Threads& threads) {
+    const int buffer = step.statement->buffer;
+    const int64_t share = private_share(kernel_.buffers[buffer], dispatch_.lanes);
+    for (const int thread : threads) {
+      memory_.allocate(buffer, share * values_.integer(step.value, thread), thread);
+      if (kernel_.buffers[buffer].space == MemorySpace::workgroup) return;
+    }
+  }
+
+  void prepare_writes(const Step& store, const Threads& threads) {
+    const Element* values = values_.evaluate(store.stored, threads, store.guards);
+    for (const int thread : threads) {
+      if (!values_.all_hold(store.guards, thread)) continue;
+      writes_.push_back({thread, values_.integer(store.value, thread), values[thread]});
+      if (meter_ != nullptr) meter_->note(*store.statement, writes_.back().index, thread);
+    }
+  }
+
+  void commit_writes(const Statement& store) {
+    for (auto& [thread, index, value] : writes_) {
+      if (store.reducer != tensor::Reducer::none) {
+        value = values_.combine(store.reducer, store.stored->type,
+                                memory_.load(store.buffer, index, thread), value);
+      }
+      memory_.store(store.buffer, index, thread, value);
+    }
+    if (meter_ != nullptr) meter_->finish(store, std::ssize(writes_));
+    writes_.clear();
+  }
+
+  void run_in_subgroups(const Step& step, const Threads& threads) {
+    std::map<int, Threads> subgroups;
+    for (const int thread : threads)
+      subgroups[lane_number(thread) / dispatch_.lanes].push_back(thread);
+    for (const auto& [number, members] : subgroups) {
+      if (std::ssize(members) != dispatch_.lanes) {
+        throw Fault(
+            fmt::format("only {} threads of subgroup {} reach a matrix", members.size(), number));
+      }
+      std::vector<int64_t> places;
+      for (const Index& index : step.matrices) {
+        places.push_back(values_.integer(index, members[0]));
+        for (const int thread : members) {
+          if (values_.integer(index, thread) == places.back()) continue;
+          throw Fault(fmt::format("the threads of subgroup {} name different matrices", number));
+        }
+      }
+      run_matrix(kernel_, memory_, *step.statement, places, members);
+    }
+  }
+
+  void run_collective(const Statement& collective, int lanes) {
+    const int buffer = collective.buffer;
+    for (int64_t index = 0; index < collective.value.offset(); ++index) {
+      for (int first = 0; first < kernel_.threads; first += lanes) {
+        const int end = std::min(first + lanes, kernel_.threads);
+        Element result = memory_.load(buffer, index, lane_number(first));
+        for (int lane = first + 1; lane < end; ++lane) {
+          result = values_.combine(collective.reducer, kernel_.buffers[buffer].type, result,
+                                   memory_.load(buffer, index, lane_number(lane)));
+        }
+        for (int lane = first; lane < end; ++lane)
+          memory_.store(buffer, index, lane_number(lane), result);
+      }
+    }
+  }
+
+  const Kernel& kernel_;
+  const Dispatch& dispatch_;
+  Meter* meter_;
+  Threads everyone_;
+  Indices indices_;
+  Memory memory_;
+  Values values_;
+  Index thread_;
+  std::vector<Step> steps_;
+  std::vector<Write> writes_;
+  int64_t task_ = 0;
+  std::vector<int64_t> turns_;  ///< Each thread's.
+  int64_t most_turns_ = 0;
+};
+
+Outcome run_tasks(const Kernel& kernel, const Dispatch& dispatch, int64_t first, int64_t end,
+                  Meter* meter) {
+  verify(kernel);
+  if (kernel.threads == 0 || dispatch.lanes < fewest_lanes ||
+      std::ssize(dispatch.addresses) != kernel.argument_count() ||
+      dispatch.scalars.size() != kernel.scalars.size() ||
+      dispatch.tasks > std::numeric_limits<int32_t>::max() / kernel.threads) {
+    internal_error("kernel '{}' cannot be interpreted with this dispatch", kernel.name);
+  }
+  std::string place;
+  try {
+    Machine machine(kernel, dispatch, meter);
+    for (int64_t task = first; task < end; ++task) {
+      place = fmt::format(", workgroup {}", task);
+      machine.run_workgroup(task);
+    }
+    return machine.outcome();
+  } catch (const Fault& fault) {
+    internal_error("kernel '{}'{}: {}", kernel.name, place, fault.what());
+  }
+}
+
+}  // namespace
+}  // namespace interpreter
+
+Outcome interpret(const Kernel& kernel, const Dispatch& dispatch) {
+  return interpreter::run_tasks(kernel, dispatch, 0, dispatch.tasks, nullptr);
+}
+
+Traffic measure(const Kernel& kernel, const Dispatch& dispatch, int64_t task) {
+  interpreter::Meter meter(kernel, dispatch);
+  interpreter::run_tasks(kernel, dispatch, task, task + 1, &meter);
+  return meter.traffic();
+}
+
+}  // namespace anyshape::kernel

@@ -1,0 +1,116 @@
+#include "interpreter/matrices.h"
+
+#include <bit>
+
+#include "kernel/matrices.h"
+#include "tensor/arithmetic.h"
+
+namespace anyshape::kernel::interpreter {
+namespace {
+
+struct Component {
+  float value = 0;
+  Poison poison;
+};
+
+/// One matrix of a buffer, as a subgroup reaches it.
+class Matrix {
+ public:
+  Matrix(const Kernel& kernel, Memory& memory, int buffer, int64_t index,
+         std::span<const int> subgroup)
+      : shape(kernel.buffers[buffer].matrices.value_or(Matrices())),
+        memory_(memory),
+        number_(buffer),
+        buffer_(kernel.buffers[buffer]),
+        index_(index),
+        subgroup_(subgroup) {}
+
+  int size() const { return shape.rows * shape.columns; }
+
+  /// In row-major order.
+  std::vector<Component> read() const {
+    std::vector<Component> components(size());
+    const int packed = components_a_word(buffer_);
+    for (int i = 0; i < size(); ++i) {
+      const int64_t place = place_of(i);
+      const auto [bits, poison] = memory_.load(number_, index_of(place / packed), thread_of(i));
+      const double value = packed == 1
+                               ? tensor::to_double(DType::f32, bits)
+                               : tensor::to_double(DType::f16, bits >> (16 * (place % 2)) & 0xFFFF);
+      components[i] = {static_cast<float>(value), poison};
+    }
+    return components;
+  }
+
+  void write(const std::vector<Component>& components) const {
+    for (int i = 0; i < size(); ++i) {
+      memory_.store(number_, index_of(place_of(i)), thread_of(i),
+                    {std::bit_cast<uint32_t>(components[i].value), components[i].poison});
+    }
+  }
+
+  const Matrices shape;
+
+ private:
+  int lanes() const { return static_cast<int>(subgroup_.size()); }
+  int thread_of(int component) const { return subgroup_[component % lanes()]; }
+  int64_t index_of(int64_t offset) const {
+    return index_ * private_share(buffer_, lanes()) + offset;
+  }
+  int64_t place_of(int component) const {
+    if (buffer_.space == MemorySpace::private_) return component / lanes();
+    return component / shape.columns * shape.row_stride +
+           component % shape.columns * shape.column_stride;
+  }
+
+  Memory& memory_;
+  int number_;
+  const Buffer& buffer_;
+  int64_t index_;
+  std::span<const int> subgroup_;
+};
+
+void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix& second) {
+  const std::vector<Component> a = first.read();
+  const std::vector<Component> b = second.read();
+  const int depth = first.shape.columns;
+  const int columns = second.shape.columns;
+  for (int i = 0; i < std::ssize(sums); ++i) {
+    for (int step = 0; step < depth; ++step) {
+      const Component& x = a[i / columns * depth + step];
+      const Component& y = b[step * columns + i % columns];
+      sums[i].value += x.value * y.value;
+      if (!sums[i].poison) sums[i].poison = x.poison ? x.poison : y.poison;
+    }
+  }
+}
+
+}  // namespace
+
+int64_t private_share(const Buffer& buffer, int lanes) {
+  if (!buffer.matrices || buffer.space != MemorySpace::private_) return 1;
+  return (buffer.matrices->rows * buffer.matrices->columns + lanes - 1) / lanes;
+}
+
+void run_matrix(const Kernel& kernel, Memory& memory, const Statement& matrix,
+                std::span<const int64_t> indices, std::span<const int> subgroup) {
+  const tensor::Scalar& value = matrix.stored;
+  const Matrix target(kernel, memory, matrix.buffer, indices[0], subgroup);
+  const auto operand = [&](const tensor::Scalar& load, int position) {
+    return Matrix(kernel, memory, load->source, indices[1 + position], subgroup);
+  };
+  switch (action_of(matrix)) {
+    case MatrixAction::fill:
+      return target.write(std::vector<Component>(
+          target.size(), {static_cast<float>(tensor::to_double(DType::f32, value->bits))}));
+    case MatrixAction::multiply_add: {
+      std::vector<Component> sums = target.read();
+      add_product(sums, operand(value->operands[0], 0), operand(value->operands[1], 1));
+      return target.write(sums);
+    }
+    case MatrixAction::store:
+      return target.write(operand(value, 0).read());
+  }
+}
+
+}  // namespace anyshape::kernel::interpreter
