@@ -29,7 +29,8 @@ struct Storage {
   Refusal read_only;
   Read last_read;  ///< Of the values that have lain in it so far,
   Value read_value = 0;
-  bool crosses_border = false;  ///< Which block it is depends on a branch or on a loop's turns.
+  bool crosses_border =
+      false;  ///< Which block it is depends on a branch or on a loop's iterations.
   bool is_output = false;
 };
 
@@ -216,7 +217,7 @@ class Analyzer {
         kept[index] = operand;
       }
       if (op.kind == OpKind::loop && !is_carried) {
-        refusal = {"the next turn reads the old contents",
+        refusal = {"the next iteration reads the old contents",
                    Conflict{.definition = name(operand), .read = name(value)}};
       }
       inputs.push_back(std::move(refusal));

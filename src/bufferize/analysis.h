@@ -56,7 +56,7 @@ struct Analysis {
 ///
 /// Each may unless the storage is read-only, or a read that expects the old contents may follow.
 /// A branch may write the operands that its `if_` could; a loop's captures are read by the next
-/// turn.
+/// iteration.
 Analysis analyze(const tensor::Function& function, const Options& options = {});
 
 /// A line for each decision.

@@ -23,7 +23,7 @@ using tensor::Value;
 
 namespace {
 
-// Whether each turn of `body` leaves carried value number `index` where it found it.
+// Whether each iteration of `body` leaves carried value number `index` where it found it.
 bool stays_in_place(const Function& body, int index) {
   Value value = body.outputs[index].value;
   while (is_window(body[value]) || tensor::writes_destination(body[value]))
@@ -58,7 +58,7 @@ class Placer {
   }
 
  private:
-  // A part comes before its concat, and so asks for an address out of turn.
+  // A part comes before its concat, and so asks for an address out of iteration.
   const Address& address(Value value) {
     if (placement_.addresses[value].buffer < 0) placement_.addresses[value] = place(value);
     return placement_.addresses[value];
@@ -148,7 +148,7 @@ class Placer {
         if (space == agreed[i]) continue;
         fail(ErrorCode::invalid_model,
              "{}: its {} disagree on the memory space of result {}: {} and {}", name(value),
-             op.kind == OpKind::loop ? "turns" : "branches", i, tensor::space_name(agreed[i]),
+             op.kind == OpKind::loop ? "iterations" : "branches", i, tensor::space_name(agreed[i]),
              tensor::space_name(space));
       }
     }

@@ -32,8 +32,8 @@ struct Bufferized {
 /// its buffer, and an output is computed straight into the caller's.
 ///
 /// A buffer's memory space is the one given, else that of the tensor it copies, else the default.
-/// If there is none, or a region's outputs are not where the other branch's or the last turn's are,
-/// this throws an `invalid_model` error.
+/// If there is none, or a region's outputs are not where the other branch's or the last iteration's
+/// are, this throws an `invalid_model` error.
 Bufferized bufferize(const tensor::Function& function, const Options& options = {});
 
 /// Where `op` lies, and the bytes that it covers, if it starts `byte_offset` into `buffer`.

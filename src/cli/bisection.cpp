@@ -29,16 +29,16 @@ std::string origin_of(const tensor::Op& op) {
 
 }  // namespace
 
-std::string find_culprit(const tensor::Function& function, std::span<const Array> inputs,
-                         size_t output, const Execute& execute, module::Precision precision) {
-  tensor::Value culprit = function.outputs[output].value;
-  const std::vector<bool> relevant = ancestry(function, culprit);
+std::string bisect(const tensor::Function& function, std::span<const Array> inputs, size_t output,
+                   const Execute& execute, module::Precision precision) {
+  tensor::Value first_wrong = function.outputs[output].value;
+  const std::vector<bool> relevant = ancestry(function, first_wrong);
   std::map<tensor::Value, Array> expected;
   std::vector<tensor::Value> suspects;
   tensor::evaluate(function, inputs, [&](tensor::Value value, const Array& array) {
     if (!relevant[value] || function[value].operands.empty()) return;
     expected[value] = array;
-    if (value != culprit) suspects.push_back(value);
+    if (value != first_wrong) suspects.push_back(value);
   });
 
   // One value at a time is the only output, which leaves the kernels before it as they were.
@@ -53,11 +53,11 @@ std::string find_culprit(const tensor::Function& function, std::span<const Array
       return suspect == probe || before[suspect] != wrong.has_value();
     });
     if (wrong) {
-      culprit = probe;
+      first_wrong = probe;
       how = ": " + *wrong;
     }
   }
-  return fmt::format("the first to differ is {}{}", origin_of(function[culprit]), how);
+  return fmt::format("the first to differ is {}{}", origin_of(function[first_wrong]), how);
 }
 
 }  // namespace anyshape::cli

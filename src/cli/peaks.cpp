@@ -12,7 +12,7 @@ namespace anyshape::cli {
 namespace {
 
 constexpr int accumulators = 12;
-constexpr int64_t turns_per_task = 50'000;
+constexpr int64_t iterations_per_task = 50'000;
 constexpr size_t bytes_per_task = size_t{4} << 20U;
 
 template <size_t Width>
@@ -29,7 +29,7 @@ template <size_t Width>
   Vector sums[accumulators];
 #pragma GCC unroll 12
   for (Vector& sum : sums) sum = Vector{} + opaque;
-  for (int64_t turn = 0; turn < turns_per_task; ++turn) {
+  for (int64_t iteration = 0; iteration < iterations_per_task; ++iteration) {
 #pragma GCC unroll 12
     for (Vector& sum : sums) sum = sum * half + half;
   }
@@ -99,7 +99,7 @@ Peaks measure_peaks(int threads) {
   const int vector_bytes = module::host_target().vector_bytes;
   const module::CpuKernel kernel = kernel_for(vector_bytes);
   const double operations_per_task =
-      2.0 * accumulators * turns_per_task * vector_bytes / sizeof(float);
+      2.0 * accumulators * iterations_per_task * vector_bytes / sizeof(float);
   const int64_t computing_tasks = int64_t{64} * threads;
   const double computing =
       best_tasks_per_nanosecond({kernel, nullptr, computing_tasks, true}, threads);

@@ -17,7 +17,7 @@ lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
   if (target.is_gpu()) {
     lower::Recipe recipe =
         lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
-    for (lower::Launch& launch : recipe.launches) kernel::fetch_ahead(launch.kernel);
+    for (lower::Launch& launch : recipe.launches) kernel::pipeline_loops(launch.kernel);
     return recipe;
   }
   if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {

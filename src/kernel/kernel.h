@@ -35,12 +35,12 @@ struct Buffer {
 
 enum class LoopKind {
   serial,
-  task,      ///< Turns run on any thread in any order. Only as a kernel's one outermost statement.
+  task,  ///< Iterations run on any thread in any order. Only as a kernel's one outermost statement.
   unrolled,  ///< Of constant extent.
   vector,    ///< Of constant extent, and holds only stores, each done for all lanes at once.
-  /// Thread n of a workgroup takes turn n, and those beyond the extent, a constant, take none. They
-  /// do not nest, and only a barrier orders them. Outside them every thread runs every statement,
-  /// and stores only to private buffers.
+  /// Thread n of a workgroup takes iteration n, and those beyond the extent, a constant, take none.
+  /// They do not nest, and only a barrier orders them. Outside them every thread runs every
+  /// statement, and stores only to private buffers.
   thread,
 };
 

@@ -13,13 +13,14 @@ struct Lifetimes {
   std::map<int, sym::Expr> word_counts;
   std::set<std::pair<int, int>> coexisting;
 
-  // The turns of an unrolled loop will be part of the block around it, so they count as that.
+  // The iterations of an unrolled loop will be part of the block around it, so they count as that.
   void add(const Block& block, std::set<int>& live) {
     for (const Statement& statement : block) {
       if (statement.kind == StatementKind::allocate) {
         add_allocation(statement, live);
       } else if (statement.kind == StatementKind::loop && statement.loop == LoopKind::unrolled) {
-        for (int64_t turn = 0; turn < std::min<int64_t>(statement.value.offset(), 2); ++turn) {
+        for (int64_t iteration = 0; iteration < std::min<int64_t>(statement.value.offset(), 2);
+             ++iteration) {
           add(statement.body, live);
         }
       } else {

@@ -84,15 +84,15 @@ class Bounds {
 };
 
 struct Count {
-  Expr turns;
-  /// What it takes with every thread masked off: a turn for each loop.
-  int64_t idle_turns = 0;
+  Expr iterations;
+  /// What it takes with every thread masked off: an iteration for each loop.
+  int64_t idle_iterations = 0;
 };
 
 Count count(const Block& block, Bounds bounds, sym::Substitution lets) {
   Count total;
   const auto add = [&](const Count& part) {
-    total = {total.turns + part.turns, total.idle_turns + part.idle_turns};
+    total = {total.iterations + part.iterations, total.idle_iterations + part.idle_iterations};
   };
   for (const Statement& statement : block) {
     if (statement.kind == StatementKind::let && statement.stored) {
@@ -110,9 +110,9 @@ Count count(const Block& block, Bounds bounds, sym::Substitution lets) {
       inner.define(statement.variable, {0, sym::max(extent - 1, 0)});
       const Count body = count(statement.body, inner, lets);
       if (statement.loop == LoopKind::serial) {
-        add({extent * (body.turns + 1) + body.idle_turns + 1, body.idle_turns + 1});
+        add({extent * (body.iterations + 1) + body.idle_iterations + 1, body.idle_iterations + 1});
       } else if (statement.loop == LoopKind::unrolled) {
-        add({extent * body.turns, extent.offset() * body.idle_turns});
+        add({extent * body.iterations, extent.offset() * body.idle_iterations});
       } else {
         add(body);
       }
@@ -123,12 +123,12 @@ Count count(const Block& block, Bounds bounds, sym::Substitution lets) {
 
 }  // namespace
 
-Expr most_turns(const Kernel& kernel) {
+Expr most_iterations(const Kernel& kernel) {
   Bounds bounds;
   bounds.define(subgroup_count(), {1, most_subgroups(kernel)});
   bounds.define(subgroup_index(), {0, most_subgroups(kernel) - 1});
   bounds.define(is_elected(), {0, 1});
-  return count(kernel.body, bounds, {}).turns;
+  return count(kernel.body, bounds, {}).iterations;
 }
 
 }  // namespace anyshape::kernel

@@ -32,7 +32,7 @@ struct Summary {
   }
 };
 
-/// Works from the inside out, so a barrier that only a loop's first turn needs goes before the
+/// Works from the inside out, so a barrier that only a loop's first iteration needs goes before the
 /// loop.
 class Placer {
  public:
@@ -68,11 +68,11 @@ class Placer {
       return either;
     }
     if (statement.kind == StatementKind::loop && statement.loop != LoopKind::thread) {
-      const sym::Range turns = statement.value.range();
+      const sym::Range iterations = statement.value.range();
       Summary body = place(statement.body);
-      const bool repeats = statement.loop != LoopKind::task && turns.max > 1;
+      const bool repeats = statement.loop != LoopKind::task && iterations.max > 1;
       if (repeats && conflict(body.tail, body.head)) add_barrier(statement.body, body);
-      body.has_barrier = body.has_barrier && turns.min > 0;
+      body.has_barrier = body.has_barrier && iterations.min > 0;
       return body;
     }
     Accesses accesses;

@@ -53,13 +53,13 @@ class Pipeliner {
     }
     if (registers_ == 0 || registers_ > most_registers) return {};
 
-    const sym::Expr& turn = loop.variable;
+    const sym::Expr& iteration = loop.variable;
     // Some compilers wait at a barrier for all loads in flight, so these come after it.
-    body.insert(rest, {barrier(), branch(loop.value - 2 - turn,
-                                         substituted(loads, {{turn.name(), turn + 1}}))});
+    body.insert(rest, {barrier(), branch(loop.value - 2 - iteration,
+                                         substituted(loads, {{iteration.name(), iteration + 1}}))});
     loop.body = std::move(body);
     kernel_.buffers.insert(kernel_.buffers.end(), buffers_.begin(), buffers_.end());
-    allocations_.push_back(branch(loop.value - 1, substituted(loads, {{turn.name(), 0}})));
+    allocations_.push_back(branch(loop.value - 1, substituted(loads, {{iteration.name(), 0}})));
     return std::move(allocations_);
   }
 
@@ -84,7 +84,7 @@ class Pipeliner {
   }
 
   // Has `statement` read registers in place of device memory, and gives what fills them. `slot`
-  // counts through the `slots` turns of the static loops around it.
+  // counts through the `slots` iterations of the static loops around it.
   Block take_loads(Statement& statement, sym::Expr slot, int64_t slots) {
     if (statement.kind == StatementKind::store) return take_loads(statement.stored, slot, slots);
     if (is_static_loop(statement)) {
@@ -143,7 +143,7 @@ void fetch_ahead_in(Block& block, Kernel& kernel, const std::set<int>& written) 
 
 }  // namespace
 
-void fetch_ahead(Kernel& kernel) {
+void pipeline_loops(Kernel& kernel) {
   std::set<int> written;
   visit(std::as_const(kernel.body), [&](const Statement& statement) {
     if (statement.kind == StatementKind::store) written.insert(statement.buffer);

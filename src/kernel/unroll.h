@@ -4,7 +4,8 @@
 
 namespace anyshape::kernel {
 
-/// Replaces each unrolled loop by its turns, and drops the guards and stores that this decides.
+/// Replaces each unrolled loop by its iterations, and drops the guards and stores that this
+/// decides.
 void unroll_loops(Kernel& kernel);
 
 }  // namespace anyshape::kernel

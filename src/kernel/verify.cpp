@@ -130,7 +130,8 @@ class Scope : tensor::Verifier {
     }
     if (loop.loop == LoopKind::thread) {
       require_whole_workgroup();
-      require(loop.value.offset() <= kernel_.threads, "it has more turns than there are threads");
+      require(loop.value.offset() <= kernel_.threads,
+              "it has more iterations than there are threads");
       is_in_thread_loop_ = true;
       define(subgroup_index());
       define(is_elected());

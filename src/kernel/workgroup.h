@@ -34,13 +34,13 @@ inline int words_of(DType type) { return size_of(type) > 4 ? 2 : 1; }
 WorkgroupLayout lay_out_workgroup(const Kernel& kernel);
 
 /// Puts a barrier between a write of workgroup memory and a later thread loop's access to that
-/// storage, and between a read and a later write: also from one turn of a loop to the next, and
-/// where storage is reused. Barriers go outside thread loops, so every thread reaches them.
+/// storage, and between a read and a later write: also from one iteration of a loop to the next,
+/// and where storage is reused. Barriers go outside thread loops, so every thread reaches them.
 void place_barriers(Kernel& kernel);
 
-/// A bound on the turns that one thread takes in all serial loops together, in terms of the
+/// A bound on the iterations that one thread takes in all serial loops together, in terms of the
 /// kernel's scalars. It counts as a driver does that runs threads in step under masks: both sides
-/// of a branch, and for each loop a last turn that only finds that it has ended.
-sym::Expr most_turns(const Kernel& kernel);
+/// of a branch, and for each loop a last iteration that only finds that it has ended.
+sym::Expr most_iterations(const Kernel& kernel);
 
 }  // namespace anyshape::kernel

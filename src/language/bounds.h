@@ -11,7 +11,7 @@ namespace anyshape::language {
 /// The axes of a definition, over which its indices range.
 class Domain {
  public:
-  /// Gives the index symbol of an axis with `length` turns, or with none if that is negative.
+  /// Gives the index symbol of an axis with `length` iterations, or with none if that is negative.
   sym::Expr add_axis(const std::string& name, const sym::Expr& length);
 
   /// An expression in the sizes that `expr` never falls below, given that no axis is empty. For

@@ -20,7 +20,7 @@ using sym::Token;
 using tensor::Value;
 
 // Beyond these, compiling takes minutes and the code is no better.
-constexpr int64_t most_unrolled_turns = 256;
+constexpr int64_t most_unrolled_iterations = 256;
 constexpr int64_t most_lanes = 128;
 constexpr int64_t most_private_elements = 1024;
 // A launch checks the limit of its own device.
@@ -194,14 +194,16 @@ class Scheduler {
       const bool is_vector = statement.loop == LoopKind::vector;
       if (statement.kind == StatementKind::loop &&
           (is_vector || statement.loop == LoopKind::unrolled)) {
-        const int64_t turns = statement.value.offset();
+        const int64_t iterations = statement.value.offset();
         const std::string& loop = statement.variable.name();
-        if (is_vector && turns > most_lanes) {
-          schedule::illegal("{} has {} lanes, but a vector may have {}", loop, turns, most_lanes);
+        if (is_vector && iterations > most_lanes) {
+          schedule::illegal("{} has {} lanes, but a vector may have {}", loop, iterations,
+                            most_lanes);
         }
-        if (!is_vector) inner *= std::min(turns, most_unrolled_turns + 1);
-        if (inner > most_unrolled_turns) {
-          schedule::illegal("{} is unrolled into more than {} copies", loop, most_unrolled_turns);
+        if (!is_vector) inner *= std::min(iterations, most_unrolled_iterations + 1);
+        if (inner > most_unrolled_iterations) {
+          schedule::illegal("{} is unrolled into more than {} copies", loop,
+                            most_unrolled_iterations);
         }
       }
       check_limits(kernel, statement.body, inner);

@@ -160,8 +160,8 @@ Span as_span(Interval interval, const Span& enclosing) {
 
 }  // namespace
 
-std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& cursor, int loop,
-                              std::vector<Box> boxes) {
+std::vector<Region> infer_bounds(const schedule::Schedule& schedule, const Cursor& cursor, int loop,
+                                 std::vector<Region> regions) {
   const tensor::Function& group = schedule.group();
   std::map<Value, Sweep> sweeps{{cursor.stage(), sweep_of(cursor)}};
   for (Value stage = cursor.stage(); stage-- > 0;) {
@@ -179,11 +179,11 @@ std::vector<Box> narrow_boxes(const schedule::Schedule& schedule, const Cursor& 
           needed = std::exchange(is_first, false) ? interval : join(needed, interval);
         }
       }
-      if (needed) boxes[stage][axis] = as_span(*needed, boxes[stage][axis]);
+      if (needed) regions[stage][axis] = as_span(*needed, regions[stage][axis]);
     }
-    sweeps[stage] = sweep_of(Cursor(schedule, stage, boxes[stage]));
+    sweeps[stage] = sweep_of(Cursor(schedule, stage, regions[stage]));
   }
-  return boxes;
+  return regions;
 }
 
 }  // namespace anyshape::lower

@@ -9,24 +9,24 @@ namespace anyshape::lower {
 using schedule::Derivation;
 using schedule::Variable;
 
-Box whole_box(const tensor::Shape& shape) {
-  Box box;
-  for (const sym::Expr& extent : shape) box.push_back({0, extent, extent});
-  return box;
+Region whole_region(const tensor::Shape& shape) {
+  Region region;
+  for (const sym::Expr& extent : shape) region.push_back({0, extent, extent});
+  return region;
 }
 
-Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box)
+Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Region region)
     : schedule_(&schedule),
       stage_(stage),
-      box_(std::move(box)),
-      turns_(nest().variables.size()),
+      region_(std::move(region)),
+      iterations_(nest().variables.size()),
       lengths_(nest().variables.size()),
       held_capacities_(nest().variables.size()),
       guarded_(nest().variables.size()) {}
 
 int Cursor::unguarded_threads() const {
   for (const int loop : schedule::thread_loops(nest())) {
-    if (turns_[loop] && !guarded_[loop] && extent(loop)) return loop;
+    if (iterations_[loop] && !guarded_[loop] && extent(loop)) return loop;
   }
   return -1;
 }
@@ -43,17 +43,17 @@ bool Cursor::is_predicated(int loop) const {
 bool Cursor::is_decided(int id) const {
   const std::vector<int> loops = schedule::deciding_loops(nest(), id);
   return std::all_of(loops.begin(), loops.end(),
-                     [&](int loop) { return turns_[loop].has_value(); });
+                     [&](int loop) { return iterations_[loop].has_value(); });
 }
 
 bool Cursor::is_free(int id) const {
   const std::vector<int> loops = schedule::deciding_loops(nest(), id);
   return std::none_of(loops.begin(), loops.end(),
-                      [&](int loop) { return turns_[loop].has_value(); });
+                      [&](int loop) { return iterations_[loop].has_value(); });
 }
 
 int Cursor::unsettled_split() const {
-  for (int id = 0; id < std::ssize(turns_); ++id) {
+  for (int id = 0; id < std::ssize(iterations_); ++id) {
     if (variable(id).derivation != Derivation::outer || lengths_[id + 1] || !is_decided(id) ||
         !extent(variable(id).source)) {
       continue;
@@ -67,7 +67,7 @@ int Cursor::unsettled_split() const {
 }
 
 sym::Expr Cursor::value(int id, const std::function<sym::Expr(int)>& free_value) const {
-  if (const auto& turn = turns_[id]) return *turn;
+  if (const auto& iteration = iterations_[id]) return *iteration;
   if (is_free(id)) return free_value ? free_value(id) : 0;
   const int successor = variable(id).successor;
   const Variable& next = variable(successor);
@@ -77,7 +77,7 @@ sym::Expr Cursor::value(int id, const std::function<sym::Expr(int)>& free_value)
   const sym::Expr merged = value(successor, free_value);
   const sym::Expr inner_extent = extent(next.second_source).value_or(0);
   if (inner_extent == 0) return 0;
-  // Under an outer part of one turn, the merged variable is the inner part.
+  // Under an outer part of one iteration, the merged variable is the inner part.
   if (extent(next.source) == sym::Expr(1)) return id == next.source ? 0 : merged;
   return id == next.source ? sym::floor_div(merged, inner_extent) : sym::mod(merged, inner_extent);
 }
@@ -85,7 +85,7 @@ sym::Expr Cursor::value(int id, const std::function<sym::Expr(int)>& free_value)
 sym::Substitution Cursor::axes(const std::function<sym::Expr(int)>& free_value) const {
   sym::Substitution axes;
   for (int axis = 0; axis < op().rank(); ++axis) {
-    axes[tensor::output_axis_name(axis)] = box_[axis].first + value(axis, free_value);
+    axes[tensor::output_axis_name(axis)] = region_[axis].first + value(axis, free_value);
   }
   for (int axis = 0; axis < std::ssize(op().reduction); ++axis) {
     axes[tensor::reduction_axis_name(axis)] = value(op().rank() + axis, free_value);
@@ -97,7 +97,7 @@ sym::Expr Cursor::reduction_extent(int axis) const {
   const tensor::Op& stage = op();
   if (!stage.needed_steps) return stage.reduction[axis];
   tensor::Shape last;
-  for (const Span& span : box_) last.push_back(span.first + span.extent - 1);
+  for (const Span& span : region_) last.push_back(span.first + span.extent - 1);
   return sym::min(stage.reduction[axis],
                   sym::substitute(*stage.needed_steps, tensor::at_indices(last)));
 }
@@ -106,7 +106,7 @@ std::optional<sym::Expr> Cursor::extent(int id) const {
   const Variable& self = variable(id);
   switch (self.derivation) {
     case Derivation::axis:
-      return box_[self.source].extent;
+      return region_[self.source].extent;
     case Derivation::reduction_axis:
       return reduction_extent(self.source);
     case Derivation::unit:
@@ -135,7 +135,7 @@ sym::Expr Cursor::capacity(int id) const {
   const Variable& self = variable(id);
   switch (self.derivation) {
     case Derivation::axis:
-      return box_[self.source].capacity;
+      return region_[self.source].capacity;
     case Derivation::reduction_axis:
       return op().reduction[self.source];
     case Derivation::merged:
@@ -154,7 +154,7 @@ sym::Expr Cursor::capacity(int id) const {
 std::vector<Predicate> Cursor::predicates(bool reducing) const {
   std::vector<Predicate> predicates;
   for (const int loop : nest().loops) {
-    if (turns_[loop] && is_predicated(loop) && variable(loop).reduces == reducing) {
+    if (iterations_[loop] && is_predicated(loop) && variable(loop).reduces == reducing) {
       add_predicates(loop, predicates);
     }
   }
@@ -178,16 +178,16 @@ void Cursor::add_predicates(int id, std::vector<Predicate>& predicates) const {
   }
   const bool within_piece = self.derivation != Derivation::inner ||
                             sym::less(position, variable(self.source).factor) == sym::Answer::yes;
-  predicates.push_back({condition, !is_half && within_piece && ends_with_box(id, 1)});
+  predicates.push_back({condition, !is_half && within_piece && ends_with_region(id, 1)});
 }
 
-// Whether a variable can be no multiple of `step` long only where the box ends.
-bool Cursor::ends_with_box(int id, int64_t step) const {
+// Whether a variable can be no multiple of `step` long only where the region ends.
+bool Cursor::ends_with_region(int id, int64_t step) const {
   const Variable& self = variable(id);
   if (self.derivation == Derivation::axis) return true;
   if (self.derivation != Derivation::inner) return false;
   const auto factor = variable(self.source).factor.constant();
-  return factor && *factor % step == 0 && ends_with_box(self.source, *factor);
+  return factor && *factor % step == 0 && ends_with_region(self.source, *factor);
 }
 
 }  // namespace anyshape::lower

@@ -7,36 +7,38 @@
 
 namespace anyshape::lower {
 
-/// The part of an axis that is computed in one turn of some loop.
+/// The part of an axis that is computed in one iteration of some loop.
 struct Span {
   sym::Expr first;
   sym::Expr extent;
   /// A bound on `extent` that the host can evaluate.
   sym::Expr capacity;
 };
-using Box = std::vector<Span>;
+using Region = std::vector<Span>;
 
-Box whole_box(const tensor::Shape& shape);
+Region whole_region(const tensor::Shape& shape);
 
-/// A condition that keeps the turns of unrolled and vector loops inside what they count through.
+/// A condition that keeps the iterations of unrolled and vector loops inside what they count
+/// through.
 struct Predicate {
   sym::Expr condition;
-  /// The turns that fail it touch no element of the stage's box, so they may be stored in padding.
-  bool only_beyond_box = false;
+  /// The iterations that fail it touch no element of the stage's region, so they may be stored in
+  /// padding.
+  bool only_beyond_region = false;
 };
 
-/// A place in the loop nest of a stage: which loops are open, and at which turn.
+/// A place in the loop nest of a stage: which loops are open, and at which iteration.
 class Cursor {
  public:
-  Cursor(const schedule::Schedule& schedule, tensor::Value stage, Box box);
+  Cursor(const schedule::Schedule& schedule, tensor::Value stage, Region region);
 
   tensor::Value stage() const { return stage_; }
   const tensor::Op& op() const { return schedule_->group()[stage_]; }
   const schedule::Nest& nest() const { return schedule_->nest(stage_); }
   const schedule::Variable& variable(int id) const { return nest().variables[id]; }
-  const Box& box() const { return box_; }
+  const Region& region() const { return region_; }
 
-  void open(int loop, sym::Expr turn) { turns_[loop] = std::move(turn); }
+  void open(int loop, sym::Expr iteration) { iterations_[loop] = std::move(iteration); }
   /// Gives the inner half of a split the length that it has from here on.
   void fix_length(int inner, sym::Expr length) { lengths_[inner] = std::move(length); }
 
@@ -48,7 +50,7 @@ class Cursor {
   int unguarded_threads() const;
   void mark_guarded(int loop) { guarded_[loop] = true; }
   /// Keeps the capacities that the thread loops have here, even where a last piece is shorter, so
-  /// that each of their turns stays with its thread.
+  /// that each of their iterations stays with its thread.
   void hold_threads();
   /// Whether a loop runs past its length, so that only predicates keep it in bounds.
   bool is_predicated(int loop) const;
@@ -73,12 +75,12 @@ class Cursor {
  private:
   sym::Expr reduction_extent(int axis) const;
   void add_predicates(int id, std::vector<Predicate>& predicates) const;
-  bool ends_with_box(int id, int64_t step) const;
+  bool ends_with_region(int id, int64_t step) const;
 
   const schedule::Schedule* schedule_;
   tensor::Value stage_;
-  Box box_;
-  std::vector<std::optional<sym::Expr>> turns_;
+  Region region_;
+  std::vector<std::optional<sym::Expr>> iterations_;
   std::vector<std::optional<sym::Expr>> lengths_;
   std::vector<std::optional<sym::Expr>> held_capacities_;
   std::vector<bool> guarded_;

@@ -19,9 +19,9 @@ Shape local_indices(Shape indices, const Storage& storage) {
   return indices;
 }
 
-// Whether the turns that `predicate` excludes could take `indices` out of their bounds. Any index
-// that those turns share with the first one is safe, unless the access's own `guards` may keep the
-// first from happening: the storage may then be empty.
+// Whether the iterations that `predicate` excludes could take `indices` out of their bounds. Any
+// index that those iterations share with the first one is safe, unless the access's own `guards`
+// may keep the first from happening: the storage may then be empty.
 bool could_leave(const Cursor& cursor, const Shape& indices, const Storage& storage,
                  const Predicate& predicate, const std::vector<sym::Expr>& guards = {}) {
   for (const int loop : cursor.nest().loops) {
@@ -66,7 +66,7 @@ kernel::Statement store_at(const Cursor& cursor, const Storage& storage, Scalar 
                            tensor::Reducer reducer, const std::vector<Predicate>& predicates) {
   Shape indices;
   for (int axis = 0; axis < cursor.op().rank(); ++axis) {
-    indices.push_back(cursor.box()[axis].first + cursor.value(axis));
+    indices.push_back(cursor.region()[axis].first + cursor.value(axis));
   }
   indices = local_indices(std::move(indices), storage);
   // Junk may go into the padding of a private buffer, but it must not be taken for a bad index.
@@ -78,7 +78,7 @@ kernel::Statement store_at(const Cursor& cursor, const Storage& storage, Scalar 
       (storage.is_private || (storage.is_shared && is_vector)) && !graph::checks_indices(value);
   std::vector<sym::Expr> guards;
   for (const Predicate& predicate : predicates) {
-    if (!takes_junk || !predicate.only_beyond_box ||
+    if (!takes_junk || !predicate.only_beyond_region ||
         could_leave(cursor, indices, storage, predicate)) {
       guards.push_back(predicate.condition);
     }

@@ -24,7 +24,7 @@ namespace {
 
 /// What the enclosing loops have settled.
 struct Scope {
-  std::vector<Box> boxes;
+  std::vector<Region> regions;
   std::vector<Storage> storage;
   /// The variables of enclosing stages, for prefetches.
   sym::Substitution positions;
@@ -47,7 +47,7 @@ class Generator {
     Scope scope;
     for (Value stage = 0; stage < group.size(); ++stage) {
       const tensor::Op& op = group[stage];
-      scope.boxes.push_back(whole_box(op.shape));
+      scope.regions.push_back(whole_region(op.shape));
       scope.storage.emplace_back();
       if (op.kind == tensor::OpKind::input || stage == schedule_.result()) {
         scope.storage.back() = {add_buffer(stage), tensor::Shape(op.rank()), op.shape,
@@ -87,7 +87,7 @@ class Generator {
         append(block, compute_in_matrices(stage, *shape, scope));
         continue;
       }
-      auto [storage, elements] = stage_storage(Cursor(schedule_, stage, scope.boxes[stage]),
+      auto [storage, elements] = stage_storage(Cursor(schedule_, stage, scope.regions[stage]),
                                                add_buffer(stage), space_of(schedule_, stage));
       block.push_back(kernel::allocate(storage.buffer, elements));
       scope.storage[stage] = std::move(storage);
@@ -99,10 +99,10 @@ class Generator {
   Block run_stage_if_needed(Value stage, const Scope& scope) {
     const Scalar& condition = schedule_.nest(stage).condition;
     if (!condition) return run_stage(stage, scope);
-    const Cursor cursor(schedule_, stage, scope.boxes[stage]);
+    const Cursor cursor(schedule_, stage, scope.regions[stage]);
     const std::string name = schedule::stage_name(schedule_, stage);
     for (int axis = 0; axis < cursor.op().rank(); ++axis) {
-      if (graph::uses_axis(condition, axis) && cursor.box()[axis].extent != 1) {
+      if (graph::uses_axis(condition, axis) && cursor.region()[axis].extent != 1) {
         schedule::illegal("{} has a condition that varies within the part that is computed", name);
       }
     }
@@ -114,7 +114,7 @@ class Generator {
 
   // A tensorized stage, or one of its operands.
   Block compute_in_matrices(Value stage, const module::MatrixShape& shape, Scope& scope) {
-    const Cursor cursor(schedule_, stage, scope.boxes[stage]);
+    const Cursor cursor(schedule_, stage, scope.regions[stage]);
     const auto [storage, elements] = matrix_storage(cursor, add_buffer(stage), shape);
     scope.storage[stage] = storage;
     if (!cursor.nest().matrices) {
@@ -132,7 +132,7 @@ class Generator {
   }
 
   Block run_stage(Value stage, const Scope& scope) {
-    Cursor cursor(schedule_, stage, scope.boxes[stage]);
+    Cursor cursor(schedule_, stage, scope.regions[stage]);
     cursor.enter_thread(scope.thread);
     return run_from(cursor, 0, scope, nullptr);
   }
@@ -180,7 +180,7 @@ class Generator {
         append(block, run_from(inner, next, scope, accumulators));
         return block;
       }
-      Scope narrowed{narrow_boxes(schedule_, inner, loop, scope.boxes), scope.storage,
+      Scope narrowed{infer_bounds(schedule_, inner, loop, scope.regions), scope.storage,
                      positions_at(inner, scope.positions), inner.thread()};
       append(block, compute_stages(place, narrowed));
       append(block, run_from(inner, next, narrowed, accumulators));

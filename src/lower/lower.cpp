@@ -24,7 +24,7 @@ Lowered finish(kernel::Kernel generated, const std::vector<schedule::Parameter>&
   kernel::expand_reductions(kernel);
   kernel::place_barriers(kernel);
   result.scratch_bytes = sym::substitute(4 * kernel::lay_out_workgroup(kernel).words, values);
-  result.turns = sym::substitute(kernel::most_turns(kernel), values);
+  result.iterations = sym::substitute(kernel::most_iterations(kernel), values);
   return result;
 }
 

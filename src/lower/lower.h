@@ -11,7 +11,7 @@ struct Lowered {
   Arguments arguments;
   sym::Expr tasks;
   sym::Expr scratch_bytes;
-  sym::Expr turns;
+  sym::Expr iterations;
 };
 
 /// Extracts the arguments of `kernel`. One with threads gets its collectives and barriers.

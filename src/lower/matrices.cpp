@@ -139,7 +139,7 @@ std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
   const tensor::Op& op = cursor.op();
   Storage storage{.buffer = buffer};
   int sides = 0;
-  for (const Span& span : cursor.box()) {
+  for (const Span& span : cursor.region()) {
     storage.origin.push_back(span.first);
     storage.bounds.emplace_back(1);
     if (span.capacity == 1) continue;

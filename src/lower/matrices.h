@@ -34,7 +34,7 @@ class MatrixSums {
   kernel::Block finish(const Storage& storage) const;
 
  private:
-  /// Takes the slot of a matrix in the buffer, and its first row and column in the stage's box.
+  /// Takes the slot of a matrix in the buffer, and its first row and column in the stage's region.
   using Action = std::function<kernel::Statement(int64_t, const sym::Expr&, const sym::Expr&)>;
   kernel::Block for_each_matrix(const Action& action) const;
   kernel::Block in_subgroups(kernel::Block body) const;

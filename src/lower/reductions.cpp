@@ -114,14 +114,14 @@ kernel::Statement Accumulators::add(const Cursor& cursor, Scalar value,
                        std::move(guards));
 }
 
-// Combines `element` over all turns of `loops`.
+// Combines `element` over all iterations of `loops`.
 Scalar Accumulators::fold(Cursor cursor, std::span<const int> loops, const Element& element) const {
   if (loops.empty()) return element(cursor);
   Scalar result = identity_of(cursor);
-  for (int64_t turn = 0; turn < cursor_.capacity(loops[0]).offset(); ++turn) {
-    cursor.open(loops[0], turn);
+  for (int64_t iteration = 0; iteration < cursor_.capacity(loops[0]).offset(); ++iteration) {
+    cursor.open(loops[0], iteration);
     const Scalar part = fold(cursor, loops.subspan(1), element);
-    result = turn == 0 ? part : tensor::combine(cursor.op().reducer, result, part);
+    result = iteration == 0 ? part : tensor::combine(cursor.op().reducer, result, part);
   }
   return result;
 }

@@ -16,7 +16,7 @@ kernel::Block start_reduction(const Cursor& cursor, size_t position, const Stora
 bool starts_accumulators(const schedule::Nest& nest, size_t position);
 
 /// The private accumulators of an `rfactor`, around the loops from `position` inwards. Each thread
-/// has its own, one for each turn of the unrolled and vector loops that they keep apart.
+/// has its own, one for each iteration of the unrolled and vector loops that they keep apart.
 class Accumulators {
  public:
   /// Adds the buffers that it needs to `kernel`. All arguments must outlive this.

@@ -69,7 +69,7 @@ std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, Me
   Storage storage{.buffer = buffer,
                   .is_private = space == MemorySpace::private_,
                   .is_shared = space == MemorySpace::workgroup};
-  for (const Span& span : cursor.box()) {
+  for (const Span& span : cursor.region()) {
     storage.origin.push_back(span.first);
     storage.bounds.push_back(span.capacity);
   }

@@ -25,7 +25,7 @@ struct Storage {
   std::optional<Spread> spread;
 };
 
-/// A buffer for the cursor's box of its stage, in the stage's axis order; and its number of
+/// A buffer for the cursor's region of its stage, in the stage's axis order; and its number of
 /// elements. Private memory leaves out what threads are bound to, and workgroup memory keeps it.
 std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, MemorySpace space);
 

@@ -71,16 +71,17 @@ Block short_piece(const Cursor& cursor, int split, const sym::Expr& whole, const
 
 Block run_loop(Cursor cursor, int id, const sym::Expr& extent, const Inside& inside) {
   const Variable& variable = cursor.variable(id);
-  const sym::Expr turn = sym::index(variable.name, extent);
+  const sym::Expr iteration = sym::index(variable.name, extent);
   if (extent.range().max <= 0 && variable.kind != LoopKind::task) return {};
-  cursor.open(id, turn);
+  cursor.open(id, iteration);
   Block body = settle(cursor, inside);
   if (variable.kind == LoopKind::task) {
-    return {kernel::loop(LoopKind::task, turn.is_constant() ? sym::symbol(variable.name) : turn,
-                         extent, std::move(body))};
+    return {kernel::loop(LoopKind::task,
+                         iteration.is_constant() ? sym::symbol(variable.name) : iteration, extent,
+                         std::move(body))};
   }
-  if (turn.is_constant()) return only_if(extent - 1, std::move(body));
-  return {kernel::loop(variable.kind, turn, extent, std::move(body))};
+  if (iteration.is_constant()) return only_if(extent - 1, std::move(body));
+  return {kernel::loop(variable.kind, iteration, extent, std::move(body))};
 }
 
 // The outer half of a split as a loop over the whole pieces, followed by the last one.
@@ -151,7 +152,8 @@ Block open_loop(const Cursor& cursor, int id, const Inside& inside) {
 }
 
 void append(Block& block, Block more) {
-  // A loop of one turn leaves its lets in the block around it. One whose name is needed again ends.
+  // A loop of one iteration leaves its lets in the block around it. One whose name is needed again
+  // ends.
   const auto clash = std::find_if(block.begin(), block.end(), [&](const kernel::Statement& old) {
     return old.kind == kernel::StatementKind::let && defines(more, old.variable.name());
   });

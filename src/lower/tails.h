@@ -12,8 +12,8 @@ namespace anyshape::lower {
 /// Generates what goes inside, possibly several times with different lengths fixed.
 using Inside = std::function<kernel::Block(const Cursor&)>;
 
-/// The loop `id` around `inside`. Where its turn decides which piece of a split is at hand, the
-/// piece's length is fixed in the cursor that `inside` gets.
+/// The loop `id` around `inside`. Where its iteration decides which piece of a split is at hand,
+/// the piece's length is fixed in the cursor that `inside` gets.
 kernel::Block open_loop(const Cursor& cursor, int id, const Inside& inside);
 
 /// `inside`, once the idle threads and the lengths that the open loops decide are dealt with.

@@ -60,13 +60,13 @@ Block open_threads(const Cursor& cursor, std::span<const int> loops, const Insid
   Block body;
   sym::Expr number;
   for (size_t i = 0; i < loops.size(); ++i) {
-    const sym::Expr turn = sym::index(cursor.variable(loops[i]).name, grid.capacities[i]);
-    if (loops.size() > 1 && !turn.is_constant()) {
-      body.push_back(
-          kernel::let(turn, sym::mod(sym::floor_div(thread, grid.strides[i]), grid.capacities[i])));
+    const sym::Expr iteration = sym::index(cursor.variable(loops[i]).name, grid.capacities[i]);
+    if (loops.size() > 1 && !iteration.is_constant()) {
+      body.push_back(kernel::let(
+          iteration, sym::mod(sym::floor_div(thread, grid.strides[i]), grid.capacities[i])));
     }
-    inner.open(loops[i], turn);
-    number += turn * grid.strides[i];
+    inner.open(loops[i], iteration);
+    number += iteration * grid.strides[i];
   }
   inner.enter_thread(number);
   append(body, settle(inner, inside));
@@ -98,7 +98,8 @@ Block open_loops(const Cursor& cursor, std::span<const int> loops, const Inside&
     return open_loops(inner, loops.subspan(std::max<size_t>(bound, 1)), inside);
   };
   if (bound > 0) return open_threads(cursor, loops.first(bound), rest);
-  // Predicates only cut a run of turns short, so a loop that may have no turn at all gets a branch.
+  // Predicates only cut a run of iterations short, so a loop that may have no iteration at all gets
+  // a branch.
   Block block = open_loop(cursor, loops[0], rest);
   const auto extent = cursor.extent(loops[0]);
   if (!cursor.variable(loops[0]).is_static() || !extent) return block;

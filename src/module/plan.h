@@ -56,7 +56,7 @@ struct Dispatch {
   /// Tasks are independent, and neighbours touch neighbouring data. There may be none.
   sym::Expr tasks;
   sym::Expr scratch_bytes;  ///< For each thread of a CPU; the workgroup memory of a GPU's task.
-  sym::Expr turns;          ///< A bound on the turns of all loops of one GPU thread together.
+  sym::Expr iterations;     ///< A bound on the iterations of all loops of one GPU thread together.
   /// Who is to blame for a bad index, by the site that the kernel reports.
   std::vector<std::string> index_origins;
 
@@ -82,7 +82,7 @@ enum class StepKind {
   check,     ///< Fails the run unless `check` holds.
   branch,    ///< `blocks[0]` if `values[0]` ≥ 0, and else `blocks[1]`.
   /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after a
-  /// turn that leaves `values[1]` < 0. The turns carry the buffers of `to` in place.
+  /// iteration that leaves `values[1]` < 0. The iterations carry the buffers of `to` in place.
   loop,
 };
 

@@ -32,7 +32,7 @@ void fields(auto& code, Is<Address> auto& address) {
 
 void fields(auto& code, Is<Dispatch> auto& dispatch) {
   code(dispatch.kernel, dispatch.addresses, dispatch.scalars, dispatch.tasks,
-       dispatch.scratch_bytes, dispatch.turns, dispatch.index_origins, dispatch.origins,
+       dispatch.scratch_bytes, dispatch.iterations, dispatch.index_origins, dispatch.origins,
        dispatch.family, dispatch.is_copy, dispatch.copy_reason, dispatch.operations,
        dispatch.bytes_read, dispatch.bytes_written);
 }

@@ -186,7 +186,7 @@ class PlanVerifier {
       }
       for (const sym::Expr& scalar : dispatch.scalars) require_bound(scalar);
       for (const sym::Expr* expr :
-           {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.turns, &dispatch.operations,
+           {&dispatch.tasks, &dispatch.scratch_bytes, &dispatch.iterations, &dispatch.operations,
             &dispatch.bytes_read, &dispatch.bytes_written}) {
         require_bound(*expr);
       }
@@ -244,7 +244,7 @@ class PlanVerifier {
       if (is_loop) {
         require_bound(step.values[1]);
         if (!std::ranges::includes(state_.filled, other.filled)) {
-          internal_error("plan: a turn of a loop takes memory from the next");
+          internal_error("plan: an iteration of a loop takes memory from the next");
         }
       } else {
         std::swap(state_, other);

@@ -167,34 +167,35 @@ class Emitter {
   void emit_serial_loop(const Statement& loop) {
     Ir extent = indices_.value(loop.value);
     Ir zero = builder_.int64(0);
-    Ir has_turns = loop.value.range().min >= 1 ? LLVMConstAllOnes(builder_.type(DType::boolean))
-                                               : builder_.compare(LLVMIntSGT, extent, zero);
+    Ir has_iterations = loop.value.range().min >= 1
+                            ? LLVMConstAllOnes(builder_.type(DType::boolean))
+                            : builder_.compare(LLVMIntSGT, extent, zero);
     LLVMBasicBlockRef entered = new_block();
     LLVMBasicBlockRef after = new_block();
-    indices_.enter(LLVMBuildCondBr(builder_.get(), has_turns, entered, after));
+    indices_.enter(LLVMBuildCondBr(builder_.get(), has_iterations, entered, after));
     continue_in(entered);
 
     const auto found = polls_.find(&loop);
     const Poll* poll = found == polls_.end() ? nullptr : &found->second;
     const auto spend = [&](Ir amount) { fuel_.spend(state(), amount, exit_); };
-    const auto iteration = [&](Ir turn) {
+    const auto body = [&](Ir iteration) {
       if (poll != nullptr && poll->strip == 1) spend(builder_.int64(poll->cost));
-      indices_.define(loop.variable.name(), turn, indices_.depth());
+      indices_.define(loop.variable.name(), iteration, indices_.depth());
       emit_block(loop.body);
-      return LLVMBuildNSWAdd(builder_.get(), turn, builder_.int64(1), "");
+      return LLVMBuildNSWAdd(builder_.get(), iteration, builder_.int64(1), "");
     };
     const auto strip = [&](Ir first) {
       Ir length = builder_.elementwise(
           "llvm.smin", {builder_.binary(LLVMSub, extent, first), builder_.int64(poll->strip)});
       spend(builder_.binary(LLVMMul, length, builder_.int64(poll->cost)));
       Ir end = LLVMBuildNSWAdd(builder_.get(), first, length, "");
-      emit_counter(first, end, iteration);
+      emit_counter(first, end, body);
       return end;
     };
     if (poll != nullptr && poll->strip > 1) {
       emit_counter(zero, extent, strip);
     } else {
-      emit_counter(zero, extent, iteration);
+      emit_counter(zero, extent, body);
     }
     indices_.leave();
     LLVMBuildBr(builder_.get(), after);

@@ -8,7 +8,7 @@ namespace anyshape::native {
 namespace {
 
 // The emitter has placed all index arithmetic already. What is left is to turn accumulators into
-// registers and to share the loads of unrolled turns; a full pipeline takes twice as long for
+// registers and to share the loads of unrolled iterations; a full pipeline takes twice as long for
 // nothing.
 constexpr const char* passes = "function(sroa,early-cse,simplifycfg,instsimplify,adce)";
 

@@ -137,8 +137,8 @@ Expr sort_tiles(Work& work, const Sorting& sorting) {
     const Entries tile = allocate_entries(writer, sorting.words, slots, MemorySpace::workgroup);
     const auto for_slots = [&](const auto& always, const auto& with_element) {
       writer.threads([&](const Expr& thread) {
-        writer.loop("turn", slots / workgroup_threads, [&](const Expr& turn) {
-          const Expr slot = writer.let("slot", turn * workgroup_threads + thread);
+        writer.loop("iteration", slots / workgroup_threads, [&](const Expr& iteration) {
+          const Expr slot = writer.let("slot", iteration * workgroup_threads + thread);
           const Expr run = writer.let("run", task * per_tile + sym::floor_div(slot, width));
           const Expr place = writer.let("place", sym::mod(slot, width));
           const Expr position = writer.let("position", sym::mod(run, runs) * slots + place);

@@ -85,12 +85,12 @@ void write_cpu_pass(Writer& writer, const Pass& pass) {
     const Expr first = writer.let("first", chunk * pass.chunk);
     const auto for_lanes = [&](const auto& body) {
       if (lanes == 1) return body(Expr(0), vector, Guards());
-      const auto turn = [&](const Expr& lane) {
+      const auto iteration = [&](const Expr& lane) {
         Row row = vector;
         row.back() = row.back() * lanes + lane;
         body(lane, row, Guards{pass.rows.shape.back() - 1 - row.back()});
       };
-      writer.loop("lane", lanes, turn, LoopKind::vector);
+      writer.loop("lane", lanes, iteration, LoopKind::vector);
     };
     const Buffer total = writer.allocate("total", pass.source.type, lanes);
     for_lanes([&](const Expr& lane, const Row& row, const Guards& inside) {
@@ -153,8 +153,8 @@ class GpuPass {
         writer_.store(carry_, 0, operands_.before(row_of(place), chunk_, place.inside));
       });
       const Expr tile = team_ * run_length;
-      writer_.loop("tile", sym::ceil_div(pass_.chunk, tile), [&](const Expr& turn) {
-        const Expr first = writer_.let("first", chunk_ * pass_.chunk + turn * tile);
+      writer_.loop("tile", sym::ceil_div(pass_.chunk, tile), [&](const Expr& iteration) {
+        const Expr first = writer_.let("first", chunk_ * pass_.chunk + iteration * tile);
         Buffer totals = scan_runs(first);
         for (const auto& [span, count] : {std::pair(1, 4), std::pair(4, 4), std::pair(16, 8)}) {
           totals = widen(totals, span, count);

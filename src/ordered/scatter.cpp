@@ -58,11 +58,11 @@ void add_in_turn(Work& work, const Scatter& scatter, const Expr& condition) {
       }
       const Expr position = position_in(row_at(0));
       writer.loop("vector", sym::ceil_div(columns, lanes), [&](const Expr& vector) {
-        const auto turn = [&](const Expr& lane) {
+        const auto iteration = [&](const Expr& lane) {
           const Expr column = vector * lanes + lane;
           update(row_at(column), position, {columns - 1 - column});
         };
-        writer.loop("lane", lanes, turn, kernel::LoopKind::vector);
+        writer.loop("lane", lanes, iteration, kernel::LoopKind::vector);
       });
     });
   });
@@ -208,7 +208,7 @@ Strided add_order(Work& work, const Scatter& scatter, const Expr& condition) {
 void add_scatter(Work& work, const Rows& rows, const Strided& positions, const Strided& updates,
                  const Strided& destination, Reducer reducer) {
   const Scatter scatter{rows, positions, updates, destination, reducer};
-  // Many rows keep a GPU busy without a sort, as long as no thread takes too many turns.
+  // Many rows keep a GPU busy without a sort, as long as no thread takes too many iterations.
   const Expr longest_in_turn = sym::min(sym::max(rows.count(), 1024), 8192);
   const Expr is_long = work.is_gpu ? rows.length - longest_in_turn - 1 : -1;
   if (sym::holds(is_long) != sym::Answer::yes) add_in_turn(work, scatter, -is_long - 1);

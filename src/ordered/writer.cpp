@@ -77,9 +77,9 @@ void Writer::store(const Buffer& buffer, const Expr& index, const Scalar& value,
 }
 
 void Writer::loop(std::string_view name, const Expr& extent, const Body& body, LoopKind kind) {
-  const Expr turn = fresh(name, {0, std::max<int64_t>(extent.range().max, 1) - 1});
-  kernel::Block inner = collect([&] { body(turn); });
-  block_.push_back(kernel::loop(kind, turn, extent, std::move(inner)));
+  const Expr iteration = fresh(name, {0, std::max<int64_t>(extent.range().max, 1) - 1});
+  kernel::Block inner = collect([&] { body(iteration); });
+  block_.push_back(kernel::loop(kind, iteration, extent, std::move(inner)));
 }
 
 void Writer::when(const Expr& condition, const std::function<void()>& body) {
@@ -113,8 +113,8 @@ void Writer::items(const Expr& count, const Expr& cost, const Body& body) {
         when(count - 1 - item, [&] { body(item); });
       });
     } else {
-      loop("turn", sym::min(share, count - task * share),
-           [&](const Expr& turn) { body(let("item", task * share + turn)); });
+      loop("iteration", sym::min(share, count - task * share),
+           [&](const Expr& iteration) { body(let("item", task * share + iteration)); });
     }
   });
 }

@@ -27,7 +27,7 @@ struct Buffer {
 /// Writes one launch of a recipe, a statement at a time. Names need not be unique.
 class Writer {
  public:
-  using Body = std::function<void(const Expr& turn)>;
+  using Body = std::function<void(const Expr& iteration)>;
 
   Writer(Work& work, std::string_view name);
 
@@ -51,7 +51,7 @@ class Writer {
             kernel::LoopKind kind = kernel::LoopKind::serial);
   void when(const Expr& condition, const std::function<void()>& body);
   void when(const Scalar& condition, const std::function<void()>& body);
-  /// The kernel's outermost loop. On a GPU, a turn is a workgroup.
+  /// The kernel's outermost loop. On a GPU, an iteration is a workgroup.
   void tasks(const Expr& count, const Body& body);
   void threads(const Body& body);
   /// The outermost loops over independent items of about `cost` steps each. An item is a thread of

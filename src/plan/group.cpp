@@ -105,14 +105,15 @@ LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Reso
   LoweredGroup result{.scratch_bytes = recipe.scratch_bytes};
   for (lower::Launch& launch : recipe.launches) {
     lower::Lowered lowered = lower::finish(std::move(launch.kernel), launch.parameters);
-    // With no result there is no task, so a kernel may take each axis of its result to have a turn.
+    // With no result there is no task, so a kernel may take each axis of its result to have an
+    // iteration.
     const sym::Expr tasks = sym::select(bytes_of(group.ops.back()) - 1,
                                         sym::select(launch.condition, lowered.tasks, 0), 0);
     module::Dispatch dispatch{.kernel = resources.add_kernel(std::move(lowered.kernel)),
                               .scalars = std::move(lowered.arguments.scalars),
                               .tasks = tasks,
                               .scratch_bytes = lowered.scratch_bytes,
-                              .turns = lowered.turns,
+                              .iterations = lowered.iterations,
                               .family = recipe.family};
     for (const int site : lowered.arguments.index_sites) {
       dispatch.index_origins.push_back(group.index_sites.at(site));

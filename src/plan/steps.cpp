@@ -251,7 +251,8 @@ class BlockWriter {
     step.symbols = op.binds;
     step.values = op.map;
     if (!op.map[1].is_constant()) {
-      // The condition is about this turn's extents, which the next turn's are about to replace.
+      // The condition is about this iteration's extents, which the next iteration's are about to
+      // replace.
       step.values[1] = sym::symbol(op.binds[0].name() + ".proceeds", {});
       turning.assign(step.values[1], op.map[1]);
     }

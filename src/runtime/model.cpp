@@ -67,24 +67,24 @@ std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& o
   }
 }
 
-void Model::fall_back_on(std::unique_ptr<Separated> separated) {
-  separated_ = std::move(separated);
+void Model::fall_back_on(std::unique_ptr<Recompiler> recompiler) {
+  recompiler_ = std::move(recompiler);
 }
 
 std::shared_ptr<Model> Model::stand_in(std::span<const Input> inputs) {
-  if (separated_ == nullptr) return nullptr;
+  if (recompiler_ == nullptr) return nullptr;
   try {
     std::vector<const Input*> ordered;
     std::vector<int64_t> sizes;
     sizer().binder().bind(inputs, ordered, sizes);
     return nullptr;
   } catch (const Error& refusal) {
-    return separated_->model_for(inputs, refusal);
+    return recompiler_->model_for(inputs, refusal);
   }
 }
 
 void Model::release_memory() {
-  if (separated_ != nullptr) separated_->release_memory();
+  if (recompiler_ != nullptr) recompiler_->release_memory();
   executor_.release_memory();
   for (const Bytes& weight : stored_.program.weights) os::release_pages(weight);
   os::trim_heap();

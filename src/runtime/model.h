@@ -9,7 +9,7 @@
 
 namespace anyshape::runtime {
 
-class Separated;
+class Recompiler;
 
 /// A program loaded on its device, with its weights prepared. Any number of threads may run it at
 /// once, at any shapes.
@@ -34,7 +34,7 @@ class Model {
   std::vector<Array> run(std::span<const Input> inputs, const RunOptions& options = {});
 
   /// Before the first run.
-  void fall_back_on(std::unique_ptr<Separated> separated);
+  void fall_back_on(std::unique_ptr<Recompiler> recompiler);
   /// The model to which `run` hands `inputs`, if they give one name several sizes; else null.
   /// Options that number dispatches are for that one.
   std::shared_ptr<Model> stand_in(std::span<const Input> inputs);
@@ -51,7 +51,7 @@ class Model {
   Executor executor_;
   /// A block of each file that runs read where it is mapped.
   std::vector<Bytes> mapped_;
-  std::unique_ptr<Separated> separated_;
+  std::unique_ptr<Recompiler> recompiler_;
 };
 
 }  // namespace anyshape::runtime

@@ -35,7 +35,7 @@ std::optional<int64_t> fixed_extent(const tensor::Op& op, const Nest& nest, int 
   return variable.derivation == Derivation::inner ? *factor : *whole / *factor;
 }
 
-// The loops that decide how many turns `variable` has.
+// The loops that decide how many iterations `variable` has.
 std::vector<int> loops_deciding_extent(const Nest& nest, int id) {
   const Variable& variable = nest.variables[id];
   std::vector<int> loops;

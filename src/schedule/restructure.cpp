@@ -162,13 +162,13 @@ void split_reduction(tensor::Function& group, Value stage, const sym::Expr& piec
   insert_pieces(group, stage, std::move(partial), pieces, pieces_innermost);
 }
 
-void deal_steps(tensor::Function& group, Value stage, int64_t pieces, Dealt dealt) {
+void split_k(tensor::Function& group, Value stage, int64_t pieces, KSplit split) {
   Op partial = group[stage];
   const int axis = graph::long_axes(partial.reduction).back();
   const sym::Expr length = sym::exact_div(partial.reduction[axis], pieces).value();
   const sym::Expr piece = tensor::output_axis(partial.rank(), pieces);
   const sym::Expr own = tensor::reduction_axis(axis, length);
-  const sym::Expr step = dealt == Dealt::in_runs ? piece * length + own : own * pieces + piece;
+  const sym::Expr step = split == KSplit::blocked ? piece * length + own : own * pieces + piece;
   partial.body = tensor::substitute(partial.body, {{tensor::reduction_axis_name(axis), step}});
   partial.reduction[axis] = length;
   insert_pieces(group, stage, std::move(partial), pieces, false);

@@ -12,7 +12,7 @@ namespace anyshape::schedule {
 void cache_result(tensor::Function& group);
 
 /// Folds `axes` of a private stage into the last of them, leaving the others of length 1. A region
-/// is a box, so this is what lets one be any run of the pixels of a batch of images.
+/// is a region, so this is what lets one be any run of the pixels of a batch of images.
 void flatten_axes(tensor::Function& group, tensor::Value stage, const std::vector<int>& axes);
 
 /// Folds the reduction axes of a stage into one.
@@ -32,9 +32,9 @@ void inline_stage(tensor::Function& group, tensor::Value stage);
 void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Expr& pieces,
                      bool pieces_innermost);
 
-enum class Dealt { in_runs, in_turn };
+enum class KSplit { blocked, interleaved };
 /// The same for a contraction whose last long reduction axis `pieces` divides. Only that axis is
 /// shared out, so the new stage is a contraction too, with the pieces as its outermost axis.
-void deal_steps(tensor::Function& group, tensor::Value stage, int64_t pieces, Dealt dealt);
+void split_k(tensor::Function& group, tensor::Value stage, int64_t pieces, KSplit split);
 
 }  // namespace anyshape::schedule

@@ -47,7 +47,7 @@ struct Variable {
   sym::Expr factor;
   Tail tail = Tail::guard;
 
-  /// Whether all its turns are laid out side by side.
+  /// Whether all its iterations are laid out side by side.
   bool is_static() const {
     return kind == kernel::LoopKind::unrolled || kind == kernel::LoopKind::vector;
   }
@@ -101,7 +101,7 @@ class Schedule {
   Loop reduction_axis(tensor::Value stage, int axis) const;
   /// The loops that a stage has now, outermost first.
   std::vector<Loop> loops(tensor::Value stage) const;
-  /// A loop of one turn outside all others, for a stage that has none to spare.
+  /// A loop of one iteration outside all others, for a stage that has none to spare.
   Loop outermost_unit_loop(tensor::Value stage);
 
   /// For messages and for the kernel's text. No other loop may have the name.
@@ -113,8 +113,8 @@ class Schedule {
   Loop merge(const std::vector<Loop>& loops);
   /// Gives `loops` this order, in the places that they have between them.
   void reorder(const std::vector<Loop>& loops);
-  /// In each turn of `loop`, first computes the part of `stage` that the turn reads, into private
-  /// memory. What several turns read is computed again.
+  /// In each iteration of `loop`, first computes the part of `stage` that the iteration reads, into
+  /// private memory. What several iterations read is computed again.
   void compute_at(tensor::Value stage, Loop loop);
   /// Skips that part where `condition` is false. That is a bool in terms of the stage's axes, along
   /// which the part has one element, and the stage's users may read it only in a select on it.
@@ -124,16 +124,16 @@ class Schedule {
   /// Starts each row of that part on a cache line, and keeps its rows out of one cache set.
   void pad_rows(tensor::Value stage);
   /// Reduces over `from` and the loops inside it into private accumulators, and then adds those to
-  /// the result. There is an accumulator for each turn of the output loops inside `from` and of the
-  /// reduction loops `partial`, which must all be unrolled or vectors.
+  /// the result. There is an accumulator for each iteration of the output loops inside `from` and
+  /// of the reduction loops `partial`, which must all be unrolled or vectors.
   void rfactor(Loop from, const std::vector<Loop>& partial = {});
-  /// Shares the turns of the result's outermost loop between threads.
+  /// Shares the iterations of the result's outermost loop between threads.
   void bind_tasks(Loop loop);
   /// The same between the workgroups of a GPU. Only such a schedule has thread loops.
   void bind_workgroups(Loop loop);
   bool has_workgroups() const { return has_workgroups_; }
-  /// Gives each turn of `loops`, which are neighbours with constant bounds, to one thread of the
-  /// workgroup. The last counts fastest. A reduction loop among them needs an `rfactor`.
+  /// Gives each iteration of `loops`, which are neighbours with constant bounds, to one thread of
+  /// the workgroup. The last counts fastest. A reduction loop among them needs an `rfactor`.
   void bind_threads(const std::vector<Loop>& loops);
   /// Without this, a stage is in workgroup memory if it is computed outside all thread loops, and
   /// else private. In private memory each thread keeps only the elements that it computed, and may
@@ -147,11 +147,11 @@ class Schedule {
   /// inner half of an even split of a reduction axis. The operands are float16 stages, computed
   /// just outside these loops as vectors along their rows. All three are in workgroup memory.
   void tensorize(Loop rows, Loop columns, Loop steps, const module::MatrixShape& shape);
-  /// In each turn of `loop`, asks for an element of an input's memory. `element` is written in
-  /// terms of `position`, and of the stage's axes as they are at the start of the turn.
+  /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
+  /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);
 
-  /// The turn that an enclosing loop, or a variable that enclosing loops decide, is at.
+  /// The iteration that an enclosing loop, or a variable that enclosing loops decide, is at.
   sym::Expr position(Loop loop) const;
   /// A symbol for `value` brought into [1, most], which the host works out for each run.
   sym::Expr parameter(const sym::Expr& value, int64_t most = sym::Range::highest);
@@ -172,7 +172,7 @@ class Schedule {
 /// The loops that decide the value of `variable`.
 std::vector<int> deciding_loops(const Nest& nest, int variable);
 int position_of(const Nest& nest, int loop);
-/// Whether all of `stage` runs inside a turn of `loop`, or `loop` is its own.
+/// Whether all of `stage` runs inside an iteration of `loop`, or `loop` is its own.
 bool runs_inside(const Schedule& schedule, tensor::Value stage, Loop loop);
 /// A stage's thread loops, outermost first.
 std::vector<int> thread_loops(const Nest& nest);

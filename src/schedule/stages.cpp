@@ -120,7 +120,8 @@ ResultLoops sort_loops(const Op& op, Value result, const graph::AxisRuns& runs,
   for (int axis = 0; axis < op.rank(); ++axis) {
     const bool is_row = std::count(row_axes.begin(), row_axes.end(), axis) > 0;
     std::vector<Loop>& list = is_row ? loops.rows : loops.outer;
-    if (axis != op.vector_axis) (is_row ? loops.row_count : loops.outer_turns) *= op.shape[axis];
+    if (axis != op.vector_axis)
+      (is_row ? loops.row_count : loops.outer_iterations) *= op.shape[axis];
     for (const int own : runs[axis]) {
       (axis == op.vector_axis ? loops.columns : list).push_back(Schedule::axis(result, own));
     }

@@ -44,7 +44,7 @@ struct ResultLoops {
   std::vector<Loop> outer;
   std::vector<Loop> rows;
   std::vector<Loop> columns;
-  sym::Expr outer_turns = 1;
+  sym::Expr outer_iterations = 1;
   sym::Expr row_count = 1;
 };
 ResultLoops sort_loops(const tensor::Op& op, tensor::Value result, const graph::AxisRuns& runs,

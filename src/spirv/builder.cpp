@@ -353,19 +353,19 @@ void Builder::loop(DType counter, Id extent, const std::function<void(Id)>& body
   const Id first = new_id();
   const Id step = new_id();
   const Id after = new_id();
-  const Id next_turn = new_id();
+  const Id next_iteration = new_id();
   const auto start = std::ssize(body_.code);
   loops_.push_back({body_.known.size() - 1});
   statement(spv::OpBranch, {header});
   start_block(header);
-  const Id turn =
-      instruction(spv::OpPhi, type(counter), {constant(counter, 0), before, next_turn, step});
-  const Id goes_on = instruction(spv::OpSLessThan, type(DType::boolean), {turn, extent});
+  const Id iteration =
+      instruction(spv::OpPhi, type(counter), {constant(counter, 0), before, next_iteration, step});
+  const Id goes_on = instruction(spv::OpSLessThan, type(DType::boolean), {iteration, extent});
   statement(spv::OpLoopMerge, {after, step, spv::LoopControlMaskNone});
   statement(spv::OpBranchConditional, {goes_on, first, after});
-  nested(first, [&] { body(turn); }, step);
+  nested(first, [&] { body(iteration); }, step);
   start_block(step);
-  statement(spv::OpIAdd, {type(counter), next_turn, turn, constant(counter, 1)});
+  statement(spv::OpIAdd, {type(counter), next_iteration, iteration, constant(counter, 1)});
   statement(spv::OpBranch, {header});
   start_block(after);
   const Words& hoisted = loops_.back().hoisted;

@@ -123,26 +123,27 @@ class Emitter {
 
   void emit_loop(const Statement& loop) {
     const DType type = indices_.type_of(loop.value);
-    const auto emit_turn = [&](Id turn) {
-      indices_.define(loop.variable.name(), type, turn);
+    const auto emit_iteration = [&](Id iteration) {
+      indices_.define(loop.variable.name(), type, iteration);
       emit_block(loop.body);
     };
     switch (loop.loop) {
       case LoopKind::serial:
         memory_.forget_loads();
-        return builder_.loop(type, indices_.value(loop.value), emit_turn);
+        return builder_.loop(type, indices_.value(loop.value), emit_iteration);
       case LoopKind::task:
-        return emit_turn(emit_cast(builder_, type, DType::u32, launch_.task()));
+        return emit_iteration(emit_cast(builder_, type, DType::u32, launch_.task()));
       case LoopKind::thread: {
         const Id thread = built_in(spv::BuiltInLocalInvocationIndex);
         // Mesa 22.3's lavapipe lets the lanes that fill up its last vector take part in loops. What
-        // they compute for a length can use up all the turns that it grants.
+        // they compute for a length can use up all the iterations that it grants.
         constexpr int widest_vector = 16;
-        const Id has_turn = loop.value == kernel_.threads && kernel_.threads % widest_vector == 0
-                                ? 0
-                                : builder_.pure(spv::OpSLessThan, DType::boolean,
-                                                {thread, indices_.value(loop.value)});
-        return builder_.branch(has_turn, [&] { emit_turn(thread); });
+        const Id has_iteration =
+            loop.value == kernel_.threads && kernel_.threads % widest_vector == 0
+                ? 0
+                : builder_.pure(spv::OpSLessThan, DType::boolean,
+                                {thread, indices_.value(loop.value)});
+        return builder_.branch(has_iteration, [&] { emit_iteration(thread); });
       }
       case LoopKind::vector:
         return emit_vector_loop(context(), loop);

@@ -39,7 +39,7 @@ class Memory {
   /// Changes whenever the buffer's contents may have.
   uint32_t version(int buffer) const { return states_[buffer].version; }
 
-  /// For where other threads, or an earlier turn of a loop, may have written.
+  /// For where other threads, or an earlier iteration of a loop, may have written.
   void forget_loads();
 
  private:

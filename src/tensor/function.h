@@ -41,8 +41,8 @@ enum class OpKind {
   // Statements. They are no tensors, and keep their places: all that follows may rely on them.
   if_,  ///< Runs region 0 if `map[0]` ≥ 0, and else region 1. Each takes the operands as inputs.
   /// Runs its region at most `map[0]` times, with `binds[0]` counting from 0, and stops after a
-  /// turn in which `map[1]` < 0. The region takes the operands as inputs; its outputs replace the
-  /// first of them, the carried values, for the next turn, and in the end are the results.
+  /// iteration in which `map[1]` < 0. The region takes the operands as inputs; its outputs replace
+  /// the first of them, the carried values, for the next iteration, and in the end are the results.
   loop,
   read_dim,  ///< `binds` take the values of the operand's elements, which are i64.
   define,    ///< `binds` take the values of `map`.

@@ -109,7 +109,7 @@ Scalar fold(ScalarNode& node) {
     case ScalarOp::choose: {
       const sym::Expr& position = node.indices[0];
       if (!position.is_constant()) return nullptr;
-      // An unrolled loop may run past the end, in turns whose results are not stored.
+      // An unrolled loop may run past the end, in iterations whose results are not stored.
       const auto last = static_cast<int64_t>(node.operands.size()) - 1;
       return node.operands[std::clamp<int64_t>(position.offset(), 0, last)];
     }

@@ -78,13 +78,13 @@ Op if_op(sym::Expr condition, std::vector<Value> operands, Function then, Functi
                       std::make_shared<const Function>(std::move(otherwise))}};
 }
 
-Op loop_op(sym::Expr turn, sym::Expr limit, sym::Expr proceed, std::vector<Value> operands,
+Op loop_op(sym::Expr iteration, sym::Expr limit, sym::Expr proceed, std::vector<Value> operands,
            Function body) {
   return {.kind = OpKind::loop,
           .operands = std::move(operands),
           .map = {std::move(limit), std::move(proceed)},
           .regions = {std::make_shared<const Function>(std::move(body))},
-          .binds = {std::move(turn)}};
+          .binds = {std::move(iteration)}};
 }
 
 Op result_op(Value statement, int number, DType type, Shape shape, std::vector<sym::Expr> binds) {

@@ -27,7 +27,7 @@ Op scan_op(const Function& function, Value operand, int axis, Reducer reducer);
 Op sort_op(const Function& function, Value operand, int axis, bool descending, sym::Expr count);
 
 Op if_op(sym::Expr condition, std::vector<Value> operands, Function then, Function otherwise);
-Op loop_op(sym::Expr turn, sym::Expr limit, sym::Expr proceed, std::vector<Value> operands,
+Op loop_op(sym::Expr iteration, sym::Expr limit, sym::Expr proceed, std::vector<Value> operands,
            Function body);
 Op result_op(Value statement, int number, DType type, Shape shape,
              std::vector<sym::Expr> binds = {});

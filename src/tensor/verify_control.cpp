@@ -28,7 +28,7 @@ void verify_inputs(const Function& function, const Op& op, const Function& regio
     verifier.require(fits(function[op.operands[i]], input), "an operand does not fit its input");
     if (i < carried_count(op)) {
       verifier.require(fits(region[region.outputs[i].value], input),
-                       "an output does not fit the input of the next turn");
+                       "an output does not fit the input of the next iteration");
     } else {
       verifier.require(input.binds.empty(), "a captured value binds a symbol");
     }

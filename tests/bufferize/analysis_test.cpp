@@ -193,7 +193,7 @@ output "y" = %6
             R"(
 %3 loop: %0 copied: an input is read-only
 %3 loop: %1 in place
-%3.0.%4 insert: %2 copied: the next turn reads the old contents
+%3.0.%4 insert: %2 copied: the next iteration reads the old contents
   conflict: definition %2, write %3.0.%4, read %3
 %3.0.%6 insert: %1 in place
 %3.0.output "a": %6 in place

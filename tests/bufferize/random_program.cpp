@@ -181,9 +181,9 @@ class Maker {
     const int carried = random_.between(1, 3);
     const int captured = random_.below(3);
     const bool grows = random_.one_in(2);
-    const Expr turn = new_symbol();
+    const Expr iteration = new_symbol();
     std::vector<Value> operands = several(carried + captured);
-    Maker inner(random_, symbol_count_, depth_ + 1, turn);
+    Maker inner(random_, symbol_count_, depth_ + 1, iteration);
     inner.add_inputs(carried);
     Value stack = 0;
     if (grows) {
@@ -200,7 +200,7 @@ class Maker {
     for (const Value value : inner.several(carried)) inner.add_output(value);
     if (grows) inner.add_output(stack);
     const Expr limit = random_.pick<Expr>({3, 4, sym::mod(rows_, 4)});
-    const Value loop = add(loop_op(turn, limit, proceeds, operands, inner.finish(0)));
+    const Value loop = add(loop_op(iteration, limit, proceeds, operands, inner.finish(0)));
     add_results(loop, carried);
     if (!grows) return;
     const Expr count = new_symbol();
@@ -222,7 +222,7 @@ class Maker {
   Random& random_;
   int& symbol_count_;
   int depth_;
-  Expr salt_;  // Makes the turns of a loop differ.
+  Expr salt_;  // Makes the iterations of a loop differ.
   Expr rows_ = sym::symbol("n", {1, 40});
   Shape shape_{rows_, width};
   Shape axes_ = tensor::output_axes(shape_);

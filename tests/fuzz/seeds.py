@@ -82,7 +82,7 @@ def small_models():
     """Between them they have a prepare Plan, checks, every kind of step, and a growth."""
     from onnx_models import Input, Model, ints, single, weights
 
-    body = """(int64 turn, bool on, float[?] a) => (bool next, float[?] b) {
+    body = """(int64 iteration, bool on, float[?] a) => (bool next, float[?] b) {
       next = Identity(on)
       b = Concat<axis = 0>(a, x)
     }"""

@@ -80,7 +80,7 @@ TEST(VerifyKernel, ACpuHasNoWorkgroup) {
 
 TEST(VerifyKernel, ThreadLoopsFitTheWorkgroupAndDoNotNest) {
   EXPECT_EQ(problem_with_threads("for t in 9 thread {}"),
-            "the loop over 't': it has more turns than there are threads");
+            "the loop over 't': it has more iterations than there are threads");
   EXPECT_EQ(problem_with_threads("for t in 2 thread { for u in 2 thread {} }"),
             "the loop over 'u': it must be outside thread loops");
 }

@@ -63,7 +63,7 @@ out[t] = sum[0] + in[t]
   EXPECT_EQ(traffic.operand_bytes, 3 * (128 + 4));
 }
 
-TEST(FetchAhead, LoadsEachTileDuringTheTurnBeforeIt) {
+TEST(PipelineLoops, LoadsEachTileDuringTheIterationBeforeIt) {
   const std::string compute = "for t in 8 thread { out[8*k + t] = tile[7 - t] }";
   Kernel kernel = kernel_of(R"(
 for k in n {
@@ -71,7 +71,7 @@ for k in n {
   allocate tile: workgroup f32[8]
   for t in 8 thread { tile[t] = in[first + t] * 2.0 }
 )" + compute + "}");
-  fetch_ahead(kernel);
+  pipeline_loops(kernel);
   EXPECT_EQ(to_string(kernel), to_string(kernel_of(R"(
 allocate ahead3: f32[1]
 if n >= 1 { for t in 8 thread { ahead3[0] = in[t] } }
@@ -84,7 +84,7 @@ for k in n {
 )" + compute + "}")));
 }
 
-TEST(FetchAhead, LeavesALoadOfWhatTheKernelWrites) {
+TEST(PipelineLoops, LeavesALoadOfWhatTheKernelWrites) {
   Kernel kernel = kernel_of(R"(
 for k in n {
   allocate tile: workgroup f32[8]
@@ -92,7 +92,7 @@ for k in n {
   for t in 8 thread { out[t] = tile[7 - t] }
 })");
   const std::string before = to_string(kernel);
-  fetch_ahead(kernel);
+  pipeline_loops(kernel);
   EXPECT_EQ(to_string(kernel), before);
 }
 
@@ -138,7 +138,7 @@ void expect_barriers(const std::string& body) {
   EXPECT_EQ(to_string(kernel), to_string(kernel_of(body))) << "the second time";
 }
 
-TEST(PlaceBarriers, ATiledProductHasTwoATurn) {
+TEST(PlaceBarriers, ATiledProductHasTwoAnIteration) {
   expect_barriers(R"(
 allocate sum: f32[1]
 for k in n {
@@ -154,7 +154,7 @@ for t in 8 thread { out[t] = sum[0] }
 )");
 }
 
-TEST(PlaceBarriers, WhatOnlyTheFirstTurnNeedsGoesBeforeTheLoop) {
+TEST(PlaceBarriers, WhatOnlyTheFirstIterationNeedsGoesBeforeTheLoop) {
   expect_barriers(R"(
 allocate a: workgroup f32[8]
 for t in 8 thread { a[t] = in[t] }
@@ -164,7 +164,7 @@ for t in 8 thread { out[t] += a[0] }
 )");
 }
 
-TEST(PlaceBarriers, TasksAndSingleTurnsHaveNoNextTurn) {
+TEST(PlaceBarriers, TasksAndSingleIterationsHaveNoNextIteration) {
   const std::string body = R"({
   allocate a: workgroup f32[8]
   for t in 8 thread { a[t] = in[t] }
@@ -207,19 +207,19 @@ TEST(PlaceBarriers, OneThatMayBeSkippedDoesNotCount) {
 template <typename T>
 void expect_reductions(DType type, int threads) {
   for (const int lanes : {4, 8, 16, 32, 64}) {
-    // Thread t holds t and t + 1; in the second turn, one more.
+    // Thread t holds t and t + 1; in the second iteration, one more.
     Kernel kernel =
         parse_kernel(fmt::format(R"(kernel k(in: device {0}, out: device {0}) threads {1} {{
-for turn in 2 {{
+for iteration in 2 {{
   allocate total: {0}[2]
   allocate most: {0}[1]
   for t in {1} thread {{
-    for i in 2 unrolled {{ total[i] = in[t + i + turn] }}
-    most[0] = in[t + turn]
+    for i in 2 unrolled {{ total[i] = in[t + i + iteration] }}
+    most[0] = in[t + iteration]
   }}
   reduce sum total[2]
   reduce max most[1]
-  for t in {1} thread {{ out[t + {1}*turn] = total[0] + total[1] - most[0] }}
+  for t in {1} thread {{ out[t + {1}*iteration] = total[0] + total[1] - most[0] }}
 }}
 }})",
                                  short_name(type), threads));
@@ -232,7 +232,7 @@ for turn in 2 {{
     std::vector<T> expected(threads, threads * threads - threads + 1);
     expected.resize(2 * threads, threads * threads + threads);
     EXPECT_EQ(run.first(2 * threads), expected) << threads << " threads, " << lanes << " lanes";
-    EXPECT_LE(run.outcome.turns, most_turns(kernel).offset());
+    EXPECT_LE(run.outcome.iterations, most_iterations(kernel).offset());
   }
 }
 
@@ -251,28 +251,30 @@ TEST(ExpandReductions, OneThreadHasNothingToDo) {
   EXPECT_EQ(to_string(kernel), "kernel k() threads 1 {\n  allocate own: f32[1]\n}\n");
 }
 
-int64_t turns_of(const std::string& body, int64_t n) {
-  return sym::evaluate(most_turns(kernel_of(body)), {{"n", n}});
+int64_t iterations_of(const std::string& body, int64_t n) {
+  return sym::evaluate(most_iterations(kernel_of(body)), {{"n", n}});
 }
 
-TEST(MostTurns, CountsSerialLoopsWithATurnToFindTheEnd) {
-  EXPECT_EQ(turns_of("for w in n task { for t in 8 thread { for i in 4 unrolled {} } }", 100), 0);
-  EXPECT_EQ(turns_of("for i in n {}", 100), 101);
-  EXPECT_EQ(turns_of("for i in n { for j in 3 {} }", 100), 100 * (1 + 4) + 2);
+TEST(MostIterations, CountsSerialLoopsWithAnIterationToFindTheEnd) {
+  EXPECT_EQ(iterations_of("for w in n task { for t in 8 thread { for i in 4 unrolled {} } }", 100),
+            0);
+  EXPECT_EQ(iterations_of("for i in n {}", 100), 101);
+  EXPECT_EQ(iterations_of("for i in n { for j in 3 {} }", 100), 100 * (1 + 4) + 2);
+  EXPECT_EQ(iterations_of(
+                "for i in 2 unrolled { if n >= 5 { for j in n {} } else { for j in 3 {} } }", 100),
+            2 * (101 + 4));
+}
+
+TEST(MostIterations, BoundsExtentsThatDependOnVariables) {
+  EXPECT_EQ(iterations_of("for t in 8 thread { for i in (n - t + 7)/8 {} }", 100), 14);
+  EXPECT_EQ(iterations_of("for w in n task { for i in w + 1 {} }", 100), 101);
   EXPECT_EQ(
-      turns_of("for i in 2 unrolled { if n >= 5 { for j in n {} } else { for j in 3 {} } }", 100),
-      2 * (101 + 4));
-}
-
-TEST(MostTurns, BoundsExtentsThatDependOnVariables) {
-  EXPECT_EQ(turns_of("for t in 8 thread { for i in (n - t + 7)/8 {} }", 100), 14);
-  EXPECT_EQ(turns_of("for w in n task { for i in w + 1 {} }", 100), 101);
-  EXPECT_EQ(turns_of("for w in n task {\nlet end = min(4*w + 4, n)\nfor i in end - 4*w {}\n}", 100),
-            5);
-  EXPECT_EQ(turns_of("for w in n task { for i in w%n + 10/n {} }", 0), 11);
-  EXPECT_EQ(turns_of("for i in subgroups {}", 0), 3);
-  EXPECT_EQ(turns_of("for t in 8 thread {\nlet p in [0, 9] := i32(in[t])\nfor i in p {}\n}", 0),
-            10);
+      iterations_of("for w in n task {\nlet end = min(4*w + 4, n)\nfor i in end - 4*w {}\n}", 100),
+      5);
+  EXPECT_EQ(iterations_of("for w in n task { for i in w%n + 10/n {} }", 0), 11);
+  EXPECT_EQ(iterations_of("for i in subgroups {}", 0), 3);
+  EXPECT_EQ(
+      iterations_of("for t in 8 thread {\nlet p in [0, 9] := i32(in[t])\nfor i in p {}\n}", 0), 10);
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ TEST(Reported, AMissingBarrierBetweenAWriteAndARead) {
       "workgroup 0: a race: thread 1 reads t2[0], which thread 0 wrote with no barrier between");
 }
 
-TEST(Reported, AMissingBarrierBeforeTheNextTurnWrites) {
+TEST(Reported, AMissingBarrierBeforeTheNextIterationWrites) {
   EXPECT_EQ(
       Damaged(product(), tiled_product).report(is_barrier, 1, remove),
       "workgroup 0: a race: thread 0 writes t2[0], which thread 3 read with no barrier between");

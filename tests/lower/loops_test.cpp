@@ -168,7 +168,7 @@ kernel kernel(x: f32, out: f32; n) {
 )");
 }
 
-TEST(Tails, NameALengthAgainAfterALoopOfOneTurn) {
+TEST(Tails, NameALengthAgainAfterALoopOfOneIteration) {
   Schedule schedule = schedule_of(R"(
 symbol n in [1, 4]
 %0 = input "x" f32[n, k]
@@ -211,7 +211,7 @@ kernel kernel(x: f32, out: f32; n) {
 )");
 }
 
-TEST(Loops, PrefetchAtTheStartOfATurn) {
+TEST(Loops, PrefetchAtTheStartOfAnIteration) {
   Schedule schedule = schedule_of(image);
   const Loop y = Schedule::axis(1, 0);
   schedule.prefetch(y, 0, (schedule.position(y) + 1) * sym::symbol("w"));

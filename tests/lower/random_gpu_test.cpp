@@ -44,13 +44,14 @@ void count_features(const kernel::Kernel& kernel, const std::string& steps, Coun
 // A random schedule may recompute far more than the evaluator does, and ask for more than a device
 // has.
 bool is_affordable(const compiler::PlannedProgram& planned, const std::vector<Array>& inputs) {
-  constexpr int64_t most_turns = 30000;
-  constexpr int64_t most_thread_turns = 1000000;
+  constexpr int64_t most_iterations = 30000;
+  constexpr int64_t most_thread_iterations = 1000000;
   return std::ranges::all_of(
       trace_program(planned.program, inputs, 1).calls, [&](const Trace::Call& call) {
-        return call.scratch_bytes <= module::most_workgroup_bytes && call.turns <= most_turns &&
-               call.tasks * (call.turns + 1) * planned.kernels[call.kernel].threads <=
-                   most_thread_turns;
+        return call.scratch_bytes <= module::most_workgroup_bytes &&
+               call.iterations <= most_iterations &&
+               call.tasks * (call.iterations + 1) * planned.kernels[call.kernel].threads <=
+                   most_thread_iterations;
       });
 }
 

@@ -152,16 +152,16 @@ TEST(Finalize, AsksPtxasForRegistersOnlyWhereALoopHoldsMany) {
   const auto ptx_with_sums = [](int count) {
     return code_of(compile(fmt::format(R"(
       layout(local_size_x = 128) in;
-      layout(binding = 0) buffer B {{ uint turns; float x[]; }};
+      layout(binding = 0) buffer B {{ uint iterations; float x[]; }};
       #define EIGHT(F, i) F(i) F(i + 1) F(i + 2) F(i + 3) F(i + 4) F(i + 5) F(i + 6) F(i + 7)
       #define ALL(F) EIGHT(F, 0) EIGHT(F, 8) EIGHT(F, 16)
-      #define ADD(i) if (i < {0}) sums[i] += x[turn + i] * vec4(1, 2, 3, 4);
+      #define ADD(i) if (i < {0}) sums[i] += x[iteration + i] * vec4(1, 2, 3, 4);
       #define STORE(i) if (i < {0}) x[i] = length(sums[i]);
       #define CLEAR(i) sums[i] = vec4(0);
       void main() {{
         vec4 sums[24];
         ALL(CLEAR)
-        for (uint turn = 0; turn < turns; ++turn) {{ ALL(ADD) }}
+        for (uint iteration = 0; iteration < iterations; ++iteration) {{ ALL(ADD) }}
         ALL(STORE)
       }})",
                                        count / 4)),

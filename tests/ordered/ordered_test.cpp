@@ -132,7 +132,7 @@ TEST(Scatter, ServesInterleavedRowsThatSharePositions) {
 struct Load {
   int64_t launches = 0;
   int64_t workgroups = 0;
-  int64_t most_turns = 0;
+  int64_t most_iterations = 0;
 };
 
 Load load_of(const std::string& group, const sym::Values& sizes) {
@@ -143,7 +143,7 @@ Load load_of(const std::string& group, const sym::Values& sizes) {
     const lower::Lowered lowered = lower::finish(launch.kernel, launch.parameters);
     EXPECT_LE(sym::evaluate(lowered.scratch_bytes, sizes), module::most_workgroup_bytes);
     load = {load.launches + 1, load.workgroups + sym::evaluate(lowered.tasks, sizes),
-            std::max(load.most_turns, sym::evaluate(lowered.turns, sizes))};
+            std::max(load.most_iterations, sym::evaluate(lowered.iterations, sizes))};
   }
   return load;
 }
@@ -161,10 +161,11 @@ TEST(GpuRecipes, PackShortRowsIntoFewWorkgroups) {
   }
 }
 
-TEST(GpuRecipes, BoundTheTurnsOfAThread) {
+TEST(GpuRecipes, BoundTheIterationsOfAThread) {
   for (const std::string& group : {scan, sort, scatter}) {
     for (const int64_t rows : {1, 1 << 10, 1 << 17}) {
-      EXPECT_LT(load_of(group, {{"r", rows}, {"n", (1 << 30) / rows}}).most_turns, 16384) << group;
+      EXPECT_LT(load_of(group, {{"r", rows}, {"n", (1 << 30) / rows}}).most_iterations, 16384)
+          << group;
     }
   }
 }

@@ -9,7 +9,7 @@
 namespace anyshape::plan {
 namespace {
 
-// A task for each turn of the result's outermost loop, which also holds the other stages.
+// A task for each iteration of the result's outermost loop, which also holds the other stages.
 lower::Recipe by_rows(tensor::Function group) {
   schedule::Schedule schedule(std::move(group));
   const schedule::Loop row = schedule.loops(schedule.result()).at(0);

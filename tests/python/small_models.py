@@ -129,11 +129,11 @@ def parsed(text):
 
 
 def counter():
-    """y = x + turns, by a Loop that adds 1 in each turn. It has no end if `turns` is FOR_EVER."""
+    """y = x + iterations, by a Loop that adds 1 each time. With FOR_EVER it has no end."""
     return parsed("""
-        count (float[n] x, int64 turns) => (float[n] y) {
-            y = Loop(turns, "", x) <
-                body = turn (int64 i, bool going, float[n] before) => (bool more, after) {
+        count (float[n] x, int64 iterations) => (float[n] y) {
+            y = Loop(iterations, "", x) <
+                body = iteration (int64 i, bool going, float[n] before) => (bool more, after) {
                     one = Constant<value = float {1}>()
                     after = Add(before, one)
                     more = Identity(going)

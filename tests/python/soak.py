@@ -51,7 +51,7 @@ def lookup_case(random):
 
 def counter_case(random):
     x = random.standard_normal(random.integers(40_000), dtype=np.float32)
-    return {"x": x, "turns": random.integers(5)}, lambda x, turns: x + turns
+    return {"x": x, "iterations": random.integers(5)}, lambda x, iterations: x + iterations
 
 
 MODELS = {
@@ -67,8 +67,13 @@ BAD_RUNS = [
     ("perceptron", {"x": np.broadcast_to(np.float32(1), (2**24, 24))}, None, "out_of_memory"),
     ("lookup", {"ids": np.arange(11)}, None, "invalid_input"),
     ("lookup", {"ids": np.zeros(100_000, np.int64)}, None, "out_of_memory"),
-    ("counter", {"x": np.zeros(300_000, np.float32), "turns": 2}, None, "out_of_memory"),
-    ("counter", {"x": np.ones(9, np.float32), "turns": small.FOR_EVER}, CANCELLED, "cancelled"),
+    ("counter", {"x": np.zeros(300_000, np.float32), "iterations": 2}, None, "out_of_memory"),
+    (
+        "counter",
+        {"x": np.ones(9, np.float32), "iterations": small.FOR_EVER},
+        CANCELLED,
+        "cancelled",
+    ),
 ]
 
 

@@ -100,13 +100,13 @@ def test_a_portable_module_is_finalised_once_and_runs(
 
 
 def test_sizes_from_data_and_loops_wait_for_the_device(device, log, portable, command):
-    turn = helper.make_graph(
+    iteration = helper.make_graph(
         [
             helper.make_node("Identity", ["go"], ["again"]),
             helper.make_node("Add", ["old", "old"], ["doubled"]),
             helper.make_node("Concat", ["old", "doubled"], ["new"], axis=1),
         ],
-        "turn",
+        "iteration",
         [
             small.tensor("i", [], TensorProto.INT64),
             small.tensor("go", [], TensorProto.BOOL),
@@ -119,8 +119,8 @@ def test_sizes_from_data_and_loops_wait_for_the_device(device, log, portable, co
     )
     nodes = [
         helper.make_node("NonZero", ["x"], ["places"]),
-        helper.make_node("ReduceMax", ["x"], ["turns"], keepdims=0),
-        helper.make_node("Loop", ["turns", "", "places"], ["y"], body=turn),
+        helper.make_node("ReduceMax", ["x"], ["iterations"], keepdims=0),
+        helper.make_node("Loop", ["iterations", "", "places"], ["y"], body=iteration),
     ]
     x, y = (
         small.tensor("x", ["n"], TensorProto.INT64),

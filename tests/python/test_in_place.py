@@ -16,12 +16,12 @@ scatter (float[n] x, int64[2] where, float[2] updates) => (float[n] y) {
 }
 """
 
-# It halves x for as long as the sum is above 1, and stacks what each turn leaves.
+# It halves x for as long as the sum is above 1, and stacks what each iteration leaves.
 LOOP = """
-halve (float[n] x) => (float[n] last, float[turns, n] all) {
+halve (float[n] x) => (float[n] last, float[iterations, n] all) {
     always = Constant<value = bool {1}>()
     last, all = Loop("", always, x) <
-        body = turn (int64 i, bool unused, float[n] before) => (bool more, after, row) {
+        body = iteration (int64 i, bool unused, float[n] before) => (bool more, after, row) {
             half = Constant<value = float {0.5}>()
             one = Constant<value = float {1}>()
             after = Mul(before, half)
@@ -62,9 +62,9 @@ def test_the_commands_take_a_plan_with_steps(command, tmp_path):
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_a_loop_stacks_as_many_rows_as_its_data_decides(device, tmp_path):
     session = anyshape.InferenceSession(str(save(LOOP, tmp_path)), device=device)
-    for length, turns in ((1024, 12), (2, 3), (256, 10)):
+    for length, iterations in ((1024, 12), (2, 3), (256, 10)):
         last, rows = session.run(None, {"x": np.full(length, 4, np.float32)})
-        expected = np.outer(4 / 2.0 ** np.arange(1, turns + 1), np.ones(length))
+        expected = np.outer(4 / 2.0 ** np.arange(1, iterations + 1), np.ones(length))
         np.testing.assert_array_equal(rows, expected)
         np.testing.assert_array_equal(last, expected[-1])
 

@@ -143,7 +143,7 @@ def test_functions_cannot_grow_without_bound():
 
 @capped()
 def test_nested_loops_are_not_unrolled_without_bound():
-    ports = [tensor("turn", [], TensorProto.INT64), tensor("more", [], TensorProto.BOOL)]
+    ports = [tensor("iteration", [], TensorProto.INT64), tensor("more", [], TensorProto.BOOL)]
     inner = node("Identity", ["x"], ["y"])
     for _ in range(12):
         body = helper.make_graph(
@@ -246,7 +246,7 @@ def test_a_huge_constant_that_is_needed_is_an_error():
 WEIGHTS = {
     "one": np.float32(1),
     "eye": np.eye(4, dtype=np.float32),
-    "turn": np.int64([1, 2, 3, 0]),
+    "iteration": np.int64([1, 2, 3, 0]),
     "rows": np.int64([-1, 4]),
 }
 # The nodes of one link, and what it does.
@@ -255,7 +255,7 @@ LINKS = {
     "transpose": (lambda a, b: [node("Transpose", [a], [b])], lambda x: x.T),
     "product": (lambda a, b: [node("MatMul", [a, "eye"], [b])], lambda x: x),
     "gather": (
-        lambda a, b: [node("Gather", [a, "turn"], [b], axis=1)],
+        lambda a, b: [node("Gather", [a, "iteration"], [b], axis=1)],
         lambda x: np.roll(x, -1, 1),
     ),
     "softmax": (

@@ -83,8 +83,8 @@ def test_a_run_reads_all_inputs_and_then_writes_each_output_whatever_overlaps(de
     session = session_of(TWO_OUTPUTS, device)
     random = np.random.default_rng(0)
     windows = [np.s_[:3, :3], np.s_[1:4, :3], np.s_[3:, :3], np.s_[::2, :3], np.s_[4:1:-1, 2::-1]]
-    for turn in range(40):
-        array = numbers(6, 3 + turn % 2)
+    for iteration in range(40):
+        array = numbers(6, 3 + iteration % 2)
         tensor = Tensor(array, device)
         a, b, product, turned = (windows[i] for i in random.integers(0, len(windows), 4))
         out = {"turned": tensor[turned], "product": tensor[product]}

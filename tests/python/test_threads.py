@@ -30,9 +30,9 @@ def session_of(model, **options):
     return anyshape.InferenceSession(model.SerializeToString(), **options)
 
 
-def count(session, turns, options=None, x=ZEROS):
-    (y,) = session.run(None, {"x": x, "turns": turns}, options)
-    assert (y == turns).all()
+def count(session, iterations, options=None, x=ZEROS):
+    (y,) = session.run(None, {"x": x, "iterations": iterations}, options)
+    assert (y == iterations).all()
 
 
 def slow_to_compile(layers=400):
@@ -82,8 +82,8 @@ def endless_run(session, x=ZEROS):
 def test_runs_overlap_without_the_gil_and_terminate_ends_one(limit):
     session = session_of(small.counter(), threads=2, memory_limit=limit)
     with endless_run(session), endless_run(session):
-        for turns in range(10):
-            count(session, turns)
+        for iterations in range(10):
+            count(session, iterations)
 
 
 def least_limit_for_counting():
@@ -124,7 +124,7 @@ def test_eight_threads_take_no_more_than_the_limit():
     session = session_of(small.parsed(text), threads=1, memory_limit=limit_kib << 10)
     Path("/proc/self/clear_refs").write_text("5")
     before = status_of("VmHWM")
-    lengths = [len(x) - 1000 * turn for turn in range(24)]
+    lengths = [len(x) - 1000 * iteration for iteration in range(24)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda n: session.run(None, {"x": x[:n]})[0], lengths)) == lengths
     # Each arena has 16 MiB. The threads themselves and huge pages add a little.
@@ -296,8 +296,15 @@ def test_ctrl_c_ends_the_command_which_leaves_nothing(build_dir, tmp_path):
     model = small.save(slow_to_compile(), tmp_path)
     assert interrupt(program, "compile", model, "-o", folder / "module") == -signal.SIGINT
 
-    np.save(tmp_path / "turns.npy", small.FOR_EVER)
-    words = ["--input", f"turns={tmp_path / 'turns.npy'}", "--dim", "n=9", "--output-dir", folder]
+    np.save(tmp_path / "iterations.npy", small.FOR_EVER)
+    words = [
+        "--input",
+        f"iterations={tmp_path / 'iterations.npy'}",
+        "--dim",
+        "n=9",
+        "--output-dir",
+        folder,
+    ]
     assert (
         interrupt(program, "run", small.save(small.counter(), tmp_path), *words) == -signal.SIGINT
     )

@@ -90,7 +90,7 @@ def test_nodes_of_one_name_or_position_differ_and_so_do_the_iterations_of_a_loop
         [twin] c = RandomUniform<shape = [64]>()
         [twin] d = RandomUniform<shape = [64]>()
         rows = Loop(count, "") <
-            body = turn (int64 i, bool going) => (bool more, row) {
+            body = iteration (int64 i, bool going) => (bool more, row) {
                 row = RandomUniform<shape = [64]>()
                 more = Identity(going)
             }

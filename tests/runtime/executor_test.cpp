@@ -89,15 +89,15 @@ TEST_F(ExecutorTest, RunsManyShapesOnManyThreads) {
   // The largest run takes 288,000 bytes.
   Executor limited = make(400'000);
   const auto work = [&](int64_t seed) {
-    for (int64_t turn = 0; turn < 60; ++turn) {
-      Executor& executor = turn % 2 == 0 ? unlimited : limited;
-      const Tensor input{(turn * seed) % 13, turn % 11 * 300};
+    for (int64_t iteration = 0; iteration < 60; ++iteration) {
+      Executor& executor = iteration % 2 == 0 ? unlimited : limited;
+      const Tensor input{(iteration * seed) % 13, iteration % 11 * 300};
       const Array output = executor.run({{input.as("b"), input.as("a")}})[0];
       std::vector<float> expected = input.values;
       for (float& value : expected) value *= 3;
       ASSERT_EQ(output.shape, input.shape);
       ASSERT_EQ(values_of(output), expected);
-      if (turn % 17 == 0) executor.release_memory();
+      if (iteration % 17 == 0) executor.release_memory();
     }
   };
   std::array<std::jthread, 8> threads;

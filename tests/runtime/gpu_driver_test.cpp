@@ -134,7 +134,8 @@ TEST_P(GpuDriver, ThreadsShareAModelAndKeepTheirOwnCurrentDevice) {
   void* driver = is_cuda() ? cuda_driver : hip_driver;
   const auto current = reinterpret_cast<int (*)()>(dlsym(driver, "mock_current_device"));
   const auto work = [&] {
-    for (int turn = 0; turn < 20; ++turn) EXPECT_THAT(run(*model, {1, 2}), ElementsAre(8, 12));
+    for (int iteration = 0; iteration < 20; ++iteration)
+      EXPECT_THAT(run(*model, {1, 2}), ElementsAre(8, 12));
     EXPECT_EQ(current(), is_cuda() ? -1 : 0);
   };
   const std::jthread other(work);

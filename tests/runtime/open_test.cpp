@@ -107,14 +107,14 @@ TEST_F(OpenTest, ManyThreadsShareAModelAndItsMemoryLimit) {
   options.memory_limit = 20'000;
   const auto model = open();
   const auto work = [&](size_t seed) {
-    for (size_t turn = 1; turn <= 50; ++turn) {
-      std::vector<int64_t> ids(1 + turn * seed * 397 % 1000);
+    for (size_t iteration = 1; iteration <= 50; ++iteration) {
+      std::vector<int64_t> ids(1 + iteration * seed * 397 % 1000);
       EXPECT_EQ(look_up(*model, ids), 20);
       ids.back() = 7;
-      if (turn % 9 == 0) {
+      if (iteration % 9 == 0) {
         EXPECT_THROW(look_up(*model, ids), Error);
       }
-      if (turn % 20 == 0) model->release_memory();
+      if (iteration % 20 == 0) model->release_memory();
     }
   };
   std::array<std::jthread, 8> threads;

@@ -174,12 +174,12 @@ TEST_P(PlayerTest, ARunThatIsCrowdedOutStartsAgain) {
 TEST_P(PlayerTest, CanBeCancelledInsideALoop) {
   Executor executor = make();
   std::atomic<bool> cancel = false;
-  int turns = 0;
-  const RunOptions options{.cancel = &cancel,
-                           .before_launch = [&](size_t, const Work&) { cancel = ++turns == 5; }};
+  int iterations = 0;
+  const RunOptions options{
+      .cancel = &cancel, .before_launch = [&](size_t, const Work&) { cancel = ++iterations == 5; }};
   EXPECT_EQ(failure_of([&] { run(executor, INT64_MAX, options); }),
             "cancelled: the run was cancelled");
-  EXPECT_EQ(turns, 5);
+  EXPECT_EQ(iterations, 5);
 }
 
 TEST_P(PlayerTest, WritesIntoTheCallersMemoryIfItIsLargeEnough) {

@@ -30,19 +30,19 @@ sym::Expr random_expr(std::mt19937& random, int depth) {
   return sym::Expr(sym::make_atom(kind, operands));
 }
 
-int64_t on_tape(const sym::Expr& expr, int64_t a, int64_t b) {
-  Tape tape;
-  const Tape::Slot result = tape.add(expr);
-  const Tape::Slot first = tape.symbol("a");
-  const Tape::Slot second = tape.symbol("b");
-  std::vector<int64_t> slots = tape.blank();
+int64_t on_bytecode(const sym::Expr& expr, int64_t a, int64_t b) {
+  Bytecode bytecode;
+  const Bytecode::Slot result = bytecode.add(expr);
+  const Bytecode::Slot first = bytecode.symbol("a");
+  const Bytecode::Slot second = bytecode.symbol("b");
+  std::vector<int64_t> slots = bytecode.blank();
   slots[first] = a;
   slots[second] = b;
-  tape.run(slots);
+  bytecode.run(slots);
   return slots[result];
 }
 
-TEST(Tape, AgreesWithEvaluation) {
+TEST(Bytecode, AgreesWithEvaluation) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 3000; ++trial) {
     const sym::Expr expr = random_expr(random, 3);
@@ -52,17 +52,17 @@ TEST(Tape, AgreesWithEvaluation) {
     try {
       expected = sym::evaluate(expr, {{"a", a}, {"b", b}});
     } catch (const Error&) {
-      expected = Tape::undefined;
+      expected = Bytecode::undefined;
     }
-    ASSERT_EQ(on_tape(expr, a, b), expected) << to_string(expr) << " at " << a << ", " << b;
+    ASSERT_EQ(on_bytecode(expr, a, b), expected) << to_string(expr) << " at " << a << ", " << b;
   }
 }
 
-TEST(Tape, OverflowMattersOnlyOnTheChosenSide) {
+TEST(Bytecode, OverflowMattersOnlyOnTheChosenSide) {
   const sym::Expr a = sym::symbol("a");
   const sym::Expr expr = select(sym::symbol("b") - 1, a * a, 7);
-  EXPECT_EQ(on_tape(expr, int64_t{1} << 40U, 0), 7);
-  EXPECT_EQ(on_tape(expr, int64_t{1} << 40U, 1), Tape::undefined);
+  EXPECT_EQ(on_bytecode(expr, int64_t{1} << 40U, 0), 7);
+  EXPECT_EQ(on_bytecode(expr, int64_t{1} << 40U, 1), Bytecode::undefined);
 }
 
 TEST(Arena, LiveBuffersNeverOverlapAndWasteLittle) {

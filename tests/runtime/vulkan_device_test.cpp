@@ -89,7 +89,7 @@ TEST(VulkanAllocator, SharesBlocksAndGivesThemBack) {
       Placement::device);
   std::mt19937 random(1);
   std::vector<DeviceMemory> live(5000);
-  for (int turn = 0; turn < 20'000; ++turn) {
+  for (int iteration = 0; iteration < 20'000; ++iteration) {
     live[random() % live.size()] = allocator->allocate(random() % (1U << (random() % 18)));
   }
   EXPECT_LE(allocator->block_count(), 3);

@@ -168,12 +168,12 @@ TEST_P(VulkanQueue, RandomCommandsTakeEffectAsIfInOrder) {
 }
 
 TEST_P(VulkanQueue, ACopyIsRecordedAgainForANewBlockAtTheSameAddress) {
-  for (uint32_t turn = 0; turn < 4; ++turn) {
-    start_with({turn});
+  for (uint32_t iteration = 0; iteration < 4; ++iteration) {
+    start_with({iteration});
     const DeviceMemory block = device->allocate(size_t{40} << 20U);
     run.queue->begin(options);
     run.queue->copy(block.address, a, 4);
-    EXPECT_THAT(run.read(block.address, 1), ElementsAre(turn));
+    EXPECT_THAT(run.read(block.address, 1), ElementsAre(iteration));
   }
 }
 
@@ -263,12 +263,12 @@ TEST_P(VulkanQueue, RoundsWorkgroupMemoryUpToAFewSizes) {
                         "workgroup memory, but device 'vulkan:"));
 }
 
-TEST_P(VulkanQueue, RefusesMoreTurnsThanTheDriverRuns) {
-  const int64_t most = choose_adapter(list_adapters(Instance::get(true)), {}).most_turns();
+TEST_P(VulkanQueue, RefusesMoreIterationsThanTheDriverRuns) {
+  const int64_t most = choose_adapter(list_adapters(Instance::get(true)), {}).most_iterations();
   if (most == INT64_MAX) GTEST_SKIP() << "this driver has no limit";
-  run.add(b, a, 0, {.tasks = 1, .turns = most});
-  EXPECT_THAT(failure_of([&] { run.add(b, a, 0, {.tasks = 1, .turns = most + 1}); }),
-              HasSubstr("needs 65536 loop turns in one thread"));
+  run.add(b, a, 0, {.tasks = 1, .iterations = most});
+  EXPECT_THAT(failure_of([&] { run.add(b, a, 0, {.tasks = 1, .iterations = most + 1}); }),
+              HasSubstr("needs 65536 loop iterations in one thread"));
 }
 
 TEST_P(VulkanQueue, RefusesATensorThatThirtyTwoBitsCannotIndex) {
@@ -290,7 +290,7 @@ TEST_P(VulkanQueue, ThreadsShareADevice) {
   const auto work = [&](uint32_t addend) {
     const Driver own{program, code->make_queue()};
     const Words words = counting(50);
-    for (int turn = 0; turn < 20; ++turn) {
+    for (int iteration = 0; iteration < 20; ++iteration) {
       const DeviceMemory block = device->allocate(200);
       own.queue->begin(options);
       own.upload(block.address, words);

@@ -33,8 +33,8 @@ TEST(Statements, LoopsBranchesAndLetsRunAsWritten) {
   sum[0] = 0.0
   sum[1] = 0.0
   for t in 3 thread {
-    let turns = n + t
-    for i in turns {
+    let iterations = n + t
+    for i in iterations {
       sum[i % 2] += f32(index(i + 1))
     }
   }

@@ -30,9 +30,9 @@ void play_call(const kernel::Kernel& kernel, const Trace::Call& call,
   if (outcome.fault.site != 0) {
     internal_error("kernel '{}' reports the bad index {}", kernel.name, outcome.fault.index);
   }
-  if (outcome.turns > call.turns) {
-    internal_error("kernel '{}' takes {} turns, but declares {}", kernel.name, outcome.turns,
-                   call.turns);
+  if (outcome.iterations > call.iterations) {
+    internal_error("kernel '{}' takes {} iterations, but declares {}", kernel.name,
+                   outcome.iterations, call.iterations);
   }
 }
 

@@ -13,8 +13,8 @@
 namespace anyshape::testing {
 
 /// Plays `trace` in the interpreter with subgroups of `lanes` lanes. Throws an `internal` error for
-/// any fault that it finds, a bad index, more turns than a call declares, or an output that is not
-/// wholly written.
+/// any fault that it finds, a bad index, more iterations than a call declares, or an output that is
+/// not wholly written.
 void play_checked(std::span<const kernel::Kernel> kernels, Trace& trace, int lanes);
 
 struct GpuChecks {

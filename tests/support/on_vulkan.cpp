@@ -109,7 +109,7 @@ class PlanMaker {
         .scalars = {scalars.begin(), scalars.end()},
         .tasks = has_tasks ? sym::evaluate(kernel.body[0].value, values) : 1,
         .scratch_bytes = 4 * sym::evaluate(kernel::lay_out_workgroup(kernel).words, values),
-        .turns = sym::evaluate(kernel::most_turns(kernel), values),
+        .iterations = sym::evaluate(kernel::most_iterations(kernel), values),
         .origins = {kernel.name}};
     constexpr int most_sites = 16;
     for (int site = 0; site < most_sites; ++site) {

@@ -63,7 +63,7 @@ class Tracer {
       Trace::Call call{.kernel = dispatch.kernel,
                        .tasks = value(dispatch.tasks),
                        .scratch_bytes = value(dispatch.scratch_bytes),
-                       .turns = value(dispatch.turns)};
+                       .iterations = value(dispatch.iterations)};
       for (const module::Address& address : dispatch.addresses) {
         call.addresses.push_back({blocks.at(address.buffer), value(address.byte_offset),
                                   value(address.first_byte), value(address.end_byte),

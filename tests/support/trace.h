@@ -32,7 +32,7 @@ struct Trace {
     std::vector<int64_t> scalars;
     int64_t tasks = 0;
     int64_t scratch_bytes = 0;
-    int64_t turns = 0;
+    int64_t iterations = 0;
   };
   struct Output {
     DType type = DType::f32;

@@ -19,7 +19,7 @@ class RandomFormulas : public ::testing::Test, protected Symbols {
 
   /// Runs until a failure. `--gtest_shuffle --gtest_repeat=N` tries other seeds.
   void repeat(int count, const std::function<void()>& property) {
-    for (int turn = 0; turn < count && !HasFailure(); ++turn) property();
+    for (int iteration = 0; iteration < count && !HasFailure(); ++iteration) property();
   }
 
   static std::span<const Values> few_samples() { return std::span(samples()).first(sample_count); }

@@ -22,9 +22,9 @@ using Integers = std::vector<int64_t>;
 constexpr std::string_view doubling = R"(%0 = input "x" f32[n]
 %1 = input "k" i64[]
 %2 = read_dim binds[k in [-inf, inf]] %1
-%3 = check k >= 0 "node 'a'": "it takes {} turns", k
-%4 = define binds[turns] as[k]
-%5 = loop binds[t] limit turns with(%0) {
+%3 = check k >= 0 "node 'a'": "it takes {} iterations", k
+%4 = define binds[iterations] as[k]
+%5 = loop binds[t] limit iterations with(%0) {
   %0 = input "x" binds[m] f32[m]
   %1 = concat f32[2*m] axis 0 %0, %0
   output "x" = %1
@@ -73,15 +73,15 @@ output "y" = %6
 }
 
 TEST(EvaluateControl, LoopsEndAtTheirLimitOrByTheirCondition) {
-  const auto after_turns = [](int64_t turns) {
-    const std::vector inputs{floats({2}, {1, 2}), integers({}, {turns})};
+  const auto after_iterations = [](int64_t iterations) {
+    const std::vector inputs{floats({2}, {1, 2}), integers({}, {iterations})};
     return elements_of(evaluate(parse_function(doubling), inputs)[0]);
   };
-  EXPECT_EQ(after_turns(0), (Floats{1, 2}));
-  EXPECT_EQ(after_turns(1), (Floats{-1, -2, -1, -2}));
-  EXPECT_EQ(after_turns(9).size(), 8);
-  EXPECT_EQ(error_of(ErrorCode::invalid_input, [&] { after_turns(-3); }),
-            "node 'a': it takes -3 turns");
+  EXPECT_EQ(after_iterations(0), (Floats{1, 2}));
+  EXPECT_EQ(after_iterations(1), (Floats{-1, -2, -1, -2}));
+  EXPECT_EQ(after_iterations(9).size(), 8);
+  EXPECT_EQ(error_of(ErrorCode::invalid_input, [&] { after_iterations(-3); }),
+            "node 'a': it takes -3 iterations");
 }
 
 TEST(EvaluateOrdered, SortsStablyWithNanLast) {

@@ -54,13 +54,13 @@ class Machine {
 
   void run_workgroup(int64_t task) {
     task_ = task;
-    turns_.assign(kernel_.threads, 0);
+    iterations_.assign(kernel_.threads, 0);
     memory_.start_workgroup(task);
     run(steps_, everyone_);
-    most_turns_ = std::max(most_turns_, std::ranges::max(turns_));
+    most_iterations_ = std::max(most_iterations_, std::ranges::max(iterations_));
   }
 
-  Outcome outcome() const { return {values_.index_fault(), most_turns_}; }
+  Outcome outcome() const { return {values_.index_fault(), most_iterations_}; }
 
  private:
   void bind_scalars() {
@@ -112,7 +112,7 @@ class Machine {
           for (const sym::Expr& index : part->indices) step.matrices.push_back(indices_.add(index));
         }
       } else if (statement.kind == StatementKind::loop) {
-        // In step, the threads that are still in a loop are all at the same turn.
+        // In step, the threads that are still in a loop are all at the same iteration.
         step.variable = statement.loop == LoopKind::thread
                             ? thread_
                             : indices_.add_variable(false, step.value.is_wide);
@@ -170,8 +170,8 @@ class Machine {
     }
   }
 
-  void start_turn(const Step& loop, int64_t turn, const Threads& threads) {
-    indices_.set(loop.variable, 0, turn);
+  void start_iteration(const Step& loop, int64_t iteration, const Threads& threads) {
+    indices_.set(loop.variable, 0, iteration);
     indices_.update(loop.variable.level, threads);
   }
 
@@ -184,19 +184,19 @@ class Machine {
     }
     if (kind == LoopKind::task) {
       if (task_ >= values_.integer(step.value, 0)) throw Fault("there is no such task");
-      start_turn(step, task_, threads);
+      start_iteration(step, task_, threads);
       return run(step.body, threads);
     }
-    for (int64_t turn = 0;; ++turn) {
+    for (int64_t iteration = 0;; ++iteration) {
       const auto has_ended = [&](int thread) {
-        return turn >= values_.integer(step.value, thread);
+        return iteration >= values_.integer(step.value, thread);
       };
       if (step.value.step != 0) std::erase_if(threads, has_ended);
       if (threads.empty() || has_ended(threads[0])) return;
       if (kind == LoopKind::serial) {
-        for (const int thread : threads) ++turns_[thread];
+        for (const int thread : threads) ++iterations_[thread];
       }
-      start_turn(step, turn, threads);
+      start_iteration(step, iteration, threads);
       run(step.body, threads);
     }
   }
@@ -204,7 +204,7 @@ class Machine {
   void run_vector_loop(const Step& step, const Threads& threads) {
     for (const Step& store : step.body) {
       for (int64_t lane = 0; lane < step.value.offset; ++lane) {
-        start_turn(step, lane, threads);
+        start_iteration(step, lane, threads);
         if (meter_ != nullptr) meter_->start_lane(step.statement->variable, lane);
         prepare_writes(store, threads);
       }
@@ -316,8 +316,8 @@ class Machine {
   std::vector<Step> steps_;
   std::vector<Write> writes_;
   int64_t task_ = 0;
-  std::vector<int64_t> turns_;  ///< Each thread's.
-  int64_t most_turns_ = 0;
+  std::vector<int64_t> iterations_;  ///< Each thread's.
+  int64_t most_iterations_ = 0;
 };
 
 Outcome run_tasks(const Kernel& kernel, const Dispatch& dispatch, int64_t first, int64_t end,

@@ -44,7 +44,7 @@ struct Dispatch {
 
 struct Outcome {
   module::IndexFault fault;
-  int64_t turns = 0;  ///< The most that one thread took in all serial loops together.
+  int64_t iterations = 0;  ///< The most that one thread took in all serial loops together.
 };
 
 /// Runs a kernel that has threads, and throws an `internal` error at the first fault of a kind that

@@ -10,7 +10,7 @@ namespace anyshape::kernel::interpreter {
 int64_t private_share(const Buffer& buffer, int lanes);
 
 /// Runs a `matrix` statement for the threads of one whole subgroup, who take the components in
-/// turn. `indices` are the statement's own, and then those of its loads.
+/// iteration. `indices` are the statement's own, and then those of its loads.
 void run_matrix(const Kernel& kernel, Memory& memory, const Statement& matrix,
                 std::span<const int64_t> indices, std::span<const int> subgroup);
 

@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t sector_bytes = 32;
 constexpr int banks = 32;
 constexpr int quad = 4;
-// A tile's accesses to workgroup memory repeat in each turn, and are most of what a kernel does.
+// A tile's accesses to workgroup memory repeat in each iteration, and are most of what a kernel
+// does.
 constexpr int most_runs_in_banks = 256;
 
 }  // namespace

@@ -134,7 +134,7 @@ constexpr auto table = std::to_array<Pass>({
      on_groups<as_generated>},
     {"lower", "TARGET", "the same, with arguments for sizes, and with barriers",
      on_groups<finished>},
-    {"unroll", "", "replace unrolled loops by their turns", on_kernels<kernel::unroll_loops>},
+    {"unroll", "", "replace unrolled loops by their iterations", on_kernels<kernel::unroll_loops>},
     {"expand-math", "", "replace exp, erf and the like by arithmetic",
      on_kernels<kernel::expand_math>},
     {"expand-narrow", "", "replace narrow types by bit operations",

@@ -26,7 +26,7 @@ void sleep_on(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanosecond
 void wake(std::atomic<uint32_t>& word);
 void yield();
 
-/// One turn of a spinning wait.
+/// One iteration of a spinning wait.
 inline void pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();

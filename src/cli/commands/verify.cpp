@@ -150,8 +150,8 @@ class Verifier {
         return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
                "model was imported wrongly";
       }
-      return find_culprit(imported(trial.feed).function, in_order(trial.feed), output, execute,
-                          precision_);
+      return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute,
+                    precision_);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }

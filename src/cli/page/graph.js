@@ -17,7 +17,7 @@ function assignLanes() {
 }
 
 function edgePath([x1, y1], [x2, y2]) {
-  // To the next turn of a loop, round the outside.
+  // To the next iteration of a loop, round the outside.
   if (y2 < y1) return `M${x1} ${y1}H14q-6 0 -6 -6V${y2 + 6}q0 -6 6 -6H${x2}`;
   const bend = y2 - ROW_HEIGHT * 0.8;
   const middle = (bend + y2) / 2;

@@ -62,9 +62,9 @@ class GraphBuilder {
   sources = new Map();
   #made = new Map();
   #depth = 0;
-  #isSecondTurn = false;
+  #isSecondIteration = false;
 
-  /** A loop's body is walked twice, to find what one turn leaves for the next. */
+  /** A loop's body is walked twice, to find what one iteration leaves for the next. */
   #row(key, row) {
     if (!this.#made.has(key)) {
       this.#made.set(key, Object.assign(row, { depth: this.#depth, from: new Set() }));
@@ -142,10 +142,10 @@ class GraphBuilder {
     this.#statement(step, title);
     this.#region(step.blocks[0]);
     this.#statement(step, title);
-    if (this.#isSecondTurn) return;
-    this.#isSecondTurn = true;
+    if (this.#isSecondIteration) return;
+    this.#isSecondIteration = true;
     this.#region(step.blocks[0]);
-    this.#isSecondTurn = false;
+    this.#isSecondIteration = false;
   }
 
   walk(steps) {

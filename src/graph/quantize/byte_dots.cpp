@@ -46,32 +46,33 @@ Value add_repeated_steps(IntegerProduct& product, Value words, const Array& step
 Value add_saturating(IntegerProduct& product, Value own, const Scalar& codes, const Excess& excess,
                      int64_t width) {
   const Expr words = product.function[own].shape.back();
-  const Expr turns = words + excess.steps.shape[1];
-  const Expr turn = tensor::reduction_axis(0, turns);
-  std::vector<Scalar> bytes = product.spaced(codes, turn, words, 4);
+  const Expr iterations = words + excess.steps.shape[1];
+  const Expr iteration = tensor::reduction_axis(0, iterations);
+  std::vector<Scalar> bytes = product.spaced(codes, iteration, words, 4);
   for (const int second : {1, 3}) bytes[second] = without_excess(bytes[second - 1], bytes[second]);
   Scalar word = word_of(bytes, 8);
   Value rows = own;
-  if (turns != words) {
-    const Scalar further =
-        tensor::guarded_load(product.add(tensor::constant_op(excess.weights)),
-                             {turn - words, column_of(product)}, {turn - words}, word_constant(0));
-    word = tensor::select(tensor::holds(turn - words), further, word);
+  if (iterations != words) {
+    const Scalar further = tensor::guarded_load(product.add(tensor::constant_op(excess.weights)),
+                                                {iteration - words, column_of(product)},
+                                                {iteration - words}, word_constant(0));
+    word = tensor::select(tensor::holds(iteration - words), further, word);
     rows = product.add(tensor::concat_op(product.function,
                                          {own, add_repeated_steps(product, own, excess.steps)},
                                          product.function[own].rank() - 1));
   }
-  return product.add_packed({turns}, tensor::saturating_dot({product.load_rows(rows, {turn}),
-                                                             product.store({turns}, word, width)}));
+  return product.add_packed({iterations},
+                            tensor::saturating_dot({product.load_rows(rows, {iteration}),
+                                                    product.store({iterations}, word, width)}));
 }
 
 Value add_exact(IntegerProduct& product, Value rows, const Scalar& codes, int64_t width) {
   const Expr words = product.function[rows].shape.back();
-  const Expr turn = tensor::reduction_axis(0, words);
+  const Expr iteration = tensor::reduction_axis(0, words);
   const Scalar panels =
-      product.store({words}, word_of(product.spaced(codes, turn, words, 4), 8), width);
+      product.store({words}, word_of(product.spaced(codes, iteration, words, 4), 8), width);
   return product.add_packed({words},
-                            binary(ScalarOp::dot4, product.load_rows(rows, {turn}), panels));
+                            binary(ScalarOp::dot4, product.load_rows(rows, {iteration}), panels));
 }
 
 }  // namespace

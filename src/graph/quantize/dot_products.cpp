@@ -45,25 +45,28 @@ bool may_overflow(const IntegerProduct& product) {
   return largest > std::numeric_limits<int32_t>::max();
 }
 
-// The sum of the dot products of `rows` and `codes`, which have twice `turns` steps.
+// The sum of the dot products of `rows` and `codes`, which have twice `iterations` steps.
 Scalar add_crossed(IntegerProduct& product, const Scalar& rows, const Scalar& codes,
-                   const Expr& turns, int64_t width) {
+                   const Expr& iterations, int64_t width) {
   const auto half = [&](const Scalar& words, const Expr& which) {
     return tensor::substitute(
-        words, {{product.step_name, tensor::reduction_axis(0, turns) + which * turns}});
+        words, {{product.step_name, tensor::reduction_axis(0, iterations) + which * iterations}});
   };
   const Scalar both = half(codes, tensor::reduction_axis(1, 2));
-  const Scalar panels = cast(DType::i32, product.store({turns, 2}, cast(DType::u16, both), width));
+  const Scalar panels =
+      cast(DType::i32, product.store({iterations, 2}, cast(DType::u16, both), width));
   const auto panel = [&](int which) {
     return tensor::substitute(panels, {{tensor::reduction_axis_name(1), which}});
   };
   const Scalar x = half(rows, 0);
   const Scalar y = half(rows, 1);
   const Scalar none = word_constant(0);
-  const Scalar of_rows = product.add_side_sum({turns}, tensor::crossed_dot({x, y, none, none}));
+  const Scalar of_rows =
+      product.add_side_sum({iterations}, tensor::crossed_dot({x, y, none, none}));
   const Scalar of_columns = product.add_side_sum(
-      {turns}, tensor::crossed_dot({none, none, half(codes, 0), half(codes, 1)}));
-  const Value sums = product.add_packed({turns}, tensor::crossed_dot({x, y, panel(0), panel(1)}));
+      {iterations}, tensor::crossed_dot({none, none, half(codes, 0), half(codes, 1)}));
+  const Value sums =
+      product.add_packed({iterations}, tensor::crossed_dot({x, y, panel(0), panel(1)}));
   return tensor::load(product.function, sums, tensor::output_axes(product.op.shape)) - of_rows -
          of_columns;
 }

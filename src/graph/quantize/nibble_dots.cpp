@@ -50,7 +50,7 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
   }
   if (block < shortest_block || product.depth.range().min <= block) return std::nullopt;
   const Expr blocks = sym::ceil_div(product.depth, block);
-  const Expr turn = tensor::reduction_axis(0, blocks);
+  const Expr iteration = tensor::reduction_axis(0, blocks);
   const int64_t words = block / 4;
 
   // Word w of a block holds its steps w, w + words, …, so that whole vectors are packed at once.
@@ -62,7 +62,7 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
   nibbles.reserve(8);
   for (int part = 0; part < 8; ++part) {
     const Expr word = tensor::reduction_axis(1, words / 2) + part % 2 * (words / 2);
-    nibbles.push_back(product.at_step(coded->code, turn * block + word + part / 2 * words));
+    nibbles.push_back(product.at_step(coded->code, iteration * block + word + part / 2 * words));
   }
   const Scalar panels = product.store({blocks, words / 2}, word_of(nibbles, 4), width);
   Scalar sum = word_constant(0);
@@ -71,17 +71,17 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
         tensor::substitute(panels, {{tensor::reduction_axis_name(1), word % (words / 2)}});
     if (word >= words / 2) codes = binary(ScalarOp::shift_right, codes, word_constant(4));
     codes = binary(ScalarOp::bit_and, codes, word_constant(0x0F0F0F0F));
-    sum = sum + binary(ScalarOp::dot4, codes, product.load_rows(rows, {turn, word}));
+    sum = sum + binary(ScalarOp::dot4, codes, product.load_rows(rows, {iteration, word}));
   }
 
   const auto of_block = [&](const Scalar& x) {
     if (x->op == ScalarOp::constant) return x;
-    return product.store({blocks}, product.at_step(x, turn * block), width);
+    return product.store({blocks}, product.at_step(x, iteration * block), width);
   };
   // What the zero point takes off a block is the same for all columns, but for a factor.
   const bool is_fixed = coded->zero->op == ScalarOp::constant;
   const Scalar factor = is_fixed ? cast(DType::f32, coded->zero) : tensor::constant(DType::f32, 1);
-  Scalar offset = product.load_rows(add_block_sums(product, rows, block, factor), {turn});
+  Scalar offset = product.load_rows(add_block_sums(product, rows, block, factor), {iteration});
   if (!is_fixed) {
     const bool is_byte = is_within(range_of(product.function, coded->zero), signed_byte);
     offset =
@@ -89,8 +89,8 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
   }
   const Scalar scaled = tensor::apply(
       ScalarOp::multiply_add,
-      {cast(DType::f32, sum), product.in_product(product.at_step(product.rows.scale, turn * block)),
-       offset});
+      {cast(DType::f32, sum),
+       product.in_product(product.at_step(product.rows.scale, iteration * block)), offset});
   return product.add_packed({blocks}, scaled * of_block(product.columns.scale));
 }
 

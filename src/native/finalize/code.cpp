@@ -134,9 +134,9 @@ void Code::repeat(const std::function<Ir()>& body) const {
 void Code::for_each(uint32_t count, const std::function<void(Ir)>& body) const {
   Ir counter = variable_with(int32(0));
   repeat([&] {
-    Ir turn = read(counter);
-    body(turn);
-    write(binary(LLVMAdd, turn, int32(1)), counter);
+    Ir iteration = read(counter);
+    body(iteration);
+    write(binary(LLVMAdd, iteration, int32(1)), counter);
     return compare(LLVMIntULT, read(counter), int32(count));
   });
 }

@@ -109,7 +109,8 @@ class Translator {
         if (phi.ids[i + 1] == from) assign(call.phis[phi.result], value_of(call, phi, phi.ids[i]));
       }
     }
-    // Without this, a thread in the next turn would go before those that are still in this one.
+    // Without this, a thread in the next iteration would go before those that are still in this
+    // one.
     const auto header = call.meetings_before.find(to);
     if (header != call.meetings_before.end() && header->second != meetings_) machine_.converge();
   }

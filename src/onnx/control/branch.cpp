@@ -16,7 +16,7 @@ constexpr int most_chosen_axes = 8;
 /// Nothing if `body` is invalid, and then `condition` is required not to hold.
 std::optional<Region> build_branch(Builder& builder, const Expr& condition, const Branch& body) {
   Facts& facts = builder.facts();
-  const int guesses = builder.guesses().taken();
+  const int guesses = builder.speculation().taken();
   try {
     return builder.region([&] {
       facts.assume(condition);
@@ -24,7 +24,7 @@ std::optional<Region> build_branch(Builder& builder, const Expr& condition, cons
     });
   } catch (const Error& error) {
     // After a guess, it may well be the guess that is wrong.
-    if (error.code() != ErrorCode::invalid_model || builder.guesses().taken() != guesses) throw;
+    if (error.code() != ErrorCode::invalid_model || builder.speculation().taken() != guesses) throw;
     facts.require(-condition - 1, {error.what()});
     return std::nullopt;
   }

@@ -54,7 +54,8 @@ bool is_near(const tensor::Function& function, Value value, int& budget) {
 
 }  // namespace
 
-Builder::Builder(Facts& facts, Guesses& guesses) : facts_(facts), guesses_(guesses), levels_(1) {
+Builder::Builder(Facts& facts, Speculation& speculation)
+    : facts_(facts), speculation_(speculation), levels_(1) {
   facts.send_checks_to([this](module::Check check) {
     append(tensor::check_op(std::move(check)));
     function_.ops.back().origins.clear();
@@ -200,15 +201,15 @@ Region Builder::region(const std::function<std::vector<Tensor>()>& body) {
   return result;
 }
 
-void Builder::in_turn(const Expr& turn, const std::function<void()>& body) {
-  turns_.push_back(turn);
+void Builder::in_iteration(const Expr& iteration, const std::function<void()>& body) {
+  iterations_.push_back(iteration);
   try {
     body();
   } catch (...) {
-    turns_.pop_back();
+    iterations_.pop_back();
     throw;
   }
-  turns_.pop_back();
+  iterations_.pop_back();
 }
 
 Tensor Builder::carried_input(DType type, Shape shape, std::vector<Expr> binds) {

@@ -36,17 +36,17 @@ Indices spread(Facts& facts, const Indices& axes, const Indices& values, int ran
 Tensors choose_axes(Builder& builder, const std::vector<Expr>& axes, int rank,
                     const std::function<Tensors(const std::vector<int>&)>& body);
 
-/// What one turn of a loop gives.
-struct Turn {
-  Tensors carried;   ///< For the next turn. Their extents may change, but not their ranks.
-  Tensors stacked;   ///< Those of all turns are stacked along a new first axis.
-  Expr proceed = 0;  ///< The loop ends after a turn in which this is negative.
-  Tensors joined;    ///< Those of all turns are joined along their first axis.
+/// What one iteration of a loop gives.
+struct Iteration {
+  Tensors carried;   ///< For the next iteration. Their extents may change, but not their ranks.
+  Tensors stacked;   ///< Those of all iterations are stacked along a new first axis.
+  Expr proceed = 0;  ///< The loop ends after an iteration in which this is negative.
+  Tensors joined;    ///< Those of all iterations are joined along their first axis.
 };
 
-/// Takes at most `limit` turns, counted from 0. Gives the last carried values, then the stacked
-/// ones, then the joined ones.
+/// Takes at most `limit` iterations, counted from 0. Gives the last carried values, then the
+/// stacked ones, then the joined ones.
 Tensors repeat(Builder& builder, const Expr& limit, const Tensors& carried,
-               const std::function<Turn(const Expr& turn, const Tensors& carried)>& body);
+               const std::function<Iteration(const Expr& iteration, const Tensors& carried)>& body);
 
 }  // namespace anyshape::onnx

@@ -7,12 +7,12 @@
 namespace anyshape::onnx {
 namespace {
 
-using Body = std::function<Turn(const Expr&, const Tensors&)>;
+using Body = std::function<Iteration(const Expr&, const Tensors&)>;
 
 /// A value that goes round the loop.
 struct Carried {
   Tensor start;  ///< Only its type and shape, while it has not been made.
-  /// The axes whose extents change from turn to turn.
+  /// The axes whose extents change from iteration to iteration.
   std::vector<bool> varies;
   /// A 16-bit float that is computed, before the loop or in it, goes round as float32.
   bool is_unrounded = false;
@@ -35,7 +35,7 @@ class LoopBuilder {
     do {
       carried_.resize(given_);
       is_settled_ = true;
-      region = builder_.region([&] { return build_turn(body); });
+      region = builder_.region([&] { return build_iteration(body); });
     } while (!is_settled_);
 
     std::vector<tensor::Value> operands;
@@ -48,7 +48,7 @@ class LoopBuilder {
       results.push_back(port_of(value));
       types.push_back(start.type);
     }
-    const tensor::Op loop = tensor::loop_op(turn_, limit_, proceed_, std::move(operands), {});
+    const tensor::Op loop = tensor::loop_op(iteration_, limit_, proceed_, std::move(operands), {});
     return round_each(builder_, builder_.add_control(loop, {region}, std::move(results)), types);
   }
 
@@ -75,27 +75,27 @@ class LoopBuilder {
     return value.is_unrounded ? builder_.round(input, value.start.type) : input;
   }
 
-  Tensors build_turn(const Body& body) {
+  Tensors build_iteration(const Body& body) {
     inner_ = facts_.symbol_count();
     const int64_t most = std::max<int64_t>(limit_.range().max, 2);
-    turn_ = facts_.add_local({0, most == sym::Range::highest ? most : most - 1});
-    if (!limit_.is_constant()) facts_.assume(limit_ - 1 - turn_);
+    iteration_ = facts_.add_local({0, most == sym::Range::highest ? most : most - 1});
+    if (!limit_.is_constant()) facts_.assume(limit_ - 1 - iteration_);
     Tensors inputs;
     inputs.reserve(carried_.size());
     for (const Carried& value : carried_) inputs.push_back(input_for(value));
-    Turn turn;
-    builder_.in_turn(turn_, [&] { turn = body(turn_, inputs); });
-    if (turn.carried.size() != given_) internal_error("a loop loses or gains a carried value");
-    proceed_ = facts_.holds(turn.proceed) == sym::Answer::yes ? 0 : turn.proceed;
-    Tensors outputs = std::move(turn.carried);
+    Iteration iteration;
+    builder_.in_iteration(iteration_, [&] { iteration = body(iteration_, inputs); });
+    if (iteration.carried.size() != given_) internal_error("a loop loses or gains a carried value");
+    proceed_ = facts_.holds(iteration.proceed) == sym::Answer::yes ? 0 : iteration.proceed;
+    Tensors outputs = std::move(iteration.carried);
     for (size_t i = 0; i < given_; ++i) note_changes(carried_[i], outputs[i]);
-    for (const Tensor& part : turn.stacked) {
+    for (const Tensor& part : iteration.stacked) {
       Shape shape = part.shape;
       shape.insert(shape.begin(), 1);
       outputs.push_back(append(builder_.view(
           part, shape, [](const Indices& i) { return Indices(i.begin() + 1, i.end()); })));
     }
-    for (const Tensor& part : turn.joined) outputs.push_back(append(part));
+    for (const Tensor& part : iteration.joined) outputs.push_back(append(part));
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = stored(carried_[i], outputs[i]);
     return outputs;
   }
@@ -119,7 +119,7 @@ class LoopBuilder {
     }
   }
 
-  /// Carries one more value, and gives it with `part` after what earlier turns have put there.
+  /// Carries one more value, and gives it with `part` after what earlier iterations have put there.
   Tensor append(const Tensor& part) {
     Carried whole{{.type = part.type, .shape = part.shape}, {}, builder_.has_unrounded(part)};
     for (Expr& extent : whole.start.shape) {
@@ -133,15 +133,15 @@ class LoopBuilder {
     const Tensor before = input_for(whole);
     if (has_known_size) {
       Indices start(part.rank());
-      start[0] = turn_ * part.shape[0];
+      start[0] = iteration_ * part.shape[0];
       return builder_.insert(before, part, std::move(start));
     }
     Shape shape = part.shape;
     shape[0] = before.shape[0];
     for (int axis = 1; axis < part.rank(); ++axis) {
-      facts_.require(
-          sym::max(equality(before.shape[axis], shape[axis]), -turn_),
-          {"its turns give sizes of {} and {} to be joined", {before.shape[axis], shape[axis]}});
+      facts_.require(sym::max(equality(before.shape[axis], shape[axis]), -iteration_),
+                     {"its iterations give sizes of {} and {} to be joined",
+                      {before.shape[axis], shape[axis]}});
     }
     return builder_.concat({builder_.conform(before, shape), part}, 0);
   }
@@ -153,7 +153,7 @@ class LoopBuilder {
   std::vector<Carried> carried_;
   /// The number of the first symbol that is bound only within the loop.
   int inner_ = 0;
-  Expr turn_;
+  Expr iteration_;
   Expr proceed_;
   bool is_settled_ = true;
 };

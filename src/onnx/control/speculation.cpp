@@ -7,7 +7,7 @@ constexpr int most_revisions = 64;
 
 }  // namespace
 
-bool Guesses::take(const void* node) {
+bool Speculation::take(const void* node) {
   ++taken_;
   for (const auto& [known, takes_first] : guesses_) {
     if (known == node) return takes_first;
@@ -16,7 +16,7 @@ bool Guesses::take(const void* node) {
   return true;
 }
 
-bool Guesses::revise() {
+bool Speculation::revise() {
   while (!guesses_.empty() && !guesses_.back().second) guesses_.pop_back();
   if (guesses_.empty() || ++revisions_ > most_revisions) return false;
   guesses_.back().second = false;

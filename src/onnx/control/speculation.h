@@ -7,7 +7,7 @@ namespace anyshape::onnx {
 
 /// The branches taken by Ifs whose branches give results of different ranks. Only what follows an
 /// If tells which one the model means, so import guesses, and starts again if that fails.
-class Guesses {
+class Speculation {
  public:
   /// Whether `node` takes its first branch.
   bool take(const void* node);

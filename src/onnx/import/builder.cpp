@@ -171,17 +171,17 @@ Tensor Builder::fold_or_append(Op op) {
   if (op.kind == OpKind::compute) {
     for (const Scalar& load : tensor::loads_in(op.body)) op.operands.push_back(load->source);
   }
-  const auto turns = static_count(op.reduction);
+  const auto iterations = static_count(op.reduction);
   const auto known = [&](Value value) { return is_known(value); };
-  if (!count || !turns || !std::all_of(op.operands.begin(), op.operands.end(), known)) {
+  if (!count || !iterations || !std::all_of(op.operands.begin(), op.operands.end(), known)) {
     return append(std::move(op));
   }
-  if (*count * *turns <= most_symbolic_steps) {
+  if (*count * *iterations <= most_symbolic_steps) {
     if (auto elements = fold_elements(op, *count)) {
       return from_elements(op.type, std::move(op.shape), std::move(*elements));
     }
   }
-  if (*count * size_of(op.type) < most_folded_bytes && *count * *turns <= most_folded_steps &&
+  if (*count * size_of(op.type) < most_folded_bytes && *count * *iterations <= most_folded_steps &&
       is_constant_expression(op)) {
     return constant(tensor::evaluate_constant(function_, op));
   }
@@ -270,14 +270,15 @@ std::optional<std::vector<Scalar>> Builder::fold_elements(const Op& op, int64_t 
     }
     if (op.kind != OpKind::compute) return nullptr;
     Scalar total;
-    for (int64_t turn = 0; turn < static_count(op.reduction); ++turn) {
+    for (int64_t iteration = 0; iteration < static_count(op.reduction); ++iteration) {
       int axis = 0;
-      for (const Expr& index : tensor::delinearize(turn, op.reduction)) {
+      for (const Expr& index : tensor::delinearize(iteration, op.reduction)) {
         position[tensor::reduction_axis_name(axis++)] = index;
       }
       const Scalar term = fold_body(op.body, position);
       if (term == nullptr) return nullptr;
-      total = turn == 0 ? term : make_symbolic(*tensor::combine(op.reducer, total, term), facts_);
+      total =
+          iteration == 0 ? term : make_symbolic(*tensor::combine(op.reducer, total, term), facts_);
     }
     return total;
   };

@@ -48,23 +48,23 @@ inline bool is_16_bit_float(DType type) { return type == DType::f16 || type == D
 /// constant; one that also depends on sizes becomes an array of symbolic elements.
 class Builder {
  public:
-  Builder(Facts& facts, Guesses& guesses);
+  Builder(Facts& facts, Speculation& speculation);
   ~Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   Facts& facts() { return facts_; }
-  Guesses& guesses() { return guesses_; }
-  /// The turn of each loop around what is being built, the outermost first.
-  const Indices& turns() const { return turns_; }
+  Speculation& speculation() { return speculation_; }
+  /// The iteration of each loop around what is being built, the outermost first.
+  const Indices& iterations() const { return iterations_; }
   /// How often the model has run before.
   Expr run_number();
   /// Random bits from the system, new for each run, below `module::entropy_limit`.
   Expr run_entropy();
   /// Another number at each call.
   int next_random_stream() { return random_streams_++; }
-  /// Calls `body` with `turn` as the last of `turns`.
-  void in_turn(const Expr& turn, const std::function<void()>& body);
+  /// Calls `body` with `iteration` as the last of `iterations`.
+  void in_iteration(const Expr& iteration, const std::function<void()>& body);
 
   Tensor input(std::string name, DType type, Shape shape);
   Tensor constant(const Array& array);
@@ -163,11 +163,11 @@ class Builder {
   std::optional<std::vector<Expr>> traced_sizes(tensor::Value value);
 
   Facts& facts_;
-  Guesses& guesses_;
+  Speculation& speculation_;
   std::vector<Level> levels_;
   int regions_ = 0;
   int random_streams_ = 0;
-  Indices turns_;
+  Indices iterations_;
   /// Holds every value, dead or folded, until `finish`.
   tensor::Function function_;
   std::vector<Notes> notes_;

@@ -43,13 +43,13 @@ class Importer {
     declare_inputs(
         [&](const std::string& name) { return !options_.separate_dimensions.contains(name); });
     try {
-      return run_guesses();
+      return run_speculatively();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::invalid_model || !shares_names_) throw;
       // Operators may need sizes to differ that the file gives one name.
       declare_inputs([](const std::string&) { return false; });
       try {
-        return run_guesses();
+        return run_speculatively();
       } catch (const Error& second) {
         if (second.code() == ErrorCode::cancelled) throw;
       }
@@ -58,8 +58,8 @@ class Importer {
   }
 
  private:
-  Imported run_guesses() {
-    guesses_ = {};
+  Imported run_speculatively() {
+    speculation_ = {};
     const Facts unlearned = facts_;
     std::exception_ptr first_error;
     for (;; facts_ = unlearned) {
@@ -71,7 +71,7 @@ class Importer {
       } catch (const Error& error) {
         if (error.code() != ErrorCode::invalid_model) throw;
         if (!first_error) first_error = std::current_exception();
-        if (!guesses_.revise()) std::rethrow_exception(first_error);
+        if (!speculation_.revise()) std::rethrow_exception(first_error);
       }
     }
   }
@@ -79,7 +79,7 @@ class Importer {
   Imported run_passes() {
     for (int pass = 1;; ++pass) {
       facts_.start_pass(pass < most_passes);
-      Builder builder(facts_, guesses_);
+      Builder builder(facts_, speculation_);
       Context context{builder, tensors_, model_.opset};
       Scope scope(model_.graph, context);
       define_inputs(scope, builder);
@@ -212,7 +212,7 @@ class Importer {
   ModelProto model_;
   TensorReader tensors_;
   Facts facts_;
-  Guesses guesses_;
+  Speculation speculation_;
   Sizes sizes_;
   /// For each axis of each input in the signature, its symbol, or −1 if its size is fixed.
   std::vector<std::vector<int>> symbols_;

@@ -94,7 +94,7 @@ class Node {
   int declared_rank(std::string_view name, size_t input);
   /// Whether this If takes its first branch, where only one can be compiled. See
   /// onnx/control/speculation.h.
-  bool guess() { return builder.guesses().take(&proto_); }
+  bool guess() { return builder.speculation().take(&proto_); }
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name);
   /// A list that is an attribute before opset `since`, and an optional input from then on.

@@ -15,7 +15,7 @@ constexpr std::string_view binary = "give the model's binary file";
 struct Magic {
   size_t offset;
   std::string_view bytes;
-  Impostor impostor;
+  SniffedFormat sniffed;
 };
 
 constexpr std::array<Magic, 12> magics{{
@@ -61,7 +61,7 @@ bool is_lfs_pointer(std::string_view contents) {
   return contents.starts_with("version https://git-lfs");
 }
 
-std::optional<Impostor> recognise_stub(std::string_view contents) {
+std::optional<SniffedFormat> sniff_stub(std::string_view contents) {
   if (is_lfs_pointer(contents))
     return {{"a Git LFS pointer", "fetch the file with `git lfs pull`"}};
   if (first_letter(contents) == '<')
@@ -69,17 +69,17 @@ std::optional<Impostor> recognise_stub(std::string_view contents) {
   return std::nullopt;
 }
 
-std::optional<Impostor> recognise_impostor(std::string_view contents) {
+std::optional<SniffedFormat> sniff_format(std::string_view contents) {
   // The upper half of its header's length, and the header's start. The lower half may be anything.
   if (has_at(contents, 4, "\0\0\0\0{"sv))
     return {{"a safetensors file, which holds only weights", convert}};
   // The tag of the IR version, which writers put first. Any bytes may come later, as a weight's.
   if (contents.starts_with('\x08')) return std::nullopt;
-  for (const auto& [offset, bytes, impostor] : magics) {
-    if (has_at(contents, offset, bytes)) return impostor;
+  for (const auto& [offset, bytes, sniffed] : magics) {
+    if (has_at(contents, offset, bytes)) return sniffed;
   }
   if (is_pickle(contents)) return {{"a Python pickle, such as a PyTorch checkpoint", convert}};
-  if (const auto stub = recognise_stub(contents)) return stub;
+  if (const auto stub = sniff_stub(contents)) return stub;
   const std::optional<char> letter = first_letter(contents);
   if (letter) return {{letter == '{' ? "JSON" : "text", binary}};
   return std::nullopt;

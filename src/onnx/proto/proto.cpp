@@ -326,9 +326,9 @@ std::string describe(const NodeProto& node) {
 
 ModelProto parse_model(const Bytes& bytes) {
   if (bytes.size == 0) fail(ErrorCode::invalid_model, "the model is empty");
-  if (const auto impostor = recognise_impostor(bytes.text())) {
-    fail(ErrorCode::invalid_model, "this is not an ONNX model, but {}; {}", impostor->kind,
-         impostor->remedy);
+  if (const auto sniffed = sniff_format(bytes.text())) {
+    fail(ErrorCode::invalid_model, "this is not an ONNX model, but {}; {}", sniffed->kind,
+         sniffed->remedy);
   }
   try {
     if (auto model = parse_model_fields(open(bytes.text()))) return std::move(*model);

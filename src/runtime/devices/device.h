@@ -37,7 +37,7 @@ struct Work {
   int64_t bytes_read = 0;
   int64_t bytes_written = 0;
   int64_t scratch_bytes = 0;
-  int64_t turns = 0;
+  int64_t iterations = 0;
 };
 
 struct Launch {

@@ -16,7 +16,7 @@
 namespace anyshape::runtime {
 namespace {
 
-using gpu_driver::Vendor;
+using cuda_hip::Vendor;
 
 struct DeviceName {
   std::string_view kind;
@@ -54,7 +54,7 @@ std::vector<module::Target> targets_of_device(std::string_view name) {
   const DeviceName parsed = parse_device(name);
   if (parsed.kind == "cpu") return levels_up_to(module::host_target());
   if (parsed.kind == "vulkan") return {module::parse_target("spirv")};
-  return {gpu_driver::target_of(parsed.vendor(), parsed.index.value_or(0))};
+  return {cuda_hip::target_of(parsed.vendor(), parsed.index.value_or(0))};
 }
 
 module::Target best_target_of_device(std::string_view name) {
@@ -78,8 +78,8 @@ std::vector<DeviceInfo> list_devices() {
   for (const module::Target& target : targets_of_device("cpu")) {
     devices[0].capabilities.push_back(target.name);
   }
-  for (const auto& more : {vulkan::list_devices(), gpu_driver::list_devices(Vendor::cuda),
-                           gpu_driver::list_devices(Vendor::hip)}) {
+  for (const auto& more : {vulkan::list_devices(), cuda_hip::list_devices(Vendor::cuda),
+                           cuda_hip::list_devices(Vendor::hip)}) {
     devices.insert(devices.end(), more.begin(), more.end());
   }
   return devices;
@@ -90,7 +90,7 @@ std::shared_ptr<Device> open_device(std::string_view name, int threads) {
   threads = thread_count(threads);
   if (parsed.kind == "cpu") return std::make_shared<cpu::Host>(threads);
   if (parsed.kind == "vulkan") return vulkan::open_device(parsed.index);
-  return gpu_driver::open_device(parsed.vendor(), parsed.index.value_or(0));
+  return cuda_hip::open_device(parsed.vendor(), parsed.index.value_or(0));
 }
 
 int thread_count(int wanted) {

@@ -4,23 +4,23 @@
 
 namespace anyshape::runtime {
 
-Tape::Slot Tape::new_slot(int64_t value) {
+Bytecode::Slot Bytecode::new_slot(int64_t value) {
   blank_.push_back(value);
   return static_cast<Slot>(blank_.size() - 1);
 }
 
-Tape::Slot Tape::symbol(const std::string& name) {
+Bytecode::Slot Bytecode::symbol(const std::string& name) {
   const auto [entry, is_new] = symbols_.try_emplace(name);
   if (is_new) entry->second = new_slot();
   return entry->second;
 }
 
-Tape::Slot Tape::emit(Operation operation, Slot a, Slot b, Slot c) {
+Bytecode::Slot Bytecode::emit(Operation operation, Slot a, Slot b, Slot c) {
   instructions_.push_back({operation, new_slot(), a, b, c});
   return instructions_.back().result;
 }
 
-Tape::Slot Tape::add_atom(const sym::AtomNode& atom) {
+Bytecode::Slot Bytecode::add_atom(const sym::AtomNode& atom) {
   if (atom.kind == sym::AtomKind::symbol) return symbol(atom.name);
   const auto fold = [&](Operation operation) {
     Slot result = add(atom.operands[0]);
@@ -48,7 +48,7 @@ Tape::Slot Tape::add_atom(const sym::AtomNode& atom) {
               add(atom.operands[2]));
 }
 
-Tape::Slot Tape::add(const sym::Expr& expr) {
+Bytecode::Slot Bytecode::add(const sym::Expr& expr) {
   if (const auto found = known_.find(expr); found != known_.end()) return found->second;
   Slot sum = 0;
   if (expr.is_constant()) {
@@ -69,7 +69,7 @@ Tape::Slot Tape::add(const sym::Expr& expr) {
   return sum;
 }
 
-int64_t Tape::apply(Operation operation, int64_t a, int64_t b, int64_t c) {
+int64_t Bytecode::apply(Operation operation, int64_t a, int64_t b, int64_t c) {
   if (a == undefined) return undefined;
   if (operation == Operation::select) return a >= 0 ? b : c;
   if (operation == Operation::broadcast) return a == 1 ? b : a;
@@ -95,7 +95,7 @@ int64_t Tape::apply(Operation operation, int64_t a, int64_t b, int64_t c) {
   }
 }
 
-void Tape::run(std::vector<int64_t>& slots) const {
+void Bytecode::run(std::vector<int64_t>& slots) const {
   for (const auto& [operation, result, a, b, c] : instructions_) {
     slots[result] = apply(operation, slots[a], slots[b], slots[c]);
   }

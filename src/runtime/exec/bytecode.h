@@ -12,7 +12,7 @@ namespace anyshape::runtime {
 
 /// Symbolic integers compiled to straight-line code over an array of slots, with equal parts
 /// computed once. Running it allocates nothing and never fails.
-class Tape {
+class Bytecode {
  public:
   using Slot = int;
 

@@ -9,42 +9,45 @@ struct StepCompiler {
   const Symbols& symbols;
   std::vector<Segment>& segments;
 
-  std::vector<Script::Line> compile(const std::vector<module::Step>& steps) const {
-    std::vector<Script::Line> lines;
-    lines.reserve(steps.size());
-    for (const module::Step& step : steps) lines.push_back(compile(step));
-    return lines;
+  std::vector<CompiledPlan::Instruction> compile(const std::vector<module::Step>& steps) const {
+    std::vector<CompiledPlan::Instruction> instructions;
+    instructions.reserve(steps.size());
+    for (const module::Step& step : steps) instructions.push_back(compile(step));
+    return instructions;
   }
 
-  Script::Line compile(const module::Step& step) const {
-    Script::Line line{&step, Formulas(symbols)};
-    line.values = line.formulas.add(step.values);
+  CompiledPlan::Instruction compile(const module::Step& step) const {
+    CompiledPlan::Instruction instruction{&step, Formulas(symbols)};
+    instruction.values = instruction.formulas.add(step.values);
     if (step.kind == module::StepKind::transfer || step.kind == module::StepKind::read) {
-      line.from_offset = line.formulas.add(step.from[0].byte_offset);
-      if (!step.to.empty()) line.to_offset = line.formulas.add(step.to[0].byte_offset);
+      instruction.from_offset = instruction.formulas.add(step.from[0].byte_offset);
+      if (!step.to.empty())
+        instruction.to_offset = instruction.formulas.add(step.to[0].byte_offset);
     }
-    if (step.kind == module::StepKind::check) line.check = line.formulas.add(step.check);
+    if (step.kind == module::StepKind::check)
+      instruction.check = instruction.formulas.add(step.check);
     if (step.kind == module::StepKind::run) {
-      line.segment = segments.size();
+      instruction.segment = segments.size();
       segments.emplace_back(plan, step.first, step.end, kernels, symbols);
     }
     for (const sym::Expr& symbol : step.symbols) {
-      line.symbols.push_back(symbols.position_of(symbol.name()));
+      instruction.symbols.push_back(symbols.position_of(symbol.name()));
     }
     for (const std::vector<module::Step>& block : step.blocks) {
-      line.blocks.push_back(compile(block));
+      instruction.blocks.push_back(compile(block));
     }
-    return line;
+    return instruction;
   }
 };
 
 }  // namespace
 
-Script compile_steps(const module::Plan& plan, std::span<const module::KernelEntry> kernels,
-                     const Symbols& symbols) {
-  Script script;
-  script.lines = StepCompiler{plan, kernels, symbols, script.segments}.compile(plan.steps);
-  return script;
+CompiledPlan compile_steps(const module::Plan& plan, std::span<const module::KernelEntry> kernels,
+                           const Symbols& symbols) {
+  CompiledPlan compiled;
+  compiled.instructions =
+      StepCompiler{plan, kernels, symbols, compiled.segments}.compile(plan.steps);
+  return compiled;
 }
 
 }  // namespace anyshape::runtime

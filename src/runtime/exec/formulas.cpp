@@ -36,13 +36,13 @@ void Symbols::add(const std::vector<module::Step>& steps) {
 }
 
 Formulas::Formulas(const Symbols& symbols)
-    : symbols_(&symbols), threads_(tape_.symbol(std::string(module::threads_symbol))) {}
+    : symbols_(&symbols), threads_(bytecode_.symbol(std::string(module::threads_symbol))) {}
 
-Tape::Slot Formulas::add(const sym::Expr& expr) {
-  const Tape::Slot result = tape_.add(expr);
-  if (tape_.symbols().size() == inputs_.size() + 1) return result;
+Bytecode::Slot Formulas::add(const sym::Expr& expr) {
+  const Bytecode::Slot result = bytecode_.add(expr);
+  if (bytecode_.symbols().size() == inputs_.size() + 1) return result;
   inputs_.clear();
-  for (const auto& [name, slot] : tape_.symbols()) {
+  for (const auto& [name, slot] : bytecode_.symbols()) {
     if (slot != threads_) inputs_.push_back({symbols_->position_of(name), slot});
   }
   return result;
@@ -68,10 +68,10 @@ void Formulas::select_used(std::span<const int64_t> symbol_values,
 Values::Values(const Formulas& formulas, std::span<const int64_t> symbol_values,
                std::vector<int64_t>& slots)
     : binder_(formulas.symbols_->binder()), symbol_values_(symbol_values), slots_(slots) {
-  slots = formulas.tape_.blank();
+  slots = formulas.bytecode_.blank();
   for (const auto& [position, slot] : formulas.inputs_) slots[slot] = symbol_values[position];
   slots[formulas.threads_] = formulas.symbols_->threads();
-  formulas.tape_.run(slots);
+  formulas.bytecode_.run(slots);
 }
 
 int64_t Values::allocatable(int64_t bytes) const {
@@ -85,7 +85,7 @@ void Values::require(const Formulas::CheckSlots& check) const {
   if ((*this)[check.condition] >= 0) return;
   std::string message = check.check->message;
   size_t place = 0;
-  for (const Tape::Slot slot : check.values) {
+  for (const Bytecode::Slot slot : check.values) {
     place = message.find("{}", place);
     if (place == std::string::npos) break;
     message.replace(place, 2, std::to_string((*this)[slot]));

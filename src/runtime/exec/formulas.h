@@ -41,17 +41,17 @@ class Symbols {
 /// Expressions in a Plan's symbols that are evaluated together.
 class Formulas {
  public:
-  using Slots = std::vector<Tape::Slot>;
+  using Slots = std::vector<Bytecode::Slot>;
   struct CheckSlots {
     const module::Check* check = nullptr;
-    Tape::Slot condition = 0;
+    Bytecode::Slot condition = 0;
     Slots values;
   };
 
   /// `symbols` must outlive this.
   explicit Formulas(const Symbols& symbols);
 
-  Tape::Slot add(const sym::Expr& expr);
+  Bytecode::Slot add(const sym::Expr& expr);
   Slots add(const std::vector<sym::Expr>& exprs);
   CheckSlots add(const module::Check& check);
 
@@ -62,12 +62,12 @@ class Formulas {
   friend class Values;
   struct Input {
     int position;
-    Tape::Slot slot;
+    Bytecode::Slot slot;
   };
 
   const Symbols* symbols_;
-  Tape tape_;
-  Tape::Slot threads_;
+  Bytecode bytecode_;
+  Bytecode::Slot threads_;
   std::vector<Input> inputs_;
 };
 
@@ -78,15 +78,17 @@ class Values {
   Values(const Formulas& formulas, std::span<const int64_t> symbol_values,
          std::vector<int64_t>& slots);
 
-  int64_t operator[](Tape::Slot slot) const {
-    if (slots_[slot] == Tape::undefined) {
+  int64_t operator[](Bytecode::Slot slot) const {
+    if (slots_[slot] == Bytecode::undefined) {
       refuse(ErrorCode::invalid_input, "a size overflows or divides by zero");
     }
     return slots_[slot];
   }
   /// For figures that decide nothing.
-  int64_t or_zero(Tape::Slot slot) const { return slots_[slot] < 0 ? 0 : slots_[slot]; }
-  int64_t bytes(Tape::Slot slot) const { return (*this)[slot] < 0 ? 0 : allocatable(slots_[slot]); }
+  int64_t or_zero(Bytecode::Slot slot) const { return slots_[slot] < 0 ? 0 : slots_[slot]; }
+  int64_t bytes(Bytecode::Slot slot) const {
+    return (*this)[slot] < 0 ? 0 : allocatable(slots_[slot]);
+  }
   /// Refuses more than `most_addressable_bytes`.
   int64_t allocatable(int64_t bytes) const;
 

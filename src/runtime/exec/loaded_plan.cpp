@@ -24,7 +24,7 @@ LoadedPlan::LoadedPlan(const module::Plan& plan, const module::Signature& signat
     : plan(plan),
       resources(resources),
       sizer(plan, resources.entries, signature, resources.device.threads()),
-      script(compile_steps(plan, resources.entries, sizer.symbols())),
+      compiled(compile_steps(plan, resources.entries, sizer.symbols())),
       output_buffers(plan.outputs.size()),
       weight_starts(plan.buffers.size()),
       needs_entropy(reads_entropy(plan.steps)) {

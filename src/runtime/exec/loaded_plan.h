@@ -32,7 +32,7 @@ struct LoadedPlan {
   const module::Plan& plan;
   const Resources resources;
   const Sizer sizer;
-  const Script script;
+  const CompiledPlan compiled;
   std::vector<int> input_buffers;
   std::vector<int> output_buffers;      ///< Of each output.
   std::vector<uint64_t> weight_starts;  ///< Of each buffer; 0 for one that is no weight.

@@ -20,40 +20,42 @@ size_t most_for(size_t bytes) {
 
 }  // namespace
 
-Player::Player(const module::Plan& plan, const Script& script, Device& device)
+PlanInterpreter::PlanInterpreter(const module::Plan& plan, const CompiledPlan& compiled,
+                                 Device& device)
     : plan_(plan),
-      script_(script),
+      compiled_(compiled),
       device_pool_(device),
       host_pool_(host_),
       memories_(plan.buffers.size()),
-      sized_(script.segments.size()) {}
+      sized_(compiled.segments.size()) {}
 
-void Player::play(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
-                  const PlaceOutput& place_output) {
+void PlanInterpreter::run(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
+                          const PlaceOutput& place_output) {
   setting_ = &setting;
   symbol_values_ = symbol_values;
   budget_ = &budget;
   place_output_ = &place_output;
   unfinished_commands_ = 1;  // The uploads of the inputs.
-  play(script_.lines);
+  run(compiled_.instructions);
   // Nothing takes a block before the next run, so the outputs stay where they are.
   for (int buffer = 0; buffer < std::ssize(memories_); ++buffer) release(buffer);
 }
 
-void Player::play(const std::vector<Script::Line>& lines) {
-  for (const Script::Line& line : lines) play(line);
+void PlanInterpreter::run(const std::vector<CompiledPlan::Instruction>& instructions) {
+  for (const CompiledPlan::Instruction& instruction : instructions) run(instruction);
 }
 
-void Player::play(const Script::Line& line) {
-  const module::Step& step = *line.step;
-  const Values values(line.formulas, symbol_values_, slots_);
+void PlanInterpreter::run(const CompiledPlan::Instruction& instruction) {
+  const module::Step& step = *instruction.step;
+  const Values values(instruction.formulas, symbol_values_, slots_);
   switch (step.kind) {
     case StepKind::run:
-      return run(line.segment);
+      return run(instruction.segment);
     case StepKind::allocate:
-      return allocate(step.to[0].buffer, values.bytes(line.values[0]));
+      return allocate(step.to[0].buffer, values.bytes(instruction.values[0]));
     case StepKind::grow:
-      return grow(step.to[0].buffer, values.bytes(line.values[0]), values.bytes(line.values[1]));
+      return grow(step.to[0].buffer, values.bytes(instruction.values[0]),
+                  values.bytes(instruction.values[1]));
     case StepKind::release:
       return release(step.from[0].buffer);
     case StepKind::move:
@@ -61,26 +63,27 @@ void Player::play(const Script::Line& line) {
     case StepKind::transfer: {
       const int to = step.to[0].buffer;
       const int from = step.from[0].buffer;
-      return copy(setting_->starts[to] + values[line.to_offset], is_on_device(to),
-                  setting_->starts[from] + values[line.from_offset], is_on_device(from),
-                  values.bytes(line.values[0]));
+      return copy(setting_->starts[to] + values[instruction.to_offset], is_on_device(to),
+                  setting_->starts[from] + values[instruction.from_offset], is_on_device(from),
+                  values.bytes(instruction.values[0]));
     }
     case StepKind::read:
-      return read(line, values);
+      return read(instruction, values);
     case StepKind::assign:
-      for (size_t i = 0; i < line.values.size(); ++i) bind(line, i, values[line.values[i]], values);
+      for (size_t i = 0; i < instruction.values.size(); ++i)
+        bind(instruction, i, values[instruction.values[i]], values);
       return;
     case StepKind::check:
-      return values.require(line.check);
+      return values.require(instruction.check);
     case StepKind::branch:
-      return play(line.blocks[values[line.values[0]] >= 0 ? 0 : 1]);
+      return run(instruction.blocks[values[instruction.values[0]] >= 0 ? 0 : 1]);
     case StepKind::loop:
-      return loop(line, values[line.values[0]]);
+      return loop(instruction, values[instruction.values[0]]);
   }
 }
 
-void Player::run(size_t segment_number) {
-  const Segment& segment = script_.segments[segment_number];
+void PlanInterpreter::run(size_t segment_number) {
+  const Segment& segment = compiled_.segments[segment_number];
   segment.formulas().select_used(symbol_values_, key_);
   SizedSegment& sized =
       sized_[segment_number].find(key_, [&](SizedSegment& entry, const SizedSegment* latest) {
@@ -100,51 +103,54 @@ void Player::run(size_t segment_number) {
   unfinished_commands_ += sized.dispatches.size();
 }
 
-void Player::loop(const Script::Line& line, int64_t limit) {
+void PlanInterpreter::loop(const CompiledPlan::Instruction& instruction, int64_t limit) {
   // Bounds what the queue holds of a loop that never needs data on the host.
   constexpr size_t most_unfinished_commands = 1024;
-  for (int64_t turn = 0; turn < limit; ++turn) {
+  for (int64_t iteration = 0; iteration < limit; ++iteration) {
     stop_if_cancelled(setting_->options);
     if (unfinished_commands_ >= most_unfinished_commands) wait();
-    symbol_values_[line.symbols[0]] = turn;
-    play(line.blocks[0]);
-    if (Values(line.formulas, symbol_values_, slots_)[line.values[1]] < 0) return;
+    symbol_values_[instruction.symbols[0]] = iteration;
+    run(instruction.blocks[0]);
+    if (Values(instruction.formulas, symbol_values_, slots_)[instruction.values[1]] < 0) return;
   }
 }
 
-void Player::bind(const Script::Line& line, size_t position, int64_t value, const Values& values) {
-  values.require_in_range(line.step->symbols[position], value, line.step->check.origin);
-  symbol_values_[line.symbols[position]] = value;
+void PlanInterpreter::bind(const CompiledPlan::Instruction& instruction, size_t position,
+                           int64_t value, const Values& values) {
+  values.require_in_range(instruction.step->symbols[position], value,
+                          instruction.step->check.origin);
+  symbol_values_[instruction.symbols[position]] = value;
 }
 
-void Player::read(const Script::Line& line, const Values& values) {
+void PlanInterpreter::read(const CompiledPlan::Instruction& instruction, const Values& values) {
   wait();
-  const uint64_t start = setting_->starts[line.step->from[0].buffer] + values[line.from_offset];
-  for (size_t i = 0; i < line.symbols.size(); ++i) {
+  const uint64_t start =
+      setting_->starts[instruction.step->from[0].buffer] + values[instruction.from_offset];
+  for (size_t i = 0; i < instruction.symbols.size(); ++i) {
     int64_t value = 0;
     std::memcpy(&value, host_pointer(start + i * sizeof value), sizeof value);
     // Models use the least integer only for "as far back as possible", which the next one says too.
-    bind(line, i, std::max(value, Tape::undefined + 1), values);
+    bind(instruction, i, std::max(value, Bytecode::undefined + 1), values);
   }
 }
 
-bool Player::is_on_device(int buffer) const {
+bool PlanInterpreter::is_on_device(int buffer) const {
   return setting_->device.is_host() || plan_.buffers[buffer].space == MemorySpace::device;
 }
 
-DeviceMemory Player::take(BlockPool& pool, size_t least, size_t most) {
+DeviceMemory PlanInterpreter::take(BlockPool& pool, size_t least, size_t most) {
   if (DeviceMemory block = pool.reuse(least, most); block.owner != nullptr) return block;
   wait();
   return pool.allocate(least, *budget_);
 }
 
-void Player::set(int buffer, Memory memory) {
+void PlanInterpreter::set(int buffer, Memory memory) {
   release(buffer);
   setting_->starts[buffer] = memory.block.address;
   memories_[buffer] = std::move(memory);
 }
 
-void Player::allocate(int buffer, size_t bytes) {
+void PlanInterpreter::allocate(int buffer, size_t bytes) {
   if (plan_.buffers[buffer].kind == module::BufferKind::output) {
     budget_->charge(bytes);
     budget_->hold(bytes);
@@ -156,7 +162,7 @@ void Player::allocate(int buffer, size_t bytes) {
 }
 
 // Doubling keeps the bytes that are copied linear in the final size.
-void Player::grow(int buffer, size_t bytes, size_t kept) {
+void PlanInterpreter::grow(int buffer, size_t bytes, size_t kept) {
   Memory& old = memories_[buffer];
   if (bytes <= old.block.size) {
     budget_->refund(old.bytes);
@@ -171,14 +177,14 @@ void Player::grow(int buffer, size_t bytes, size_t kept) {
   set(buffer, std::move(larger));
 }
 
-void Player::release(int buffer) {
+void PlanInterpreter::release(int buffer) {
   if (memories_[buffer].block.owner == nullptr) return;
   Memory memory = std::exchange(memories_[buffer], {});
   budget_->refund(memory.bytes);
   pool_of(buffer).give_back(std::move(memory.block));
 }
 
-void Player::move(const module::Step& step) {
+void PlanInterpreter::move(const module::Step& step) {
   moving_.clear();
   for (const module::Address& from : step.from) {
     moving_.push_back(std::exchange(memories_[from.buffer], {}));
@@ -187,7 +193,8 @@ void Player::move(const module::Step& step) {
 }
 
 // No command that uses host memory is left unfinished, so the host may use that at any time.
-void Player::copy(uint64_t to, bool to_device, uint64_t from, bool from_device, size_t bytes) {
+void PlanInterpreter::copy(uint64_t to, bool to_device, uint64_t from, bool from_device,
+                           size_t bytes) {
   if (bytes == 0) return;
   ++unfinished_commands_;
   if (to_device && from_device) return setting_->queue.copy(to, from, bytes);
@@ -201,7 +208,7 @@ void Player::copy(uint64_t to, bool to_device, uint64_t from, bool from_device, 
   wait();
 }
 
-void Player::wait() {
+void PlanInterpreter::wait() {
   if (std::exchange(unfinished_commands_, 0) > 0) finish(setting_->queue, plan_);
 }
 

@@ -10,14 +10,14 @@
 
 namespace anyshape::runtime {
 
-/// Follows a Script, for one run at a time, and keeps its pools and sized segments for the next.
-/// It waits for the queue only where the host needs data, or the pool needs a new block.
-class Player {
+/// Follows a CompiledPlan, for one run at a time, and keeps its pools and sized segments for the
+/// next. It waits for the queue only where the host needs data, or the pool needs a new block.
+class PlanInterpreter {
  public:
   /// The arguments must outlive this.
-  Player(const module::Plan& plan, const Script& script, Device& device);
-  Player(const Player&) = delete;
-  Player& operator=(const Player&) = delete;
+  PlanInterpreter(const module::Plan& plan, const CompiledPlan& compiled, Device& device);
+  PlanInterpreter(const PlanInterpreter&) = delete;
+  PlanInterpreter& operator=(const PlanInterpreter&) = delete;
 
   /// Gives an output its final memory, and the address at which kernels may write that; or 0 if
   /// they cannot.
@@ -25,8 +25,8 @@ class Player {
 
   /// Commands may be unfinished afterwards, and `setting.starts` says where the outputs are. After
   /// an exception this can only be destroyed, once the queue has been.
-  void play(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
-            const PlaceOutput& place_output);
+  void run(const Setting& setting, std::span<int64_t> symbol_values, Budget& budget,
+           const PlaceOutput& place_output);
 
   /// Between runs: its pools, and the scratch that its segments have made the queue take.
   size_t held_bytes() const {
@@ -39,12 +39,13 @@ class Player {
     size_t bytes = 0;  ///< What it counts for in the budget.
   };
 
-  void play(const std::vector<Script::Line>& lines);
-  void play(const Script::Line& line);
+  void run(const std::vector<CompiledPlan::Instruction>& instructions);
+  void run(const CompiledPlan::Instruction& instruction);
   void run(size_t segment);
-  void loop(const Script::Line& line, int64_t limit);
-  void bind(const Script::Line& line, size_t position, int64_t value, const Values& values);
-  void read(const Script::Line& line, const Values& values);
+  void loop(const CompiledPlan::Instruction& instruction, int64_t limit);
+  void bind(const CompiledPlan::Instruction& instruction, size_t position, int64_t value,
+            const Values& values);
+  void read(const CompiledPlan::Instruction& instruction, const Values& values);
 
   bool is_on_device(int buffer) const;
   BlockPool& pool_of(int buffer) { return is_on_device(buffer) ? device_pool_ : host_pool_; }
@@ -58,12 +59,12 @@ class Player {
   void wait();
 
   const module::Plan& plan_;
-  const Script& script_;
+  const CompiledPlan& compiled_;
   cpu::Host host_;
   BlockPool device_pool_;
   BlockPool host_pool_;
   std::vector<Memory> memories_;  // Of each buffer.
-  std::vector<Recent<SizedSegment>> sized_;
+  std::vector<ShapeCache<SizedSegment>> sized_;
   size_t most_scratch_bytes_ = 0;
 
   // Of the run in flight.

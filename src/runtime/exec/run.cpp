@@ -66,7 +66,7 @@ class Run {
     setting.queue.begin(options_);
     next_ = workspace_.memory.address + sized.arena_bytes;
     place_inputs();
-    if (workspace_.player) {
+    if (workspace_.interpreter) {
       run_steps(setting);
     } else {
       run_flat(sized, setting);
@@ -149,7 +149,7 @@ class Run {
     if (budget_.try_start(workspace_.held_bytes() + output_bytes, wanted)) return;
     // Two runs that waited with memory in hand might wait for each other.
     workspace_.queue.reset();
-    workspace_.player.reset();
+    workspace_.interpreter.reset();
     workspace_.memory = workspace_.row_major_inputs = {};
     largest = footprint;
     budget_.wait_to_start(footprint.total() + output_bytes, wanted, options_);
@@ -158,7 +158,7 @@ class Run {
   void equip(const Footprint& footprint) {
     if (workspace_.queue == nullptr) {
       workspace_.queue = loaded_.resources.code.make_queue();
-      if (!plan_.steps.empty()) workspace_.player.emplace(plan_, loaded_.script, device_);
+      if (!plan_.steps.empty()) workspace_.interpreter.emplace(plan_, loaded_.compiled, device_);
       workspace_.starts = loaded_.weight_starts;
     }
     DeviceMemory& memory = workspace_.memory;
@@ -254,7 +254,7 @@ class Run {
       values[symbols.position_of(std::string(module::entropy_symbol))] =
           static_cast<int64_t>(os::random_bits() % module::entropy_limit);
     }
-    workspace_.player->play(setting, values, budget_, std::cref(place));
+    workspace_.interpreter->run(setting, values, budget_, std::cref(place));
     SizedPlan& sized = workspace_.final_sizes;
     loaded_.sizer.size_outputs(values, sized);
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -275,7 +275,7 @@ class Run {
       if (!has_destination(i)) allocated += bytes.size;
       const int buffer = loaded_.output_buffers[i];
       const bool is_on_host =
-          on_host_ || (workspace_.player && plan_.buffers[buffer].space == MemorySpace::host);
+          on_host_ || (workspace_.interpreter && plan_.buffers[buffer].space == MemorySpace::host);
       if (is_on_host || stays_on_device(i)) continue;
       queue.download(const_cast<std::byte*>(bytes.data), workspace_.starts[buffer], bytes.size);
     }

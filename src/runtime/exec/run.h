@@ -29,17 +29,20 @@ struct Workspace {
   std::vector<uint64_t> input_addresses;
   std::vector<uint64_t> starts;  ///< Of each buffer.
   std::vector<int64_t> symbol_values;
-  Recent<SizedPlan> shapes{true};
+  ShapeCache<SizedPlan> shapes{true};
   SizedPlan final_sizes;  ///< Of the outputs of a Plan with steps.
 
   Footprint largest;  ///< Of each part, in any run so far.
   DeviceMemory memory;
   DeviceMemory row_major_inputs;
-  std::optional<Player> player;         ///< For a Plan with steps, which has its arenas here.
+  std::optional<PlanInterpreter>
+      interpreter;                      ///< For a Plan with steps, which has its arenas here.
   std::optional<TensorPlacer> tensors;  ///< During a run that has any.
   std::unique_ptr<Queue> queue;         ///< Last, so that its commands end before the memory goes.
 
-  uint64_t held_bytes() const { return largest.total() + (player ? player->held_bytes() : 0); }
+  uint64_t held_bytes() const {
+    return largest.total() + (interpreter ? interpreter->held_bytes() : 0);
+  }
 };
 
 /// With `alone`, it waits for the whole of the memory limit, and so never throws Crowded. After an

@@ -57,7 +57,7 @@ Segment::Segment(const module::Plan& plan, int first, int end,
     slots_.push_back({dispatch.kernel, argument_bytes_, bytes, addresses_.size(),
                       dispatch.addresses.size(), scalars_.size(), layout.scalars.size(),
                       formulas_.add(dispatch.tasks), formulas_.add(dispatch.scratch_bytes),
-                      formulas_.add(dispatch.turns), formulas_.add(dispatch.operations),
+                      formulas_.add(dispatch.iterations), formulas_.add(dispatch.operations),
                       formulas_.add(dispatch.bytes_read), formulas_.add(dispatch.bytes_written)});
     argument_bytes_ += align_up(bytes, alignof(std::max_align_t));
     for (const module::Address& address : dispatch.addresses) {
@@ -77,7 +77,7 @@ void Segment::place_arena(const Values& values, SizedSegment& sized,
                           const SizedSegment* latest) const {
   sized.arena_sizes.clear();
   int64_t total = 0;
-  for (const Tape::Slot slot : arena_sizes_) {
+  for (const Bytecode::Slot slot : arena_sizes_) {
     total = values.allocatable(total + sized.arena_sizes.emplace_back(values.bytes(slot)));
   }
   if (latest != nullptr && latest->arena_sizes == sized.arena_sizes) {
@@ -99,7 +99,7 @@ void Segment::size_dispatch(size_t position, const Values& values, SizedSegment&
   // What it would have been given may divide by the extent that is 0.
   if (work.tasks == 0) return;
   work.scratch_bytes = values.bytes(slots.scratch_bytes);
-  work.turns = values[slots.turns];
+  work.iterations = values[slots.iterations];
   sized.scratch_bytes = std::max(sized.scratch_bytes, work.scratch_bytes);
   for (size_t i = 0; i < slots.address_count; ++i) {
     const auto [in_arena, buffer, is_written, offset, first_byte, end_byte] =

@@ -68,17 +68,17 @@ class Segment {
     int arena_position;  ///< Or −1.
     int buffer;          ///< As in SizedAddress.
     bool is_written;
-    Tape::Slot offset, first_byte, end_byte;
+    Bytecode::Slot offset, first_byte, end_byte;
   };
   struct ScalarSlot {
     module::ArgumentLayout::Scalar place;
-    Tape::Slot value;
+    Bytecode::Slot value;
   };
   struct DispatchSlots {
     int kernel;
     size_t argument_offset, argument_bytes;
     size_t first_address, address_count, first_scalar, scalar_count;
-    Tape::Slot tasks, scratch_bytes, turns, operations, bytes_read, bytes_written;
+    Bytecode::Slot tasks, scratch_bytes, iterations, operations, bytes_read, bytes_written;
   };
 
   void place_arena(const Values& values, SizedSegment& sized, const SizedSegment* latest) const;

@@ -9,10 +9,10 @@ namespace anyshape::runtime {
 
 /// What was worked out for the last few sets of sizes.
 template <typename Sized>
-class Recent {
+class ShapeCache {
  public:
   /// With `reserves`, the first set takes the storage for all, so that later ones add no memory.
-  explicit Recent(bool reserves = false) : reserves_(reserves) {}
+  explicit ShapeCache(bool reserves = false) : reserves_(reserves) {}
 
   /// For a new `key`, calls `fill(sized, latest)`. `sized` may be a forgotten entry, whose storage
   /// it can reuse; `latest` is the one found last, or null. If `fill` throws, this is of no more

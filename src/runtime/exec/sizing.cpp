@@ -35,7 +35,8 @@ void Sizer::size(std::span<const int64_t> symbol_values, SizedPlan& sized,
     values.require_in_range(binder().symbols()[i].expr, symbol_values[i], "");
   }
   sized.grown_lengths.clear();
-  for (const Tape::Slot slot : grown_lengths_) sized.grown_lengths.push_back(values.or_zero(slot));
+  for (const Bytecode::Slot slot : grown_lengths_)
+    sized.grown_lengths.push_back(values.or_zero(slot));
   if (!plan_.steps.empty()) return;
   size_outputs(symbol_values, sized);
   segment_.size(symbol_values, sized, latest);
@@ -48,7 +49,7 @@ void Sizer::size_outputs(std::span<const int64_t> symbol_values, SizedPlan& size
   for (size_t i = 0; i < output_shapes_.size(); ++i) {
     std::vector<int64_t>& shape = sized.output_shapes[i];
     shape.clear();
-    for (const Tape::Slot slot : output_shapes_[i]) shape.push_back(values[slot]);
+    for (const Bytecode::Slot slot : output_shapes_[i]) shape.push_back(values[slot]);
     sized.output_bytes.push_back(values.allocatable(byte_count(plan_.outputs[i].type, shape)));
   }
 }

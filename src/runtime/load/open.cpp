@@ -95,7 +95,7 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Options& opti
         std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
                                 device, sharing.shared_limit);
     if (may_separate && !reused_names(model->signature()).empty()) {
-      model->fall_back_on(std::make_unique<Separated>(source, sharing, model->signature()));
+      model->fall_back_on(std::make_unique<Recompiler>(source, sharing, model->signature()));
     }
     return model;
   };

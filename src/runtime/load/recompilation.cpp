@@ -56,10 +56,10 @@ DimensionNames contradicted_names(const module::Signature& signature,
   return contradicted;
 }
 
-Separated::Separated(Source source, Options options, const module::Signature& signature)
+Recompiler::Recompiler(Source source, Options options, const module::Signature& signature)
     : source_(std::move(source)), options_(std::move(options)), signature_(signature) {}
 
-std::shared_ptr<Model> Separated::model_for(std::span<const Input> inputs, const Error& refusal) {
+std::shared_ptr<Model> Recompiler::model_for(std::span<const Input> inputs, const Error& refusal) {
   DimensionNames names = contradicted_names(signature_, inputs);
   if (names.empty()) return nullptr;
   try {
@@ -81,7 +81,7 @@ std::shared_ptr<Model> Separated::model_for(std::span<const Input> inputs, const
   }
 }
 
-void Separated::check_requirements(std::span<const Input> inputs) {
+void Recompiler::check_requirements(std::span<const Input> inputs) {
   if (!options_.allow_compile) return;
   if (!state()->is_imported) {
     State next = *state();
@@ -100,7 +100,7 @@ void Separated::check_requirements(std::span<const Input> inputs) {
   if (const auto plan = state()->requirements) check_sizes(Sizer(*plan, {}, signature_, 1), inputs);
 }
 
-std::shared_ptr<Model> Separated::compile(DimensionNames names) {
+std::shared_ptr<Model> Recompiler::compile(DimensionNames names) {
   State next = *state();
   if (std::ranges::includes(next.names, names)) return next.model;
   // Names only ever come apart, so there are no more compilations than names.
@@ -120,22 +120,22 @@ std::shared_ptr<Model> Separated::compile(DimensionNames names) {
   return next.model;
 }
 
-void Separated::release_memory() {
+void Recompiler::release_memory() {
   if (const std::shared_ptr<Model> model = state()->model) model->release_memory();
 }
 
-std::shared_ptr<const Separated::State> Separated::state() const {
+std::shared_ptr<const Recompiler::State> Recompiler::state() const {
   const std::lock_guard lock(os::fork_safe_mutex());
   return state_;
 }
 
-void Separated::publish(State state) {
+void Recompiler::publish(State state) {
   auto freed_after_unlocking = std::make_shared<const State>(std::move(state));
   const std::lock_guard lock(os::fork_safe_mutex());
   state_.swap(freed_after_unlocking);
 }
 
-std::shared_ptr<std::mutex> Separated::compiling_mutex() {
+std::shared_ptr<std::mutex> Recompiler::compiling_mutex() {
   const int generation = os::fork_generation();
   const std::lock_guard lock(os::fork_safe_mutex());
   if (std::exchange(fork_generation_, generation) != generation) {

@@ -26,10 +26,10 @@ DimensionNames contradicted_names(const module::Signature& signature,
 ///
 /// More often such a run is the caller's mistake. So it is first held against what the operators
 /// require, which takes one import for all runs, and neither code nor a second copy of the weights.
-class Separated {
+class Recompiler {
  public:
   /// `options` must have a Builder, and `signature` must outlive this.
-  Separated(Source source, Options options, const module::Signature& signature);
+  Recompiler(Source source, Options options, const module::Signature& signature);
 
   /// The model for `inputs`, which the first model has refused with `refusal`. Null if they
   /// contradict no name, or if there is no way to compile. Throws if the operators refuse them too.

@@ -67,14 +67,14 @@ Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops,
   const sym::Expr cached =
       sym::floor_div(block_elements / height, cut.steps > 0 ? cut.steps : depth);
   const sym::Expr shared = sym::ceil_div(
-      tiles, sym::max(sym::ceil_div(wanted, sym::max(panels * loops.outer_turns, 1)), 1));
+      tiles, sym::max(sym::ceil_div(wanted, sym::max(panels * loops.outer_iterations, 1)), 1));
   const sym::Expr most = sym::min(sym::min(sym::max(cached, least_tiles), shared), most_tiles);
   Blocks blocks{schedule.parameter(even_pieces(tiles, sym::max(most, 1)), most_tiles)};
 
   sym::Expr least = sym::ceil_div(least_task_steps, blocks.tiles * height * width * depth);
   if (cut.steps > 0) {
     // A cut sum brings each piece of its rows into cache once for all the panels of a task.
-    const sym::Expr units = panels * loops.outer_turns * sym::ceil_div(tiles, blocks.tiles);
+    const sym::Expr units = panels * loops.outer_iterations * sym::ceil_div(tiles, blocks.tiles);
     least = sym::max(least, sym::min(sym::floor_div(units, wanted * 4), panels_of_a_cut_sum));
   }
   blocks.panels = schedule.parameter(even_pieces(panels, sym::max(least, 1)));

@@ -76,18 +76,19 @@ sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most) {
 
 Loop bind_outer_loops(Schedule& schedule, std::vector<Counted> loops, const sym::Expr& work) {
   if (loops.empty()) loops.push_back({schedule.outermost_unit_loop(schedule.result()), 1});
-  sym::Expr turns = 1;
+  sym::Expr iterations = 1;
   std::vector<Loop> outer;
   for (const Counted& counted : loops) {
-    turns *= counted.turns;
+    iterations *= counted.iterations;
     outer.push_back(counted.loop);
   }
-  const sym::Expr wanted = sym::max(sym::ceil_div(turns, threads() * tasks_a_thread),
+  const sym::Expr wanted = sym::max(sym::ceil_div(iterations, threads() * tasks_a_thread),
                                     sym::ceil_div(least_task_elements, sym::max(work, 1)));
   const Split last = schedule.split(
-      outer.back(), loops.back().turns == 1
-                        ? 1
-                        : schedule.parameter(even_pieces(loops.back().turns, sym::max(wanted, 1))));
+      outer.back(),
+      loops.back().iterations == 1
+          ? 1
+          : schedule.parameter(even_pieces(loops.back().iterations, sym::max(wanted, 1))));
   outer.back() = last.outer;
   const Loop task = schedule.merge(outer);
   move_outermost(schedule, {task, last.inner});

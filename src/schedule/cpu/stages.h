@@ -16,25 +16,26 @@ Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes);
 /// The lanes for an elementwise stage: two registers, whose chains of operations then overlap.
 int64_t map_lanes(const tensor::Op& op, const module::Target& target);
 
-/// The inner loops of any stage. Along `row_axes` its box is short, so no vector runs along them.
+/// The inner loops of any stage. Along `row_axes` its region is short, so no vector runs along
+/// them.
 void schedule_stage(Schedule& schedule, tensor::Value stage, const module::Target& target,
                     const std::vector<int>& row_axes = {});
 
 /// The length of pieces of `extent` that are even, and at most `most` long.
 sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most);
 
-/// An outer loop of the result, with its number of turns.
+/// An outer loop of the result, with its number of iterations.
 struct Counted {
   Loop loop;
-  sym::Expr turns;
+  sym::Expr iterations;
 };
 /// The inner loops of a stencil, and of `consumer`, its epilogue or itself: a few neighbouring
 /// outputs by one vector. Gives the consumer's loop over vectors, at which the stencil is computed.
 Counted tile_stencil(Schedule& schedule, tensor::Value stage, tensor::Value consumer,
                      const module::Target& target);
 
-/// Shares `loops` between tasks. Each takes enough turns of the last to be worth its cost, if a
-/// turn is `work` elements. Gives the loop over those turns.
+/// Shares `loops` between tasks. Each takes enough iterations of the last to be worth its cost, if
+/// a iteration is `work` elements. Gives the loop over those iterations.
 Loop bind_outer_loops(Schedule& schedule, std::vector<Counted> loops, const sym::Expr& work);
 
 }  // namespace anyshape::schedule::cpu

@@ -108,7 +108,8 @@ std::optional<Scheduled> schedule_stencil(tensor::Function group, const module::
   } else {
     outer.push_back(vectors);
     schedule.compute_at(
-        stage, bind_outer_loops(schedule, outer, sym::floor_div(work, sym::max(vectors.turns, 1))));
+        stage,
+        bind_outer_loops(schedule, outer, sym::floor_div(work, sym::max(vectors.iterations, 1))));
   }
   return Scheduled{"stencil", std::move(schedule)};
 }

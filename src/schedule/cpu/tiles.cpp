@@ -24,12 +24,12 @@ constexpr int64_t short_sum = 128;
 constexpr int small_epilogue = 16;
 // A reduction axis this short costs less unrolled than its loop would.
 constexpr int64_t most_unrolled_steps = 7;
-// Steps of a register tile in one turn of its loop.
+// Steps of a register tile in one iteration of its loop.
 constexpr int64_t steps_at_a_time = 4;
 // The codes of a step, and any scales, stay in registers while these rows pass, and leave no room.
 constexpr int64_t rows_beside_codes = 4;
 // Narrow panels are fetched this far ahead, a cache line at a time.
-constexpr int64_t turns_ahead = 16;
+constexpr int64_t iterations_ahead = 16;
 constexpr int64_t line_bytes = 64;
 // The longest panel that is read whole, and the pieces of a longer one.
 constexpr int64_t uncut_elements = int64_t{16} * 1024;
@@ -140,9 +140,9 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target
       schedule.unroll(loops.reduction.back());
       loops.reduction.pop_back();
     } else {
-      const Split turns = schedule.split(loops.reduction.back(), steps_at_a_time, Tail::peel);
-      schedule.unroll(turns.inner);
-      loops.reduction.back() = turns.outer;
+      const Split iterations = schedule.split(loops.reduction.back(), steps_at_a_time, Tail::peel);
+      schedule.unroll(iterations.inner);
+      loops.reduction.back() = iterations.outer;
     }
   }
   schedule.rfactor(loops.reduction.at(0));
@@ -167,7 +167,7 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   const auto in_stream = [&](const sym::Expr& steps) { return sym::floor_div(steps, streams); };
   const sym::Expr next = element - in_stream(loops.step) * width + has_time * distance +
                          (tile * in_stream(loops.depth) + in_stream(loops.step)) * pace;
-  // A turn fetches two lines: one of each stream, or two of the only one.
+  // An iteration fetches two lines: one of each stream, or two of the only one.
   const sym::Expr apart =
       streams > 1 ? in_stream(op.reduction[0]) * width : pace * (steps_at_a_time / 2);
   schedule.prefetch(loops.reduction.back(), panels->source, next);
@@ -177,18 +177,19 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
 void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
   const Op& op = schedule.group()[loops.panel.stage];
   const std::string step = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
-  const int64_t steps_a_turn = has_long_steps(op) ? 1 : steps_at_a_time;
+  const int64_t steps_per_iteration = has_long_steps(op) ? 1 : steps_at_a_time;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
     const sym::Expr element =
         tensor::linear_index(load->indices, tensor::strides_of(schedule.group()[load->source]));
-    const sym::Expr turn =
-        sym::substitute(element, {{step, steps_a_turn}}) - sym::substitute(element, {{step, 0}});
+    const sym::Expr iteration = sym::substitute(element, {{step, steps_per_iteration}}) -
+                                sym::substitute(element, {{step, 0}});
     const int64_t size = size_of(load->type);
-    for (int64_t offset = 0; offset < turn.constant().value_or(0); offset += line_bytes / size) {
+    for (int64_t offset = 0; offset < iteration.constant().value_or(0);
+         offset += line_bytes / size) {
       schedule.prefetch(loops.reduction.back(), load->source,
-                        element + turn * turns_ahead + offset);
+                        element + iteration * iterations_ahead + offset);
     }
   }
 }

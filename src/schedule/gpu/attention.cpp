@@ -32,15 +32,15 @@ constexpr int64_t key_pitch = block_keys + quad;
 // What is left of workgroup memory beside a block's weights.
 constexpr int64_t most_staged_values = 1024;
 
-using Body = std::function<Block(const Expr& turn)>;
+using Body = std::function<Block(const Expr& iteration)>;
 
 Statement loop(LoopKind kind, const char* name, const Expr& extent, const Body& body) {
   const int64_t most = extent.range().max;
-  const Expr turn =
+  const Expr iteration =
       sym::symbol(std::string("attention.") + name,
                   {0, most == sym::Range::highest ? most : std::max<int64_t>(most - 1, 1)});
   const bool is_once = extent == 1 && kind == LoopKind::unrolled;
-  return kernel::loop(kind, turn, extent, body(is_once ? 0 : turn));
+  return kernel::loop(kind, iteration, extent, body(is_once ? 0 : iteration));
 }
 
 Statement unrolled(const char* name, int64_t extent, const Body& body) {
@@ -57,11 +57,11 @@ Statement threads(const Body& body) {
 
 Statement own_queries(const Body& body) { return unrolled("query", quad, body); }
 
-// `count` steps, four to a turn.
+// `count` steps, four to an iteration.
 Statement steps(const Expr& count, const Body& body) {
-  return loop(LoopKind::serial, "steps", sym::ceil_div(count, quad), [&](const Expr& turn) {
+  return loop(LoopKind::serial, "steps", sym::ceil_div(count, quad), [&](const Expr& iteration) {
     return Block{
-        unrolled("step", quad, [&](const Expr& step) { return body(quad * turn + step); })};
+        unrolled("step", quad, [&](const Expr& step) { return body(quad * iteration + step); })};
   });
 }
 
@@ -158,7 +158,7 @@ class Writer {
   static Expr key_of(const Expr& column, const Expr& own) { return own * threads_across + column; }
 
   // Copies 16 features of `rows` queries or keys, transposed.
-  Statement fetch_features(int tile, int64_t rows, const Expr& turn,
+  Statement fetch_features(int tile, int64_t rows, const Expr& iteration,
                            const std::function<Scalar(const Expr&, const Expr&)>& element) const {
     constexpr int64_t vectors = tile_steps / quad;
     constexpr int64_t rows_at_once = workgroup_threads / vectors;
@@ -166,7 +166,7 @@ class Writer {
       return Block{unrolled("rows", rows / rows_at_once, [&](const Expr& some) {
         const Expr row = some * rows_at_once + sym::floor_div(thread, vectors);
         const Expr vector = sym::mod(thread, vectors);
-        const Expr start = vector_start(turn * vectors + vector, features_);
+        const Expr start = vector_start(iteration * vectors + vector, features_);
         return Block{lanes(quad, [&](const Expr& lane) {
           return Block{kernel::store(tile, (quad * vector + lane) * (rows + quad) + row,
                                      element(row, start + lane))};
@@ -195,22 +195,22 @@ class Writer {
         })};
       });
     };
-    const Body turn_of_features = [&](const Expr& turn) {
+    const Body iteration_of_features = [&](const Expr& iteration) {
       const Expr count = features_ % tile_steps == 0
                              ? tile_steps
-                             : sym::min(features_ - turn * tile_steps, tile_steps);
+                             : sym::min(features_ - iteration * tile_steps, tile_steps);
       return Block{kernel::allocate(query_tile, tile_steps * query_pitch),
                    kernel::allocate(key_tile, tile_steps * key_pitch),
-                   fetch_features(query_tile, block_queries, turn, query_at),
-                   fetch_features(key_tile, block_keys, turn, key_at),
+                   fetch_features(query_tile, block_queries, iteration, query_at),
+                   fetch_features(key_tile, block_keys, iteration, key_at),
                    threads([&](const Expr& thread) {
                      return Block{steps(
                          count, [&](const Expr& step) { return Block{multiply(thread, step)}; })};
                    })};
     };
-    return {
-        kernel::allocate(scores_, quad * quad), fill(scores_, quad * quad, 0),
-        loop(LoopKind::serial, "features", sym::ceil_div(features_, tile_steps), turn_of_features)};
+    return {kernel::allocate(scores_, quad * quad), fill(scores_, quad * quad, 0),
+            loop(LoopKind::serial, "features", sym::ceil_div(features_, tile_steps),
+                 iteration_of_features)};
   }
 
   // Turns the products into weights, and brings what has been summed to the same scale.
@@ -283,7 +283,7 @@ class Writer {
     const int weights = add_buffer("weights", MemorySpace::workgroup);
     const int value_tile = add_buffer("values", MemorySpace::workgroup);
     const int64_t width = threads_across * own_values_;
-    const int64_t keys_a_turn = std::min(tile_steps, most_staged_values / width);
+    const int64_t keys_per_iteration = std::min(tile_steps, most_staged_values / width);
     const Statement share = threads([&](const Expr& thread) {
       return Block{unrolled("key", quad, [&](const Expr& own) {
         return Block{lanes(quad, [&](const Expr& query) {
@@ -304,18 +304,19 @@ class Writer {
         })};
       });
     };
-    const Body turn_of_keys = [&](const Expr& turn) {
-      const Expr first = turn * keys_a_turn;
-      return Block{kernel::allocate(value_tile, keys_a_turn * width),
-                   fetch_values(value_tile, first_key + first, keys_a_turn),
+    const Body iteration_of_keys = [&](const Expr& iteration) {
+      const Expr first = iteration * keys_per_iteration;
+      return Block{kernel::allocate(value_tile, keys_per_iteration * width),
+                   fetch_values(value_tile, first_key + first, keys_per_iteration),
                    threads([&](const Expr& thread) {
-                     return Block{steps(keys_a_turn, [&](const Expr& row) {
+                     return Block{steps(keys_per_iteration, [&](const Expr& row) {
                        return Block{multiply(thread, first + row, row)};
                      })};
                    })};
     };
     return {kernel::allocate(weights, block_keys * query_pitch), share,
-            loop(LoopKind::serial, "keys", sym::ceil_div(count, keys_a_turn), turn_of_keys)};
+            loop(LoopKind::serial, "keys", sym::ceil_div(count, keys_per_iteration),
+                 iteration_of_keys)};
   }
 
   Statement store_results() const {

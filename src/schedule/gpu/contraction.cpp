@@ -20,7 +20,7 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t multiply_adds_a_turn = 128;
+constexpr int64_t multiply_adds_per_iteration = 128;
 constexpr double least_unrolled_steps = 64;
 constexpr int64_t threads_a_statistic = 16;
 constexpr int64_t subgroup_columns = 32;
@@ -108,11 +108,11 @@ SharedTile share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_
   return {threads, down.inner, across.inner};
 }
 
-// Enough steps in a turn of the inner loop that its counting is lost among the multiply-adds. Short
-// or ragged products are not worth the longer code.
-int64_t steps_a_turn(const Op& product, int64_t rows_a_thread) {
+// Enough steps in an iteration of the inner loop that its counting is lost among the multiply-adds.
+// Short or ragged products are not worth the longer code.
+int64_t steps_per_iteration(const Op& product, int64_t rows_a_thread) {
   const int64_t steps =
-      std::min(multiply_adds_a_turn / (rows_a_thread * vector_lanes), vector_lanes);
+      std::min(multiply_adds_per_iteration / (rows_a_thread * vector_lanes), vector_lanes);
   const bool pays = sym::estimate(sym::product(product.reduction)) >= least_unrolled_steps &&
                     !product.needed_steps && sym::exact_div(product.reduction.back(), steps);
   return pays ? steps : 1;
@@ -217,7 +217,7 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   const int64_t rows_a_thread = tile_rows * width / vector_lanes / workgroup_threads;
   const Op original = group[product];
 
-  // A window over whole tiles of channels is at one tap for all threads of a turn.
+  // A window over whole tiles of channels is at one tap for all threads of an iteration.
   if (!sym::exact_div(group[product].reduction.back(), tile_steps)) {
     flatten_reduction(group[product]);
   }
@@ -239,22 +239,22 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   std::vector<Loop> order = reduction_loops(schedule, stage);
   const Split steps = schedule.split(order.back(), tile_steps);
   order.back() = steps.outer;
-  // One loop, so that the fetch for the next turn can always run ahead.
-  const Loop turns = schedule.merge(order);
+  // One loop, so that the fetch for the next iteration can always run ahead.
+  const Loop iterations = schedule.merge(order);
   const Split inner =
-      schedule.split(steps.inner, steps_a_turn(schedule.group()[stage], rows_a_thread));
+      schedule.split(steps.inner, steps_per_iteration(schedule.group()[stage], rows_a_thread));
   const SharedTile tile =
       share_tile(schedule, Schedule::axis(stage, row_axis), Schedule::axis(stage, column_axis),
                  rows_a_thread, width, Tail::guard);
-  order = {turns};
+  order = {iterations};
   order.insert(order.end(), tile.threads.begin(), tile.threads.end());
   order.insert(order.end(), {inner.outer, inner.inner, tile.rows, tile.columns});
   move_innermost(schedule, order);
   schedule.unroll(inner.inner);
-  schedule.rfactor(turns);
+  schedule.rfactor(iterations);
 
-  schedule.compute_at(stage - 2, turns);
-  schedule.compute_at(stage - 1, turns);
+  schedule.compute_at(stage - 2, iterations);
+  schedule.compute_at(stage - 1, iterations);
   fetch_tile(schedule, stage - 2, row_axis, tile_rows);
   fetch_tile(schedule, stage - 1, column_axis, width);
 

@@ -188,7 +188,7 @@ class Chooser {
         break;
     }
     const Value stage = find_epilogue(group).value().first;
-    deal_steps(group, stage, tiling.pieces, Dealt::in_runs);
+    split_k(group, stage, tiling.pieces, KSplit::blocked);
     group[stage + 1].fused_into = stage + 2;
     add_pieces(graph::extract_groups(group), use, [&](Function piece, const Use& own) {
       if (own.memories.back() == use.memories.back()) {
@@ -248,7 +248,7 @@ class Chooser {
         parts_.scratch_bytes.push_back(
             sym::select(use.condition, elements * size_of(result.type), 0));
       }
-      // A kernel takes each axis of its result to have a turn.
+      // A kernel takes each axis of its result to have an iteration.
       Use own = use.where(elements - 1);
       if (own.is_never()) continue;
       own.memories.clear();

@@ -31,7 +31,7 @@ Schedule schedule_few_rows(Function group, int64_t tile_rows) {
                                  std::max(workgroup_threads * vector_lanes / most_step_lanes,
                                           sector_bytes / size_of(contraction.columns->type)));
   flatten_axes(group, product, contraction.row_axes);
-  deal_steps(group, product, workgroup_threads * vector_lanes / width, Dealt::in_turn);
+  split_k(group, product, workgroup_threads * vector_lanes / width, KSplit::interleaved);
 
   Schedule schedule(std::move(group));
   const Value result = schedule.result();

@@ -58,11 +58,11 @@ void share_statistics(Schedule& schedule, tensor::Value rows, int row_axis, Loop
 /// Whether `value` reads memory one element after another along `axis`.
 bool runs_along(const tensor::Function& group, const tensor::Scalar& value, int axis);
 
-/// Gives each turn of `outputs`, which may be none, `lanes` threads that share its steps.
+/// Gives each iteration of `outputs`, which may be none, `lanes` threads that share its steps.
 void reduce_across_threads(Schedule& schedule, tensor::Value stage, std::vector<Loop> outputs,
                            int64_t lanes);
 
-/// Gives each turn of `loops`, the last fastest, a thread of its own. Returns the thread loop.
+/// Gives each iteration of `loops`, the last fastest, a thread of its own. Returns the thread loop.
 Loop bind_grid(Schedule& schedule, std::vector<Loop> loops);
 /// Merges `loops` of the result, which may be none, into the loop over workgroups.
 Loop bind_tiles(Schedule& schedule, const std::vector<Loop>& loops);

@@ -27,7 +27,7 @@ int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::S
   return -1;
 }
 
-// Threads run along `fast`, and each takes several turns of `slow`.
+// Threads run along `fast`, and each takes several iterations of `slow`.
 void share_tile(Schedule& schedule, Loop slow, Loop fast) {
   const Split rows = schedule.split(slow, workgroup_threads / tile_side);
   move_innermost(schedule, {rows.inner, fast, rows.outer});

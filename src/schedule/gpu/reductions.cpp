@@ -72,9 +72,9 @@ void share_row(Schedule& schedule, Value stage, const std::vector<int>& axes, in
     return;
   }
   if (!outputs.empty()) {
-    const Split turns = schedule.split(outputs[0], threads);
-    move_innermost(schedule, {turns.inner, turns.outer});
-    schedule.bind_threads({turns.inner});
+    const Split iterations = schedule.split(outputs[0], threads);
+    move_innermost(schedule, {iterations.inner, iterations.outer});
+    schedule.bind_threads({iterations.inner});
   }
   reduce_in_thread(schedule, stage);
 }

@@ -255,9 +255,9 @@ class Evaluator {
 
   std::vector<Array> run_loop(const Op& op, std::vector<Array> state) const {
     const int64_t limit = value_of(op.map[0]);
-    for (int64_t turn = 0; turn < limit; ++turn) {
+    for (int64_t iteration = 0; iteration < limit; ++iteration) {
       Evaluator body(*op.regions[0], environment_.sizes);
-      body.bind(op.binds[0], turn);
+      body.bind(op.binds[0], iteration);
       const std::vector<Array> next = body.run(state);
       std::copy(next.begin(), next.end(), state.begin());
       if (body.value_of(op.map[1]) < 0) break;

@@ -30,7 +30,7 @@
 //   %2 = read_dim binds[k, j in [-inf, inf]] %1
 //   %3 = check j >= 0 "it is {}", j
 //   %4 = define binds[h] as[j + 1]
-//   %5 = loop binds[turn] limit h with(%0) {
+//   %5 = loop binds[iteration] limit h with(%0) {
 //     %0 = input "carried" binds[m] f32[m]
 //     %1 = concat f32[2*m] axis 0 %0, %0
 //     output "next" = %1

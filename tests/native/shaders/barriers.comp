@@ -21,8 +21,8 @@ void main() {
   // An array that is indexed at run time, and lives across barriers.
   uint kept[5];
   for (uint i = 0; i < 5; ++i) kept[i] = word(i);
-  for (uint turn = 0; turn <= workgroup() % 3; ++turn) {
-    kept[word(turn) % 5] = prefix_sum(word(turn) % 100);
+  for (uint iteration = 0; iteration <= workgroup() % 3; ++iteration) {
+    kept[word(iteration) % 5] = prefix_sum(word(iteration) % 100);
   }
   if (gl_LocalInvocationIndex == 36) is_large = word(0) > word(1);
   barrier();

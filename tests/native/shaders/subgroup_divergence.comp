@@ -16,10 +16,10 @@ void main() {
     put(uvec2(present(), subgroupElect()));
   }
   put(present());
-  for (uint turn = 0; turn < word(1) % 5; ++turn) {
+  for (uint iteration = 0; iteration < word(1) % 5; ++iteration) {
     put(present());
-    if (word(turn) % 3 == 0) continue;
-    put(subgroupMax(word(turn)));
+    if (word(iteration) % 3 == 0) continue;
+    put(subgroupMax(word(iteration)));
   }
   put(present());
   if (word(2) % 4 == 0) return;

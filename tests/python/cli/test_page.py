@@ -59,13 +59,13 @@ CHROMIUM = [
 ]
 NO_BUS = {"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
 
-# Halves x while its sum is above 1, taking the sine of a turn that has a negative element.
+# Halves x while its sum is above 1, taking the sine of an iteration that has a negative element.
 CONTROL = """<ir_version: 10, opset_import: ["" : 18]>
 g (float[n] x) => (float[n] last, int64[1, k] places) {
     always = Constant<value = bool {1}>()
     start = Exp(x)
     [loop] last = Loop("", always, start) <
-        body = turn (int64 i, bool unused, float[n] before) => (bool more, after) {
+        body = iteration (int64 i, bool unused, float[n] before) => (bool more, after) {
             zero = Constant<value = float {0}>()
             one = Constant<value = float {1}>()
             least = ReduceMin<keepdims = 0>(before)
@@ -162,7 +162,7 @@ def test_the_page_nests_control_flow_and_shows_what_a_loop_carries(look_at, tmp_
     start, _, least, _, sine, _, lower, total, _ = places
     for source, user in (start, least), (sine, total), (lower, total), (sine, least):
         assert [source, user] in seen["edges"]
-    assert [sine, lower] in seen["edges"], "the next turn may take the other branch"
+    assert [sine, lower] in seen["edges"], "the next iteration may take the other branch"
     assert all("threads" in text for text in seen["details"])
 
 

@@ -25,7 +25,7 @@ NEEDS_DENORMALS = "test_exp_and_log_keep_the_digits_of_a_double"
 
 
 class InterpretedSession:
-    """The kernels of the `spirv` target. tests/interpret/main.cpp describes the messages."""
+    """The kernels of the `spirv` target. tools/interpreter/program has the messages."""
 
     def __init__(self, model: bytes, *, corrected: bool = True):
         program = Path(os.environ["ANYSHAPE_BUILD_DIR"]) / "bin/anyshape-interpret"

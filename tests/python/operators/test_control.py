@@ -23,8 +23,10 @@ def check_flags(model, flags, sizes):
     )
 
 
-def check_turns(model, turns, sizes):
-    model.check_feeds(model.feed(n=n) | {"turns": np.array(t)} for t in turns for n in sizes)
+def check_iterations(model, iterations, sizes):
+    model.check_feeds(
+        model.feed(n=n) | {"iterations": np.array(t)} for t in iterations for n in sizes
+    )
 
 
 def test_nested_branches_capture_values_and_differ_in_length():
@@ -105,7 +107,8 @@ def test_a_rank_that_data_decides_is_compiled_for_each_value_but_not_ahead_of_ti
 
 def test_carried_values_change_all_at_once():
     model = Model(
-        """p, q, f, g, seen = Loop(turns, , a, b, a, b) <body = c (int64 i, bool go, u, v, s, t)
+        """p, q, f, g, seen = Loop(iterations, , a, b, a, b)
+            <body = c (int64 i, bool go, u, v, s, t)
                => (bool on, u2, v2, s2, t2, old) {
              on = Identity(go) u2 = Identity(v) v2 = Identity(u)
              s2 = Identity(t) t2 = Add(s, t) old = Neg(s)
@@ -113,10 +116,10 @@ def test_carried_values_change_all_at_once():
         "p q f g seen",
         a=Input("n"),
         b=Input("n"),
-        turns=COUNT,
+        iterations=COUNT,
     )
-    check_turns(model, [1, 2, 7], [1, 19])
-    feed = model.feed(n=4) | {"turns": np.array(0)}
+    check_iterations(model, [1, 2, 7], [1, 19])
+    feed = model.feed(n=4) | {"iterations": np.array(0)}
     p, q, _, _, seen = model.session().run(None, feed)
     assert_same(np.stack([p, q]), np.stack([feed["a"], feed["b"]]))
     assert seen.shape == (0, 4)
@@ -124,34 +127,35 @@ def test_carried_values_change_all_at_once():
 
 def test_a_loop_ends_by_its_data_and_what_it_carries_grows():
     model = Model(
-        """y, sums = Loop(turns, yes, x) <body = c (int64 i, bool go, v) => (bool on, next, total) {
+        """y, sums = Loop(iterations, yes, x)
+            <body = c (int64 i, bool go, v) => (bool on, next, total) {
              a = Abs(v) next = Concat<axis = 0>(v, a)
              total = ReduceSum<keepdims = 0>(a) on = Less(total, limit)
            }>""",
         "y sums",
         x=Input("n 2"),
-        turns=COUNT,
+        iterations=COUNT,
         yes=np.array(True),
         limit=np.float32(200),
     )
-    check_turns(model, [1, 3, 2**63 - 1], [1, 5])
+    check_iterations(model, [1, 3, 2**63 - 1], [1, 5])
 
 
 def test_a_carried_matrix_grows_along_its_rows():
     model = Model(
-        """y = Loop(turns, , x) <body = c (int64 i, bool go, v) => (bool on, next) {
+        """y = Loop(iterations, , x) <body = c (int64 i, bool go, v) => (bool on, next) {
              on = Identity(go) less = Neg(v) next = Concat<axis = 1>(v, less)
            }>""",
         x=Input("3 n"),
-        turns=COUNT,
+        iterations=COUNT,
     )
-    check_turns(model, [0, 3], [1, 2])
+    check_iterations(model, [0, 3], [1, 2])
 
 
 def test_a_loop_multiplies_by_a_weight_and_holds_another_loop():
     model = Model(
         """wt = Transpose(w)
-           y = Loop(turns, , x) <body = c (int64 i, bool go, h) => (bool on, next) {
+           y = Loop(iterations, , x) <body = c (int64 i, bool go, h) => (bool on, next) {
              on = Identity(go)
              next = Loop(i, , h) <body = d (int64 j, bool go2, g) => (bool on2, g2) {
                on2 = Identity(go2) m = MatMul(g, wt) g2 = Tanh(m)
@@ -159,21 +163,21 @@ def test_a_loop_multiplies_by_a_weight_and_holds_another_loop():
            }>""",
         x=Input("n 160"),
         w=weights(160, 160) / 12,
-        turns=COUNT,
+        iterations=COUNT,
     )
-    check_turns(model, [0, 4], [1, 7])
+    check_iterations(model, [0, 4], [1, 7])
 
 
-def test_a_long_constant_loop_reads_rows_by_its_turn():
+def test_a_long_constant_loop_reads_rows_by_its_iteration():
     model = Model(
-        """y, all = Loop(turns, , start) <body = c (int64 i, bool go, total)
+        """y, all = Loop(iterations, , start) <body = c (int64 i, bool go, total)
                => (bool on, next, seen) {
              on = Identity(go) row = Gather(x, i) next = Add(total, row) seen = Identity(next)
            }>""",
         "y all",
         x=Input("300 n"),
         start=Input("n"),
-        turns=np.int64(300),
+        iterations=np.int64(300),
     )
     model.check("n", [1, 6])
 
@@ -204,19 +208,19 @@ def test_scan_follows_its_axes_and_directions():
 def test_a_loop_grows_a_sequence(piece, joining):
     model = Model(
         f"""first = SequenceConstruct(x)
-            all = Loop(turns, , first) <body = c (int64 i, bool go, s) => (bool on, more) {{
+            all = Loop(iterations, , first) <body = c (int64 i, bool go, s) => (bool on, more) {{
               on = Identity(go) {piece} more = SequenceInsert(s, piece)
             }}>
             y = ConcatFromSequence<{joining}>(all)
             length = SequenceLength(all) last = SequenceAt(all, minus)""",
         "y length last",
         x=Input("n 3"),
-        turns=COUNT,
+        iterations=COUNT,
         zero=ints(0),
         one=ints(1),
         minus=np.int64(-1),
     )
-    check_turns(model, [0, 1, 5], [2])
+    check_iterations(model, [0, 1, 5], [2])
 
 
 @pytest.mark.parametrize("split", ["<keepdims = 0>(x)", "(x, two)"])
@@ -304,13 +308,13 @@ def test_the_backend_takes_sequences_of_any_length():
         assert_same(prepared.run([parts])[0], np.concatenate(parts))
 
 
-@pytest.mark.parametrize("turns", [np.int64(3), COUNT])
-def test_each_turn_draws_other_random_numbers(turns):
+@pytest.mark.parametrize("iterations", [np.int64(3), COUNT])
+def test_each_iteration_draws_other_random_numbers(iterations):
     model = Model(
-        """y = Loop(turns) <body = c (int64 i, bool go) => (bool on, drawn) {
+        """y = Loop(iterations) <body = c (int64 i, bool go) => (bool on, drawn) {
              on = Identity(go) drawn = RandomUniform<shape = [4], seed = 1.0>()
            }>""",
-        turns=turns,
+        iterations=iterations,
     )
     (drawn,) = model.session().run(None, {name: np.array(3) for name in model.inputs})
     assert len(np.unique(drawn)) == 12

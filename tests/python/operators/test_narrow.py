@@ -162,7 +162,7 @@ def test_a_float16_that_comes_from_a_size_is_not_taken_for_an_integer():
 def test_float16_goes_through_a_loop_and_a_sequence():
     model = Model(
         """n = Size(x)
-           last, all = Loop(n, , x) <body = turn (int64 i, bool go, float16[k] v)
+           last, all = Loop(n, , x) <body = iteration (int64 i, bool go, float16[k] v)
                                         => (bool on, float16[k] w, float16[k] seen) {
                on = Identity(go) w = Mul(v, rate) seen = Identity(w)
            }>

@@ -28,7 +28,7 @@
 #include "runtime/devices/device.h"
 
 using namespace anyshape;
-using namespace anyshape::runtime::gpu_driver;
+using namespace anyshape::runtime::cuda_hip;
 using anyshape::runtime::host_address;
 using anyshape::runtime::host_pointer;
 

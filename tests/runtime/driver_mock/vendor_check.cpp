@@ -14,7 +14,7 @@
 
 #include "runtime/devices/cuda_hip/entry_points.h"
 
-using namespace anyshape::runtime::gpu_driver;
+using namespace anyshape::runtime::cuda_hip;
 
 // A handle, an address and a pointer to anything are all 64 bits in an integer register.
 template <typename Ours, typename Theirs>

@@ -1,5 +1,5 @@
-// A workgroup runs on one core. Threads that never wait are the turns of a loop. Otherwise each is
-// a coroutine that says where it waits, and the kernel's entry resumes them in rounds.
+// A workgroup runs on one core. Threads that never wait are the iterations of a loop. Otherwise
+// each is a coroutine that says where it waits, and the kernel's entry resumes them in rounds.
 
 #include <limits>
 
@@ -238,7 +238,7 @@ class CpuMachine final : public Machine {
     return code_.select(fuel_.has_stopped(state), no(), condition);
   }
 
-  // Each turn of the outer loop takes all threads to their next barrier.
+  // Each iteration of the outer loop takes all threads to their next barrier.
   void emit_rounds(Ir memory, Ir state, const std::function<Ir(Ir)>& frame_of) const {
     for (uint32_t absent = thread_count_; absent % lane_count != 0; ++absent) {
       code_.write(code_.constant(word_, finished),
@@ -252,7 +252,7 @@ class CpuMachine final : public Machine {
         emit_subgroup_rounds(memory, state, positions, [&](Ir lane) {
           code_.intrinsic("llvm.coro.resume", {}, {frame_of(code_.binary(LLVMAdd, first, lane))});
         });
-        // They go on in the next turn, when all others have arrived.
+        // They go on in the next iteration, when all others have arrived.
         Ir reached = read_lanes(positions);
         Ir barrier = code_.constant(word_, at_barrier);
         code_.store(

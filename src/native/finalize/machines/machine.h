@@ -36,8 +36,8 @@ struct Thread {
 /// All that differs between targets, for the code of one thread of one kernel.
 ///
 /// Where the threads of a subgroup have parted, those whose call of `converge` was emitted first go
-/// first. Calls are emitted in structured order, and at the end of each turn of a loop that has
-/// any, so threads meet again as soon as the source lets them.
+/// first. Calls are emitted in structured order, and at the end of each iteration of a loop that
+/// has any, so threads meet again as soon as the source lets them.
 class Machine {
  public:
   virtual ~Machine() = default;

@@ -62,12 +62,12 @@ Tensors scan_first_axis(Node& node, const Tensors& states, const Tensors& inputs
   for (const Tensor& input : inputs) {
     length = node.facts.require_equal(length, input.shape[0], {"it scans lengths of {} and {}"});
   }
-  return repeat(node.builder, length, states, [&](const Expr& turn, Tensors arguments) {
-    for (const Tensor& input : inputs) arguments.push_back(take(node, input, 0, turn));
+  return repeat(node.builder, length, states, [&](const Expr& iteration, Tensors arguments) {
+    for (const Tensor& input : inputs) arguments.push_back(take(node, input, 0, iteration));
     const Tensors results = body(arguments);
     if (results.size() < states.size()) invalid("its body has too few outputs");
     const auto outputs = results.begin() + std::ssize(states);
-    return Turn{{results.begin(), outputs}, {outputs, results.end()}};
+    return Iteration{{results.begin(), outputs}, {outputs, results.end()}};
   });
 }
 

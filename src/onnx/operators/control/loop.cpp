@@ -8,9 +8,9 @@
 namespace anyshape::onnx {
 namespace {
 
-constexpr int64_t most_unrolled_turns = 16;
+constexpr int64_t most_unrolled_iterations = 16;
 /// For a loop that carries only sizes and lists, which a region would hide.
-constexpr int64_t most_evaluated_turns = 256;
+constexpr int64_t most_evaluated_iterations = 256;
 
 /// What a call of the body gives.
 struct Outcome {
@@ -52,18 +52,18 @@ class LoopImporter {
   /// A carried value.
   struct Slot {
     Operand start;
-    /// A sequence that is not carried at all: what the turns append to it is joined instead.
+    /// A sequence that is not carried at all: what the iterations append to it is joined instead.
     bool grows = false;
     /// How many tensors hold what is appended: none, the elements, or those and their extents.
     int appended = 0;
   };
 
-  Outcome call_body(const Expr& turn, const std::vector<Operand>& carried) {
+  Outcome call_body(const Expr& iteration, const std::vector<Operand>& carried) {
     const Scalar yes = tensor::constant(DType::boolean, 1);
     // Each is one element, which many bodies declare as [1].
     const auto shape_of = [&](int input) { return Shape(node_.declared_rank("body", input), 1); };
     std::vector<Operand> arguments{
-        integer_tensor(node_, shape_of(0), {turn}).value,
+        integer_tensor(node_, shape_of(0), {iteration}).value,
         node_.builder.from_elements(DType::boolean, shape_of(1), {yes}).value};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     const std::vector<Operand> results = node_.call("body", arguments);
@@ -85,28 +85,29 @@ class LoopImporter {
       const Tensor start = node_.builder.get(*value);
       return !is_float(start.type) && node_.builder.elements(start).has_value();
     };
-    return limit_.offset() <= most_unrolled_turns ||
+    return limit_.offset() <= most_unrolled_iterations ||
            (!slots_.empty() && std::all_of(slots_.begin(), slots_.end(), is_evaluated) &&
-            (node_.has_input(1) || limit_.offset() <= most_evaluated_turns));
+            (node_.has_input(1) || limit_.offset() <= most_evaluated_iterations));
   }
 
-  /// False, with nothing produced, unless the number of turns proves to be known and small.
+  /// False, with nothing produced, unless the number of iterations proves to be known and small.
   bool unroll() {
     if (!is_worth_unrolling()) return false;
     Outcome outcome{starts_};
     for (const Slot& slot : slots_) outcome.carried.push_back(slot.start);
     std::vector<Tensors> scans;
-    int64_t turn = 0;
-    for (; turn < limit_.offset(); ++turn) {
+    int64_t iteration = 0;
+    for (; iteration < limit_.offset(); ++iteration) {
       const sym::Answer proceeds = node_.facts.holds(outcome.proceed);
       if (proceeds == sym::Answer::no) break;
-      if (proceeds == sym::Answer::unknown || turn == most_evaluated_turns) return false;
-      node_.builder.in_turn(turn, [&] { outcome = call_body(turn, outcome.carried); });
+      if (proceeds == sym::Answer::unknown || iteration == most_evaluated_iterations) return false;
+      node_.builder.in_iteration(iteration,
+                                 [&] { outcome = call_body(iteration, outcome.carried); });
       scans.resize(outcome.scanned.size());
       for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(outcome.scanned[i]);
     }
     // Only the body can tell the types of what would have been scanned.
-    if (turn == 0 && node_.output_count() > std::ssize(slots_)) return false;
+    if (iteration == 0 && node_.output_count() > std::ssize(slots_)) return false;
     for (Operand& result : outcome.carried) node_.produce_operand(std::move(result));
     for (const Tensors& scan : scans) node_.produce(stack(node_, scan, 0));
     return true;
@@ -125,15 +126,15 @@ class LoopImporter {
     slot.appended = stretch.is_ragged() ? 2 : 1;
   }
 
-  Turn build_turn(const Expr& turn, std::span<const Tensor> inputs, int newest) {
+  Iteration build_iteration(const Expr& iteration, std::span<const Tensor> inputs, int newest) {
     std::vector<Operand> carried;
     carried.reserve(slots_.size());
     for (const Slot& slot : slots_) {
       carried.push_back(slot.grows ? OpenSequence{.continues = &slot}
                                    : unflatten(slot.start, inputs));
     }
-    const Outcome outcome = call_body(turn, carried);
-    Turn result{.stacked = outcome.scanned, .proceed = outcome.proceed};
+    const Outcome outcome = call_body(iteration, carried);
+    Iteration result{.stacked = outcome.scanned, .proceed = outcome.proceed};
     for (size_t i = 0; i < slots_.size(); ++i) {
       if (slots_[i].grows) {
         join_appended(slots_[i], outcome.carried[i], newest, result.joined);
@@ -154,9 +155,10 @@ class LoopImporter {
       if (!slot.grows) flatten(node_, slot.start, starts);
     }
     const int newest = node_.facts.symbol_count();
-    const Tensors results = repeat(
-        node_.builder, sym::select(starts_, limit_, 0), starts,
-        [&](const Expr& turn, const Tensors& inputs) { return build_turn(turn, inputs, newest); });
+    const Tensors results = repeat(node_.builder, sym::select(starts_, limit_, 0), starts,
+                                   [&](const Expr& iteration, const Tensors& inputs) {
+                                     return build_iteration(iteration, inputs, newest);
+                                   });
 
     auto joined = results.end();
     for (const Slot& slot : slots_) joined -= slot.appended;
@@ -178,7 +180,7 @@ class LoopImporter {
 
   Node& node_;
   Expr limit_;
-  /// At least 0 if there is to be a first turn.
+  /// At least 0 if there is to be a first iteration.
   Expr starts_;
   std::vector<Slot> slots_;
 };

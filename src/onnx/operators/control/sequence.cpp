@@ -113,12 +113,13 @@ Stretch cut_at_run_time(Node& node, const Tensor& x, int axis, const Expr& lengt
     return {keeps_axis ? insert_axes(node, pieces, {axis + 1}).value : pieces.value};
   }
   const Expr count = sym::ceil_div(x.shape[axis], length);
-  const Tensors cut = repeat(node.builder, count, {}, [&](const Expr& turn, const Tensors&) {
+  const Tensors cut = repeat(node.builder, count, {}, [&](const Expr& iteration, const Tensors&) {
     const Expr rest =
-        node.builder.name_size(sym::min(x.shape[axis] - turn * length, length), any_size);
-    const Tensor piece = narrow(node, x, axis, turn * length, rest);
+        node.builder.name_size(sym::min(x.shape[axis] - iteration * length, length), any_size);
+    const Tensor piece = narrow(node, x, axis, iteration * length, rest);
     const Stretch ragged = as_ragged(node, stretch_of(node, piece));
-    return Turn{.joined = {node.builder.get(ragged.elements), node.builder.get(ragged.extents)}};
+    return Iteration{
+        .joined = {node.builder.get(ragged.elements), node.builder.get(ragged.extents)}};
   });
   return {cut[0].value, cut[1].value};
 }

@@ -100,11 +100,11 @@ Tensor element_at(Node& node, const Stretch& stretch, const Expr& position) {
 
 Tensor join_elements(Node& node, const Stretch& stretch, int axis, bool is_new) {
   if (stretch.is_ragged()) {
-    const Tensors joined =
-        repeat(node.builder, length_of(node, stretch), {}, [&](const Expr& turn, const Tensors&) {
-          const Tensor element = element_at(node, stretch, turn);
-          return is_new ? Turn{.stacked = {element}}
-                        : Turn{.joined = {move_axis(node, element, axis, 0)}};
+    const Tensors joined = repeat(
+        node.builder, length_of(node, stretch), {}, [&](const Expr& iteration, const Tensors&) {
+          const Tensor element = element_at(node, stretch, iteration);
+          return is_new ? Iteration{.stacked = {element}}
+                        : Iteration{.joined = {move_axis(node, element, axis, 0)}};
         });
     return move_axis(node, joined[0], 0, axis);
   }

@@ -1,4 +1,4 @@
-// NonMaxSuppression. Each turn of a loop takes the best open box of every batch and class, and
+// NonMaxSuppression. Each iteration of a loop takes the best open box of every batch and class, and
 // drops the boxes that overlap it.
 
 #include <array>
@@ -67,9 +67,9 @@ Candidates find_candidates(Node& node, const Tensor& scores) {
           })};
 }
 
-/// One turn. Its best box is the first open one, or else any, since then nothing changes.
-Turn take_best(Node& node, const Tensor& states, const Edges<Tensor>& edges,
-               const Scalar& threshold) {
+/// One iteration. Its best box is the first open one, or else any, since then nothing changes.
+Iteration take_best(Node& node, const Tensor& states, const Edges<Tensor>& edges,
+                    const Scalar& threshold) {
   const auto is_open = [](const Scalar& value) { return equal(value, state(State::open)); };
   const Tensor best = reduce_axes(node, states.shape, {2}, false, Reducer::min, [&](const auto& i) {
     return select(is_open(states.at(i)), size_as(DType::i32, i[2]),
@@ -120,11 +120,11 @@ void non_max_suppression(Node& node) {
       return edges_of(box, is_centred).at(edge);
     });
   }
-  const auto turn = [&](const Expr&, const std::vector<Tensor>& carried) {
+  const auto iteration = [&](const Expr&, const std::vector<Tensor>& carried) {
     return take_best(node, carried[0], edges, threshold);
   };
   const Tensor states =
-      repeat(node.builder, sym::min(limit, shape[2]), {candidates.states}, turn).at(0);
+      repeat(node.builder, sym::min(limit, shape[2]), {candidates.states}, iteration).at(0);
 
   const Tensor is_taken =
       map(node, states, [](const Scalar& value) { return equal(value, state(State::taken)); });

@@ -1,4 +1,4 @@
-// Gaussian elimination with partial pivoting, a column in each turn of a loop.
+// Gaussian elimination with partial pivoting, a column in each iteration of a loop.
 
 #include "onnx/control/control_flow.h"
 #include "onnx/operators/math/reduce.h"
@@ -52,7 +52,7 @@ void determinant(Node& node) {
   const std::vector<Tensor> last =
       repeat(node.builder, order, {matrices, ones},
              [&](const Expr& step, const std::vector<Tensor>& carried) {
-               return Turn{eliminate(node, carried[0], carried[1], step)};
+               return Iteration{eliminate(node, carried[0], carried[1], step)};
              });
   node.produce(node.builder.reshape(last[1], batch));
 }

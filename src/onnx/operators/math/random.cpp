@@ -30,17 +30,17 @@ class Generator {
  public:
   /// Without a seed, each node has a stream of its own.
   Generator(Node& node, std::optional<uint64_t> seed, Shape shape)
-      : shape_(std::move(shape)), turns_(node.builder.turns()) {
+      : shape_(std::move(shape)), iterations_(node.builder.iterations()) {
     if (seed) {
       key_ = mix(1, *seed);
-      turns_.push_back(node.builder.run_number());
+      iterations_.push_back(node.builder.run_number());
       return;
     }
     key_ = mix(2, node.builder.next_random_stream());
     // In two words, each of which fits a GPU's 32-bit index arithmetic.
     const Expr entropy = node.builder.run_entropy();
-    turns_.push_back(sym::mod(entropy, module::run_period));
-    turns_.push_back(sym::floor_div(entropy, module::run_period));
+    iterations_.push_back(sym::mod(entropy, module::run_period));
+    iterations_.push_back(sym::floor_div(entropy, module::run_period));
   }
 
   /// Strictly between 0 and 1. An element may take several numbers, each from its own `stream`.
@@ -53,7 +53,8 @@ class Generator {
     state = scramble(state + tensor::constant_bits(DType::u32, key & 0xffffffffU));
     state = scramble(state + tensor::constant_bits(DType::u32, key >> 32U) +
                      tensor::cast(DType::u32, high));
-    for (const Expr& turn : turns_) state = scramble(state + size_as(DType::u32, turn));
+    for (const Expr& iteration : iterations_)
+      state = scramble(state + size_as(DType::u32, iteration));
     const Scalar steps =
         tensor::cast(DType::f32, tensor::apply(ScalarOp::shift_right, {state, number(state, 9)}));
     return (steps + number(steps, 0.5)) * number(steps, 0x1p-23);
@@ -61,7 +62,7 @@ class Generator {
 
  private:
   Shape shape_;
-  Indices turns_;
+  Indices iterations_;
   uint64_t key_;
 };
 

@@ -17,7 +17,8 @@ struct Phasor {
   Scalar sine;
 };
 
-/// At `step` / `period` of a turn. Quarter turns are taken out in integers, so they are exact.
+/// At `step` / `period` of an iteration. Quarter iterations are taken out in integers, so they are
+/// exact.
 Phasor phasor(DType type, const Expr& step, const Expr& period) {
   const Expr place = sym::mod(step, period);
   const Expr quarters = sym::floor_div(8 * place + period, 2 * period);
@@ -51,7 +52,7 @@ int64_t first_radix(const Expr& length) {
 
 Tensor transform(Node& node, const Tensor& x, const Expr& bins, int direction);
 
-/// Cooley and Tukey's step: transforms of length `radix`, a turn, and transforms of the rest.
+/// Cooley and Tukey's step: transforms of length `radix`, an iteration, and transforms of the rest.
 Tensor transform_in_factors(Node& node, const Tensor& x, int64_t radix, int direction) {
   const int axis = x.rank() - 2;
   const Expr& length = x.shape[axis];
@@ -65,12 +66,13 @@ Tensor transform_in_factors(Node& node, const Tensor& x, int64_t radix, int dire
   };
   const Tensor grid = node.builder.reshape(x, join(batch, {radix, rest, x.shape.back()}));
   const Tensor first = transposed(transform(node, transposed(grid), radix, direction));
-  const Tensor turns = node.builder.compute({radix, rest, 2, 2}, [&](const Indices& i) {
+  const Tensor iterations = node.builder.compute({radix, rest, 2, 2}, [&](const Indices& i) {
     return share(phasor(x.type, direction * i[0] * i[1], length), i[2], i[3]);
   });
   const Tensor turned = node.builder.compute(first.shape, [&](const Indices& i) {
     const auto term = [&](int from) {
-      return first.at(with(i, axis + 2, from)) * turns.at({i[axis], i[axis + 1], from, i.back()});
+      return first.at(with(i, axis + 2, from)) *
+             iterations.at({i[axis], i[axis + 1], from, i.back()});
     };
     return term(0) + term(1);
   });

@@ -141,7 +141,7 @@ class Recurrence {
   }
 
   /// Beyond the end of its sequence, a state stays as it is and the output is zero.
-  Turn masked(const Expr& time, const States& before, const States& after) const {
+  Iteration masked(const Expr& time, const States& before, const States& after) const {
     if (!lengths_) return {after, {after[0]}};
     const auto inside_or = [&](const Tensor& value, const Tensor* otherwise) {
       return node_.builder.compute(value.shape, [&](const Indices& i) {
@@ -149,11 +149,11 @@ class Recurrence {
                       otherwise != nullptr ? otherwise->at(i) : zero());
       });
     };
-    Turn turn{{}, {inside_or(after[0], nullptr)}};
+    Iteration iteration{{}, {inside_or(after[0], nullptr)}};
     for (int state = 0; state < cell_.states; ++state) {
-      turn.carried.push_back(inside_or(after[state], &before[state]));
+      iteration.carried.push_back(inside_or(after[state], &before[state]));
     }
-    return turn;
+    return iteration;
   }
 
   /// The last states, and then the outputs of all steps.
@@ -179,8 +179,8 @@ class Recurrence {
     const bool is_reversed = ends_reversed_ && direction == directions_ - 1;
     const Expr& steps = x_.shape[0];
     std::vector<Tensor> results =
-        repeat(node_.builder, steps, initial, [&](const Expr& turn, const States& states) {
-          const Expr time = is_reversed ? steps - 1 - turn : turn;
+        repeat(node_.builder, steps, initial, [&](const Expr& iteration, const States& states) {
+          const Expr time = is_reversed ? steps - 1 - iteration : iteration;
           step.projected = take(node_, projected, 0, time);
           return masked(time, states, cell_.step(step, states));
         });

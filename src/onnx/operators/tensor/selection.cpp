@@ -47,9 +47,9 @@ Tensor lexicographic_order(Node& node, const Tensor& rows) {
   const Expr& count = rows.shape[0];
   const Expr& columns = rows.shape[1];
   if (columns == 1) return sorted_positions(node, take(node, rows, 1, 0), 0, false, count);
-  const auto sort_by_column = [&](const Expr& turn, const std::vector<Tensor>& order) {
-    const Tensor keys = slices_at(node, take(node, rows, 1, columns - 1 - turn), 0, order[0]);
-    return Turn{{slices_at(node, order[0], 0, sorted_positions(node, keys, 0, false, count))}};
+  const auto sort_by_column = [&](const Expr& iteration, const std::vector<Tensor>& order) {
+    const Tensor keys = slices_at(node, take(node, rows, 1, columns - 1 - iteration), 0, order[0]);
+    return Iteration{{slices_at(node, order[0], 0, sorted_positions(node, keys, 0, false, count))}};
   };
   return repeat(node.builder, columns, {iota(node, count)}, sort_by_column).at(0);
 }

@@ -4,7 +4,7 @@
 
 #include "base/align.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 
 Context::Context(const Driver& driver, Gpu gpu)
     : driver(driver), gpu(std::move(gpu)), handle_(driver.retain(this->gpu.device)) {}
@@ -33,4 +33,4 @@ void Context::require_usable() const {
        gpu.name);
 }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

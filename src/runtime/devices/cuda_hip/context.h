@@ -9,7 +9,7 @@
 #include "runtime/devices/cuda_hip/driver.h"
 #include "runtime/devices/device.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 
 /// A GPU as its driver describes it.
 struct Gpu {
@@ -81,4 +81,4 @@ class Context : public std::enable_shared_from_this<Context> {
   std::atomic<bool> is_lost_ = false;
 };
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

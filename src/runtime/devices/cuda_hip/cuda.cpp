@@ -5,7 +5,7 @@
 #include "runtime/devices/cuda_hip/driver.h"
 #include "runtime/devices/device.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 namespace {
 
 class Cuda final : public Driver {
@@ -70,4 +70,4 @@ class Cuda final : public Driver {
 
 std::unique_ptr<Driver> load_cuda() { return std::make_unique<Cuda>(); }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

@@ -6,7 +6,7 @@
 
 #include "runtime/devices/cuda_hip/queue.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 namespace {
 
 class DriverCode final : public Code {
@@ -30,7 +30,7 @@ class DriverCode final : public Code {
   }
 
   std::unique_ptr<Queue> make_queue() override {
-    return gpu_driver::make_queue(*context_, functions_);
+    return cuda_hip::make_queue(*context_, functions_);
   }
 
  private:
@@ -128,4 +128,4 @@ std::shared_ptr<Device> open_device(Vendor vendor, int index) {
   return device;
 }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

@@ -8,7 +8,7 @@
 
 // The `cuda` and `hip` devices.
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 
 /// Those that have a target. Empty without a driver.
 std::vector<DeviceInfo> list_devices(Vendor vendor);
@@ -18,4 +18,4 @@ module::Target target_of(Vendor vendor, int index);
 /// All who have a GPU open share one Device.
 std::shared_ptr<Device> open_device(Vendor vendor, int index);
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

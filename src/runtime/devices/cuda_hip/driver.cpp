@@ -4,7 +4,7 @@
 #include "base/os/machine.h"
 #include "base/os/threads.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 namespace {
 
 // The names are CUDA's.
@@ -129,4 +129,4 @@ void Driver::refuse_if_inherited() const {
        title);
 }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

@@ -7,7 +7,7 @@
 
 #include "runtime/devices/cuda_hip/entry_points.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 
 enum class Vendor { cuda, hip };
 
@@ -78,4 +78,4 @@ class Driver {
 std::unique_ptr<Driver> load_cuda();
 std::unique_ptr<Driver> load_hip();
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

@@ -6,7 +6,7 @@
 // The part of the CUDA driver API and of HIP that is used, declared here so that building needs
 // neither vendor's kit. tests/runtime/driver_mock/vendor_check.cpp holds it against their headers.
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 
 /// CUresult or hipError_t. The codes that both have mean the same.
 using Result = int;
@@ -92,4 +92,4 @@ inline constexpr int cuda_error_log_bytes_option = 6;
 inline constexpr size_t hip_properties_bytes = 1472;
 inline constexpr size_t hip_architecture_offset = 1160;
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

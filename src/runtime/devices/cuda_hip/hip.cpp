@@ -4,7 +4,7 @@
 #include "base/os/machine.h"
 #include "runtime/devices/cuda_hip/driver.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 namespace {
 
 class Hip final : public Driver {
@@ -58,4 +58,4 @@ class Hip final : public Driver {
 
 std::unique_ptr<Driver> load_hip() { return std::make_unique<Hip>(); }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

@@ -10,7 +10,7 @@
 #include "runtime/devices/speed.h"
 #include "runtime/exec/cancel.h"
 
-namespace anyshape::runtime::gpu_driver {
+namespace anyshape::runtime::cuda_hip {
 namespace {
 
 using Grid = std::array<uint32_t, 3>;
@@ -235,4 +235,4 @@ std::unique_ptr<Queue> make_queue(Context& context, std::span<const Function> fu
   return std::make_unique<DriverQueue>(context, functions);
 }
 
-}  // namespace anyshape::runtime::gpu_driver
+}  // namespace anyshape::runtime::cuda_hip

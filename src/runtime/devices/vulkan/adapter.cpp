@@ -100,7 +100,7 @@ uint64_t Adapter::memory_bytes() const {
   return largest;
 }
 
-int64_t Adapter::most_turns() const {
+int64_t Adapter::most_iterations() const {
   // Mesa 22's lavapipe leaves a loop silently after this many, and Mesa 26's does not.
   const bool is_limited = properties12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
                           properties.driverVersion < VK_MAKE_API_VERSION(0, 26, 0, 0);

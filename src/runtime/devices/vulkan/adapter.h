@@ -38,8 +38,8 @@ struct Adapter {
   std::string_view kind() const;
   uint64_t memory_bytes() const;
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
-  /// The most turns that a thread may take in all its loops.
-  int64_t most_turns() const;
+  /// The most iterations that a thread may take in all its loops.
+  int64_t most_iterations() const;
 };
 
 std::vector<Adapter> list_adapters(const Instance& instance);

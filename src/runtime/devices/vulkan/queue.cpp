@@ -131,8 +131,8 @@ class VulkanQueue final : public Queue {
   void require_within_limits(const Launch& launch) const {
     const Adapter& adapter = context_.adapter;
     require_32_bit_indices(launch, title_);
-    require_at_most(launch, launch.work.turns, adapter.most_turns(), "loop turns in one thread",
-                    title_);
+    require_at_most(launch, launch.work.iterations, adapter.most_iterations(),
+                    "loop iterations in one thread", title_);
     require_at_most(launch, launch.work.scratch_bytes,
                     adapter.properties.limits.maxComputeSharedMemorySize,
                     "bytes of workgroup memory", title_);
