@@ -11,7 +11,8 @@ import small_models as small
 
 import anyshape
 
-KEPT = sorted((Path(__file__).parents[1] / "formats").glob("version-?.anyshape"))
+FORMATS = Path(__file__).parents[1] / "formats"
+KEPT = sorted(FORMATS.glob("version-?.anyshape"))
 HOST = anyshape.devices()[0].capabilities[0]
 
 
@@ -162,3 +163,15 @@ def test_a_kept_module_still_runs_in_every_way(module, monkeypatch):
     check(module, 4, fix_dims={"batch": 4})
     monkeypatch.setenv("ANYSHAPE_FORCE_SPIRV", "1")
     check(module, 1, 33)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_a_stripped_module_and_kernel_code_of_the_first_release_still_run(device):
+    check(FORMATS / "version-2-stripped.anyshape", 1, 33, device=device)
+    code = anyshape.rtc.Module((FORMATS / "version-2.kernels").read_bytes(), device)
+    assert code.kernel_names == ["add", "total"]
+    x = anyshape.Tensor(np.arange(100, dtype=np.float32), device)
+    twice, total = (anyshape.Tensor.empty(shape, device=device) for shape in [(100,), ()])
+    code.kernel("add").launch(x, x, twice)
+    code.kernel("total").launch(twice, total)
+    assert total.numpy() == 9900
