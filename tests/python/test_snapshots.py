@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import re
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -167,8 +168,14 @@ def test_a_warm_start_neither_reads_a_large_file_nor_holds_it_in_memory(kind, tm
     assert (counter("status", "VmRSS") - resident_kib) * 1024 < path.stat().st_size / 2
 
 
-def test_weights_that_change_through_a_mapping_are_not_served(tmp_path):
-    path = write(tmp_path / "a", "external", 1)
+@pytest.fixture(params=[None, "/dev/shm"], ids=["on disk", "in memory"])
+def folder(request):
+    with tempfile.TemporaryDirectory(dir=request.param) as name:
+        yield Path(name)
+
+
+def test_weights_that_change_through_a_mapping_are_not_served(folder):
+    path = write(folder / "a", "external", 1)
     weights = np.memmap(path.parent / "data", np.float32, "r+")
     weights[:] = 2
     time.sleep(2.1)  # Only now is the file's fingerprint remembered.

@@ -1,7 +1,9 @@
 #include "base/os/input_file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,6 +41,13 @@ std::optional<std::string> identity_of(const struct stat& status) {
                      nanoseconds(status.st_mtim), nanoseconds(status.st_ctim));
 }
 
+// In a file system that lies in memory, a write through a mapping can leave the timestamps alone.
+bool stamps_every_write(int descriptor) {
+  struct statfs system{};
+  return fstatfs(descriptor, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+         system.f_type != RAMFS_MAGIC && system.f_type != HUGETLBFS_MAGIC;
+}
+
 bool was_written(const struct stat& before, const struct stat& after) {
   return before.st_dev == after.st_dev && before.st_ino == after.st_ino &&
          (before.st_size != after.st_size ||
@@ -59,7 +68,7 @@ InputFile::InputFile(std::string path, ErrorCode code)
     refuse(std::strerror(errno));
   }
   if (!S_ISREG(status_.st_mode)) refuse("it is not a regular file");
-  identity_ = identity_of(status_);
+  if (stamps_every_write(descriptor_.number)) identity_ = identity_of(status_);
 }
 
 void InputFile::refuse(const char* reason) const {
