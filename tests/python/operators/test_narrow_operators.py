@@ -28,11 +28,20 @@ def narrowed(model):
     return result if all(v.type.tensor_type.elem_type for v in result.graph.output) else None
 
 
+def seeded(model):
+    result = onnx.ModelProto()
+    result.CopyFrom(model)
+    node = result.graph.node[0]
+    if node.op_type == "Bernoulli" and all(a.name != "seed" for a in node.attribute):
+        node.attribute.append(onnx.helper.make_attribute("seed", 1.0))
+    return result
+
+
 def cases():
     """One node test for each operator and number of inputs and outputs."""
     seen = set()
     for case in node_tests().values():
-        model = case.model
+        model = seeded(case.model) if case.exemption == "random" else case.model
         first, *others = model.graph.node
         key = first.op_type, len(first.input), len(first.output)
         if not others and key not in seen and (narrow := narrowed(model)):
