@@ -23,8 +23,9 @@ ANYSHAPE_API anyshape_code anyshape_rtc_program_create(const anyshape_builder* c
                                                        anyshape_rtc_program** program);
 ANYSHAPE_API void anyshape_rtc_program_destroy(anyshape_rtc_program* program);
 
-/* The options are "--offload-arch=TARGET", any number of times, and "--no-fast-math". With no
- * target they are "cpu" and "spirv". A mistake in the source is ANYSHAPE_INVALID_MODEL. */
+/* The options are "--offload-arch=TARGET", any number of times, "--no-fast-math" and
+ * "--must-infer-memory-space". With no target they are "cpu" and "spirv". A mistake in the source
+ * is ANYSHAPE_INVALID_MODEL. */
 ANYSHAPE_API anyshape_code anyshape_rtc_program_compile(anyshape_rtc_program* program,
                                                         size_t option_count,
                                                         const char* const* options);

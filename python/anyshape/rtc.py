@@ -25,7 +25,11 @@ class Program:
         self._lock = threading.Lock()
 
     def compile(self, *options: str) -> None:
-        """Takes `--offload-arch=TARGET`, any number of times, and `--no-fast-math`."""
+        """Compiles the source.
+
+        Takes `--offload-arch=TARGET`, any number of times, `--no-fast-math` and
+        `--must-infer-memory-space`.
+        """
         with self._lock:
             self._native.compile([_text(option) for option in options])
 

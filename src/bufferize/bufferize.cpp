@@ -8,6 +8,8 @@
 #include "bufferize/copies.h"
 #include "module/plan_text.h"
 #include "sym/text.h"
+#include "tensor/rewrite.h"
+#include "tensor/spaces.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
 #include "tensor/text/text.h"
@@ -40,6 +42,7 @@ class Placer {
         result_(result),
         path_(std::move(path)),
         concats_(find_concats(function)),
+        uses_(tensor::find_uses(function)),
         placement_{std::vector<Address>(function.size(), {.buffer = -1})} {}
 
   /// A region's `inputs` have their memory already.
@@ -58,7 +61,7 @@ class Placer {
   }
 
  private:
-  // A part comes before its concat, and so asks for an address out of iteration.
+  // A part comes before its concat, and so asks for an address out of order.
   const Address& address(Value value) {
     if (placement_.addresses[value].buffer < 0) placement_.addresses[value] = place(value);
     return placement_.addresses[value];
@@ -70,6 +73,28 @@ class Placer {
 
   std::string name(Value value) const {
     return fmt::format("{}%{} ({})", path_, value, tensor::kind_name(function_[value].kind));
+  }
+
+  MemorySpace infer_space(Value value) {
+    const tensor::SpaceSite site{function_[value].space, options_.default_space,
+                                 options_.default_space};
+    const std::optional<MemorySpace> space =
+        tensor::infer_space(function_, value, site, [&](Value source) {
+          const bool has_buffer = function_[source].fused_into < 0;
+          return has_buffer ? std::optional(space_of(address(source))) : std::nullopt;
+        });
+    if (!space) throw Error(ErrorCode::invalid_model, tensor::uninferred_space(name(value)));
+    return *space;
+  }
+
+  // The copy into an explicit space that is the only use of a compute, which can so be computed
+  // straight into it; or −1.
+  Value keeper_of(Value value) const {
+    const Op& op = function_[value];
+    const Value user = uses_[value].only_user();
+    if (op.kind != OpKind::compute || op.space || user < 0) return -1;
+    const Op& copy = function_[user];
+    return copy.kind == OpKind::alloc && copy.space && same_layout(op, copy) ? user : -1;
   }
 
   Address place(Value value) {
@@ -91,16 +116,13 @@ class Placer {
       return within(op.operands[0], op, 0);
     }
     if (op.kind == OpKind::result) return place_result(op);
-    const bool is_copy = op.kind == OpKind::alloc && !op.operands.empty();
-    const std::optional<MemorySpace> space = op.space  ? op.space
-                                             : is_copy ? space_of(address(op.operands[0]))
-                                                       : options_.default_space;
-    if (!space) fail(ErrorCode::invalid_model, "{}: could not infer memory space", name(value));
-    if (op.kind == OpKind::input) return add_buffer(op, {BufferKind::input, inputs_++}, *space);
-    if (op.kind != OpKind::constant) return add_buffer(op, {BufferKind::arena}, *space);
+    if (const Value keeper = keeper_of(value); keeper >= 0) return within(keeper, op, 0);
+    const MemorySpace space = infer_space(value);
+    if (op.kind == OpKind::input) return add_buffer(op, {BufferKind::input, inputs_++}, space);
+    if (op.kind != OpKind::constant) return add_buffer(op, {BufferKind::arena}, space);
     result_.weights.push_back(op.data);
     return add_buffer(op, {BufferKind::weight, static_cast<int>(result_.weights.size()) - 1},
-                      *space);
+                      space);
   }
 
   Address within(Value parent, const Op& op, const sym::Expr& elements) {
@@ -159,6 +181,7 @@ class Placer {
   Bufferized& result_;
   std::string path_;
   std::vector<Value> concats_;
+  std::vector<tensor::Uses> uses_;
   Placement placement_;
   int inputs_ = 0;
 };

@@ -31,9 +31,9 @@ struct Bufferized {
 /// only then adds copies. Windows share their operand's buffer, the parts of a concat are slices of
 /// its buffer, and an output is computed straight into the caller's.
 ///
-/// A buffer's memory space is the one given, else that of the tensor it copies, else the default.
-/// If there is none, or a region's outputs are not where the other branch's or the last iteration's
-/// are, this throws an `invalid_model` error.
+/// Each buffer gets its memory space by the rule of tensor/spaces.h. If that gives none, or a
+/// region's outputs are not where the other branch's or the last iteration's are, this throws an
+/// `invalid_model` error.
 Bufferized bufferize(const tensor::Function& function, const Options& options = {});
 
 /// Where `op` lies, and the bytes that it covers, if it starts `byte_offset` into `buffer`.

@@ -1,7 +1,7 @@
 #include "bufferize/copies.h"
 
-#include "bufferize/aliases.h"
 #include "tensor/rewrite.h"
+#include "tensor/spaces.h"
 #include "tensor/statements.h"
 
 namespace anyshape::bufferize {
@@ -13,16 +13,13 @@ using tensor::Value;
 
 namespace {
 
-// The memory space that `value` was given, itself or through its sources.
+// The memory space of `value`, unless that is the default.
 std::optional<MemorySpace> given_space(const Function& function, Value value) {
-  while (!function[value].space) {
-    const Op& op = function[value];
-    const bool inherits =
-        is_window(op) || tensor::writes_destination(op) || op.kind == OpKind::alloc;
-    if (!inherits || op.operands.empty()) break;
-    value = op.operands[0];
-  }
-  return function[value].space;
+  const Op& op = function[value];
+  // A compute inherits only the default space.
+  if (op.kind == OpKind::compute) return op.space;
+  return tensor::infer_space(function, value, {op.space},
+                             [&](Value source) { return given_space(function, source); });
 }
 
 // What stands for `value`, which `user` needs as an operand or, if it is null, as an output.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "bufferize/analysis.h"
 #include "bufferize/bufferize.h"
+#include "tensor/spaces.h"
 #include "tensor/text/text.h"
 
 namespace anyshape::bufferize {
@@ -17,10 +18,7 @@ struct Request {
 };
 
 MemorySpace parse_space(std::string_view name) {
-  for (const MemorySpace space :
-       {MemorySpace::host, MemorySpace::device, MemorySpace::workgroup, MemorySpace::private_}) {
-    if (tensor::space_name(space) == name) return space;
-  }
+  if (const std::optional<MemorySpace> space = tensor::space_named(name)) return *space;
   fail(ErrorCode::invalid_input, "'{}' is not host, device, workgroup or private", name);
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/pipeline.h"
 #include "kernel/text.h"
 #include "language/scheduling.h"
+#include "language/spaces.h"
 #include "language/text.h"
 #include "lower/arguments.h"
 #include "module/verify.h"
@@ -28,16 +29,22 @@ struct Planned {
   std::string loops;
 };
 
+MemorySpace own_space(const module::Target& target) {
+  return target.is_gpu() ? MemorySpace::device : MemorySpace::host;
+}
+
 Planned plan_as_written(std::string_view text, const KernelSource& source,
-                        const language::Steps& steps, const module::Target& target) {
-  const language::ScheduledKernel scheduled = apply_schedule(text, source, steps, target.is_gpu());
+                        const language::Steps& steps, const module::Target& target,
+                        bool must_infer) {
+  const language::ScheduledKernel scheduled =
+      apply_schedule(text, source, steps, target.is_gpu(), must_infer);
   tensor::verify(scheduled.fused);
   plan::Resources resources;
   module::Program program{.target = target};
   program.run =
       plan::build_plan(scheduled.fused, static_cast<int>(source.signature.inputs.size()),
                        [&](const tensor::Function& /*group*/) { return scheduled.recipe; },
-                       resources, {target.is_gpu() ? MemorySpace::device : MemorySpace::host});
+                       resources, {own_space(target)});
 
   // At this stage it still has the user's names for its sizes.
   kernel::Kernel shown = scheduled.recipe.launches[0].kernel;
@@ -46,8 +53,7 @@ Planned plan_as_written(std::string_view text, const KernelSource& source,
   return {{std::move(program), std::move(resources.kernels())}, kernel::to_string(shown)};
 }
 
-Planned plan_by_families(const KernelSource& source, const module::Target& target, bool fast_math) {
-  tensor::Function function = source.function;
+Planned plan_by_families(tensor::Function function, const module::Target& target, bool fast_math) {
   // The passes copy computes, and two stages must not share a name.
   for (tensor::Op& op : function.ops) {
     if (op.kind != tensor::OpKind::input) op.name.clear();
@@ -95,8 +101,10 @@ class SourceCompiler {
   Planned plan(const KernelSource& kernel, const module::Target& target) const {
     const std::optional<language::Steps>& steps = target.is_gpu() ? kernel.for_gpu : kernel.for_cpu;
     try {
-      return steps ? plan_as_written(text_, kernel, *steps, target)
-                   : plan_by_families(kernel, target, compilation_.fast_math);
+      const bool must_infer = compilation_.must_infer_memory_space;
+      if (steps) return plan_as_written(text_, kernel, *steps, target, must_infer);
+      return plan_by_families(with_memory_spaces(text_, kernel, own_space(target), must_infer),
+                              target, compilation_.fast_math);
     } catch (const sym::TextError&) {
       throw;
     } catch (const Error& error) {

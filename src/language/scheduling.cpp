@@ -8,6 +8,7 @@
 #include "schedule/illegal.h"
 #include "schedule/stages.h"
 #include "sym/text.h"
+#include "tensor/spaces.h"
 
 namespace anyshape::language {
 namespace {
@@ -31,8 +32,10 @@ class Scheduler {
   Scheduler(const Stages& stages, const Token& heading, bool is_for_gpu)
       : stages_(stages), schedule_(stages.group()), heading_(heading), is_for_gpu_(is_for_gpu) {
     for (const Value stage : schedule::stages_of(stages.group())) {
+      const Definition& definition = stages.definition(stage);
       int id = 0;
-      for (const std::string& axis : stages.axis_names(stage)) name({stage, id++}, axis);
+      for (const std::string& axis : definition.axis_names) name({stage, id++}, axis);
+      if (definition.space) schedule_.store_in(this->stage(definition.name), *definition.space);
     }
   }
 
@@ -44,11 +47,12 @@ class Scheduler {
     }
   }
 
-  lower::Recipe finish() {
+  lower::Recipe finish(bool must_infer) {
     try {
       if (is_for_gpu_ && !schedule_.has_workgroups()) use_one_workgroup();
       lower::Recipe recipe = lower::recipe_of({"written", schedule_});
       check_limits(recipe.launches[0].kernel, recipe.launches[0].kernel.body, 1);
+      if (must_infer) require_inferred_spaces();
       return recipe;
     } catch (const schedule::Illegal& error) {
       stages_.fail(last_mention(error.subject), "illegal schedule: " + error.reason);
@@ -185,6 +189,15 @@ class Scheduler {
     }
   }
 
+  void require_inferred_spaces() const {
+    for (const Value stage : schedule::stages_of(schedule_.group())) {
+      if (schedule::infer_space(schedule_, stage, true)) continue;
+      const Token& name = stages_.definition(stage).name;
+      stages_.fail(name, fmt::format("{}; give it one with 'store_in'",
+                                     tensor::uninferred_space(fmt::format("'{}'", name.text))));
+    }
+  }
+
   // `copies` of `block` will be made.
   void check_limits(const kernel::Kernel& kernel, const kernel::Block& block,
                     int64_t copies) const {
@@ -242,7 +255,7 @@ tensor::Function fused(tensor::Function function) {
 }  // namespace
 
 ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel,
-                               const Steps& steps, bool is_for_gpu) {
+                               const Steps& steps, bool is_for_gpu, bool must_infer) {
   if (kernel.function.outputs.size() > 1) {
     throw sym::TextError(text, steps.heading.text, "a kernel with a schedule has one result");
   }
@@ -256,7 +269,7 @@ ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel
   while (step != steps.steps.end() && stages.restructure(*step)) ++step;
   Scheduler scheduler(stages, steps.heading, is_for_gpu);
   for (; step != steps.steps.end(); ++step) scheduler.take(*step);
-  result.recipe = scheduler.finish();
+  result.recipe = scheduler.finish(must_infer);
   return result;
 }
 

@@ -12,8 +12,9 @@ struct ScheduledKernel {
 };
 
 /// Follows `steps`, one of the schedules of `kernel`, and generates the loops. An illegal schedule
-/// is a TextError at the last step that dealt with the loop or the tensor at fault.
+/// is a TextError at the last step that dealt with the loop or the tensor at fault. With
+/// `must_infer` there is no default memory space.
 ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel,
-                               const Steps& steps, bool is_for_gpu);
+                               const Steps& steps, bool is_for_gpu, bool must_infer = false);
 
 }  // namespace anyshape::language

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "language/expression.h"
 #include "language/text.h"
@@ -141,8 +142,10 @@ class KernelParser {
     Context context{
         kernel_.function, tensors_, sizes_, {}, fmt::format("'{}' on line {}", name.text, line)};
     tensor::Op op{.name = std::string(name.text), .origins = {context.origin}};
-    std::vector<std::string>& names = kernel_.axis_names[op.name];
+    Definition& defined = kernel_.definitions[op.name] = {name};
+    std::vector<std::string>& names = defined.axis_names;
     if (lexer_.accept("[")) lexer_.list("]", [&] { axis(lexer_, context, op, false, names); });
+    if (lexer_.accept("in")) defined.space = parse_space(lexer_);
     lexer_.expect("=");
     if (at_reduction(lexer_)) {
       reduction(context, op, names);
@@ -174,6 +177,11 @@ class KernelParser {
       lexer_.fail_at(name, fmt::format("'{}' is a result already", name.text));
     }
     const tensor::Op& op = function[found->second];
+    Definition& defined = kernel_.definitions.at(op.name);
+    if (std::exchange(defined.space, {}).value_or(MemorySpace::device) != MemorySpace::device) {
+      lexer_.fail_at(defined.name,
+                     fmt::format("'{}' is a result, and so lies in device memory", name.text));
+    }
     function.outputs.push_back({op.name, found->second});
     module::DeclaredTensor declared{op.name, op.type};
     for (const Expr& extent : op.shape) {

@@ -22,13 +22,19 @@
 
 namespace anyshape::language {
 
+/// What the source says about a compute, beyond its operation.
+struct Definition {
+  sym::Token name;
+  std::vector<std::string> axis_names;  ///< Of its axes, and then of its reduction axes.
+  std::optional<MemorySpace> space;     ///< The explicit one.
+};
+
 struct KernelSource {
   sym::Token name;
   /// Inputs and computes, each with its name. Its checks keep every load inside its tensor.
   tensor::Function function;
   module::Signature signature;
-  /// For each compute, what its axes and then its reduction axes are called.
-  std::map<std::string, std::vector<std::string>> axis_names;
+  std::map<std::string, Definition> definitions;  ///< By the name of each compute.
   std::optional<Steps> for_cpu;
   std::optional<Steps> for_gpu;
 };

@@ -52,8 +52,8 @@ Value Stages::stage(std::string_view name, const Token& place) const {
   return value;
 }
 
-const std::vector<std::string>& Stages::axis_names(Value stage) const {
-  return axis_names_.at(group_[stage].name);
+const Definition& Stages::definition(Value stage) const {
+  return definitions_.at(group_[stage].name);
 }
 
 bool Stages::restructure(const Step& step) {
@@ -74,7 +74,7 @@ void Stages::name_new_stage(Value stage, const Token& name, std::vector<std::str
     fail(name, fmt::format("'{}' is already defined", name.text));
   }
   group_[stage].name = name.text;
-  axis_names_[group_[stage].name] = std::move(axes);
+  definitions_[group_[stage].name] = {name, std::move(axes)};
 }
 
 void Stages::inline_stage(const Token& name) {
@@ -102,7 +102,7 @@ void Stages::cache_read(const Step& step) {
                              "and place that with 'compute_at'",
                              group_[reader].name, source.text, loads.size()));
   }
-  std::vector<std::string> axes = axis_names(reader);
+  std::vector<std::string> axes = definition(reader).axis_names;
   if (axes.empty()) fail(step.tensors[1], "it has no loop in which to keep a copy");
   schedule::cache_read(group_, reader, loads[0], fastest_axis(group_[reader], loads[0]));
   name_new_stage(reader, step.new_names[0], std::move(axes));
@@ -112,10 +112,10 @@ void Stages::cache_write(const Step& step) {
   const Token& name = step.tensors[0];
   const Value result = stage(name.text, name);
   if (result != group_.size() - 1) fail(name, "'cache_write' takes the kernel's result");
-  name_new_stage(result, step.new_names[0], axis_names(result));
+  name_new_stage(result, step.new_names[0], definition(result).axis_names);
   schedule::cache_result(group_);
   group_.ops.back().name = name.text;
-  axis_names_[group_.ops.back().name].resize(group_[result].rank());
+  definitions_.at(group_.ops.back().name).axis_names.resize(group_[result].rank());
 }
 
 }  // namespace anyshape::language

@@ -9,14 +9,13 @@ class Stages {
  public:
   /// `group` has the names of `kernel`, whose tokens point into `text`.
   Stages(std::string_view text, const KernelSource& kernel, tensor::Function group)
-      : text_(text), group_(std::move(group)), axis_names_(kernel.axis_names) {}
+      : text_(text), group_(std::move(group)), definitions_(kernel.definitions) {}
 
   /// Takes a step of `inline`, `cache_read` or `cache_write`, and says whether it was one.
   bool restructure(const Step& step);
 
   const tensor::Function& group() const { return group_; }
-  /// Those of its axes, then of its reduction axes.
-  const std::vector<std::string>& axis_names(tensor::Value stage) const;
+  const Definition& definition(tensor::Value stage) const;
   /// Refuses an input. `place` is blamed.
   tensor::Value stage(std::string_view name, const sym::Token& place) const;
 
@@ -31,7 +30,7 @@ class Stages {
 
   std::string_view text_;
   tensor::Function group_;
-  std::map<std::string, std::vector<std::string>> axis_names_;
+  std::map<std::string, Definition> definitions_;
 };
 
 }  // namespace anyshape::language

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "language/text.h"
+#include "tensor/spaces.h"
 
 namespace anyshape::language {
 namespace {
@@ -83,8 +84,7 @@ class StepParser {
       case Primitive::store_in:
         tensor();
         lexer_.expect(",");
-        step_.space = one_of<MemorySpace>(
-            lexer_, {{"private", MemorySpace::private_}, {"workgroup", MemorySpace::workgroup}});
+        step_.space = parse_space(lexer_);
         return;
     }
   }
@@ -172,6 +172,13 @@ int64_t versions_of(const Step& step) {
 bool changes_stages(const Step& step) { return step.primitive <= Primitive::cache_write; }
 
 }  // namespace
+
+MemorySpace parse_space(sym::Lexer& lexer) {
+  const std::optional<MemorySpace> space = tensor::space_named(lexer.peek().text);
+  if (!space) lexer.expected("one of host, device, workgroup, private");
+  lexer.take();
+  return *space;
+}
 
 std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu) {
   constexpr int64_t most_versions = 1024;

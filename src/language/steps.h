@@ -53,6 +53,8 @@ struct Steps {
   std::vector<Step> steps;
 };
 
+MemorySpace parse_space(sym::Lexer& lexer);
+
 /// Reads the lines of a schedule, from its opening brace to its closing one.
 std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu);
 

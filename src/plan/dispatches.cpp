@@ -1,6 +1,5 @@
 #include "plan/dispatches.h"
 
-#include "base/error.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
 #include "tensor/text/text.h"
@@ -38,12 +37,6 @@ void Dispatcher::add_group(const Function& group, std::vector<module::Address> p
     if (all.copy_reason.empty()) all.copy_reason = group[value].copy_reason;
   }
   if (all.copy_reason.empty()) all.copy_reason = "no kernel before or after it can do its indexing";
-  for (const module::Address& place : places) {
-    if (reaches(place)) continue;
-    fail(ErrorCode::unsupported, "{} works in {} memory, but one of its tensors is in {} memory",
-         all.origins.empty() ? "a kernel" : all.origins[0], tensor::space_name(space_),
-         tensor::space_name(plan_.buffers[place.buffer].space));
-  }
   const auto [entry, is_new] = lowered_.try_emplace(text_of_work(group));
   if (is_new) entry->second = lower_group(group, scheduler_, resources_);
 
@@ -68,8 +61,7 @@ void Dispatcher::add_group(const Function& group, std::vector<module::Address> p
   }
 }
 
-void Dispatcher::add_copy(const Op& source, const module::Address& from, const Op& target,
-                          const module::Address& to) {
+Function copy_group(const Op& source, const Op& target) {
   Function group;
   Op input = tensor::input_op("in0", source.type, source.shape);
   input.strides = tensor::strides_of(source);
@@ -78,7 +70,7 @@ void Dispatcher::add_copy(const Op& source, const module::Address& from, const O
   copy.origins = target.origins;
   copy.copy_reason = target.copy_reason;
   group.outputs = {{"out", group.add(std::move(copy))}};
-  add_group(group, {from, to});
+  return group;
 }
 
 }  // namespace anyshape::plan

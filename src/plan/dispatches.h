@@ -8,6 +8,9 @@
 
 namespace anyshape::plan {
 
+/// A group that copies `source` to the strides of `target`, and has the origins of `target`.
+tensor::Function copy_group(const tensor::Op& source, const tensor::Op& target);
+
 /// Appends dispatches, and their scratch blocks, to a Plan.
 class Dispatcher {
  public:
@@ -16,15 +19,12 @@ class Dispatcher {
              Resources& resources)
       : plan_(plan), space_(space), scheduler_(scheduler), resources_(resources) {}
 
+  MemorySpace space() const { return space_; }
   /// Whether kernels can use the buffer of `address`.
   bool reaches(const module::Address& address) const;
 
-  /// `places` are those of the group's inputs, and then of its result. Throws an `unsupported`
-  /// error if kernels do not reach one of them.
+  /// `places` are those of the group's inputs, and then of its result. Kernels must reach them all.
   void add_group(const tensor::Function& group, std::vector<module::Address> places);
-  /// Copies `source` to where `target` lies, and blames it on the origins of `target`.
-  void add_copy(const tensor::Op& source, const module::Address& from, const tensor::Op& target,
-                const module::Address& to);
 
  private:
   module::Plan& plan_;

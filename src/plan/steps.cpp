@@ -105,7 +105,7 @@ class BlockWriter {
     places.reserve(group.operands.size() + 1);
     for (const Value operand : group.operands) places.push_back(addresses_[operand]);
     places.push_back(addresses_[group.result]);
-    dispatcher_.add_group(group.function, std::move(places));
+    dispatch(group.function, std::move(places));
   }
 
   void make_room(Value concat) {
@@ -149,16 +149,56 @@ class BlockWriter {
     block_.push_back(std::move(step));
   }
 
+  void transfer_range(const Op& op, Address to, Address from) {
+    to.byte_offset = to.first_byte;
+    from.byte_offset = from.first_byte;
+    add_transfer(op, to, from, from.end_byte - from.first_byte);
+  }
+
+  // A new buffer in `space` for the bytes that `place` covers, and the same tensor within it.
+  Address add_staging_buffer(const Address& place, MemorySpace space) {
+    const sym::Expr bytes = place.end_byte - place.first_byte;
+    plan_.buffers.push_back({.bytes = bytes, .space = space});
+    return {.buffer = static_cast<int>(plan_.buffers.size()) - 1,
+            .byte_offset = place.byte_offset - place.first_byte,
+            .end_byte = bytes};
+  }
+
+  Address staged(const Op& user, const Address& place, MemorySpace space) {
+    Address copy = add_staging_buffer(place, space);
+    transfer_range(user, copy, place);
+    return copy;
+  }
+
+  // `places` are those of the group's inputs, and then of its result.
+  void dispatch(const Function& group, std::vector<Address> places) {
+    const Op& result = group.ops.back();
+    const Address home = places.back();
+    // Bytes that the kernel does not write must survive the transfer back.
+    const bool writes_all =
+        result.kind == OpKind::compute && home.end_byte - home.first_byte == bytes_of(result);
+    for (Address& place : places) {
+      if (dispatcher_.reaches(place)) continue;
+      place = &place == &places.back() && writes_all
+                  ? add_staging_buffer(place, dispatcher_.space())
+                  : staged(result, place, dispatcher_.space());
+    }
+    const Address written = places.back();
+    dispatcher_.add_group(group, std::move(places));
+    if (written.buffer != home.buffer) transfer_range(result, home, written);
+  }
+
   void add_copy(Value value) {
     const Op& op = function_[value];
     const Op& source = function_[op.operands[0]];
     const Address& from = addresses_[op.operands[0]];
     const Address& to = addresses_[value];
+    if (from.buffer == to.buffer) return;  // It was computed straight into its copy.
     const bool suits_a_kernel = space_of(from) == space_of(to) && dispatcher_.reaches(to);
     if (!suits_a_kernel && bufferize::same_layout(op, source)) {
       add_transfer(op, to, from, bytes_of(op));
     } else {
-      dispatcher_.add_copy(source, from, op, to);
+      dispatch(copy_group(source, op), {from, to});
     }
   }
 
@@ -172,19 +212,14 @@ class BlockWriter {
             .origins = op.origins};
     const sym::Expr offset = tensor::linear_index(op.map, *part.strides) * size_of(op.type);
     const Address& whole = addresses_[value];
-    dispatcher_.add_copy(source, addresses_[op.operands[1]], part,
-                         bufferize::address_of(part, whole.buffer, whole.byte_offset + offset));
+    dispatch(copy_group(source, part),
+             {addresses_[op.operands[1]],
+              bufferize::address_of(part, whole.buffer, whole.byte_offset + offset)});
   }
 
   void add_read(const Op& op) {
     Address from = addresses_[op.operands[0]];
-    if (space_of(from) != MemorySpace::host) {
-      const sym::Expr bytes = bytes_of(function_[op.operands[0]]);
-      const Address copy{.buffer = static_cast<int>(plan_.buffers.size()), .end_byte = bytes};
-      plan_.buffers.push_back({.bytes = bytes, .space = MemorySpace::host});
-      add_transfer(op, copy, from, bytes);
-      from = copy;
-    }
+    if (space_of(from) != MemorySpace::host) from = staged(op, from, MemorySpace::host);
     end_segment();
     Step step = step_for(op, StepKind::read);
     step.from = {from};

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "schedule/illegal.h"
+#include "tensor/spaces.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule {
@@ -49,13 +50,23 @@ bool runs_in_thread(const Schedule& schedule, Value stage) {
          runs_in_thread(schedule, place->stage);
 }
 
-MemorySpace space_of(const Schedule& schedule, Value stage) {
+std::optional<MemorySpace> infer_space(const Schedule& schedule, Value stage, bool must_infer) {
+  const bool is_gpu = schedule.has_workgroups();
+  const MemorySpace local =
+      is_gpu && !runs_in_thread(schedule, stage) ? MemorySpace::workgroup : MemorySpace::private_;
+  tensor::SpaceSite site{.explicit_space = schedule.nest(stage).space, .compute_space = local};
+  if (!must_infer) site.default_space = local;
+  // The Plan gives a kernel its arguments in the memory of its device.
   if (stage == schedule.result() || schedule.group()[stage].kind == tensor::OpKind::input) {
-    return schedule.has_workgroups() ? MemorySpace::device : MemorySpace::host;
+    site.explicit_space = is_gpu ? MemorySpace::device : MemorySpace::host;
   }
-  const bool is_shared = schedule.has_workgroups() && !runs_in_thread(schedule, stage);
-  return schedule.nest(stage).space.value_or(is_shared ? MemorySpace::workgroup
-                                                       : MemorySpace::private_);
+  return tensor::infer_space(schedule.group(), stage, site, [&](Value source) {
+    return infer_space(schedule, source, must_infer);
+  });
+}
+
+MemorySpace space_of(const Schedule& schedule, Value stage) {
+  return infer_space(schedule, stage, false).value();
 }
 
 Schedule::Schedule(tensor::Function group) : group_(std::move(group)), nests_(group_.size()) {

@@ -135,9 +135,8 @@ class Schedule {
   /// Gives each iteration of `loops`, which are neighbours with constant bounds, to one thread of
   /// the workgroup. The last counts fastest. A reduction loop among them needs an `rfactor`.
   void bind_threads(const std::vector<Loop>& loops);
-  /// Without this, a stage is in workgroup memory if it is computed outside all thread loops, and
-  /// else private. In private memory each thread keeps only the elements that it computed, and may
-  /// read no others.
+  /// Gives a stage its explicit memory space (see `infer_space`). In private memory each thread
+  /// keeps only the elements that it computed, and may read no others.
   void store_in(tensor::Value stage, MemorySpace space);
   /// These loops are the innermost of their stage, and their length has a constant bound.
   void unroll(Loop loop);
@@ -178,6 +177,10 @@ bool runs_inside(const Schedule& schedule, tensor::Value stage, Loop loop);
 std::vector<int> thread_loops(const Nest& nest);
 /// Whether `stage` is computed inside a thread loop of another.
 bool runs_in_thread(const Schedule& schedule, tensor::Value stage);
+/// The rule of tensor/spaces.h within a kernel. The default, which `must_infer` takes away, is
+/// workgroup memory for a stage that a GPU computes outside all thread loops, and else private.
+std::optional<MemorySpace> infer_space(const Schedule& schedule, tensor::Value stage,
+                                       bool must_infer);
 MemorySpace space_of(const Schedule& schedule, tensor::Value stage);
 /// The name of a stage's buffer, and the prefix of its loops' names: its operation's, if it has
 /// one.

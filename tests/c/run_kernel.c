@@ -35,6 +35,18 @@ static void show_a_mistake(void) {
   anyshape_rtc_program_destroy(program);
 }
 
+static void show_an_uninferred_space(void) {
+  const char* source = "kernel f(x: f32) -> y {\n  t = x * x\n  y = t + t\n}";
+  const char* const flags[] = {"--offload-arch=spirv", "--must-infer-memory-space"};
+  anyshape_rtc_program* program = NULL;
+  CHECK(anyshape_rtc_program_create(anyshape_compiler(), source, strlen(source), "f", &program));
+  CHECK(anyshape_rtc_program_compile(program, 1, flags));
+  EXPECT(anyshape_rtc_program_compile(program, 2, flags), ANYSHAPE_INVALID_MODEL);
+  const char* log = anyshape_rtc_program_log(program);
+  printf("%.*s\n", (int)strcspn(log, ";"), log);
+  anyshape_rtc_program_destroy(program);
+}
+
 static void run_source(const anyshape_options* options, anyshape_tensor* const* tensors) {
   const char* source =
       "kernel totals(x: f32[n, k]) -> y {\n"
@@ -99,6 +111,7 @@ int main(int count, char** words) {
   CHECK(anyshape_tensor_write(tensors[0], values, sizeof values));
 
   show_a_mistake();
+  show_an_uninferred_space();
   run_source(options, tensors);
   print(tensors[1]);
   run_shader(options, words[2], tensors[1]);

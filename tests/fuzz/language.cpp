@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "kernel/verify.h"
 #include "language/scheduling.h"
+#include "language/spaces.h"
 #include "language/text.h"
 #include "lower/lower.h"
 #include "tensor/verify.h"
@@ -12,7 +13,10 @@ namespace {
 
 void follow_schedule(std::string_view text, const language::KernelSource& source, bool is_for_gpu) {
   const std::optional<language::Steps>& steps = is_for_gpu ? source.for_gpu : source.for_cpu;
-  if (!steps) return;
+  if (!steps) {
+    const MemorySpace space = is_for_gpu ? MemorySpace::device : MemorySpace::host;
+    return tensor::verify(with_memory_spaces(text, source, space, false));
+  }
   const language::ScheduledKernel scheduled = apply_schedule(text, source, *steps, is_for_gpu);
   tensor::verify(scheduled.fused);
   const lower::Launch& launch = scheduled.recipe.launches[0];

@@ -188,16 +188,67 @@ output 'y': f32[3, 2]
 )");
 }
 
-TEST(Steps, AKernelOfADeviceIsNotGivenHostMemory) {
+TEST(Steps, AKernelOfADeviceReadsAndWritesHostMemoryThroughStagingBuffers) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[2]
-%1 = alloc f32[2] memory_space host %0
-%2 = compute f32[2] exp(%1[i0]) from "Exp"
-output "y" = %2
+%1 = compute f32[2] -%0[i0]
+%2 = alloc f32[2] memory_space host %1
+%3 = compute f32[2] exp(%2[i0])
+output "y" = %3
+)";
+  EXPECT_EQ(planned(before, MemorySpace::device), R"(
+output 'y': f32[2]
+%0 = input 0, 8 bytes in device memory
+%1 = pooled, 8 bytes
+%2 = output 0, 8 bytes in device memory
+%3 = pooled, 8 bytes in device memory
+%4 = pooled, 8 bytes in device memory
+allocate %3, 8 bytes
+0: test kernel 0(%0, %3), 1 tasks
+allocate %1, 8 bytes
+transfer %1 <- %3, 8 bytes
+release %3
+allocate %4, 8 bytes
+transfer %4 <- %1, 8 bytes
+release %1
+allocate %2, 8 bytes
+1: test kernel 0(%4, %2), 1 tasks
+release %4
+)");
+}
+
+TEST(Steps, AStagedResultKeepsTheBytesThatItsKernelDoesNotWrite) {
+  constexpr std::string_view before = R"(
+%0 = input "x" f32[3, 2]
+%1 = input "column" f32[3, 1]
+%2 = alloc f32[3, 2] memory_space host %0
+%3 = insert f32[3, 2] %2, %1 at[0, 1]
+output "y" = %3
+)";
+  EXPECT_EQ(planned(before, MemorySpace::device), R"(
+output 'y': f32[3, 2]
+%0 = input 0, 24 bytes in device memory
+%1 = input 1, 12 bytes in device memory
+%2 = output 0, 24 bytes
+%3 = pooled, 20 bytes in device memory
+allocate %2, 24 bytes
+transfer %2 <- %0, 24 bytes
+allocate %3, 20 bytes
+transfer %3 <- %2[4], 20 bytes
+0: test kernel 0(%1, %3), 1 tasks, copy (it is inserted into a larger tensor)
+transfer %2[4] <- %3, 20 bytes
+release %3
+)");
+}
+
+TEST(Steps, WorkgroupMemoryDoesNotOutlastAKernel) {
+  constexpr std::string_view before = R"(
+%0 = alloc f32[2] memory_space workgroup
+output "y" = %0
 )";
   EXPECT_EQ(
       testing::error_of(ErrorCode::unsupported, [&] { planned(before, MemorySpace::device); }),
-      "Exp works in device memory, but one of its tensors is in host memory");
+      "a tensor that lasts longer than a kernel cannot be in workgroup memory");
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ struct Compilation {
   std::string_view name;
   std::vector<module::Target> targets;
   bool fast_math = true;
-  Watcher* watcher = nullptr;  ///< The calling thread's.
+  bool must_infer_memory_space = false;  ///< There is no default space.
+  Watcher* watcher = nullptr;            ///< The calling thread's.
 };
 
 struct Compiled {

@@ -17,9 +17,13 @@ void read_options(std::span<const std::string> options, Compilation& compilation
       targets.push_back(option.substr(target_prefix.size()));
     } else if (option == "--no-fast-math") {
       compilation.fast_math = false;
+    } else if (option == "--must-infer-memory-space") {
+      compilation.must_infer_memory_space = true;
     } else {
-      fail(ErrorCode::invalid_input, "unknown option '{}'; the options are {}TARGET and {}", option,
-           target_prefix, "--no-fast-math");
+      fail(ErrorCode::invalid_input,
+           "unknown option '{}'; the options are {}TARGET, --no-fast-math and "
+           "--must-infer-memory-space",
+           option, target_prefix);
     }
   }
   compilation.targets = targets_of_file({.targets = std::move(targets)});

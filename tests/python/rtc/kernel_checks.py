@@ -1,6 +1,8 @@
 """What the tests of run-time compilation share."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,11 @@ SPIRV = "--offload-arch=spirv"
 # Native code, SPIR-V on Vulkan, and SPIR-V through the finaliser.
 WAYS = [("cpu", HOST), ("vulkan", SPIRV), ("cpu", SPIRV)]
 every_way = pytest.mark.parametrize(("device", "option"), WAYS, ids=["cpu", "vulkan", "finalised"])
+PAGE = (Path(__file__).parents[3] / "docs/kernels.md").read_text()
+
+
+def documented(name):
+    return re.search(rf"^kernel {name}\(.*?^}}", PAGE, re.MULTILINE | re.DOTALL)[0]
 
 
 def compiled(source, *options):

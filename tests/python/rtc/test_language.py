@@ -1,17 +1,21 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
-from kernel_checks import HOST, SPIRV, check, compiled, every_way, failure, floats, only_kernel
+from kernel_checks import (
+    HOST,
+    PAGE,
+    SPIRV,
+    check,
+    compiled,
+    documented,
+    every_way,
+    failure,
+    floats,
+    only_kernel,
+)
 
 from anyshape import Tensor, rtc
-
-PAGE = (Path(__file__).parents[3] / "docs/kernels.md").read_text()
-
-
-def documented(name):
-    return re.search(rf"^kernel {name}\(.*?^}}", PAGE, re.MULTILINE | re.DOTALL)[0]
 
 
 def in_kernel(*lines):
@@ -199,6 +203,11 @@ MISTAKES = [
     (in_kernel("y[i < n] = 2 * ▸sum(x[i, j] for j < k)"), "the whole right side"),
     (in_kernel("y[i < n] = x[i, 0] ▸\N{MINUS SIGN} 1"), "plain ASCII"),
     (in_kernel("y = " + "(" * 64 + "▸(1" + ")" * 65), "64 open brackets at most"),
+    (in_kernel("y in ▸disk = 1"), "one of host, device, workgroup, private"),
+    (in_kernel("▸y in host = 1"), "'y' is a result, and so lies in device memory"),
+    (in_kernel("▸t in private = 1", "y = t"), "in private memory only with a schedule"),
+    (in_kernel("▸t in host = 1", "y = t", "schedule cpu {}"), "cannot be in host memory"),
+    (scheduled("gpu", "store_in ▸t, device"), "cannot be in device memory"),
     (scheduled("cpu", "▸tile y.i"), "one of split, merge"),
     (scheduled("cpu", "unroll ▸y.s"), "the loops of 'y' are now [y.i, y.j]"),
     (scheduled("cpu", "split y.i by ▸0 into a, b"), "a factor must be from 1"),

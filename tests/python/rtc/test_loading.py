@@ -49,6 +49,7 @@ def test_a_c_program_compiles_and_launches(device, build_dir, tmp_path):
         "f:2:14: error: 'z' is not defined",
         "  y[i < n] = z[i]",
         "             ^",
+        "f:2:3: error: 't': could not infer memory space",
         "# totals for spirv",
         "6 60",
         "3 30",
