@@ -1,7 +1,6 @@
 #include "compiler/backend.h"
 
 #include "base/progress.h"
-#include "kernel/software_pipelining.h"
 #include "module/matrix_target.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
@@ -15,10 +14,7 @@ namespace anyshape::compiler {
 lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (target.is_gpu()) {
-    lower::Recipe recipe =
-        lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
-    for (lower::Launch& launch : recipe.launches) kernel::pipeline_loops(launch.kernel);
-    return recipe;
+    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
   }
   if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {
     return lower::recipe_of_parts(*parts);

@@ -1,8 +1,9 @@
 #include "kernel/software_pipelining.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
+
+#include "base/error.h"
 
 namespace anyshape::kernel {
 namespace {
@@ -35,7 +36,7 @@ class Pipeliner {
  public:
   Pipeliner(Kernel& kernel, const std::set<int>& written) : kernel_(kernel), written_(written) {}
 
-  /// Gives what must come before the loop.
+  /// Gives what must come before the loop, or nothing if there is an `obstacle`.
   Block rewrite(Statement& loop) {
     Block body = loop.body;
     Block loads;
@@ -51,7 +52,7 @@ class Pipeliner {
         break;
       }
     }
-    if (registers_ == 0 || registers_ > most_registers) return {};
+    if (!obstacle().empty()) return {};
 
     const sym::Expr& iteration = loop.variable;
     // Some compilers wait at a barrier for all loads in flight, so these come after it.
@@ -61,6 +62,17 @@ class Pipeliner {
     kernel_.buffers.insert(kernel_.buffers.end(), buffers_.begin(), buffers_.end());
     allocations_.push_back(branch(loop.value - 1, substituted(loads, {{iteration.name(), 0}})));
     return std::move(allocations_);
+  }
+
+  /// Why `rewrite` left the loop as it is, or else empty.
+  std::string obstacle() const {
+    if (registers_ == 0) {
+      return "does not begin by loading an input into workgroup memory, in thread loops that hold "
+             "only unrolled and vector loops";
+    }
+    if (registers_ <= most_registers) return {};
+    return fmt::format("would load {} values a thread ahead, of {} at most", registers_,
+                       most_registers);
   }
 
  private:
@@ -126,15 +138,22 @@ class Pipeliner {
   int64_t registers_ = 0;
 };
 
-void fetch_ahead_in(Block& block, Kernel& kernel, const std::set<int>& written) {
+struct Request {
+  const std::set<std::string>& loops;
+  std::set<int> written;
+  std::map<std::string, std::string> obstacles;
+};
+
+void pipeline_in(Block& block, Kernel& kernel, Request& request) {
   Block result;
   for (Statement& statement : block) {
-    if (!is_loop(statement, LoopKind::thread)) {
-      fetch_ahead_in(statement.body, kernel, written);
-      fetch_ahead_in(statement.otherwise, kernel, written);
-    }
-    if (is_loop(statement, LoopKind::serial)) {
-      std::ranges::move(Pipeliner(kernel, written).rewrite(statement), std::back_inserter(result));
+    pipeline_in(statement.body, kernel, request);
+    pipeline_in(statement.otherwise, kernel, request);
+    if (is_loop(statement, LoopKind::serial) && request.loops.contains(statement.variable.name())) {
+      Pipeliner pipeliner(kernel, request.written);
+      Block prologue = pipeliner.rewrite(statement);
+      if (prologue.empty()) request.obstacles[statement.variable.name()] = pipeliner.obstacle();
+      std::ranges::move(prologue, std::back_inserter(result));
     }
     result.push_back(std::move(statement));
   }
@@ -143,12 +162,14 @@ void fetch_ahead_in(Block& block, Kernel& kernel, const std::set<int>& written) 
 
 }  // namespace
 
-void pipeline_loops(Kernel& kernel) {
-  std::set<int> written;
+std::map<std::string, std::string> pipeline_loops(Kernel& kernel,
+                                                  const std::set<std::string>& loops) {
+  Request request{loops};
   visit(std::as_const(kernel.body), [&](const Statement& statement) {
-    if (statement.kind == StatementKind::store) written.insert(statement.buffer);
+    if (statement.kind == StatementKind::store) request.written.insert(statement.buffer);
   });
-  fetch_ahead_in(kernel.body, kernel, written);
+  pipeline_in(kernel.body, kernel, request);
+  return std::move(request.obstacles);
 }
 
 }  // namespace anyshape::kernel

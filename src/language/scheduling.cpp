@@ -165,6 +165,8 @@ class Scheduler {
         return schedule_.store_in(stage(step.tensors[0]), step.space);
       case Primitive::pad_rows:
         return schedule_.pad_rows(stage(step.tensors[0]));
+      case Primitive::pipeline:
+        return schedule_.pipeline(loops[0], step.depth);
       default:
         internal_error("'{}' comes after the loops were made", step.token.text);
     }

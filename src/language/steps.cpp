@@ -38,6 +38,7 @@ class StepParser {
                                                  {"compute_whole", Primitive::compute_whole},
                                                  {"store_in", Primitive::store_in},
                                                  {"pad_rows", Primitive::pad_rows},
+                                                 {"pipeline", Primitive::pipeline},
                                                  {"cache_read", Primitive::cache_read},
                                                  {"cache_write", Primitive::cache_write},
                                                  {"inline", Primitive::inline_}});
@@ -76,6 +77,11 @@ class StepParser {
       case Primitive::rfactor:
         loop();
         if (lexer_.accept("keeping")) loops();
+        return;
+      case Primitive::pipeline:
+        loop();
+        lexer_.expect("depth");
+        step_.depth = lexer_.integer();
         return;
       case Primitive::compute_at:
         tensor();

@@ -25,6 +25,7 @@ enum class Primitive {
   compute_whole,
   store_in,
   pad_rows,
+  pipeline,
 };
 
 enum class Workers { tasks, workgroups, threads };
@@ -43,6 +44,7 @@ struct Step {
   std::vector<LoopName> loops;
   std::vector<sym::Token> new_names;
   int64_t factor = 0;
+  int64_t depth = 0;
   schedule::Tail tail = schedule::Tail::guard;
   Workers workers = Workers::tasks;
   MemorySpace space = MemorySpace::private_;

@@ -1,8 +1,10 @@
 #include "lower/loops.h"
 
 #include <map>
+#include <set>
 
 #include "graph/analysis/access.h"
+#include "kernel/software_pipelining.h"
 #include "lower/arguments.h"
 #include "lower/bounds_inference.h"
 #include "lower/element.h"
@@ -38,6 +40,22 @@ sym::Substitution positions_at(const Cursor& cursor, sym::Substitution positions
   return positions;
 }
 
+void apply_pipelines(const schedule::Schedule& schedule, kernel::Kernel& kernel) {
+  std::set<std::string> loops;
+  std::set<std::string> required;
+  for (Value stage = 0; stage < schedule.group().size(); ++stage) {
+    const Nest& nest = schedule.nest(stage);
+    for (const auto& [loop, if_unable] : nest.pipelines) {
+      loops.insert(nest.variables[loop].name);
+      if (if_unable == schedule::IfUnable::refuse) required.insert(nest.variables[loop].name);
+    }
+  }
+  if (loops.empty()) return;
+  for (const auto& [loop, obstacle] : kernel::pipeline_loops(kernel, loops)) {
+    if (required.contains(loop)) schedule::illegal("{} is pipelined, but {}", loop, obstacle);
+  }
+}
+
 class Generator {
  public:
   explicit Generator(const schedule::Schedule& schedule) : schedule_(schedule) {}
@@ -59,6 +77,7 @@ class Generator {
     append(kernel_.body, run_stage(schedule_.result(), scope));
     if (schedule_.has_workgroups()) settle_threads(kernel_);
     kernel_.scalars = free_symbols(kernel_);
+    apply_pipelines(schedule_, kernel_);
     return std::move(kernel_);
   }
 

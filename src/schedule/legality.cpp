@@ -151,6 +151,20 @@ void verify_space(const Schedule& schedule, Value stage) {
   }
 }
 
+void verify_pipelines(const Schedule& schedule, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  const std::vector<int> threads = thread_loops(nest);
+  for (const Pipeline& pipeline : nest.pipelines) {
+    const Variable& loop = nest.variables[pipeline.loop];
+    const int position = position_of(nest, pipeline.loop);
+    if (!schedule.has_workgroups()) refuse(loop, "is pipelined, but only a GPU's loops can be");
+    if (position < 0 || loop.kind != LoopKind::serial || runs_in_thread(schedule, stage) ||
+        (!threads.empty() && position_of(nest, threads[0]) < position)) {
+      refuse(loop, "is pipelined, but is no serial loop outside all thread loops");
+    }
+  }
+}
+
 void verify_matrices(const Schedule& schedule, Value stage) {
   const Nest& nest = schedule.nest(stage);
   if (!nest.matrices) return;
@@ -255,6 +269,7 @@ void Schedule::verify() const {
     verify_accumulators(nest);
     verify_threads(*this, stage);
     verify_space(*this, stage);
+    verify_pipelines(*this, stage);
     verify_matrices(*this, stage);
     verify_condition(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {

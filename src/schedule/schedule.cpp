@@ -250,6 +250,14 @@ void Schedule::prefetch(Loop loop, Value operand, const sym::Expr& element) {
   nests_[loop.stage].prefetches.push_back({loop.id, operand, element});
 }
 
+void Schedule::pipeline(Loop loop, int64_t depth, IfUnable if_unable) {
+  const std::string& name = leaf(loop).name;
+  if (depth != 2) {
+    illegal("{} is pipelined to the depth {}, but only the depth 2 is implemented", name, depth);
+  }
+  nests_[loop.stage].pipelines.push_back({loop.id, if_unable});
+}
+
 sym::Expr Schedule::position(Loop loop) const {
   return sym::symbol(nests_[loop.stage].variables[loop.id].name);
 }

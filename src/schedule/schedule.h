@@ -59,6 +59,14 @@ struct Prefetch {
   sym::Expr element;
 };
 
+/// What `Schedule::pipeline` does about a loop whose loads cannot be issued early.
+enum class IfUnable { refuse, skip };
+
+struct Pipeline {
+  int loop = 0;
+  IfUnable if_unable = IfUnable::refuse;
+};
+
 /// How one compute of a group is run.
 struct Nest {
   std::vector<Variable> variables;
@@ -74,6 +82,7 @@ struct Nest {
   int accumulates_from = -1;
   std::vector<int> partial_loops;
   std::vector<Prefetch> prefetches;
+  std::vector<Pipeline> pipelines;
   /// What its last three loops become. See `Schedule::tensorize`.
   std::optional<module::MatrixShape> matrices;
 };
@@ -149,6 +158,10 @@ class Schedule {
   /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);
+  /// Software-pipelines a serial loop of a GPU's workgroup, with `depth` iterations in flight: the
+  /// inputs of the workgroup stages computed at `loop` are loaded into registers during the
+  /// iteration before. Only the depth 2, double buffering, is implemented.
+  void pipeline(Loop loop, int64_t depth, IfUnable if_unable = IfUnable::refuse);
 
   /// The iteration that an enclosing loop, or a variable that enclosing loops decide, is at.
   sym::Expr position(Loop loop) const;

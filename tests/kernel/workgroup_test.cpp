@@ -71,7 +71,10 @@ for k in n {
   allocate tile: workgroup f32[8]
   for t in 8 thread { tile[t] = in[first + t] * 2.0 }
 )" + compute + "}");
-  pipeline_loops(kernel);
+  const std::string before = to_string(kernel);
+  pipeline_loops(kernel, {"another"});
+  EXPECT_EQ(to_string(kernel), before);
+  EXPECT_TRUE(pipeline_loops(kernel, {"k"}).empty());
   EXPECT_EQ(to_string(kernel), to_string(kernel_of(R"(
 allocate ahead3: f32[1]
 if n >= 1 { for t in 8 thread { ahead3[0] = in[t] } }
@@ -92,7 +95,7 @@ for k in n {
   for t in 8 thread { out[t] = tile[7 - t] }
 })");
   const std::string before = to_string(kernel);
-  pipeline_loops(kernel);
+  EXPECT_TRUE(pipeline_loops(kernel, {"k"}).contains("k"));
   EXPECT_EQ(to_string(kernel), before);
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel/software_pipelining.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/query_block.h"
 #include "schedule/gpu/tilings.h"
@@ -365,6 +366,7 @@ kernel::Kernel write_attention(const Attention& attention) {
     const QueryBlock block(attention, block_queries, task);
     return Writer(attention, block, kernel).write();
   })};
+  kernel::pipeline_loops(kernel, {"attention.features", "attention.keys"});
   return kernel;
 }
 

@@ -257,6 +257,8 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   schedule.compute_at(stage - 1, iterations);
   fetch_tile(schedule, stage - 2, row_axis, tile_rows);
   fetch_tile(schedule, stage - 1, column_axis, width);
+  // An operand that is computed from many inputs may need too many registers.
+  schedule.pipeline(iterations, 2, IfUnable::skip);
 
   share_statistics(schedule, stage - 2, row_axis, workgroup);
   return schedule;

@@ -49,6 +49,36 @@ def test_the_documented_matmul_at_awkward_sizes(device, option):
         check(kernel, device, [a, b], a @ b)
 
 
+def test_only_a_loop_that_asks_for_it_is_pipelined():
+    source = documented("matmul")
+    assert compiled(source, SPIRV).loops.count("allocate ahead") == 2
+    assert "ahead" not in compiled(source.replace("pipeline c.steps depth 2", ""), SPIRV).loops
+
+
+WINDOW = """kernel f(x: f32[n]) -> y {
+  t[i < n] = x[i]
+  y = sum(t[i] for i < n)
+  schedule gpu {
+    split y.i by %d into piece, part
+    compute_at t, y.piece
+    split t.i by 64 into copy, thread
+    reorder t.thread, copy
+    bind t.thread to threads
+    unroll t.copy
+    pipeline y.piece depth 2
+  }
+}"""
+
+
+def test_a_pipeline_may_hold_48_values_a_thread():
+    kernel = only_kernel(WINDOW % (64 * 48), "vulkan", SPIRV)
+    for length in (0, 5, 7000):
+        x = np.float32(np.arange(length) % 7)
+        check(kernel, "vulkan", [x], np.asarray(x.sum()))
+    message = failure("invalid_model", compiled, WINDOW % (64 * 49), SPIRV)
+    assert "y.piece is pipelined, but would load 49 values a thread ahead, of 48 at most" in message
+
+
 @every_way
 def test_a_kernel_without_a_schedule_may_have_several_results(device, option):
     source = """kernel head(x: f32[n, k], w: f32[k, m]) -> p, top {
@@ -225,6 +255,10 @@ MISTAKES = [
         ),
         "more than 1024 bodies",
     ),
+    (scheduled("gpu", "▸pipeline y.j depth 3"), "only the depth 2 is implemented"),
+    (scheduled("cpu", "pipeline ▸y.j depth 2"), "only a GPU's loops can be"),
+    (scheduled("gpu", "pipeline y.j depth 2", "split ▸y.j by 2 into a, b"), "no serial loop"),
+    (scheduled("gpu", "pipeline ▸y.j depth 2"), "does not begin by loading an input"),
     (scheduled("cpu", "inline ▸t"), "nor a reduction"),
     (scheduled("gpu", "split y.j by 256 into a, b", "bind ▸y.b to threads"), "more than 128"),
     (in_kernel("t[i < 500000] = i", "y = sum(t[i] for i < 500000)", "▸schedule gpu {}"), "holds"),
