@@ -19,10 +19,18 @@ Function with_memory_spaces(std::string_view text, const KernelSource& kernel,
   for (const Value input : written.inputs()) spaces[input] = own_space;
   for (const tensor::Output& output : written.outputs) spaces[output.value] = own_space;
 
+  bool has_other_space = false;
   Function function = written;
   tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
     const Value added = result.add(std::move(op));
-    if (spaces[value]) return added;
+    const auto keep_in = [&](MemorySpace space) {
+      Op kept = tensor::alloc_copy_op(result, added, space);
+      kept.origins = written[value].origins;
+      kept.copy_reason = "it has a memory space of its own";
+      return result.add(std::move(kept));
+    };
+    // A result that simplifies to an earlier tensor must not take on the space of that.
+    if (spaces[value]) return has_other_space ? keep_in(own_space) : added;
 
     const Definition& definition = kernel.definitions.at(written[value].name);
     const std::string name = fmt::format("'{}'", definition.name.text);
@@ -41,11 +49,8 @@ Function with_memory_spaces(std::string_view text, const KernelSource& kernel,
                                        name, tensor::space_name(*space)));
     }
     spaces[value] = space;
-    if (!definition.space && space == own_space) return added;
-    Op kept = tensor::alloc_copy_op(result, added, space);
-    kept.origins = written[value].origins;
-    kept.copy_reason = "it has a memory space of its own";
-    return result.add(std::move(kept));
+    has_other_space = has_other_space || space != own_space;
+    return definition.space || space != own_space ? keep_in(*space) : added;
   });
   return function;
 }

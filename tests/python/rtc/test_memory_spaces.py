@@ -64,6 +64,17 @@ def test_constants_and_copies_of_parameters_may_have_a_space(device, option):
     check(strict_kernel(source, device, option), device, [x, ids], expected)
 
 
+@every_way
+def test_a_result_that_copies_host_memory_lies_on_the_device(device, option):
+    source = """kernel f(x: f32[n]) -> y, z {
+      t[i < n] in host = x[i] + 1
+      y[i < n] = t[i]
+      z[i < n] = t[n - 1 - i]
+    }"""
+    x = floats(9)
+    check(strict_kernel(source, device, option), device, [x], x + 1, x[::-1] + 1)
+
+
 @pytest.mark.parametrize("option", [HOST, SPIRV])
 def test_without_a_default_a_new_tensor_needs_a_space(option):
     assert refusal(CHAIN % "", option) == (
