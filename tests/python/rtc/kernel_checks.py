@@ -16,6 +16,15 @@ SPIRV = "--offload-arch=spirv"
 WAYS = [("cpu", HOST), ("vulkan", SPIRV), ("cpu", SPIRV)]
 every_way = pytest.mark.parametrize(("device", "option"), WAYS, ids=["cpu", "vulkan", "finalised"])
 PAGE = (Path(__file__).parents[3] / "docs/kernels.md").read_text()
+ATTENTION = """kernel f(q: f32[b, n, 32], k: f32[b, n, 32], v: f32[b, n, 32]) -> y {
+  dots[h < b, i < n, j < n] = sum(q[h, i, s] * k[h, j, s] for s < 32)
+  scores[h < b, i < n, j < n] = select(j <= i, dots[h, i, j], -inf)
+  top[h < b, i < n] = max(scores[h, i, j] for j < n)
+  e[h < b, i < n, j < n] = exp(scores[h, i, j] - top[h, i])
+  total[h < b, i < n] = sum(e[h, i, j] for j < n)
+  p[h < b, i < n, j < n] = e[h, i, j] / total[h, i]
+  y[h < b, i < n, s < 32] = sum(p[h, i, j] * v[h, j, s] for j < n)
+}"""
 
 
 def documented(name):

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 from kernel_checks import (
+    ATTENTION,
     HOST,
     PAGE,
     SPIRV,
@@ -53,6 +54,13 @@ def test_only_a_loop_that_asks_for_it_is_pipelined():
     source = documented("matmul")
     assert compiled(source, SPIRV).loops.count("allocate ahead") == 2
     assert "ahead" not in compiled(source.replace("pipeline c.steps depth 2", ""), SPIRV).loops
+
+
+def test_the_families_pipeline_the_loops_that_stage_tiles():
+    product = re.sub(r"  schedule cpu.*", "}", documented("matmul"), flags=re.DOTALL)
+    assert "allocate ahead" in compiled(product, SPIRV).loops
+    # The queries, the keys and the values.
+    assert compiled(ATTENTION, SPIRV).loops.count("allocate ahead") == 3
 
 
 WINDOW = """kernel f(x: f32[n]) -> y {
