@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernel_checks import (
+    ATTENTION,
     HOST,
     SPIRV,
     check,
@@ -100,9 +101,19 @@ def test_a_failed_compilation_leaves_only_its_log():
 
 
 def test_fast_math_can_be_turned_off():
-    source = "kernel f(x: f32[n]) -> y { y[i < n] = exp(x[i] / 3) }"
-    assert "/ 3.0" not in compiled(source).loops
-    assert "/ 3.0" in compiled(source, HOST, "--no-fast-math").loops
+    x = floats(1, 300, 32)
+    values = x.copy()
+    values[0, -1] = np.nan
+
+    def first_row(*options):
+        kernel = rtc.Module(compiled(ATTENTION, HOST, *options).code).kernel("f")
+        y = Tensor(np.zeros_like(x))
+        kernel.launch(Tensor(x), Tensor(x), Tensor(values), y)
+        return y.numpy()[0, 0]
+
+    # Only fast maths skips the masked values, whose weights are 0.
+    np.testing.assert_allclose(first_row(), x[0, 0], 1e-5)
+    assert np.isnan(first_row("--no-fast-math")).all()
 
 
 def test_a_launch_checks_its_tensors():
