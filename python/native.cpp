@@ -50,7 +50,7 @@ std::string_view name_of(nb::handle name) {
   return {text, static_cast<size_t>(size)};
 }
 
-void set_constant(Options& options, const std::string& name, nb::handle value) {
+Array copy_of(const std::string& name, nb::handle value) {
   ArrayView view;
   if (!view.open(name, value, std::nullopt)) {
     fail(ErrorCode::unsupported, "the constant for '{}' has type {}, which is not supported", name,
@@ -59,8 +59,37 @@ void set_constant(Options& options, const std::string& name, nb::handle value) {
   const runtime::Input input = view.input(name);
   std::vector<std::byte> bytes(runtime::byte_count(input.type, input.shape));
   runtime::copy_row_major(input, bytes.data());
-  options.all.compile.constants[name] = {
-      input.type, {input.shape.begin(), input.shape.end()}, Bytes::own(std::move(bytes))};
+  return {input.type, {input.shape.begin(), input.shape.end()}, Bytes::own(std::move(bytes))};
+}
+
+module::NamedArrays arrays_of(const nb::dict& values) {
+  module::NamedArrays arrays;
+  for (const auto [key, value] : values) {
+    const std::string name(name_of(key));
+    arrays[name] = copy_of(name, value);
+  }
+  return arrays;
+}
+
+module::OptionValue option_value(const module::Option& option, nb::handle value) {
+  switch (option.kind()) {
+    case module::OptionKind::boolean:
+      return nb::cast<bool>(value);
+    case module::OptionKind::text:
+      return std::string(name_of(value));
+    case module::OptionKind::sizes: {
+      module::NamedSizes sizes;
+      for (const auto [name, size] : nb::cast<nb::dict>(value)) {
+        sizes[std::string(name_of(name))] = nb::cast<int64_t>(size);
+      }
+      return sizes;
+    }
+    case module::OptionKind::arrays:
+      return arrays_of(nb::cast<nb::dict>(value));
+    case module::OptionKind::names:
+      break;
+  }
+  internal_error("Python cannot give the option '{}'", option.key);
 }
 
 // `model` is the model itself, or else its path.
@@ -213,6 +242,18 @@ void raise_as_error(const std::exception_ptr& thrown, void* error_class) {
 }
 
 void define_options(nb::module_& native) {
+  nb::enum_<module::OptionKind>(native, "OptionKind")
+      .value("boolean", module::OptionKind::boolean)
+      .value("text", module::OptionKind::text)
+      .value("sizes", module::OptionKind::sizes)
+      .value("arrays", module::OptionKind::arrays);
+  native.def("compile_option_kinds", [] {
+    nb::dict kinds;
+    for (const module::Option& option : module::option_table) {
+      if (option.is_public()) kinds[to_text(option.keyword)] = option.kind();
+    }
+    return kinds;
+  });
   nb::class_<Options>(native, "Options")
       .def(nb::init<>())
       .def("use_compiler",
@@ -227,14 +268,11 @@ void define_options(nb::module_& native) {
              options.all.memory_limit = memory_limit;
              options.all.allow_compile = allow_compile;
            })
-      .def("fix_dim", [](Options& options, const std::string& name,
-                         int64_t size) { options.all.compile.fixed_dimensions[name] = size; })
-      .def("set_const", set_constant, "name"_a, "value"_a.none())
-      .def("set_precision",
-           [](Options& options, std::string_view name) {
-             options.all.compile.precision = module::parse_precision(name);
+      .def("set",
+           [](Options& options, std::string_view keyword, nb::handle value) {
+             const module::Option& option = module::option_with_keyword(keyword);
+             option.set(options.all.compile, option_value(option, value));
            })
-      .def("set_fast_math", [](Options& options, bool on) { options.all.compile.fast_math = on; })
       .def("add_target",
            [](Options& options, const std::string& name) { options.all.targets.push_back(name); })
       .def("set_trusted", [](Options& options, bool on) { options.all.trusted = on; })
@@ -265,8 +303,7 @@ void define(nb::module_& native) {
                    [](const Unspecialised& model) { return to_text(model.reason.what()); })
       .def("open", [](const Unspecialised& model, const nb::dict& values) {
         Options options = model.options;
-        for (const auto [name, value] : values)
-          set_constant(options, std::string(name_of(name)), value);
+        options.all.compile = merge(options.all.compile, {.constants = arrays_of(values)});
         return open_model(model.source, options);
       });
 

@@ -113,6 +113,10 @@ ANYSHAPE_API anyshape_code anyshape_options_fix_dim(anyshape_options* options, c
 ANYSHAPE_API anyshape_code anyshape_options_set_const(anyshape_options* options, const char* input,
                                                       anyshape_type type, size_t rank,
                                                       const int64_t* shape, const void* data);
+/* Sets any other compile option, by its keyword in Python. A boolean is "true" or "false". The two
+ * functions after this one are short for it. */
+ANYSHAPE_API anyshape_code anyshape_options_set(anyshape_options* options, const char* keyword,
+                                                const char* value);
 /* "fp32", or "fp16" to round the operands of a float32 model's products to float16. */
 ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* options,
                                                           const char* precision);

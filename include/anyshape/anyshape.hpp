@@ -146,41 +146,45 @@ class Options : public detail::Handle<anyshape_options, anyshape_options_destroy
 
   /// Takes `anyshape_compiler()`.
   Options& builder(const anyshape_builder* builder) {
-    return set(anyshape_options_set_builder, builder);
+    return call(anyshape_options_set_builder, builder);
   }
 
   Options& device(const std::string& name) {
-    return set(anyshape_options_set_device, name.c_str());
+    return call(anyshape_options_set_device, name.c_str());
   }
-  Options& threads(int count) { return set(anyshape_options_set_threads, count); }
-  Options& memory_limit(uint64_t bytes) { return set(anyshape_options_set_memory_limit, bytes); }
-  Options& allow_compile(bool allowed) { return set(anyshape_options_set_allow_compile, allowed); }
+  Options& threads(int count) { return call(anyshape_options_set_threads, count); }
+  Options& memory_limit(uint64_t bytes) { return call(anyshape_options_set_memory_limit, bytes); }
+  Options& allow_compile(bool allowed) { return call(anyshape_options_set_allow_compile, allowed); }
   /// With a builder, takes a module from memory or under a name other than NAME.anyshape.
-  Options& trusted(bool enabled) { return set(anyshape_options_set_trusted, enabled); }
+  Options& trusted(bool enabled) { return call(anyshape_options_set_trusted, enabled); }
 
   Options& fix_dim(const std::string& name, int64_t size) {
-    return set(anyshape_options_fix_dim, name.c_str(), size);
+    return call(anyshape_options_fix_dim, name.c_str(), size);
   }
   template <Elements Range>
   Options& constant(const std::string& input, Axes shape, const Range& values) {
     detail::require_count(input, shape, std::ranges::size(values));
-    return set(anyshape_options_set_const, input.c_str(),
-               type_of<std::ranges::range_value_t<Range>>, shape.size(), shape.data(),
-               std::ranges::data(values));
+    return call(anyshape_options_set_const, input.c_str(),
+                type_of<std::ranges::range_value_t<Range>>, shape.size(), shape.data(),
+                std::ranges::data(values));
+  }
+  /// Any other compile option, as `set("precision", "fp16")` or `set("fast_math", "false")`.
+  Options& set(const std::string& keyword, const std::string& value) {
+    return call(anyshape_options_set, keyword.c_str(), value.c_str());
   }
   Options& precision(const std::string& name) {
-    return set(anyshape_options_set_precision, name.c_str());
+    return call(anyshape_options_set_precision, name.c_str());
   }
-  Options& fast_math(bool enabled) { return set(anyshape_options_set_fast_math, enabled); }
+  Options& fast_math(bool enabled) { return call(anyshape_options_set_fast_math, enabled); }
 
   Options& add_target(const std::string& name) {
-    return set(anyshape_options_add_target, name.c_str());
+    return call(anyshape_options_add_target, name.c_str());
   }
-  Options& strip(bool enabled) { return set(anyshape_options_set_strip, enabled); }
+  Options& strip(bool enabled) { return call(anyshape_options_set_strip, enabled); }
 
  private:
   template <typename Setter, typename... Arguments>
-  Options& set(Setter setter, Arguments... arguments) {
+  Options& call(Setter setter, Arguments... arguments) {
     check(setter(get(), arguments...));
     return *this;
   }

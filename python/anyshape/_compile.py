@@ -1,9 +1,16 @@
-from collections.abc import Iterable, Mapping
-
-from numpy.typing import ArrayLike
+from collections.abc import Iterable
+from typing import Unpack
 
 from anyshape import _native
-from anyshape._options import FilePath, ModelSource, compile_options, encode_model, encode_path
+from anyshape._options import (
+    CompileOptions,
+    FilePath,
+    ModelSource,
+    encode_model,
+    encode_path,
+    native_options,
+    plain_options,
+)
 
 
 def compile(
@@ -12,11 +19,8 @@ def compile(
     targets: Iterable[str] | None = None,
     *,
     strip: bool = False,
-    fix_dims: Mapping[str, int] | None = None,
-    consts: Mapping[str, ArrayLike] | None = None,
-    precision: str = "fp32",
-    fast_math: bool = True,
     trusted: bool = False,
+    **compile_options: Unpack[CompileOptions],
 ) -> None:
     """Writes a module that runs `model` at any shape.
 
@@ -24,7 +28,7 @@ def compile(
     for every GPU. `strip` leaves the graph out and stores a CPU's weights packed. The other options
     are those of `InferenceSession`. `output` must not be one of the model's own files.
     """
-    options = compile_options(fix_dims, consts, precision, fast_math, trusted)
+    options = native_options(plain_options(compile_options), trusted)
     for target in [targets] if isinstance(targets, str) else targets or []:
         options.add_target(str(target))
     options.set_strip(bool(strip))

@@ -2,11 +2,9 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from numpy.typing import NDArray
-
 from anyshape import _native
 from anyshape._error import Error
-from anyshape._options import compile_options, count
+from anyshape._options import count, native_options
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,8 @@ class Recipe:
     threads: int
     memory_limit: int | None
     allow_compile: bool
-    fix_dims: dict[str, int]
-    consts: dict[str, NDArray[Any]]
-    precision: str
-    fast_math: bool
+    #: Those that were given, as `plain_options` returns them.
+    compile_options: dict[str, Any]
     trusted: bool
     #: Whether weights from the disk cache stay mapped, and so are shared between processes.
     share_weights: bool = False
@@ -48,9 +44,7 @@ class Recipe:
         return replace(self, fingerprints={it: source.fingerprint(it) for it in source.locations()})
 
     def open(self, source: _native.Source) -> _native.Model | _native.Unspecialised:
-        options = compile_options(
-            self.fix_dims, self.consts, self.precision, self.fast_math, self.trusted
-        )
+        options = native_options(self.compile_options, self.trusted)
         options.for_opening(
             self.device,
             count("threads", self.threads, bits=31),

@@ -116,16 +116,36 @@ class CommandLine {
   CLI::App* add_model_command(const char* name, const char* summary, const char* examples) {
     CLI::App* command = add_command(name, summary, examples);
     add_model(*command, "MODEL", "An ONNX file or a module");
-    add_sizes(*command, "--fix-dim", "Compile for one size of a dimension",
-              flags_.fixed_dimensions);
-    add_assignments(
-        *command, "--const", "NAME=FILE", "Compile for one value of an input",
-        [this](const auto& input, const auto& path) { flags_.constant_files[input] = path; });
-    add_text(*command, "--precision", "P", "fp32, or fp16 to round the operands of products",
-             flags_.precision);
-    command->add_flag("--no-fast-math", flags_.no_fast_math,
-                      "Use no algorithm that loosens rounding");
+    for (const module::Option& option : module::option_table) {
+      if (option.is_public()) add_compile_option(*command, option);
+    }
     return command;
+  }
+
+  void add_compile_option(CLI::App& command, const module::Option& option) {
+    const std::string flag(option.flag);
+    const std::string help(option.help);
+    module::OptionValue& value = flags_.compile_options[option.keyword] = option.default_value();
+    switch (option.kind()) {
+      case module::OptionKind::boolean: {
+        const bool opposite = !std::get<bool>(value);
+        command.add_flag_callback(flag, [&value, opposite] { value = opposite; }, help);
+        break;
+      }
+      case module::OptionKind::text:
+        command.add_option(flag, std::get<std::string>(value), help)->type_name("VALUE");
+        break;
+      case module::OptionKind::sizes:
+        add_sizes(command, flag, help, std::get<module::NamedSizes>(value));
+        break;
+      case module::OptionKind::arrays:
+        add_assignments(command, flag, "NAME=FILE", help,
+                        [&files = flags_.array_files[option.keyword]](
+                            const auto& name, const auto& path) { files[name] = path; });
+        break;
+      case module::OptionKind::names:
+        throw std::logic_error("no flag takes a set of names");
+    }
   }
 
   CLI::App* add_running_command(const char* name, const char* summary, const char* examples) {

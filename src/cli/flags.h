@@ -5,7 +5,10 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "module/options.h"
 
 namespace anyshape::cli {
 
@@ -16,10 +19,9 @@ struct Flags {
   bool trusted = false;
   bool json = false;
 
-  std::map<std::string, int64_t> fixed_dimensions;
-  std::map<std::string, std::string> constant_files;
-  std::string precision = "fp32";
-  bool no_fast_math = false;
+  /// By their keywords. Those that hold arrays are empty here, and `array_files` has their paths.
+  std::map<std::string_view, module::OptionValue> compile_options;
+  std::map<std::string_view, std::map<std::string, std::string>> array_files;
 
   std::string output_module;
   std::vector<std::string> targets;

@@ -10,20 +10,27 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
-runtime::Options options_of(const Flags& flags) {
-  runtime::Options options{.builder = &linked_compiler(),
-                           .compile = {.fixed_dimensions = flags.fixed_dimensions,
-                                       .fast_math = !flags.no_fast_math,
-                                       .precision = module::parse_precision(flags.precision)},
-                           .trusted = flags.trusted,
-                           .device = flags.device,
-                           .threads = flags.threads,
-                           .targets = flags.targets,
-                           .strip = flags.strip};
-  for (const auto& [name, path] : flags.constant_files) {
-    options.compile.constants[name] = read_tensor_file(path);
+module::CompileOptions compile_options_of(const Flags& flags) {
+  module::CompileOptions options;
+  for (const auto& [keyword, value] : flags.compile_options) {
+    module::option_with_keyword(keyword).set(options, value);
+  }
+  for (const auto& [keyword, files] : flags.array_files) {
+    module::NamedArrays arrays;
+    for (const auto& [name, path] : files) arrays[name] = read_tensor_file(path);
+    module::option_with_keyword(keyword).set(options, std::move(arrays));
   }
   return options;
+}
+
+runtime::Options options_of(const Flags& flags) {
+  return {.builder = &linked_compiler(),
+          .compile = compile_options_of(flags),
+          .trusted = flags.trusted,
+          .device = flags.device,
+          .threads = flags.threads,
+          .targets = flags.targets,
+          .strip = flags.strip};
 }
 
 void execute(const Flags& flags) {

@@ -51,7 +51,7 @@ class PipelineBuilder final : public Builder {
     onnx::Imported imported = import_and_optimize(onnx, options);
     module::Module module{std::move(imported.signature)};
     module.programs = programs_for(targets, [&](const module::Target& target) {
-      return compile_program(imported.function, target, {.fast_math = options.fast_math});
+      return compile_program(imported.function, target, options);
     });
     if (keep_graph) {
       onnx::Detached detached = onnx::detach_weights({onnx.bytes, onnx.open_external});
@@ -82,7 +82,7 @@ class PipelineBuilder final : public Builder {
   }
 
   module::Program compile_function(tensor::Function function, const module::Target& target,
-                                   const PipelineOptions& options) const override {
+                                   const module::CompileOptions& options) const override {
     optimize(function);
     return compile_program(std::move(function), target, options);
   }
@@ -90,8 +90,7 @@ class PipelineBuilder final : public Builder {
   PlannedProgram plan(const runtime::Source& onnx, const module::CompileOptions& options,
                       const module::Target& target) const override {
     const Compiling compiling(nullptr);
-    return plan_program(import_and_optimize(onnx, options).function, target,
-                        {.fast_math = options.fast_math});
+    return plan_program(import_and_optimize(onnx, options).function, target, options);
   }
 
   void convert(tensor::Function& function, module::Precision precision) const override {

@@ -10,7 +10,7 @@ class Builder : public runtime::Builder {
  public:
   /// Runs the whole pipeline on a function as it was imported.
   virtual module::Program compile_function(tensor::Function function, const module::Target& target,
-                                           const PipelineOptions& options) const = 0;
+                                           const module::CompileOptions& options) const = 0;
   /// Compiles a model as far as Kernel IR, for a target that is not finalised.
   virtual PlannedProgram plan(const runtime::Source& onnx, const module::CompileOptions& options,
                               const module::Target& target) const = 0;

@@ -30,7 +30,7 @@ void optimize(tensor::Function& function) {
 }
 
 PlannedProgram plan_program(tensor::Function function, const module::Target& target,
-                            const PipelineOptions& options) {
+                            const module::CompileOptions& options) {
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
   begin_stage("choosing algorithms for " + target.name);
@@ -76,7 +76,7 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
 }
 
 module::Program compile_program(tensor::Function function, const module::Target& target,
-                                const PipelineOptions& options) {
+                                const module::CompileOptions& options) {
   if (target.is_finalized) {
     return finalized(compile_program(std::move(function), module::parse_target("spirv"), options),
                      target);

@@ -1,17 +1,12 @@
 #pragma once
 
 #include "kernel/kernel.h"
+#include "module/options.h"
 #include "module/program.h"
 #include "plan/placed_group.h"
 #include "tensor/function.h"
 
 namespace anyshape::compiler {
-
-struct PipelineOptions {
-  /// Allows algorithms that round more loosely than the model's own, such as Winograd's.
-  bool fast_math = true;
-  bool copy_before_write = false;  ///< See bufferize/options.h.
-};
 
 /// The stages that are the same for every target.
 void optimize(tensor::Function& function);
@@ -25,10 +20,10 @@ struct PlannedProgram {
 
 /// The stages from an optimised function to Plans and Kernel IR.
 PlannedProgram plan_program(tensor::Function function, const module::Target& target,
-                            const PipelineOptions& options = {});
+                            const module::CompileOptions& options = {});
 
 /// The same, and on to the target's code.
 module::Program compile_program(tensor::Function function, const module::Target& target,
-                                const PipelineOptions& options = {});
+                                const module::CompileOptions& options = {});
 
 }  // namespace anyshape::compiler

@@ -47,19 +47,35 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Constant, type, shape, data)
 static void to_json(Json& json, const Manifest::Graph& graph) {
   json["model"] = graph.model;
   json["weights"] = graph.weights;
-  json["fixed_dimensions"] = graph.fixed_dimensions;
-  json["constants"] = graph.constants;
-  json["fast_math"] = graph.fast_math;
-  json["precision"] = graph.precision;
+  for (const auto& [key, value] : graph.options) {
+    json[key] = std::visit([](const auto& alternative) { return Json(alternative); }, value);
+  }
+}
+
+static Manifest::Value option_value(const Option& option, const Json& json) {
+  switch (option.kind()) {
+    case OptionKind::boolean:
+      return json.get<bool>();
+    case OptionKind::text:
+      return json.get<std::string>();
+    case OptionKind::sizes:
+      return json.get<NamedSizes>();
+    case OptionKind::arrays:
+      return json.get<Manifest::Constants>();
+    case OptionKind::names:
+      break;
+  }
+  internal_error("a manifest cannot hold the option '{}'", option.key);
 }
 
 static void from_json(const Json& json, Manifest::Graph& graph) {
   json.at("model").get_to(graph.model);
   json.at("weights").get_to(graph.weights);
-  json.at("fixed_dimensions").get_to(graph.fixed_dimensions);
-  json.at("constants").get_to(graph.constants);
-  json.at("fast_math").get_to(graph.fast_math);
-  if (json.contains("precision")) json.at("precision").get_to(graph.precision);
+  for (const auto& item : json.items()) {
+    if (item.key() == "model" || item.key() == "weights") continue;
+    const Option* option = option_with_key(item.key());
+    graph.options[item.key()] = option == nullptr ? false : option_value(*option, item.value());
+  }
 }
 
 static void to_json(Json& json, const Manifest::Program& program) {

@@ -4,9 +4,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/bytes.h"
+#include "module/options.h"
 #include "module/signature.h"
 
 namespace anyshape::module {
@@ -23,13 +25,14 @@ struct Manifest {
     std::vector<int64_t> shape;
     int data = 0;
   };
+  using Constants = std::map<std::string, Constant>;
+  /// An OptionValue whose arrays are in blobs.
+  using Value = std::variant<bool, std::string, NamedSizes, Constants>;
   struct Graph {
     int model = 0;
     std::vector<int> weights;
-    std::map<std::string, int64_t> fixed_dimensions;
-    std::map<std::string, Constant> constants;
-    bool fast_math = true;
-    std::string precision = "fp32";  ///< A file need not give it.
+    /// The compile options, by their keys. One that this release lacks has an arbitrary value.
+    std::map<std::string, Value> options;
   };
   struct Program {
     std::string target;

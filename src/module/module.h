@@ -1,14 +1,11 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
+#include "module/options.h"
 #include "module/program.h"
 #include "module/signature.h"
 
@@ -18,25 +15,6 @@ namespace anyshape::module {
 inline constexpr int format_version = 3;
 /// That of the first release.
 inline constexpr int oldest_format_version = 2;
-
-/// What the operands of a float32 model's products are rounded to. A later one is narrower.
-enum class Precision { fp32, fp16 };
-
-std::string_view precision_name(Precision precision);
-/// Throws an `unsupported` error that lists the names.
-Precision parse_precision(std::string_view name);
-
-struct CompileOptions {
-  /// Sizes for named dimensions.
-  std::map<std::string, int64_t> fixed_dimensions;
-  /// Values for inputs, which then leave the signature.
-  std::map<std::string, Array> constants;
-  bool fast_math = true;
-  Precision precision = Precision::fp32;
-  /// Names whose dimensions are not one size. Only runtime/load/recompilation.h gives any, so no
-  /// file has them.
-  std::set<std::string> separate_dimensions;
-};
 
 /// What a module was compiled from, so that it can be compiled again for another target.
 struct Graph {

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/os/machine.h"
+#include "base/version.h"
 #include "module/elf.h"
 #include "module/manifest.h"
 #include "module/module.h"
@@ -63,13 +64,30 @@ Array read_constant(const Manifest::Constant& constant, const Blobs& blobs) {
   return {constant.type, constant.shape, data};
 }
 
+template <typename Value>
+OptionValue read_option(const Value& value, const Blobs& /*blobs*/) {
+  return value;
+}
+
+OptionValue read_option(const Manifest::Constants& constants, const Blobs& blobs) {
+  NamedArrays arrays;
+  for (const auto& [name, constant] : constants) arrays[name] = read_constant(constant, blobs);
+  return arrays;
+}
+
+// An option that the manifest does not give keeps its default.
 Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
   Graph graph{blobs[entry.model], blobs[entry.weights]};
-  graph.options.fixed_dimensions = entry.fixed_dimensions;
-  graph.options.fast_math = entry.fast_math;
-  graph.options.precision = parse_precision(entry.precision);
-  for (const auto& [name, constant] : entry.constants) {
-    graph.options.constants[name] = read_constant(constant, blobs);
+  for (const auto& [key, value] : entry.options) {
+    const Option* option = option_with_key(key);
+    if (option == nullptr) {
+      fail(ErrorCode::unsupported,
+           "the module has the compile option '{}', which Anyshape {} lacks; use a newer Anyshape, "
+           "or compile the model again",
+           key, version());
+    }
+    option->set(graph.options,
+                std::visit([&](const auto& it) { return read_option(it, blobs); }, value));
   }
   return graph;
 }

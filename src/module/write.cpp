@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/align.h"
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/os/files.h"
 #include "base/os/machine.h"
@@ -99,6 +100,23 @@ class Writer {
   std::map<Digest, std::pair<Bytes, int>> by_checksum_;
 };
 
+template <typename Value>
+Manifest::Value write_option(const Value& value, Writer& /*writer*/) {
+  return value;
+}
+
+Manifest::Value write_option(const NamedArrays& arrays, Writer& writer) {
+  Manifest::Constants constants;
+  for (const auto& [name, array] : arrays) {
+    constants[name] = {array.type, array.shape, writer.add(array.bytes)};
+  }
+  return constants;
+}
+
+Manifest::Value write_option(const Names& /*names*/, Writer& /*writer*/) {
+  internal_error("a manifest cannot hold a set of names");
+}
+
 void write(const Module& module, const WriteAt& write_at) {
   Writer writer(write_at);
   Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
@@ -128,13 +146,12 @@ void write(const Module& module, const WriteAt& write_at) {
     manifest.programs[i].weights = writer.add(module.programs[i].program.weights);
   }
   if (module.graph) {
-    const CompileOptions& options = module.graph->options;
     graph.weights = writer.add(module.graph->weights);
-    graph.fixed_dimensions = options.fixed_dimensions;
-    graph.fast_math = options.fast_math;
-    graph.precision = precision_name(options.precision);
-    for (const auto& [name, array] : options.constants) {
-      graph.constants[name] = {array.type, array.shape, writer.add(array.bytes)};
+    for (const Option& option : option_table) {
+      if (!option.is_public()) continue;
+      graph.options[std::string(option.key)] =
+          std::visit([&](const auto& value) { return write_option(value, writer); },
+                     option.get(module.graph->options));
     }
     manifest.graph = std::move(graph);
   }

@@ -96,6 +96,41 @@ TEST(Api, WithCompilingForbiddenOnlyWhatIsCachedOpens) {
   EXPECT_NO_THROW(anyshape::Model(model_path, options.allow_compile(false)));
 }
 
+TEST(Api, ACompileOptionSetByItsKeywordIsThatOfItsOwnFunction) {
+  const auto is_cached = [](anyshape::Options& options) {
+    options.builder(anyshape_compiler()).fix_dim("batch", 78).allow_compile(false);
+    anyshape_model* model = nullptr;
+    const anyshape_code code = anyshape_model_open(model_path.c_str(), options.get(), &model);
+    anyshape_model_destroy(model);
+    return code == ANYSHAPE_OK;
+  };
+  anyshape::Options options;
+  options.builder(anyshape_compiler()).fix_dim("batch", 78).precision("fp16").fast_math(false);
+  const anyshape::Model compiled(model_path, options);
+  EXPECT_TRUE(is_cached(anyshape::Options().set("precision", "fp16").set("fast_math", "false")));
+  EXPECT_FALSE(is_cached(anyshape::Options().set("precision", "fp16").set("fast_math", "true")));
+  EXPECT_FALSE(is_cached(anyshape::Options().set("fast_math", "false")));
+}
+
+TEST(Api, AWrongCompileOptionIsRefusedWithTheChoices) {
+  const anyshape::Options options;
+  const auto refusal = [&](const char* keyword, const char* value) {
+    const anyshape_code code = anyshape_options_set(options.get(), keyword, value);
+    return std::string(anyshape_code_name(code)) + ": " + anyshape_last_error();
+  };
+  EXPECT_EQ(refusal("fast_math", "no"),
+            "invalid_input: fast_math must be 'true' or 'false', not 'no'");
+  EXPECT_EQ(refusal("fast_math", nullptr), "invalid_input: the argument 'fast_math' is NULL");
+  EXPECT_EQ(refusal(nullptr, "true"), "invalid_input: the argument 'keyword' is NULL");
+  EXPECT_TRUE(refusal("precision", "half").starts_with("unsupported: precision 'half'"));
+  EXPECT_TRUE(
+      refusal("consts", "b").starts_with("invalid_input: 'consts' cannot be given as text"));
+  for (const char* keyword : {"speed", "", "copy_before_write"}) {
+    EXPECT_NE(refusal(keyword, "true").find("is not a compile option; those are 'fix_dims'"),
+              std::string::npos);
+  }
+}
+
 TEST(Api, ARunOutlivesItsModelAndWritesIntoTheCallersMemory) {
   anyshape::Run run(open());
   std::array<float, 4> result{};

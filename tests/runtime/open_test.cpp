@@ -12,6 +12,7 @@
 #include "base/temporary_folder.h"
 #include "base/version.h"
 #include "module/example.h"
+#include "module/option_values.h"
 #include "runtime/load/cache.h"
 
 namespace anyshape::runtime {
@@ -204,15 +205,24 @@ TEST_F(OpenTest, TheCacheServesTheSameContentsOnly) {
   EXPECT_EQ(answer(), 24);
   os::write_file(folder / "model", "itself");
   EXPECT_EQ(answer(), 4 * 'i');
-  options.compile.fast_math = false;
-  EXPECT_TRUE(compiles());
-  options.compile.fixed_dimensions["length"] = 1;
-  EXPECT_TRUE(compiles());
-  options.compile.constants["c"] = {DType::u8, {}, Bytes::copy("c", 1)};
-  EXPECT_TRUE(compiles());
   builder.name = "second";
   EXPECT_TRUE(compiles());
   EXPECT_FALSE(compiles());
+}
+
+// OptionTable.HasARowForEachMember shows that the table has them all.
+TEST_F(OpenTest, EveryCompileOptionIsInTheCacheKey) {
+  open();
+  for (const module::Option& option : module::option_table) {
+    for (const module::OptionValue& value : module::other_values(option)) {
+      options.compile = {};
+      option.set(options.compile, value);
+      const int before = builder.compilations;
+      open();
+      open();
+      EXPECT_EQ(builder.compilations, before + 1) << option.key;
+    }
+  }
 }
 
 TEST_F(OpenTest, ADamagedEntryIsAMissAndIsReplaced) {

@@ -1,11 +1,9 @@
 from collections.abc import Mapping, Sequence
+from typing import Unpack
 
-from numpy.typing import ArrayLike
-
-from anyshape._arrays import as_array
 from anyshape._devices import Device
 from anyshape._error import Error
-from anyshape._options import ModelSource, encode_model
+from anyshape._options import CompileOptions, ModelSource, encode_model, plain_options
 from anyshape._ort.binding import IOBinding
 from anyshape._ort.options import RunOptions, SessionOptions, checked
 from anyshape._ort.providers import ProviderOptions, Providers, choose, provider_of
@@ -45,26 +43,24 @@ class InferenceSession(CoreSession):
         threads: int | None = None,
         memory_limit: int | None = None,
         allow_compile: bool = True,
-        fix_dims: Mapping[str, int] | None = None,
-        consts: Mapping[str, ArrayLike] | None = None,
-        precision: str = "fp32",
-        fast_math: bool = True,
         trusted: bool = False,
+        **compile_options: Unpack[CompileOptions],
     ) -> None:
         self.__options = options = checked(sess_options)
         self.__provider = (
             choose(providers, provider_options) if device is None else provider_of(str(device))
         )
+        compile_options["fix_dims"] = {
+            **options._fix_dims,
+            **(compile_options.get("fix_dims") or {}),
+        }
         recipe = Recipe(
             *encode_model(path_or_bytes),
             device=self.__provider.device,
             threads=options.intra_op_num_threads if threads is None else threads,
             memory_limit=memory_limit,
             allow_compile=allow_compile,
-            fix_dims={**options._fix_dims, **(fix_dims or {})},
-            consts={name: as_array(name, x, None).copy() for name, x in (consts or {}).items()},
-            precision=precision,
-            fast_math=fast_math,
+            compile_options=plain_options(compile_options),
             trusted=trusted,
         )
         super().__init__(recipe)

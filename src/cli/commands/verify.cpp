@@ -62,11 +62,12 @@ std::vector<Trial> read_trials(const std::string& folder, const module::Signatur
   return trials;
 }
 
-module::Precision precision_of(const runtime::Source& source,
-                               const module::CompileOptions& options) {
+// The options that the code is compiled with, as far as they are known.
+module::CompileOptions options_in_force(const runtime::Source& source,
+                                        const module::CompileOptions& added) {
   const bool has_graph =
       !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
-  return has_graph ? runtime::compilable(source, options).options.precision : options.precision;
+  return has_graph ? runtime::compilable(source, added).options : added;
 }
 
 class Verifier {
@@ -95,7 +96,7 @@ class Verifier {
     const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
     const char* oracle = stored ? "the stored outputs" : "the evaluator";
     for (size_t i = 0; i < actual.size(); ++i) {
-      const std::optional<std::string> wrong = difference(actual[i], expected[i], precision_);
+      const std::optional<std::string> wrong = difference(actual[i], expected[i], options_.precision);
       if (!wrong) continue;
       const std::string& output = model_->signature().outputs[i].name;
       const std::string cause = explain(trial, i, actual[i]);
@@ -120,10 +121,9 @@ class Verifier {
         runtime::contradicted_names(model_->signature(), inputs_of(feed));
     if (std::exchange(apart_, apart) != apart || !imported_) {
       const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
-      fast_math_ = options.fast_math;
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
                                      {options.fixed_dimensions, options.constants, apart});
-      linked_compiler().convert(imported_->function, precision_);
+      linked_compiler().convert(imported_->function, options_.precision);
     }
     return *imported_;
   }
@@ -141,17 +141,17 @@ class Verifier {
   std::string explain(const Trial& trial, size_t output, const Array& actual) {
     const auto execute = [&](const tensor::Function& function) {
       module::Program program = linked_compiler().compile_function(
-          function, model_->stored().program.target, {.fast_math = fast_math_});
+          function, model_->stored().program.target, options_);
       runtime::Model probe(model_->signature(), {std::move(program)}, model_->device());
       return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
     };
     try {
-      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], precision_)) {
+      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], options_.precision)) {
         return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
                "model was imported wrongly";
       }
       return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute,
-                    precision_);
+                    options_.precision);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }
@@ -164,8 +164,7 @@ class Verifier {
   std::unique_ptr<runtime::Model> model_;
   std::optional<onnx::Imported> imported_;
   runtime::DimensionNames apart_;  ///< In `imported_`.
-  bool fast_math_ = true;
-  module::Precision precision_ = precision_of(source_, arguments_.options.compile);
+  module::CompileOptions options_ = options_in_force(source_, arguments_.options.compile);
 };
 
 }  // namespace

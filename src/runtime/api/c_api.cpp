@@ -45,6 +45,19 @@ runtime::Options or_default(const anyshape_options* options) {
   return options == nullptr ? runtime::Options() : options->options;
 }
 
+module::OptionValue parse_option(const module::Option& option, const std::string& text) {
+  if (option.kind() == module::OptionKind::text) return text;
+  if (option.kind() != module::OptionKind::boolean) {
+    fail(ErrorCode::invalid_input,
+         "'{}' cannot be given as text; use anyshape_options_fix_dim or anyshape_options_set_const",
+         option.keyword);
+  }
+  if (text != "true" && text != "false") {
+    fail(ErrorCode::invalid_input, "{} must be 'true' or 'false', not '{}'", option.keyword, text);
+  }
+  return text == "true";
+}
+
 anyshape_run::Tensor tensor_of(const char* name, anyshape_type type, size_t rank,
                                const int64_t* shape, const int64_t* strides, const void* data) {
   const std::optional<DType> known = dtype_from_onnx(type);
@@ -205,14 +218,20 @@ anyshape_code anyshape_options_set_const(anyshape_options* options, const char* 
   });
 }
 
-anyshape_code anyshape_options_set_precision(anyshape_options* options, const char* precision) {
+anyshape_code anyshape_options_set(anyshape_options* options, const char* keyword,
+                                   const char* value) {
   return change(options, [&](runtime::Options& all) {
-    all.compile.precision = module::parse_precision(required(precision, "precision"));
+    const module::Option& option = module::option_with_keyword(required(keyword, "keyword"));
+    option.set(all.compile, parse_option(option, required(value, keyword)));
   });
 }
 
+anyshape_code anyshape_options_set_precision(anyshape_options* options, const char* precision) {
+  return anyshape_options_set(options, "precision", precision);
+}
+
 anyshape_code anyshape_options_set_fast_math(anyshape_options* options, int enabled) {
-  return change(options, [&](runtime::Options& all) { all.compile.fast_math = enabled != 0; });
+  return anyshape_options_set(options, "fast_math", enabled != 0 ? "true" : "false");
 }
 
 anyshape_code anyshape_options_add_target(anyshape_options* options, const char* name) {

@@ -9,7 +9,6 @@
 #include "base/os/files.h"
 #include "base/os/temporary.h"
 #include "base/progress.h"
-#include "base/text.h"
 #include "module/write.h"
 
 namespace anyshape::runtime {
@@ -42,23 +41,8 @@ CacheEntry::CacheEntry(std::string folder, std::shared_ptr<ModelFiles> files,
                        const module::CompileOptions& options, const module::Target& target,
                        const std::string& compiler, uint64_t capacity)
     : folder_(std::move(folder)), files_(std::move(files)), capacity_(capacity) {
-  std::vector<std::string> items{std::to_string(module::format_version),
-                                 compiler,
-                                 target.name,
-                                 options.fast_math ? "fast" : "strict",
-                                 std::string(module::precision_name(options.precision)),
-                                 files_->model().fingerprint()};
-  for (const auto& [name, size] : options.fixed_dimensions) {
-    items.insert(items.end(), {"dimension", name, std::to_string(size)});
-  }
-  for (const std::string& name : options.separate_dimensions) {
-    items.insert(items.end(), {"separate", name});
-  }
-  for (const auto& [name, array] : options.constants) {
-    items.insert(items.end(), {"constant", name, std::string(short_name(array.type)),
-                               sizes_text(array.shape), fingerprint(array.bytes)});
-  }
-  key_ = fingerprint_list(items);
+  key_ = fingerprint_list({std::to_string(module::format_version), compiler, target.name,
+                           module::options_fingerprint(options), files_->model().fingerprint()});
 }
 
 std::string CacheEntry::path(const std::string& key, std::string_view extension) const {
