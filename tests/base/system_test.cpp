@@ -124,8 +124,11 @@ TEST(Files, OnlyFilesInAModelsFolderAreFoundBesideIt) {
   os::make_folder(folder / "a");
   for (const char* name : {"a/model", "a/..data", "ab"}) os::write_file(folder / name, "text");
   EXPECT_TRUE(os::find_beside(folder / "a/model", "./..data").ends_with("/a/..data"));
-  for (const char* location : {"..", "../ab", "missing"}) {
-    EXPECT_THROW(os::find_beside(folder / "a/model", location), Error);
+  for (const char* location : {"..", "../ab", "missing", ".", "", "..data/"}) {
+    EXPECT_THROW(os::find_beside(folder / "a/model", location), Error) << location;
+  }
+  for (const char* name : {"ab", "a/..data"}) {
+    EXPECT_THROW(os::find_beside(folder / "a/model", folder / name), Error) << "absolute " << name;
   }
 }
 

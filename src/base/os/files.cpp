@@ -1,6 +1,5 @@
 #include "base/os/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,10 +10,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-
-#include "base/os/paths.h"
+#include <filesystem>
 
 namespace anyshape::os {
+
+namespace fs = std::filesystem;
 
 AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path)) {
   const mode_t mode = readers == Readers::owner ? 0600 : 0666;
@@ -24,8 +24,8 @@ AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path
   }
   // A file with no name goes with its process. Only /proc can give it one.
   if (exists("/proc/self/fd")) {
-    descriptor_ =
-        open((folder_prefix(path_) + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+    const fs::path folder = fs::path(path_).replace_filename(".");
+    descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   }
   if (descriptor_ < 0) {
     take_temporary_name([&](const char* name) {
@@ -106,16 +106,13 @@ void write_file(const std::string& path, std::string_view contents, Readers read
 
 std::vector<FolderEntry> list_folder(const std::string& path) {
   std::vector<FolderEntry> entries;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
-  if (folder == nullptr) return entries;
-  while (const dirent* entry = readdir(folder.get())) {
-    const std::string name = entry->d_name;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error); entry != fs::end(entry); entry.increment(error)) {
+    // std::filesystem does not give the time of the last access.
     struct stat status{};
-    if (name == "." || name == ".." ||
-        fstatat(dirfd(folder.get()), name.c_str(), &status, 0) != 0) {
-      continue;
-    }
-    entries.push_back({name, S_ISDIR(status.st_mode), static_cast<uint64_t>(status.st_size),
+    if (stat(entry->path().c_str(), &status) != 0) continue;
+    entries.push_back({entry->path().filename(), S_ISDIR(status.st_mode),
+                       static_cast<uint64_t>(status.st_size),
                        std::max(nanoseconds(status.st_atim), nanoseconds(status.st_mtim))});
   }
   std::ranges::sort(entries, {}, &FolderEntry::name);
@@ -123,16 +120,17 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
 }
 
 void make_folder(const std::string& path) {
-  for (size_t end = 1; end <= path.size(); ++end) {
-    if (end < path.size() && path[end] != '/') continue;
-    const std::string folder = path.substr(0, end);
-    if (!exists(folder) && mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
-      fail(ErrorCode::invalid_input, "cannot make the folder '{}': {}", path, std::strerror(errno));
-    }
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) {
+    fail(ErrorCode::invalid_input, "cannot make the folder '{}': {}", path, error.message());
   }
 }
 
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+bool exists(const std::string& path) {
+  std::error_code unreachable;
+  return fs::exists(path, unreachable);
+}
 
 void mark_used(const std::string& path) {
   const std::array<timespec, 2> access_and_change{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
@@ -143,9 +141,9 @@ void remove_file(const std::string& path) { unlink(path.c_str()); }
 
 std::string user_cache_folder() {
   const char* chosen = std::getenv("XDG_CACHE_HOME");
-  if (chosen != nullptr && chosen[0] == '/') return chosen;
+  if (chosen != nullptr && fs::path(chosen).is_absolute()) return chosen;
   const char* home = std::getenv("HOME");
-  return home != nullptr && home[0] != '\0' ? std::string(home) + "/.cache" : "";
+  return home != nullptr && home[0] != '\0' ? fs::path(home) / ".cache" : "";
 }
 
 }  // namespace anyshape::os

@@ -4,12 +4,6 @@
 
 namespace anyshape::os {
 
-/// `path` up to and with its last slash; empty if it has none.
-std::string folder_prefix(const std::string& path);
-
-/// `path` from the root, so that it outlasts a change of the working folder. Links stay in it.
-std::string absolute_path(const std::string& path);
-
 /// The real path of the file at `location`, relative to the folder of the file `model`, or else to
 /// the folder that `model` is a link into. With all links followed it must lie within one of the
 /// two, as in a Hugging Face cache, where both files are links into one folder. A failure is an

@@ -8,15 +8,16 @@
 
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <cstring>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/os/files.h"
-#include "base/os/paths.h"
 
 namespace anyshape::os {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr ErrorCode invalid = ErrorCode::invalid_input;
 
@@ -51,15 +52,12 @@ bool others_may_write(const std::string& path, const struct stat& status) {
 // folder has passed, nobody else can change what its names lead to.
 class Walk {
  public:
-  /// The real path of `path` from the real folder `folder`, for which "" is the root.
-  std::string follow(std::string folder, const std::string& path) {
-    if (path.starts_with('/')) folder.clear();
-    for (size_t first = 0; first < path.size();) {
-      const size_t end = std::min(path.find('/', first), path.size());
-      const std::string name = path.substr(first, end - first);
-      first = end + 1;
+  /// The real path of `path` from the real folder `folder`.
+  fs::path follow(fs::path folder, const fs::path& path) {
+    if (path.is_absolute()) folder = "/";
+    for (const fs::path& name : path.relative_path()) {
       if (name == "..") {
-        folder.resize(folder.empty() ? 0 : folder.rfind('/'));
+        folder = folder.parent_path();
       } else if (!name.empty() && name != ".") {
         folder = enter(folder, name);
       }
@@ -96,16 +94,15 @@ class Walk {
     }
   }
 
-  std::string enter(const std::string& folder, const std::string& name) {
+  fs::path enter(const fs::path& folder, const fs::path& name) {
     constexpr int most_links = 40;
-    std::string path = folder + "/" + name;
-    if (!exists(path)) make(path);
+    fs::path path = folder / name;
+    if (!os::exists(path)) make(path);
     if (!S_ISLNK(check(path, true).st_mode)) return path;
     if (++links_ > most_links) refuse(path, ELOOP);
-    std::string target(PATH_MAX, '\0');
-    const ssize_t length = readlink(path.c_str(), target.data(), target.size());
-    if (length < 0) refuse(path, errno);
-    target.resize(length);
+    std::error_code error;
+    const fs::path target = fs::read_symlink(path, error);
+    if (error) refuse(path, error.value());
     return follow(folder, target);
   }
 
@@ -116,10 +113,10 @@ class Walk {
 
 std::string open_own_folder(const std::string& path) {
   Walk::check("/", true);
-  const std::string from_root = absolute_path(path);
-  if (!from_root.starts_with('/')) fail(invalid, "'{}' is relative to a folder that is gone", path);
-  std::string real = Walk().follow("", from_root);
-  if (real.empty()) real.push_back('/');
+  std::error_code error;
+  const fs::path from_root = fs::absolute(path, error);
+  if (error) fail(invalid, "'{}' is relative to a folder that is gone", path);
+  std::string real = Walk().follow("/", from_root);
   Walk::check(real, false);
   return real;
 }

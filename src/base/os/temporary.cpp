@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <future>
 #include <vector>
 
@@ -17,6 +17,8 @@
 
 namespace anyshape::os {
 namespace {
+
+namespace fs = std::filesystem;
 
 [[noreturn]] void refuse_pipe(const std::string& path) {
   fail(ErrorCode::unsupported, "compiling needs the named pipe '{}': {}", path,
@@ -58,17 +60,17 @@ class PipeEnd {
 
 bool has_room(const std::string& folder, uint64_t bytes) {
   constexpr uint64_t enough_for_any_code = uint64_t{16} << 20U;
-  struct statvfs disk{};
+  std::error_code error;
+  const fs::space_info disk = fs::space(folder, error);
   // One that has no size has no limit.
-  return statvfs(folder.c_str(), &disk) == 0 &&
-         (disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize >= bytes + enough_for_any_code);
+  return !error && (disk.capacity == 0 || disk.available >= bytes + enough_for_any_code);
 }
 
 Bytes private_copy(const InputFile& file) {
   if (file.size() < smallest_mapped_bytes) return file.read();
   try {
     const TemporaryFolder folder(file.bytes_on_disk());
-    AtomicFile copy(folder.path() + "/copy", Readers::owner);
+    AtomicFile copy(fs::path(folder.path()) / "copy", Readers::owner);
     copy.copy_from(file);
     return copy.map();
   } catch (const Error&) {
@@ -82,7 +84,7 @@ TemporaryFolder::TemporaryFolder(uint64_t bytes) {
   for (const char* parent : {chosen, "/tmp", "/dev/shm"}) {
     if (parent == nullptr || *parent == '\0') continue;
     if (!has_room(parent, bytes)) continue;
-    path_ = std::string(parent) + "/anyshape-XXXXXX";
+    path_ = fs::path(parent) / "anyshape-XXXXXX";
     if (mkdtemp(path_.data()) != nullptr) return;
   }
   fail(ErrorCode::unsupported,
@@ -90,13 +92,13 @@ TemporaryFolder::TemporaryFolder(uint64_t bytes) {
 }
 
 TemporaryFolder::~TemporaryFolder() {
-  for (const FolderEntry& entry : list_folder(path_)) remove_file(path_ + "/" + entry.name);
-  rmdir(path_.c_str());
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 Bytes TemporaryFolder::collect_from_pipe(
     const std::function<void(const std::string&)>& write) const {
-  const std::string pipe = path_ + "/pipe";
+  const std::string pipe = fs::path(path_) / "pipe";
   if (mkfifo(pipe.c_str(), 0600) != 0) refuse_pipe(pipe);
   const PipeEnd reader(pipe, O_RDONLY | O_NONBLOCK);
   std::future<std::vector<std::byte>> contents;

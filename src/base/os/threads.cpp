@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <string>
@@ -41,16 +42,18 @@ int quota_cpus() {
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = "," + line.substr(first + 1, second - first - 1) + ",";
-    for (std::string group = line.substr(second + 1);; group.resize(group.rfind('/'))) {
+    namespace fs = std::filesystem;
+    fs::path group = fs::path(line.substr(second + 1)).relative_path();
+    for (;; group = group.parent_path()) {
       if (controllers == ",,") {
-        std::ifstream both("/sys/fs/cgroup" + group + "/cpu.max");
+        std::ifstream both("/sys/fs/cgroup" / group / "cpu.max");
         cpus = std::min(cpus, cpus_of_quota(both, both));
       } else if (controllers.find(",cpu,") != std::string::npos) {
-        std::ifstream quota("/sys/fs/cgroup/cpu" + group + "/cpu.cfs_quota_us");
-        std::ifstream period("/sys/fs/cgroup/cpu" + group + "/cpu.cfs_period_us");
+        std::ifstream quota("/sys/fs/cgroup/cpu" / group / "cpu.cfs_quota_us");
+        std::ifstream period("/sys/fs/cgroup/cpu" / group / "cpu.cfs_period_us");
         cpus = std::min(cpus, cpus_of_quota(quota, period));
       }
-      if (group.find('/') == std::string::npos) break;
+      if (group.empty()) break;
     }
   }
   return cpus;

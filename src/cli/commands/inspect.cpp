@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <sstream>
 
 #include "base/os/files.h"
@@ -67,7 +68,7 @@ void inspect(const Arguments& arguments, Report& report) {
   const Subject::Figures figures = subject.measure(sizes);
   for (auto& [key, value] : subject.summary(figures)) report.set(key, std::move(value));
 
-  const std::string& folder = arguments.output_folder;
+  const std::filesystem::path folder = arguments.output_folder;
   std::map<std::string, Bytes> images;
   if (!folder.empty()) {
     os::make_folder(folder);
@@ -76,9 +77,9 @@ void inspect(const Arguments& arguments, Report& report) {
   }
   check_output(arguments.page_file, subject.source(), arguments);
   for (const auto& [name, code] : images) {
-    check_output(folder + "/" + name, subject.source(), arguments);
+    check_output(folder / name, subject.source(), arguments);
   }
-  for (const auto& [name, code] : images) os::write_file(folder + "/" + name, code.text());
+  for (const auto& [name, code] : images) os::write_file(folder / name, code.text());
   if (arguments.page_file.empty()) {
     print_text(subject, figures, report);
   } else {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <set>
 
 #include "base/os/files.h"
@@ -65,11 +66,11 @@ void run(const Arguments& arguments, Report& report) {
   const Feed feed = make_feed(*model, arguments);
   const std::vector<Array> outputs = model->run(inputs_of(feed));
 
-  const std::string& folder = arguments.output_folder;
+  const std::filesystem::path folder = arguments.output_folder;
   const std::vector<std::string> files = file_names(model->signature().outputs);
   if (!folder.empty()) {
     os::make_folder(folder);
-    for (const std::string& file : files) check_output(folder + "/" + file, source, arguments);
+    for (const std::string& file : files) check_output(folder / file, source, arguments);
   }
   Json list = Json::array();
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -80,7 +81,7 @@ void run(const Arguments& arguments, Report& report) {
     Json output = array_json(name, outputs[i]);
     output.set("first_elements", Json::array(first, number_or_null));
     if (!folder.empty()) {
-      const std::string path = folder + "/" + files[i];
+      const std::string path = folder / files[i];
       write_npy(path, outputs[i]);
       report.print("wrote {}", path);
       output.set("file", path);

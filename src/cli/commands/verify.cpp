@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/os/files.h"
@@ -15,6 +16,8 @@
 namespace anyshape::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 // Inputs, with the outputs that they should give if those are stored.
 struct Trial {
   std::string name;
@@ -22,9 +25,9 @@ struct Trial {
   std::vector<Array> outputs;
 };
 
-std::optional<Array> read_numbered(const std::string& folder, const char* kind, size_t number) {
+std::optional<Array> read_numbered(const fs::path& folder, const char* kind, size_t number) {
   for (const char* extension : {"pb", "npy"}) {
-    const std::string path = fmt::format("{}/{}_{}.{}", folder, kind, number, extension);
+    const std::string path = folder / fmt::format("{}_{}.{}", kind, number, extension);
     if (os::exists(path)) return read_tensor_file(path);
   }
   return std::nullopt;
@@ -53,7 +56,7 @@ std::vector<Trial> read_trials(const std::string& folder, const module::Signatur
   std::vector<Trial> trials;
   for (const os::FolderEntry& entry : os::list_folder(folder)) {
     if (!entry.is_folder) continue;
-    if (auto trial = read_trial(folder + "/" + entry.name, signature)) trials.push_back(*trial);
+    if (auto trial = read_trial(fs::path(folder) / entry.name, signature)) trials.push_back(*trial);
   }
   if (trials.empty()) {
     fail(ErrorCode::invalid_input,
@@ -96,7 +99,8 @@ class Verifier {
     const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
     const char* oracle = stored ? "the stored outputs" : "the evaluator";
     for (size_t i = 0; i < actual.size(); ++i) {
-      const std::optional<std::string> wrong = difference(actual[i], expected[i], options_.precision);
+      const std::optional<std::string> wrong =
+          difference(actual[i], expected[i], options_.precision);
       if (!wrong) continue;
       const std::string& output = model_->signature().outputs[i].name;
       const std::string cause = explain(trial, i, actual[i]);
@@ -140,13 +144,14 @@ class Verifier {
 
   std::string explain(const Trial& trial, size_t output, const Array& actual) {
     const auto execute = [&](const tensor::Function& function) {
-      module::Program program = linked_compiler().compile_function(
-          function, model_->stored().program.target, options_);
+      module::Program program =
+          linked_compiler().compile_function(function, model_->stored().program.target, options_);
       runtime::Model probe(model_->signature(), {std::move(program)}, model_->device());
       return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
     };
     try {
-      if (!trial.outputs.empty() && !difference(actual, evaluate(trial.feed)[output], options_.precision)) {
+      if (!trial.outputs.empty() &&
+          !difference(actual, evaluate(trial.feed)[output], options_.precision)) {
         return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
                "model was imported wrongly";
       }

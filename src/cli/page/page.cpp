@@ -1,7 +1,8 @@
 #include "cli/page/page.h"
 
+#include <filesystem>
+
 #include "base/os/files.h"
-#include "base/os/paths.h"
 #include "base/version.h"
 #include "cli/linked_compiler.h"
 #include "cli/page/facts.h"
@@ -61,7 +62,7 @@ std::string make_page(const Subject& subject, const Sizes& given,
       complete_sizes(subject.sizer(), subject.signature(), given, typical_sizes);
   Json facts =
       Json::object({{"version", version()},
-                    {"file", arguments.model.substr(os::folder_prefix(arguments.model).size())},
+                    {"file", std::filesystem::path(arguments.model).filename().string()},
                     {"is_stripped", subject.is_stripped()},
                     {"threads", subject.program().target.is_gpu() ? Json() : subject.threads()},
                     {"profile", profile ? profile->json() : Json()}});

@@ -1,6 +1,7 @@
 #include "runtime/load/cache.h"
 
 #include <chrono>
+#include <filesystem>
 #include <thread>
 
 #include "base/error.h"
@@ -14,10 +15,16 @@
 namespace anyshape::runtime {
 namespace {
 
+namespace fs = std::filesystem;
+
+std::string entry_path(const std::string& folder, const std::string& key, const char* extension) {
+  return (fs::path(folder) / key).replace_extension(extension);
+}
+
 std::string load_code(const std::string& folder, const std::string& key, const char* extension) {
   constexpr size_t checksum_length = 2 * sizeof(Digest);
   if (folder.empty()) return "";
-  const std::string file = read_cached(fmt::format("{}/{}.{}", folder, key, extension));
+  const std::string file = read_cached(entry_path(folder, key, extension));
   std::string data = file.substr(std::min(checksum_length, file.size()));
   // Drivers check little of what they are given.
   return file.starts_with(hash_text(key + data).text()) ? data : "";
@@ -27,8 +34,8 @@ void store_code(const std::string& folder, const std::string& key, const char* e
                 const std::string& data) {
   if (folder.empty()) return;
   try {
-    os::write_file(fmt::format("{}/{}.{}", folder, key, extension),
-                   hash_text(key + data).text() + data, os::Readers::owner);
+    os::write_file(entry_path(folder, key, extension), hash_text(key + data).text() + data,
+                   os::Readers::owner);
   } catch (const Error& error) {
     warn_of_cache(error);
   }
@@ -45,10 +52,6 @@ CacheEntry::CacheEntry(std::string folder, std::shared_ptr<ModelFiles> files,
                            module::options_fingerprint(options), files_->model().fingerprint()});
 }
 
-std::string CacheEntry::path(const std::string& key, std::string_view extension) const {
-  return fmt::format("{}/{}.{}", folder_, key, extension);
-}
-
 std::string CacheEntry::module_name(const std::vector<std::string>& locations) const {
   std::vector<std::string> items{key_};
   for (const std::string& location : locations) {
@@ -60,13 +63,13 @@ std::string CacheEntry::module_name(const std::vector<std::string>& locations) c
 std::optional<module::Module> CacheEntry::load() const {
   // Damaged links lead to a name that no module has.
   std::vector<std::string> locations;
-  const std::string links = read_cached(path(key_, "links"));
+  const std::string links = read_cached(entry_path(folder_, key_, "links"));
   for (size_t start = 0, end = 0; (end = links.find('\0', start)) != links.npos; start = end + 1) {
     locations.push_back(links.substr(start, end - start));
   }
   try {
     const std::string name = module_name(locations);
-    const os::InputFile file = open_cached(folder_ + "/" + name);
+    const os::InputFile file = open_cached(fs::path(folder_) / name);
     module::Module module =
         module::read_module(file.size() < os::smallest_mapped_bytes ? file.read() : file.map());
     // A module copied over another's name is intact, and wrong.
@@ -82,7 +85,7 @@ std::optional<module::Module> CacheEntry::load_or_claim() {
   if (std::optional<module::Module> module = load()) return module;
   // The lock only saves work, so a holder that has been stopped must not hold up others for ever.
   const auto deadline = std::chrono::steady_clock::now() + 5min;
-  auto claim = std::make_unique<os::FileLock>(path(key_, "lock"));
+  auto claim = std::make_unique<os::FileLock>(entry_path(folder_, key_, "lock"));
   while (claim->try_take() == os::FileLock::Outcome::busy &&
          std::chrono::steady_clock::now() < deadline) {
     stop_if_interrupted();
@@ -109,13 +112,13 @@ void CacheEntry::store(const module::Module& module) const {
       links += location + '\0';
     }
     if (links.empty()) {
-      os::remove_file(path(key_, "links"));
+      os::remove_file(entry_path(folder_, key_, "links"));
     } else {
-      os::write_file(path(key_, "links"), links, os::Readers::owner);
+      os::write_file(entry_path(folder_, key_, "links"), links, os::Readers::owner);
     }
     module::Module keyed = module;
     keyed.cache_key = module_name(locations);
-    os::AtomicFile file(folder_ + "/" + keyed.cache_key, os::Readers::owner);
+    os::AtomicFile file(fs::path(folder_) / keyed.cache_key, os::Readers::owner);
     module::write_module(keyed, file);
   } catch (const Error& error) {
     warn_of_cache(error);

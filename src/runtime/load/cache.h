@@ -33,7 +33,6 @@ class CacheEntry {
 
  private:
   std::string module_name(const std::vector<std::string>& locations) const;
-  std::string path(const std::string& key, std::string_view extension) const;
 
   std::string folder_;
   std::shared_ptr<ModelFiles> files_;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/os/files.h"
 #include "base/os/machine.h"
@@ -13,6 +14,8 @@
 
 namespace anyshape::runtime {
 namespace {
+
+namespace fs = std::filesystem;
 
 // The folder may hold other things. Files left half-written by a killed process count as ours.
 bool is_ours(const os::FolderEntry& file) {
@@ -37,7 +40,7 @@ bool is_abandoned(const os::FolderEntry& file) {
 void close_to_others(const std::string& folder) {
   const std::vector<os::FolderEntry> files = os::list_folder(folder);
   for (const os::FolderEntry& file : files) {
-    const std::string path = folder + "/" + file.name;
+    const std::string path = fs::path(folder) / file.name;
     if (!is_ours(file) || !os::is_exposed(path)) continue;
     // One that others could write must not come to look safe.
     if (os::is_ours(path)) {
@@ -54,7 +57,7 @@ std::string chosen_folder() {
   const char* chosen = std::getenv("ANYSHAPE_CACHE_DIR");
   if (chosen != nullptr && chosen[0] != '\0') return chosen;
   const std::string caches = os::user_cache_folder();
-  return caches.empty() ? "" : caches + "/anyshape";
+  return caches.empty() ? "" : fs::path(caches) / "anyshape";
 }
 
 }  // namespace
@@ -112,7 +115,7 @@ void trim_cache(const std::string& folder, uint64_t capacity) {
     return (copies += file.bytes) <= capacity || is_latest;
   };
   for (const os::FolderEntry& file : files) {
-    if (is_abandoned(file) || !fits(file)) os::remove_file(folder + "/" + file.name);
+    if (is_abandoned(file) || !fits(file)) os::remove_file(fs::path(folder) / file.name);
   }
 }
 

@@ -11,15 +11,6 @@
 namespace anyshape::runtime {
 namespace {
 
-bool asks_for_more(const module::CompileOptions& options, const module::Module& module) {
-  const bool known_strict = module.graph && !module.graph->options.fast_math;
-  const auto known_precision =
-      module.graph ? module.graph->options.precision : module::Precision::fp32;
-  return !options.fixed_dimensions.empty() || !options.constants.empty() ||
-         !options.separate_dimensions.empty() || (!options.fast_math && !known_strict) ||
-         options.precision > known_precision;
-}
-
 bool is_taken(const module::Target& code, const Request& request) {
   const module::Target& machine = request.machine;
   if (request.is_exact) return code.name == machine.name;
@@ -74,13 +65,7 @@ Request request_of_device(std::string_view device) {
 }
 
 Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
-  Compilable result{source_of(graph), added};
-  module::CompileOptions own = graph.options;
-  result.options.fixed_dimensions.merge(own.fixed_dimensions);
-  result.options.constants.merge(own.constants);
-  result.options.fast_math = added.fast_math && own.fast_math;
-  result.options.precision = std::max(added.precision, own.precision);
-  return result;
+  return {source_of(graph), merge(graph.options, added)};
 }
 
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options) {
@@ -93,7 +78,8 @@ Choice choose(const Source& source, const Request& request, const module::Compil
   }
   const module::Module module = module::read_module(source.bytes);
   choice.is_stripped = !module.graph;
-  if (asks_for_more(options, module)) {
+  if (needs_recompilation(module.graph ? module.graph->options : module::CompileOptions(),
+                          options)) {
     choice.reason = "compile options cannot be applied to compiled code";
   } else {
     choice.ready = best_of(module, [&](const auto& code) { return is_taken(code, request); });

@@ -1,8 +1,9 @@
 #include "runtime/load/snapshot.h"
 
+#include <filesystem>
+
 #include "base/fingerprint.h"
 #include "base/os/files.h"
-#include "base/os/paths.h"
 #include "base/os/private_folder.h"
 #include "base/os/temporary.h"
 #include "base/os/threads.h"
@@ -10,6 +11,16 @@
 
 namespace anyshape::runtime {
 namespace {
+
+namespace fs = std::filesystem;
+
+// So that it outlasts a change of the working folder. If that folder is gone, `path` stays as it
+// is.
+std::string from_root(const std::string& path) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  return error ? path : absolute.string();
+}
 
 // A copy's time of modification is a seal, which tells without reading it that nothing has been
 // written into it or put in its place. It is an even second between 1980 and 1998, which any file
@@ -20,7 +31,7 @@ int64_t seal_of(const std::string& fingerprint) {
 }
 
 std::string record_path(const std::string& folder, const std::string& identity) {
-  return fmt::format("{}/{}.digest", folder, fingerprint_list({identity}));
+  return fs::path(folder) / (fingerprint_list({identity}) + ".digest");
 }
 
 // The record vouches for itself, so that one file's cannot pass for another's.
@@ -38,7 +49,7 @@ std::string remembered_fingerprint(const std::string& folder, const os::InputFil
 
 }  // namespace
 
-Snapshot::Snapshot(const std::string& path, Copies copies) : path_(os::absolute_path(path)) {
+Snapshot::Snapshot(const std::string& path, Copies copies) : path_(from_root(path)) {
   const os::InputFile file(path, ErrorCode::invalid_model);
   has_name_ = file.has_name();
   if (copies == Copies::cached && has_name_ && file.size() >= os::smallest_mapped_bytes) {
@@ -91,8 +102,8 @@ bool Snapshot::adopt_copy(const std::string& folder, const std::string& fingerpr
 }
 
 std::string Snapshot::copy_path(const std::string& folder, const std::string& fingerprint) const {
-  return fmt::format("{}/{}.copy{}", folder, fingerprint,
-                     path_.ends_with(".anyshape") ? ".anyshape" : "");
+  const char* extension = path_.ends_with(".anyshape") ? ".copy.anyshape" : ".copy";
+  return fs::path(folder) / (fingerprint + extension);
 }
 
 std::string Snapshot::fingerprint() const {
