@@ -26,7 +26,8 @@ include(cmake/layers.cmake)
 # A layer sees the headers of the layers that it names, and no others.
 anyshape_layer(base USES LIBRARIES fmt::fmt Threads::Threads)
 anyshape_layer(sym USES base)
-anyshape_layer(module USES sym)
+anyshape_layer(target USES base)
+anyshape_layer(module USES sym target)
 anyshape_layer(runtime USES module)
 
 set_source_files_properties(src/base/version.cpp PROPERTIES

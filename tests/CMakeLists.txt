@@ -22,6 +22,7 @@ endfunction()
 
 anyshape_tests(base)
 anyshape_tests(sym)
+anyshape_tests(target)
 anyshape_tests(module)
 anyshape_tests(runtime)
 add_subdirectory(runtime/image)

@@ -10,7 +10,7 @@ std::map<std::string, Bytes> extract(const module::Program& program) {
   const std::string& stem = program.target.name;
   std::map<std::string, Bytes> files;
   if (!program.target.is_portable()) {
-    const bool is_ptx = program.target.architecture == module::Architecture::nvptx;
+    const bool is_ptx = program.target.architecture == target::Architecture::nvptx;
     const char* extension = program.target.is_cpu() ? ".so" : is_ptx ? ".ptx" : ".hsaco";
     if (program.image.size > 0) files[stem + extension] = program.image;
     return files;

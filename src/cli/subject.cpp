@@ -31,8 +31,8 @@ Subject::Subject(const std::string& path, const std::string& target, int threads
                  const runtime::Options& options)
     : source_(runtime::open_source(path)) {
   runtime::require_trust(source_, options);
-  std::optional<module::Target> wanted;
-  if (!target.empty() && target != "cpu") wanted = module::parse_target(target);
+  std::optional<target::Target> wanted;
+  if (!target.empty() && target != "cpu") wanted = target::parse_target(target);
   if (module::is_module(source_.bytes)) {
     const module::Module module = module::read_module(source_.bytes);
     in_file_ = module.programs;

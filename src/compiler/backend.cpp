@@ -1,17 +1,17 @@
 #include "compiler/backend.h"
 
 #include "base/progress.h"
-#include "module/matrix_target.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
 #include "spirv/compile.h"
+#include "target/matrix_target.h"
 
 namespace anyshape::compiler {
 
-lower::Recipe recipe_for(tensor::Function group, const module::Target& target) {
+lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (target.is_gpu()) {
     return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
@@ -36,7 +36,7 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
   }
 }
 
-module::Program finalized(module::Program portable, const module::Target& target) {
+module::Program finalized(module::Program portable, const target::Target& target) {
   begin_stage("finalising for " + target.name);
   portable.image = native::finalize(portable, target);
   portable.target = target;
@@ -44,16 +44,16 @@ module::Program finalized(module::Program portable, const module::Target& target
 }
 
 std::vector<module::StoredProgram> programs_for(
-    std::span<const module::Target> targets,
-    const std::function<module::Program(const module::Target&)>& compile) {
+    std::span<const target::Target> targets,
+    const std::function<module::Program(const target::Target&)>& compile) {
   std::vector<module::StoredProgram> programs;
   std::optional<module::Program> portable;
-  for (const module::Target& target : targets) {
-    if (!target.is_gpu() || module::matrix_shape(target.name)) {
+  for (const target::Target& target : targets) {
+    if (!target.is_gpu() || target::matrix_shape(target.name)) {
       programs.push_back({compile(target)});
       continue;
     }
-    if (!portable) portable = compile(module::parse_target("spirv"));
+    if (!portable) portable = compile(target::parse_target("spirv"));
     programs.push_back({target.is_portable() ? *portable : finalized(*portable, target)});
   }
   return programs;

@@ -11,18 +11,18 @@
 namespace anyshape::compiler {
 
 /// Schedules a group by the families of `target`, and generates its loops.
-lower::Recipe recipe_for(tensor::Function group, const module::Target& target);
+lower::Recipe recipe_for(tensor::Function group, const target::Target& target);
 
 /// Gives `program` the code of `kernels` for its target.
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
 
 /// The `spirv` program with code for `target`, which is finalised, in place of its shaders.
-module::Program finalized(module::Program portable, const module::Target& target);
+module::Program finalized(module::Program portable, const target::Target& target);
 
 /// One program for each of `targets`. `compile` gets each CPU target, and `spirv` once for all the
 /// targets with workgroups.
 std::vector<module::StoredProgram> programs_for(
-    std::span<const module::Target> targets,
-    const std::function<module::Program(const module::Target&)>& compile);
+    std::span<const target::Target> targets,
+    const std::function<module::Program(const target::Target&)>& compile);
 
 }  // namespace anyshape::compiler

@@ -45,12 +45,12 @@ class PipelineBuilder final : public Builder {
   std::string identity() const override { return identity_; }
 
   module::Module compile(const runtime::Source& onnx, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph,
+                         std::span<const target::Target> targets, bool keep_graph,
                          Watcher* watcher) const override {
     const Compiling compiling(watcher);
     onnx::Imported imported = import_and_optimize(onnx, options);
     module::Module module{std::move(imported.signature)};
-    module.programs = programs_for(targets, [&](const module::Target& target) {
+    module.programs = programs_for(targets, [&](const target::Target& target) {
       return compile_program(imported.function, target, options);
     });
     if (keep_graph) {
@@ -71,7 +71,7 @@ class PipelineBuilder final : public Builder {
     return plan;
   }
 
-  Bytes finalize(const module::Program& portable, const module::Target& target,
+  Bytes finalize(const module::Program& portable, const target::Target& target,
                  Watcher* watcher) const override {
     const Compiling compiling(watcher);
     return finalized(portable, target).image;
@@ -81,14 +81,14 @@ class PipelineBuilder final : public Builder {
     return compiler::kernel_compiler();
   }
 
-  module::Program compile_function(tensor::Function function, const module::Target& target,
+  module::Program compile_function(tensor::Function function, const target::Target& target,
                                    const module::CompileOptions& options) const override {
     optimize(function);
     return compile_program(std::move(function), target, options);
   }
 
   PlannedProgram plan(const runtime::Source& onnx, const module::CompileOptions& options,
-                      const module::Target& target) const override {
+                      const target::Target& target) const override {
     const Compiling compiling(nullptr);
     return plan_program(import_and_optimize(onnx, options).function, target, options);
   }

@@ -9,11 +9,11 @@ namespace anyshape::compiler {
 class Builder : public runtime::Builder {
  public:
   /// Runs the whole pipeline on a function as it was imported.
-  virtual module::Program compile_function(tensor::Function function, const module::Target& target,
+  virtual module::Program compile_function(tensor::Function function, const target::Target& target,
                                            const module::CompileOptions& options) const = 0;
   /// Compiles a model as far as Kernel IR, for a target that is not finalised.
   virtual PlannedProgram plan(const runtime::Source& onnx, const module::CompileOptions& options,
-                              const module::Target& target) const = 0;
+                              const target::Target& target) const = 0;
   /// Makes an imported function compute what it does at `precision`.
   virtual void convert(tensor::Function& function, module::Precision precision) const = 0;
 };

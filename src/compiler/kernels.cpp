@@ -29,12 +29,12 @@ struct Planned {
   std::string loops;
 };
 
-MemorySpace own_space(const module::Target& target) {
+MemorySpace own_space(const target::Target& target) {
   return target.is_gpu() ? MemorySpace::device : MemorySpace::host;
 }
 
 Planned plan_as_written(std::string_view text, const KernelSource& source,
-                        const language::Steps& steps, const module::Target& target,
+                        const language::Steps& steps, const target::Target& target,
                         bool must_infer) {
   const language::ScheduledKernel scheduled =
       apply_schedule(text, source, steps, target.is_gpu(), must_infer);
@@ -53,7 +53,7 @@ Planned plan_as_written(std::string_view text, const KernelSource& source,
   return {{std::move(program), std::move(resources.kernels())}, kernel::to_string(shown)};
 }
 
-Planned plan_by_families(tensor::Function function, const module::Target& target, bool fast_math) {
+Planned plan_by_families(tensor::Function function, const target::Target& target, bool fast_math) {
   // The passes copy computes, and two stages must not share a name.
   for (tensor::Op& op : function.ops) {
     if (op.kind != tensor::OpKind::input) op.name.clear();
@@ -93,12 +93,12 @@ class SourceCompiler {
 
   void add_kernel(const KernelSource& kernel) {
     last_loops_.clear();
-    const auto compile = [&](const module::Target& target) { return program_of(kernel, target); };
+    const auto compile = [&](const target::Target& target) { return program_of(kernel, target); };
     compiled_.kernels.push_back(
         {.signature = kernel.signature, .programs = programs_for(compilation_.targets, compile)});
   }
 
-  Planned plan(const KernelSource& kernel, const module::Target& target) const {
+  Planned plan(const KernelSource& kernel, const target::Target& target) const {
     const std::optional<language::Steps>& steps = target.is_gpu() ? kernel.for_gpu : kernel.for_cpu;
     try {
       const bool must_infer = compilation_.must_infer_memory_space;
@@ -114,7 +114,7 @@ class SourceCompiler {
     }
   }
 
-  module::Program program_of(const KernelSource& kernel, const module::Target& target) {
+  module::Program program_of(const KernelSource& kernel, const target::Target& target) {
     auto [planned, loops] = plan(kernel, target);
     const bool is_repeated = !loops.empty() && loops == last_loops_;
     compiled_.loops += fmt::format("# {} for {}{}\n", kernel.name.text, target.name,
@@ -146,7 +146,7 @@ class KernelCompiler final : public runtime::rtc::Compiler {
   }
 
   Bytes finalize(std::span<const uint32_t> words, const std::string& entry_point,
-                 const module::Target& target) const override {
+                 const target::Target& target) const override {
     const native::PortableKernel kernel{
         runtime::rtc::shader_symbol, {words.begin(), words.end()}, entry_point};
     return native::finalize({&kernel, 1}, target);

@@ -29,7 +29,7 @@ void optimize(tensor::Function& function) {
   graph::simplify(function);
 }
 
-PlannedProgram plan_program(tensor::Function function, const module::Target& target,
+PlannedProgram plan_program(tensor::Function function, const target::Target& target,
                             const module::CompileOptions& options) {
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
@@ -75,10 +75,10 @@ PlannedProgram plan_program(tensor::Function function, const module::Target& tar
   return {std::move(program), std::move(resources.kernels()), resources.take_groups()};
 }
 
-module::Program compile_program(tensor::Function function, const module::Target& target,
+module::Program compile_program(tensor::Function function, const target::Target& target,
                                 const module::CompileOptions& options) {
   if (target.is_finalized) {
-    return finalized(compile_program(std::move(function), module::parse_target("spirv"), options),
+    return finalized(compile_program(std::move(function), target::parse_target("spirv"), options),
                      target);
   }
   PlannedProgram planned = plan_program(std::move(function), target, options);

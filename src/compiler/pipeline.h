@@ -19,11 +19,11 @@ struct PlannedProgram {
 };
 
 /// The stages from an optimised function to Plans and Kernel IR.
-PlannedProgram plan_program(tensor::Function function, const module::Target& target,
+PlannedProgram plan_program(tensor::Function function, const target::Target& target,
                             const module::CompileOptions& options = {});
 
 /// The same, and on to the target's code.
-module::Program compile_program(tensor::Function function, const module::Target& target,
+module::Program compile_program(tensor::Function function, const target::Target& target,
                                 const module::CompileOptions& options = {});
 
 }  // namespace anyshape::compiler

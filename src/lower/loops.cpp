@@ -132,7 +132,7 @@ class Generator {
   }
 
   // A tensorized stage, or one of its operands.
-  Block compute_in_matrices(Value stage, const module::MatrixShape& shape, Scope& scope) {
+  Block compute_in_matrices(Value stage, const target::MatrixShape& shape, Scope& scope) {
     const Cursor cursor(schedule_, stage, scope.regions[stage]);
     const auto [storage, elements] = matrix_storage(cursor, add_buffer(stage), shape);
     scope.storage[stage] = storage;

@@ -124,7 +124,7 @@ kernel::Matrices operand_matrices(const Cursor& cursor, const Scalar& load, cons
 
 }  // namespace
 
-std::optional<module::MatrixShape> matrices_of(const schedule::Schedule& schedule, Value stage) {
+std::optional<target::MatrixShape> matrices_of(const schedule::Schedule& schedule, Value stage) {
   for (Value user = stage; user <= schedule.result(); ++user) {
     const auto& shape = schedule.nest(user).matrices;
     if (shape && (user == stage || !graph::loads_of(schedule.group()[user], stage).empty())) {
@@ -135,7 +135,7 @@ std::optional<module::MatrixShape> matrices_of(const schedule::Schedule& schedul
 }
 
 std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
-                                             const module::MatrixShape& shape) {
+                                             const target::MatrixShape& shape) {
   const tensor::Op& op = cursor.op();
   Storage storage{.buffer = buffer};
   int sides = 0;
@@ -167,7 +167,7 @@ Block pack_halves(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
   return block;
 }
 
-MatrixSums::MatrixSums(const Cursor& cursor, const module::MatrixShape& shape,
+MatrixSums::MatrixSums(const Cursor& cursor, const target::MatrixShape& shape,
                        kernel::Kernel& kernel)
     : shape_(shape),
       kernel_(kernel),
@@ -179,7 +179,7 @@ MatrixSums::MatrixSums(const Cursor& cursor, const module::MatrixShape& shape,
   kernel.buffers.push_back(
       {"sums", DType::f32, MemorySpace::private_, kernel::Matrices{shape.rows, shape.columns}});
   // A square block loads the fewest operands for its products.
-  for (int count = shape.lanes; count < module::most_workgroup_threads; count *= 2) {
+  for (int count = shape.lanes; count < target::most_workgroup_threads; count *= 2) {
     const int side = own_[0] >= own_[1] ? 0 : 1;
     if (own_[side] == 1) break;
     own_[side] /= 2;
@@ -199,7 +199,7 @@ Block MatrixSums::for_each_matrix(const Action& action) const {
 }
 
 Block MatrixSums::in_subgroups(Block body) const {
-  constexpr int threads = module::most_workgroup_threads;
+  constexpr int threads = target::most_workgroup_threads;
   if (const int64_t busy = subgroups_[0] * subgroups_[1]; busy * shape_.lanes < threads) {
     body = only_if(busy - 1 - kernel::subgroup_index(), std::move(body));
   }

@@ -10,12 +10,12 @@
 namespace anyshape::lower {
 
 /// The shape of the matrices that `stage` is tensorized into, or else is read in.
-std::optional<module::MatrixShape> matrices_of(const schedule::Schedule& schedule,
+std::optional<target::MatrixShape> matrices_of(const schedule::Schedule& schedule,
                                                tensor::Value stage);
 
 /// As `stage_storage`, in workgroup memory with room for whole matrices and with aligned rows.
 std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
-                                             const module::MatrixShape& shape);
+                                             const target::MatrixShape& shape);
 
 /// The allocation and the `stores` of a float16 operand, as a buffer with two elements in a word.
 /// Refuses stores that are not vectors along its rows.
@@ -26,7 +26,7 @@ kernel::Block pack_halves(kernel::Kernel& kernel, int buffer, const sym::Expr& e
 class MatrixSums {
  public:
   /// `cursor` is outside all the stage's loops. Adds a buffer to `kernel`, which must outlive this.
-  MatrixSums(const Cursor& cursor, const module::MatrixShape& shape, kernel::Kernel& kernel);
+  MatrixSums(const Cursor& cursor, const target::MatrixShape& shape, kernel::Kernel& kernel);
 
   kernel::Block start() const;
   /// Stands for the three tensorized loops.
@@ -39,7 +39,7 @@ class MatrixSums {
   kernel::Block for_each_matrix(const Action& action) const;
   kernel::Block in_subgroups(kernel::Block body) const;
 
-  module::MatrixShape shape_;
+  target::MatrixShape shape_;
   kernel::Kernel& kernel_;
   int buffer_;
   int row_axis_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "module/target.h"
 #include "schedule/illegal.h"
+#include "target/target.h"
 
 namespace anyshape::lower {
 
@@ -79,9 +79,9 @@ ThreadGrid thread_grid(const Cursor& cursor, std::span<const int> loops) {
   ThreadGrid grid{std::vector<int64_t>(loops.size()), std::vector<int64_t>(loops.size())};
   for (size_t i = loops.size(); i-- > 0;) {
     const auto capacity = cursor.capacity(loops[i]).constant();
-    if (!capacity || *capacity * grid.count > module::most_workgroup_threads) {
+    if (!capacity || *capacity * grid.count > target::most_workgroup_threads) {
       schedule::illegal("{} is bound to threads, but may need more than {} of them",
-                        cursor.variable(loops[i]).name, module::most_workgroup_threads);
+                        cursor.variable(loops[i]).name, target::most_workgroup_threads);
     }
     grid.capacities[i] = std::max<int64_t>(*capacity, 1);
     grid.strides[i] = grid.count;

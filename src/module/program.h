@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "module/arguments.h"
 #include "module/plan.h"
-#include "module/target.h"
+#include "target/target.h"
 
 namespace anyshape::module {
 
@@ -17,7 +17,7 @@ struct KernelEntry {
 
 /// A model compiled for one target.
 struct Program {
-  Target target;
+  target::Target target;
   /// Runs once and has no inputs. Its outputs are the `prepared` buffers of `run`.
   Plan prepare;
   Plan run;

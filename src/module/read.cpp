@@ -94,7 +94,7 @@ Graph read_graph(const Manifest::Graph& entry, const Blobs& blobs) {
 
 StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
   StoredProgram stored{decode_plans(blobs[entry.plans])};
-  stored.program.target = parse_target(entry.target);
+  stored.program.target = target::parse_target(entry.target);
   stored.program.image = blobs[entry.image];
   stored.program.weights = blobs[entry.weights];
   verify(stored.program);
@@ -114,7 +114,7 @@ bool is_for_this_system(const Manifest::Program& entry) {
 // A later release may add targets without changing the format.
 bool is_known(const Manifest::Program& entry) {
   try {
-    parse_target(entry.target);
+    target::parse_target(entry.target);
     return true;
   } catch (const Error&) {
     return false;

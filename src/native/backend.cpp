@@ -59,7 +59,7 @@ void register_targets() {
   LLVMInitializeNVPTXAsmPrinter();
 }
 
-LLVMTargetRef find_target(const module::Target& target) {
+LLVMTargetRef find_target(const target::Target& target) {
   static std::once_flag registered;
   std::call_once(registered, register_targets);
   LLVMTargetRef found = nullptr;
@@ -78,10 +78,10 @@ void keep_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
 
 }  // namespace
 
-Backend::Backend(const Builder& builder, const module::Target& target, const char* features)
+Backend::Backend(const Builder& builder, const target::Target& target, const char* features)
     : builder_(builder),
       architecture_(target.architecture),
-      output_(target.architecture == module::Architecture::nvptx ? LLVMAssemblyFile
+      output_(target.architecture == target::Architecture::nvptx ? LLVMAssemblyFile
                                                                  : LLVMObjectFile),
       machine_(LLVMCreateTargetMachine(find_target(target), target.triple.c_str(),
                                        target.processor.c_str(), features, LLVMCodeGenLevelDefault,
@@ -94,7 +94,7 @@ Backend::Backend(const Builder& builder, const module::Target& target, const cha
 
 Backend::~Backend() { LLVMDisposeTargetMachine(machine_); }
 
-bool Backend::knows(const module::Target& target) {
+bool Backend::knows(const target::Target& target) {
   const std::unique_ptr<llvm::MCSubtargetInfo> processors(
       reinterpret_cast<const llvm::Target*>(find_target(target))
           ->createMCSubtargetInfo(target.triple, "", ""));
@@ -114,7 +114,7 @@ void Backend::optimize(const char* passes) const {
 }
 
 Bytes Backend::emit() const {
-  if (architecture_ == module::Architecture::aarch64) scalarize_wide_casts(builder_);
+  if (architecture_ == target::Architecture::aarch64) scalarize_wide_casts(builder_);
   std::string errors;
   LLVMMemoryBufferRef buffer = nullptr;
   char* message = nullptr;

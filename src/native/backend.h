@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "module/target.h"
 #include "native/builder.h"
+#include "target/target.h"
 
 namespace anyshape::native {
 
@@ -14,13 +14,13 @@ namespace anyshape::native {
 class Backend {
  public:
   /// Sets the module to `target`, which is not portable. `features` are spelled as LLVM's.
-  Backend(const Builder& builder, const module::Target& target, const char* features = "");
+  Backend(const Builder& builder, const target::Target& target, const char* features = "");
   ~Backend();
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
 
   /// Whether this release of LLVM has the target's processor.
-  static bool knows(const module::Target& target);
+  static bool knows(const target::Target& target);
 
   /// Verifies the module and runs `passes`, which are written as for `opt`.
   void optimize(const char* passes) const;
@@ -29,7 +29,7 @@ class Backend {
 
  private:
   const Builder& builder_;
-  module::Architecture architecture_;
+  target::Architecture architecture_;
   LLVMCodeGenFileType output_;
   LLVMTargetMachineRef machine_;
 };

@@ -13,7 +13,7 @@ namespace anyshape::native {
 namespace {
 
 Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout,
-                     const module::Target& target) {
+                     const target::Target& target) {
   kernel::verify(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
@@ -24,7 +24,7 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
 
 }  // namespace
 
-Image compile_kernels(std::vector<kernel::Kernel> kernels, const module::Target& target) {
+Image compile_kernels(std::vector<kernel::Kernel> kernels, const target::Target& target) {
   Image image;
   if (kernels.empty()) return image;
   for (const kernel::Kernel& kernel : kernels) {

@@ -14,6 +14,6 @@ struct Image {
 };
 
 /// Compiles `kernels`, which have distinct names, in parallel, and links them.
-Image compile_kernels(std::vector<kernel::Kernel> kernels, const module::Target& target);
+Image compile_kernels(std::vector<kernel::Kernel> kernels, const target::Target& target);
 
 }  // namespace anyshape::native

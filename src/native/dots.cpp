@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t most_in_halves = 32767 / (2 * 128);
 
 // Each level from x86-64-v2 to v4 doubles them.
-int widest_lanes(const module::Target& target) { return 1 << std::min(target.generation, 4); }
+int widest_lanes(const target::Target& target) { return 1 << std::min(target.generation, 4); }
 
 int64_t largest_byte(const Scalar& word) {
   if (word->op == ScalarOp::bit_and) {
@@ -110,10 +110,10 @@ class X86 {
 
 }  // namespace
 
-Ir emit_dot_instructions(const Builder& builder, const module::Target& target, int lanes,
+Ir emit_dot_instructions(const Builder& builder, const target::Target& target, int lanes,
                          const Scalar& node, const std::function<Ir(const Scalar&)>& emit,
                          Ir start) {
-  if (node->type != DType::i32 || target.architecture != module::Architecture::x86_64 ||
+  if (node->type != DType::i32 || target.architecture != target::Architecture::x86_64 ||
       (lanes != 4 && lanes != 8 && lanes != 16) || lanes > widest_lanes(target)) {
     return nullptr;
   }

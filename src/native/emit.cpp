@@ -25,7 +25,7 @@ namespace {
 
 class Emitter {
  public:
-  Emitter(Builder& builder, const kernel::Kernel& kernel, const module::Target& target)
+  Emitter(Builder& builder, const kernel::Kernel& kernel, const target::Target& target)
       : builder_(builder),
         kernel_(kernel),
         target_(target),
@@ -401,7 +401,7 @@ class Emitter {
 
   Builder& builder_;
   const kernel::Kernel& kernel_;
-  const module::Target& target_;
+  const target::Target& target_;
   Indices indices_;
   Memory memory_;
   kernel::ScratchLayout scratch_;
@@ -419,7 +419,7 @@ class Emitter {
 }  // namespace
 
 Ir emit_kernel(Builder& builder, const kernel::Kernel& kernel, const module::ArgumentLayout& layout,
-               const module::Target& target) {
+               const target::Target& target) {
   if (kernel.threads != 0)
     internal_error("kernel '{}' has threads, so it is for a GPU", kernel.name);
   return Emitter(builder, kernel, target).emit(layout);

@@ -14,7 +14,7 @@ constexpr const char* passes = "function(sroa,early-cse,simplifycfg,instsimplify
 
 }  // namespace
 
-void set_cpu_attributes(const Builder& builder, Ir function, const module::Target& target) {
+void set_cpu_attributes(const Builder& builder, Ir function, const target::Target& target) {
   const std::string bits = std::to_string(8 * target.vector_bytes);
   builder.mark(function, "min-legal-vector-width", bits);
   builder.mark(function, "prefer-vector-width", bits);
@@ -23,7 +23,7 @@ void set_cpu_attributes(const Builder& builder, Ir function, const module::Targe
   builder.mark(function, "nounwind");
 }
 
-Bytes compile_object(Builder& builder, Ir function, const module::Target& target) {
+Bytes compile_object(Builder& builder, Ir function, const target::Target& target) {
   const Backend backend(builder, target, target.has_vnni() ? "+avx512vnni" : "");
   set_cpu_attributes(builder, function, target);
   backend.optimize(passes);

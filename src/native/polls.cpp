@@ -64,7 +64,7 @@ Ir Fuel::make_poller() const {
   Ir poller = LLVMAddFunction(builder_.module(), "$poll", type);
   LLVMSetLinkage(poller, LLVMInternalLinkage);
   for (const char* attribute : {"cold", "noinline", "nounwind"}) builder_.mark(poller, attribute);
-  if (target_.architecture == module::Architecture::x86_64) {
+  if (target_.architecture == target::Architecture::x86_64) {
     // `preserve_all` would leave out the registers of AVX-512.
     builder_.mark(poller, "no_caller_saved_registers", "");
     // LLVM would clear the upper halves right after it has restored them.

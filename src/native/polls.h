@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "kernel/kernel.h"
-#include "module/target.h"
 #include "native/builder.h"
+#include "target/target.h"
 
 // How a kernel lets its run be stopped in the middle of a task: see module::TaskState.
 
@@ -24,7 +24,7 @@ std::unordered_map<const kernel::Statement*, Poll> place_polls(const kernel::Ker
 /// Emits the payments of one kernel.
 class Fuel {
  public:
-  Fuel(Builder& builder, const module::Target& target) : builder_(builder), target_(target) {}
+  Fuel(Builder& builder, const target::Target& target) : builder_(builder), target_(target) {}
 
   /// Takes `amount` from the fuel of the module::TaskState at `state`, and polls if none is left.
   /// Goes to `stop` if the run is to end.
@@ -37,7 +37,7 @@ class Fuel {
   Ir make_poller() const;
 
   Builder& builder_;
-  const module::Target& target_;
+  const target::Target& target_;
   Ir poller_ = nullptr;
 };
 

@@ -55,7 +55,7 @@ class RowFinder {
 }  // namespace
 
 std::optional<lower::Recipe> recipe_for(const tensor::Function& group,
-                                        const module::Target& target) {
+                                        const target::Target& target) {
   const Op& op = group.ops.back();
   if (!tensor::is_ordered(op)) return std::nullopt;
   Work work{{std::string(tensor::kind_name(op.kind))},

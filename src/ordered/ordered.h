@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lower/recipe.h"
-#include "module/target.h"
+#include "target/target.h"
 
 namespace anyshape::ordered {
 
@@ -11,6 +11,6 @@ namespace anyshape::ordered {
 /// or a scatter. Nothing for any other group. They serve any length, though a sort's and a
 /// scatter's must be under 2³¹, and give the same result on any number of threads.
 std::optional<lower::Recipe> recipe_for(const tensor::Function& group,
-                                        const module::Target& target);
+                                        const target::Target& target);
 
 }  // namespace anyshape::ordered

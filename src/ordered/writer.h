@@ -3,14 +3,14 @@
 #include <functional>
 #include <string_view>
 
-#include "module/target.h"
 #include "ordered/rows.h"
+#include "target/target.h"
 
 namespace anyshape::ordered {
 
 using Guards = std::vector<Expr>;
 
-inline constexpr int workgroup_threads = module::most_workgroup_threads;
+inline constexpr int workgroup_threads = target::most_workgroup_threads;
 
 /// A buffer of the kernel that is being written.
 struct Buffer {

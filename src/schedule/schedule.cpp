@@ -233,7 +233,7 @@ void Schedule::unroll(Loop loop) { leaf(loop).kind = LoopKind::unrolled; }
 
 void Schedule::vectorize(Loop loop) { leaf(loop).kind = LoopKind::vector; }
 
-void Schedule::tensorize(Loop rows, Loop columns, Loop steps, const module::MatrixShape& shape) {
+void Schedule::tensorize(Loop rows, Loop columns, Loop steps, const target::MatrixShape& shape) {
   std::vector<Loop> order = loops(rows.stage);
   for (const Loop loop : {rows, columns, steps}) {
     std::erase(order, loop);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "module/matrix_target.h"
+#include "target/matrix_target.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {
@@ -84,7 +84,7 @@ struct Nest {
   std::vector<Prefetch> prefetches;
   std::vector<Pipeline> pipelines;
   /// What its last three loops become. See `Schedule::tensorize`.
-  std::optional<module::MatrixShape> matrices;
+  std::optional<target::MatrixShape> matrices;
 };
 
 struct Parameter {
@@ -154,7 +154,7 @@ class Schedule {
   /// that the workgroup's subgroups share out. `rows` and `columns` are axes, and `steps` is the
   /// inner half of an even split of a reduction axis. The operands are float16 stages, computed
   /// just outside these loops as vectors along their rows. All three are in workgroup memory.
-  void tensorize(Loop rows, Loop columns, Loop steps, const module::MatrixShape& shape);
+  void tensorize(Loop rows, Loop columns, Loop steps, const target::MatrixShape& shape);
   /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);

@@ -7,14 +7,14 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "module/matrix_target.h"
+#include "target/matrix_target.h"
 
 namespace anyshape::spirv {
 namespace {
 
 constexpr uint32_t version_1_5 = 0x00010500;
 // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
-constexpr auto matrix_capability = static_cast<spv::Capability>(module::matrix_capability);
+constexpr auto matrix_capability = static_cast<spv::Capability>(target::matrix_capability);
 
 Words operator+(Words first, const Words& second) {
   first.insert(first.end(), second.begin(), second.end());

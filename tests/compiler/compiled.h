@@ -8,13 +8,13 @@
 
 namespace anyshape::testing {
 
-inline module::Program compile(tensor::Function function, const module::Target& target) {
+inline module::Program compile(tensor::Function function, const target::Target& target) {
   compiler::optimize(function);
   return compiler::compile_program(std::move(function), target);
 }
 
 /// Compiles `function` once, and compares it with the evaluator at `runs` random sizes.
-inline void expect_agreement(const tensor::Function& function, const module::Target& target,
+inline void expect_agreement(const tensor::Function& function, const target::Target& target,
                              Random& random, int runs) {
   std::string problem;
   try {

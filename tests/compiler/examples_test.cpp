@@ -45,9 +45,9 @@ output "y" = %6
 
 TEST(EveryTarget, CompilesEachFamilyToAnImageThatRunsRightWhereItCan) {
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
-    const module::Target target = module::parse_target(name);
+    const target::Target target = target::parse_target(name);
     const bool runs =
-        module::runs_on_host(target) || (target.name == "aarch64" && can_emulate_aarch64());
+        target::runs_on_host(target) || (target.name == "aarch64" && can_emulate_aarch64());
     for (const std::string_view text : {transformer, convolutions}) {
       const tensor::Function function = tensor::parse_function(text);
       const module::Program program = compile(function, target);
@@ -63,7 +63,7 @@ TEST(EveryTarget, CompilesEachFamilyToAnImageThatRunsRightWhereItCan) {
 std::string difference_at(std::string_view text, const sym::Values& sizes) {
   const tensor::Function function = tensor::parse_function(text);
   Random random(1);
-  return difference_from_evaluator(compile(function, module::host_target()), function,
+  return difference_from_evaluator(compile(function, target::host_target()), function,
                                    random_inputs(function, sizes, random));
 }
 
@@ -112,7 +112,7 @@ TEST(CompiledProgram, RunsInTheRuntimesArenaAndNamesTheNodeOfABadIndex) {
   const tensor::Function function = tensor::parse_function(transformer);
   const module::Signature signature{.inputs = {{"ids", DType::i64, {{-1, "b"}, {-1, "n"}}}},
                                     .outputs = {{"y", DType::f32, {{}, {}, {}}}}};
-  runtime::Model model(signature, {compile(function, module::host_target())}, 7);
+  runtime::Model model(signature, {compile(function, target::host_target())}, 7);
   const auto run = [&](const Array& ids) { return model.run({{runtime::Input::of("ids", ids)}}); };
   EXPECT_EQ(error_of(ErrorCode::invalid_input, [&] { run(integers({1, 3}, {5, 100, -1})); }),
             "the embedding: index 100 is outside its table of 100 rows");

@@ -42,7 +42,7 @@ std::vector<std::string> families_at(std::string_view text, sym::Values sizes) {
   sizes.emplace(module::threads_symbol, module::nominal_compute_units);
   const tensor::Function function = tensor::parse_function(text);
   const compiler::PlannedProgram planned =
-      compiler::plan_program(function, module::parse_target("spirv"));
+      compiler::plan_program(function, target::parse_target("spirv"));
   Random random(1);
   const std::vector<std::vector<Array>> inputs{random_inputs(function, sizes, random)};
   EXPECT_EQ(difference_on_gpu(planned, function, inputs, {.lanes = {32}}), "");

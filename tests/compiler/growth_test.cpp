@@ -62,7 +62,7 @@ class Growth : public ::testing::TestWithParam<const char*> {
   }
 
   void load(std::string_view text) {
-    const module::Target target = runtime::targets_of_device(GetParam())[0];
+    const target::Target target = runtime::targets_of_device(GetParam())[0];
     model_ = std::make_unique<runtime::Model>(
         module::Signature(), module::StoredProgram{compile(tensor::parse_function(text), target)},
         runtime::open_device(GetParam()));

@@ -10,10 +10,10 @@
 #include "function_maker.h"
 #include "graph/quantize/halves.h"
 #include "module/compute_units.h"
-#include "module/matrix_target.h"
 #include "runtime/devices/devices.h"
 #include "support/checked.h"
 #include "support/oracle.h"
+#include "target/matrix_target.h"
 #include "tensor/text/text.h"
 
 namespace anyshape::testing {
@@ -24,9 +24,9 @@ constexpr const char* usual_card = "spirv-matrix-16x16x16-32";
 struct Trial {
   Trial(tensor::Function original, const std::string& name) : function(std::move(original)) {
     const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES");
-    const module::Target target =
-        on_device ? runtime::best_target_of_device("vulkan") : module::parse_target(name);
-    checks = {.lanes = {module::matrix_shape(target.name).value().lanes}, .on_vulkan = on_device};
+    const target::Target target =
+        on_device ? runtime::best_target_of_device("vulkan") : target::parse_target(name);
+    checks = {.lanes = {target::matrix_shape(target.name).value().lanes}, .on_vulkan = on_device};
     compiler::optimize(function);
     graph::round_to_halves(function);
     planned = compiler::plan_program(function, target);
@@ -41,7 +41,7 @@ struct Trial {
     int count = 0;
     for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
       if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
-      EXPECT_LE(sym::evaluate(dispatch.scratch_bytes, sizes), module::most_matrix_workgroup_bytes);
+      EXPECT_LE(sym::evaluate(dispatch.scratch_bytes, sizes), target::most_matrix_workgroup_bytes);
       count += kernel::uses_matrices(planned.kernels[dispatch.kernel]) ? 1 : 0;
     }
     return count;

@@ -110,15 +110,15 @@ std::vector<std::vector<Array>> input_sets(const tensor::Function& function) {
 
 TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
   // The operators' tests cover this machine's own target. Here it takes the widest tiles.
-  std::vector<module::Target> targets{
-      std::ranges::max(host_variants(), {}, &module::Target::vector_bytes)};
+  std::vector<target::Target> targets{
+      std::ranges::max(host_variants(), {}, &target::Target::vector_bytes)};
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "aarch64"})
-    targets.push_back(module::parse_target(name));
+    targets.push_back(target::parse_target(name));
   for (const Case& example : cases) {
     const tensor::Function function = function_of(example);
-    for (const module::Target& target : targets) {
+    for (const target::Target& target : targets) {
       const module::Program program = compile(function, target);
-      if (!module::runs_on_host(target) && (target.name != "aarch64" || !can_emulate_aarch64())) {
+      if (!target::runs_on_host(target) && (target.name != "aarch64" || !can_emulate_aarch64())) {
         continue;
       }
       for (const std::vector<Array>& inputs : input_sets(function)) {
@@ -144,7 +144,7 @@ TEST(NarrowProducts, KeepTheirWeightsNarrow) {
     for (const char* name :
          {"x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "aarch64", "spirv"}) {
       const module::Program program =
-          compiler::plan_program(function, module::parse_target(name)).program;
+          compiler::plan_program(function, target::parse_target(name)).program;
       int64_t bytes = 0;
       for (const module::Buffer& buffer : program.run.buffers) {
         if (buffer.kind == module::BufferKind::prepared) bytes += buffer.bytes.offset();

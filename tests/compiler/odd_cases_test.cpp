@@ -7,7 +7,7 @@ namespace {
 
 void expect_agreement_everywhere(std::string_view text) {
   const tensor::Function function = tensor::parse_function(text);
-  for (const module::Target& target : host_variants()) {
+  for (const target::Target& target : host_variants()) {
     Random random(1);
     expect_agreement(function, target, random, 12);
   }

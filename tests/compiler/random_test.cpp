@@ -7,7 +7,7 @@ namespace anyshape::testing {
 namespace {
 
 void check_theme(Theme theme, int usual_count) {
-  const std::vector<module::Target> targets = host_variants();
+  const std::vector<target::Target> targets = host_variants();
   for (const int seed : seeds(usual_count)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Random random(seed);

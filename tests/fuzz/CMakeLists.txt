@@ -6,7 +6,7 @@ add_library(fuzz_entry OBJECT entry.cpp)
 target_link_libraries(fuzz_entry PUBLIC anyshape_base)
 if(ANYSHAPE_LIBFUZZER)
   target_link_options(fuzz_entry INTERFACE -fsanitize=fuzzer)
-  foreach(layer IN ITEMS sym module tensor onnx kernel schedule lower language native)
+  foreach(layer IN ITEMS sym target module tensor onnx kernel schedule lower language native)
     target_compile_options(anyshape_${layer} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # Counters would slow the rest of the runtime and its threads for nothing.

@@ -25,7 +25,7 @@ void close_blocks(const Code& code) {
 
 void translate_for(const native::PortableKernel& kernel, std::string_view name) {
   const Binary binary(kernel.symbol, kernel.words);
-  const module::Target target = module::parse_target(name);
+  const target::Target target = target::parse_target(name);
   Code code(kernel.symbol);
   const std::unique_ptr<Machine> machine = make_machine(code, target);
   translate(binary, kernel, code, *machine);

@@ -12,7 +12,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-module::Target target() { return module::parse_target("x86-64-v3"); }
+target::Target target() { return target::parse_target("x86-64-v3"); }
 
 std::string selected(std::string_view text, bool fast_math = true) {
   const Pass select = [&](tensor::Function& function) {

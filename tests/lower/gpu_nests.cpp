@@ -29,7 +29,7 @@ Function fused(std::string_view text) {
 compiler::PlannedProgram plan_on_gpu(const Function& function,
                                      const std::function<Schedule(const Function&)>& scheduler) {
   plan::Resources resources;
-  module::Program program{.target = module::parse_target("spirv")};
+  module::Program program{.target = target::parse_target("spirv")};
   program.run = plan::build_plan(
       function, static_cast<int>(function.inputs().size()),
       [&](const Function& group) { return lower::recipe_of({"test", scheduler(group)}); },

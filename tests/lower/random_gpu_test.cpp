@@ -48,7 +48,7 @@ bool is_affordable(const compiler::PlannedProgram& planned, const std::vector<Ar
   constexpr int64_t most_thread_iterations = 1000000;
   return std::ranges::all_of(
       trace_program(planned.program, inputs, 1).calls, [&](const Trace::Call& call) {
-        return call.scratch_bytes <= module::most_workgroup_bytes &&
+        return call.scratch_bytes <= target::most_workgroup_bytes &&
                call.iterations <= most_iterations &&
                call.tasks * (call.iterations + 1) * planned.kernels[call.kernel].threads <=
                    most_thread_iterations;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "module/target.h"
 #include "sym/text.h"
+#include "target/target.h"
 
 namespace anyshape::testing {
 

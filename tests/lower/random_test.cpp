@@ -58,7 +58,7 @@ void check_batch(std::span<const int> batch) {
       report(next, error.what());
     }
   }
-  module::Program program{.target = module::host_target()};
+  module::Program program{.target = target::host_target()};
   native::Image image;
   ASSERT_NO_THROW(image = native::compile_kernels(resources.kernels(), program.target))
       << "among the seeds from " << batch.front() << " to " << batch.back();

@@ -16,7 +16,7 @@ Bytes bytes_of(const std::vector<Element>& elements) {
 inline Module example_module(const std::vector<float>& table = {1, 2, 3}) {
   const sym::Expr n = sym::symbol("n");
   const int64_t rows = std::ssize(table);
-  Program program{host_target()};
+  Program program{target::host_target()};
   program.kernels = {{"twice", lay_out_arguments(2, {})},
                      {"look_up", lay_out_arguments(3, std::array{DType::i32})}};
   program.weights = {bytes_of(table)};

@@ -51,7 +51,7 @@ TEST(ModuleFile, StoresEqualWeightsOnceAndPageAligned) {
   const std::vector<float> table(100'000, 1.5F);
   Module module = example_module(table);
   module.programs.push_back(example_module(table).programs[0]);
-  module.programs[1].program.target = parse_target("x86-64-v2");
+  module.programs[1].program.target = target::parse_target("x86-64-v2");
   module.graph = {.weights = module.programs[0].program.weights};
   const std::string file = file_of(module);
   EXPECT_LT(file.size(), 420'000);
@@ -98,7 +98,7 @@ TEST(ModuleFile, ATargetOfALaterReleaseIsPassedOver) {
   const std::string file = file_of(written);
   EXPECT_EQ(read(file).programs.size(), 1);
   EXPECT_THAT(offered_targets(Bytes::copy(file.data(), file.size())),
-              testing::ElementsAre("riscv64", host_target().name));
+              testing::ElementsAre("riscv64", target::host_target().name));
 }
 
 TEST(ModuleFile, AConstantMustFitItsShape) {

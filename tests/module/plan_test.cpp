@@ -25,8 +25,8 @@ TEST(Arguments, ScalarsFollowAddressesNaturallyAligned) {
 }
 
 TEST(Target, AnUnknownNameListsTheKnownOnes) {
-  EXPECT_THAT(failure_of([] { parse_target("z80"); }), HasSubstr("x86-64-v2, aarch64"));
-  EXPECT_TRUE(runs_on_host(host_target()));
+  EXPECT_THAT(failure_of([] { target::parse_target("z80"); }), HasSubstr("x86-64-v2, aarch64"));
+  EXPECT_TRUE(target::runs_on_host(target::host_target()));
 }
 
 TEST(Plan, Prints) {

@@ -21,7 +21,7 @@ class Arithmetic : public ::testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     const bool is_emulated = target.name == "aarch64" && can_emulate_aarch64();
-    if (!module::runs_on_host(target) && !is_emulated) GTEST_SKIP() << "nothing here runs it";
+    if (!target::runs_on_host(target) && !is_emulated) GTEST_SKIP() << "nothing here runs it";
   }
 
   // A new input that steps through the awkward values, each `repeats` times in a row.
@@ -52,7 +52,7 @@ class Arithmetic : public ::testing::TestWithParam<const char*> {
   }
 
   static constexpr int64_t length = value_count * value_count;
-  module::Target target = module::parse_target(GetParam());
+  target::Target target = target::parse_target(GetParam());
   sym::Expr n = length;
   Function function;
   std::vector<Array> inputs;

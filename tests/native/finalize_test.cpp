@@ -60,7 +60,7 @@ const std::vector<PortableKernel>& all_shaders() {
 }
 
 Bytes finalize(const PortableKernel& kernel, std::string_view target) {
-  return native::finalize({&kernel, 1}, module::parse_target(target));
+  return native::finalize({&kernel, 1}, target::parse_target(target));
 }
 
 std::string refusal_of(const PortableKernel& kernel, std::string_view target = "x86-64-v3",
@@ -80,7 +80,7 @@ std::string code_of(const PortableKernel& kernel, std::string_view target) {
 TEST(Finalize, TakesEveryShaderForEveryKindOfTarget) {
   ASSERT_GE(all_shaders().size(), 10);
   for (const char* name : {"x86-64-v2", "aarch64", "gfx942", "gfx1100"}) {
-    const module::Target target = module::parse_target(name);
+    const target::Target target = target::parse_target(name);
     const Bytes image = native::finalize(all_shaders(), target);
     const std::vector<module::FinalizedKernel> kernels = module::read_finalized_kernels(image);
     ASSERT_EQ(kernels.size(), all_shaders().size()) << name;
@@ -94,7 +94,7 @@ TEST(Finalize, TakesEveryShaderForEveryKindOfTarget) {
 }
 
 TEST(Finalize, GivesPtxOfEveryShaderThatPtxasAccepts) {
-  const Bytes image = native::finalize(all_shaders(), module::parse_target("sm_75"));
+  const Bytes image = native::finalize(all_shaders(), target::parse_target("sm_75"));
   EXPECT_EQ(module::read_finalized_kernels(image).size(), all_shaders().size());
   if (!succeeds("command -v ptxas >/dev/null")) GTEST_SKIP() << "there is no ptxas on the PATH";
   os::write_file(folder() + "/all.ptx", image.text());

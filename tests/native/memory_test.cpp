@@ -67,8 +67,8 @@ TEST(MaskedAccesses, TouchOnlyTheirOwnLanesWhateverTheirNumber) {
       }
     }
   }
-  for (const module::Target& target : module::host_architecture_targets()) {
-    if (!module::runs_on_host(target)) continue;
+  for (const target::Target& target : target::host_architecture_targets()) {
+    if (!target::runs_on_host(target)) continue;
     native::Image image = native::compile_kernels(kernels, target);
     const module::Program program{
         .target = target, .kernels = std::move(image.kernels), .image = std::move(image.bytes)};

@@ -58,7 +58,7 @@ class Narrow : public ::testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
     const bool is_emulated = target.name == "aarch64" && can_emulate_aarch64();
-    if (!module::runs_on_host(target) && !is_emulated) GTEST_SKIP() << "nothing here runs it";
+    if (!target::runs_on_host(target) && !is_emulated) GTEST_SKIP() << "nothing here runs it";
   }
 
   void add_cast(DType from, const std::vector<uint64_t>& values, DType to) {
@@ -80,7 +80,7 @@ class Narrow : public ::testing::TestWithParam<const char*> {
                                      0);
   }
 
-  module::Target target = module::parse_target(GetParam());
+  target::Target target = target::parse_target(GetParam());
   tensor::Function function;
   std::vector<Array> inputs;
 };

@@ -53,7 +53,7 @@ std::string outcome_of(const Parts& parts) {
     )" + parts.functions;
   PortableKernel kernel{"shader"};
   if (!spvtools::SpirvTools(SPV_ENV_VULKAN_1_1).Assemble(text, &kernel.words)) return "no assembly";
-  return failure_of([&] { finalize({&kernel, 1}, module::parse_target("x86-64-v2")); });
+  return failure_of([&] { finalize({&kernel, 1}, target::parse_target("x86-64-v2")); });
 }
 
 TEST(UnsoundSpirv, AnOperationOnConstantsIsCheckedAsCodeIs) {

@@ -33,7 +33,7 @@ std::vector<Array> inputs_at(const tensor::Function& function, const sym::Values
 void expect_exact(const std::string& text, const Sizes& cpu_sizes, const Sizes& gpu_sizes) {
   SCOPED_TRACE(text);
   const tensor::Function function = tensor::parse_function(text);
-  const module::Program program = testing::compile(function, module::host_target());
+  const module::Program program = testing::compile(function, target::host_target());
   for (const sym::Values& sizes : cpu_sizes) {
     EXPECT_EQ(testing::difference_from_evaluator(program, function, inputs_at(function, sizes), 0),
               "")
@@ -137,11 +137,11 @@ struct Load {
 
 Load load_of(const std::string& group, const sym::Values& sizes) {
   Load load;
-  const auto recipe = recipe_for(tensor::parse_function(group), module::parse_target("spirv"));
+  const auto recipe = recipe_for(tensor::parse_function(group), target::parse_target("spirv"));
   for (const lower::Launch& launch : recipe->launches) {
     if (sym::evaluate(launch.condition, sizes) < 0) continue;
     const lower::Lowered lowered = lower::finish(launch.kernel, launch.parameters);
-    EXPECT_LE(sym::evaluate(lowered.scratch_bytes, sizes), module::most_workgroup_bytes);
+    EXPECT_LE(sym::evaluate(lowered.scratch_bytes, sizes), target::most_workgroup_bytes);
     load = {load.launches + 1, load.workgroups + sym::evaluate(lowered.tasks, sizes),
             std::max(load.most_iterations, sym::evaluate(lowered.iterations, sizes))};
   }

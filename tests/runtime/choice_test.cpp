@@ -22,11 +22,11 @@ std::string way(const std::string& machine, const std::vector<std::string>& offe
       continue;
     }
     module.programs.push_back(module::example_module().programs[0]);
-    module.programs.back().program.target = module::parse_target(name);
+    module.programs.back().program.target = target::parse_target(name);
   }
   const TemporaryFolder folder;
   module::write_module(module, folder / "module");
-  const Choice choice = choose(open_source(folder / "module"), {module::parse_target(machine)}, {});
+  const Choice choice = choose(open_source(folder / "module"), {target::parse_target(machine)}, {});
   if (choice.ready) return choice.ready->programs.at(0).program.target.name;
   return choice.graph ? "graph" : "portable";
 }
@@ -52,7 +52,7 @@ TEST(Choice, ACpuPrefersItsOwnSchedules) {
 
 TEST(Choice, ForcingSpirvPassesOverNativeCode) {
   setenv("ANYSHAPE_FORCE_SPIRV", "1", 1);
-  EXPECT_EQ(request_of_device("cpu").machine.name, "spirv-" + module::host_target().name);
+  EXPECT_EQ(request_of_device("cpu").machine.name, "spirv-" + target::host_target().name);
   EXPECT_EQ(way("spirv-aarch64", {"aarch64", "spirv", "graph"}), "portable");
   EXPECT_EQ(way("spirv-aarch64", {"aarch64", "spirv", "spirv-aarch64"}), "spirv-aarch64");
   EXPECT_EQ(way("sm_90", {"sm_90", "spirv"}), "portable");

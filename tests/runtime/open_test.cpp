@@ -29,7 +29,7 @@ class ExampleBuilder : public Builder {
   std::string identity() const override { return name; }
 
   module::Module compile(const Source& source, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph,
+                         std::span<const target::Target> targets, bool keep_graph,
                          Watcher* /*watcher*/) const override {
     ++compilations;
     const std::string location(source.bytes.text());
@@ -43,7 +43,7 @@ class ExampleBuilder : public Builder {
     return module;
   }
 
-  Bytes finalize(const module::Program& /*portable*/, const module::Target& target,
+  Bytes finalize(const module::Program& /*portable*/, const target::Target& target,
                  Watcher* /*watcher*/) const override {
     ++compilations;
     return Bytes::copy(target.name.data(), target.name.size());
@@ -85,7 +85,7 @@ class OpenTest : public testing::Test {
   }
 
   static std::string foreign_target() {
-    return module::host_target().name == "aarch64" ? "x86-64-v2" : "aarch64";
+    return target::host_target().name == "aarch64" ? "x86-64-v2" : "aarch64";
   }
 
   TemporaryFolder folder;
@@ -262,7 +262,7 @@ TEST_F(OpenTest, TheCacheKeepsToItsCapacityAndToItsOwnFiles) {
   os::write_file(cache + "/notes", std::string(1'000'000, 'x'));
   const module::Module module = module::example_module(std::vector<float>(100'000));
   for (int compiler = 0; compiler < 5; ++compiler) {
-    CacheEntry(cache, open_source(folder / "model").files, {}, module::host_target(),
+    CacheEntry(cache, open_source(folder / "model").files, {}, target::host_target(),
                std::to_string(compiler), 1'000'000)
         .store(module);
   }

@@ -141,7 +141,7 @@ std::vector<uint32_t> assemble(const std::string& text) {
 }
 
 module::Program adding_program() {
-  module::Program program{.target = module::parse_target("spirv")};
+  module::Program program{.target = target::parse_target("spirv")};
   std::vector<module::Shader> shaders;
   for (const AddingKernel kernel : {add_pushed, add_spilled, add_sized}) {
     const std::vector scalars(kernel == add_spilled ? 25 : 24, DType::u32);

@@ -33,7 +33,7 @@ class IllegalSchedule : public ::testing::Test {
 TEST_F(IllegalSchedule, IsNotWhatAGroupStartsWith) { EXPECT_EQ(refusal(), "no error"); }
 
 TEST_F(IllegalSchedule, TensorizesWhatIsNoProductOfHalves) {
-  const module::MatrixShape shape{16, 16, 16, 32};
+  const target::MatrixShape shape{16, 16, 16, 32};
   EXPECT_EQ(refusal([&] { schedule.tensorize(row, row, depth, shape); }),
             "out.i0 is not tensorized with two other loops of its stage");
   schedule.tensorize(row, column, depth, shape);

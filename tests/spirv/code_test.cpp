@@ -131,7 +131,7 @@ TEST(Code, TheFinaliserLeavesOutThatCorrection) {
   }
 })")});
   const module::Program program{.kernels = image.kernels, .image = image.bytes};
-  const std::string ptx(native::finalize(program, module::parse_target("sm_80")).text());
+  const std::string ptx(native::finalize(program, target::parse_target("sm_80")).text());
   EXPECT_THAT(
       ptx, AllOf(HasSubstr("div.rn.f32"), HasSubstr("sqrt.rn.f32"), Not(HasSubstr("cvt.rn.f32"))));
 }

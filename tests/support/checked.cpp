@@ -127,7 +127,7 @@ std::string difference_on_gpu(const tensor::Function& function,
   tensor::Function optimized = function;
   compiler::optimize(optimized);
   return difference_on_gpu(
-      compiler::plan_program(std::move(optimized), module::parse_target("spirv")), function,
+      compiler::plan_program(std::move(optimized), target::parse_target("spirv")), function,
       input_sets, checks);
 }
 

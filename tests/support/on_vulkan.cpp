@@ -55,7 +55,7 @@ class PlanMaker {
       add_dispatch(call + 1, waiting_[call].addresses, waiting_[call].scalars);
     }
     spirv::Image image = spirv::compile_kernels(kernels_);
-    module::Program program{.target = module::parse_target("spirv"),
+    module::Program program{.target = target::parse_target("spirv"),
                             .run = plan_,
                             .kernels = std::move(image.kernels),
                             .image = image.bytes};
@@ -129,8 +129,8 @@ class PlanMaker {
 
 std::shared_ptr<runtime::Device> device_for(module::Program& program) {
   if (os::is_switched_on("ANYSHAPE_FORCE_SPIRV")) {
-    program.image = native::finalize(program, module::host_target());
-    program.target = module::finalized_for(module::host_target());
+    program.image = native::finalize(program, target::host_target());
+    program.target = target::finalized_for(target::host_target());
     return runtime::open_device("cpu");
   }
   static const auto device = runtime::vulkan::open_device(std::nullopt, {.check = true});

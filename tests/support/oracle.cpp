@@ -81,7 +81,7 @@ std::vector<Array> outputs_of(const module::Program& program, std::span<const Ar
     return run_model(model, inputs);
   }
   Trace trace = trace_program(program, inputs, threads);
-  if (module::runs_on_host(program.target)) {
+  if (target::runs_on_host(program.target)) {
     play_guarded(program, trace, threads == 2 ? GuardedEnd::first : GuardedEnd::last);
   } else {
     play_emulated(program, trace);
@@ -91,23 +91,23 @@ std::vector<Array> outputs_of(const module::Program& program, std::span<const Ar
 
 }  // namespace
 
-std::vector<module::Target> host_variants() {
-  std::vector<module::Target> targets;
+std::vector<target::Target> host_variants() {
+  std::vector<target::Target> targets;
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
-    module::Target target = module::parse_target(name);
-    if (!module::runs_on_host(target)) {
-      const module::Target other = std::exchange(target, module::host_target());
+    target::Target target = target::parse_target(name);
+    if (!target::runs_on_host(target)) {
+      const target::Target other = std::exchange(target, target::host_target());
       target.vector_bytes = other.vector_bytes;
       target.vector_registers = other.vector_registers;
       target.has_fma = other.has_fma;
     }
     targets.push_back(target);
   }
-  if (module::host_target().has_vnni()) targets.push_back(module::host_target());
+  if (target::host_target().has_vnni()) targets.push_back(target::host_target());
   return targets;
 }
 
-std::string describe(const module::Target& target) {
+std::string describe(const target::Target& target) {
   return fmt::format("{} with {} registers of {} bytes", target.name, target.vector_registers,
                      target.vector_bytes);
 }
@@ -174,7 +174,7 @@ std::string difference_from_evaluator(const module::Program& program,
                                       const tensor::Function& function,
                                       std::span<const Array> inputs, double tolerance) {
   const std::vector<Array> expected = tensor::evaluate(function, inputs);
-  const bool is_emulated = !module::runs_on_host(program.target);
+  const bool is_emulated = !target::runs_on_host(program.target);
   for (const int threads : is_emulated ? std::vector{2} : std::vector{1, 2, 7}) {
     std::string found;
     try {

@@ -15,8 +15,8 @@ namespace anyshape::testing {
 
 /// Every target that this machine runs, and then its best one with the vectors and registers of
 /// each of the others, so that their tiles are run too.
-std::vector<module::Target> host_variants();
-std::string describe(const module::Target& target);
+std::vector<target::Target> host_variants();
+std::string describe(const target::Target& target);
 
 /// Sizes that pass the function's checks and are quick to evaluate, with 0, 1 and lengths that no
 /// vector divides among them. Nothing if none turn up.

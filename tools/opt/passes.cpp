@@ -34,8 +34,8 @@ tensor::Function& function_of(Ir& ir) {
   return *function;
 }
 
-module::Target target_of(std::string_view options) {
-  return module::parse_target(options.empty() ? "x86-64-v3" : options);
+target::Target target_of(std::string_view options) {
+  return target::parse_target(options.empty() ? "x86-64-v3" : options);
 }
 
 template <void (*pass)(tensor::Function&)>
@@ -71,7 +71,7 @@ void make_room(tensor::Function& function) { graph::make_room_to_grow(function);
 
 template <kernel::Kernel (*take)(lower::Launch)>
 void on_groups(Ir& ir, std::string_view options) {
-  const module::Target target = target_of(options);
+  const target::Target target = target_of(options);
   Kernels kernels;
   for (graph::Group& group : graph::extract_groups(function_of(ir))) {
     lower::Recipe recipe = compiler::recipe_for(std::move(group.function), target);

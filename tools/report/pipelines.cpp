@@ -9,8 +9,8 @@
 #include "base/os/files.h"
 #include "base/os/machine.h"
 #include "module/arguments.h"
-#include "module/target.h"
 #include "runtime/devices/vulkan/api.h"
+#include "target/target.h"
 
 #define ANYSHAPE_FUNCTION(name) function<PFN_##name>(#name)
 
@@ -123,7 +123,7 @@ class Compiler {
     check(ANYSHAPE_FUNCTION(vkCreateShaderModule)(device_, &source, nullptr, &module),
           "reading a kernel");
     // Workgroup memory that a run sizes is taken at its largest.
-    const uint32_t words = module::most_workgroup_bytes / sizeof(uint32_t);
+    const uint32_t words = target::most_workgroup_bytes / sizeof(uint32_t);
     const VkSpecializationMapEntry entry{module::workgroup_words_constant, 0, sizeof words};
     const VkSpecializationInfo constants{1, &entry, sizeof words, &words};
     const VkComputePipelineCreateInfo info{

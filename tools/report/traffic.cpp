@@ -45,7 +45,7 @@ compiler::PlannedProgram plan_model(const std::string& path) {
   const runtime::Source source = runtime::open_source(path);
   tensor::Function function = onnx::import_model({source.bytes, source.open_external}).function;
   compiler::optimize(function);
-  return compiler::plan_program(std::move(function), module::parse_target("spirv"));
+  return compiler::plan_program(std::move(function), target::parse_target("spirv"));
 }
 
 sym::Values bind_sizes(const module::Plan& plan, std::span<const std::string> shapes) {
@@ -174,7 +174,7 @@ void write_code(compiler::PlannedProgram planned, const std::set<int>& chosen,
   }
   program.kernels = std::move(entries);
   for (const std::filesystem::path name : {"gfx942.hsaco", "gfx1100.hsaco", "sm_90.ptx"}) {
-    const module::Target target = module::parse_target(name.stem().string());
+    const target::Target target = target::parse_target(name.stem().string());
     os::write_file(folder / name, native::finalize(program, target).text());
   }
 }

@@ -5,12 +5,12 @@
 namespace anyshape::cli {
 namespace {
 
-void report_module(const std::string& path, const std::vector<module::Target>& targets,
+void report_module(const std::string& path, const std::vector<target::Target>& targets,
                    Report& report) {
   report.print("wrote {} for {}", path,
-               join(targets, [](const module::Target& target) { return target.name; }));
+               join(targets, [](const target::Target& target) { return target.name; }));
   report.set("file", path);
-  report.set("targets", Json::array(targets, &module::Target::name));
+  report.set("targets", Json::array(targets, &target::Target::name));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ std::optional<compiler::PlannedProgram> plan_again(const Subject& subject,
   const module::Program& shown = subject.program();
   const auto [onnx, options] = runtime::compilable(subject.source(), added);
   compiler::PlannedProgram planned = linked_compiler().plan(
-      onnx, options, shown.target.is_finalized ? module::parse_target("spirv") : shown.target);
+      onnx, options, shown.target.is_finalized ? target::parse_target("spirv") : shown.target);
   if (to_string(planned.program.run) != to_string(shown.run)) return std::nullopt;
   return planned;
 }

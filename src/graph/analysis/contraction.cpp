@@ -64,18 +64,18 @@ bool is_packed_contraction(const Op& op) {
   return op.vector_axis >= 0 && match_contraction(op).has_value();
 }
 
-int vector_lanes(const module::Target& target, DType type) {
+int vector_lanes(const target::Target& target, DType type) {
   return target.vector_bytes / std::max(size_of(type), 4);
 }
 
-int tile_rows(const module::Target& target, int64_t width) {
+int tile_rows(const target::Target& target, int64_t width) {
   // Beside the accumulators: a row of the panel, one broadcast, and without FMA one product. Each
   // height up to the limit is generated, and more than 8 rows would run out of address registers.
   const auto vectors = static_cast<int>(width / vector_lanes(target, DType::f32));
   return std::min(8, (target.vector_registers - vectors - (target.has_fma ? 1 : 2)) / vectors);
 }
 
-int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
+int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
   if (target.is_gpu()) {
     // A workgroup's tile.
     const int64_t most = columns.range().max;
@@ -100,7 +100,7 @@ int64_t panel_width(const module::Target& target, const sym::Expr& columns) {
   return best;
 }
 
-int64_t narrow_panel_width(const module::Target& target, const sym::Expr& columns) {
+int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns) {
   const int64_t lanes = vector_lanes(target, DType::f32);
   return std::min(panel_width(target, columns), target.vector_registers / 8 * lanes);
 }

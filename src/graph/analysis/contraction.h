@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "module/target.h"
+#include "target/target.h"
 #include "tensor/function.h"
 
 namespace anyshape::graph {
@@ -37,13 +37,13 @@ bool is_packed_contraction(const tensor::Op& op);
 /// Whether `op` sums just the products of two loads.
 bool is_product_of_loads(const tensor::Op& op);
 
-int vector_lanes(const module::Target& target, DType type);
+int vector_lanes(const target::Target& target, DType type);
 /// The most rows that a register tile of `width` columns can have.
-int tile_rows(const module::Target& target, int64_t width);
+int tile_rows(const target::Target& target, int64_t width);
 /// The width of the register tile that wastes least on `columns` columns.
-int64_t panel_width(const module::Target& target, const sym::Expr& columns);
+int64_t panel_width(const target::Target& target, const sym::Expr& columns);
 /// The same for a tile that needs a few registers more, to decode its columns.
-int64_t narrow_panel_width(const module::Target& target, const sym::Expr& columns);
+int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns);
 
 /// Stores `element`, which is written in the axes of `op` and in reduction axes of the extents
 /// `steps`, in the shape [batch…, panel, steps…, width], which a tile reads from start to end.

@@ -77,7 +77,7 @@ Value add_exact(IntegerProduct& product, Value rows, const Scalar& codes, int64_
 
 }  // namespace
 
-Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const module::Target& target,
+Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target::Target& target,
                      int64_t width) {
   const auto inputs = split_zero(product.function, product.rows.steps, unsigned_byte);
   if (!inputs || inputs->zero->type != DType::i32 || product.is_summed_over(inputs->zero) ||

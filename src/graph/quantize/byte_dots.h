@@ -8,6 +8,6 @@ namespace anyshape::graph {
 /// four steps. Gives its element, without scales. Null unless the rows are bytes, and either the
 /// target has VNNI or the weights are known to have little excess (see graph/quantize/excess.h).
 tensor::Scalar add_byte_dots(IntegerProduct& product, const Coded& weights,
-                             const module::Target& target, int64_t width);
+                             const target::Target& target, int64_t width);
 
 }  // namespace anyshape::graph

@@ -72,7 +72,7 @@ Scalar add_crossed(IntegerProduct& product, const Scalar& rows, const Scalar& co
 }
 
 // One i32 sum over the whole depth: by `dot2`, unless dots of bytes can do it.
-std::optional<Value> add_by_pairs(IntegerProduct& product, const module::Target& target) {
+std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target& target) {
   const int64_t width =
       narrow_panel_width(target, product.op.shape[product.contraction.column_axis]);
   const auto coded = split_zero(product.function, product.columns.steps, signed_byte);
@@ -138,9 +138,9 @@ int find_depth_axis(const Function& function, const Op& op, const Scalar& rows) 
 }  // namespace
 
 std::optional<Value> add_dot_products(Function& function, const Op& op,
-                                      const module::Target& target) {
+                                      const target::Target& target) {
   // NEON's dot products came after the level that `aarch64` stands for.
-  if (target.is_gpu() || target.architecture != module::Architecture::x86_64) return std::nullopt;
+  if (target.is_gpu() || target.architecture != target::Architecture::x86_64) return std::nullopt;
   const auto contraction = match_product(op);
   if (!contraction || (op.type != DType::i32 && op.type != DType::f32) ||
       op.reduction.back().range().max < few_channels) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "module/target.h"
+#include "target/target.h"
 #include "tensor/function.h"
 
 namespace anyshape::graph {
@@ -19,6 +19,6 @@ namespace anyshape::graph {
 /// An i32 contraction keeps every bit. In an f32 one the integers may have scales, which move out
 /// of the sum, so that is for fast maths only.
 std::optional<tensor::Value> add_dot_products(tensor::Function& function, const tensor::Op& op,
-                                              const module::Target& target);
+                                              const target::Target& target);
 
 }  // namespace anyshape::graph

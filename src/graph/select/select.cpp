@@ -14,8 +14,8 @@
 #include "graph/select/streams.h"
 #include "graph/select/winograd.h"
 #include "graph/simplify/simplify.h"
-#include "module/matrix_target.h"
 #include "sym/prove.h"
+#include "target/matrix_target.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -59,7 +59,7 @@ Op split_output_axis(Op op, int axis, int64_t inner) {
 
 class Selector {
  public:
-  Selector(const module::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
+  Selector(const target::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
   Value add(Function& function, Op op, Sensitivity sensitivity) {
     sensitivity_ = sensitivity;
@@ -111,7 +111,7 @@ class Selector {
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
     const sym::Expr columns = op.shape[contraction->column_axis];
-    if (module::matrix_shape(target_.name)) {
+    if (target::matrix_shape(target_.name)) {
       const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
       if (const auto result = pack_halves(function, op, *contraction, width)) return *result;
     }
@@ -151,7 +151,7 @@ class Selector {
     return function.add(std::move(joined));
   }
 
-  const module::Target& target_;
+  const target::Target& target_;
   bool fast_math_;
   Sensitivity sensitivity_ = Sensitivity::none;  // Of the operation that is being added.
   std::vector<bool> constant_;
@@ -159,7 +159,7 @@ class Selector {
 
 }  // namespace
 
-void select_algorithms(Function& function, const module::Target& target, bool fast_math) {
+void select_algorithms(Function& function, const target::Target& target, bool fast_math) {
   tensor::rewrite_regions(function,
                           [&](Function& region) { select_algorithms(region, target, fast_math); });
   Selector selector(target, fast_math);

@@ -124,7 +124,7 @@ std::optional<Convolution> match_convolution(const Op& op) {
 
 // The tile size with the fewest estimated cycles for one image, 1 standing for the direct way. The
 // transformed weights are larger, and on a small image streaming them is what takes the time.
-int choose_tile(const Op& op, const Convolution& convolution, const module::Target& target) {
+int choose_tile(const Op& op, const Convolution& convolution, const target::Target& target) {
   constexpr double weights_a_cycle = 0.9;
   constexpr double cycles_a_transformed_vector = 5;
   const double lanes = vector_lanes(target, DType::f32);
@@ -155,7 +155,7 @@ class WinogradBuilder {
     }
   }
 
-  Value build(const module::Target& target, const std::vector<float>& channel_shares) {
+  Value build(const target::Target& target, const std::vector<float>& channel_shares) {
     const sym::Expr tiles = sym::product(grid_);
     const sym::Expr inputs = op_.reduction[2];
     const int column_axis = convolution_.contraction.column_axis;
@@ -376,7 +376,7 @@ class WinogradBuilder {
 
 }  // namespace
 
-std::optional<Value> add_winograd(Function& function, const Op& op, const module::Target& target) {
+std::optional<Value> add_winograd(Function& function, const Op& op, const target::Target& target) {
   const auto convolution = match_convolution(op);
   if (!convolution) return std::nullopt;
   const int tile = choose_tile(op, *convolution, target);

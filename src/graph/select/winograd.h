@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "module/target.h"
+#include "target/target.h"
 #include "tensor/function.h"
 
 namespace anyshape::graph {
@@ -20,7 +20,7 @@ namespace anyshape::graph {
 /// outputs. So the last transform selects direct sums for a tile whose pixels are not all finite
 /// and of like magnitude.
 std::optional<tensor::Value> add_winograd(tensor::Function& function, const tensor::Op& op,
-                                          const module::Target& target);
+                                          const target::Target& target);
 
 /// What the last transform takes in place of its own result.
 struct DirectPath {

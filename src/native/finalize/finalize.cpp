@@ -12,7 +12,7 @@
 namespace anyshape::native {
 namespace {
 
-using module::Architecture;
+using target::Architecture;
 
 bool is_identifier(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
@@ -37,7 +37,7 @@ void check_symbols(std::span<const PortableKernel> kernels) {
   }
 }
 
-Bytes finalize_kernel(const PortableKernel& kernel, const module::Target& target) {
+Bytes finalize_kernel(const PortableKernel& kernel, const target::Target& target) {
   using namespace finalizer;
   const Binary binary(kernel.symbol, kernel.words);
   Code code(kernel.symbol);
@@ -59,8 +59,8 @@ Bytes join_ptx(std::span<const Bytes> parts) {
 
 }  // namespace
 
-Bytes finalize(std::span<const PortableKernel> kernels, const module::Target& target) {
-  const module::Target machine = module::finalized_for(target);
+Bytes finalize(std::span<const PortableKernel> kernels, const target::Target& target) {
+  const target::Target machine = target::finalized_for(target);
   check_symbols(kernels);
   if (kernels.empty()) return {};
   const std::vector<Bytes> parts =
@@ -73,7 +73,7 @@ Bytes finalize(std::span<const PortableKernel> kernels, const module::Target& ta
   return image;
 }
 
-Bytes finalize(const module::Program& portable, const module::Target& target) {
+Bytes finalize(const module::Program& portable, const target::Target& target) {
   std::vector<PortableKernel> kernels;
   kernels.reserve(portable.kernels.size());
   for (const module::KernelEntry& entry : portable.kernels) {

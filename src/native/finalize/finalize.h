@@ -27,9 +27,9 @@ struct PortableKernel {
 /// `spirv`, and links them into the image of module/finalized.h. That is empty without kernels.
 /// Invalid SPIR-V is an `invalid_model` error, and an instruction that is not taken an
 /// `unsupported` one that names it.
-Bytes finalize(std::span<const PortableKernel> kernels, const module::Target& target);
+Bytes finalize(std::span<const PortableKernel> kernels, const target::Target& target);
 
 /// The same for all kernels of a `spirv` program.
-Bytes finalize(const module::Program& portable, const module::Target& target);
+Bytes finalize(const module::Program& portable, const target::Target& target);
 
 }  // namespace anyshape::native

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "module/target.h"
 #include "runtime/devices/device.h"
+#include "target/target.h"
 
 namespace anyshape::runtime {
 
@@ -23,13 +23,13 @@ std::vector<DeviceInfo> list_devices();
 
 /// The targets of the device called `name`, the best first. A CUDA or HIP device has only its own.
 /// Throws `device_unavailable`.
-std::vector<module::Target> targets_of_device(std::string_view name);
+std::vector<target::Target> targets_of_device(std::string_view name);
 
 /// The first of those, or the target for the cooperative matrices of a Vulkan device that has some.
-module::Target best_target_of_device(std::string_view name);
+target::Target best_target_of_device(std::string_view name);
 
 /// For a message: the targets whose code `machine` takes, at once or after finalising.
-std::string what_runs_on(const module::Target& machine);
+std::string what_runs_on(const target::Target& machine);
 
 /// `threads` concerns the CPU, and 0 takes as many as the process may use. Throws
 /// `device_unavailable`.

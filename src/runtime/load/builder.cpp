@@ -21,7 +21,7 @@ class LibraryBuilder final : public Builder {
   std::string identity() const override { return identity_; }
 
   module::Module compile(const Source& onnx, const module::CompileOptions& options,
-                         std::span<const module::Target> targets, bool keep_graph,
+                         std::span<const target::Target> targets, bool keep_graph,
                          Watcher* watcher) const override {
     return loaded().compile(onnx, options, targets, keep_graph, watcher);
   }
@@ -31,7 +31,7 @@ class LibraryBuilder final : public Builder {
     return loaded().requirements(onnx, options, watcher);
   }
 
-  Bytes finalize(const module::Program& portable, const module::Target& target,
+  Bytes finalize(const module::Program& portable, const target::Target& target,
                  Watcher* watcher) const override {
     return loaded().finalize(portable, target, watcher);
   }

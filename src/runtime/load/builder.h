@@ -29,7 +29,7 @@ class Builder {
 
   /// One program for each of `targets`. `watcher` is the calling thread's (base/progress.h).
   virtual module::Module compile(const Source& onnx, const module::CompileOptions& options,
-                                 std::span<const module::Target> targets, bool keep_graph,
+                                 std::span<const target::Target> targets, bool keep_graph,
                                  Watcher* watcher) const = 0;
 
   /// What the operators require of the inputs, as a Plan with only inputs and checks. It is far
@@ -38,7 +38,7 @@ class Builder {
                                     Watcher* watcher) const;
 
   /// The image of a `spirv` program for `target`, as module/finalized.h describes it.
-  virtual Bytes finalize(const module::Program& portable, const module::Target& target,
+  virtual Bytes finalize(const module::Program& portable, const target::Target& target,
                          Watcher* watcher) const = 0;
 
   /// For run-time compilation. Throws an `unsupported` error if there is none.

@@ -45,7 +45,7 @@ void store_code(const std::string& folder, const std::string& key, const char* e
 }  // namespace
 
 CacheEntry::CacheEntry(std::string folder, std::shared_ptr<ModelFiles> files,
-                       const module::CompileOptions& options, const module::Target& target,
+                       const module::CompileOptions& options, const target::Target& target,
                        const std::string& compiler, uint64_t capacity)
     : folder_(std::move(folder)), files_(std::move(files)), capacity_(capacity) {
   key_ = fingerprint_list({std::to_string(module::format_version), compiler, target.name,

@@ -19,7 +19,7 @@ class CacheEntry {
  public:
   /// `files` are an ONNX model, or a module with its graph. `compiler` is a Builder's identity.
   CacheEntry(std::string folder, std::shared_ptr<ModelFiles> files,
-             const module::CompileOptions& options, const module::Target& target,
+             const module::CompileOptions& options, const target::Target& target,
              const std::string& compiler, uint64_t capacity = default_cache_capacity);
 
   std::optional<module::Module> load() const;

@@ -6,13 +6,13 @@
 #include "base/os/machine.h"
 #include "base/text.h"
 #include "module/manifest.h"
-#include "module/matrix_target.h"
+#include "target/matrix_target.h"
 
 namespace anyshape::runtime {
 namespace {
 
-bool is_taken(const module::Target& code, const Request& request) {
-  const module::Target& machine = request.machine;
+bool is_taken(const target::Target& code, const Request& request) {
+  const target::Target& machine = request.machine;
   if (request.is_exact) return code.name == machine.name;
   if (!runs_on(code, machine)) return false;
   if (!is_spirv_forced() || code.is_portable()) return true;
@@ -20,7 +20,7 @@ bool is_taken(const module::Target& code, const Request& request) {
 }
 
 // On a CPU, its own schedules matter more than its level.
-std::pair<bool, int> merit(const module::Target& code) {
+std::pair<bool, int> merit(const target::Target& code) {
   return {!code.is_finalized, code.generation};
 }
 
@@ -28,7 +28,7 @@ template <typename Accepts>
 std::optional<module::Module> best_of(const module::Module& module, const Accepts& accepts) {
   const module::StoredProgram* best = nullptr;
   for (const module::StoredProgram& stored : module.programs) {
-    const module::Target& code = stored.program.target;
+    const target::Target& code = stored.program.target;
     if (accepts(code) && (best == nullptr || merit(code) > merit(best->program.target))) {
       best = &stored;
     }
@@ -39,16 +39,16 @@ std::optional<module::Module> best_of(const module::Module& module, const Accept
 
 // Whether compiling for `machine` may put products on matrices, which the code in `program` does
 // not.
-bool gains_matrices(const module::Program& program, const module::Target& machine) {
+bool gains_matrices(const module::Program& program, const target::Target& machine) {
   const auto has_halves = [](const std::vector<module::Port>& ports) {
     return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
   };
-  return module::matrix_shape(machine.name) && program.target.name != machine.name &&
+  return target::matrix_shape(machine.name) && program.target.name != machine.name &&
          (has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
 }
 
 std::string what_is_needed(const Request& request) {
-  const module::Target& machine = request.machine;
+  const target::Target& machine = request.machine;
   if (request.is_exact) return machine.name + " is needed";
   if (is_spirv_forced()) return "ANYSHAPE_FORCE_SPIRV asks for spirv";
   return "the device needs " + what_runs_on(machine);
@@ -60,7 +60,7 @@ bool is_spirv_forced() { return os::is_switched_on("ANYSHAPE_FORCE_SPIRV"); }
 
 Request request_of_device(std::string_view device) {
   if (!is_spirv_forced()) return {best_target_of_device(device)};
-  const module::Target machine = targets_of_device(device).front();
+  const target::Target machine = targets_of_device(device).front();
   return {machine.is_cpu() ? finalized_for(machine) : machine};
 }
 
@@ -69,7 +69,7 @@ Compilable graph_of(const module::Graph& graph, const module::CompileOptions& ad
 }
 
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options) {
-  const module::Target& machine = request.machine;
+  const target::Target& machine = request.machine;
   Choice choice{.remedy = "anyshape compile MODEL -o OUT --target " + machine.name};
   if (!module::is_module(source.bytes)) {
     choice.graph = {source, options};

@@ -9,7 +9,7 @@ namespace anyshape::runtime {
 
 /// Whom a program is wanted for.
 struct Request {
-  module::Target machine;
+  target::Target machine;
   /// Code for an older member of its family will not do.
   bool is_exact = false;
   /// A graph can be compiled, so it may be preferred to code that would run.

@@ -23,7 +23,7 @@ std::string identity_of_code(const module::Program& program) {
 }  // namespace
 
 std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
-                                 const module::Target& target, const std::function<Bytes()>& make) {
+                                 const target::Target& target, const std::function<Bytes()>& make) {
   const std::string compiler = builder.identity();
   const std::string folder = compiler.empty() ? "" : default_cache_folder();
   const std::string key = fingerprint_list({compiler, target.name, std::string(input)});
@@ -36,7 +36,7 @@ std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
   return code;
 }
 
-bool finalize(module::Program& program, const module::Target& target, const Builder& builder,
+bool finalize(module::Program& program, const target::Target& target, const Builder& builder,
               bool allow_compile) {
   if (!program.kernels.empty()) {
     std::function<Bytes()> make;

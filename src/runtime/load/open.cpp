@@ -31,7 +31,7 @@ Request request_of(const Options& options) {
 }
 
 // The module of a choice that needs no graph.
-module::Module with_code(Choice choice, const module::Target& machine, const Options& options) {
+module::Module with_code(Choice choice, const target::Target& machine, const Options& options) {
   if (choice.ready) return std::move(*choice.ready);
   if (!choice.portable || options.builder == nullptr ||
       !finalize(choice.portable->programs[0].program, finalized_for(machine), *options.builder,
@@ -42,7 +42,7 @@ module::Module with_code(Choice choice, const module::Target& machine, const Opt
 }
 
 module::Module compile(const Builder& builder, const Compilable& what,
-                       std::span<const module::Target> targets, bool keep_graph) {
+                       std::span<const target::Target> targets, bool keep_graph) {
   module::Module module =
       builder.compile(what.onnx, what.options, targets, keep_graph, current_watcher());
   for (const module::StoredProgram& stored : module.programs) module::verify(stored.program);
@@ -67,7 +67,7 @@ module::Module read_whole_module(const Source& source) {
 }
 
 std::optional<CacheEntry> cache_entry(const Source& source, const module::CompileOptions& options,
-                                      const module::Target& target, const Builder& builder) {
+                                      const target::Target& target, const Builder& builder) {
   // A model that is only in memory may be a secret, which must not reach a disk.
   if (source.files == nullptr || !source.files->model().has_name()) return std::nullopt;
   const std::string compiler = builder.identity();
@@ -81,7 +81,7 @@ std::optional<CacheEntry> cache_entry(const Source& source, const module::Compil
 
 std::unique_ptr<Model> load_or_compile(const Source& source, const Options& options) {
   const Request request = request_of(options);
-  const module::Target& target = request.machine;
+  const target::Target& target = request.machine;
   const std::shared_ptr<Device> device = open_device(options.device, options.threads);
   Choice choice = choose(source, request, options.compile);
   const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
@@ -137,11 +137,11 @@ void require_trust(const Source& source, const Options& options) {
        path.empty() ? "open it from a file NAME.anyshape" : "rename it to NAME.anyshape");
 }
 
-std::vector<module::Target> targets_of_file(const Options& options) {
-  std::vector<module::Target> targets;
-  const auto add = [&](const module::Target& target) {
-    if (std::ranges::count(targets, target.name, &module::Target::name) > 0) return;
-    if (options.strip && !target.is_gpu() && !module::runs_on_host(target)) {
+std::vector<target::Target> targets_of_file(const Options& options) {
+  std::vector<target::Target> targets;
+  const auto add = [&](const target::Target& target) {
+    if (std::ranges::count(targets, target.name, &target::Target::name) > 0) return;
+    if (options.strip && !target.is_gpu() && !target::runs_on_host(target)) {
       fail(ErrorCode::unsupported,
            "cannot strip for {}: its weights are packed by its own code, which this machine cannot "
            "run; strip on a machine that can, or do not strip",
@@ -152,11 +152,11 @@ std::vector<module::Target> targets_of_file(const Options& options) {
   const std::vector<std::string> fallback{"cpu", "spirv"};
   for (const std::string& name : options.targets.empty() ? fallback : options.targets) {
     if (name != "cpu") {
-      add(module::parse_target(name));
+      add(target::parse_target(name));
       continue;
     }
     std::ranges::for_each(
-        options.strip ? targets_of_device("cpu") : module::host_architecture_targets(), add);
+        options.strip ? targets_of_device("cpu") : target::host_architecture_targets(), add);
   }
   return targets;
 }
@@ -170,7 +170,7 @@ Compilable compilable(const Source& source, const module::CompileOptions& option
   return graph_of(*module.graph, options);
 }
 
-module::Module program_for(const Source& source, const std::optional<module::Target>& target,
+module::Module program_for(const Source& source, const std::optional<target::Target>& target,
                            const Options& options) {
   require_trust(source, options);
   const Request request = target ? Request{*target, true} : request_of(options);
@@ -192,11 +192,11 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options) 
   }
 }
 
-std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
+std::vector<target::Target> compile_to_file(const Source& source, const std::string& path,
                                             const Options& options) {
   require_trust(source, options);
   source.refuse_to_replace(path);
-  std::vector<module::Target> targets = targets_of_file(options);
+  std::vector<target::Target> targets = targets_of_file(options);
   if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
   module::Module module =
       compile(*options.builder, compilable(source, options.compile), targets, !options.strip);
@@ -212,12 +212,12 @@ std::vector<module::Target> compile_to_file(const Source& source, const std::str
   return targets;
 }
 
-std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
+std::vector<target::Target> finalize_to_file(const Source& source, const std::string& path,
                                              const Options& options) {
   require_trust(source, options);
   module::Module module = read_whole_module(source);
   if (options.builder == nullptr) fail(ErrorCode::unsupported, "there is no compiler");
-  for (module::Target target : targets_of_file(options)) {
+  for (target::Target target : targets_of_file(options)) {
     const auto has = [&](const auto& is_wanted) {
       return std::ranges::any_of(module.programs, [&](const module::StoredProgram& stored) {
         return is_wanted(stored.program.target);
@@ -236,7 +236,7 @@ std::vector<module::Target> finalize_to_file(const Source& source, const std::st
     module.programs.push_back(made.programs.at(0));
   }
   module::write_module(module, path);
-  std::vector<module::Target> targets;
+  std::vector<target::Target> targets;
   targets.reserve(module.programs.size());
   for (const auto& stored : module.programs) targets.push_back(stored.program.target);
   return targets;

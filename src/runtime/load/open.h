@@ -40,7 +40,7 @@ struct Options {
 void require_trust(const Source& source, const Options& options);
 
 /// `options.targets`, each once.
-std::vector<module::Target> targets_of_file(const Options& options);
+std::vector<target::Target> targets_of_file(const Options& options);
 
 /// Takes a module's best program for the device, as runtime/load/choice.h orders them. What has to
 /// be finalised or compiled is first looked for in the disk cache, which never gets the weights of
@@ -49,12 +49,12 @@ std::unique_ptr<Model> open_model(const Source& source, const Options& options);
 
 /// Writes a module file, from an ONNX model or from a module that holds its graph, and gives its
 /// targets. `path` must not be one of the source's files.
-std::vector<module::Target> compile_to_file(const Source& source, const std::string& path,
+std::vector<target::Target> compile_to_file(const Source& source, const std::string& path,
                                             const Options& options);
 
 /// Writes the module `source` with a program added for each target, made as loading would make it,
 /// and gives all of its targets.
-std::vector<module::Target> finalize_to_file(const Source& source, const std::string& path,
+std::vector<target::Target> finalize_to_file(const Source& source, const std::string& path,
                                              const Options& options);
 
 /// An ONNX model with the options to compile it by.
@@ -66,7 +66,7 @@ struct Compilable {
 Compilable compilable(const Source& source, const module::CompileOptions& options);
 
 /// A module of one program, for `target`, without preparing or loading it.
-module::Module program_for(const Source& source, const std::optional<module::Target>& target,
+module::Module program_for(const Source& source, const std::optional<target::Target>& target,
                            const Options& options);
 
 }  // namespace anyshape::runtime

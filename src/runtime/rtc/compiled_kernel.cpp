@@ -48,7 +48,7 @@ class CompiledKernel final : public Kernel {
 std::unique_ptr<Kernel> load_compiled_kernel(const Bytes& module, const Options& options) {
   // Opening it would advise compiling an ONNX model.
   const module::Module contents = module::read_module(module);
-  const module::Target machine = request_of_device(options.device).machine;
+  const target::Target machine = request_of_device(options.device).machine;
   const auto is_usable = [&](const module::StoredProgram& stored) {
     return stored.program.target.is_portable() || runs_on(stored.program.target, machine);
   };

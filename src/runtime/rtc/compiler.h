@@ -13,7 +13,7 @@ namespace anyshape::runtime::rtc {
 struct Compilation {
   std::string_view source;
   std::string_view name;
-  std::vector<module::Target> targets;
+  std::vector<target::Target> targets;
   bool fast_math = true;
   bool must_infer_memory_space = false;  ///< There is no default space.
   Watcher* watcher = nullptr;            ///< The calling thread's.
@@ -41,7 +41,7 @@ class Compiler {
 
   /// Validates too. Gives the image of module/finalized.h.
   virtual Bytes finalize(std::span<const uint32_t> words, const std::string& entry_point,
-                         const module::Target& target) const = 0;
+                         const target::Target& target) const = 0;
 };
 
 }  // namespace anyshape::runtime::rtc

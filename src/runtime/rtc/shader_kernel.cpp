@@ -18,7 +18,7 @@ constexpr ErrorCode invalid = ErrorCode::invalid_input;
 
 class FinalizedShader final : public LoadedShader {
  public:
-  FinalizedShader(Device& device, const module::Target& target, const Bytes& image)
+  FinalizedShader(Device& device, const target::Target& target, const Bytes& image)
       : program_{.target = target, .kernels = {{shader_symbol}}, .image = image},
         code_(device.load(program_)),
         kernel_(module::read_finalized_kernels(image).at(0)) {}
@@ -126,14 +126,14 @@ std::string identity_of(std::span<const uint32_t> words) {
 
 // A driver may do anything with invalid SPIR-V. The cache spares a later process the compiler.
 void validate(std::span<const uint32_t> words, const Builder& builder) {
-  cached_code(builder, "valid " + identity_of(words), module::parse_target("spirv"), [&] {
+  cached_code(builder, "valid " + identity_of(words), target::parse_target("spirv"), [&] {
     builder.kernel_compiler().validate(words);
     return Bytes::copy("valid", std::strlen("valid"));
   });
 }
 
 Bytes finalized_image(std::span<const uint32_t> words, const std::string& entry_point,
-                      const module::Target& target, const Builder& builder) {
+                      const target::Target& target, const Builder& builder) {
   return *cached_code(
       builder, fmt::format("shader {} {}", identity_of(words), entry_point), target,
       [&] { return builder.kernel_compiler().finalize(words, entry_point, target); });
@@ -143,7 +143,7 @@ Bytes finalized_image(std::span<const uint32_t> words, const std::string& entry_
 
 std::vector<std::unique_ptr<Kernel>> load_shader_kernels(const module::Shader& shader,
                                                          const Options& options) {
-  const module::Target machine = targets_of_device(options.device).front();
+  const target::Target machine = targets_of_device(options.device).front();
   const std::shared_ptr<Device> device = open_device(options.device, options.threads);
   if (options.builder != nullptr) {
     validate(shader.words, *options.builder);
@@ -153,7 +153,7 @@ std::vector<std::unique_ptr<Kernel>> load_shader_kernels(const module::Shader& s
   }
   const auto load = [&](const ShaderInterface& interface) -> std::unique_ptr<LoadedShader> {
     if (machine.is_portable()) return vulkan::load_shader(*device, shader.words, interface);
-    const module::Target target = finalized_for(machine);
+    const target::Target target = finalized_for(machine);
     return std::make_unique<FinalizedShader>(
         *device, target,
         finalized_image(shader.words, interface.entry_point, target, *options.builder));

@@ -26,7 +26,7 @@ bool is_panels(const Op& op) { return op.vector_axis >= 0 && graph::is_elementwi
 
 }  // namespace
 
-std::optional<Scheduled> schedule_chain(tensor::Function group, const module::Target& target) {
+std::optional<Scheduled> schedule_chain(tensor::Function group, const target::Target& target) {
   const auto epilogue = find_epilogue(group);
   if (!epilogue || !graph::is_permutation(epilogue->second)) return std::nullopt;
   const Value last = epilogue->first;

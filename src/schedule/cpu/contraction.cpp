@@ -82,7 +82,7 @@ Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops,
 }
 
 // Neighbouring steps may share a byte, so they are unrolled.
-void decode_panels(Schedule& schedule, Value stage, const module::Target& target) {
+void decode_panels(Schedule& schedule, Value stage, const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const Split steps = schedule.split(Schedule::axis(stage, op.rank() - 2), 4, Tail::peel);
   const Split vectors =
@@ -94,7 +94,7 @@ void decode_panels(Schedule& schedule, Value stage, const module::Target& target
 
 }  // namespace
 
-std::optional<Scheduled> schedule_contraction(Function group, const module::Target& target) {
+std::optional<Scheduled> schedule_contraction(Function group, const target::Target& target) {
   const Value first = stages_of(group)[0];
   const bool decodes = graph::is_elementwise(group[first]) && first + 1 < group.size();
   const Value stage = decodes ? first + 1 : first;

@@ -36,7 +36,7 @@ Function with_decoded_panels(Function group, Value stage, const graph::Contracti
 
 }  // namespace
 
-std::optional<Parts> schedule_decoding(const Function& group, const module::Target& target) {
+std::optional<Parts> schedule_decoding(const Function& group, const target::Target& target) {
   const Value stage = stages_of(group)[0];
   const Op& op = group[stage];
   const auto contraction = graph::match_contraction(op);

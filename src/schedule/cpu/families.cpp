@@ -2,7 +2,7 @@
 
 namespace anyshape::schedule::cpu {
 
-Scheduled schedule_group(tensor::Function group, const module::Target& target) {
+Scheduled schedule_group(tensor::Function group, const target::Target& target) {
   if (auto scheduled = schedule_winograd(group, target)) return std::move(*scheduled);
   if (auto scheduled = schedule_chain(group, target)) return std::move(*scheduled);
   if (auto scheduled = schedule_strips(group, target)) return std::move(*scheduled);

@@ -21,7 +21,7 @@ constexpr int64_t rows_at_a_time = 4;
 // A longer row of a map is shared between tasks.
 constexpr int64_t longest_row = 8192;
 
-Schedule schedule_map(Function group, const module::Target& target) {
+Schedule schedule_map(Function group, const target::Target& target) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];
@@ -48,7 +48,7 @@ Schedule schedule_map(Function group, const module::Target& target) {
 
 }  // namespace
 
-Scheduled schedule_rows(Function group, const module::Target& target) {
+Scheduled schedule_rows(Function group, const target::Target& target) {
   const std::vector<Value> stages = stages_of(group);
   if (stages.size() == 1 && graph::is_elementwise(group.ops.back())) {
     return {"map", schedule_map(std::move(group), target)};

@@ -20,7 +20,7 @@ constexpr int64_t tasks_a_thread = 8;
 constexpr int64_t least_task_elements = 4096;
 
 // Partial results in each lane, in enough registers to hide the latency of the reducer.
-void reduce_along_row(Schedule& schedule, Value stage, int axis, const module::Target& target) {
+void reduce_along_row(Schedule& schedule, Value stage, int axis, const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const int registers = op.reduction[axis].range().min >= 128 ? 4 : 2;
   const int lanes = graph::vector_lanes(target, op.type) * registers;
@@ -42,7 +42,7 @@ Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes) {
   return vectors.outer;
 }
 
-int64_t map_lanes(const Op& op, const module::Target& target) {
+int64_t map_lanes(const Op& op, const target::Target& target) {
   const int64_t lanes = graph::vector_lanes(target, op.type);
   const int axis = tensor::innermost_axis(op);
   const bool is_short = axis >= 0 && op.shape[axis].is_constant() &&
@@ -51,7 +51,7 @@ int64_t map_lanes(const Op& op, const module::Target& target) {
   return is_short ? lanes : 2 * lanes;
 }
 
-void schedule_stage(Schedule& schedule, Value stage, const module::Target& target,
+void schedule_stage(Schedule& schedule, Value stage, const target::Target& target,
                     const std::vector<int>& row_axes) {
   const Op& op = schedule.group()[stage];
   if (graph::is_packed_contraction(op)) {

@@ -6,19 +6,19 @@
 #include <vector>
 
 #include "graph/analysis/access.h"
-#include "module/target.h"
 #include "schedule/stages.h"
+#include "target/target.h"
 
 namespace anyshape::schedule::cpu {
 
 /// Splits `loop` into vectors, which become the innermost loop. Gives the loop over them.
 Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes);
 /// The lanes for an elementwise stage: two registers, whose chains of operations then overlap.
-int64_t map_lanes(const tensor::Op& op, const module::Target& target);
+int64_t map_lanes(const tensor::Op& op, const target::Target& target);
 
 /// The inner loops of any stage. Along `row_axes` its region is short, so no vector runs along
 /// them.
-void schedule_stage(Schedule& schedule, tensor::Value stage, const module::Target& target,
+void schedule_stage(Schedule& schedule, tensor::Value stage, const target::Target& target,
                     const std::vector<int>& row_axes = {});
 
 /// The length of pieces of `extent` that are even, and at most `most` long.
@@ -32,7 +32,7 @@ struct Counted {
 /// The inner loops of a stencil, and of `consumer`, its epilogue or itself: a few neighbouring
 /// outputs by one vector. Gives the consumer's loop over vectors, at which the stencil is computed.
 Counted tile_stencil(Schedule& schedule, tensor::Value stage, tensor::Value consumer,
-                     const module::Target& target);
+                     const target::Target& target);
 
 /// Shares `loops` between tasks. Each takes enough iterations of the last to be worth its cost, if
 /// a iteration is `work` elements. Gives the loop over those iterations.

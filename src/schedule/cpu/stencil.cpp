@@ -49,7 +49,7 @@ void make_tile(Schedule& schedule, const std::vector<Loop>& tile) {
 }  // namespace
 
 Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
-                     const module::Target& target) {
+                     const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const int along = tensor::innermost_axis(op);
   const int across = neighbour_axis(op);
@@ -76,7 +76,7 @@ Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
   return {vectors.outer, sym::ceil_div(op.shape[along], lanes)};
 }
 
-std::optional<Scheduled> schedule_stencil(tensor::Function group, const module::Target& target) {
+std::optional<Scheduled> schedule_stencil(tensor::Function group, const target::Target& target) {
   const Value stage = stages_of(group)[0];
   if (!graph::is_stencil(group, group[stage]) || sym::product(group[stage].shape) == 0) {
     return std::nullopt;

@@ -31,7 +31,7 @@ Value finished_reduction(const Function& group, Value stage) {
 }
 
 // The inner loops of `stage`, and all those of the reduction that it finishes. Gives that, or −1.
-Value schedule_layer(Schedule& schedule, Value stage, const module::Target& target) {
+Value schedule_layer(Schedule& schedule, Value stage, const target::Target& target) {
   const Function& group = schedule.group();
   const Value reduction = finished_reduction(group, stage);
   if (reduction >= 0 && graph::is_packed_contraction(group[reduction])) {
@@ -53,7 +53,7 @@ Value schedule_layer(Schedule& schedule, Value stage, const module::Target& targ
 
 }  // namespace
 
-std::optional<Scheduled> schedule_strips(Function group, const module::Target& target) {
+std::optional<Scheduled> schedule_strips(Function group, const target::Target& target) {
   const auto epilogue = find_epilogue(group);
   if (!epilogue || !graph::is_permutation(epilogue->second)) return std::nullopt;
   const Value last = epilogue->first;

@@ -56,7 +56,7 @@ int64_t panel_width_of(const Function& group, Value contraction) {
   return group[contraction_of(group[contraction]).columns->source].shape.back().offset();
 }
 
-int64_t tile_height(const Function& group, Value contraction, const module::Target& target) {
+int64_t tile_height(const Function& group, Value contraction, const target::Target& target) {
   const Op& op = group[contraction];
   if (decodes_in_registers(op) || has_long_steps(op)) return rows_beside_codes;
   return graph::tile_rows(target, panel_width_of(group, contraction));
@@ -98,7 +98,7 @@ DepthCut choose_depth_cut(const Op& op, int64_t width) {
   return cut.steps >= most / 8 ? cut : DepthCut{};
 }
 
-TileLoops tile_contraction(Schedule& schedule, Value stage, const module::Target& target,
+TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target& target,
                            const DepthCut& cut) {
   const Op& op = schedule.group()[stage];
   const graph::Contraction contraction = contraction_of(op);
@@ -195,7 +195,7 @@ void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
 }
 
 EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop columns,
-                            const module::Target& target) {
+                            const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const int64_t width = panel_width_of(schedule.group(), stage);
   // After a short sum, a trip through memory to the epilogue would show. It is then generated for

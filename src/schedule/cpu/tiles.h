@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "module/target.h"
 #include "schedule/schedule.h"
+#include "target/target.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -29,11 +29,11 @@ struct DepthCut {
 };
 DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
 
-TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const module::Target& target,
+TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const target::Target& target,
                            const DepthCut& cut = {});
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
 int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
-                    const module::Target& target);
+                    const target::Target& target);
 /// Whether a contraction's term turns codes into float32.
 bool decodes_in_registers(const tensor::Op& op);
 /// The words of a row that one step of a contraction takes: 1, 2, or those of a block of bytes.
@@ -56,6 +56,6 @@ struct EpilogueLoops {
 };
 /// Cuts the loops of the epilogue of `stage` into the same tiles, and makes them its innermost.
 EpilogueLoops tile_epilogue(Schedule& schedule, tensor::Value stage, Loop rows, Loop columns,
-                            const module::Target& target);
+                            const target::Target& target);
 
 }  // namespace anyshape::schedule::cpu

@@ -150,7 +150,7 @@ OutputLoops split_output(Schedule& schedule, Value transform) {
 }
 
 void schedule_products_and_output(Schedule& schedule, const Stages& stages,
-                                  const module::Target& target, int64_t lanes) {
+                                  const target::Target& target, int64_t lanes) {
   const bool has_input = stages.input >= 0;
   const Value products = stages.products;
   const tensor::Shape shape = schedule.group()[products].shape;
@@ -200,7 +200,7 @@ void schedule_products_and_output(Schedule& schedule, const Stages& stages,
 
 }  // namespace
 
-std::optional<Scheduled> schedule_winograd(const Function& group, const module::Target& target) {
+std::optional<Scheduled> schedule_winograd(const Function& group, const target::Target& target) {
   const std::optional<Stages> stages = find_stages(group);
   const bool is_input_alone = stages_of(group).size() == 2 && graph::is_transform(group.ops.back());
   if (!stages && !is_input_alone) return std::nullopt;

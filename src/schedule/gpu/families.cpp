@@ -60,7 +60,7 @@ struct Use {
 
 class Chooser {
  public:
-  Chooser(int first_scratch, std::optional<module::MatrixShape> matrices)
+  Chooser(int first_scratch, std::optional<target::MatrixShape> matrices)
       : first_scratch_(first_scratch), matrices_(matrices) {}
 
   void add(Function group, const Use& use) {
@@ -115,7 +115,7 @@ class Chooser {
     const RowAxes rows = shared_rows(group);
     const RowCost cost = cost_of_row(group, rows);
     sym::Expr fits =
-        sym::min(module::most_workgroup_bytes - cost.bytes, most_row_steps - cost.steps);
+        sym::min(target::most_workgroup_bytes - cost.bytes, most_row_steps - cost.steps);
     if (const Use fitting = use.where(fits); !fitting.is_never()) {
       add_part(family, schedule_rows(group, rows), fitting);
     }
@@ -263,17 +263,17 @@ class Chooser {
   }
 
   int first_scratch_;
-  std::optional<module::MatrixShape> matrices_;
+  std::optional<target::MatrixShape> matrices_;
   Parts parts_;
 };
 
 }  // namespace
 
-Parts schedule_group(Function group, const module::Target& target) {
+Parts schedule_group(Function group, const target::Target& target) {
   if (sym::product(group.ops.back().shape) == 0) return {"map"};
   Use use{std::vector<int>(group.inputs().size() + 1)};
   std::iota(use.memories.begin(), use.memories.end(), 0);
-  Chooser chooser(static_cast<int>(use.memories.size()), module::matrix_shape(target.name));
+  Chooser chooser(static_cast<int>(use.memories.size()), target::matrix_shape(target.name));
   chooser.add(std::move(group), use);
   return chooser.take();
 }

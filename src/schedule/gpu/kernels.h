@@ -3,12 +3,12 @@
 // The kernels that GPU families are made of.
 
 #include "graph/analysis/contraction.h"
-#include "module/target.h"
 #include "schedule/stages.h"
+#include "target/target.h"
 
 namespace anyshape::schedule::gpu {
 
-inline constexpr int64_t workgroup_threads = module::most_workgroup_threads;
+inline constexpr int64_t workgroup_threads = target::most_workgroup_threads;
 /// The elements that a thread loads or stores at once.
 inline constexpr int64_t vector_lanes = 4;
 

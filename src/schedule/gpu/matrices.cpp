@@ -31,7 +31,7 @@ constexpr int64_t results_a_vector = 4;
 constexpr int64_t least_side = 4;
 
 // Half as many where that wastes less, or keeps a window's loops.
-int64_t steps_a_tile(const Op& product, const module::MatrixShape& shape) {
+int64_t steps_a_tile(const Op& product, const target::MatrixShape& shape) {
   const int64_t half = std::max<int64_t>(most_tile_steps / 2, shape.depth);
   const sym::Expr& last = product.reduction.back();
   const bool suits_half = sym::product(product.reduction).range().max <= half ||
@@ -109,7 +109,7 @@ void fetch_halves(Schedule& schedule, const Operand& operand, int64_t steps) {
 
 }  // namespace
 
-std::optional<Schedule> schedule_matrices(Function group, const module::MatrixShape& shape) {
+std::optional<Schedule> schedule_matrices(Function group, const target::MatrixShape& shape) {
   const auto [product, runs] = find_epilogue(group).value();
   const Op original = group[product];
   const graph::Contraction contraction = graph::match_contraction(original).value();

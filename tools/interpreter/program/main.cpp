@@ -45,7 +45,7 @@ std::unique_ptr<runtime::Model> open(const Bytes& source, bool is_corrected) {
   onnx::Imported imported = onnx::import_model({source});
   compiler::optimize(imported.function);
   auto [program, kernels, groups] =
-      compiler::plan_program(std::move(imported.function), module::parse_target("spirv"));
+      compiler::plan_program(std::move(imported.function), target::parse_target("spirv"));
   for (kernel::Kernel& kernel : kernels) {
     program.kernels.push_back({kernel.name, spirv::argument_layout(kernel)});
     // As spirv::emit does.

@@ -25,7 +25,7 @@ void set_scope_of(llvm::Value* atomic, llvm::SyncScope::ID scope) {
 
 class AmdgpuMachine final : public Machine {
  public:
-  AmdgpuMachine(Code& code, const module::Target& target)
+  AmdgpuMachine(Code& code, const target::Target& target)
       : code_(code),
         target_(target),
         lanes_(target.generation < first_generation_of_32_lanes ? 64 : 32),
@@ -123,7 +123,7 @@ class AmdgpuMachine final : public Machine {
   }
 
   Code& code_;
-  const module::Target& target_;
+  const target::Target& target_;
   int lanes_;
   Backend backend_;
   GpuKernel kernel_;
@@ -131,7 +131,7 @@ class AmdgpuMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const module::Target& target) {
+std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const target::Target& target) {
   if (target.generation < oldest_generation) {
     fail(ErrorCode::unsupported, "target '{}' is not supported; the oldest is gfx{:x}", target.name,
          oldest_generation);

@@ -46,7 +46,7 @@ enum Parameter { arguments, scratch, sized_memory, task_state, frame, index, fir
 
 class CpuMachine final : public Machine {
  public:
-  CpuMachine(Code& code, const module::Target& target)
+  CpuMachine(Code& code, const target::Target& target)
       : code_(code),
         target_(target),
         backend_(code, target),
@@ -285,7 +285,7 @@ class CpuMachine final : public Machine {
   }
 
   Code& code_;
-  const module::Target& target_;
+  const target::Target& target_;
   Backend backend_;
   Fuel fuel_;
   LLVMTypeRef word_;
@@ -301,7 +301,7 @@ class CpuMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_cpu_machine(Code& code, const module::Target& target) {
+std::unique_ptr<Machine> make_cpu_machine(Code& code, const target::Target& target) {
   return std::make_unique<CpuMachine>(code, target);
 }
 

@@ -96,7 +96,7 @@ unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space) {
   }
 }
 
-GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const module::Target& target,
+GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
                            uint32_t most_workgroup_bytes,
                            const std::function<Ir(char)>& thread_id) {
   GpuKernel kernel{.description = interface.kernel};

@@ -27,7 +27,7 @@ struct GpuKernel {
 /// Starts a function whose parameters fill the block of module/finalized.h. `thread_id` gives a
 /// thread's position on an axis. Throws an `unsupported` error if the kernel has more than
 /// `most_workgroup_bytes`.
-GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const module::Target& target,
+GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
                            uint32_t most_workgroup_bytes, const std::function<Ir(char)>& thread_id);
 
 }  // namespace anyshape::native::finalizer

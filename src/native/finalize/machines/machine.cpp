@@ -2,9 +2,9 @@
 
 namespace anyshape::native::finalizer {
 
-std::unique_ptr<Machine> make_machine(Code& code, const module::Target& target) {
+std::unique_ptr<Machine> make_machine(Code& code, const target::Target& target) {
   if (target.is_cpu()) return make_cpu_machine(code, target);
-  return target.architecture == module::Architecture::nvptx ? make_nvptx_machine(code, target)
+  return target.architecture == target::Architecture::nvptx ? make_nvptx_machine(code, target)
                                                             : make_amdgpu_machine(code, target);
 }
 

@@ -8,8 +8,8 @@
 #include "base/bytes.h"
 #include "module/arguments.h"
 #include "module/finalized.h"
-#include "module/target.h"
 #include "native/finalize/code.h"
+#include "target/target.h"
 
 namespace anyshape::native::finalizer {
 
@@ -69,10 +69,10 @@ class Machine {
 };
 
 /// These set `code`'s module to the target. The first chooses among the others.
-std::unique_ptr<Machine> make_machine(Code& code, const module::Target& target);
-std::unique_ptr<Machine> make_cpu_machine(Code& code, const module::Target& target);
-std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const module::Target& target);
-std::unique_ptr<Machine> make_nvptx_machine(Code& code, const module::Target& target);
+std::unique_ptr<Machine> make_machine(Code& code, const target::Target& target);
+std::unique_ptr<Machine> make_cpu_machine(Code& code, const target::Target& target);
+std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const target::Target& target);
+std::unique_ptr<Machine> make_nvptx_machine(Code& code, const target::Target& target);
 
 /// Puts the description of `kernel` into its section of an ELF object.
 void add_description(const Code& code, const module::FinalizedKernel& kernel);

@@ -36,14 +36,14 @@ uint64_t carried_words(const Code& code, Ir function) {
 }
 
 // A driver compiles PTX for any later card.
-module::Target newest_known(module::Target target) {
+target::Target newest_known(target::Target target) {
   while (!Backend::knows(target)) target.processor = fmt::format("sm_{}", --target.generation);
   return target;
 }
 
 class NvptxMachine final : public Machine {
  public:
-  NvptxMachine(Code& code, const module::Target& target)
+  NvptxMachine(Code& code, const target::Target& target)
       : code_(code), target_(target), backend_(code, newest_known(target)) {}
 
   int lanes() const override { return lane_count; }
@@ -147,7 +147,7 @@ class NvptxMachine final : public Machine {
   }
 
   Code& code_;
-  const module::Target& target_;
+  const target::Target& target_;
   Backend backend_;
   GpuKernel kernel_;
   Ir warp_ = nullptr;  ///< The lanes that the thread's warp starts with.
@@ -157,7 +157,7 @@ class NvptxMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_nvptx_machine(Code& code, const module::Target& target) {
+std::unique_ptr<Machine> make_nvptx_machine(Code& code, const target::Target& target) {
   return std::make_unique<NvptxMachine>(code, target);
 }
 

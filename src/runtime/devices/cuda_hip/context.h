@@ -5,9 +5,9 @@
 #include <string>
 
 #include "base/error.h"
-#include "module/target.h"
 #include "runtime/devices/cuda_hip/driver.h"
 #include "runtime/devices/device.h"
+#include "target/target.h"
 
 namespace anyshape::runtime::cuda_hip {
 
@@ -16,7 +16,7 @@ struct Gpu {
   int device = 0;    ///< The driver's handle.
   std::string name;  ///< As a caller selects it.
   std::string description;
-  module::Target target;
+  target::Target target;
   uint64_t memory_bytes = 0;
   bool is_integrated = false;
   int most_workgroups = 0;  ///< On the x axis.

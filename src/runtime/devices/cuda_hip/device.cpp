@@ -79,7 +79,7 @@ void describe(const Driver& driver, int index, Gpu& gpu) {
   gpu.most_workgroups = driver.attribute(driver.numbers.most_workgroups_attribute, gpu.device);
   gpu.most_shared_bytes = driver.attribute(driver.numbers.most_shared_bytes_attribute, gpu.device);
   gpu.compute_units = driver.attribute(driver.numbers.compute_units_attribute, gpu.device);
-  gpu.target = module::parse_target(driver.architecture(gpu.device));
+  gpu.target = target::parse_target(driver.architecture(gpu.device));
 }
 
 Gpu find_gpu(Vendor vendor, int index) {
@@ -112,7 +112,7 @@ std::vector<DeviceInfo> list_devices(Vendor vendor) {
   return devices;
 }
 
-module::Target target_of(Vendor vendor, int index) { return find_gpu(vendor, index).target; }
+target::Target target_of(Vendor vendor, int index) { return find_gpu(vendor, index).target; }
 
 std::shared_ptr<Device> open_device(Vendor vendor, int index) {
   Gpu gpu = find_gpu(vendor, index);

@@ -14,7 +14,7 @@ namespace anyshape::runtime::cuda_hip {
 std::vector<DeviceInfo> list_devices(Vendor vendor);
 
 // These throw `device_unavailable`.
-module::Target target_of(Vendor vendor, int index);
+target::Target target_of(Vendor vendor, int index);
 /// All who have a GPU open share one Device.
 std::shared_ptr<Device> open_device(Vendor vendor, int index);
 

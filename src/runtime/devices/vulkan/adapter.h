@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "module/matrix_target.h"
 #include "runtime/devices/vulkan/instance.h"
+#include "target/matrix_target.h"
 
 namespace anyshape::runtime::vulkan {
 
@@ -27,7 +27,7 @@ struct Adapter {
   VkPhysicalDeviceVulkan12Properties properties12{};
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
-  std::optional<module::MatrixShape> matrices;
+  std::optional<target::MatrixShape> matrices;
   std::optional<uint32_t> queue_family;  ///< One that computes.
   uint32_t timestamp_bits = 0;
 

@@ -79,10 +79,10 @@ std::vector<DeviceInfo> list_devices() {
   return devices;
 }
 
-module::Target best_target(std::optional<int> index) {
+target::Target best_target(std::optional<int> index) {
   const auto adapters = list_adapters(Instance::get(os::is_switched_on("ANYSHAPE_VULKAN_CHECK")));
   const auto& matrices = choose_adapter(adapters, index).matrices;
-  return matrices ? matrix_target(*matrices) : module::parse_target("spirv");
+  return matrices ? matrix_target(*matrices) : target::parse_target("spirv");
 }
 
 std::shared_ptr<Device> open_device(std::optional<int> index) {

@@ -19,7 +19,7 @@ std::vector<DeviceInfo> list_devices();
 std::shared_ptr<Device> open_device(std::optional<int> index);
 
 /// Of the device that this would open: the target for its matrices, or else `spirv`.
-module::Target best_target(std::optional<int> index);
+target::Target best_target(std::optional<int> index);
 
 /// A device of the caller's own.
 std::shared_ptr<Device> open_device(std::optional<int> index, const Settings& settings);

@@ -40,7 +40,7 @@ bool has_features(const Instance& instance, const Adapter& adapter) {
   if (common.shaderFloat16 == VK_FALSE || common.vulkanMemoryModel == VK_FALSE ||
       common.vulkanMemoryModelDeviceScope == VK_FALSE ||
       adapter.properties12.shaderSignedZeroInfNanPreserveFloat16 == VK_FALSE ||
-      adapter.properties.limits.maxComputeSharedMemorySize < module::most_matrix_workgroup_bytes ||
+      adapter.properties.limits.maxComputeSharedMemorySize < target::most_matrix_workgroup_bytes ||
       instance.layer_version() < first_version || !has_extensions(instance, adapter.handle)) {
     return false;
   }
@@ -51,7 +51,7 @@ bool has_features(const Instance& instance, const Adapter& adapter) {
 }
 
 // The tiles were chosen for sides of 16.
-int distance_from_best(const module::MatrixShape& shape) {
+int distance_from_best(const target::MatrixShape& shape) {
   return std::abs(shape.rows - 16) + std::abs(shape.columns - 16) + std::abs(shape.depth - 16);
 }
 
@@ -66,14 +66,14 @@ bool MatrixFeatures::are_all_set() const {
   return matrices_.cooperative_matrix != VK_FALSE && subgroups_.computeFullSubgroups != VK_FALSE;
 }
 
-std::optional<module::MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter) {
+std::optional<target::MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter) {
   if (!has_features(instance, adapter)) return std::nullopt;
   const auto list = reinterpret_cast<ListOffers>(
       instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   if (list == nullptr) return std::nullopt;
-  std::optional<module::MatrixShape> best;
+  std::optional<target::MatrixShape> best;
   for (const Offer& offer : enumerate<Offer>(list, adapter.handle)) {
-    const module::MatrixShape shape{static_cast<int>(offer.rows), static_cast<int>(offer.columns),
+    const target::MatrixShape shape{static_cast<int>(offer.rows), static_cast<int>(offer.columns),
                                     static_cast<int>(offer.depth),
                                     static_cast<int>(adapter.properties11.subgroupSize)};
     if (offer.types == std::array{float16, float16, float32, float32} &&

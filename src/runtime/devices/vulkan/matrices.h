@@ -5,8 +5,8 @@
 #include <array>
 #include <optional>
 
-#include "module/matrix_target.h"
 #include "runtime/devices/vulkan/instance.h"
+#include "target/matrix_target.h"
 
 namespace anyshape::runtime::vulkan {
 
@@ -14,7 +14,7 @@ struct Adapter;
 
 /// The best of the device's shapes that kernels can be made for, if it has all else that they need.
 /// Nothing under a validation layer that is older than the extension, and would refuse it.
-std::optional<module::MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter);
+std::optional<target::MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter);
 
 /// What a device is asked for, and created with. Matrices need every lane of their subgroups.
 class MatrixFeatures {

@@ -53,7 +53,7 @@ std::vector<Capability> capabilities_of(const Adapter& adapter) {
       {SpvCapabilityGroupNonUniformClustered, "subgroupClustered",
        subgroup(VK_SUBGROUP_FEATURE_CLUSTERED_BIT)},
       {SpvCapabilityGroupNonUniformQuad, "subgroupQuad", subgroup(VK_SUBGROUP_FEATURE_QUAD_BIT)},
-      {module::matrix_capability, "cooperativeMatrix", adapter.matrices ? VK_TRUE : VK_FALSE},
+      {target::matrix_capability, "cooperativeMatrix", adapter.matrices ? VK_TRUE : VK_FALSE},
   };
 }
 
@@ -146,7 +146,7 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
 
 bool has_matrices(std::span<const uint32_t> words) {
   return std::ranges::any_of(instructions_of(words), [](const SpirvInstruction& instruction) {
-    return instruction.is(SpvOpCapability, 2) && instruction.words[1] == module::matrix_capability;
+    return instruction.is(SpvOpCapability, 2) && instruction.words[1] == target::matrix_capability;
   });
 }
 

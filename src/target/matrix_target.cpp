@@ -1,11 +1,11 @@
-#include "module/matrix_target.h"
+#include "target/matrix_target.h"
 
 #include <fmt/core.h>
 
 #include <bit>
 #include <charconv>
 
-namespace anyshape::module {
+namespace anyshape::target {
 namespace {
 
 constexpr std::string_view prefix = "spirv-matrix";
@@ -43,4 +43,4 @@ std::optional<MatrixShape> matrix_shape(std::string_view name) {
   return shape;
 }
 
-}  // namespace anyshape::module
+}  // namespace anyshape::target

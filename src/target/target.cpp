@@ -1,13 +1,13 @@
-#include "module/target.h"
+#include "target/target.h"
 
 #include <charconv>
 #include <optional>
 
 #include "base/error.h"
 #include "base/os/machine.h"
-#include "module/matrix_target.h"
+#include "target/matrix_target.h"
 
-namespace anyshape::module {
+namespace anyshape::target {
 namespace {
 
 #ifdef __aarch64__
@@ -113,4 +113,4 @@ Target host_target() {
   fail(ErrorCode::device_unavailable, "this processor is older than x86-64-v2");
 }
 
-}  // namespace anyshape::module
+}  // namespace anyshape::target

@@ -1,11 +1,11 @@
-#include "module/target.h"
+#include "target/target.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "base/failure_of.h"
 
-namespace anyshape::module {
+namespace anyshape::target {
 namespace {
 
 std::string parts(std::string_view name) {
@@ -39,4 +39,4 @@ TEST(Target, EachHasOneSpelling) {
 }
 
 }  // namespace
-}  // namespace anyshape::module
+}  // namespace anyshape::target

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace anyshape::module {
+namespace anyshape::target {
 
 enum class Architecture { x86_64, aarch64, spirv, nvptx, amdgpu };
 
@@ -57,4 +57,4 @@ bool runs_on_host(const Target& target);
 /// The best target that this machine runs.
 Target host_target();
 
-}  // namespace anyshape::module
+}  // namespace anyshape::target

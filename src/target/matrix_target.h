@@ -5,9 +5,9 @@
 
 #include <optional>
 
-#include "module/target.h"
+#include "target/target.h"
 
-namespace anyshape::module {
+namespace anyshape::target {
 
 /// A subgroup of `lanes` threads adds the product of float16 matrices, `rows` × `depth` and
 /// `depth` × `columns`, to a float32 one.
@@ -29,4 +29,4 @@ inline constexpr int most_matrix_workgroup_bytes = 32 * 1024;
 /// CooperativeMatrixKHR, which older SPIR-V headers lack.
 inline constexpr unsigned matrix_capability = 6022;
 
-}  // namespace anyshape::module
+}  // namespace anyshape::target
