@@ -96,7 +96,7 @@ double best_tasks_per_nanosecond(const runtime::cpu::Step& step, int threads) {
 }  // namespace
 
 Peaks measure_peaks(int threads) {
-  const int vector_bytes = target::host_target().vector_bytes;
+  const int vector_bytes = target::host_target().machine.vector_bytes;
   const module::CpuKernel kernel = kernel_for(vector_bytes);
   const double operations_per_task =
       2.0 * accumulators * iterations_per_task * vector_bytes / sizeof(float);

@@ -7,7 +7,7 @@
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
 #include "spirv/compile.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::compiler {
 
@@ -49,7 +49,7 @@ std::vector<module::StoredProgram> programs_for(
   std::vector<module::StoredProgram> programs;
   std::optional<module::Program> portable;
   for (const target::Target& target : targets) {
-    if (!target.is_gpu() || target::matrix_shape(target.name)) {
+    if (!target.is_gpu() || target.matrices) {
       programs.push_back({compile(target)});
       continue;
     }

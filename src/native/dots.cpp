@@ -21,8 +21,7 @@ namespace {
 // halves are exact while the unsigned bytes that have gone into them have bounds of this sum.
 constexpr int64_t most_in_halves = 32767 / (2 * 128);
 
-// Each level from x86-64-v2 to v4 doubles them.
-int widest_lanes(const target::Target& target) { return 1 << std::min(target.generation, 4); }
+int widest_lanes(const target::Target& target) { return widest_vector_bytes(target) / 4; }
 
 int64_t largest_byte(const Scalar& word) {
   if (word->op == ScalarOp::bit_and) {
@@ -132,7 +131,7 @@ Ir emit_dot_instructions(const Builder& builder, const target::Target& target, i
     return added(x86.add_halves(x86.multiply_bytes(operands[0], operands[1])));
   }
   std::vector<Scalar> terms;
-  const int64_t most = target.has_vnni() ? UINT8_MAX : most_in_halves;
+  const int64_t most = target.has("avx512vnni") ? UINT8_MAX : most_in_halves;
   if (node->op != ScalarOp::dot2 && !find_terms(node, most, terms)) return nullptr;
   if (terms.empty()) terms = {node};
   // What is the same in all lanes has to stay a scalar.
@@ -149,9 +148,10 @@ Ir emit_dot_instructions(const Builder& builder, const target::Target& target, i
   Ir sum = start == nullptr ? builder.int32(0) : start;
   if (node->op == ScalarOp::dot2) {
     const auto [halves, bytes] = operands(node);
-    return target.has_vnni() ? x86.vnni_dot2(sum, halves, bytes) : added(x86.dot2(halves, bytes));
+    return target.has("avx512vnni") ? x86.vnni_dot2(sum, halves, bytes)
+                                    : added(x86.dot2(halves, bytes));
   }
-  if (target.has_vnni()) {
+  if (target.has("avx512vnni")) {
     for (const Scalar& term : terms) {
       const auto [a, b] = operands(term);
       sum = x86.vnni_dot4(sum, a, b);

@@ -15,7 +15,7 @@ constexpr const char* passes = "function(sroa,early-cse,simplifycfg,instsimplify
 }  // namespace
 
 void set_cpu_attributes(const Builder& builder, Ir function, const target::Target& target) {
-  const std::string bits = std::to_string(8 * target.vector_bytes);
+  const std::string bits = std::to_string(8 * target.machine.vector_bytes);
   builder.mark(function, "min-legal-vector-width", bits);
   builder.mark(function, "prefer-vector-width", bits);
   builder.mark(function, "no-builtins", "");
@@ -24,7 +24,7 @@ void set_cpu_attributes(const Builder& builder, Ir function, const target::Targe
 }
 
 Bytes compile_object(Builder& builder, Ir function, const target::Target& target) {
-  const Backend backend(builder, target, target.has_vnni() ? "+avx512vnni" : "");
+  const Backend backend(builder, target, target.extensions.c_str());
   set_cpu_attributes(builder, function, target);
   backend.optimize(passes);
   return backend.emit();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {

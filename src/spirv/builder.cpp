@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::spirv {
 namespace {

@@ -1,11 +1,12 @@
 #include "target/target.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
-#include <optional>
 
 #include "base/error.h"
 #include "base/os/machine.h"
-#include "target/matrix_target.h"
 
 namespace anyshape::target {
 namespace {
@@ -17,19 +18,91 @@ constexpr Architecture host_architecture = Architecture::x86_64;
 #endif
 
 constexpr std::string_view finalized_prefix = "spirv-";
+constexpr std::string_view matrix_prefix = "spirv-matrix";
 constexpr int oldest_nvidia_generation = 75;
+constexpr int first_amd_generation_of_32_lanes = 0x1000;
+
+struct CpuName {
+  std::string_view name;
+  Architecture architecture = Architecture::x86_64;
+  int level = 0;               // Of the x86-64 psABI.
+  std::string_view extension;  // One feature beyond that.
+  // Whether `cpu` stands for it. Each that it does adds a program to every default module.
+  bool is_default = false;
+};
 
 // Within an architecture, the best first.
-std::vector<Target> listed_targets() {
-  constexpr const char* x86 = "x86_64-unknown-linux-gnu";
-  return {
-      {"x86-64-v4-vnni", Architecture::x86_64, 64, 32, true, x86, "x86-64-v4", 5},
-      {"x86-64-v4", Architecture::x86_64, 64, 32, true, x86, "x86-64-v4", 4},
-      {"x86-64-v3", Architecture::x86_64, 32, 16, true, x86, "x86-64-v3", 3},
-      {"x86-64-v2", Architecture::x86_64, 16, 16, false, x86, "x86-64-v2", 2},
-      {"aarch64", Architecture::aarch64, 16, 32, true, "aarch64-unknown-linux-gnu", "generic"},
-      {"spirv", Architecture::spirv, 16, 32, true},
-  };
+constexpr auto cpu_names = std::to_array<CpuName>({
+    {"x86-64-v4-vnni", Architecture::x86_64, 4, "avx512vnni", true},
+    {"x86-64-v4", Architecture::x86_64, 4, "", true},
+    {"x86-64-v3", Architecture::x86_64, 3, "", true},
+    {"x86-64-v2", Architecture::x86_64, 2, "", true},
+    {"aarch64", Architecture::aarch64, 0, "", true},
+});
+
+Features features_of_level(Architecture architecture, int level) {
+  Features features;
+  for (int below = 2; below <= level; ++below) features.insert(fmt::format("x86-64-v{}", below));
+  if (architecture == Architecture::aarch64 || level >= 3) features.insert("fma");
+  return features;
+}
+
+Target with_nominal_machine(Target target) {
+  Machine& machine = target.machine;
+  machine = {.features = target.features, .vector_bytes = widest_vector_bytes(target)};
+  switch (target.architecture) {
+    case Architecture::x86_64:
+      machine.vector_registers = target.has("x86-64-v4") ? 32 : 16;
+      break;
+    case Architecture::aarch64:
+      break;
+    case Architecture::spirv:
+      machine.workgroup_bytes =
+          target.matrices ? most_matrix_workgroup_bytes : most_workgroup_bytes;
+      machine.subgroup_size = target.matrices ? target.matrices->lanes : 0;
+      break;
+    case Architecture::nvptx:
+      machine.workgroup_bytes = 48 * 1024;
+      machine.subgroup_size = 32;
+      break;
+    case Architecture::amdgpu:
+      machine.workgroup_bytes = 64 * 1024;
+      machine.subgroup_size = target.generation < first_amd_generation_of_32_lanes ? 64 : 32;
+      break;
+  }
+  return target;
+}
+
+Target cpu_target(const CpuName& cpu) {
+  const bool is_x86 = cpu.architecture == Architecture::x86_64;
+  Target target{.name = std::string(cpu.name),
+                .architecture = cpu.architecture,
+                .system = System::gnu_linux,
+                .features = features_of_level(cpu.architecture, cpu.level),
+                .triple = is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
+                .processor = is_x86 ? fmt::format("x86-64-v{}", cpu.level) : "generic"};
+  if (!cpu.extension.empty()) {
+    target.features.emplace(cpu.extension);
+    target.extensions = fmt::format("+{}", cpu.extension);
+  }
+  return with_nominal_machine(std::move(target));
+}
+
+Target spirv_target() {
+  return with_nominal_machine(
+      {.name = "spirv", .architecture = Architecture::spirv, .features = {"fma"}});
+}
+
+std::optional<Target> parse_matrix_target(std::string_view name) {
+  if (!name.starts_with(matrix_prefix)) return std::nullopt;
+  MatrixShape shape;
+  const char* next = name.data() + matrix_prefix.size();
+  const char* const end = name.data() + name.size();
+  for (int* number : {&shape.rows, &shape.columns, &shape.depth, &shape.lanes}) {
+    if (next != end) next = std::from_chars(next + 1, end, *number).ptr;
+  }
+  if (!is_supported(shape) || matrix_target(shape).name != name) return std::nullopt;
+  return matrix_target(shape);
 }
 
 // The number after `prefix`. Each has one spelling: no sign, leading zero or capital.
@@ -42,38 +115,78 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name, 
   return number > 0 && digits == spelling ? std::optional(number) : std::nullopt;
 }
 
-std::optional<Target> gpu_target(std::string_view name) {
-  const auto target = [&](Architecture architecture, const char* triple, int generation) {
-    const std::string text(name);
-    return Target{text, architecture, 16, 32, true, triple, text, generation, true};
-  };
+std::optional<Target> parse_gpu_target(std::string_view name) {
+  const std::string text(name);
+  Target target{.name = text, .features = {text}, .is_finalized = true, .processor = text};
   if (const auto generation = number_after("sm_", name, 10); generation && *generation < 1000) {
     if (*generation < oldest_nvidia_generation) {
       fail(ErrorCode::unsupported, "target '{}' is not supported; the oldest is sm_{}", name,
            oldest_nvidia_generation);
     }
-    return target(Architecture::nvptx, "nvptx64-nvidia-cuda", *generation);
+    target.architecture = Architecture::nvptx;
+    target.triple = "nvptx64-nvidia-cuda";
+    target.generation = *generation;
+    // NVIDIA's driver compiles the PTX of any older generation, whereas AMD's takes only its own.
+    for (int older = oldest_nvidia_generation; older < *generation; ++older) {
+      target.features.insert(fmt::format("sm_{}", older));
+    }
+    return with_nominal_machine(std::move(target));
   }
   const auto generation = number_after("gfx", name, 16);
   if (!generation || *generation < 0x100 || *generation > 0xffff) return std::nullopt;
-  return target(Architecture::amdgpu, "amdgcn-amd-amdhsa", *generation);
+  target.architecture = Architecture::amdgpu;
+  target.triple = "amdgcn-amd-amdhsa";
+  target.generation = *generation;
+  return with_nominal_machine(std::move(target));
+}
+
+// This processor, without a name.
+Target host_device() {
+  Target device{.architecture = host_architecture, .system = System::gnu_linux};
+  device.machine.features = features_of_level(host_architecture, os::x86_64_level());
+  for (const std::string_view extension : os::processor_extensions()) {
+    device.machine.features.emplace(extension);
+  }
+  return device;
+}
+
+bool is_power_of_two(int value, int least, int most) {
+  return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
 }
 
 }  // namespace
 
 Target parse_target(std::string_view name) {
+  if (name == "spirv") return spirv_target();
   std::string names = "cpu";
-  for (const Target& target : listed_targets()) {
-    if (target.name == name) return target;
-    if (target.is_cpu() && finalized_for(target).name == name) return finalized_for(target);
-    names += ", " + target.name;
+  for (const CpuName& cpu : cpu_names) {
+    if (cpu.name == name) return cpu_target(cpu);
+    if (name.starts_with(finalized_prefix) && name.substr(finalized_prefix.size()) == cpu.name) {
+      return finalized_for(cpu_target(cpu));
+    }
+    names += fmt::format(", {}", cpu.name);
   }
-  if (const auto shape = matrix_shape(name)) return matrix_target(*shape);
-  if (std::optional<Target> target = gpu_target(name)) return std::move(*target);
+  if (std::optional<Target> target = parse_matrix_target(name)) return std::move(*target);
+  if (std::optional<Target> target = parse_gpu_target(name)) return std::move(*target);
   fail(ErrorCode::unsupported,
-       "target '{}' is not supported; the targets are {}, sm_NN (such as sm_90), gfxNNN (such "
-       "as gfx942) and spirv-matrix-MxNxK-LANES (such as spirv-matrix-16x16x16-32)",
+       "target '{}' is not supported; the targets are {}, spirv, sm_NN (such as sm_90), gfxNNN "
+       "(such as gfx942) and spirv-matrix-MxNxK-LANES (such as spirv-matrix-16x16x16-32)",
        name, names);
+}
+
+bool is_supported(const MatrixShape& shape) {
+  return is_power_of_two(shape.rows, 8, 32) && is_power_of_two(shape.columns, 8, 32) &&
+         is_power_of_two(shape.depth, 8, 32) &&
+         is_power_of_two(shape.lanes, 4, most_workgroup_threads);
+}
+
+Target matrix_target(const MatrixShape& shape) {
+  Target target = spirv_target();
+  target.name = fmt::format("{}-{}x{}x{}-{}", matrix_prefix, shape.rows, shape.columns, shape.depth,
+                            shape.lanes);
+  target.features.insert("cooperative-matrix");
+  target.matrices = shape;
+  return with_nominal_machine(std::move(target));
 }
 
 Target finalized_for(const Target& target) {
@@ -87,30 +200,44 @@ Target finalized_for(const Target& target) {
   return result;
 }
 
-bool runs_on(const Target& code, const Target& machine) {
-  if (code.architecture != machine.architecture) return false;
-  if (matrix_shape(code.name)) return code.name == machine.name;
-  return code.architecture == Architecture::amdgpu ? code.generation == machine.generation
-                                                   : code.generation <= machine.generation;
+int widest_vector_bytes(const Target& target) {
+  if (target.has("x86-64-v4")) return 64;
+  return target.has("x86-64-v3") ? 32 : 16;
 }
 
-std::vector<Target> host_architecture_targets() {
-  std::vector<Target> targets = listed_targets();
-  std::erase_if(targets,
-                [](const Target& target) { return target.architecture != host_architecture; });
+bool runs_on(const Target& code, const Target& device) {
+  return code.architecture == device.architecture && code.system == device.system &&
+         std::ranges::includes(device.machine.features, code.features) &&
+         (!code.matrices || code.matrices == device.matrices);
+}
+
+std::vector<Target> cpu_targets_for(const Target& device) {
+  std::vector<Target> targets;
+  for (const CpuName& cpu : cpu_names) {
+    Target target = cpu_target(cpu);
+    if (runs_on(target, device)) targets.push_back(std::move(target));
+  }
   return targets;
 }
 
-bool runs_on_host(const Target& target) {
-  if (target.architecture != host_architecture) return false;
-  return target.architecture != Architecture::x86_64 || target.generation <= os::x86_64_level();
+std::vector<Target> host_architecture_targets() {
+  std::vector<Target> targets;
+  for (const CpuName& cpu : cpu_names) {
+    if (cpu.architecture == host_architecture && cpu.is_default) targets.push_back(cpu_target(cpu));
+  }
+  return targets;
 }
 
+bool runs_on_host(const Target& target) { return runs_on(target, host_device()); }
+
 Target host_target() {
-  for (const Target& target : host_architecture_targets()) {
-    if (runs_on_host(target)) return target;
+  const Target device = host_device();
+  std::vector<Target> targets = cpu_targets_for(device);
+  if (targets.empty()) {
+    fail(ErrorCode::device_unavailable, "this processor is older than x86-64-v2");
   }
-  fail(ErrorCode::device_unavailable, "this processor is older than x86-64-v2");
+  targets.front().machine.features = device.machine.features;
+  return std::move(targets.front());
 }
 
 }  // namespace anyshape::target

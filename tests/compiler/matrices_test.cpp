@@ -13,7 +13,7 @@
 #include "runtime/devices/devices.h"
 #include "support/checked.h"
 #include "support/oracle.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 #include "tensor/text/text.h"
 
 namespace anyshape::testing {
@@ -26,7 +26,7 @@ struct Trial {
     const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES");
     const target::Target target =
         on_device ? runtime::best_target_of_device("vulkan") : target::parse_target(name);
-    checks = {.lanes = {target::matrix_shape(target.name).value().lanes}, .on_vulkan = on_device};
+    checks = {.lanes = {target.matrices.value().lanes}, .on_vulkan = on_device};
     compiler::optimize(function);
     graph::round_to_halves(function);
     planned = compiler::plan_program(function, target);

@@ -111,7 +111,8 @@ std::vector<std::vector<Array>> input_sets(const tensor::Function& function) {
 TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
   // The operators' tests cover this machine's own target. Here it takes the widest tiles.
   std::vector<target::Target> targets{
-      std::ranges::max(host_variants(), {}, &target::Target::vector_bytes)};
+      std::ranges::max(host_variants(), {},
+                       [](const target::Target& target) { return target.machine.vector_bytes; })};
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "aarch64"})
     targets.push_back(target::parse_target(name));
   for (const Case& example : cases) {

@@ -97,19 +97,20 @@ std::vector<target::Target> host_variants() {
     target::Target target = target::parse_target(name);
     if (!target::runs_on_host(target)) {
       const target::Target other = std::exchange(target, target::host_target());
-      target.vector_bytes = other.vector_bytes;
-      target.vector_registers = other.vector_registers;
-      target.has_fma = other.has_fma;
+      target.machine.vector_bytes = other.machine.vector_bytes;
+      target.machine.vector_registers = other.machine.vector_registers;
     }
     targets.push_back(target);
   }
-  if (target::host_target().has_vnni()) targets.push_back(target::host_target());
+  for (const target::Target& target : cpu_targets_for(target::host_target())) {
+    if (!target.extensions.empty()) targets.push_back(target);
+  }
   return targets;
 }
 
 std::string describe(const target::Target& target) {
-  return fmt::format("{} with {} registers of {} bytes", target.name, target.vector_registers,
-                     target.vector_bytes);
+  return fmt::format("{} with {} registers of {} bytes", target.name,
+                     target.machine.vector_registers, target.machine.vector_bytes);
 }
 
 std::optional<sym::Values> random_sizes(const tensor::Function& function, Random& random) {

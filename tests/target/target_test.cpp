@@ -19,14 +19,38 @@ TEST(Target, ANameIsParsedIntoItsParts) {
   EXPECT_EQ(parts("sm_86"), "nvptx64-nvidia-cuda|sm_86|86|true");
   EXPECT_EQ(parts("sm_120"), "nvptx64-nvidia-cuda|sm_120|120|true");
   EXPECT_EQ(parts("gfx90a"), "amdgcn-amd-amdhsa|gfx90a|2314|true");
-  EXPECT_EQ(parts("x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|3|false");
-  EXPECT_EQ(parts("spirv-x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|3|true");
+  EXPECT_EQ(parts("x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|0|false");
+  EXPECT_EQ(parts("spirv-x86-64-v3"), "x86_64-unknown-linux-gnu|x86-64-v3|0|true");
 }
 
 TEST(Target, ThePortableTargetHasNoMachine) {
   EXPECT_EQ(parts("spirv"), "||0|false");
   EXPECT_THAT(failure_of([] { finalized_for(parse_target("spirv")); }),
               testing::StartsWith("unsupported"));
+}
+
+TEST(Target, MatricesAreAMember) {
+  const Target target = parse_target("spirv-matrix-16x8x32-64");
+  EXPECT_EQ(target.matrices, (MatrixShape{16, 8, 32, 64}));
+  EXPECT_EQ(target.machine.subgroup_size, 64);
+  EXPECT_EQ(parse_target("spirv").matrices, std::nullopt);
+}
+
+bool runs(std::string_view code, std::string_view device) {
+  return runs_on(parse_target(code), parse_target(device));
+}
+
+TEST(Target, CodeRunsWhereAllItsFeaturesAre) {
+  EXPECT_TRUE(runs("x86-64-v2", "x86-64-v4-vnni"));
+  EXPECT_TRUE(runs("spirv-x86-64-v3", "x86-64-v3"));
+  EXPECT_FALSE(runs("x86-64-v4-vnni", "x86-64-v4"));
+  EXPECT_FALSE(runs("aarch64", "x86-64-v3"));
+  EXPECT_TRUE(runs("sm_86", "sm_120"));
+  EXPECT_FALSE(runs("sm_120", "sm_86"));
+  EXPECT_FALSE(runs("gfx90a", "gfx942"));
+  EXPECT_TRUE(runs("spirv", "spirv-matrix-16x16x16-32"));
+  EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv"));
+  EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv-matrix-16x16x16-64"));
 }
 
 TEST(Target, EachHasOneSpelling) {

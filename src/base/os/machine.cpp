@@ -27,7 +27,9 @@ struct Cpuid {
   unsigned edx = 0;
 
   // A leaf that the processor lacks stays 0.
-  explicit Cpuid(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+  explicit Cpuid(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
 };
 
 bool has_all(uint64_t word, uint64_t bits) { return (word & bits) == bits; }
@@ -58,11 +60,23 @@ int ask_x86_64_level() {
       !has_all(saved_registers(), masks_and_zmm)) {
     return 3;
   }
-  return has_all(structured.ecx, bit_AVX512VNNI) ? 5 : 4;
+  return 4;
 }
 #else
 int ask_x86_64_level() { return 0; }
 #endif
+
+struct Extension {
+  std::string_view name;
+  bool (*is_present)();
+};
+
+// An x86 extension is of use only with the level whose registers it works on.
+constexpr std::initializer_list<Extension> extensions{
+#ifdef __x86_64__
+    {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
+#endif
+};
 
 }  // namespace
 
@@ -71,6 +85,23 @@ int x86_64_level() {
   static std::atomic<int> level = -1;
   if (level < 0) level = ask_x86_64_level();
   return level;
+}
+
+std::vector<std::string_view> processor_extensions() {
+  // A bit for each extension, remembered as the level is.
+  static std::atomic<int64_t> known = -1;
+  if (known < 0) {
+    int64_t bits = 0;
+    for (size_t i = 0; i < extensions.size(); ++i) {
+      if (std::data(extensions)[i].is_present()) bits |= int64_t{1} << i;
+    }
+    known = bits;
+  }
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < extensions.size(); ++i) {
+    if ((known >> i & 1) != 0) names.push_back(std::data(extensions)[i].name);
+  }
+  return names;
 }
 
 std::string processor_name() {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace anyshape::os {
 
@@ -15,9 +16,10 @@ inline constexpr std::array cuda_drivers{"libcuda.so.1"};
 inline constexpr std::array hip_runtimes{"libamdhip64.so.7", "libamdhip64.so.6",
                                          "/opt/rocm/lib/libamdhip64.so"};
 
-/// The x86-64 level that the processor and the system support, 1 to 4; 5 for level 4 with VNNI;
-/// or 0 on other machines.
+/// The x86-64 level that the processor and the system support, 1 to 4; or 0 on other machines.
 int x86_64_level();
+/// What the processor has beyond its level, of all that a target may ask for, as LLVM spells it.
+std::vector<std::string_view> processor_extensions();
 std::string processor_name();
 uint64_t memory_bytes();
 

@@ -65,14 +65,15 @@ bool is_packed_contraction(const Op& op) {
 }
 
 int vector_lanes(const target::Target& target, DType type) {
-  return target.vector_bytes / std::max(size_of(type), 4);
+  return target.machine.vector_bytes / std::max(size_of(type), 4);
 }
 
 int tile_rows(const target::Target& target, int64_t width) {
   // Beside the accumulators: a row of the panel, one broadcast, and without FMA one product. Each
   // height up to the limit is generated, and more than 8 rows would run out of address registers.
   const auto vectors = static_cast<int>(width / vector_lanes(target, DType::f32));
-  return std::min(8, (target.vector_registers - vectors - (target.has_fma ? 1 : 2)) / vectors);
+  return std::min(
+      8, (target.machine.vector_registers - vectors - (target.has("fma") ? 1 : 2)) / vectors);
 }
 
 int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
@@ -83,7 +84,7 @@ int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
                                16, 64);
   }
   const int64_t lanes = vector_lanes(target, DType::f32);
-  const int64_t usual = target.vector_registers / 8 * lanes;
+  const int64_t usual = target.machine.vector_registers / 8 * lanes;
   if (!columns.is_constant()) return usual;
   // Two multiply-adds or two loads a cycle, and a multiply-add's result takes four cycles.
   const auto cycles_a_row = [&](int64_t width) {
@@ -102,7 +103,7 @@ int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
 
 int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns) {
   const int64_t lanes = vector_lanes(target, DType::f32);
-  return std::min(panel_width(target, columns), target.vector_registers / 8 * lanes);
+  return std::min(panel_width(target, columns), target.machine.vector_registers / 8 * lanes);
 }
 
 Scalar add_panels(tensor::Function& function, const Op& op, const Contraction& contraction,

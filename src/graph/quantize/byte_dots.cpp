@@ -87,7 +87,7 @@ Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target
     return nullptr;
   }
   std::optional<Excess> excess;
-  if (!target.has_vnni()) {
+  if (!target.has("avx512vnni")) {
     excess = find_excess(product.function, weights.code, tensor::reduction_axis(0, product.depth),
                          column_of(product));
     if (!excess) return nullptr;

@@ -90,7 +90,7 @@ std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target&
   };
   if (const Scalar sum = add_byte_dots(product, *coded, target, width)) return scaled(sum);
   const bool crosses =
-      !target.has_vnni() && is_within(range, half_less_a_byte) && product.last_axis == 0 &&
+      !target.has("avx512vnni") && is_within(range, half_less_a_byte) && product.last_axis == 0 &&
       product.contraction.batch_axes.empty() && product.depth.range().min >= least_crossed &&
       product.op.shape[product.contraction.column_axis].range().min >= least_crossed;
   // A word holds a step from each half of the depth, so that whole vectors are packed at once.

@@ -11,7 +11,7 @@
 #include "runtime/devices/cpu/pool.h"
 #include "runtime/devices/cuda_hip/device.h"
 #include "runtime/devices/vulkan/device.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -42,40 +42,40 @@ DeviceName parse_device(std::string_view name) {
        name);
 }
 
-std::vector<target::Target> levels_up_to(const target::Target& machine) {
-  std::vector<target::Target> targets = target::host_architecture_targets();
-  std::erase_if(targets, [&](const target::Target& target) { return !runs_on(target, machine); });
-  return targets;
-}
-
 }  // namespace
 
 std::vector<target::Target> targets_of_device(std::string_view name) {
   const DeviceName parsed = parse_device(name);
-  if (parsed.kind == "cpu") return levels_up_to(target::host_target());
+  if (parsed.kind == "cpu") {
+    const target::Target host = target::host_target();
+    std::vector<target::Target> targets = target::host_architecture_targets();
+    std::erase_if(targets, [&](const target::Target& code) { return !runs_on(code, host); });
+    return targets;
+  }
   if (parsed.kind == "vulkan") return {target::parse_target("spirv")};
   return {cuda_hip::target_of(parsed.vendor(), parsed.index.value_or(0))};
 }
 
 target::Target best_target_of_device(std::string_view name) {
   const DeviceName parsed = parse_device(name);
+  if (parsed.kind == "cpu") return target::host_target();
   return parsed.kind == "vulkan" ? vulkan::best_target(parsed.index)
                                  : targets_of_device(name).front();
 }
 
 std::string what_runs_on(const target::Target& machine) {
-  if (target::matrix_shape(machine.name)) return machine.name + " or spirv";
+  if (machine.matrices) return machine.name + " or spirv";
   if (machine.is_portable()) return machine.name;
   if (machine.architecture == target::Architecture::nvptx) {
     return machine.name + ", an older sm_NN or spirv";
   }
   if (!machine.is_cpu()) return machine.name + " or spirv";
-  return join(levels_up_to(machine), [](const auto& level) { return level.name; }) + " or spirv";
+  return join(cpu_targets_for(machine), [](const auto& level) { return level.name; }) + " or spirv";
 }
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> devices{{"cpu", "cpu", os::processor_name(), os::memory_bytes()}};
-  for (const target::Target& target : targets_of_device("cpu")) {
+  for (const target::Target& target : cpu_targets_for(target::host_target())) {
     devices[0].capabilities.push_back(target.name);
   }
   for (const auto& more : {vulkan::list_devices(), cuda_hip::list_devices(Vendor::cuda),

@@ -1,12 +1,13 @@
 #include "runtime/load/choice.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/text.h"
 #include "module/manifest.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -19,9 +20,9 @@ bool is_taken(const target::Target& code, const Request& request) {
   return code.is_cpu() && code.is_finalized;
 }
 
-// On a CPU, its own schedules matter more than its level.
-std::pair<bool, int> merit(const target::Target& code) {
-  return {!code.is_finalized, code.generation};
+// On a CPU, its own schedules matter most, and then the width of its vectors.
+std::tuple<bool, int, size_t> merit(const target::Target& code) {
+  return {!code.is_finalized, code.machine.vector_bytes, code.features.size()};
 }
 
 template <typename Accepts>
@@ -43,7 +44,7 @@ bool gains_matrices(const module::Program& program, const target::Target& machin
   const auto has_halves = [](const std::vector<module::Port>& ports) {
     return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
   };
-  return target::matrix_shape(machine.name) && program.target.name != machine.name &&
+  return machine.matrices && program.target.name != machine.name &&
          (has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
 }
 
@@ -61,7 +62,7 @@ bool is_spirv_forced() { return os::is_switched_on("ANYSHAPE_FORCE_SPIRV"); }
 Request request_of_device(std::string_view device) {
   if (!is_spirv_forced()) return {best_target_of_device(device)};
   const target::Target machine = targets_of_device(device).front();
-  return {machine.is_cpu() ? finalized_for(machine) : machine};
+  return {machine.is_cpu() ? finalized_for(target::host_target()) : machine};
 }
 
 Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
@@ -89,7 +90,8 @@ Choice choose(const Source& source, const Request& request, const module::Compil
     }
     if (choice.ready) return choice;
     if (machine.is_finalized || (machine.is_cpu() && !request.is_exact)) {
-      choice.portable = best_of(module, [](const auto& code) { return code.name == "spirv"; });
+      choice.portable =
+          best_of(module, [](const auto& code) { return code.is_portable() && !code.matrices; });
     }
     const std::string offered = join(module::offered_targets(source.bytes));
     choice.reason =

@@ -18,8 +18,6 @@ namespace {
 constexpr int64_t tasks_a_thread = 3;
 constexpr int64_t most_tasks_a_thread = 12;
 constexpr int64_t rows_worth_packing = 384;
-// Panels of more elements than this leave the second cache, and have to serve more tiles at a time.
-constexpr int64_t cached_panel_elements = int64_t{48} * 1024;
 constexpr int64_t most_tiles = 4;
 
 bool is_panels(const Op& op) { return op.vector_axis >= 0 && graph::is_elementwise(op); }
@@ -57,6 +55,8 @@ std::optional<Scheduled> schedule_chain(tensor::Function group, const target::Ta
     if (is_panels(part)) packed += sym::product(part.shape);
   }
   const sym::Expr entries = sym::max(count_of(op, outer_axes), 1);
+  // Panels of more elements than this leave the L2 cache, and have to serve more tiles at a time.
+  const int64_t cached_panel_elements = target.machine.l2_words() * 3 / 8;
   const sym::Expr height =
       graph::tile_rows(target, panel_width_of(schedule.group(), last)) *
       schedule.parameter(sym::ceil_div(packed, entries * cached_panel_elements), most_tiles);

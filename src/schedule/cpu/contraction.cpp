@@ -21,8 +21,7 @@ using tensor::Value;
 
 namespace {
 
-// Of the left operand in one block. Fewer tiles than the least would fetch the panels too often.
-constexpr int64_t block_elements = int64_t{56} * 1024;
+// In one block of rows. Fewer tiles than the least would fetch the panels too often.
 constexpr int64_t least_tiles = 16;
 constexpr int64_t most_tiles = 32;
 constexpr int64_t panels_of_a_cut_sum = 8;
@@ -31,8 +30,6 @@ constexpr int64_t least_task_steps = int64_t{256} * 1024;
 constexpr int64_t tasks_a_thread = 6;
 // With a sum this long, the divisions that find each row's pixel do not show.
 constexpr double long_sum = 512;
-// Panels that are this small between them are in cache anyway.
-constexpr double cached_elements = 8 * 1024;
 
 // The row axes that count as one: all, unless each row's address would cost divisions that show.
 std::vector<int> flat_row_axes(const Function& group, const Op& op,
@@ -57,7 +54,9 @@ struct Blocks {
 };
 
 Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops, int64_t height,
-                     int64_t width, const DepthCut& cut) {
+                     int64_t width, const DepthCut& cut, const target::Machine& machine) {
+  // A block of the left operand takes a little under half of the L2 cache.
+  const int64_t block_elements = machine.l2_words() * 7 / 16;
   const sym::Expr depth = sym::max(sym::product(op.reduction), 1) * words_a_step(op);
   const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
   const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
@@ -114,8 +113,8 @@ std::optional<Scheduled> schedule_contraction(Function group, const target::Targ
   const int64_t width = panel_width_of(schedule.group(), stage);
   const int64_t height = tile_height(schedule.group(), stage, target);
   const sym::Expr depth = sym::product(op.reduction);
-  const DepthCut cut = choose_depth_cut(op, width);
-  const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut);
+  const DepthCut cut = choose_depth_cut(op, width, target.machine);
+  const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut, target.machine);
 
   if (loops.rows.empty()) loops.rows = {schedule.outermost_unit_loop(result)};
   const Loop rows = schedule.merge(loops.rows);
@@ -134,14 +133,16 @@ std::optional<Scheduled> schedule_contraction(Function group, const target::Targ
     schedule.compute_at(first, cut.steps > 0 ? inner.panel : panel.inner);
     decode_panels(schedule, first, target);
   } else if (decodes_in_registers(op) || has_long_steps(op)) {
-    prefetch_codes(schedule, inner);
+    prefetch_codes(schedule, inner, target.machine);
   } else if (cut.steps > 0) {
     // After a block's last panel comes the next piece of its first.
     const sym::Expr next =
         sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
                     cut.steps / graph::streams_of(op) - (blocks.panels - 1) * depth);
     prefetch_panel(schedule, inner, schedule.position(inner.tile), blocks.tiles, next * width);
-  } else if (sym::estimate(depth * op.shape[op.vector_axis]) > cached_elements) {
+  } else if (sym::estimate(depth * op.shape[op.vector_axis]) >
+             static_cast<double>(target.machine.l1_words())) {
+    // Smaller panels stay in the L1 cache.
     prefetch_panel(schedule, inner, schedule.position(tile.inner), blocks.tiles, depth * width);
   }
   return Scheduled{"contraction", std::move(schedule)};

@@ -16,8 +16,6 @@ using tensor::Value;
 
 namespace {
 
-// Of all stages in one strip.
-constexpr int64_t strip_elements = int64_t{64} * 1024;
 constexpr int64_t tasks_a_thread = 4;
 
 // The reduction that the elementwise `stage` finishes, or −1.
@@ -83,6 +81,8 @@ std::optional<Scheduled> schedule_strips(Function group, const target::Target& t
   }
 
   const sym::Expr rows = op.shape[y];
+  // All stages of one strip share half of the L2 cache.
+  const int64_t strip_elements = target.machine.l2_words() / 2;
   const sym::Expr cached = sym::floor_div(strip_elements * images * rows, sym::max(elements, 1));
   const sym::Expr shared = sym::ceil_div(images * rows, threads() * tasks_a_thread);
   const Split strips =

@@ -30,10 +30,6 @@ constexpr int64_t steps_at_a_time = 4;
 constexpr int64_t rows_beside_codes = 4;
 // Narrow panels are fetched this far ahead, a cache line at a time.
 constexpr int64_t iterations_ahead = 16;
-constexpr int64_t line_bytes = 64;
-// The longest panel that is read whole, and the pieces of a longer one.
-constexpr int64_t uncut_elements = int64_t{16} * 1024;
-constexpr int64_t piece_elements = int64_t{12} * 1024;
 
 graph::Contraction contraction_of(const Op& op) {
   auto contraction = graph::match_contraction(op);
@@ -79,7 +75,10 @@ bool has_long_steps(const Op& op) {
   return words_a_step(op) > 1 || tensor::match_saturating_dot(op.body);
 }
 
-DepthCut choose_depth_cut(const Op& op, int64_t width) {
+DepthCut choose_depth_cut(const Op& op, int64_t width, const target::Machine& machine) {
+  // The longest panel that is read whole, and the pieces of a longer one.
+  const int64_t uncut_elements = machine.l2_words() / 8;
+  const int64_t piece_elements = uncut_elements * 3 / 4;
   const int64_t most = piece_elements / width;
   if (sym::product(op.reduction).range().max <= uncut_elements / width) return {};
   const std::vector<int> axes = graph::long_axes(op.reduction);
@@ -174,7 +173,7 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   schedule.prefetch(loops.reduction.back(), panels->source, next + apart);
 }
 
-void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
+void prefetch_codes(Schedule& schedule, const TileLoops& loops, const target::Machine& machine) {
   const Op& op = schedule.group()[loops.panel.stage];
   const std::string step = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
   const int64_t steps_per_iteration = has_long_steps(op) ? 1 : steps_at_a_time;
@@ -187,7 +186,7 @@ void prefetch_codes(Schedule& schedule, const TileLoops& loops) {
                                 sym::substitute(element, {{step, 0}});
     const int64_t size = size_of(load->type);
     for (int64_t offset = 0; offset < iteration.constant().value_or(0);
-         offset += line_bytes / size) {
+         offset += machine.cache_line_bytes / size) {
       schedule.prefetch(loops.reduction.back(), load->source,
                         element + iteration * iterations_ahead + offset);
     }

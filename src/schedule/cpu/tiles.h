@@ -27,7 +27,7 @@ struct DepthCut {
   /// The reduction axes before this one count pieces, and it is split if `steps` is shorter.
   int first_axis = 0;
 };
-DepthCut choose_depth_cut(const tensor::Op& op, int64_t width);
+DepthCut choose_depth_cut(const tensor::Op& op, int64_t width, const target::Machine& machine);
 
 TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const target::Target& target,
                            const DepthCut& cut = {});
@@ -48,7 +48,7 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
 
 /// For narrow panels, which one tile gets through too quickly for that: fetches what lies a fixed
 /// way ahead in each.
-void prefetch_codes(Schedule& schedule, const TileLoops& loops);
+void prefetch_codes(Schedule& schedule, const TileLoops& loops, const target::Machine& machine);
 
 struct EpilogueLoops {
   Loop panel;

@@ -24,9 +24,6 @@ namespace {
 constexpr int tile_axis = 0;
 constexpr int channel_axis = 3;
 
-// Of the products in one task.
-constexpr int64_t block_elements = 32 * 1024;
-
 // A power of two that holds a row of the largest tile's input.
 constexpr int64_t statistic_lanes = 8;
 
@@ -160,6 +157,8 @@ void schedule_products_and_output(Schedule& schedule, const Stages& stages,
   const sym::Expr tiles = sym::ceil_div(shape[tile_axis], height);
   const sym::Expr panels = sym::ceil_div(shape[channel_axis], width);
 
+  // The products of one task take a quarter of the L2 cache.
+  const int64_t block_elements = target.machine.l2_words() / 4;
   // With its input transform inside, a task has all the channels and few tiles. Otherwise it has
   // many tiles, since the weights come from memory, and as few channels as that leaves room for.
   const sym::Expr room = sym::floor_div(block_elements / (height * width), points);

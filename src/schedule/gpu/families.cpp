@@ -273,7 +273,7 @@ Parts schedule_group(Function group, const target::Target& target) {
   if (sym::product(group.ops.back().shape) == 0) return {"map"};
   Use use{std::vector<int>(group.inputs().size() + 1)};
   std::iota(use.memories.begin(), use.memories.end(), 0);
-  Chooser chooser(static_cast<int>(use.memories.size()), target::matrix_shape(target.name));
+  Chooser chooser(static_cast<int>(use.memories.size()), target.matrices);
   chooser.add(std::move(group), use);
   return chooser.take();
 }

@@ -11,9 +11,7 @@ namespace anyshape::native::finalizer {
 namespace {
 
 constexpr unsigned private_space = 5;
-constexpr uint32_t most_workgroup_bytes = 64 << 10;
 constexpr int oldest_generation = 0x900;
-constexpr int first_generation_of_32_lanes = 0x1000;
 constexpr int code_object_version = 500;
 // Of grid_size_x in hsa_kernel_dispatch_packet_t. It counts threads, and y and z follow it.
 constexpr uint64_t grid_size_offset = 12;
@@ -28,7 +26,7 @@ class AmdgpuMachine final : public Machine {
   AmdgpuMachine(Code& code, const target::Target& target)
       : code_(code),
         target_(target),
-        lanes_(target.generation < first_generation_of_32_lanes ? 64 : 32),
+        lanes_(target.machine.subgroup_size),
         backend_(code, target, lanes_ == 64 ? "+wavefrontsize64" : "+wavefrontsize32") {
     constexpr std::string_view flag = "amdhsa_code_object_version";
     LLVMAddModuleFlag(code.module(), LLVMModuleFlagBehaviorError, flag.data(), flag.size(),
@@ -41,7 +39,7 @@ class AmdgpuMachine final : public Machine {
   }
 
   Thread begin(const Interface& interface) override {
-    kernel_ = begin_gpu_kernel(code_, interface, target_, most_workgroup_bytes, [&](char axis) {
+    kernel_ = begin_gpu_kernel(code_, interface, target_, [&](char axis) {
       return code_.intrinsic(fmt::format("llvm.amdgcn.workitem.id.{}", axis), {}, {});
     });
     declare_as_kernel(interface);

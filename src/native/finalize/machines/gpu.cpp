@@ -97,16 +97,16 @@ unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space) {
 }
 
 GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
-                           uint32_t most_workgroup_bytes,
+
                            const std::function<Ir(char)>& thread_id) {
   GpuKernel kernel{.description = interface.kernel};
   module::FinalizedKernel& description = kernel.description;
   description.fixed_bytes = align_up(description.fixed_bytes, block_alignment);
   if (const uint32_t bytes = description.fixed_bytes + description.least_sized_bytes;
-      bytes > most_workgroup_bytes) {
+      bytes > target.machine.workgroup_bytes) {
     fail(ErrorCode::unsupported,
          "the kernel '{}' has {} bytes of workgroup memory, but {} grants only {}",
-         description.symbol, bytes, target.name, most_workgroup_bytes);
+         description.symbol, bytes, target.name, target.machine.workgroup_bytes);
   }
   const Parameters parameters = parameters_of(code, interface);
   kernel.function = code.start_function(description.symbol, code.void_type(), parameters.types());

@@ -25,9 +25,9 @@ struct GpuKernel {
 };
 
 /// Starts a function whose parameters fill the block of module/finalized.h. `thread_id` gives a
-/// thread's position on an axis. Throws an `unsupported` error if the kernel has more than
-/// `most_workgroup_bytes`.
+/// thread's position on an axis. Throws an `unsupported` error if the kernel has more workgroup
+/// memory than the target's Machine.
 GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
-                           uint32_t most_workgroup_bytes, const std::function<Ir(char)>& thread_id);
+                           const std::function<Ir(char)>& thread_id);
 
 }  // namespace anyshape::native::finalizer

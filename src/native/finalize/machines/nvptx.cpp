@@ -12,7 +12,6 @@ namespace anyshape::native::finalizer {
 namespace {
 
 constexpr int lane_count = 32;
-constexpr uint32_t most_workgroup_bytes = 48 << 10;
 constexpr uint32_t most_threads_in_z = 64;
 // A barrier comes after every call of `converge`.
 constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
@@ -58,7 +57,7 @@ class NvptxMachine final : public Machine {
            interface.kernel.symbol, threads[2], target_.name, most_threads_in_z);
     }
     has_meetings_ = interface.has_subgroup_operations;
-    kernel_ = begin_gpu_kernel(code_, interface, target_, most_workgroup_bytes,
+    kernel_ = begin_gpu_kernel(code_, interface, target_,
                                [&](char axis) { return special_register("tid", axis); });
     LLVMSetFunctionCallConv(kernel_.function, LLVMPTXKernelCallConv);
     annotate("kernel", 1);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/devices/vulkan/instance.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::runtime::vulkan {
 

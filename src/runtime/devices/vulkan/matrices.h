@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "runtime/devices/vulkan/instance.h"
-#include "target/matrix_target.h"
+#include "target/target.h"
 
 namespace anyshape::runtime::vulkan {
 
