@@ -107,7 +107,7 @@ Ir emit_integer_division(const Builder& builder, bool is_remainder, bool is_sign
   return builder.select(by_zero, zero, quotient);
 }
 
-// For any lanes on any target; native/dots.h has the instructions.
+// In plain arithmetic. Only a `tile` node becomes a dot-product instruction.
 Ir emit_dot(const Builder& builder, int parts, Ir a, Ir b) {
   const auto field = [&](Ir word, int part, int width, bool is_signed) {
     Ir raised = builder.binary(LLVMShl, word, builder.int32(32 - (part + 1) * width));

@@ -7,9 +7,10 @@
 #include "base/error.h"
 #include "kernel/scratch.h"
 #include "native/arithmetic.h"
-#include "native/dots.h"
 #include "native/memory.h"
 #include "native/polls.h"
+#include "native/tiles.h"
+#include "tensor/tile.h"
 
 namespace anyshape::native {
 
@@ -312,13 +313,9 @@ class Emitter {
       value = emit_arithmetic(builder_, ScalarOp::multiply_add, buffer.type, buffer.type,
                               {emit_value(store.stored->operands[0]),
                                emit_value(store.stored->operands[1]), old_value()});
-    } else if (store.reducer == Reducer::sum && is_dot(store.stored)) {
+    } else if (store.reducer == Reducer::sum && store.stored->op == ScalarOp::tile) {
       // LLVM does not fold an addition into a dot instruction.
-      Ir start = old_value();
-      value = emit_dot(store.stored, start);
-      if (value == nullptr) {
-        value = emit_combine(builder_, store.reducer, buffer.type, start, emit_value(store.stored));
-      }
+      value = add_tile(old_value(), *store.stored);
     } else {
       value = emit_value(store.stored);
       if (store.reducer != Reducer::none) {
@@ -328,18 +325,18 @@ class Emitter {
     memory_.store(buffer, store.value, value, across_lanes ? nullptr : mask_, rewrites_all);
   }
 
-  static bool is_dot(const Scalar& node) {
-    return node->op == ScalarOp::dot2 || node->op == ScalarOp::dot4;
-  }
-
-  Ir emit_dot(const Scalar& node, Ir start = nullptr) {
+  Ir add_tile(Ir sum, const tensor::ScalarNode& node) {
     const auto emit = [&](const Scalar& operand) { return emit_value(operand); };
-    return emit_dot_instructions(builder_, target_, indices_.lanes(), node, emit, start);
+    if (Ir result = emit_tile(builder_, target_, indices_.lanes(), node, emit, sum)) return result;
+    const Scalar plain = tensor::reference_body(tensor::tile_operation_of(node), node.operands);
+    return emit_combine(builder_, Reducer::sum, node.type, sum, emit_value(plain));
   }
 
   Ir emit_value(const Scalar& node) {
     if (const auto found = values_.find(node); found != values_.end()) return found->second;
-    if (Ir sum = emit_dot(node)) return values_[node] = sum;
+    if (node->op == ScalarOp::tile) {
+      return values_[node] = add_tile(builder_.constant(builder_.type(node->type), 0), *node);
+    }
     std::vector<Ir> operands;
     operands.reserve(node->operands.size());
     for (const Scalar& operand : node->operands) operands.push_back(emit_value(operand));

@@ -6,6 +6,7 @@
 #include "graph/analysis/moves.h"
 #include "graph/select/winograd.h"
 #include "lower/lower.h"
+#include "tensor/tile.h"
 
 namespace anyshape::plan {
 
@@ -27,7 +28,7 @@ struct Work {
 int count_arithmetic(const Op& op) {
   int count = op.reducer == tensor::Reducer::none ? 0 : 1;
   int choices = 1;
-  tensor::visit(op.body, [&](const tensor::Scalar& node) {
+  tensor::visit(tensor::expand_tiles(op.body), [&](const tensor::Scalar& node) {
     if (node->op == tensor::ScalarOp::choose) choices = static_cast<int>(node->operands.size());
     if (node->op > tensor::ScalarOp::bitcast && node->op < tensor::ScalarOp::choose) ++count;
   });

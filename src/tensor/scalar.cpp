@@ -12,6 +12,7 @@
 #include "sym/prove.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
+#include "tensor/tile.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -106,6 +107,10 @@ Scalar fold(ScalarNode& node) {
                                            : nullptr;
     case ScalarOp::load:
       return fold_guards(node);
+    case ScalarOp::tile:
+      return std::ranges::all_of(node.operands, is_constant)
+                 ? reference_body(tile_operation_of(node), node.operands)
+                 : nullptr;
     case ScalarOp::choose: {
       const sym::Expr& position = node.indices[0];
       if (!position.is_constant()) return nullptr;

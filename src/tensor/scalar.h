@@ -53,6 +53,7 @@ enum class ScalarOp {
   less_equal,
   multiply_add,  ///< a × b + c, rounded once or twice.
   select,        ///< bool, then, otherwise.
+  tile,          ///< Row number `source` of the table of tile operations: see tensor/tile.h.
   choose,        ///< `operands[indices[0]]`.
   /// An i64 in [−n, n), n = `indices[0]` > 0, brought into [0, n). Any other fails the run, in the
   /// name of site number `source`.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "tensor/operations.h"
+#include "tensor/tile.h"
 #include "tensor/verify.h"
 
 namespace anyshape::tensor {
@@ -49,6 +50,11 @@ void verify_node(const Verifier& verifier, const ScalarNode& node) {
     case ScalarOp::bitcast:
       verifier.require(operands == 1 && size_of(node.operands[0]->type) == size_of(node.type),
                        "a bitcast takes one operand of its own size");
+      break;
+    case ScalarOp::tile:
+      verifier.require(are_tile_operands(tile_operation_of(node), node.operands) &&
+                           node.type == tile_operation_of(node).accumulator,
+                       "'tile' takes the words of its operation, and gives its accumulator");
       break;
     case ScalarOp::choose:
       verifier.require(has_index && operands > 0 && all_operands_are(node.type),

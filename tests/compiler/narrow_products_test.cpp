@@ -119,9 +119,7 @@ TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
     const tensor::Function function = function_of(example);
     for (const target::Target& target : targets) {
       const module::Program program = compile(function, target);
-      if (!target::runs_on_host(target) && (target.name != "aarch64" || !can_emulate_aarch64())) {
-        continue;
-      }
+      if (!can_run(target)) continue;
       for (const std::vector<Array>& inputs : input_sets(function)) {
         EXPECT_EQ(difference_from_evaluator(program, function, inputs), "")
             << describe(target) << example.text;

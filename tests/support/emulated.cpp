@@ -56,6 +56,11 @@ uint64_t add_image(Snapshot& snapshot, const module::elf::SharedObject& object) 
 
 bool can_emulate_aarch64() { return !std::string_view(ANYSHAPE_AARCH64_DRIVER).empty(); }
 
+bool can_run(const target::Target& target) {
+  return runs_on_host(target) ||
+         (target.architecture == target::Architecture::aarch64 && can_emulate_aarch64());
+}
+
 void play_emulated(const module::Program& program, Trace& trace) {
   if (trace.calls.empty()) return;
   using Entry = std::array<uint64_t, 4>;

@@ -6,6 +6,7 @@
 #include "graph/analysis/access.h"
 #include "graph/quantize/codes.h"
 #include "sym/estimate.h"
+#include "target/tile_operations.h"
 
 namespace anyshape::graph {
 
@@ -69,11 +70,11 @@ int vector_lanes(const target::Target& target, DType type) {
 }
 
 int tile_rows(const target::Target& target, int64_t width) {
+  const bool has_fma = find_tile_operation(target, DType::f32) != nullptr;
   // Beside the accumulators: a row of the panel, one broadcast, and without FMA one product. Each
   // height up to the limit is generated, and more than 8 rows would run out of address registers.
   const auto vectors = static_cast<int>(width / vector_lanes(target, DType::f32));
-  return std::min(
-      8, (target.machine.vector_registers - vectors - (target.has("fma") ? 1 : 2)) / vectors);
+  return std::min(8, (target.machine.vector_registers - vectors - (has_fma ? 1 : 2)) / vectors);
 }
 
 int64_t panel_width(const target::Target& target, const sym::Expr& columns) {

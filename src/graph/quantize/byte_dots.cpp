@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "graph/quantize/excess.h"
-#include "tensor/saturating_dot.h"
+#include "tensor/tile.h"
 
 namespace anyshape::graph {
 
 using sym::Expr;
 using sym::Range;
+using target::TileOperation;
 using tensor::cast;
 using tensor::Scalar;
 using tensor::ScalarOp;
@@ -17,7 +18,11 @@ using tensor::Value;
 
 namespace {
 
-constexpr Range unsigned_byte{0, 255};
+// Whether it takes four bytes of each operand, with every value of a byte.
+bool multiplies_bytes(const TileOperation& operation) {
+  return operation.k == 4 && operation.words == 1 && operation.a.most - operation.a.least == 255 &&
+         holds(operation.b, signed_byte);
+}
 
 Expr column_of(const IntegerProduct& product) {
   const int axis = product.contraction.column_axis;
@@ -43,8 +48,8 @@ Value add_repeated_steps(IntegerProduct& product, Value words, const Array& step
 }
 
 // The sums of `own` rows with `codes`, whose pairs are cut down so that they cannot saturate.
-Value add_saturating(IntegerProduct& product, Value own, const Scalar& codes, const Excess& excess,
-                     int64_t width) {
+Value add_saturating(IntegerProduct& product, const TileOperation& dot, Value own,
+                     const Scalar& codes, const Excess& excess, int64_t width) {
   const Expr words = product.function[own].shape.back();
   const Expr iterations = words + excess.steps.shape[1];
   const Expr iteration = tensor::reduction_axis(0, iterations);
@@ -62,24 +67,27 @@ Value add_saturating(IntegerProduct& product, Value own, const Scalar& codes, co
                                          product.function[own].rank() - 1));
   }
   return product.add_packed({iterations},
-                            tensor::saturating_dot({product.load_rows(rows, {iteration}),
-                                                    product.store({iterations}, word, width)}));
+                            tensor::tile(dot, {product.load_rows(rows, {iteration}),
+                                               product.store({iterations}, word, width)}));
 }
 
-Value add_exact(IntegerProduct& product, Value rows, const Scalar& codes, int64_t width) {
+Value add_exact(IntegerProduct& product, const TileOperation& dot, Value rows, const Scalar& codes,
+                int64_t width) {
   const Expr words = product.function[rows].shape.back();
   const Expr iteration = tensor::reduction_axis(0, words);
   const Scalar panels =
       product.store({words}, word_of(product.spaced(codes, iteration, words, 4), 8), width);
   return product.add_packed({words},
-                            binary(ScalarOp::dot4, product.load_rows(rows, {iteration}), panels));
+                            tensor::tile(dot, {product.load_rows(rows, {iteration}), panels}));
 }
 
 }  // namespace
 
 Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target::Target& target,
                      int64_t width) {
-  const auto inputs = split_zero(product.function, product.rows.steps, unsigned_byte);
+  const TileOperation* dot = find_tile_operation(target, multiplies_bytes);
+  if (dot == nullptr) return nullptr;
+  const auto inputs = split_zero(product.function, product.rows.steps, {dot->a.least, dot->a.most});
   if (!inputs || inputs->zero->type != DType::i32 || product.is_summed_over(inputs->zero) ||
       product.last_axis > 0 || !product.contraction.rows->guards.empty() ||
       !product.depth.is_constant() ||
@@ -87,7 +95,7 @@ Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target
     return nullptr;
   }
   std::optional<Excess> excess;
-  if (!target.has("avx512vnni")) {
+  if (dot->caveat == target::Caveat::saturates_pairs) {
     excess = find_excess(product.function, weights.code, tensor::reduction_axis(0, product.depth),
                          column_of(product));
     if (!excess) return nullptr;
@@ -96,8 +104,8 @@ Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target
   const Value own = product.add_row_words({words}, [&](const Shape& at) {
     return word_of(product.spaced(product.from_floats(inputs->code), at[0], words, 4), 8);
   });
-  const Value sums = excess ? add_saturating(product, own, weights.code, *excess, width)
-                            : add_exact(product, own, weights.code, width);
+  const Value sums = excess ? add_saturating(product, *dot, own, weights.code, *excess, width)
+                            : add_exact(product, *dot, own, weights.code, width);
 
   // (a − p)(w − q) = aw − p(w − q) − qa
   Scalar sum = tensor::load(product.function, sums, tensor::output_axes(product.op.shape));
@@ -108,8 +116,10 @@ Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target
   }
   if (is_zero(weights.zero)) return sum;
   const Scalar word = product.load_rows(own, {tensor::reduction_axis(0, words)});
-  return sum - weights.zero * product.add_side_sum(
-                                  {words}, binary(ScalarOp::dot4, word, word_constant(0x01010101)));
+  const Scalar ones = word_constant(0x01010101);
+  const Scalar of_row =
+      excess ? binary(ScalarOp::dot4, word, ones) : tensor::tile(*dot, {word, ones});
+  return sum - weights.zero * product.add_side_sum({words}, of_row);
 }
 
 }  // namespace anyshape::graph

@@ -1,6 +1,7 @@
 #include "graph/quantize/dot_products.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "graph/analysis/access.h"
@@ -8,25 +9,25 @@
 #include "graph/quantize/codes.h"
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/nibble_dots.h"
-#include "tensor/crossed_dot.h"
+#include "tensor/tile.h"
 
 namespace anyshape::graph {
 
 using sym::Expr;
 using sym::Range;
+using target::Caveat;
+using target::TileOperation;
 using tensor::cast;
 using tensor::Function;
 using tensor::Op;
 using tensor::Scalar;
-using tensor::ScalarOp;
 using tensor::Shape;
 using tensor::Value;
 
 namespace {
 
 constexpr Range signed_half{-32768, 32767};
-constexpr Range half_less_a_byte{-32768 + 128, 32767 - 127};
-// With a lesser depth or fewer columns, crossed dots would not pay for their corrections.
+// With a lesser depth or fewer columns, Winograd's inner product would not pay for its corrections.
 constexpr int64_t least_crossed = 128;
 
 bool lacks_scales_in_padding(const IntegerProduct& product) {
@@ -46,8 +47,8 @@ bool may_overflow(const IntegerProduct& product) {
 }
 
 // The sum of the dot products of `rows` and `codes`, which have twice `iterations` steps.
-Scalar add_crossed(IntegerProduct& product, const Scalar& rows, const Scalar& codes,
-                   const Expr& iterations, int64_t width) {
+Scalar add_crossed(IntegerProduct& product, const TileOperation& dot, const Scalar& rows,
+                   const Scalar& codes, const Expr& iterations, int64_t width) {
   const auto half = [&](const Scalar& words, const Expr& which) {
     return tensor::substitute(
         words, {{product.step_name, tensor::reduction_axis(0, iterations) + which * iterations}});
@@ -62,23 +63,34 @@ Scalar add_crossed(IntegerProduct& product, const Scalar& rows, const Scalar& co
   const Scalar y = half(rows, 1);
   const Scalar none = word_constant(0);
   const Scalar of_rows =
-      product.add_side_sum({iterations}, tensor::crossed_dot({x, y, none, none}));
+      product.add_side_sum({iterations}, tensor::reference_body(dot, std::array{x, y, none, none}));
   const Scalar of_columns = product.add_side_sum(
-      {iterations}, tensor::crossed_dot({none, none, half(codes, 0), half(codes, 1)}));
+      {iterations},
+      tensor::reference_body(dot, std::array{none, none, half(codes, 0), half(codes, 1)}));
   const Value sums =
-      product.add_packed({iterations}, tensor::crossed_dot({x, y, panel(0), panel(1)}));
+      product.add_packed({iterations}, tensor::tile(dot, {x, y, panel(0), panel(1)}));
   return tensor::load(product.function, sums, tensor::output_axes(product.op.shape)) - of_rows -
          of_columns;
 }
 
-// One i32 sum over the whole depth: by `dot2`, unless dots of bytes can do it.
+// The best operation on 16-bit rows with values in `range`.
+const TileOperation* find_i16_operation(const target::Target& target, Range range, bool may_cross) {
+  return find_tile_operation(target, [&](const TileOperation& operation) {
+    return operation.a.type == DType::i16 && holds(operation.a, range) &&
+           holds(operation.b, signed_byte) &&
+           (operation.caveat == Caveat::none ||
+            (operation.caveat == Caveat::adds_cross_terms && may_cross));
+  });
+}
+
+// One i32 sum over the whole depth: on 16-bit rows, unless dots of bytes can do it.
 std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target& target) {
   const int64_t width =
       narrow_panel_width(target, product.op.shape[product.contraction.column_axis]);
   const auto coded = split_zero(product.function, product.columns.steps, signed_byte);
   const auto range = range_of(product.function, product.rows.steps);
   const Scalar scale = product.in_product(product.rows.scale) * product.columns.scale;
-  if (!coded || coded->zero->type != DType::i32 || !is_within(range, signed_half) ||
+  if (!coded || coded->zero->type != DType::i32 || !range || !is_within(range, signed_half) ||
       product.is_summed_over(scale) || lacks_scales_in_padding(product) ||
       product.is_summed_over(coded->zero) ||
       (product.op.type == DType::f32 && may_overflow(product))) {
@@ -89,10 +101,14 @@ std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target&
         product.op.shape, product.op.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
   };
   if (const Scalar sum = add_byte_dots(product, *coded, target, width)) return scaled(sum);
-  const bool crosses =
-      !target.has("avx512vnni") && is_within(range, half_less_a_byte) && product.last_axis == 0 &&
-      product.contraction.batch_axes.empty() && product.depth.range().min >= least_crossed &&
+  const bool crossing_pays =
+      product.last_axis == 0 && product.contraction.batch_axes.empty() &&
+      product.depth.range().min >= least_crossed &&
       product.op.shape[product.contraction.column_axis].range().min >= least_crossed;
+  const TileOperation* exact = find_i16_operation(target, *range, false);
+  if (exact == nullptr) return std::nullopt;
+  const TileOperation* dot = find_i16_operation(target, *range, crossing_pays);
+  const bool crosses = dot->caveat == Caveat::adds_cross_terms;
   // A word holds a step from each half of the depth, so that whole vectors are packed at once.
   const Expr pairs =
       crosses ? 2 * sym::ceil_div(product.depth, 4) : sym::ceil_div(product.depth, 2);
@@ -107,17 +123,17 @@ std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target&
 
   Scalar sum;
   if (crosses) {
-    sum = add_crossed(product, rows, codes, sym::ceil_div(product.depth, 4), width);
+    sum = add_crossed(product, *dot, rows, codes, sym::ceil_div(product.depth, 4), width);
   } else {
     const Scalar panels = cast(DType::i32, product.store(steps, cast(DType::u16, codes), width));
-    const Value sums = product.add_packed(steps, binary(ScalarOp::dot2, rows, panels));
+    const Value sums = product.add_packed(steps, tensor::tile(*dot, {rows, panels}));
     if (product.op.type == DType::i32 && is_zero(coded->zero)) return sums;
     sum = tensor::load(product.function, sums, tensor::output_axes(product.op.shape));
   }
   if (!is_zero(coded->zero)) {
     // The zero point takes a multiple of each row's sum off.
     sum = sum - coded->zero * product.add_side_sum(
-                                  steps, binary(ScalarOp::dot2, rows, word_constant(0x0101)));
+                                  steps, tensor::tile(*exact, {rows, word_constant(0x0101)}));
   }
   return scaled(sum);
 }
@@ -139,8 +155,10 @@ int find_depth_axis(const Function& function, const Op& op, const Scalar& rows) 
 
 std::optional<Value> add_dot_products(Function& function, const Op& op,
                                       const target::Target& target) {
-  // NEON's dot products came after the level that `aarch64` stands for.
-  if (target.is_gpu() || target.architecture != target::Architecture::x86_64) return std::nullopt;
+  const auto sums_integers = [](const TileOperation& operation) {
+    return operation.accumulator == DType::i32;
+  };
+  if (find_tile_operation(target, sums_integers) == nullptr) return std::nullopt;
   const auto contraction = match_product(op);
   if (!contraction || (op.type != DType::i32 && op.type != DType::f32) ||
       op.reduction.back().range().max < few_channels) {
@@ -149,8 +167,7 @@ std::optional<Value> add_dot_products(Function& function, const Op& op,
   const int depth_axis = find_depth_axis(function, op, contraction->rows);
   if (depth_axis < 0) return std::nullopt;
   IntegerProduct product(function, op, *contraction, depth_axis);
-  // A block's codes fill the registers, so its tile is one vector wide.
-  if (const auto result = add_nibble_dots(product, vector_lanes(target, DType::i32))) return result;
+  if (const auto result = add_nibble_dots(product, target)) return result;
   return add_by_pairs(product, target);
 }
 

@@ -44,6 +44,10 @@ bool is_within(const std::optional<Range>& range, Range bounds) {
   return range && range->min >= bounds.min && range->max <= bounds.max;
 }
 
+bool holds(const target::TileOperand& operand, Range values) {
+  return operand.least <= values.min && values.max <= operand.most;
+}
+
 Scalar word_constant(int64_t value) { return tensor::integer_constant(DType::i32, value); }
 bool is_zero(const Scalar& x) { return x->op == ScalarOp::constant && x->bits == 0; }
 Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) { return tensor::apply(op, {a, b}); }

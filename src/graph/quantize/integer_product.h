@@ -9,12 +9,15 @@
 #include <vector>
 
 #include "graph/analysis/contraction.h"
+#include "target/tile_operations.h"
 
 namespace anyshape::graph {
 
 inline constexpr sym::Range signed_byte{-128, 127};
 
 bool is_within(const std::optional<sym::Range>& range, sym::Range bounds);
+/// Whether a tile operation takes all of `values` as `operand`.
+bool holds(const target::TileOperand& operand, sym::Range values);
 
 /// An i32 constant.
 tensor::Scalar word_constant(int64_t value);

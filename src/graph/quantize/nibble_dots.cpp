@@ -3,11 +3,13 @@
 #include <numeric>
 
 #include "graph/quantize/codes.h"
+#include "tensor/tile.h"
 
 namespace anyshape::graph {
 
 using sym::Expr;
 using sym::Range;
+using target::TileOperation;
 using tensor::cast;
 using tensor::Scalar;
 using tensor::ScalarOp;
@@ -22,13 +24,14 @@ constexpr int64_t longest_block = 32;
 constexpr int64_t shortest_block = 8;
 
 // −`factor` × the sum of each block of the rows.
-Value add_block_sums(IntegerProduct& product, Value words, int64_t block, const Scalar& factor) {
+Value add_block_sums(IntegerProduct& product, const TileOperation& dot, Value words, int64_t block,
+                     const Scalar& factor) {
   Shape shape = product.function[words].shape;
   Shape at = tensor::output_axes(shape);
   shape.pop_back();
   at.back() = tensor::reduction_axis(0, block / 4);
   const Scalar sum =
-      binary(ScalarOp::dot4, word_constant(0x01010101), tensor::load(product.function, words, at));
+      tensor::tile(dot, {word_constant(0x01010101), tensor::load(product.function, words, at)});
   const Scalar scale = product.at_step(product.rows.scale, at[shape.size() - 1] * block);
   return product.add(
       tensor::reduce_op(shape, tensor::Reducer::sum, {block / 4},
@@ -37,9 +40,15 @@ Value add_block_sums(IntegerProduct& product, Value words, int64_t block, const 
 
 }  // namespace
 
-std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
+std::optional<Value> add_nibble_dots(IntegerProduct& product, const target::Target& target) {
+  const TileOperation* dot = find_tile_operation(target, [](const TileOperation& operation) {
+    return operation.k == 4 && operation.words == 1 && operation.caveat == target::Caveat::none &&
+           holds(operation.a, nibble) && holds(operation.b, signed_byte);
+  });
+  // A block's codes fill the registers, so its tile is one vector wide.
+  const int64_t width = vector_lanes(target, DType::i32);
   const auto coded = split_zero(product.function, product.columns.steps, nibble);
-  if (!coded || product.op.type != DType::f32 || product.last_axis > 0 ||
+  if (dot == nullptr || !coded || product.op.type != DType::f32 || product.last_axis > 0 ||
       !product.contraction.rows->guards.empty() ||
       !is_within(range_of(product.function, product.rows.steps), signed_byte)) {
     return std::nullopt;
@@ -65,14 +74,15 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
     nibbles.push_back(product.at_step(coded->code, iteration * block + word + part / 2 * words));
   }
   const Scalar panels = product.store({blocks, words / 2}, word_of(nibbles, 4), width);
-  Scalar sum = word_constant(0);
+  std::vector<Scalar> operands;
   for (int64_t word = 0; word < words; ++word) {
     Scalar codes =
         tensor::substitute(panels, {{tensor::reduction_axis_name(1), word % (words / 2)}});
     if (word >= words / 2) codes = binary(ScalarOp::shift_right, codes, word_constant(4));
     codes = binary(ScalarOp::bit_and, codes, word_constant(0x0F0F0F0F));
-    sum = sum + binary(ScalarOp::dot4, codes, product.load_rows(rows, {iteration, word}));
+    operands.insert(operands.end(), {codes, product.load_rows(rows, {iteration, word})});
   }
+  const Scalar sum = tensor::tile(*dot, std::move(operands));
 
   const auto of_block = [&](const Scalar& x) {
     if (x->op == ScalarOp::constant) return x;
@@ -81,7 +91,8 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, int64_t width) {
   // What the zero point takes off a block is the same for all columns, but for a factor.
   const bool is_fixed = coded->zero->op == ScalarOp::constant;
   const Scalar factor = is_fixed ? cast(DType::f32, coded->zero) : tensor::constant(DType::f32, 1);
-  Scalar offset = product.load_rows(add_block_sums(product, rows, block, factor), {iteration});
+  Scalar offset =
+      product.load_rows(add_block_sums(product, *dot, rows, block, factor), {iteration});
   if (!is_fixed) {
     const bool is_byte = is_within(range_of(product.function, coded->zero), signed_byte);
     offset =

@@ -15,7 +15,7 @@
 #include "graph/select/winograd.h"
 #include "graph/simplify/simplify.h"
 #include "sym/prove.h"
-#include "target/target.h"
+#include "target/tile_operations.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -111,7 +111,7 @@ class Selector {
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
     const sym::Expr columns = op.shape[contraction->column_axis];
-    if (target_.matrices) {
+    if (find_tile_operation(target_, DType::f16) != nullptr) {
       const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
       if (const auto result = pack_halves(function, op, *contraction, width)) return *result;
     }

@@ -21,11 +21,11 @@ struct DeviceInfo {
 
 std::vector<DeviceInfo> list_devices();
 
-/// The targets of the device called `name`, the best first. A CUDA or HIP device has only its own.
-/// Throws `device_unavailable`.
+/// The usual targets of the device called `name`, the best first: for a CPU, those that it runs
+/// of what `cpu` stands for. A CUDA or HIP device has only its own. Throws `device_unavailable`.
 std::vector<target::Target> targets_of_device(std::string_view name);
 
-/// The first of those, or the target for the cooperative matrices of a Vulkan device that has some.
+/// The first of those, unless the device has tile operations that another target uses.
 target::Target best_target_of_device(std::string_view name);
 
 /// For a message: the targets whose code `machine` takes, at once or after finalising.

@@ -57,7 +57,7 @@ Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops,
                      int64_t width, const DepthCut& cut, const target::Machine& machine) {
   // A block of the left operand takes a little under half of the L2 cache.
   const int64_t block_elements = machine.l2_words() * 7 / 16;
-  const sym::Expr depth = sym::max(sym::product(op.reduction), 1) * words_a_step(op);
+  const sym::Expr depth = sym::max(sym::product(op.reduction), 1) * cost_of_step(op);
   const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
   const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
   const sym::Expr wanted = threads() * tasks_a_thread;

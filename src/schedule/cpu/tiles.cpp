@@ -8,9 +8,8 @@
 #include "graph/analysis/contraction.h"
 #include "graph/select/streams.h"
 #include "schedule/cpu/stages.h"
-#include "tensor/crossed_dot.h"
-#include "tensor/saturating_dot.h"
 #include "tensor/strides.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -62,18 +61,16 @@ bool decodes_in_registers(const Op& op) {
   return op.type == DType::f32 && !graph::is_product_of_loads(op);
 }
 
-int64_t words_a_step(const Op& op) {
-  if (tensor::match_crossed_dot(op.body)) return 2;
-  int64_t words = 0;
+int64_t cost_of_step(const Op& op) {
+  int64_t cost = 0;
   tensor::visit(op.body, [&](const tensor::Scalar& node) {
-    if (node->op == tensor::ScalarOp::dot4) ++words;
+    if (node->op != tensor::ScalarOp::tile) return;
+    cost += int64_t{tensor::applications_of(*node)} * tensor::tile_operation_of(*node).cost;
   });
-  return std::max<int64_t>(words, 1);
+  return std::max<int64_t>(cost, 1);
 }
 
-bool has_long_steps(const Op& op) {
-  return words_a_step(op) > 1 || tensor::match_saturating_dot(op.body);
-}
+bool has_long_steps(const Op& op) { return cost_of_step(op) > 1; }
 
 DepthCut choose_depth_cut(const Op& op, int64_t width, const target::Machine& machine) {
   // The longest panel that is read whole, and the pieces of a longer one.

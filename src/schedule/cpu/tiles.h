@@ -36,8 +36,8 @@ int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const target::Target& target);
 /// Whether a contraction's term turns codes into float32.
 bool decodes_in_registers(const tensor::Op& op);
-/// The words of a row that one step of a contraction takes: 1, 2, or those of a block of bytes.
-int64_t words_a_step(const tensor::Op& op);
+/// The cost of the tile operations in one step of a contraction, where a multiply-add has 1.
+int64_t cost_of_step(const tensor::Op& op);
 /// Whether a step is several instructions for each result, which need registers and no unrolling.
 bool has_long_steps(const tensor::Op& op);
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "sym/range.h"
 #include "tensor/arithmetic.h"
+#include "tensor/tile.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -156,8 +157,9 @@ LaneStep& LaneProgram::define(const std::string& name, bool varies) {
 }
 
 const LaneStep* LaneProgram::compile(const Scalar& root) {
+  const Scalar& plain = roots_.emplace_back(expand_tiles(root));
   std::unordered_map<const ScalarNode*, const LaneStep*> compiled;
-  visit(root, [&](const Scalar& node) {
+  visit(plain, [&](const Scalar& node) {
     LaneStep step{.kind = LaneStep::Kind::scalar, .node = node.get()};
     Symbols symbols = axes_;
     for (const Scalar& operand : node->operands) {
@@ -170,7 +172,7 @@ const LaneStep* LaneProgram::compile(const Scalar& root) {
     compiled[node.get()] =
         node->op == ScalarOp::constant ? given(node->bits) : &add(std::move(step));
   });
-  return compiled.at(root.get());
+  return compiled.at(plain.get());
 }
 
 void LaneProgram::run(size_t lanes) {

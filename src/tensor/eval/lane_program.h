@@ -36,7 +36,7 @@ class LaneProgram {
 
   /// A symbol whose lanes the caller fills in before each run.
   LaneStep& define(const std::string& name, bool varies);
-  /// Each gives the step that has the value after a run. `root` must outlive the program.
+  /// Each gives the step that has the value after a run.
   const LaneStep* compile(const sym::Expr& expr) { return compile(expr, axes_); }
   const LaneStep* compile(const Scalar& root);
 
@@ -54,6 +54,7 @@ class LaneProgram {
   const Environment& environment_;
   size_t width_;
   std::deque<LaneStep> steps_;
+  std::vector<Scalar> roots_;  // They own the nodes of the steps.
   Symbols axes_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/narrow.h"
 #include "tensor/arithmetic.h"
 #include "tensor/text/scalar_parser.h"
+#include "tensor/tile.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -74,7 +75,23 @@ class Parser final : ScalarParser {
     }
     if (lexer_.at("%") || (lexer_.at(TokenKind::name) && lexer_.followed_by("["))) return load();
     if (lexer_.at("index") || lexer_.at("choose") || lexer_.at("checked")) return symbolic_call();
+    if (lexer_.accept("tile")) return tile_call();
     return ScalarParser::primary();
+  }
+
+  Scalar tile_call() {
+    lexer_.expect("(");
+    const sym::Token place = lexer_.take();
+    for (const target::TileOperation& operation : target::tile_operations()) {
+      if (operation.name != place.text) continue;
+      lexer_.expect(";");
+      std::vector<Scalar> operands = arguments();
+      if (!are_tile_operands(operation, operands)) {
+        lexer_.fail_at(place, fmt::format("'{}' does not take these operands", place.text));
+      }
+      return tile(operation, std::move(operands));
+    }
+    lexer_.fail_at(place, fmt::format("unknown tile operation '{}'", place.text));
   }
 
   Scalar symbolic_call() {

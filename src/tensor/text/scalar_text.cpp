@@ -10,6 +10,7 @@
 #include "sym/text.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
+#include "tensor/tile.h"
 
 namespace anyshape::tensor {
 namespace {
@@ -123,6 +124,8 @@ class Printer {
         return {fmt::format("{}({})", short_name(node.type), arguments(node))};
       case ScalarOp::bitcast:
         return {fmt::format("bitcast_{}({})", short_name(node.type), arguments(node))};
+      case ScalarOp::tile:
+        return {fmt::format("tile({}; {})", tile_operation_of(node).name, arguments(node))};
       case ScalarOp::choose:
         return {fmt::format("choose({}; {})", index(), arguments(node))};
       case ScalarOp::checked_index:

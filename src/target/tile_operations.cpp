@@ -1,0 +1,101 @@
+#include "target/tile_operations.h"
+
+#include <array>
+
+namespace anyshape::target {
+namespace {
+
+constexpr TileOperand f32{DType::f32};
+constexpr TileOperand f16{DType::f16};
+constexpr TileOperand u8{DType::u8, 0, 255};
+constexpr TileOperand s8{DType::i8, -128, 127};
+constexpr TileOperand s16{DType::i16, -32768, 32767};
+
+constexpr auto table = std::to_array<TileOperation>({
+    {.name = "fma",
+     .feature = "fma",
+     .a = f32,
+     .b = f32,
+     .accumulator = DType::f32,
+     .packing = Packing::elements,
+     .reference = "a[0] * b[0]"},
+    {.name = "cooperative_matrix",
+     .feature = "cooperative-matrix",
+     .a = f16,
+     .b = f16,
+     .accumulator = DType::f32,
+     .m = 0,
+     .n = 0,
+     .k = 0,
+     .packing = Packing::fragments,
+     .reference = "f32(a[0]) * f32(b[0])"},
+    {.name = "vpdpbusd",
+     .feature = "avx512vnni",
+     .a = u8,
+     .b = s8,
+     .k = 4,
+     .reference = "dot4(a[0], b[0])"},
+    {.name = "vpdpwssd",
+     .feature = "avx512vnni",
+     .a = s16,
+     .b = s8,
+     .k = 2,
+     .reference = "dot2(a[0], b[0])"},
+    // With values this small, 16 bits hold the sums of eight applications.
+    {.name = "pmaddubsw_nibbles",
+     .feature = "x86-64-v2",
+     .a = {DType::u8, 0, 15},
+     .b = s8,
+     .k = 4,
+     .chain = 8,
+     .reference = "dot4(a[0], b[0])"},
+    {.name = "pmaddubsw",
+     .feature = "x86-64-v2",
+     .a = u8,
+     .b = s8,
+     .k = 4,
+     .caveat = Caveat::saturates_pairs,
+     .cost = 2,
+     .reference = "min(max(dot4(a[0], b[0] & 65535_i32), -32768_i32), 32767_i32) + "
+                  "min(max(dot4(a[0], b[0] & -65536_i32), -32768_i32), 32767_i32)"},
+    // The inner sums have 16 bits, so `a` leaves room for a byte.
+    {.name = "pmaddwd_crossed",
+     .feature = "x86-64-v2",
+     .a = {DType::i16, s16.least - s8.least, s16.most - s8.most},
+     .b = s8,
+     .k = 4,
+     .caveat = Caveat::adds_cross_terms,
+     .words = 2,
+     .cost = 2,
+     .reference = "i32(i16(a[0]) + i16(i8(b[1]))) * i32(i16(a[1]) + i16(i8(b[0]))) + "
+                  "i32(i16(a[0] >> 16_i32) + i16(i8(b[1] >> 8_i32))) * "
+                  "i32(i16(a[1] >> 16_i32) + i16(i8(b[0] >> 8_i32)))"},
+    {.name = "pmaddwd",
+     .feature = "x86-64-v2",
+     .a = s16,
+     .b = s8,
+     .k = 2,
+     .reference = "dot2(a[0], b[0])"},
+});
+
+}  // namespace
+
+std::span<const TileOperation> tile_operations() { return table; }
+
+const TileOperation* find_tile_operation(const Target& target,
+                                         const std::function<bool(const TileOperation&)>& fits) {
+  // Finalised code has only the instructions of the portable program.
+  if (target.is_finalized) return nullptr;
+  for (const TileOperation& operation : table) {
+    if (target.has(operation.feature) && fits(operation)) return &operation;
+  }
+  return nullptr;
+}
+
+const TileOperation* find_tile_operation(const Target& target, DType type) {
+  return find_tile_operation(target, [&](const TileOperation& operation) {
+    return operation.a.type == type && operation.b.type == type;
+  });
+}
+
+}  // namespace anyshape::target

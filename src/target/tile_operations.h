@@ -1,0 +1,79 @@
+#pragma once
+
+// The instructions that multiply two blocks and add the product to a third. `select` picks one for
+// a contraction and packs the operands as its row says.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "base/dtype.h"
+#include "target/target.h"
+
+namespace anyshape::target {
+
+struct TileOperand {
+  DType type = DType::f32;
+  /// The values that an integer may have, which may be fewer than its type holds.
+  int64_t least = 0;
+  int64_t most = 0;
+};
+
+/// How the operands reach the instruction, and so who runs it.
+enum class Packing {
+  /// A thread's vectors, with an element in each lane. The IR keeps the plain product.
+  elements,
+  /// A thread's vectors, with K values side by side in the i32 words of each lane, the first
+  /// lowest. The IR has a `tile` node (tensor/tile.h).
+  words,
+  /// A subgroup's fragments, from workgroup memory. The schedule's `tensorize` makes them.
+  fragments,
+};
+
+/// What `select` has to do for the result to be the sum of the products.
+enum class Caveat {
+  none,
+  /// The sum of each pair of neighbouring products saturates at 16 bits, so the weights have to be
+  /// such that it cannot.
+  saturates_pairs,
+  /// Winograd's inner product, (a₀ + b₁)·(a₁ + b₀), trades half of the multiplications for
+  /// additions. The terms a₀·a₁ and b₀·b₁ have to be taken off.
+  adds_cross_terms,
+};
+
+struct TileOperation {
+  /// Names it in the IR's text and in the table of emitters.
+  std::string_view name;
+  std::string_view feature;
+  TileOperand a;
+  TileOperand b;
+  DType accumulator = DType::i32;
+  /// M × N × K. A thread's N is that of 16 bytes, and grows with the vector. All are 0 where the
+  /// shape is that of `Target::matrices`.
+  int m = 1;
+  int n = 4;
+  int k = 1;
+  Packing packing = Packing::words;
+  Caveat caveat = Caveat::none;
+  /// Of each operand, for its K values.
+  int words = 1;
+  /// What it costs, in multiples of an instruction that only multiplies and accumulates.
+  int cost = 1;
+  /// The most applications in a row that the emitter takes at once.
+  int chain = 1;
+  /// What one accumulator gains, in the text of tensor/text/scalar_text.h. It reads words a[0],
+  /// b[0] and on; or, where there are none, the elements at one K index.
+  std::string_view reference;
+};
+
+/// Of several that fit the same operands, the fastest comes first.
+std::span<const TileOperation> tile_operations();
+
+/// The first that `target` has and that `fits`; or null.
+const TileOperation* find_tile_operation(const Target& target,
+                                         const std::function<bool(const TileOperation&)>& fits);
+/// The first that multiplies two operands of the float type `type`; or null.
+const TileOperation* find_tile_operation(const Target& target, DType type);
+
+}  // namespace anyshape::target
