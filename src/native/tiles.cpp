@@ -113,6 +113,7 @@ struct Emitter {
 constexpr auto emitters = std::to_array<Emitter>({
     {"vpdpbusd", emit_vpdpbusd},
     {"vpdpwssd", emit_vpdpwssd},
+    {"vpdpbusd_vex", emit_vpdpbusd},  // LLVM encodes it by the target's features.
     {"pmaddubsw_nibbles", emit_pmaddubsw},
     {"pmaddubsw", emit_pmaddubsw},
     {"pmaddwd_crossed", emit_pmaddwd_crossed},

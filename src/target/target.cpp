@@ -35,6 +35,7 @@ struct CpuName {
 constexpr auto cpu_names = std::to_array<CpuName>({
     {"x86-64-v4-vnni", Architecture::x86_64, 4, "avx512vnni", true},
     {"x86-64-v4", Architecture::x86_64, 4, "", true},
+    {"x86-64-v3-vnni", Architecture::x86_64, 3, "avxvnni", false},
     {"x86-64-v3", Architecture::x86_64, 3, "", true},
     {"x86-64-v2", Architecture::x86_64, 2, "", true},
     {"aarch64", Architecture::aarch64, 0, "", true},

@@ -41,6 +41,12 @@ constexpr auto table = std::to_array<TileOperation>({
      .b = s8,
      .k = 2,
      .reference = "dot2(a[0], b[0])"},
+    {.name = "vpdpbusd_vex",
+     .feature = "avxvnni",
+     .a = u8,
+     .b = s8,
+     .k = 4,
+     .reference = "dot4(a[0], b[0])"},
     // With values this small, 16 bits hold the sums of eight applications.
     {.name = "pmaddubsw_nibbles",
      .feature = "x86-64-v2",

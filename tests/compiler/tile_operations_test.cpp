@@ -214,6 +214,7 @@ output "y" = %4
 TEST(SelectTileOperation, TakesTheBestThatIsExactForTheOperands) {
   using ::testing::HasSubstr;
   EXPECT_THAT(selected("u8", "x86-64-v4-vnni"), HasSubstr("tile(vpdpbusd;"));
+  EXPECT_THAT(selected("u8", "x86-64-v3-vnni"), HasSubstr("tile(vpdpbusd_vex;"));
   // Weights that are not known could make pmaddubsw saturate.
   EXPECT_THAT(selected("u8", "x86-64-v3"), HasSubstr("tile(pmaddwd_crossed;"));
   EXPECT_THAT(selected("u8", "aarch64"), ::testing::Not(HasSubstr("tile(")));

@@ -44,6 +44,7 @@ TEST(Choice, AGpuTakesItsOwnCodeThenItsFamilysThenThePortableProgram) {
 
 TEST(Choice, ACpuPrefersItsOwnSchedules) {
   EXPECT_EQ(way("x86-64-v3", {"x86-64-v2", "x86-64-v4", "x86-64-v3"}), "x86-64-v3");
+  EXPECT_EQ(way("x86-64-v3-vnni", {"x86-64-v3", "x86-64-v3-vnni"}), "x86-64-v3-vnni");
   EXPECT_EQ(way("x86-64-v3", {"spirv-x86-64-v3", "x86-64-v2", "graph"}), "x86-64-v2");
   EXPECT_EQ(way("x86-64-v3", {"spirv", "spirv-x86-64-v2"}), "spirv-x86-64-v2");
   EXPECT_EQ(way("x86-64-v3", {"aarch64", "spirv", "graph"}), "graph");

@@ -44,6 +44,10 @@ TEST(Target, CodeRunsWhereAllItsFeaturesAre) {
   EXPECT_TRUE(runs("x86-64-v2", "x86-64-v4-vnni"));
   EXPECT_TRUE(runs("spirv-x86-64-v3", "x86-64-v3"));
   EXPECT_FALSE(runs("x86-64-v4-vnni", "x86-64-v4"));
+  EXPECT_FALSE(runs("x86-64-v3-vnni", "x86-64-v4-vnni"));
+  Target both = parse_target("x86-64-v4-vnni");
+  both.machine.features.insert("avxvnni");
+  EXPECT_TRUE(runs_on(parse_target("x86-64-v3-vnni"), both));
   EXPECT_FALSE(runs("aarch64", "x86-64-v3"));
   EXPECT_TRUE(runs("sm_86", "sm_120"));
   EXPECT_FALSE(runs("sm_120", "sm_86"));
@@ -51,6 +55,13 @@ TEST(Target, CodeRunsWhereAllItsFeaturesAre) {
   EXPECT_TRUE(runs("spirv", "spirv-matrix-16x16x16-32"));
   EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv"));
   EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv-matrix-16x16x16-64"));
+}
+
+TEST(Target, CpuStandsForNoTargetThatIsOnlyTakenByName) {
+  for (const Target& target : host_architecture_targets()) {
+    EXPECT_THAT(target.name,
+                testing::AnyOf("x86-64-v4-vnni", "x86-64-v4", "x86-64-v3", "x86-64-v2", "aarch64"));
+  }
 }
 
 TEST(Target, EachHasOneSpelling) {

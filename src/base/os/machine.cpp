@@ -75,6 +75,7 @@ struct Extension {
 constexpr std::initializer_list<Extension> extensions{
 #ifdef __x86_64__
     {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
+    {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
 #endif
 };
 
