@@ -105,6 +105,14 @@ Ir emit_vpdpwssd(const Tile& tile, Ir sum) {
   return call_vnni(tile, "vpdpwssd", sum, a, weights);
 }
 
+Ir emit_sdot(const Tile& tile, Ir sum) {
+  const auto [a, b] = tile.words<2>();
+  const Builder& builder = tile.builder;
+  return builder.intrinsic("llvm.aarch64.neon.sdot",
+                           {builder.type(DType::i32, 4), builder.type(DType::i8, 16)},
+                           {tile.vector(sum), tile.as(DType::i8, a), tile.as(DType::i8, b)});
+}
+
 struct Emitter {
   std::string_view operation;
   Ir (*emit)(const Tile& tile, Ir sum);
@@ -114,6 +122,7 @@ constexpr auto emitters = std::to_array<Emitter>({
     {"vpdpbusd", emit_vpdpbusd},
     {"vpdpwssd", emit_vpdpwssd},
     {"vpdpbusd_vex", emit_vpdpbusd},  // LLVM encodes it by the target's features.
+    {"sdot", emit_sdot},
     {"pmaddubsw_nibbles", emit_pmaddubsw},
     {"pmaddubsw", emit_pmaddubsw},
     {"pmaddwd_crossed", emit_pmaddwd_crossed},

@@ -38,6 +38,7 @@ constexpr auto cpu_names = std::to_array<CpuName>({
     {"x86-64-v3-vnni", Architecture::x86_64, 3, "avxvnni", false},
     {"x86-64-v3", Architecture::x86_64, 3, "", true},
     {"x86-64-v2", Architecture::x86_64, 2, "", true},
+    {"aarch64-dotprod", Architecture::aarch64, 0, "dotprod", false},
     {"aarch64", Architecture::aarch64, 0, "", true},
 });
 

@@ -47,6 +47,15 @@ constexpr auto table = std::to_array<TileOperation>({
      .b = s8,
      .k = 4,
      .reference = "dot4(a[0], b[0])"},
+    {.name = "sdot",
+     .feature = "dotprod",
+     .a = s8,
+     .b = s8,
+     .k = 4,
+     .reference = "i32(i8(a[0])) * i32(i8(b[0])) + "
+                  "i32(i8(a[0] >> 8_i32)) * i32(i8(b[0] >> 8_i32)) + "
+                  "i32(i8(a[0] >> 16_i32)) * i32(i8(b[0] >> 16_i32)) + "
+                  "(a[0] >> 24_i32) * (b[0] >> 24_i32)"},
     // With values this small, 16 bits hold the sums of eight applications.
     {.name = "pmaddubsw_nibbles",
      .feature = "x86-64-v2",

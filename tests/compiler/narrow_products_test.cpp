@@ -113,8 +113,8 @@ TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
   std::vector<target::Target> targets{
       std::ranges::max(host_variants(), {},
                        [](const target::Target& target) { return target.machine.vector_bytes; })};
-  for (const char* name :
-       {"x86-64-v2", "x86-64-v3", "x86-64-v3-vnni", "x86-64-v4", "x86-64-v4-vnni", "aarch64"})
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v3-vnni", "x86-64-v4",
+                           "x86-64-v4-vnni", "aarch64", "aarch64-dotprod"})
     targets.push_back(target::parse_target(name));
   for (const Case& example : cases) {
     const tensor::Function function = function_of(example);
@@ -142,7 +142,7 @@ TEST(NarrowProducts, KeepTheirWeightsNarrow) {
     tensor::Function function = function_of(example);
     compiler::optimize(function);
     for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v3-vnni", "x86-64-v4",
-                             "x86-64-v4-vnni", "aarch64", "spirv"}) {
+                             "x86-64-v4-vnni", "aarch64", "aarch64-dotprod", "spirv"}) {
       const module::Program program =
           compiler::plan_program(function, target::parse_target(name)).program;
       int64_t bytes = 0;

@@ -215,6 +215,7 @@ TEST(SelectTileOperation, TakesTheBestThatIsExactForTheOperands) {
   using ::testing::HasSubstr;
   EXPECT_THAT(selected("u8", "x86-64-v4-vnni"), HasSubstr("tile(vpdpbusd;"));
   EXPECT_THAT(selected("u8", "x86-64-v3-vnni"), HasSubstr("tile(vpdpbusd_vex;"));
+  EXPECT_THAT(selected("u8", "aarch64-dotprod"), HasSubstr("tile(sdot;"));
   // Weights that are not known could make pmaddubsw saturate.
   EXPECT_THAT(selected("u8", "x86-64-v3"), HasSubstr("tile(pmaddwd_crossed;"));
   EXPECT_THAT(selected("u8", "aarch64"), ::testing::Not(HasSubstr("tile(")));

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -76,6 +77,8 @@ constexpr std::initializer_list<Extension> extensions{
 #ifdef __x86_64__
     {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
     {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
+#elif defined(__aarch64__)
+    {"dotprod", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }},
 #endif
 };
 
