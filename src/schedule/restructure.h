@@ -33,8 +33,8 @@ void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Ex
                      bool pieces_innermost);
 
 enum class KSplit { blocked, interleaved };
-/// The same for a contraction whose last long reduction axis `pieces` divides. Only that axis is
-/// shared out, so the new stage is a contraction too, with the pieces as its outermost axis.
+/// Split-K: the same for a contraction whose last long reduction axis `pieces` divides. Only that
+/// is split, so the new stage is a contraction too, with the pieces as its outermost axis.
 void split_k(tensor::Function& group, tensor::Value stage, int64_t pieces, KSplit split);
 
 }  // namespace anyshape::schedule

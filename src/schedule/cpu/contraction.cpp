@@ -62,7 +62,7 @@ Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops,
   const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
   const sym::Expr wanted = threads() * tasks_a_thread;
 
-  // Rows are shared between threads only as far as the panels do not go round.
+  // Split M across threads only when there are too few N panels to keep them all busy.
   const sym::Expr cached =
       sym::floor_div(block_elements / height, cut.steps > 0 ? cut.steps : depth);
   const sym::Expr shared = sym::ceil_div(

@@ -1,6 +1,6 @@
 #pragma once
 
-// The register tile, which every contraction of every CPU family runs on.
+// The GEMM micro-kernel: the register tile that every contraction of every CPU family runs on.
 
 #include <vector>
 
