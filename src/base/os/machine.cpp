@@ -73,14 +73,16 @@ struct Extension {
 };
 
 // An x86 extension is of use only with the level whose registers it works on.
-constexpr std::initializer_list<Extension> extensions{
+std::vector<Extension> known_extensions() {
+  return {
 #ifdef __x86_64__
-    {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
-    {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
+      {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
+      {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
 #elif defined(__aarch64__)
-    {"dotprod", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }},
+      {"dotprod", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }},
 #endif
-};
+  };
+}
 
 }  // namespace
 
@@ -92,18 +94,19 @@ int x86_64_level() {
 }
 
 std::vector<std::string_view> processor_extensions() {
+  const std::vector<Extension> extensions = known_extensions();
   // A bit for each extension, remembered as the level is.
   static std::atomic<int64_t> known = -1;
   if (known < 0) {
     int64_t bits = 0;
     for (size_t i = 0; i < extensions.size(); ++i) {
-      if (std::data(extensions)[i].is_present()) bits |= int64_t{1} << i;
+      if (extensions[i].is_present()) bits |= int64_t{1} << i;
     }
     known = bits;
   }
   std::vector<std::string_view> names;
   for (size_t i = 0; i < extensions.size(); ++i) {
-    if ((known >> i & 1) != 0) names.push_back(std::data(extensions)[i].name);
+    if ((known >> i & 1) != 0) names.push_back(extensions[i].name);
   }
   return names;
 }
