@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from programs import output_of
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SWITCHES = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
 
 # Ends as the peer is about to be imported, so that a missing switch reports nothing either.
