@@ -37,7 +37,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
   graph::multiply_by_reciprocals(function);
-  if (options.fast_math) graph::skip_masked_steps(function);
+  if (options.fast_math) graph::bound_masked_reductions(function);
 
   begin_stage("choosing layouts for " + target.name);
   graph::dissolve_concats(function);

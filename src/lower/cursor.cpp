@@ -95,11 +95,11 @@ sym::Substitution Cursor::axes(const std::function<sym::Expr(int)>& free_value) 
 
 sym::Expr Cursor::reduction_extent(int axis) const {
   const tensor::Op& stage = op();
-  if (!stage.needed_steps) return stage.reduction[axis];
+  if (!stage.reduction_bound) return stage.reduction[axis];
   tensor::Shape last;
   for (const Span& span : region_) last.push_back(span.first + span.extent - 1);
   return sym::min(stage.reduction[axis],
-                  sym::substitute(*stage.needed_steps, tensor::at_indices(last)));
+                  sym::substitute(*stage.reduction_bound, tensor::at_indices(last)));
 }
 
 std::optional<sym::Expr> Cursor::extent(int id) const {

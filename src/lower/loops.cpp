@@ -137,7 +137,7 @@ class Generator {
     const auto [storage, elements] = matrix_storage(cursor, add_buffer(stage), shape);
     scope.storage[stage] = storage;
     if (!cursor.nest().matrices) {
-      return pack_halves(kernel_, storage.buffer, elements, run_stage(stage, scope));
+      return pack_float16_pairs(kernel_, storage.buffer, elements, run_stage(stage, scope));
     }
     const MatrixSums sums(cursor, shape, kernel_);
     matrix_sums_.emplace(stage, sums);

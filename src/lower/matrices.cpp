@@ -160,7 +160,8 @@ std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
   return {std::move(storage), elements};
 }
 
-Block pack_halves(kernel::Kernel& kernel, int buffer, const sym::Expr& elements, Block stores) {
+Block pack_float16_pairs(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
+                         Block stores) {
   kernel.buffers[buffer].type = DType::u32;
   Block block{kernel::allocate(buffer, sym::ceil_div(elements, 2))};
   append(block, with_words(kernel, buffer, std::move(stores)));

@@ -19,8 +19,8 @@ std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
 
 /// The allocation and the `stores` of a float16 operand, as a buffer with two elements in a word.
 /// Refuses stores that are not vectors along its rows.
-kernel::Block pack_halves(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
-                          kernel::Block stores);
+kernel::Block pack_float16_pairs(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
+                                 kernel::Block stores);
 
 /// The sums of a tensorized stage, as a grid of matrices of which each subgroup holds a block.
 class MatrixSums {

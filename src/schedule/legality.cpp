@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text/text.h"
@@ -23,7 +23,7 @@ namespace {
 // halves may change places, which is how a user's schedule interleaves the pieces of a sum.
 std::optional<int64_t> fixed_extent(const tensor::Op& op, const Nest& nest, int id) {
   const Variable& variable = nest.variables[id];
-  if (variable.derivation == Derivation::reduction_axis && !op.needed_steps) {
+  if (variable.derivation == Derivation::reduction_axis && !op.reduction_bound) {
     return op.reduction[variable.source].constant();
   }
   if (variable.derivation != Derivation::outer && variable.derivation != Derivation::inner) {
@@ -174,7 +174,7 @@ void verify_matrices(const Schedule& schedule, Value stage) {
   const auto is_shared = [&](Value value) {
     return space_of(schedule, value) == MemorySpace::workgroup;
   };
-  if (!graph::is_product_of_halves(op) || !is_shared(stage) ||
+  if (!graph::is_float16_product(op) || !is_shared(stage) ||
       !std::ranges::all_of(op.operands, is_shared)) {
     refuse(steps, "is tensorized, but is not in a product of float16 stages in workgroup memory");
   }
@@ -187,7 +187,7 @@ void verify_matrices(const Schedule& schedule, Value stage) {
   const Variable& whole = nest.variables[steps.source];
   if (!whole.factor.is_constant() || !sym::exact_div(whole.factor, nest.matrices->depth) ||
       !sym::exact_div(op.reduction[whole.source], whole.factor) ||
-      !sym::exact_div(op.needed_steps.value_or(0), whole.factor)) {
+      !sym::exact_div(op.reduction_bound.value_or(0), whole.factor)) {
     refuse(steps, "is tensorized, but may end inside a matrix");
   }
 }

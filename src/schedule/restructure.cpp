@@ -41,7 +41,7 @@ void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::
   order.insert(pieces_innermost ? order.end() : order.begin(), partial.rank());
   partial.shape.push_back(pieces);
   partial.strides = tensor::packed_strides(partial.shape, order);
-  partial.needed_steps.reset();
+  partial.reduction_bound.reset();
   insert_stage(group, stage, std::move(partial));
 
   Op& total = group[stage + 1];
@@ -49,7 +49,7 @@ void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::
   indices.push_back(tensor::reduction_axis(0, pieces));
   total.body = tensor::load(group, stage, std::move(indices));
   total.reduction = {pieces};
-  total.needed_steps.reset();
+  total.reduction_bound.reset();
   tensor::find_operands(total);
 }
 
@@ -76,7 +76,7 @@ void flatten_axes(tensor::Function& group, Value stage, const std::vector<int>& 
   sym::Substitution unfold;
   for (size_t i = 0; i < axes.size(); ++i) unfold[tensor::output_axis_name(axes[i])] = parts[i];
   op.body = tensor::substitute(op.body, unfold);
-  op.needed_steps.reset();
+  op.reduction_bound.reset();
 
   for (Value user = stage + 1; user < group.size(); ++user) {
     if (!group[user].body) continue;

@@ -66,7 +66,7 @@ struct Op {
   Shape reduction;
   /// Steps of the one reduction axis from this one on contribute nothing, and may be left out. It
   /// never falls along an output axis.
-  std::optional<sym::Expr> needed_steps;
+  std::optional<sym::Expr> reduction_bound;
   /// A view's index into each axis of its operand: affine in its own `output_axis` symbols.
   std::vector<sym::Expr> map;
   int axis = 0;

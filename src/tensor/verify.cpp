@@ -220,7 +220,7 @@ class OpVerifier : Verifier {
     require(op_.body != nullptr && op_.body->type == op_.type, "it needs a body of its own type");
     require(op_.reducer != Reducer::none || op_.reduction.empty(), "it needs a reducer");
     declare_axes();
-    if (op_.needed_steps) verify(*op_.needed_steps);
+    if (op_.reduction_bound) verify(*op_.reduction_bound);
     std::set<Value> loaded;
     verify(op_.body, [&](const ScalarNode& load) {
       verify_operand(load.source);

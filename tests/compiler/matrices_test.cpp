@@ -8,7 +8,7 @@
 
 #include "base/os/machine.h"
 #include "function_maker.h"
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 #include "module/compute_units.h"
 #include "runtime/devices/devices.h"
 #include "support/checked.h"
@@ -28,7 +28,7 @@ struct Trial {
         on_device ? runtime::best_target_of_device("vulkan") : target::parse_target(name);
     checks = {.lanes = {target.matrices.value().lanes}, .on_vulkan = on_device};
     compiler::optimize(function);
-    graph::round_to_halves(function);
+    graph::round_to_float16(function);
     planned = compiler::plan_program(function, target);
   }
 

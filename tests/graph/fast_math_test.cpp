@@ -5,7 +5,7 @@
 namespace anyshape::graph {
 namespace {
 
-TEST(SkipMaskedSteps, EndsEachReductionOfASoftmaxAtTheDiagonal) {
+TEST(BoundMaskedReductions, EndsEachReductionOfASoftmaxAtTheDiagonal) {
   constexpr std::string_view before = R"(
 %0 = input "scores" f32[n, k]
 %1 = input "v" f32[k, 3]
@@ -18,7 +18,7 @@ TEST(SkipMaskedSteps, EndsEachReductionOfASoftmaxAtTheDiagonal) {
 %8 = compute f32[n, 3] sum[k] %7[i0, r0] * %1[r0, i1]
 output "y" = %8
 )";
-  EXPECT_EQ(after({skip_masked_steps}, before), R"(
+  EXPECT_EQ(after({bound_masked_reductions}, before), R"(
 %0 = input "scores" f32[n, k]
 %1 = input "v" f32[k, 3]
 %2 = compute f32[n, k] select(index(i1) <= index(i0 + 2), 0.0, -inf)
@@ -32,7 +32,7 @@ output "y" = %8
 )");
 }
 
-TEST(SkipMaskedSteps, KeepsStepsUnderAFiniteMaskOrBeforeTheDiagonal) {
+TEST(BoundMaskedReductions, KeepsStepsUnderAFiniteMaskOrBeforeTheDiagonal) {
   constexpr std::string_view before = R"(
 %0 = input "scores" f32[n, k]
 %1 = compute f32[n] max[k] %0[i0, r0] + select(index(r0) <= index(i0), 0.0, -10000.0)
@@ -40,16 +40,16 @@ TEST(SkipMaskedSteps, KeepsStepsUnderAFiniteMaskOrBeforeTheDiagonal) {
 output "a" = %1
 output "b" = %2
 )";
-  EXPECT_EQ(after({skip_masked_steps}, before), before);
+  EXPECT_EQ(after({bound_masked_reductions}, before), before);
 }
 
-TEST(SkipMaskedSteps, KeepsStepsThatAreMultipliedByZero) {
+TEST(BoundMaskedReductions, KeepsStepsThatAreMultipliedByZero) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n]
 %1 = compute f32[n] sum[n] %0[r0] * select(index(r0) <= index(i0), 1.0, 0.0)
 output "y" = %1
 )";
-  EXPECT_EQ(after({skip_masked_steps}, before), before);
+  EXPECT_EQ(after({bound_masked_reductions}, before), before);
 }
 
 TEST(MultiplyByReciprocals, TakesOnlyThoseThatAreExact) {

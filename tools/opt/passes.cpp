@@ -13,7 +13,7 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
 #include "graph/simplify/reciprocals.h"
@@ -106,14 +106,14 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::share_equal_ops>},
     {"merge-siblings", "", "merge products of one operand with several constants",
      on_function<graph::merge_sibling_products>},
-    {"round-to-halves", "", "round the operands of products to float16",
-     on_function<graph::round_to_halves>},
+    {"round-to-float16", "", "round the operands of products to float16",
+     on_function<graph::round_to_float16>},
     {"select", "TARGET", "choose algorithms and packed forms", select<true>},
     {"select-strict", "TARGET", "the same without fast maths", select<false>},
     {"reciprocals", "", "multiply instead of dividing by powers of two",
      on_function<graph::multiply_by_reciprocals>},
     {"skip-masked", "", "find the steps that a causal mask makes needless",
-     on_function<graph::skip_masked_steps>},
+     on_function<graph::bound_masked_reductions>},
     {"dissolve-concats", "", "let users read the parts of a concat",
      on_function<graph::dissolve_concats>},
     {"make-room", "", "give strides with spare room to an output that extends an input",

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "graph/analysis/access.h"
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 #include "sym/estimate.h"
 #include "target/tile_operations.h"
 

@@ -6,7 +6,7 @@
 
 #include "graph/analysis/access.h"
 #include "graph/quantize/byte_dots.h"
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/nibble_dots.h"
 #include "tensor/tile.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 
 namespace anyshape::graph {
 

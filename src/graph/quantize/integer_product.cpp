@@ -5,7 +5,7 @@
 
 #include "base/narrow.h"
 #include "graph/analysis/access.h"
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 
 namespace anyshape::graph {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 #include "tensor/tile.h"
 
 namespace anyshape::graph {

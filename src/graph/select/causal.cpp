@@ -96,8 +96,8 @@ bool rises_with_rows(const sym::Expr& steps, const Op& op) {
 
 }  // namespace
 
-void skip_masked_steps(Function& function) {
-  tensor::rewrite_regions(function, skip_masked_steps);
+void bound_masked_reductions(Function& function) {
+  tensor::rewrite_regions(function, bound_masked_reductions);
   const std::string step = tensor::reduction_axis_name(0);
   for (Op& op : function.ops) {
     const bool fits = op.reducer == tensor::Reducer::sum || op.reducer == tensor::Reducer::max;
@@ -108,7 +108,7 @@ void skip_masked_steps(Function& function) {
     for (const sym::Expr& first : thresholds(body, step)) {
       if (rises_with_rows(first, op) && is_idle_from(op, body, step, first)) {
         // One step stays, so that a wholly masked row gives the NaN that it would have.
-        op.needed_steps = sym::max(first, 1);
+        op.reduction_bound = sym::max(first, 1);
       }
     }
   }

@@ -8,7 +8,7 @@
 #include "graph/fuse/strips.h"
 #include "graph/quantize/dot_products.h"
 #include "graph/quantize/exact_sums.h"
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 #include "graph/quantize/narrow_panels.h"
 #include "graph/select/few_channels.h"
 #include "graph/select/streams.h"
@@ -113,7 +113,7 @@ class Selector {
     const sym::Expr columns = op.shape[contraction->column_axis];
     if (find_tile_operation(target_, DType::f16) != nullptr) {
       const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
-      if (const auto result = pack_halves(function, op, *contraction, width)) return *result;
+      if (const auto result = pack_float16(function, op, *contraction, width)) return *result;
     }
     // The few weights of a convolution that can go by strips are worth less than that fusion.
     op.vector_axis = contraction->column_axis;

@@ -114,7 +114,7 @@ int64_t steps_per_iteration(const Op& product, int64_t rows_a_thread) {
   const int64_t steps =
       std::min(multiply_adds_per_iteration / (rows_a_thread * vector_lanes), vector_lanes);
   const bool pays = sym::estimate(sym::product(product.reduction)) >= least_unrolled_steps &&
-                    !product.needed_steps && sym::exact_div(product.reduction.back(), steps);
+                    !product.reduction_bound && sym::exact_div(product.reduction.back(), steps);
   return pays ? steps : 1;
 }
 

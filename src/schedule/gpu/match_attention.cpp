@@ -101,7 +101,7 @@ bool match_softmax(Attention& attention, Scalar weight) {
     return false;
   }
   attention.needed_keys = product.reduction[0];
-  if (const auto& needed = group[greatest->source].needed_steps) {
+  if (const auto& needed = group[greatest->source].reduction_bound) {
     const sym::Expr keys = sym::substitute(*needed, tensor::at_indices(greatest->indices));
     // A block of queries goes by its last.
     const bool is_in_order = std::ranges::all_of(greatest->indices, [&](const sym::Expr& index) {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "graph/analysis/contraction.h"
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "tensor/strides.h"
@@ -65,7 +65,8 @@ void fill_last_tile(Function& group, Value stage, int64_t steps) {
   const sym::Expr length = product.reduction[axis] = sym::round_up(product.reduction[axis], steps);
   product.body = tensor::substitute(
       product.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
-  if (product.needed_steps) product.needed_steps = sym::round_up(*product.needed_steps, steps);
+  if (product.reduction_bound)
+    product.reduction_bound = sym::round_up(*product.reduction_bound, steps);
   for (const Value operand : {stage - 2, stage - 1}) extend_with_zeros(group[operand], length);
 }
 
@@ -113,7 +114,7 @@ std::optional<Schedule> schedule_matrices(Function group, const target::MatrixSh
   const auto [product, runs] = find_epilogue(group).value();
   const Op original = group[product];
   const graph::Contraction contraction = graph::match_contraction(original).value();
-  if (!graph::is_product_of_halves(original) || contraction.row_axes.empty()) return std::nullopt;
+  if (!graph::is_float16_product(original) || contraction.row_axes.empty()) return std::nullopt;
   const int64_t width = group[contraction.columns->source].shape.back().offset();
   const int64_t steps = steps_a_tile(original, shape);
 

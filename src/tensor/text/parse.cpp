@@ -261,7 +261,7 @@ class Parser {
       op.reduction = sym::parse_list(lexer_, sizes_);
       if (lexer_.accept("needs")) {
         lexer_.expect("[");
-        op.needed_steps = sym::parse_expr(lexer_, scope_of(op));
+        op.reduction_bound = sym::parse_expr(lexer_, scope_of(op));
         lexer_.expect("]");
       }
     }

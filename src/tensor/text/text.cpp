@@ -99,9 +99,10 @@ std::string contents_text(const Op& op, const std::string& indent) {
       return " " + data_text(op);
     case OpKind::compute:
       if (op.reducer == Reducer::none) return " " + to_string(op.body);
-      return fmt::format(" {}{}{} {}", reducer_name(op.reducer), sym::list_text(op.reduction),
-                         op.needed_steps ? " needs" + sym::list_text(Shape{*op.needed_steps}) : "",
-                         to_string(op.body));
+      return fmt::format(
+          " {}{}{} {}", reducer_name(op.reducer), sym::list_text(op.reduction),
+          op.reduction_bound ? " needs" + sym::list_text(Shape{*op.reduction_bound}) : "",
+          to_string(op.body));
     case OpKind::view:
       return " " + operands_text(op) + sym::list_text(op.map);
     case OpKind::insert:

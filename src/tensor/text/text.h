@@ -8,7 +8,7 @@
 //   %2 = compute f32[n, 2] sum[2] %0[i0, r0] * %1[r0, i1] from "node '/MatMul' (MatMul)"
 //   %3 = compute f32[n, 2] strides[2, 1] vector_axis 1 fused_into %4 exp(%2[i0, i1])
 //   %4 = compute f32[n, 2] strides[2, 1] %3[i0, i1] + 1.0
-//   %4 = compute f32[n] max[n] needs[i0 + 1] …     with `needed_steps`
+//   %4 = compute f32[n] max[n] needs[i0 + 1] …     with `reduction_bound`
 //   %5 = view f32[2, n] %4[i1, i0]
 //   %6 = concat f32[2*n, 2] axis 0 %0, %4
 //   %7 = reshape f32[2*n] %5                       and likewise contiguous and alias

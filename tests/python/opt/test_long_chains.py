@@ -39,7 +39,7 @@ def test_an_output_is_traced_back_through_any_number_of_reshapes(after):
 
 def test_an_operand_is_rounded_before_any_number_of_reshapes(after):
     product = "%4001 = compute f32[4, 4] sum[4] %4000[i0, r0] * %0[r0, i1]"
-    lines = after([*shuffles(2000), product, 'output "y" = %4001'], "round-to-halves").splitlines()
+    lines = after([*shuffles(2000), product, 'output "y" = %4001'], "round-to-float16").splitlines()
     assert lines[1] == "%1 = compute f16[4, 4] f16(%0[i0, i1])"
 
 

@@ -11,13 +11,13 @@ namespace anyshape::graph {
 /// Rounds both operands of each float32 matrix product and convolution to float16, and the large
 /// constant tables that are read by index. A product with quantised weights stays as it is. Runs
 /// after simplify. Unlike the other passes, this changes what the function computes.
-void round_to_halves(tensor::Function& function);
+void round_to_float16(tensor::Function& function);
 
 /// Adds `op` with float16 rows and panels, if both its operands only widen such elements. May add
 /// operations that nothing needs.
-std::optional<tensor::Value> pack_halves(tensor::Function& function, tensor::Op op,
-                                         const Contraction& contraction, int64_t width);
+std::optional<tensor::Value> pack_float16(tensor::Function& function, tensor::Op op,
+                                          const Contraction& contraction, int64_t width);
 /// Whether `op` sums the products of two widened float16 loads, as one that is so packed does.
-bool is_product_of_halves(const tensor::Op& op);
+bool is_float16_product(const tensor::Op& op);
 
 }  // namespace anyshape::graph

@@ -1,4 +1,4 @@
-#include "graph/quantize/codes.h"
+#include "graph/quantize/dequantization.h"
 
 #include <algorithm>
 #include <cstring>

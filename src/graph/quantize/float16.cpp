@@ -1,4 +1,4 @@
-#include "graph/quantize/halves.h"
+#include "graph/quantize/float16.h"
 
 #include <algorithm>
 #include <cstring>
@@ -161,16 +161,16 @@ class Rounder {
 
 }  // namespace
 
-void round_to_halves(Function& function) {
-  tensor::rewrite_regions(function, round_to_halves);
+void round_to_float16(Function& function) {
+  tensor::rewrite_regions(function, round_to_float16);
   Rounder rounder;
   tensor::rewrite_ops(
       function, [&](Function& result, Op op, Value) { return rounder.add(result, std::move(op)); });
   share_equal_ops(function);
 }
 
-std::optional<Value> pack_halves(Function& function, Op op, const Contraction& contraction,
-                                 int64_t width) {
+std::optional<Value> pack_float16(Function& function, Op op, const Contraction& contraction,
+                                  int64_t width) {
   const Scalar rows = half_behind(function, contraction.rows);
   const Scalar columns = rows ? half_behind(function, contraction.columns) : nullptr;
   if (!columns) return std::nullopt;
@@ -180,7 +180,7 @@ std::optional<Value> pack_halves(Function& function, Op op, const Contraction& c
   return function.add(std::move(op));
 }
 
-bool is_product_of_halves(const Op& op) {
+bool is_float16_product(const Op& op) {
   return op.reducer == tensor::Reducer::sum && op.type == DType::f32 &&
          op.body->op == ScalarOp::mul && std::ranges::all_of(op.body->operands, widens_half) &&
          std::ranges::all_of(op.body->operands, [](const Scalar& factor) {
