@@ -86,10 +86,6 @@ class ValueParser final : tensor::ScalarParser {
   Scalar build(const Operation& operation, std::vector<Scalar> operands,
                const Token& place) override {
     const ScalarOp op = operation.op;
-    // These belong to the IR, which may change.
-    if (operation.domain == tensor::Domain::words) {
-      lexer_.fail_at(place, fmt::format("unknown function '{}'", place.text));
-    }
     const std::span values = std::span(operands).subspan(op == ScalarOp::select ? 1 : 0);
     const auto typed =
         std::ranges::find_if(values, [&](auto& value) { return !is_untyped(value); });

@@ -107,21 +107,6 @@ Ir emit_integer_division(const Builder& builder, bool is_remainder, bool is_sign
   return builder.select(by_zero, zero, quotient);
 }
 
-// In plain arithmetic. Only a `tile` node becomes a dot-product instruction.
-Ir emit_dot(const Builder& builder, int parts, Ir a, Ir b) {
-  const auto field = [&](Ir word, int part, int width, bool is_signed) {
-    Ir raised = builder.binary(LLVMShl, word, builder.int32(32 - (part + 1) * width));
-    return builder.binary(is_signed ? LLVMAShr : LLVMLShr, raised, builder.int32(32 - width));
-  };
-  Ir sum = builder.int32(0);
-  for (int part = 0; part < parts; ++part) {
-    Ir product =
-        builder.binary(LLVMMul, field(a, part, 32 / parts, parts == 2), field(b, part, 8, true));
-    sum = builder.binary(LLVMAdd, sum, product);
-  }
-  return sum;
-}
-
 Ir emit_integer(const Builder& builder, ScalarOp op, DType type, const std::vector<Ir>& operands) {
   const bool is_signed = is_signed_integer(type);
   Ir a = operands[0];
@@ -167,9 +152,6 @@ Ir emit_integer(const Builder& builder, ScalarOp op, DType type, const std::vect
       return builder.binary(LLVMShl, a, shift_count());
     case ScalarOp::shift_right:
       return builder.binary(is_signed ? LLVMAShr : LLVMLShr, a, shift_count());
-    case ScalarOp::dot2:
-    case ScalarOp::dot4:
-      return emit_dot(builder, op == ScalarOp::dot2 ? 2 : 4, a, b);
     case ScalarOp::equal:
       return builder.compare(LLVMIntEQ, a, b);
     case ScalarOp::less:

@@ -154,24 +154,6 @@ Id emit_integer_division(Builder& builder, bool is_remainder, DType type, Id a, 
   return wrap(builder, type, builder.select(type, by_zero, zero, quotient));
 }
 
-// The floor has no instruction for it.
-Id emit_dot(Builder& builder, uint32_t parts, Id a, Id b) {
-  constexpr DType type = DType::i32;
-  const auto field = [&](Id word, uint32_t part, uint32_t width, bool is_signed) {
-    const Id raised =
-        builder.pure(spv::OpShiftLeftLogical, type, {word, builder.word(32 - (part + 1) * width)});
-    return builder.pure(is_signed ? spv::OpShiftRightArithmetic : spv::OpShiftRightLogical, type,
-                        {raised, builder.word(32 - width)});
-  };
-  Id sum = 0;
-  for (uint32_t part = 0; part < parts; ++part) {
-    const Id product = builder.pure(
-        spv::OpIMul, type, {field(a, part, 32 / parts, parts == 2), field(b, part, 8, true)});
-    sum = part == 0 ? product : builder.pure(spv::OpIAdd, type, {sum, product});
-  }
-  return sum;
-}
-
 Id emit_integer(Builder& builder, ScalarOp op, DType type, const Words& operands) {
   const bool is_signed = is_signed_integer(type);
   const Id a = operands.front();
@@ -221,9 +203,6 @@ Id emit_integer(Builder& builder, ScalarOp op, DType type, const Words& operands
     case ScalarOp::shift_right:
       return builder.pure(is_signed ? spv::OpShiftRightArithmetic : spv::OpShiftRightLogical, type,
                           {a, shift_count()});
-    case ScalarOp::dot2:
-    case ScalarOp::dot4:
-      return emit_dot(builder, op == ScalarOp::dot2 ? 2 : 4, a, b);
     case ScalarOp::equal:
       return builder.pure(spv::OpIEqual, boolean, operands);
     case ScalarOp::less:

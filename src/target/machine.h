@@ -24,6 +24,7 @@ struct Machine {
   int64_t l2_bytes = int64_t{512} * 1024;
 
   // Of a GPU.
+  int workgroup_threads = 0;
   uint32_t workgroup_bytes = 0;
   /// 0 where the code has to run with any.
   int subgroup_size = 0;

@@ -59,15 +59,18 @@ Target with_nominal_machine(Target target) {
     case Architecture::aarch64:
       break;
     case Architecture::spirv:
+      machine.workgroup_threads = most_workgroup_threads;
       machine.workgroup_bytes =
           target.matrices ? most_matrix_workgroup_bytes : most_workgroup_bytes;
       machine.subgroup_size = target.matrices ? target.matrices->lanes : 0;
       break;
     case Architecture::nvptx:
+      machine.workgroup_threads = 1024;
       machine.workgroup_bytes = 48 * 1024;
       machine.subgroup_size = 32;
       break;
     case Architecture::amdgpu:
+      machine.workgroup_threads = 1024;
       machine.workgroup_bytes = 64 * 1024;
       machine.subgroup_size = target.generation < first_amd_generation_of_32_lanes ? 64 : 32;
       break;

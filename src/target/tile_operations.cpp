@@ -11,6 +11,9 @@ constexpr TileOperand u8{DType::u8, 0, 255};
 constexpr TileOperand s8{DType::i8, -128, 127};
 constexpr TileOperand s16{DType::i16, -32768, 32767};
 
+constexpr std::string_view two_products = "a[0] * b[0] + a[1] * b[1]";
+constexpr std::string_view four_products = "a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]";
+
 constexpr auto table = std::to_array<TileOperation>({
     {.name = "fma",
      .feature = "fma",
@@ -34,28 +37,20 @@ constexpr auto table = std::to_array<TileOperation>({
      .a = u8,
      .b = s8,
      .k = 4,
-     .reference = "dot4(a[0], b[0])"},
+     .reference = four_products},
     {.name = "vpdpwssd",
      .feature = "avx512vnni",
      .a = s16,
      .b = s8,
      .k = 2,
-     .reference = "dot2(a[0], b[0])"},
+     .reference = two_products},
     {.name = "vpdpbusd_vex",
      .feature = "avxvnni",
      .a = u8,
      .b = s8,
      .k = 4,
-     .reference = "dot4(a[0], b[0])"},
-    {.name = "sdot",
-     .feature = "dotprod",
-     .a = s8,
-     .b = s8,
-     .k = 4,
-     .reference = "i32(i8(a[0])) * i32(i8(b[0])) + "
-                  "i32(i8(a[0] >> 8_i32)) * i32(i8(b[0] >> 8_i32)) + "
-                  "i32(i8(a[0] >> 16_i32)) * i32(i8(b[0] >> 16_i32)) + "
-                  "(a[0] >> 24_i32) * (b[0] >> 24_i32)"},
+     .reference = four_products},
+    {.name = "sdot", .feature = "dotprod", .a = s8, .b = s8, .k = 4, .reference = four_products},
     // With values this small, 16 bits hold the sums of eight applications.
     {.name = "pmaddubsw_nibbles",
      .feature = "x86-64-v2",
@@ -63,7 +58,7 @@ constexpr auto table = std::to_array<TileOperation>({
      .b = s8,
      .k = 4,
      .chain = 8,
-     .reference = "dot4(a[0], b[0])"},
+     .reference = four_products},
     {.name = "pmaddubsw",
      .feature = "x86-64-v2",
      .a = u8,
@@ -71,8 +66,8 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 4,
      .caveat = Caveat::saturates_pairs,
      .cost = 2,
-     .reference = "min(max(dot4(a[0], b[0] & 65535_i32), -32768_i32), 32767_i32) + "
-                  "min(max(dot4(a[0], b[0] & -65536_i32), -32768_i32), 32767_i32)"},
+     .reference = "min(max(a[0] * b[0] + a[1] * b[1], -32768_i32), 32767_i32) + "
+                  "min(max(a[2] * b[2] + a[3] * b[3], -32768_i32), 32767_i32)"},
     // The inner sums have 16 bits, so `a` leaves room for a byte.
     {.name = "pmaddwd_crossed",
      .feature = "x86-64-v2",
@@ -82,15 +77,13 @@ constexpr auto table = std::to_array<TileOperation>({
      .caveat = Caveat::adds_cross_terms,
      .words = 2,
      .cost = 2,
-     .reference = "i32(i16(a[0]) + i16(i8(b[1]))) * i32(i16(a[1]) + i16(i8(b[0]))) + "
-                  "i32(i16(a[0] >> 16_i32) + i16(i8(b[1] >> 8_i32))) * "
-                  "i32(i16(a[1] >> 16_i32) + i16(i8(b[0] >> 8_i32)))"},
+     .reference = "(a[0] + b[2]) * (a[2] + b[0]) + (a[1] + b[3]) * (a[3] + b[1])"},
     {.name = "pmaddwd",
      .feature = "x86-64-v2",
      .a = s16,
      .b = s8,
      .k = 2,
-     .reference = "dot2(a[0], b[0])"},
+     .reference = two_products},
 });
 
 }  // namespace

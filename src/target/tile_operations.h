@@ -62,8 +62,8 @@ struct TileOperation {
   int cost = 1;
   /// The most applications in a row that the emitter takes at once.
   int chain = 1;
-  /// What one accumulator gains, in the text of tensor/text/scalar_text.h. It reads words a[0],
-  /// b[0] and on; or, where there are none, the elements at one K index.
+  /// What one accumulator gains, in the text of tensor/text/scalar_text.h. a[k] and b[k] are the
+  /// operands' elements at a K index; those that are packed in words come widened to i32.
   std::string_view reference;
 };
 

@@ -135,17 +135,6 @@ T compute_float(ScalarOp op, Operands operands) {
   }
 }
 
-// Of the parts of two words: those of the first are `Part`s, and those of the second signed bytes.
-template <typename Part>
-uint64_t dot(uint64_t a, uint64_t b) {
-  int64_t sum = 0;
-  for (size_t part = 0; part < 4 / sizeof(Part); ++part) {
-    sum += static_cast<int64_t>(static_cast<Part>(a >> (8 * sizeof(Part) * part))) *
-           static_cast<int8_t>(b >> (8 * part));
-  }
-  return sum;
-}
-
 // Only as many low bits of the result count as the type has. `Wide` has the type's signedness.
 template <typename Wide>
 uint64_t compute_integer(ScalarOp op, Wide a, Wide b, int width, Operands operands) {
@@ -189,10 +178,6 @@ uint64_t compute_integer(ScalarOp op, Wide a, Wide b, int width, Operands operan
       return left << (right % width);
     case ScalarOp::shift_right:
       return a >> (right % width);
-    case ScalarOp::dot2:
-      return dot<int16_t>(left, right);
-    case ScalarOp::dot4:
-      return dot<uint8_t>(left, right);
     case ScalarOp::multiply_add:
       return left * operands[1] + right;
     default:

@@ -50,6 +50,9 @@ enum class OpKind {
 };
 
 struct Function;
+// See tensor/groups.h.
+enum class GroupKind : uint8_t;
+enum class Role : uint8_t;
 
 struct Op {
   OpKind kind = OpKind::compute;
@@ -64,8 +67,8 @@ struct Op {
   Scalar body;
   Reducer reducer = Reducer::none;
   Shape reduction;
-  /// Steps of the one reduction axis from this one on contribute nothing, and may be left out. It
-  /// never falls along an output axis.
+  /// The terms from this index of the one reduction axis on contribute nothing, and may be left
+  /// out. It never falls along an output axis.
   std::optional<sym::Expr> reduction_bound;
   /// A view's index into each axis of its operand: affine in its own `output_axis` symbols.
   std::vector<sym::Expr> map;
@@ -86,6 +89,11 @@ struct Op {
   int vector_axis = -1;
   /// After fusion, for a compute that exists only inside a kernel: that kernel's result. Else −1.
   Value fused_into = -1;
+  /// After fusion: what the group is that this compute ends, and the part that it has in its group.
+  GroupKind group_kind{};
+  Role role{};
+  /// After fusion, for a compute inside a kernel: it is a further result, which others read too.
+  bool is_also_stored = false;
   /// For a copy that a layout forces, why.
   std::string copy_reason;
   /// The ONNX nodes that it came from, each as "node '/Add' (Add)".

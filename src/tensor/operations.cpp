@@ -34,8 +34,6 @@ constexpr auto table = std::to_array<Operation>({
     {ScalarOp::bit_xor, "^", Binding::bitwise, 2, Domain::integers},
     {ScalarOp::shift_left, "<<", Binding::bitwise, 2, Domain::integers},
     {ScalarOp::shift_right, ">>", Binding::bitwise, 2, Domain::integers},
-    {ScalarOp::dot2, "dot2", Binding::call, 2, Domain::words},
-    {ScalarOp::dot4, "dot4", Binding::call, 2, Domain::words},
     {ScalarOp::equal, "==", Binding::comparison, 2},
     {ScalarOp::less, "<", Binding::comparison, 2},
     {ScalarOp::less_equal, "<=", Binding::comparison, 2},
@@ -46,7 +44,6 @@ constexpr auto table = std::to_array<Operation>({
 }  // namespace
 
 bool Operation::is_defined_on(DType type) const {
-  if (domain == Domain::words) return type == DType::i32;
   return domain != (is_float(type) ? Domain::integers : Domain::floats);
 }
 

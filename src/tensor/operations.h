@@ -10,7 +10,7 @@ namespace anyshape::tensor {
 /// How tightly an operation binds in the text form, the loosest first.
 enum class Binding { comparison, bitwise, sum, product, prefix, call };
 
-enum class Domain { any, floats, integers, words };
+enum class Domain { any, floats, integers };
 
 /// What the printer, the parser and the verifier know of an operation that `apply` takes.
 struct Operation {

@@ -45,9 +45,6 @@ enum class ScalarOp {
   bit_xor,
   shift_left,   ///< The count is taken modulo the width.
   shift_right,  ///< Arithmetic on signed types.
-  /// The integer dot products, on i32 alone. Parts count from the low end of a word.
-  dot2,   ///< Of the two signed halves of a, and the first two signed bytes of b.
-  dot4,   ///< Of the four unsigned bytes of a, and the four signed bytes of b.
   equal,  ///< Comparisons give bool, and false where an operand is NaN.
   less,
   less_equal,

@@ -26,6 +26,14 @@ Scalar parse_reference(const TileOperation& operation) {
   });
 }
 
+// Element `index` of the `count` that lie side by side in `words`, as an i32.
+Scalar unpacked(std::span<const Scalar> words, DType type, int64_t index, int64_t count) {
+  const int64_t per_word = count / std::ssize(words);
+  const Scalar shift = integer_constant(DType::i32, index % per_word * 8 * size_of(type));
+  return cast(DType::i32,
+              cast(type, apply(ScalarOp::shift_right, {words[index / per_word], shift})));
+}
+
 const Scalar& reference_of(const TileOperation& operation) {
   static const std::vector<Scalar> bodies = [] {
     std::vector<Scalar> parsed;
@@ -55,7 +63,10 @@ Scalar reference_body(const TileOperation& operation, std::span<const Scalar> op
   for (int64_t first = 0; first < std::ssize(operands); first += 2 * words) {
     const Scalar term = rewrite(reference_of(operation), [&](ScalarNode node) {
       if (node.op != ScalarOp::load) return make(std::move(node));
-      return operands[first + node.source * words + node.indices[0].offset()];
+      const auto own = operands.subspan(first + node.source * words, words);
+      if (operation.packing != target::Packing::words) return own[0];
+      return unpacked(own, (node.source == 0 ? operation.a : operation.b).type,
+                      node.indices[0].offset(), operation.k);
     });
     sum = sum ? sum + term : term;
   }

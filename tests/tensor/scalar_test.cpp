@@ -146,7 +146,6 @@ TEST(ScalarText, ReadsEveryOperation) {
     for (int64_t position = 0; operands.size() < operation.operand_count; ++position) {
       operands.push_back(operation.domain == Domain::integers ? load(1, DType::i64, {position})
                                                               : load(0, DType::f32, {position}));
-      if (operation.domain == Domain::words) operands.back() = cast(DType::i32, operands.back());
     }
     if (operation.op == ScalarOp::select) operands[0] = load(2, DType::boolean, {});
     const Scalar scalar = tensor::apply(operation.op, operands);

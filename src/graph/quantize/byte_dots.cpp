@@ -117,9 +117,7 @@ Scalar add_byte_dots(IntegerProduct& product, const Coded& weights, const target
   if (is_zero(weights.zero)) return sum;
   const Scalar word = product.load_rows(own, {tensor::reduction_axis(0, words)});
   const Scalar ones = word_constant(0x01010101);
-  const Scalar of_row =
-      excess ? binary(ScalarOp::dot4, word, ones) : tensor::tile(*dot, {word, ones});
-  return sum - weights.zero * product.add_side_sum({words}, of_row);
+  return sum - weights.zero * product.add_side_sum({words}, tensor::tile(*dot, {word, ones}));
 }
 
 }  // namespace anyshape::graph
