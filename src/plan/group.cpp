@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "graph/analysis/moves.h"
-#include "graph/select/winograd.h"
 #include "lower/lower.h"
+#include "tensor/groups.h"
 #include "tensor/tile.h"
 
 namespace anyshape::plan {
@@ -50,18 +50,17 @@ Work work_of(const Function& group) {
   const Op& result = group.ops.back();
   if (result.kind != OpKind::compute) return ordered_work(group, result);
   Work work{.bytes_written = bytes_of(result)};
-  std::set<Value> rarely_computed;
   for (Value stage = group.size(); stage-- > 0;) {
     const Op& op = group[stage];
-    if (op.kind != OpKind::compute || rarely_computed.contains(stage)) continue;
-    if (const auto path = graph::direct_path_of(op)) rarely_computed.insert(path->sums);
-    const sym::Expr steps = sym::product(op.shape) * sym::product(op.reduction);
-    work.operations += steps * count_arithmetic(op);
+    // Few tiles of a Winograd convolution take the direct sums.
+    if (op.kind != OpKind::compute || op.role == tensor::Role::direct_sums) continue;
+    const sym::Expr iterations = sym::product(op.shape) * sym::product(op.reduction);
+    work.operations += iterations * count_arithmetic(op);
     work.is_copy = work.is_copy && graph::only_moves_data(op) && op.vector_axis < 0;
     for (const Value operand : op.operands) {
       if (group[operand].kind != OpKind::input) continue;
       work.bytes_read +=
-          sym::min(sym::product(group[operand].shape), steps) * size_of(group[operand].type);
+          sym::min(sym::product(group[operand].shape), iterations) * size_of(group[operand].type);
     }
   }
   return work;

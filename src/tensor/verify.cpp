@@ -7,6 +7,7 @@
 #include "sym/prove.h"
 #include "sym/text.h"
 #include "tensor/eval/evaluate_compute.h"
+#include "tensor/groups.h"
 #include "tensor/statements.h"
 #include "tensor/text/text.h"
 #include "tensor/verify_control.h"
@@ -43,10 +44,60 @@ class OpVerifier : Verifier {
     require(!op_.space || !space_name(*op_.space).empty(),
             "its memory_space is not host, device, workgroup or private");
     require(!op_.space || !is_statement(op_), "only a tensor has a memory_space");
+    verify_role();
+    verify_group_kind();
     verify_kind();
   }
 
  private:
+  void verify_role() const {
+    if (op_.role == Role::none) return;
+    require(op_.kind == OpKind::compute, "only a compute has a role");
+    require(op_.fused_into == -1 || function_[op_.fused_into].group_kind != GroupKind::none,
+            "it has a role in a group that has no kind");
+    const bool reduces = op_.reducer != Reducer::none;
+    if (is_contraction(op_.role)) {
+      require(op_.reducer == Reducer::sum && op_.vector_axis >= 0,
+              "its role needs a sum with a vector axis");
+    } else if (op_.role == Role::reduction || op_.role == Role::prologue_reduction ||
+               op_.role == Role::partial) {
+      require(reduces, "its role needs a reduction");
+    } else if (op_.role != Role::statistic) {
+      require(!reduces, "its role needs an elementwise compute");
+    }
+  }
+
+  void verify_group_kind() const {
+    if (op_.group_kind == GroupKind::none) return;
+    require(op_.kind == OpKind::compute && op_.fused_into == -1,
+            "only the compute that ends a group has its kind");
+    const auto require_role = [&](Role role) {
+      const auto has_it = [&](Value value) { return function_[value].role == role; };
+      if (has_it(value_) || std::ranges::any_of(op_.operands, has_it)) return;
+      fail(fmt::format("its group needs a stage with the role {}", role_name(role)));
+    };
+    switch (op_.group_kind) {
+      case GroupKind::map:
+        return require(op_.reducer == Reducer::none, "a map has no reduction");
+      case GroupKind::stencil:
+      case GroupKind::reduction:
+        return require_role(Role::reduction);
+      case GroupKind::contraction:
+      case GroupKind::batched_contraction:
+      case GroupKind::chain:
+      case GroupKind::strips:
+        return require_role(Role::contraction);
+      case GroupKind::winograd_input:
+        return require_role(Role::first_input_transform);
+      case GroupKind::winograd:
+        return require_role(Role::second_output_transform);
+      case GroupKind::none:
+      case GroupKind::rows:
+      case GroupKind::generic:
+        return;
+    }
+  }
+
   void verify_operand(Value operand) const {
     if (operand < 0 || operand >= value_) fail(fmt::format("%{} does not come before it", operand));
     const Value kernel = function_[operand].fused_into;

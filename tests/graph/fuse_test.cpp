@@ -29,8 +29,8 @@ output "y" = %5
 %0 = input "x" f32[n, 5]
 %1 = constant f32[2, 5, 4] {...}
 %2 = input "bias" f32[7]
-%3 = compute f32[n, 7] vector_axis 1 fused_into %4 sum[5] %0[i0, r0] * %1[i1/4, r0, i1%4]
-%4 = compute f32[n, 7] max(%3[i0, i1] + %2[i1], 0.0)
+%3 = compute f32[n, 7] vector_axis 1 fused_into %4 role contraction sum[5] %0[i0, r0] * %1[i1/4, r0, i1%4]
+%4 = compute f32[n, 7] group contraction role epilogue max(%3[i0, i1] + %2[i1], 0.0)
 output "y" = %4
 )");
 }
@@ -47,8 +47,8 @@ output "b" = %3
   EXPECT_EQ(after({fuse}, before), R"(
 %0 = input "x" f32[n, 5]
 %1 = constant f32[2, 5, 4] {...}
-%2 = compute f32[n, 7] vector_axis 1 sum[5] %0[i0, r0] * %1[i1/4, r0, i1%4]
-%3 = compute f32[n, 7] max(%2[i0, i1], 0.0)
+%2 = compute f32[n, 7] vector_axis 1 group contraction role contraction sum[5] %0[i0, r0] * %1[i1/4, r0, i1%4]
+%3 = compute f32[n, 7] group map max(%2[i0, i1], 0.0)
 output "a" = %2
 output "b" = %3
 )");
@@ -63,8 +63,8 @@ output "y" = %2
 )";
   EXPECT_EQ(after({fuse}, before), R"(
 %0 = input "x" f32[n, m]
-%1 = compute f32[m] fused_into %2 sum[n] %0[r0, i0]
-%2 = compute f32[m] %1[i0] * 0.5
+%1 = compute f32[m] fused_into %2 role reduction sum[n] %0[r0, i0]
+%2 = compute f32[m] group stencil role epilogue %1[i0] * 0.5
 output "y" = %2
 )");
 }
@@ -81,10 +81,10 @@ output "y" = %5
 )";
   EXPECT_EQ(after({fuse}, before), R"(
 %0 = input "x" f32[n, m]
-%1 = compute f32[n] fused_into %4 max[m] %0[i0, r0]
+%1 = compute f32[n] fused_into %4 role statistic max[m] %0[i0, r0]
 %2 = compute f32[n, m] fused_into %4 exp(%0[i0, i1] - %1[i0])
-%3 = compute f32[n] fused_into %4 sum[m] %2[i0, r0]
-%4 = compute f32[n, m] %2[i0, i1] / %3[i0]
+%3 = compute f32[n] fused_into %4 role statistic sum[m] %2[i0, r0]
+%4 = compute f32[n, m] group rows %2[i0, i1] / %3[i0]
 output "y" = %4
 )");
 }
@@ -106,11 +106,11 @@ output "y" = %8
 %0 = input "x" f32[n, 16]
 %1 = input "skip" f32[n, 16]
 %2 = compute f32[n, 16] fused_into %7 %0[i0, i1] + %1[i0, i1]
-%3 = compute f32[n] fused_into %7 sum[16] %2[i0, r0]
+%3 = compute f32[n] fused_into %7 role statistic sum[16] %2[i0, r0]
 %4 = compute f32[n, 16] fused_into %7 %2[i0, i1] - %3[i0] / 16.0
-%5 = compute f32[n] fused_into %7 sum[16] %4[i0, r0] * %4[i0, r0]
+%5 = compute f32[n] fused_into %7 role statistic sum[16] %4[i0, r0] * %4[i0, r0]
 %6 = compute f32[n] fused_into %7 sqrt(%5[i0] / 16.0 + 0.5)
-%7 = compute f32[n, 16] %4[i0, i1] / %6[i0]
+%7 = compute f32[n, 16] group rows %4[i0, i1] / %6[i0]
 output "y" = %7
 )");
 }
@@ -124,8 +124,8 @@ output "y" = %2
 )";
   EXPECT_EQ(after({fuse}, before), R"(
 %0 = input "x" f32[n, n]
-%1 = compute f32[n] sum[n] %0[i0, r0]
-%2 = compute f32[n, n] %0[i0, i1] * %1[i0] * %1[i1]
+%1 = compute f32[n] group reduction role reduction sum[n] %0[i0, r0]
+%2 = compute f32[n, n] group map %0[i0, i1] * %1[i0] * %1[i1]
 output "y" = %2
 )");
 }
@@ -148,13 +148,13 @@ output "y" = %9
 %0 = input "q" f32[b, n, 4]
 %1 = input "k" f32[b, m, 4]
 %2 = input "v" f32[b, m, 4]
-%3 = compute f32[b, (m + 3)/4, 4, 4] vector_axis 3 fused_into %9 %1[i0, 4*i1 + i3, i2 if 4*i1 + i3 < m]
-%4 = compute f32[b, n, m] vector_axis 2 fused_into %9 sum[4] %0[i0, i1, r0] * %3[i0, i2/4, r0, i2%4]
+%3 = compute f32[b, (m + 3)/4, 4, 4] vector_axis 3 fused_into %9 role panels %1[i0, 4*i1 + i3, i2 if 4*i1 + i3 < m]
+%4 = compute f32[b, n, m] vector_axis 2 fused_into %9 role prologue_contraction sum[4] %0[i0, i1, r0] * %3[i0, i2/4, r0, i2%4]
 %5 = compute f32[b, n, m] fused_into %9 exp(%4[i0, i1, i2])
-%6 = compute f32[b, n] fused_into %9 sum[m] %5[i0, i1, r0]
+%6 = compute f32[b, n] fused_into %9 role statistic sum[m] %5[i0, i1, r0]
 %7 = compute f32[b, n, m] fused_into %9 %5[i0, i1, i2] / %6[i0, i1]
-%8 = compute f32[b, 1, m, 4] vector_axis 3 fused_into %9 %2[i0, i2, i3]
-%9 = compute f32[b, n, 4] vector_axis 2 sum[m] %7[i0, i1, r0] * %8[i0, 0, r0, i2]
+%8 = compute f32[b, 1, m, 4] vector_axis 3 fused_into %9 role panels %2[i0, i2, i3]
+%9 = compute f32[b, n, 4] vector_axis 2 group chain role contraction sum[m] %7[i0, i1, r0] * %8[i0, 0, r0, i2]
 output "y" = %9
 )");
 }

@@ -60,8 +60,8 @@ TEST(TensorText, ReadsEveryAnnotation) {
 symbol n in [1, 512]
 %0 = input "ids" i64[b, n]
 %1 = constant f32[30] {...}
-%2 = compute f32[b, n] fused_into %3 %1[d0 where d0 = checked(%0[i0, i1], 30, site 0)]
-%3 = compute f32[b, n] strides[1, b] vector_axis 0 -%2[i0, i1] from "node 'a' (Neg)", "another"
+%2 = compute f32[b, n] fused_into %3 role statistic %1[d0 where d0 = checked(%0[i0, i1], 30, site 0)]
+%3 = compute f32[b, n] strides[1, b] vector_axis 0 group rows -%2[i0, i1] from "node 'a' (Neg)", "another"
 check b < 4 "node 'a' (Neg)": "{} and {}", b, 2*n
 check b >= 1 "no rows"
 site 0 "node 'g' (Gather)"

@@ -87,6 +87,26 @@ TEST(VerifyTensor, AFusedValueStaysInItsKernel) {
   EXPECT_EQ(problem(fused + "output \"y\" = %1"), "output 'y': its value exists only in a kernel");
 }
 
+TEST(VerifyTensor, AGroupHasTheRolesOfItsKind) {
+  EXPECT_EQ(problem("%1 = compute f32[n] group stencil sum[4] %0[i0, r0]"),
+            "%1 (compute): its group needs a stage with the role reduction");
+  EXPECT_EQ(problem("%1 = compute f32[n] group map sum[4] %0[i0, r0]"),
+            "%1 (compute): a map has no reduction");
+  EXPECT_EQ(problem("%1 = compute f32[n] fused_into %2 group map %0[i0, 0]\n"
+                    "%2 = compute f32[n] %1[i0]"),
+            "%1 (compute): only the compute that ends a group has its kind");
+}
+
+TEST(VerifyTensor, ARoleFitsItsStage) {
+  EXPECT_EQ(problem("%1 = compute f32[n] group contraction role contraction sum[4] %0[i0, r0]"),
+            "%1 (compute): its role needs a sum with a vector axis");
+  EXPECT_EQ(problem("%1 = compute f32[n] group reduction role reduction %0[i0, 0]"),
+            "%1 (compute): its role needs a reduction");
+  EXPECT_EQ(problem("%1 = compute f32[n] fused_into %2 role panels %0[i0, 0]\n"
+                    "%2 = compute f32[n] %1[i0]"),
+            "%1 (compute): it has a role in a group that has no kind");
+}
+
 TEST(VerifyTensor, AnIndexCheckHasASite) {
   EXPECT_EQ(problem("%1 = compute i64[] checked(i64(%0[0, 0]), n, site 0)"),
             "%1 (compute): 'checked' names an unknown site");

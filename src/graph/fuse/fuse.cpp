@@ -6,11 +6,13 @@
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
+#include "graph/fuse/classify.h"
 #include "graph/fuse/epilogue.h"
 #include "graph/fuse/inline.h"
 #include "graph/fuse/strips.h"
 #include "graph/select/winograd.h"
 #include "sym/estimate.h"
+#include "target/tuning/fusion.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
@@ -24,13 +26,6 @@ using tensor::Scalar;
 using tensor::Value;
 
 namespace {
-
-// With more transformed weights than this, threads share a Winograd convolution by output channel.
-// Each would then transform the same input, so that is a kernel of its own.
-constexpr double most_weights_for_one_thread = 256 * 1024;
-
-// Generating a kernel takes time quadratic in its stages, so a longer run of them is cut.
-constexpr size_t most_stages = 32;
 
 /// For each member of a group, its axes that stand for the group's rows.
 using RowAxes = std::map<Value, std::vector<int>>;
@@ -71,7 +66,7 @@ class Grouper {
       if (is_packed_contraction(op)) {
         joins = joins && member != root_ &&
                 sym::estimate(op.shape[1] * op.shape[2] * op.shape[3] * op.reduction[0]) <=
-                    most_weights_for_one_thread;
+                    tuning::most_weights_with_fused_input_transform;
       } else if (is_transform(op)) {
         joins = joins || (is_packed_contraction(producer) && reads_transform(producer));
       }
@@ -125,7 +120,7 @@ class Grouper {
                       const std::function<bool(Value, const std::vector<int>&)>& accepts) {
     const std::vector<Value>& first = function_[rows.begin()->first].operands;
     std::set<Value, std::greater<>> candidates(first.begin(), first.end());
-    while (!candidates.empty() && rows.size() < most_stages) {
+    while (!candidates.empty() && rows.size() < tuning::most_fused_stages) {
       const Value value = candidates.extract(candidates.begin()).value();
       const auto axes = row_axes_of(value, rows);
       if (!axes || !accepts(value, *axes)) continue;
@@ -184,12 +179,12 @@ class Grouper {
     return std::nullopt;
   }
 
-  bool comes_from_row_reduction(Value value, int steps = 2) const {
+  bool comes_from_row_reduction(Value value, int depth = 2) const {
     const Op& op = function_[value];
     if (op.kind != OpKind::compute || op.vector_axis >= 0) return false;
     if (!is_elementwise(op)) return row_reduction_axis(function_, op) >= 0;
-    return steps > 0 && std::any_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
-             return comes_from_row_reduction(operand, steps - 1);
+    return depth > 0 && std::any_of(op.operands.begin(), op.operands.end(), [&](Value operand) {
+             return comes_from_row_reduction(operand, depth - 1);
            });
   }
 
@@ -215,7 +210,7 @@ Value add_operand(Group& group, const Function& function, Value operand) {
 }
 
 Group extract_ordered(const Function& function, Value value) {
-  Group group{.result = value};
+  Group group{.result = value, .members = {value}};
   Op op = tensor::with_operands(function[value],
                                 [&](Value old) { return add_operand(group, function, old); });
   group.function.outputs = {{"out", group.function.add(std::move(op))}};
@@ -223,7 +218,7 @@ Group extract_ordered(const Function& function, Value value) {
 }
 
 Group extract_group(const Function& function, const std::vector<Value>& members) {
-  Group group{.result = members.back()};
+  Group group{.result = members.back(), .members = members};
   group.function.index_sites = function.index_sites;
   std::map<Value, Value> renamed;
   for (const Value member : members) {
@@ -241,6 +236,18 @@ Group extract_group(const Function& function, const std::vector<Value>& members)
   return group;
 }
 
+void record_kinds_and_roles(Function& function) {
+  for (Group& group : extract_groups(function)) {
+    if (function[group.result].kind != OpKind::compute) continue;
+    classify_group(group.function);
+    auto stage = static_cast<Value>(group.operands.size());
+    for (const Value member : group.members) {
+      function[member].group_kind = group.function[stage].group_kind;
+      function[member].role = group.function[stage++].role;
+    }
+  }
+}
+
 }  // namespace
 
 void fuse(Function& function) {
@@ -251,6 +258,7 @@ void fuse(Function& function) {
     const Op& op = function[value];
     if (op.kind == OpKind::compute && op.fused_into < 0) grouper.grow(value);
   }
+  record_kinds_and_roles(function);
 }
 
 std::vector<Group> extract_groups(const Function& function) {

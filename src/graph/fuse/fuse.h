@@ -14,6 +14,8 @@ namespace anyshape::graph {
 ///   - a convolution with the layers before it, over strips of rows (see graph/fuse/strips.h);
 ///   - the stages of a Winograd convolution;
 ///   - computes that each need only the same row of the others, as in softmax and the norms.
+///
+/// It then records the kind of each group and the roles of its stages (see tensor/groups.h).
 void fuse(tensor::Function& function);
 
 /// A kernel's computes as a function of their own: an input, with its strides, for each stored
@@ -21,9 +23,10 @@ void fuse(tensor::Function& function);
 /// or scatter stands alone, after an input for each of its operands.
 struct Group {
   tensor::Function function;
-  /// Where the inputs and the result stand in the fused function.
+  /// Where the inputs, the result and all the computes stand in the fused function.
   std::vector<tensor::Value> operands;
   tensor::Value result = 0;
+  std::vector<tensor::Value> members;
 };
 
 /// In the order that they run, without those of regions.

@@ -6,6 +6,7 @@
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
 #include "graph/select/winograd.h"
+#include "target/tuning/fusion.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -19,9 +20,6 @@ using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
-
-// Keeps inlining linear in the length of a chain, and kernels of a size that compiles quickly.
-constexpr int most_nodes = 256;
 
 Op as_compute_on_stored_values(const Function& function, Op op) {
   if (op.kind == OpKind::contiguous) {
@@ -78,7 +76,7 @@ Scalar inlined_load(const Function& function, Value value, const Op& user) {
   if (loads.size() != 1 || is_packed_contraction(user) || is_transform(user)) return nullptr;
   const Scalar& load = loads[0];
   if (!load->operands.empty() || repeats(user, load) ||
-      count_nodes(op.body) + count_nodes(user.body) > most_nodes) {
+      count_nodes(op.body) + count_nodes(user.body) > tuning::most_inlined_nodes) {
     return nullptr;
   }
   // Tiles are put side by side by a kernel that goes over them in their own order.

@@ -5,6 +5,7 @@
 #include "graph/fuse/epilogue.h"
 #include "graph/select/winograd.h"
 #include "sym/estimate.h"
+#include "target/tuning/fusion.h"
 
 namespace anyshape::graph {
 
@@ -15,13 +16,10 @@ using tensor::Value;
 
 namespace {
 
-constexpr double least_side = 24;
-constexpr double most_weights = 32 * 1024;
-
 /// How the image rows of a load's source follow those of its user.
 struct RowAccess {
   int axis = 0;
-  int64_t step = 1;
+  int64_t stride = 1;
   bool has_window = false;
 };
 
@@ -30,11 +28,11 @@ std::optional<RowAccess> follow_rows(const Scalar& load, const Op& user, int y) 
   std::optional<RowAccess> access;
   for (int axis = 0; axis < std::ssize(load->indices); ++axis) {
     const sym::Expr& index = load->indices[axis];
-    const auto step = sym::stride_of(index, tensor::output_axis_name(y));
-    if (!is_affine(index, user) || !step || !step->is_constant()) return std::nullopt;
-    if (*step == 0) continue;
+    const auto stride = sym::stride_of(index, tensor::output_axis_name(y));
+    if (!is_affine(index, user) || !stride || !stride->is_constant()) return std::nullopt;
+    if (*stride == 0) continue;
     if (access) return std::nullopt;
-    access = {axis, step->offset(), index.terms().size() > 1};
+    access = {axis, stride->offset(), index.terms().size() > 1};
   }
   for (const int axis : long_axes(user.shape)) {
     if (axis != user.vector_axis && !uses_axis(load, axis)) return std::nullopt;
@@ -74,8 +72,10 @@ bool has_strips(const Op& op) {
   const int y = op.rank() - 2;
   return contraction && is_product_of_loads(op) && op.vector_axis >= 0 && y >= 2 &&
          op.vector_axis < y && contraction->batch_axes.empty() &&
-         sym::estimate(op.shape[y]) >= least_side && sym::estimate(op.shape[y + 1]) >= least_side &&
-         sym::estimate(sym::product(op.reduction) * op.shape[op.vector_axis]) <= most_weights;
+         sym::estimate(op.shape[y]) >= tuning::least_strip_image_side &&
+         sym::estimate(op.shape[y + 1]) >= tuning::least_strip_image_side &&
+         sym::estimate(sym::product(op.reduction) * op.shape[op.vector_axis]) <=
+             tuning::most_strip_weights;
 }
 
 std::vector<Value> strip_members(const Function& function, const std::vector<tensor::Uses>& uses,
@@ -94,10 +94,11 @@ std::vector<Value> strip_members(const Function& function, const std::vector<ten
   const Op& window = function[layer->reduction];
   if (access->has_window || !is_stencil(function, window)) return {};
 
-  // Under a stride the rows that are computed twice are few, and the input is the largest tensor.
+  // A strided window reads the largest tensor of the group, and its strips overlap by few rows. So
+  // the convolution before it joins too.
   const Scalar input = leading_load(function, window);
   const auto before = input ? follow_rows(input, window, layer->y) : std::nullopt;
-  if (!before || before->step < 2) return layer->members;
+  if (!before || before->stride < 2) return layer->members;
   const auto first = layer_of(function, uses, input->source, before->axis, layer->reduction);
   if (first && first->reduction >= 0 && has_strips(function[first->reduction]) &&
       first->y == function[first->reduction].rank() - 2) {

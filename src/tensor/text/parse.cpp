@@ -5,6 +5,7 @@
 #include "base/mix.h"
 #include "sym/parse.h"
 #include "tensor/eval/evaluate_compute.h"
+#include "tensor/groups.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
 #include "tensor/text/scalar_text.h"
@@ -93,12 +94,14 @@ class Parser {
     return static_cast<Value>(value);
   }
 
-  OpKind parse_kind() {
-    for (int number = 0; number <= static_cast<int>(OpKind::check); ++number) {
-      const auto kind = static_cast<OpKind>(number);
-      if (lexer_.accept(kind_name(kind))) return kind;
+  // One of the enumerators up to `last`.
+  template <class Enum>
+  Enum parse_name(Enum last, std::string_view (*name_of)(Enum), const char* what) {
+    for (int number = 0; number <= static_cast<int>(last); ++number) {
+      const auto value = static_cast<Enum>(number);
+      if (lexer_.accept(name_of(value))) return value;
     }
-    lexer_.expected("an operation");
+    lexer_.expected(what);
   }
 
   MemorySpace parse_space() {
@@ -118,7 +121,7 @@ class Parser {
   }
 
   Op parse_op() {
-    Op op{.kind = parse_kind()};
+    Op op{.kind = parse_name(OpKind::check, kind_name, "an operation")};
     if (op.kind == OpKind::input) op.name = lexer_.string();
     if (lexer_.accept("binds")) {
       lexer_.expect("[");
@@ -136,6 +139,10 @@ class Parser {
       lexer_.expect("%");
       op.fused_into = lexer_.small_integer();
     }
+    if (lexer_.accept("group")) {
+      op.group_kind = parse_name(last_group_kind, group_kind_name, "a kind of group");
+    }
+    if (lexer_.accept("role")) op.role = parse_name(last_role, role_name, "a role");
     parse_contents(op);
     if (lexer_.accept("reason")) op.copy_reason = lexer_.string();
     if (lexer_.accept("from")) {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "sym/parse.h"
 #include "sym/text.h"
+#include "tensor/groups.h"
 #include "tensor/statements.h"
 #include "tensor/text/scalar_text.h"
 
@@ -147,6 +148,10 @@ std::string op_text(const Op& op, const std::string& indent) {
   if (op.space) text += fmt::format(" memory_space {}", space_name(*op.space));
   if (op.vector_axis != -1) text += fmt::format(" vector_axis {}", op.vector_axis);
   if (op.fused_into != -1) text += fmt::format(" fused_into %{}", op.fused_into);
+  if (op.group_kind != GroupKind::none) {
+    text += fmt::format(" group {}", group_kind_name(op.group_kind));
+  }
+  if (op.role != Role::none) text += fmt::format(" role {}", role_name(op.role));
   text += contents_text(op, indent);
   if (!op.copy_reason.empty()) text += " reason " + sym::quoted(op.copy_reason);
   for (const std::string& origin : op.origins) {

@@ -17,6 +17,11 @@
 //   site 0 "node '/Gather' (Gather)"
 //   output "y" = %7
 //
+// After fusion, with the kinds and roles of tensor/groups.h:
+//
+//   %1 = compute f32[m] fused_into %2 role reduction sum[n] %0[r0, i0]
+//   %2 = compute f32[m] group stencil role epilogue %1[i0] * 0.5
+//
 // Operations that write, or depend on order:
 //
 //   %1 = alloc f32[n, 2] memory_space device %0    the space and the operand are optional
