@@ -1,6 +1,7 @@
 #include "compiler/backend.h"
 
 #include "base/progress.h"
+#include "graph/fuse/classify.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
@@ -8,18 +9,17 @@
 #include "schedule/gpu/families.h"
 #include "spirv/compile.h"
 #include "target/target.h"
+#include "tensor/groups.h"
 
 namespace anyshape::compiler {
 
 lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
-  if (target.is_gpu()) {
-    return lower::recipe_of_parts(schedule::gpu::schedule_group(std::move(group), target));
-  }
-  if (const auto parts = schedule::cpu::schedule_decoding(group, target)) {
-    return lower::recipe_of_parts(*parts);
-  }
-  return lower::recipe_of(schedule::cpu::schedule_group(std::move(group), target));
+  if (tensor::kind_of(group) == tensor::GroupKind::none) graph::classify_group(group);
+  if (!target.is_gpu()) return lower::recipe_of(schedule::cpu::schedule_group(group, target));
+  // Finalised code is made from the `spirv` program, whatever its own Machine would allow.
+  return lower::recipe_of(schedule::gpu::schedule_group(
+      group, target.is_finalized ? target::parse_target("spirv") : target));
 }
 
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {

@@ -1,21 +1,16 @@
 #include "lower/recipe.h"
 
-#include <numeric>
-
 #include "lower/loops.h"
 
 namespace anyshape::lower {
 
 Recipe recipe_of(const schedule::Scheduled& scheduled) {
-  std::vector<int> memories(scheduled.schedule.group().inputs().size() + 1);
-  std::iota(memories.begin(), memories.end(), 0);
-  return recipe_of_parts({scheduled.family, {{scheduled.schedule, std::move(memories)}}});
-}
-
-Recipe recipe_of_parts(const schedule::Parts& parts) {
-  Recipe recipe{.family = parts.family, .scratch_bytes = parts.scratch_bytes};
-  for (const schedule::Part& part : parts.parts) {
-    Launch launch{.condition = part.condition};
+  Recipe recipe{.family = scheduled.family};
+  for (const schedule::ScratchBlock& block : scheduled.scratch) {
+    recipe.scratch_bytes.push_back(sym::select(block.condition.margin(), block.bytes, 0));
+  }
+  for (const schedule::Part& part : scheduled.parts) {
+    Launch launch{.condition = part.condition.margin()};
     if (const auto* schedule = std::get_if<schedule::Schedule>(&part.kernel)) {
       launch.kernel = generate_loops(*schedule);
       launch.parameters = schedule->parameters();

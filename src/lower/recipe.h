@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "schedule/family.h"
+#include "schedule/scheduled.h"
 
 namespace anyshape::lower {
 
@@ -33,8 +33,7 @@ struct Recipe {
   std::vector<sym::Expr> scratch_bytes;  ///< Blocks of the arena that live as long as it runs.
 };
 
-/// The one launch that a schedule describes.
+/// Generates the loops of each part.
 Recipe recipe_of(const schedule::Scheduled& scheduled);
-Recipe recipe_of_parts(const schedule::Parts& parts);
 
 }  // namespace anyshape::lower

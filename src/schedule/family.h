@@ -1,33 +1,39 @@
 #pragma once
 
-#include <string>
-#include <variant>
+// A family schedules the groups of some kinds (see tensor/groups.h) on one sort of device.
 
-#include "schedule/schedule.h"
+#include <vector>
+
+#include "schedule/scheduled.h"
+#include "target/target.h"
 
 namespace anyshape::schedule {
 
-struct Scheduled {
-  /// The kind of group that it was taken for, as reports show it.
-  std::string family;
-  Schedule schedule;
+/// A `Configuration` is plain data: a device's choices of tiles, blocks and the like, and the
+/// `condition` under which they are wanted.
+template <class Configuration>
+struct Family {
+  /// Makes every choice. A run takes the first candidate whose condition holds, and that of the
+  /// last always does.
+  std::vector<Configuration> (*candidates)(const tensor::Function& group,
+                                           const target::Target& target);
+  /// Calls the primitives as one of those candidates says. It does not look at the condition.
+  Scheduled (*apply)(tensor::Function group, const Configuration& configuration,
+                     const target::Target& target);
 };
 
-/// One of the kernels that compute a group.
-struct Part {
-  /// One that is written out is as `lower::generate_loops` leaves a schedule.
-  std::variant<Schedule, kernel::Kernel> kernel;
-  /// What its inputs and its result are, counting through the group's inputs, then the group's
-  /// result, then the scratch blocks.
-  std::vector<int> memories;
-  sym::Expr condition;  ///< It runs only where this is ≥ 0.
-};
-
-/// A group as several kernels, which follow each other or serve different sizes.
-struct Parts {
-  std::string family;
-  std::vector<Part> parts;
-  std::vector<sym::Expr> scratch_bytes;
-};
+/// Applies each candidate that some run may take. The Plan gives the others' kernels no tasks.
+template <class Configuration>
+Scheduled apply_candidates(const Family<Configuration>& family, const tensor::Function& group,
+                           const target::Target& target) {
+  Scheduled scheduled(group);
+  Condition is_undecided;
+  for (const Configuration& candidate : family.candidates(group, target)) {
+    const Condition is_taken = is_undecided && candidate.condition;
+    if (!is_taken.is_never()) scheduled.add(family.apply(group, candidate, target), is_taken);
+    is_undecided = is_undecided && !candidate.condition;
+  }
+  return scheduled;
+}
 
 }  // namespace anyshape::schedule

@@ -3,12 +3,15 @@
 #include <utility>
 
 #include "graph/analysis/access.h"
+#include "graph/fuse/classify.h"
+#include "tensor/groups.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule {
 
 using tensor::Op;
+using tensor::Role;
 using tensor::Shape;
 using tensor::Value;
 
@@ -24,14 +27,14 @@ void insert_stage(tensor::Function& group, Value position, Op stage) {
   ++group.outputs[0].value;
 }
 
-// The body of `stage` at step `step` of all its reduction axes together.
-tensor::Scalar body_at_step(const Op& stage, const sym::Expr& step) {
-  sym::Substitution steps;
+// The body of `stage` at the row-major position `k` in its reduction axes.
+tensor::Scalar body_at(const Op& stage, const sym::Expr& k) {
+  sym::Substitution at;
   int axis = 0;
-  for (const sym::Expr& index : tensor::delinearize(step, stage.reduction)) {
-    steps[tensor::reduction_axis_name(axis++)] = index;
+  for (const sym::Expr& index : tensor::delinearize(k, stage.reduction)) {
+    at[tensor::reduction_axis_name(axis++)] = index;
   }
-  return tensor::substitute(stage.body, steps);
+  return tensor::substitute(stage.body, at);
 }
 
 // Adds `partial`, with one more axis, and has `stage` reduce over that.
@@ -42,6 +45,8 @@ void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::
   partial.shape.push_back(pieces);
   partial.strides = tensor::packed_strides(partial.shape, order);
   partial.reduction_bound.reset();
+  partial.group_kind = tensor::GroupKind::none;
+  partial.role = Role::partial;
   insert_stage(group, stage, std::move(partial));
 
   Op& total = group[stage + 1];
@@ -50,6 +55,7 @@ void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::
   total.body = tensor::load(group, stage, std::move(indices));
   total.reduction = {pieces};
   total.reduction_bound.reset();
+  total.role = Role::reduction;
   tensor::find_operands(total);
 }
 
@@ -59,6 +65,8 @@ void cache_result(tensor::Function& group) {
   const Value stage = group.size() - 1;
   Op copy = tensor::copy_op(group, stage);
   copy.strides = group[stage].strides;
+  copy.group_kind = std::exchange(group[stage].group_kind, tensor::GroupKind::none);
+  if (group[stage].role != Role::none) copy.role = Role::epilogue;
   group.outputs[0].value = group.add(std::move(copy));
 }
 
@@ -94,12 +102,12 @@ void flatten_axes(tensor::Function& group, Value stage, const std::vector<int>& 
 
 void flatten_reduction(Op& stage) {
   if (stage.reduction.size() == 1) return;
-  const sym::Expr steps = sym::product(stage.reduction);
-  stage.body = body_at_step(stage, tensor::reduction_axis(0, steps));
-  stage.reduction = {steps};
+  const sym::Expr terms = sym::product(stage.reduction);
+  stage.body = body_at(stage, tensor::reduction_axis(0, terms));
+  stage.reduction = {terms};
 }
 
-void cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part, int innermost) {
+Value cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part, int innermost) {
   const Op user = group[stage];
   Shape indices = tensor::output_axes(user.shape);
   Shape shape = user.shape;
@@ -132,6 +140,7 @@ void cache_read(tensor::Function& group, Value stage, const tensor::Scalar& part
     return tensor::same(made, part) ? cached : made;
   });
   tensor::find_operands(reader);
+  return stage;
 }
 
 void inline_stage(tensor::Function& group, Value stage) {
@@ -150,14 +159,14 @@ void split_reduction(tensor::Function& group, Value stage, const sym::Expr& piec
   Op partial = group[stage];
   const int axis = partial.rank();
   // As a minimum, the count is an argument of its own, which the host checks against its width.
-  const sym::Expr steps = sym::min(sym::product(partial.reduction), int64_t{1} << 60U);
-  const sym::Expr length = sym::ceil_div(steps, pieces);
-  const sym::Expr step =
+  const sym::Expr terms = sym::min(sym::product(partial.reduction), int64_t{1} << 60U);
+  const sym::Expr length = sym::ceil_div(terms, pieces);
+  const sym::Expr k =
       tensor::output_axis(axis, pieces) * length + tensor::reduction_axis(0, length);
-  // The last piece may be short. Its spare steps read the last element again, and drop it.
-  partial.body = tensor::select(tensor::holds(steps - 1 - step),
-                                body_at_step(partial, sym::min(step, steps - 1)),
-                                tensor::identity(partial.reducer, partial.type));
+  // The last piece may be short. Its spare iterations read the last element again, and drop it.
+  partial.body =
+      tensor::select(tensor::holds(terms - 1 - k), body_at(partial, sym::min(k, terms - 1)),
+                     tensor::identity(partial.reducer, partial.type));
   partial.reduction = {length};
   insert_pieces(group, stage, std::move(partial), pieces, pieces_innermost);
 }
@@ -168,11 +177,25 @@ void split_k(tensor::Function& group, Value stage, int64_t pieces, KSplit split)
   const sym::Expr length = sym::exact_div(partial.reduction[axis], pieces).value();
   const sym::Expr piece = tensor::output_axis(partial.rank(), pieces);
   const sym::Expr own = tensor::reduction_axis(axis, length);
-  const sym::Expr step = split == KSplit::blocked ? piece * length + own : own * pieces + piece;
-  partial.body = tensor::substitute(partial.body, {{tensor::reduction_axis_name(axis), step}});
+  const sym::Expr k = split == KSplit::blocked ? piece * length + own : own * pieces + piece;
+  partial.body = tensor::substitute(partial.body, {{tensor::reduction_axis_name(axis), k}});
   partial.reduction[axis] = length;
   insert_pieces(group, stage, std::move(partial), pieces, false);
-  group[stage + 1].vector_axis = -1;
+  group[tensor::stage_with(group, Role::reduction)].vector_axis = -1;
+}
+
+std::vector<graph::Group> cut_after_partial(tensor::Function group) {
+  const Value total = tensor::stage_with(group, Role::reduction);
+  if (const Value epilogue = tensor::epilogue_of(group, total); epilogue != total) {
+    group[total].fused_into = epilogue;
+  }
+  return extract_pieces(group);
+}
+
+std::vector<graph::Group> extract_pieces(const tensor::Function& group) {
+  std::vector<graph::Group> pieces = graph::extract_groups(group);
+  for (graph::Group& piece : pieces) graph::classify_group(piece.function);
+  return pieces;
 }
 
 }  // namespace anyshape::schedule

@@ -1,18 +1,22 @@
 #pragma once
 
 // Primitives that change a group's stages rather than their loops. They come before a Schedule.
+// They renumber the stages, which keep their roles (see tensor/groups.h).
 
 #include <vector>
 
+#include "graph/fuse/fuse.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {
 
-/// Makes the result a private stage, and adds a copy of it as the new result.
+/// Makes the result a private stage, and adds a copy of it as the new result. If the stage has
+/// a role, the copy is its `epilogue`.
 void cache_result(tensor::Function& group);
 
-/// Folds `axes` of a private stage into the last of them, leaving the others of length 1. A region
-/// is a region, so this is what lets one be any run of the pixels of a batch of images.
+/// Folds `axes` of a private stage into the last of them, leaving the others of length 1. Bounds
+/// inference gives an interval along each axis, so only then can a tile be any run of the pixels of
+/// a batch of images.
 void flatten_axes(tensor::Function& group, tensor::Value stage, const std::vector<int>& axes);
 
 /// Folds the reduction axes of a stage into one.
@@ -20,15 +24,15 @@ void flatten_reduction(tensor::Op& stage);
 
 /// Adds a stage just before `stage` that holds `part` of its body, and has `stage` read
 /// that. The new one has the axes of `stage` and then its reduction axes, of length 1 where `part`
-/// does not use them, with `innermost` innermost. It takes the number that `stage` had.
-void cache_read(tensor::Function& group, tensor::Value stage, const tensor::Scalar& part,
-                int innermost);
+/// does not use them, with `innermost` innermost. Gives the new stage.
+tensor::Value cache_read(tensor::Function& group, tensor::Value stage, const tensor::Scalar& part,
+                         int innermost);
 
 /// Replaces an elementwise stage, whose users read it without guards, by its body.
 void inline_stage(tensor::Function& group, tensor::Value stage);
 
-/// Makes a reduction two: a new stage that reduces each of `pieces` runs of its steps, and the
-/// stage itself over those. The new one takes the number that `stage` had.
+/// Makes a reduction two: a new stage, the `partial`, that reduces each of `pieces` runs of its
+/// terms, and the stage itself, now the `reduction`, over those.
 void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Expr& pieces,
                      bool pieces_innermost);
 
@@ -36,5 +40,11 @@ enum class KSplit { blocked, interleaved };
 /// Split-K: the same for a contraction whose last long reduction axis `pieces` divides. Only that
 /// is split, so the new stage is a contraction too, with the pieces as its outermost axis.
 void split_k(tensor::Function& group, tensor::Value stage, int64_t pieces, KSplit split);
+
+/// After either of those, the two groups that compute the `partial` and the rest, each with its own
+/// kind and roles.
+std::vector<graph::Group> cut_after_partial(tensor::Function group);
+/// The same for any group whose stages say by `fused_into` how it is to be cut.
+std::vector<graph::Group> extract_pieces(const tensor::Function& group);
 
 }  // namespace anyshape::schedule

@@ -15,12 +15,12 @@ using tensor::Value;
 
 namespace {
 
-// Whether every access of the map goes on from the end of `inner` as it steps along `outer`.
+// Whether, in every access of the map, the stride of `outer` is just the span of `inner`.
 bool runs_on(const Function& group, const Op& op, int outer, const std::vector<int>& inner) {
   const sym::Expr length = count_of(op, inner);
   const auto continues = [&](const sym::Expr& position) {
-    const auto step = sym::stride_of(position, tensor::output_axis_name(inner.back()));
-    return step && sym::stride_of(position, tensor::output_axis_name(outer)) == *step * length;
+    const auto stride = sym::stride_of(position, tensor::output_axis_name(inner.back()));
+    return stride && sym::stride_of(position, tensor::output_axis_name(outer)) == *stride * length;
   };
   bool result =
       continues(tensor::linear_index(tensor::output_axes(op.shape), tensor::strides_of(op)));
@@ -84,10 +84,10 @@ Loop consumer_loop(const Schedule& schedule, Value stage, int axis, Value consum
 }
 
 std::optional<std::pair<Value, graph::AxisRuns>> find_epilogue(Function& group) {
-  if (!graph::is_elementwise(group.ops.back())) cache_result(group);
-  const Value reduction = group.size() - 2;
-  if (reduction < 0 || group[reduction].reducer == tensor::Reducer::none) return std::nullopt;
-  auto runs = graph::match_runs(group, group.ops.back(), reduction);
+  const Value reduction = tensor::find_anchor(group);
+  if (reduction < 0) return std::nullopt;
+  if (tensor::epilogue_of(group, reduction) == reduction) cache_result(group);
+  auto runs = graph::match_runs(group, group[tensor::epilogue_of(group, reduction)], reduction);
   if (!runs) return std::nullopt;
   return std::pair(reduction, std::move(*runs));
 }
@@ -120,8 +120,6 @@ ResultLoops sort_loops(const Op& op, Value result, const graph::AxisRuns& runs,
   for (int axis = 0; axis < op.rank(); ++axis) {
     const bool is_row = std::count(row_axes.begin(), row_axes.end(), axis) > 0;
     std::vector<Loop>& list = is_row ? loops.rows : loops.outer;
-    if (axis != op.vector_axis)
-      (is_row ? loops.row_count : loops.outer_iterations) *= op.shape[axis];
     for (const int own : runs[axis]) {
       (axis == op.vector_axis ? loops.columns : list).push_back(Schedule::axis(result, own));
     }

@@ -8,6 +8,7 @@
 
 #include "graph/analysis/access.h"
 #include "schedule/schedule.h"
+#include "tensor/groups.h"
 
 namespace anyshape::schedule {
 
@@ -22,8 +23,8 @@ sym::Expr count_of(const tensor::Op& op, const std::vector<int>& axes);
 /// The loop of `consumer`, which reads `stage` through a permutation or is it, over `axis` of
 /// `stage`.
 Loop consumer_loop(const Schedule& schedule, tensor::Value stage, int axis, tensor::Value consumer);
-/// Makes sure that an elementwise result consumes the last reduction, and gives that reduction and
-/// how it is read. Nothing if the result reads none in that way.
+/// Gives the group's anchor (see `tensor::find_anchor`) and how its epilogue reads it. If it ends
+/// the group, a copy of it is first added as the epilogue. Nothing if the group has no anchor.
 std::optional<std::pair<tensor::Value, graph::AxisRuns>> find_epilogue(tensor::Function& group);
 /// Makes `loops` the innermost, or the outermost, in this order.
 void move_innermost(Schedule& schedule, const std::vector<Loop>& loops);
@@ -31,7 +32,7 @@ void move_outermost(Schedule& schedule, std::vector<Loop> loops);
 std::vector<Loop> reduction_loops(const Schedule& schedule, tensor::Value stage);
 std::vector<Loop> axis_loops(tensor::Value stage, const std::vector<int>& axes);
 
-/// The innermost stored axes of `op` through which every access steps evenly, as if they were one.
+/// The innermost stored axes of `op` that are contiguous in every access, as if they were one.
 std::vector<int> contiguous_run(const tensor::Function& group, const tensor::Op& op);
 
 /// For each stage, its axes that stand for the rows of the result: one row of any stage needs only
@@ -44,8 +45,6 @@ struct ResultLoops {
   std::vector<Loop> outer;
   std::vector<Loop> rows;
   std::vector<Loop> columns;
-  sym::Expr outer_iterations = 1;
-  sym::Expr row_count = 1;
 };
 ResultLoops sort_loops(const tensor::Op& op, tensor::Value result, const graph::AxisRuns& runs,
                        const std::vector<int>& row_axes);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tensor/groups.h"
 #include "tensor/text/text.h"
 
 namespace anyshape::schedule {
@@ -20,6 +21,29 @@ output "out" = %1
 %2 = compute f32[n, 3] strides[1, n] %1[i0, i1]
 output "out" = %2
 )");
+}
+
+TEST(SplitK, KeepsTheRolesAndGivesEachPieceItsOwn) {
+  tensor::Function group = tensor::parse_function(R"(
+%0 = input "a" f32[n, 8]
+%1 = input "b" f32[1, 8, 4]
+%2 = compute f32[n, 4] vector_axis 1 group contraction role contraction sum[8] %0[i0, r0] * %1[0, r0, i1]
+output "out" = %2
+)");
+  cache_result(group);
+  split_k(group, 2, 2, KSplit::blocked);
+  EXPECT_EQ("\n" + tensor::to_string(group), R"(
+%0 = input "a" f32[n, 8]
+%1 = input "b" f32[1, 8, 4]
+%2 = compute f32[n, 4, 2] strides[4, 1, 4*n] vector_axis 1 role partial sum[4] %0[i0, 4*i2 + r0] * %1[0, 4*i2 + r0, i1]
+%3 = compute f32[n, 4] role reduction sum[2] %2[i0, i1, r0]
+%4 = compute f32[n, 4] group contraction role epilogue %3[i0, i1]
+output "out" = %4
+)");
+  const std::vector<graph::Group> pieces = cut_after_partial(group);
+  ASSERT_EQ(pieces.size(), 2);
+  EXPECT_EQ(tensor::kind_of(pieces[0].function), tensor::GroupKind::contraction);
+  EXPECT_EQ(tensor::kind_of(pieces[1].function), tensor::GroupKind::stencil);
 }
 
 TEST(FlattenAxes, FoldsAxesIntoTheLastAndRewritesTheirReaders) {

@@ -1,5 +1,5 @@
-// Matrix products and convolutions. A task is a block of rows by a few panels: each panel stays in
-// the nearest caches while the block's tiles pass, and the block in the second while the panels do.
+// GEMMs and convolutions. A task is a block of rows by a few panels: each panel stays in the L1
+// cache while the block's register tiles pass, and the block in the L2 cache while the panels do.
 
 #include "graph/analysis/contraction.h"
 
@@ -8,34 +8,31 @@
 #include "graph/select/streams.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
-#include "schedule/cpu/tiles.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
+#include "target/tuning/cpu_schedules.h"
+#include "tensor/rewrite.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
 
 using tensor::Function;
 using tensor::Op;
+using tensor::Role;
+using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
 
-// In one block of rows. Fewer tiles than the least would fetch the panels too often.
-constexpr int64_t least_tiles = 16;
-constexpr int64_t most_tiles = 32;
-constexpr int64_t panels_of_a_cut_sum = 8;
-// Multiply-adds: a few microseconds' worth.
-constexpr int64_t least_task_steps = int64_t{256} * 1024;
-constexpr int64_t tasks_a_thread = 6;
-// With a sum this long, the divisions that find each row's pixel do not show.
-constexpr double long_sum = 512;
-
-// The row axes that count as one: all, unless each row's address would cost divisions that show.
-std::vector<int> flat_row_axes(const Function& group, const Op& op,
-                               const graph::Contraction& contraction) {
+// The row axes that are flattened into M. Finding a row's address takes divisions unless the axes
+// are contiguous in memory, so with a short K only those are.
+std::vector<int> flat_row_axes(const Function& group, const Op& op) {
+  const graph::Contraction contraction = graph::match_contraction(op).value();
   const std::vector<int>& axes = contraction.row_axes;
-  if (axes.size() < 2 || sym::estimate(sym::product(op.reduction)) >= long_sum) return axes;
+  if (axes.size() < 2 ||
+      sym::estimate(sym::product(op.reduction)) >= tuning::least_k_to_flatten_rows) {
+    return axes;
+  }
   const sym::Expr position = tensor::linear_index(
       contraction.rows->indices, tensor::strides_of(group[contraction.rows->source]));
   auto first = axes.end() - 1;
@@ -47,105 +44,151 @@ std::vector<int> flat_row_axes(const Function& group, const Op& op,
   return {first, axes.end()};
 }
 
-/// What one task takes.
-struct Blocks {
-  sym::Expr tiles;
-  sym::Expr panels;
-};
-
-Blocks choose_blocks(Schedule& schedule, const Op& op, const ResultLoops& loops, int64_t height,
-                     int64_t width, const DepthCut& cut, const target::Machine& machine) {
-  // A block of the left operand takes a little under half of the L2 cache.
-  const int64_t block_elements = machine.l2_words() * 7 / 16;
-  const sym::Expr depth = sym::max(sym::product(op.reduction), 1) * cost_of_step(op);
-  const sym::Expr tiles = sym::ceil_div(loops.row_count, height);
-  const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
-  const sym::Expr wanted = threads() * tasks_a_thread;
-
-  // Split M across threads only when there are too few N panels to keep them all busy.
-  const sym::Expr cached =
-      sym::floor_div(block_elements / height, cut.steps > 0 ? cut.steps : depth);
-  const sym::Expr shared = sym::ceil_div(
-      tiles, sym::max(sym::ceil_div(wanted, sym::max(panels * loops.outer_iterations, 1)), 1));
-  const sym::Expr most = sym::min(sym::min(sym::max(cached, least_tiles), shared), most_tiles);
-  Blocks blocks{schedule.parameter(even_pieces(tiles, sym::max(most, 1)), most_tiles)};
-
-  sym::Expr least = sym::ceil_div(least_task_steps, blocks.tiles * height * width * depth);
-  if (cut.steps > 0) {
-    // A cut sum brings each piece of its rows into cache once for all the panels of a task.
-    const sym::Expr units = panels * loops.outer_iterations * sym::ceil_div(tiles, blocks.tiles);
-    least = sym::max(least, sym::min(sym::floor_div(units, wanted * 4), panels_of_a_cut_sum));
-  }
-  blocks.panels = schedule.parameter(even_pieces(panels, sym::max(least, 1)));
-  return blocks;
+// Whether the right factor is decoded from narrow panels, and the left one is a plain load.
+bool has_narrow_panels(const Op& op) {
+  return op.body->op == ScalarOp::mul && op.body->operands[0]->op == ScalarOp::load &&
+         op.body->operands[1]->op != ScalarOp::load;
 }
 
-// Neighbouring steps may share a byte, so they are unrolled.
-void decode_panels(Schedule& schedule, Value stage, const target::Target& target) {
-  const Op& op = schedule.group()[stage];
-  const Split steps = schedule.split(Schedule::axis(stage, op.rank() - 2), 4, Tail::peel);
+// Adds a stage that decodes the narrow panels, which the contraction then only loads.
+Function with_decoded_panels(Function group) {
+  const Value stage = tensor::stage_with(group, Role::contraction);
+  const int64_t width = panel_width_of(group, stage);
+  tensor::rewrite_ops(group, [&](Function& result, Op op, Value old) {
+    if (old == stage) {
+      const graph::Contraction contraction = graph::match_contraction(op).value();
+      const tensor::Scalar columns =
+          graph::add_panels(result, op, contraction, width, op.reduction, op.body->operands[1]);
+      Op& panels = result[columns->source];
+      panels.strides = tensor::row_major_strides(panels.shape);
+      panels.role = Role::panels;
+      op.body = contraction.rows * columns;
+    }
+    return result.add(std::move(op));
+  });
+  return group;
+}
+
+// Chooses the K blocking, and the block of M and N that a task takes.
+Configuration choose_blocks(const Function& group, const target::Target& target) {
+  const Value stage = tensor::stage_with(group, Role::contraction);
+  const Op& op = group[stage];
+  const int64_t width = panel_width_of(group, stage);
+  const int64_t height = tile_height(group, stage, target);
+  const DepthCut k_blocking = choose_depth_cut(op, width, target.machine);
+  const int64_t k_block = k_blocking.steps;
+
+  const std::vector<int> row_axes = flat_row_axes(group, op);
+  std::vector<int> outer_axes = graph::long_axes(op.shape);
+  std::erase_if(outer_axes, [&](int axis) {
+    return axis == op.vector_axis || std::ranges::count(row_axes, axis) > 0;
+  });
+  const sym::Expr k = sym::max(sym::product(op.reduction), 1) * cost_of_step(op);
+  const sym::Expr tiles = sym::ceil_div(count_of(op, row_axes), height);
+  const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
+  const sym::Expr all_panels = panels * count_of(op, outer_axes);
+
+  const sym::Expr cached_tiles = sym::floor_div(
+      tuning::gemm_block_elements(target.machine) / height, k_block > 0 ? k_block : k);
+  // Split M across threads only when there are too few N panels to keep them all busy.
+  const sym::Expr m_blocks =
+      sym::ceil_div(threads() * tuning::gemm_tasks_per_thread, sym::max(all_panels, 1));
+  const sym::Expr most_tiles =
+      sym::min(sym::min(sym::max(cached_tiles, tuning::gemm_least_block_tiles),
+                        sym::ceil_div(tiles, sym::max(m_blocks, 1))),
+               tuning::gemm_most_block_tiles);
+  const sym::Expr task_tiles = even_pieces(tiles, sym::max(most_tiles, 1));
+
+  const sym::Expr block_tiles = clamped(task_tiles, tuning::gemm_most_block_tiles);
+  sym::Expr least_panels =
+      sym::ceil_div(tuning::gemm_least_task_multiply_adds, block_tiles * height * width * k);
+  if (k_block > 0) {
+    const sym::Expr spare = sym::floor_div(all_panels * sym::ceil_div(tiles, block_tiles),
+                                           threads() * tuning::k_blocked_tasks_per_thread);
+    least_panels = sym::max(least_panels, sym::min(spare, tuning::k_blocked_most_task_panels));
+  }
+  return {.task_length = task_tiles,
+          .task_panels = even_pieces(panels, sym::max(least_panels, 1)),
+          .k_blocking = k_blocking};
+}
+
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  const Value stage = tensor::stage_with(group, Role::contraction);
+  const Op& op = group[stage];
+  Configuration direct = choose_blocks(group, target);
+  if (!has_narrow_panels(op)) return {direct};
+
+  // One tile of rows decodes the weights in its registers. Several tiles share each panel, so it is
+  // decoded once for all. A convolution over a few pixels is too rare for a kernel of its own.
+  const sym::Expr rows = count_of(op, graph::match_contraction(op).value().row_axes);
+  direct.condition = op.reduction.size() > 1 && !rows.is_constant()
+                         ? Condition::never()
+                         : Condition::at_most(rows, tile_height(group, stage, target));
+  Configuration decoded = choose_blocks(with_decoded_panels(group), target);
+  decoded.decodes_panels = true;
+  return {direct, decoded};
+}
+
+void schedule_decoding(Schedule& schedule, Value panels, const target::Target& target) {
+  const Op& op = schedule.group()[panels];
+  const Split k = schedule.split(Schedule::axis(panels, op.rank() - 2),
+                                 tuning::panel_decoding_unroll, Tail::peel);
   const Split vectors =
-      schedule.split(Schedule::axis(stage, op.rank() - 1), graph::vector_lanes(target, op.type));
-  schedule.unroll(steps.inner);
+      schedule.split(Schedule::axis(panels, op.rank() - 1), graph::vector_lanes(target, op.type));
+  schedule.unroll(k.inner);
   schedule.unroll(vectors.outer);
   schedule.vectorize(vectors.inner);
 }
 
-}  // namespace
-
-std::optional<Scheduled> schedule_contraction(Function group, const target::Target& target) {
-  const Value first = stages_of(group)[0];
-  const bool decodes = graph::is_elementwise(group[first]) && first + 1 < group.size();
-  const Value stage = decodes ? first + 1 : first;
-  const auto contraction = graph::match_contraction(group[stage]);
-  if (!contraction || group[stage].vector_axis < 0) return std::nullopt;
-  if (decodes && contraction->columns->source != first) return std::nullopt;
-  const auto epilogue = find_epilogue(group);
-  if (!epilogue || epilogue->first != stage) return std::nullopt;
-
-  const Value result = group.size() - 1;
-  const std::vector<int> row_axes = flat_row_axes(group, group[stage], *contraction);
-  ResultLoops loops = sort_loops(group[stage], result, epilogue->second, row_axes);
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  if (configuration.decodes_panels) group = with_decoded_panels(std::move(group));
+  const auto [stage, runs] = find_epilogue(group).value();
+  const std::vector<int> row_axes = flat_row_axes(group, group[stage]);
+  ResultLoops loops =
+      sort_loops(group[stage], tensor::stage_with(group, Role::epilogue), runs, row_axes);
   flatten_axes(group, stage, row_axes);
   Schedule schedule(std::move(group));
   const Op& op = schedule.group()[stage];
+  const sym::Expr task_tiles =
+      schedule.parameter(configuration.task_length, tuning::gemm_most_block_tiles);
+  const sym::Expr task_panels = schedule.parameter(configuration.task_panels);
 
-  const int64_t width = panel_width_of(schedule.group(), stage);
-  const int64_t height = tile_height(schedule.group(), stage, target);
-  const sym::Expr depth = sym::product(op.reduction);
-  const DepthCut cut = choose_depth_cut(op, width, target.machine);
-  const Blocks blocks = choose_blocks(schedule, op, loops, height, width, cut, target.machine);
-
-  if (loops.rows.empty()) loops.rows = {schedule.outermost_unit_loop(result)};
+  if (loops.rows.empty()) loops.rows = {schedule.outermost_unit_loop(schedule.result())};
   const Loop rows = schedule.merge(loops.rows);
   const EpilogueLoops tiles =
       tile_epilogue(schedule, stage, rows, schedule.merge(loops.columns), target);
-  const Split tile = schedule.split(tiles.tile, blocks.tiles);
-  const Split panel = schedule.split(tiles.panel, blocks.panels);
+  const Split tile = schedule.split(tiles.tile, task_tiles);
+  const Split panel = schedule.split(tiles.panel, task_panels);
   loops.outer.insert(loops.outer.end(), {tile.outer, panel.outer});
   const Loop task = schedule.merge(loops.outer);
   move_outermost(schedule, {task, panel.inner, tile.inner});
   schedule.bind_tasks(task);
 
-  schedule.compute_at(stage, cut.steps > 0 ? task : tile.inner);
-  const TileLoops inner = tile_contraction(schedule, stage, target, cut);
-  if (decodes) {
-    schedule.compute_at(first, cut.steps > 0 ? inner.panel : panel.inner);
-    decode_panels(schedule, first, target);
+  const int64_t width = panel_width_of(schedule.group(), stage);
+  const sym::Expr k = sym::product(op.reduction);
+  const int64_t k_block = configuration.k_blocking.steps;
+  schedule.compute_at(stage, k_block > 0 ? task : tile.inner);
+  const TileLoops inner = tile_contraction(schedule, stage, target, configuration.k_blocking);
+  if (const Value panels = tensor::find_stage(schedule.group(), Role::panels); panels >= 0) {
+    schedule.compute_at(panels, k_block > 0 ? inner.panel : panel.inner);
+    schedule_decoding(schedule, panels, target);
   } else if (decodes_in_registers(op) || has_long_steps(op)) {
     prefetch_codes(schedule, inner, target.machine);
-  } else if (cut.steps > 0) {
-    // After a block's last panel comes the next piece of its first.
-    const sym::Expr next =
-        sym::select(blocks.panels - 2 - schedule.position(inner.panel), depth,
-                    cut.steps / graph::streams_of(op) - (blocks.panels - 1) * depth);
-    prefetch_panel(schedule, inner, schedule.position(inner.tile), blocks.tiles, next * width);
-  } else if (sym::estimate(depth * op.shape[op.vector_axis]) >
+  } else if (k_block > 0) {
+    // After the task's last panel comes the next K block of its first.
+    const sym::Expr next = sym::select(task_panels - 2 - schedule.position(inner.panel), k,
+                                       k_block / graph::streams_of(op) - (task_panels - 1) * k);
+    prefetch_panel(schedule, inner, schedule.position(inner.tile), task_tiles, next * width);
+  } else if (sym::estimate(k * op.shape[op.vector_axis]) >
              static_cast<double>(target.machine.l1_words())) {
-    // Smaller panels stay in the L1 cache.
-    prefetch_panel(schedule, inner, schedule.position(tile.inner), blocks.tiles, depth * width);
+    // Smaller weights stay in the L1 cache, and need no prefetch.
+    prefetch_panel(schedule, inner, schedule.position(tile.inner), task_tiles, k * width);
   }
-  return Scheduled{"contraction", std::move(schedule)};
+  return {"contraction", std::move(schedule)};
 }
+
+}  // namespace
+
+const Family contraction_family{candidates, apply};
 
 }  // namespace anyshape::schedule::cpu

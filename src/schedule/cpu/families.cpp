@@ -1,14 +1,41 @@
 #include "schedule/cpu/families.h"
 
+#include "base/error.h"
+#include "tensor/groups.h"
+
 namespace anyshape::schedule::cpu {
 
-Scheduled schedule_group(tensor::Function group, const target::Target& target) {
-  if (auto scheduled = schedule_winograd(group, target)) return std::move(*scheduled);
-  if (auto scheduled = schedule_chain(group, target)) return std::move(*scheduled);
-  if (auto scheduled = schedule_strips(group, target)) return std::move(*scheduled);
-  if (auto scheduled = schedule_contraction(group, target)) return std::move(*scheduled);
-  if (auto scheduled = schedule_stencil(group, target)) return std::move(*scheduled);
-  return schedule_rows(std::move(group), target);
+using tensor::GroupKind;
+
+const Family& family_of(const tensor::Function& group) {
+  switch (tensor::kind_of(group)) {
+    case GroupKind::map:
+      return map_family;
+    case GroupKind::stencil:
+      return stencil_family;
+    case GroupKind::reduction:
+    case GroupKind::rows:
+    case GroupKind::generic:
+      return rows_family;
+    case GroupKind::contraction:
+      return contraction_family;
+    case GroupKind::batched_contraction:
+    case GroupKind::chain:
+      return chain_family;
+    case GroupKind::strips:
+      return strips_family;
+    case GroupKind::winograd_input:
+      return winograd_input_family;
+    case GroupKind::winograd:
+      return winograd_family;
+    case GroupKind::none:
+      break;
+  }
+  internal_error("a group is scheduled before it has a kind");
+}
+
+Scheduled schedule_group(const tensor::Function& group, const target::Target& target) {
+  return apply_candidates(family_of(group), group, target);
 }
 
 }  // namespace anyshape::schedule::cpu

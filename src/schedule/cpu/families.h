@@ -1,31 +1,45 @@
 #pragma once
 
-#include <optional>
-
+#include "schedule/cpu/tiles.h"
 #include "schedule/family.h"
-#include "target/target.h"
 
 namespace anyshape::schedule::cpu {
 
-/// Schedules a group by the first family below that accepts it.
-Scheduled schedule_group(tensor::Function group, const target::Target& target);
+/// Each candidate is right at every size. A family leaves alone the members that it has no use for.
+struct Configuration {
+  Condition condition;
+  /// What passes through all the stages together: rows of a row kernel, or register tiles of a
+  /// chain.
+  sym::Expr interleaved = 1;
+  /// The length of a task: register tiles of a contraction, `interleaved` runs of a chain, image
+  /// rows of a strip, or elements of a map's row.
+  sym::Expr task_length = 1;
+  sym::Expr task_panels = 1;  ///< Its width, in a contraction.
+  DepthCut k_blocking;
+  /// Narrow panels are decoded into the cache for a block of rows, and not in each register tile.
+  bool decodes_panels = false;
+};
 
-/// A product that decodes narrow weights to float32, as one kernel for few rows and one for many.
-/// `schedule_group` gives only the first, which is right for any number.
-std::optional<Parts> schedule_decoding(const tensor::Function& group, const target::Target& target);
+using Family = schedule::Family<Configuration>;
 
-/// The input transforms of a Winograd convolution, or its products and output, or all of it.
-std::optional<Scheduled> schedule_winograd(const tensor::Function& group,
-                                           const target::Target& target);
-/// Batched contractions that pack their own panels, a few rows at a time.
-std::optional<Scheduled> schedule_chain(tensor::Function group, const target::Target& target);
-/// A convolution and the layers before it, a strip of image rows at a time.
-std::optional<Scheduled> schedule_strips(tensor::Function group, const target::Target& target);
-/// A matrix product or convolution on panels, with its epilogue, and any stage that decodes them.
-std::optional<Scheduled> schedule_contraction(tensor::Function group, const target::Target& target);
+/// One elementwise stage.
+extern const Family map_family;
+/// Stages that share rows, such as softmax and the norms. It is right for any group.
+extern const Family rows_family;
 /// A reduction with vectors along an output axis: pooling, depthwise convolution, column sums.
-std::optional<Scheduled> schedule_stencil(tensor::Function group, const target::Target& target);
-/// Any group: maps, and stages that share rows, such as softmax and the norms.
-Scheduled schedule_rows(tensor::Function group, const target::Target& target);
+extern const Family stencil_family;
+/// A GEMM or a convolution on panels, with its epilogue.
+extern const Family contraction_family;
+/// Batched contractions that pack their own panels, a few rows at a time.
+extern const Family chain_family;
+/// A convolution and the layers before it, a strip of image rows at a time.
+extern const Family strips_family;
+/// The input transforms of a Winograd convolution; and its products and output, or all of it.
+extern const Family winograd_input_family;
+extern const Family winograd_family;
+
+/// By the group's kind.
+const Family& family_of(const tensor::Function& group);
+Scheduled schedule_group(const tensor::Function& group, const target::Target& target);
 
 }  // namespace anyshape::schedule::cpu

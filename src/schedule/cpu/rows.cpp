@@ -1,12 +1,8 @@
 // Maps, and groups whose stages share rows.
 
-#include <algorithm>
-#include <map>
-
-#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
-#include "tensor/strides.h"
+#include "target/tuning/cpu_schedules.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -16,17 +12,18 @@ using tensor::Value;
 
 namespace {
 
-// A row's statistics are one long chain of dependent steps; those of a few rows can overlap.
-constexpr int64_t rows_at_a_time = 4;
-// A longer row of a map is shared between tasks.
-constexpr int64_t longest_row = 8192;
+std::vector<Configuration> map_candidates(const Function& /*group*/,
+                                          const target::Target& /*target*/) {
+  return {{.task_length = tuning::longest_map_row}};
+}
 
-Schedule schedule_map(Function group, const target::Target& target) {
+Scheduled apply_map(Function group, const Configuration& configuration,
+                    const target::Target& target) {
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];
   std::vector<int> axes = stored_axes(op);
-  if (axes.empty()) return schedule;
+  if (axes.empty()) return {"map", std::move(schedule)};
 
   const std::vector<int> row = contiguous_run(schedule.group(), op);
   axes.resize(axes.size() - row.size());
@@ -35,6 +32,7 @@ Schedule schedule_map(Function group, const target::Target& target) {
   std::vector<Counted> outer;
   outer.reserve(axes.size() + 1);
   for (const int axis : axes) outer.push_back({Schedule::axis(result, axis), op.shape[axis]});
+  const int64_t longest_row = configuration.task_length.offset();
   if (length.range().max > longest_row && (axes.size() < 2 || row.size() > 1)) {
     const Split pieces = schedule.split(inner, longest_row);
     outer.push_back({pieces.outer, sym::ceil_div(length, longest_row)});
@@ -43,16 +41,17 @@ Schedule schedule_map(Function group, const target::Target& target) {
   }
   vectorize(schedule, inner, map_lanes(op, target));
   bind_outer_loops(schedule, outer, length);
-  return schedule;
+  return {"map", std::move(schedule)};
 }
 
-}  // namespace
+std::vector<Configuration> rows_candidates(const Function& /*group*/,
+                                           const target::Target& /*target*/) {
+  return {{.interleaved = tuning::interleaved_rows}};
+}
 
-Scheduled schedule_rows(Function group, const target::Target& target) {
+Scheduled apply_rows(Function group, const Configuration& configuration,
+                     const target::Target& target) {
   const std::vector<Value> stages = stages_of(group);
-  if (stages.size() == 1 && graph::is_elementwise(group.ops.back())) {
-    return {"map", schedule_map(std::move(group), target)};
-  }
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];
@@ -69,7 +68,8 @@ Scheduled schedule_rows(Function group, const target::Target& target) {
     work += sym::product(row) * sym::product(part.reduction);
     schedule_stage(schedule, stage, target, row_axes[stage]);
   }
-  const Loop block = schedule.split(bind_outer_loops(schedule, rows, work), rows_at_a_time).outer;
+  const Loop block =
+      schedule.split(bind_outer_loops(schedule, rows, work), configuration.interleaved).outer;
   for (const Value stage : stages) {
     if (stage == result) continue;
     schedule.compute_at(stage, block);
@@ -77,5 +77,10 @@ Scheduled schedule_rows(Function group, const target::Target& target) {
   }
   return {"rows", std::move(schedule)};
 }
+
+}  // namespace
+
+const Family map_family{map_candidates, apply_map};
+const Family rows_family{rows_candidates, apply_rows};
 
 }  // namespace anyshape::schedule::cpu

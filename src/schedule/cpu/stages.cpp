@@ -4,25 +4,22 @@
 
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/tiles.h"
-#include "schedule/restructure.h"
+#include "target/tuning/cpu_schedules.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
 
-using tensor::Function;
 using tensor::Op;
 using tensor::Value;
 
 namespace {
 
-// Enough for a thread that falls behind to be relieved, at a cost that does not show.
-constexpr int64_t tasks_a_thread = 8;
-constexpr int64_t least_task_elements = 4096;
-
 // Partial results in each lane, in enough registers to hide the latency of the reducer.
 void reduce_along_row(Schedule& schedule, Value stage, int axis, const target::Target& target) {
   const Op& op = schedule.group()[stage];
-  const int registers = op.reduction[axis].range().min >= 128 ? 4 : 2;
+  const int registers = op.reduction[axis].range().min >= tuning::least_long_row
+                            ? tuning::long_row_accumulators
+                            : tuning::short_row_accumulators;
   const int lanes = graph::vector_lanes(target, op.type) * registers;
   std::vector<Loop> order = reduction_loops(schedule, stage);
   std::erase(order, schedule.reduction_axis(stage, axis));
@@ -46,7 +43,7 @@ int64_t map_lanes(const Op& op, const target::Target& target) {
   const int64_t lanes = graph::vector_lanes(target, op.type);
   const int axis = tensor::innermost_axis(op);
   const bool is_short = axis >= 0 && op.shape[axis].is_constant() &&
-                        op.shape[axis].offset() < 8 * lanes &&
+                        op.shape[axis].offset() < tuning::least_vectors_for_ragged_pairs * lanes &&
                         op.shape[axis].offset() % (2 * lanes) != 0;
   return is_short ? lanes : 2 * lanes;
 }
@@ -70,6 +67,10 @@ void schedule_stage(Schedule& schedule, Value stage, const target::Target& targe
   if (!reduction.empty()) schedule.rfactor(reduction[0]);
 }
 
+sym::Expr clamped(const sym::Expr& value, int64_t most) {
+  return sym::max(sym::min(value, most), 1);
+}
+
 sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most) {
   return sym::ceil_div(extent, sym::max(sym::ceil_div(extent, most), 1));
 }
@@ -82,8 +83,8 @@ Loop bind_outer_loops(Schedule& schedule, std::vector<Counted> loops, const sym:
     iterations *= counted.iterations;
     outer.push_back(counted.loop);
   }
-  const sym::Expr wanted = sym::max(sym::ceil_div(iterations, threads() * tasks_a_thread),
-                                    sym::ceil_div(least_task_elements, sym::max(work, 1)));
+  const sym::Expr wanted = sym::max(sym::ceil_div(iterations, threads() * tuning::tasks_per_thread),
+                                    sym::ceil_div(tuning::least_task_elements, sym::max(work, 1)));
   const Split last = schedule.split(
       outer.back(),
       loops.back().iterations == 1

@@ -2,7 +2,6 @@
 
 // What the CPU families share: the inner loops of each kind of stage, and the making of tasks.
 
-#include <optional>
 #include <vector>
 
 #include "graph/analysis/access.h"
@@ -21,6 +20,8 @@ int64_t map_lanes(const tensor::Op& op, const target::Target& target);
 void schedule_stage(Schedule& schedule, tensor::Value stage, const target::Target& target,
                     const std::vector<int>& row_axes = {});
 
+/// The value that `Schedule::parameter` gives its symbol.
+sym::Expr clamped(const sym::Expr& value, int64_t most);
 /// The length of pieces of `extent` that are even, and at most `most` long.
 sym::Expr even_pieces(const sym::Expr& extent, const sym::Expr& most);
 
@@ -35,7 +36,7 @@ Counted tile_stencil(Schedule& schedule, tensor::Value stage, tensor::Value cons
                      const target::Target& target);
 
 /// Shares `loops` between tasks. Each takes enough iterations of the last to be worth its cost, if
-/// a iteration is `work` elements. Gives the loop over those iterations.
+/// an iteration is `work` elements. Gives the loop over those iterations.
 Loop bind_outer_loops(Schedule& schedule, std::vector<Counted> loops, const sym::Expr& work);
 
 }  // namespace anyshape::schedule::cpu

@@ -3,6 +3,7 @@
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
+#include "target/tuning/cpu_schedules.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
@@ -11,10 +12,6 @@ using tensor::Op;
 using tensor::Value;
 
 namespace {
-
-// Neighbouring outputs that are computed together share loads, and hide each other's latency.
-constexpr int64_t neighbours = 4;
-constexpr int64_t most_unrolled_taps = 9;
 
 // The axis, other than the vector's, along which outputs lie closest; or −1.
 int neighbour_axis(const Op& op) {
@@ -35,7 +32,7 @@ void accumulate_window(Schedule& schedule, Value stage, const std::vector<Loop>&
   for (auto axis = taps.rbegin(); axis != taps.rend() && op.reduction[*axis].is_constant();
        ++axis) {
     unrolled *= op.reduction[*axis].offset();
-    if (unrolled > most_unrolled_taps) break;
+    if (unrolled > tuning::most_unrolled_taps) break;
     schedule.unroll(schedule.reduction_axis(stage, *axis));
   }
   schedule.rfactor(order[0]);
@@ -46,45 +43,14 @@ void make_tile(Schedule& schedule, const std::vector<Loop>& tile) {
   schedule.vectorize(tile.back());
 }
 
-}  // namespace
-
-Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
-                     const target::Target& target) {
-  const Op& op = schedule.group()[stage];
-  const int along = tensor::innermost_axis(op);
-  const int across = neighbour_axis(op);
-  const int64_t lanes = graph::vector_lanes(target, op.type) * (across < 0 ? neighbours : 1);
-  const Split vectors =
-      schedule.split(consumer_loop(schedule, stage, along, consumer), lanes, Tail::peel);
-  std::vector<Loop> order{vectors.outer, vectors.inner};
-  std::vector<Loop> tile{vectors.inner};
-  std::vector<Loop> own{Schedule::axis(stage, along)};
-  if (across >= 0) {
-    const Split tiles =
-        schedule.split(consumer_loop(schedule, stage, across, consumer), neighbours, Tail::every);
-    order = {tiles.outer, vectors.outer, tiles.inner, vectors.inner};
-    tile.insert(tile.begin(), tiles.inner);
-    own.insert(own.begin(), Schedule::axis(stage, across));
-  }
-  move_innermost(schedule, order);
-  make_tile(schedule, tile);
-  if (consumer != stage) {
-    schedule.compute_at(stage, vectors.outer);
-    make_tile(schedule, own);
-  }
-  accumulate_window(schedule, stage, consumer == stage ? tile : own);
-  return {vectors.outer, sym::ceil_div(op.shape[along], lanes)};
+std::vector<Configuration> candidates(const tensor::Function& /*group*/,
+                                      const target::Target& /*target*/) {
+  return {Configuration()};
 }
 
-std::optional<Scheduled> schedule_stencil(tensor::Function group, const target::Target& target) {
-  const Value stage = stages_of(group)[0];
-  if (!graph::is_stencil(group, group[stage]) || sym::product(group[stage].shape) == 0) {
-    return std::nullopt;
-  }
-  const auto epilogue = find_epilogue(group);
-  if (!epilogue || epilogue->first != stage || !graph::is_permutation(epilogue->second)) {
-    return std::nullopt;
-  }
+Scheduled apply(tensor::Function group, const Configuration& /*configuration*/,
+                const target::Target& target) {
+  const Value stage = find_epilogue(group).value().first;
   Schedule schedule(std::move(group));
   const Op& op = schedule.group()[stage];
   const Counted vectors = tile_stencil(schedule, stage, schedule.result(), target);
@@ -111,7 +77,40 @@ std::optional<Scheduled> schedule_stencil(tensor::Function group, const target::
         stage,
         bind_outer_loops(schedule, outer, sym::floor_div(work, sym::max(vectors.iterations, 1))));
   }
-  return Scheduled{"stencil", std::move(schedule)};
+  return {"stencil", std::move(schedule)};
+}
+
+}  // namespace
+
+const Family stencil_family{candidates, apply};
+
+Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
+                     const target::Target& target) {
+  const Op& op = schedule.group()[stage];
+  const int along = tensor::innermost_axis(op);
+  const int across = neighbour_axis(op);
+  const int64_t lanes =
+      graph::vector_lanes(target, op.type) * (across < 0 ? tuning::stencil_neighbours : 1);
+  const Split vectors =
+      schedule.split(consumer_loop(schedule, stage, along, consumer), lanes, Tail::peel);
+  std::vector<Loop> order{vectors.outer, vectors.inner};
+  std::vector<Loop> tile{vectors.inner};
+  std::vector<Loop> own{Schedule::axis(stage, along)};
+  if (across >= 0) {
+    const Split tiles = schedule.split(consumer_loop(schedule, stage, across, consumer),
+                                       tuning::stencil_neighbours, Tail::every);
+    order = {tiles.outer, vectors.outer, tiles.inner, vectors.inner};
+    tile.insert(tile.begin(), tiles.inner);
+    own.insert(own.begin(), Schedule::axis(stage, across));
+  }
+  move_innermost(schedule, order);
+  make_tile(schedule, tile);
+  if (consumer != stage) {
+    schedule.compute_at(stage, vectors.outer);
+    make_tile(schedule, own);
+  }
+  accumulate_window(schedule, stage, consumer == stage ? tile : own);
+  return {vectors.outer, sym::ceil_div(op.shape[along], lanes)};
 }
 
 }  // namespace anyshape::schedule::cpu

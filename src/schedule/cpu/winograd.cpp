@@ -1,21 +1,21 @@
 // Winograd convolutions (see graph/select/winograd.h). A task takes a block of tiles through the
 // products and the output transforms, which stay in cache, for some or all of the output channels.
 
-#include "graph/select/winograd.h"
-
 #include <algorithm>
 
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
-#include "schedule/cpu/tiles.h"
 #include "sym/estimate.h"
+#include "target/tuning/cpu_schedules.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
 
 using tensor::Function;
 using tensor::Op;
+using tensor::Role;
+using tensor::stage_with;
 using tensor::Value;
 
 namespace {
@@ -42,65 +42,52 @@ Loop schedule_transform(Schedule& schedule, Value stage, int64_t lanes) {
   return channels.outer;
 }
 
-void schedule_input_transforms(Schedule& schedule, Value second, int64_t lanes) {
-  const Value first = schedule.group()[second].operands[0];
+// Two registers, whose chains of operations then overlap.
+int64_t transform_lanes(const target::Target& target) {
+  return 2 * int64_t{graph::vector_lanes(target, DType::f32)};
+}
+
+void schedule_input_transforms(Schedule& schedule, int64_t lanes) {
+  const Value first = stage_with(schedule.group(), Role::first_input_transform);
+  const Value second = stage_with(schedule.group(), Role::second_input_transform);
   schedule.compute_at(first, schedule_transform(schedule, second, lanes));
   schedule_transform(schedule, first, lanes);
 }
 
-/// The stages of a group that ends a convolution.
-struct Stages {
-  Value input = -1;  ///< The second transform of the input, if it is in the group.
-  Value products = -1;
-  Value first_output = -1;
-  Value second_output = -1;
-  graph::DirectPath direct;
-};
-
-std::optional<Stages> find_stages(const Function& group) {
-  const auto transform_before = [&](Value stage) {
-    const std::vector<Value>& operands = group[stage].operands;
-    const auto found = std::ranges::find_if(
-        operands, [&](Value operand) { return graph::is_transform(group[operand]); });
-    return found == operands.end() ? -1 : *found;
-  };
-  const Value second = transform_before(group.size() - 1);
-  const auto direct = second < 0 ? std::nullopt : graph::direct_path_of(group[second]);
-  if (!direct) return std::nullopt;
-  const Value first = transform_before(second);
-  const Value products = group[first].operands.at(0);
-  return Stages{transform_before(products), products, first, second, *direct};
-}
-
 // Few tiles take this path, so its code is kept small: one register tile for a row of outputs.
-void schedule_direct_sums(Schedule& schedule, const graph::DirectPath& path, Loop tile) {
+void schedule_direct_sums(Schedule& schedule, Loop tile) {
   const Function& group = schedule.group();
-  schedule.compute_at(path.sums, tile);
-  schedule.compute_if(path.sums, path.condition);
-  schedule.compute_whole(path.sums, 1);
-  schedule.compute_whole(path.sums, 2);
+  const Value sums = stage_with(group, Role::direct_sums);
+  // The last transform selects the sums by the tile's flag, which is the only bool that it loads.
+  const std::vector<tensor::Scalar> loads =
+      tensor::loads_in(group[stage_with(group, Role::second_output_transform)].body);
+  const tensor::Scalar flag = *std::ranges::find_if(
+      loads, [](const tensor::Scalar& load) { return load->type == DType::boolean; });
+  schedule.compute_at(sums, tile);
+  schedule.compute_if(sums, flag);
+  schedule.compute_whole(sums, 1);
+  schedule.compute_whole(sums, 2);
   const Split panels =
-      schedule.split(Schedule::axis(path.sums, channel_axis), panel_width_of(group, path.sums));
-  const std::vector<Loop> steps = reduction_loops(schedule, path.sums);
-  std::vector<Loop> order{panels.outer, Schedule::axis(path.sums, 1)};
-  order.insert(order.end(), steps.begin(), steps.end());
-  order.insert(order.end(), {Schedule::axis(path.sums, 2), panels.inner});
+      schedule.split(Schedule::axis(sums, channel_axis), panel_width_of(group, sums));
+  const std::vector<Loop> reduction = reduction_loops(schedule, sums);
+  std::vector<Loop> order{panels.outer, Schedule::axis(sums, 1)};
+  order.insert(order.end(), reduction.begin(), reduction.end());
+  order.insert(order.end(), {Schedule::axis(sums, 2), panels.inner});
   move_innermost(schedule, order);
-  schedule.unroll(Schedule::axis(path.sums, 2));
+  schedule.unroll(Schedule::axis(sums, 2));
   schedule.vectorize(panels.inner);
-  schedule.rfactor(steps[0]);
+  schedule.rfactor(reduction[0]);
 }
 
 // The flag of a tile and its statistics, each of which takes a row of pixels as one vector.
-void schedule_flag(Schedule& schedule, Value flag, Loop tile) {
-  if (schedule.group()[flag].kind != tensor::OpKind::compute) return;
-  schedule.compute_at(flag, tile);
-  for (const Value statistic : schedule.group()[flag].operands) {
-    if (schedule.group()[statistic].kind != tensor::OpKind::compute) continue;
-    schedule.compute_at(statistic, tile);
-    const Loop row = schedule.split(schedule.reduction_axis(statistic, 1), statistic_lanes).inner;
+void schedule_flag(Schedule& schedule, Loop tile) {
+  for (const Value stage : stages_of(schedule.group())) {
+    const Role role = schedule.group()[stage].role;
+    if (role == Role::tile_flag || role == Role::statistic) schedule.compute_at(stage, tile);
+    if (role != Role::statistic) continue;
+    const Loop row = schedule.split(schedule.reduction_axis(stage, 1), statistic_lanes).inner;
     schedule.vectorize(row);
-    schedule.rfactor(schedule.reduction_axis(statistic, 0), {row});
+    schedule.rfactor(schedule.reduction_axis(stage, 0), {row});
   }
 }
 
@@ -130,9 +117,9 @@ OutputLoops split_output(Schedule& schedule, Value transform) {
       continue;
     }
     if (sym::depends_on(indices[1], name) || sym::depends_on(indices[2], name)) {
-      const Split halves = schedule.split(loop, side);
-      (sym::depends_on(indices[1], name) ? loops.y : loops.x) = halves.inner;
-      loop = halves.outer;
+      const Split pixels = schedule.split(loop, side);
+      (sym::depends_on(indices[1], name) ? loops.y : loops.x) = pixels.inner;
+      loop = pixels.outer;
       next[name] = side;
     }
     grid.emplace_back(sym::estimate(sym::substitute(indices[tile_axis], next)), loop);
@@ -146,78 +133,90 @@ OutputLoops split_output(Schedule& schedule, Value transform) {
   return loops;
 }
 
-void schedule_products_and_output(Schedule& schedule, const Stages& stages,
-                                  const target::Target& target, int64_t lanes) {
-  const bool has_input = stages.input >= 0;
-  const Value products = stages.products;
-  const tensor::Shape shape = schedule.group()[products].shape;
-  const int64_t width = panel_width_of(schedule.group(), products);
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  const Value products = stage_with(group, Role::contraction);
+  const tensor::Shape& shape = group[products].shape;
+  const int64_t width = panel_width_of(group, products);
   const int64_t height = graph::tile_rows(target, width);
-  const sym::Expr points = shape[1] * shape[2];
   const sym::Expr tiles = sym::ceil_div(shape[tile_axis], height);
-  const sym::Expr panels = sym::ceil_div(shape[channel_axis], width);
+  const sym::Expr panels = sym::max(sym::ceil_div(shape[channel_axis], width), 1);
+  // The register tiles of products that fit in the cache, at all positions of a Winograd tile.
+  const sym::Expr room = sym::floor_div(
+      tuning::winograd_block_elements(target.machine) / (height * width), shape[1] * shape[2]);
 
-  // The products of one task take a quarter of the L2 cache.
-  const int64_t block_elements = target.machine.l2_words() / 4;
-  // With its input transform inside, a task has all the channels and few tiles. Otherwise it has
-  // many tiles, since the weights come from memory, and as few channels as that leaves room for.
-  const sym::Expr room = sym::floor_div(block_elements / (height * width), points);
+  // Without the input transforms the weights are large, and come from memory. So a task takes one
+  // panel through as many tiles as there is room for.
+  if (tensor::find_stage(group, Role::second_input_transform) < 0) {
+    return {{.task_length = even_pieces(tiles, sym::max(room, 1))}};
+  }
+  // With them it takes all the panels, so that no tile of the input is transformed twice.
   const sym::Expr most_tiles =
-      has_input ? sym::min(sym::max(sym::floor_div(room, sym::max(panels, 1)), 2),
-                           sym::ceil_div(tiles, threads() * 4))
-                : room;
-  const sym::Expr block_tiles = schedule.parameter(even_pieces(tiles, sym::max(most_tiles, 1)));
-  const sym::Expr block_panels = has_input ? sym::max(panels, 1) : 1;
+      sym::min(sym::max(sym::floor_div(room, panels), tuning::winograd_least_block_tiles),
+               sym::ceil_div(tiles, threads() * tuning::winograd_tasks_per_thread));
+  return {{.task_length = even_pieces(tiles, sym::max(most_tiles, 1)), .task_panels = panels}};
+}
 
-  const OutputLoops output = split_output(schedule, stages.second_output);
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  const Value input = tensor::find_stage(group, Role::second_input_transform);
+  const Value products = stage_with(group, Role::contraction);
+  const Value first_output = stage_with(group, Role::first_output_transform);
+  const Value second_output = stage_with(group, Role::second_output_transform);
+  const int64_t lanes = transform_lanes(target);
+  const int64_t width = panel_width_of(group, products);
+  const int64_t height = graph::tile_rows(target, width);
+  Schedule schedule(std::move(group));
+  const sym::Expr block_tiles = schedule.parameter(configuration.task_length);
+
+  const OutputLoops output = split_output(schedule, second_output);
   const Split tile = schedule.split(output.tile, block_tiles * height);
-  const Split channel = schedule.split(output.channel, block_panels * width);
+  const Split channel = schedule.split(output.channel, configuration.task_panels * width);
   const Split vectors = schedule.split(channel.inner, lanes, Tail::peel);
   const Loop task = schedule.merge({tile.outer, channel.outer});
   schedule.reorder({task, tile.inner, vectors.outer, output.y, output.x, vectors.inner});
   schedule.bind_tasks(task);
   schedule.vectorize(vectors.inner);
-  for (const Value transform : {stages.first_output, stages.second_output}) {
+  for (const Value transform : {first_output, second_output}) {
     schedule.compute_at(transform, vectors.outer);
     schedule_transform(schedule, transform, lanes);
   }
-  schedule_flag(schedule, stages.direct.condition->source, tile.inner);
-  schedule_direct_sums(schedule, stages.direct, tile.inner);
+  schedule_flag(schedule, tile.inner);
+  schedule_direct_sums(schedule, tile.inner);
 
   schedule.compute_at(products, task);
   schedule.pad_rows(products);
   const TileLoops loops = tile_contraction(schedule, products, target);
   const Op& weights = schedule.group()[schedule.group()[products].operands.at(1)];
   prefetch_panel(schedule, loops, schedule.position(loops.tile), block_tiles,
-                 tensor::strides_of(weights)[has_input ? 2 : 1]);
-  if (has_input) {
-    schedule.compute_at(stages.input, task);
-    schedule.pad_rows(stages.input);
-    schedule_input_transforms(schedule, stages.input, lanes);
+                 tensor::strides_of(weights)[input >= 0 ? 2 : 1]);
+  if (input >= 0) {
+    schedule.compute_at(input, task);
+    schedule.pad_rows(input);
+    schedule_input_transforms(schedule, lanes);
   }
+  return {"winograd", std::move(schedule)};
+}
+
+std::vector<Configuration> input_candidates(const Function& /*group*/,
+                                            const target::Target& /*target*/) {
+  return {Configuration()};
+}
+
+Scheduled apply_input(Function group, const Configuration& /*configuration*/,
+                      const target::Target& target) {
+  Schedule schedule(std::move(group));
+  const tensor::Shape& shape = schedule.group()[schedule.result()].shape;
+  schedule_input_transforms(schedule, transform_lanes(target));
+  std::vector<Counted> tiles;
+  if (shape[tile_axis] != 1) {
+    tiles.push_back({Schedule::axis(schedule.result(), tile_axis), shape[tile_axis]});
+  }
+  bind_outer_loops(schedule, tiles, shape[1] * shape[2] * shape[channel_axis]);
+  return {"winograd", std::move(schedule)};
 }
 
 }  // namespace
 
-std::optional<Scheduled> schedule_winograd(const Function& group, const target::Target& target) {
-  const std::optional<Stages> stages = find_stages(group);
-  const bool is_input_alone = stages_of(group).size() == 2 && graph::is_transform(group.ops.back());
-  if (!stages && !is_input_alone) return std::nullopt;
-
-  Schedule schedule(group);
-  const int64_t lanes = 2 * int64_t{graph::vector_lanes(target, DType::f32)};
-  if (!stages) {
-    const tensor::Shape& shape = group.ops.back().shape;
-    schedule_input_transforms(schedule, schedule.result(), lanes);
-    std::vector<Counted> tiles;
-    if (shape[tile_axis] != 1) {
-      tiles.push_back({Schedule::axis(schedule.result(), tile_axis), shape[tile_axis]});
-    }
-    bind_outer_loops(schedule, tiles, shape[1] * shape[2] * shape[channel_axis]);
-  } else {
-    schedule_products_and_output(schedule, *stages, target, lanes);
-  }
-  return Scheduled{"winograd", std::move(schedule)};
-}
+const Family winograd_family{candidates, apply};
+const Family winograd_input_family{input_candidates, apply_input};
 
 }  // namespace anyshape::schedule::cpu

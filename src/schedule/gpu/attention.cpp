@@ -9,7 +9,7 @@
 #include "kernel/software_pipelining.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/query_block.h"
-#include "schedule/gpu/tilings.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -23,6 +23,7 @@ using tensor::ScalarOp;
 
 namespace {
 
+constexpr int64_t tile_steps = tuning::gpu_tile_k;
 constexpr int64_t quad = vector_lanes;
 constexpr int64_t threads_across = 16;
 constexpr int64_t block_queries = workgroup_threads / threads_across * quad;

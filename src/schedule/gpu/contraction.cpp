@@ -1,4 +1,4 @@
-// Matrix products and convolutions. Both operands pass through workgroup memory a few steps at a
+// GEMMs and convolutions. Both operands pass through workgroup memory one K tile at a
 // time, so that each element fetched serves a whole row or column of the workgroup's tile.
 
 #include "graph/analysis/contraction.h"
@@ -6,27 +6,23 @@
 #include <algorithm>
 
 #include "schedule/gpu/kernels.h"
-#include "schedule/gpu/tilings.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
+#include "target/tuning/gpu_schedules.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::gpu {
 
 using tensor::Function;
 using tensor::Op;
+using tensor::Role;
 using tensor::Scalar;
 using tensor::Value;
 
 namespace {
 
-constexpr int64_t multiply_adds_per_iteration = 128;
-constexpr double least_unrolled_steps = 64;
-constexpr int64_t threads_a_statistic = 16;
-constexpr int64_t subgroup_columns = 32;
-
-// Whether each load of `op` gives the same, or neighbours under one guard, for a vector along
-// `axis`. The last vector must be whole, or end in the padding of a panel.
+// Whether `op` can be fetched as vectors along `axis`: each load is a broadcast or contiguous, with
+// the same guards for all lanes. The last vector must be whole, or end in the padding of a panel.
 bool loads_vectors(const Function& group, const Op& op, int axis) {
   const std::string name = tensor::output_axis_name(axis);
   const sym::Expr lane = sym::index("fetch.lane", vector_lanes);
@@ -51,11 +47,10 @@ bool loads_vectors(const Function& group, const Op& op, int axis) {
 // Fetches a tile that is `width` long on `axis`, with neighbouring threads on neighbouring data.
 void fetch_tile(Schedule& schedule, Value stage, int axis, int64_t width) {
   const Op& op = schedule.group()[stage];
-  const int step_axis = op.rank() - 1;
-  std::vector<std::pair<int, int64_t>> sides{{step_axis, tile_steps}, {axis, width}};
-  if (runs_along(schedule.group(), op.body, step_axis) ||
-      (!loads_vectors(schedule.group(), op, axis) &&
-       loads_vectors(schedule.group(), op, step_axis))) {
+  const int k_axis = op.rank() - 1;
+  std::vector<std::pair<int, int64_t>> sides{{k_axis, tuning::gpu_tile_k}, {axis, width}};
+  if (runs_along(schedule.group(), op.body, k_axis) ||
+      (!loads_vectors(schedule.group(), op, axis) && loads_vectors(schedule.group(), op, k_axis))) {
     std::swap(sides[0], sides[1]);
     schedule.pad_rows(stage);
   }
@@ -90,13 +85,14 @@ struct SharedTile {
 
 // A subgroup reads from workgroup memory the operands of all its rows and columns, so its threads
 // take a squarish block of the tile, and not whole rows.
-SharedTile share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_a_thread,
+SharedTile share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_per_thread,
                       int64_t width, Tail last_vector) {
-  const Split down = schedule.split(rows, rows_a_thread);
+  const Split down = schedule.split(rows, rows_per_thread);
   const Split across = schedule.split(columns, vector_lanes, last_vector);
   std::vector<Loop> threads{down.outer, across.outer};
-  if (width > subgroup_columns) {
-    const Split blocks = schedule.split(across.outer, subgroup_columns / vector_lanes);
+  if (width > tuning::gpu_subgroup_tile_columns) {
+    const Split blocks =
+        schedule.split(across.outer, tuning::gpu_subgroup_tile_columns / vector_lanes);
     threads = {blocks.outer, down.outer, blocks.inner};
   }
   std::vector<Loop> order = threads;
@@ -108,14 +104,14 @@ SharedTile share_tile(Schedule& schedule, Loop rows, Loop columns, int64_t rows_
   return {threads, down.inner, across.inner};
 }
 
-// Enough steps in an iteration of the inner loop that its counting is lost among the multiply-adds.
-// Short or ragged products are not worth the longer code.
-int64_t steps_per_iteration(const Op& product, int64_t rows_a_thread) {
-  const int64_t steps =
-      std::min(multiply_adds_per_iteration / (rows_a_thread * vector_lanes), vector_lanes);
-  const bool pays = sym::estimate(sym::product(product.reduction)) >= least_unrolled_steps &&
-                    !product.reduction_bound && sym::exact_div(product.reduction.back(), steps);
-  return pays ? steps : 1;
+// How far the inner K loop is unrolled. A short or ragged K is not worth the longer code.
+int64_t k_unroll(const Op& product, int64_t rows_per_thread) {
+  const int64_t unroll = std::min(
+      tuning::gpu_multiply_adds_per_iteration / (rows_per_thread * vector_lanes), vector_lanes);
+  const bool pays =
+      sym::estimate(sym::product(product.reduction)) >= tuning::gpu_least_unrolled_k &&
+      !product.reduction_bound && sym::exact_div(product.reduction.back(), unroll);
+  return pays ? unroll : 1;
 }
 
 // For each stage that `reader` needs, its axes that stand for `axes` of that one. Nothing unless
@@ -142,7 +138,7 @@ std::vector<int> batch_and_rows(const graph::Contraction& contraction) {
   return axes;
 }
 
-// Computes one value for each row of the workgroup's tile, before the tile's first step.
+// Computes one value for each row of the workgroup's tile, before the K loop.
 void share_statistic(Schedule& schedule, Value stage, int row_axis) {
   const Loop rows = Schedule::axis(stage, row_axis);
   if (reduction_loops(schedule, stage).empty()) {
@@ -150,8 +146,8 @@ void share_statistic(Schedule& schedule, Value stage, int row_axis) {
     schedule.bind_threads({rows});
     return;
   }
-  const Split some = schedule.split(rows, workgroup_threads / threads_a_statistic);
-  reduce_across_threads(schedule, stage, {some.inner}, threads_a_statistic);
+  const Split some = schedule.split(rows, workgroup_threads / tuning::gpu_threads_per_statistic);
+  reduce_across_threads(schedule, stage, {some.inner}, tuning::gpu_threads_per_statistic);
 }
 
 }  // namespace
@@ -167,13 +163,18 @@ bool runs_along(const Function& group, const Scalar& value, int axis) {
 void stage_operands(Function& group, Value product, const graph::Contraction& contraction,
                     const std::function<Scalar(const Scalar&)>& part) {
   flatten_axes(group, product, contraction.row_axes);
-  cache_read(group, product, part(group[product].body->operands[0]), contraction.row_axes.back());
-  cache_read(group, product + 1, part(group[product + 1].body->operands[1]),
-             contraction.column_axis);
+  const auto stage_factor = [&](int factor, int innermost, Role role) {
+    const Value reader = tensor::stage_with(group, Role::contraction);
+    const Value tile =
+        cache_read(group, reader, part(group[reader].body->operands[factor]), innermost);
+    group[tile].role = role;
+  };
+  stage_factor(0, contraction.row_axes.back(), Role::lhs_tile);
+  stage_factor(1, contraction.column_axis, Role::rhs_tile);
   // Panels and maps are computed as their tiles are fetched.
-  for (Value early = product; early-- > 0 && group[early].body;) {
+  for (Value early = tensor::stage_with(group, Role::lhs_tile); early-- > 0 && group[early].body;) {
     const Op& op = group[early];
-    if (op.vector_axis >= 0 ||
+    if (op.role == Role::panels ||
         graph::long_axes(op.shape).size() > batch_and_rows(contraction).size()) {
       inline_stage(group, early);
     }
@@ -191,7 +192,7 @@ void share_statistics(Schedule& schedule, Value rows, int row_axis, Loop workgro
 
 bool has_row_prologue(Function group) {
   const auto epilogue = find_epilogue(group);
-  if (!epilogue || !graph::is_packed_contraction(group[epilogue->first])) return false;
+  if (!epilogue || group[epilogue->first].role != Role::contraction) return false;
   const Value product = epilogue->first;
   const graph::Contraction contraction = graph::match_contraction(group[product]).value();
   const auto rows = follow_rows(group, product, batch_and_rows(contraction));
@@ -208,24 +209,27 @@ bool has_row_prologue(Function group) {
   });
 }
 
-Schedule schedule_contraction(Function group, int64_t tile_rows) {
+Schedule schedule_contraction(Function group, int64_t tile_rows, int64_t pipeline_depth) {
   const auto [product, runs] = find_epilogue(group).value();
   const graph::Contraction contraction = graph::match_contraction(group[product]).value();
   const int row_axis = contraction.row_axes.back();
   const int column_axis = contraction.column_axis;
   const int64_t width = group[contraction.columns->source].shape.back().offset();
-  const int64_t rows_a_thread = tile_rows * width / vector_lanes / workgroup_threads;
+  const int64_t rows_per_thread = tile_rows * width / vector_lanes / workgroup_threads;
   const Op original = group[product];
 
-  // A window over whole tiles of channels is at one tap for all threads of an iteration.
-  if (!sym::exact_div(group[product].reduction.back(), tile_steps)) {
+  // If K tiles divide the channels, each lies within one tap of the window, and needs no division
+  // for each thread. Otherwise taps and channels become one K axis.
+  if (!sym::exact_div(group[product].reduction.back(), tuning::gpu_tile_k)) {
     flatten_reduction(group[product]);
   }
   stage_operands(group, product, contraction, std::identity());
 
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
-  const Value stage = result - 1;
+  const Value stage = tensor::stage_with(schedule.group(), Role::contraction);
+  const Value lhs = tensor::stage_with(schedule.group(), Role::lhs_tile);
+  const Value rhs = tensor::stage_with(schedule.group(), Role::rhs_tile);
   ResultLoops loops = sort_loops(original, result, runs, contraction.row_axes);
   const Split down = schedule.split(schedule.merge(loops.rows), tile_rows);
   const Split across = schedule.split(schedule.merge(loops.columns), width);
@@ -234,18 +238,18 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   schedule.compute_at(stage, workgroup);
   schedule.store_in(stage, MemorySpace::private_);
   // A ragged last vector has code of its own, so that the others are stored whole.
-  share_tile(schedule, down.inner, across.inner, rows_a_thread, width, Tail::peel);
+  share_tile(schedule, down.inner, across.inner, rows_per_thread, width, Tail::peel);
 
   std::vector<Loop> order = reduction_loops(schedule, stage);
-  const Split steps = schedule.split(order.back(), tile_steps);
-  order.back() = steps.outer;
+  const Split k_tiles = schedule.split(order.back(), tuning::gpu_tile_k);
+  order.back() = k_tiles.outer;
   // One loop, so that the fetch for the next iteration can always run ahead.
   const Loop iterations = schedule.merge(order);
   const Split inner =
-      schedule.split(steps.inner, steps_per_iteration(schedule.group()[stage], rows_a_thread));
+      schedule.split(k_tiles.inner, k_unroll(schedule.group()[stage], rows_per_thread));
   const SharedTile tile =
       share_tile(schedule, Schedule::axis(stage, row_axis), Schedule::axis(stage, column_axis),
-                 rows_a_thread, width, Tail::guard);
+                 rows_per_thread, width, Tail::guard);
   order = {iterations};
   order.insert(order.end(), tile.threads.begin(), tile.threads.end());
   order.insert(order.end(), {inner.outer, inner.inner, tile.rows, tile.columns});
@@ -253,14 +257,14 @@ Schedule schedule_contraction(Function group, int64_t tile_rows) {
   schedule.unroll(inner.inner);
   schedule.rfactor(iterations);
 
-  schedule.compute_at(stage - 2, iterations);
-  schedule.compute_at(stage - 1, iterations);
-  fetch_tile(schedule, stage - 2, row_axis, tile_rows);
-  fetch_tile(schedule, stage - 1, column_axis, width);
+  schedule.compute_at(lhs, iterations);
+  schedule.compute_at(rhs, iterations);
+  fetch_tile(schedule, lhs, row_axis, tile_rows);
+  fetch_tile(schedule, rhs, column_axis, width);
   // An operand that is computed from many inputs may need too many registers.
-  schedule.pipeline(iterations, 2, IfUnable::skip);
+  if (pipeline_depth > 1) schedule.pipeline(iterations, pipeline_depth, IfUnable::skip);
 
-  share_statistics(schedule, stage - 2, row_axis, workgroup);
+  share_statistics(schedule, lhs, row_axis, workgroup);
   return schedule;
 }
 

@@ -3,6 +3,7 @@
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
+#include "target/tuning/gpu_schedules.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule::gpu {
@@ -12,12 +13,9 @@ using tensor::Value;
 
 namespace {
 
-// Shorter runs are not worth a second body for their tails, or a transpose's barrier.
-constexpr double long_run = 16;
-// A subgroup reads one row of the tile, and writes one of its columns.
-constexpr int64_t tile_side = 32;
+constexpr int64_t tile_side = tuning::gpu_transpose_tile;
 
-// The output axis along which `load` steps through memory one element at a time, or −1.
+// The output axis along which `load` has the stride 1, or −1.
 int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::Scalar& load) {
   const sym::Expr position =
       tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
@@ -34,7 +32,77 @@ void share_tile(Schedule& schedule, Loop slow, Loop fast) {
   schedule.bind_threads({rows.inner, fast});
 }
 
+// Neighbouring threads take neighbouring elements, a vector each.
+Schedule schedule_map(tensor::Function group) {
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Op& op = schedule.group()[result];
+  std::vector<int> axes = stored_axes(op);
+  const std::vector<int> run = contiguous_run(schedule.group(), op);
+  if (sym::estimate(count_of(op, run)) < tuning::gpu_least_contiguous_run) {
+    bind_grid(schedule, axis_loops(result, axes));
+    return schedule;
+  }
+  axes.resize(axes.size() - run.size());
+  const Split vectors =
+      schedule.split(schedule.merge(axis_loops(result, run)), vector_lanes, Tail::peel);
+  std::vector<Loop> loops = axis_loops(result, axes);
+  loops.push_back(vectors.outer);
+  bind_grid(schedule, loops);
+  schedule.vectorize(vectors.inner);
+  return schedule;
+}
+
+// Whether the map's leading load is contiguous along another axis than its result, and both of
+// those are long.
+bool reads_across_rows(const tensor::Function& group) {
+  const Op& op = group.ops.back();
+  const tensor::Scalar load = graph::leading_load(group, op);
+  if (!load || !load->operands.empty()) return false;
+  const int read = contiguous_axis(group, op, load);
+  const int written = tensor::innermost_axis(op);
+  return read >= 0 && read != written && graph::uses_axis(load, written) &&
+         std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) >=
+             tuning::gpu_least_contiguous_run;
+}
+
+// Passes that load through tiles in workgroup memory, so that reads and writes are both coalesced.
+Schedule schedule_transpose(tensor::Function group) {
+  const Value map = group.outputs[0].value;
+  const tensor::Scalar load = graph::leading_load(group, group[map]);
+  const int read = contiguous_axis(group, group[map], load);
+  const int written = tensor::innermost_axis(group[map]);
+  const Value cache = cache_read(group, map, load, read);
+
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Split slow = schedule.split(Schedule::axis(result, read), tile_side);
+  const Split fast = schedule.split(Schedule::axis(result, written), tile_side);
+  std::vector<Loop> tiles = schedule.loops(result);
+  std::erase(tiles, slow.inner);
+  std::erase(tiles, fast.inner);
+  schedule.compute_at(cache, bind_tiles(schedule, tiles));
+  schedule.pad_rows(cache);
+  share_tile(schedule, slow.inner, fast.inner);
+  share_tile(schedule, Schedule::axis(cache, written), Schedule::axis(cache, read));
+  return schedule;
+}
+
+std::vector<Configuration> candidates(const tensor::Function& group,
+                                      const target::Target& /*target*/) {
+  if (reads_across_rows(group)) return {{Method::transpose}, {Method::map}};
+  return {{Method::map}};
+}
+
+Scheduled apply(tensor::Function group, const Configuration& configuration,
+                const target::Target& /*target*/) {
+  if (configuration.method == Method::map) return {"map", schedule_map(std::move(group))};
+  return {"transpose", schedule_transpose(std::move(group))};
+}
+
 }  // namespace
+
+const Family map_family{candidates, apply};
 
 Loop bind_tiles(Schedule& schedule, const std::vector<Loop>& loops) {
   const Loop tile =
@@ -51,53 +119,6 @@ Loop bind_grid(Schedule& schedule, std::vector<Loop> loops) {
   schedule.bind_workgroups(grid.outer);
   schedule.bind_threads({grid.inner});
   return grid.inner;
-}
-
-Schedule schedule_map(tensor::Function group) {
-  Schedule schedule(std::move(group));
-  const Value result = schedule.result();
-  const Op& op = schedule.group()[result];
-  std::vector<int> axes = stored_axes(op);
-  const std::vector<int> run = contiguous_run(schedule.group(), op);
-  if (sym::estimate(count_of(op, run)) < long_run) {
-    bind_grid(schedule, axis_loops(result, axes));
-    return schedule;
-  }
-  axes.resize(axes.size() - run.size());
-  const Split vectors =
-      schedule.split(schedule.merge(axis_loops(result, run)), vector_lanes, Tail::peel);
-  std::vector<Loop> loops = axis_loops(result, axes);
-  loops.push_back(vectors.outer);
-  bind_grid(schedule, loops);
-  schedule.vectorize(vectors.inner);
-  return schedule;
-}
-
-std::optional<Schedule> schedule_transpose(tensor::Function group) {
-  const Value cache = group.size() - 1;
-  const Op op = group[cache];
-  const tensor::Scalar load = graph::leading_load(group, op);
-  if (!load || !load->operands.empty()) return std::nullopt;
-  const int read = contiguous_axis(group, op, load);
-  const int written = tensor::innermost_axis(op);
-  if (read < 0 || read == written || !graph::uses_axis(load, written) ||
-      std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) < long_run) {
-    return std::nullopt;
-  }
-  cache_read(group, cache, load, read);
-
-  Schedule schedule(std::move(group));
-  const Value result = schedule.result();
-  const Split slow = schedule.split(Schedule::axis(result, read), tile_side);
-  const Split fast = schedule.split(Schedule::axis(result, written), tile_side);
-  std::vector<Loop> tiles = schedule.loops(result);
-  std::erase(tiles, slow.inner);
-  std::erase(tiles, fast.inner);
-  schedule.compute_at(cache, bind_tiles(schedule, tiles));
-  schedule.pad_rows(cache);
-  share_tile(schedule, slow.inner, fast.inner);
-  share_tile(schedule, Schedule::axis(cache, written), Schedule::axis(cache, read));
-  return schedule;
 }
 
 }  // namespace anyshape::schedule::gpu

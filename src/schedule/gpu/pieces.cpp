@@ -3,33 +3,70 @@
 #include <algorithm>
 
 #include "graph/analysis/contraction.h"
+#include "graph/fuse/classify.h"
 #include "graph/fuse/epilogue.h"
+#include "schedule/gpu/families.h"
+#include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "schedule/stages.h"
 
 namespace anyshape::schedule::gpu {
 
 using tensor::Function;
+using tensor::Role;
 using tensor::Value;
 
-std::vector<Value> contractions_of(const Function& group) {
-  std::vector<Value> stages = stages_of(group);
-  std::erase_if(stages, [&](Value stage) { return !graph::is_packed_contraction(group[stage]); });
-  return stages;
+namespace {
+
+// The earliest packed contraction, or −1.
+Value first_contraction(const Function& group) {
+  for (const Value stage : stages_of(group)) {
+    if (tensor::is_contraction(group[stage].role)) return stage;
+  }
+  return -1;
 }
 
+// The stage that packs the columns of `contraction`, or −1 if they come packed.
 Value panels_of(const Function& group, Value contraction) {
-  const Value panels = graph::match_contraction(group[contraction]).value().columns->source;
-  return group[panels].kind == tensor::OpKind::compute ? panels : -1;
+  const Value columns = graph::match_contraction(group[contraction]).value().columns->source;
+  return group[columns].role == Role::panels ? columns : -1;
 }
+
+std::vector<Configuration> candidates(const Function& group, const target::Target& /*target*/) {
+  if (first_contraction(group) < 0) return {{Method::plain}};
+  return {{cut(group, Between::together).size() > 1 ? Method::cut : Method::unpacked}};
+}
+
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  switch (configuration.method) {
+    case Method::plain:
+      return {"plain", schedule_plain(std::move(group))};
+    case Method::unpacked:
+      return named("contraction", schedule_unpacked(std::move(group), target));
+    default:
+      return named("contraction", schedule_cut(group, Between::together, target));
+  }
+}
+
+}  // namespace
+
+const Family generic_family{candidates, apply};
 
 Function unpacked(Function group) {
-  for (std::vector<Value> left; !(left = contractions_of(group)).empty();) {
-    const Value panels = panels_of(group, left[0]);
-    group[left[0]].vector_axis = -1;
+  for (Value stage = first_contraction(group); stage >= 0; stage = first_contraction(group)) {
+    const Value panels = panels_of(group, stage);
+    tensor::Op& op = group[stage];
+    op.vector_axis = -1;
+    op.role = op.role == Role::contraction ? Role::reduction : Role::prologue_reduction;
     if (panels >= 0) inline_stage(group, panels);
   }
   return group;
+}
+
+Scheduled schedule_unpacked(Function group, const target::Target& target) {
+  group = unpacked(std::move(group));
+  graph::classify_group(group);
+  return schedule_group(group, target);
 }
 
 std::vector<graph::Group> cut(Function group, Between between) {
@@ -37,10 +74,11 @@ std::vector<graph::Group> cut(Function group, Between between) {
   const auto root_of = [&](Value stage) {
     return group[stage].fused_into < 0 ? stage : group[stage].fused_into;
   };
+  // For the result of each piece, whether the stages that only it needs join it.
   std::vector<bool> is_open(group.size());
   is_open.back() = between == Between::with_last_contraction;
   for (Value stage = group.size(); stage-- > 0 && group[stage].body;) {
-    const bool is_contraction = graph::is_packed_contraction(group[stage]);
+    const bool is_contraction = tensor::is_contraction(group[stage].role);
     if (const Value panels = is_contraction ? panels_of(group, stage) : -1; panels >= 0) {
       group[panels].fused_into = root_of(stage);
     }
@@ -58,7 +96,13 @@ std::vector<graph::Group> cut(Function group, Between between) {
       is_open[stage] = between != Between::apart;
     }
   }
-  return graph::extract_groups(group);
+  return extract_pieces(group);
+}
+
+Scheduled schedule_cut(const Function& group, Between between, const target::Target& target) {
+  return in_sequence(group, cut(group, between), [&](const Function& piece, bool /*is_last*/) {
+    return schedule_group(piece, target);
+  });
 }
 
 }  // namespace anyshape::schedule::gpu

@@ -1,115 +1,152 @@
-#include "schedule/gpu/tilings.h"
+// The contraction family: which kernels a GEMM or a convolution gets, and at which sizes each runs.
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/analysis/contraction.h"
-#include "schedule/stages.h"
+#include "schedule/gpu/families.h"
+#include "schedule/gpu/kernels.h"
+#include "schedule/gpu/matrices.h"
+#include "schedule/gpu/pieces.h"
+#include "schedule/restructure.h"
 #include "sym/estimate.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::schedule::gpu {
 
 using tensor::Function;
 using tensor::Op;
-using Kind = Tiling::Kind;
+using tensor::Role;
 
 namespace {
 
-// Up to this many rows, a contraction is bound by reading its columns, and tiles would be mostly
-// idle.
-constexpr int64_t reduced_rows = 4;
-// A kernel for a few rows makes many more workgroups than tiles do, which pays for reading the
-// columns up to four times.
-constexpr int64_t few_rows = 8;
-constexpr int64_t most_few_rows = 4 * few_rows;
-constexpr int64_t least_few_rows_steps = 2 * most_step_lanes;
-constexpr int64_t most_few_rows_steps = int64_t{32} * 1024;
-
-constexpr int64_t tall_tile_rows = 128;
-constexpr double least_tall_steps = 128;
-constexpr int64_t least_split_steps = 2048;
-constexpr int64_t least_piece_steps = 512;
-constexpr int64_t most_pieces = 8;
-
-// 1 if the steps cannot be shared evenly, in whole tiles.
-int64_t pieces_for(int64_t steps, int64_t last_axis) {
-  if (steps < least_split_steps) return 1;
-  int64_t pieces = most_pieces;
-  while (pieces > 1 &&
-         (steps < pieces * least_piece_steps || last_axis % (pieces * tile_steps) != 0)) {
+// 1 unless K is long, and its last axis can be shared evenly in whole K tiles.
+int64_t split_k_pieces(int64_t k, int64_t last_axis) {
+  if (k < tuning::gpu_split_k_least_k) return 1;
+  int64_t pieces = tuning::gpu_split_k_most_pieces;
+  while (pieces > 1 && (k < pieces * tuning::gpu_split_k_least_piece ||
+                        last_axis % (pieces * tuning::gpu_tile_k) != 0)) {
     pieces /= 2;
   }
   return pieces;
 }
 
-std::string name_of(const Tiling& tiling) {
-  if (tiling.kind == Kind::reduction) return "";
-  return tiling.kind == Kind::split ? "split" : std::to_string(tiling.rows);
+// As ANYSHAPE_GPU_TILES names it.
+std::string name_of(const Configuration& tiling) {
+  if (tiling.method == Method::unpacked) return "";
+  return tiling.method == Method::split_k ? "split" : std::to_string(tiling.tile_rows);
 }
 
-std::vector<Tiling> as_forced(std::vector<Tiling> tilings) {
+std::vector<Configuration> as_forced(std::vector<Configuration> tilings) {
   const char* value = std::getenv("ANYSHAPE_GPU_TILES");
   const std::string forced = value == nullptr ? "" : value;
   if (forced.empty()) return tilings;
-  const std::vector<std::string> names{"1", std::to_string(few_rows),
-                                       std::to_string(usual_tile_rows),
-                                       std::to_string(tall_tile_rows), "split"};
+  const std::vector<std::string> names{"1", std::to_string(tuning::gpu_few_rows_tile),
+                                       std::to_string(tuning::gpu_tile_rows),
+                                       std::to_string(tuning::gpu_tall_tile_rows), "split"};
   if (std::ranges::count(names, forced) == 0) {
     fail(ErrorCode::invalid_input, "ANYSHAPE_GPU_TILES is '{}', but must be one of {}", forced,
          join(names));
   }
   const auto found = std::ranges::find(tilings, forced, name_of);
   if (found == tilings.end()) return tilings;
-  return {{found->kind, found->rows, 0, found->pieces}};
+  found->condition = {};
+  return {*found};
 }
 
-}  // namespace
-
-std::vector<Tiling> tilings_for(const Function& group, tensor::Value stage) {
-  const Op& op = group[stage];
-  const std::vector<int> step_axes = graph::long_axes(op.reduction);
-  if (Function alone = group; step_axes.empty() || !find_epilogue(alone)) {
-    return {{Kind::reduction, 1}};
-  }
-  const graph::Contraction contraction = graph::match_contraction(op).value();
-  const Op& panels = group[contraction.columns->source];
-  const sym::Expr width = panels.shape.back();
+// The candidates that need no cooperative matrices.
+std::vector<Configuration> tilings_for(const Function& group, const Op& op,
+                                       const graph::Contraction& contraction) {
+  const std::vector<int> k_axes = graph::long_axes(op.reduction);
+  if (k_axes.empty()) return {{Method::unpacked}};
+  const sym::Expr width = group[contraction.columns->source].shape.back();
   const sym::Expr rows = count_of(op, contraction.row_axes);
   const sym::Expr tiles_across = sym::ceil_div(op.shape[contraction.column_axis], width) *
                                  count_of(op, contraction.batch_axes);
   const auto tiles = [&](int64_t height) { return sym::ceil_div(rows, height) * tiles_across; };
 
-  // Steps are dealt out only where the group is the product with stored panels, and its epilogue.
-  const sym::Expr all_steps = sym::product(op.reduction);
-  const bool is_alone = panels.kind == tensor::OpKind::input && stages_of(group)[0] == stage;
-  const int64_t steps = is_alone ? all_steps.constant().value_or(0) : 0;
+  // K is shared between threads or workgroups only if it is constant, and the panels are stored.
+  const sym::Expr k = sym::product(op.reduction);
+  const int64_t shared_k =
+      tensor::find_stage(group, Role::panels) < 0 ? k.constant().value_or(0) : 0;
 
-  std::vector<Tiling> tilings;
-  if (step_axes.size() == 1 && steps % most_step_lanes == 0 && steps >= least_few_rows_steps &&
-      steps <= most_few_rows_steps) {
-    tilings.push_back({Kind::few_rows, 1, 1 - rows});
-    tilings.push_back({Kind::few_rows, few_rows, most_few_rows - rows});
-  } else if (step_axes.size() == 1 || rows.is_constant()) {
+  std::vector<Configuration> tilings;
+  if (k_axes.size() == 1 && shared_k % tuning::gpu_few_rows_k_threads == 0 &&
+      shared_k >= tuning::gpu_few_rows_least_k && shared_k <= tuning::gpu_few_rows_most_k) {
+    tilings.push_back({Method::few_rows, Condition::at_most(rows, 1)});
+    tilings.push_back({Method::few_rows, Condition::at_most(rows, tuning::gpu_most_few_rows),
+                       tuning::gpu_few_rows_tile});
+  } else if (k_axes.size() == 1 || rows.is_constant()) {
     // A convolution over an image of a few pixels is too rare for a kernel of its own.
-    tilings.push_back({Kind::reduction, 1, reduced_rows - rows});
+    tilings.push_back({Method::unpacked, Condition::at_most(rows, tuning::gpu_most_untiled_rows)});
   }
-  if (contraction.row_axes.empty()) return {{tilings[0].kind, 1}};
+  if (contraction.row_axes.empty()) return {{tilings[0].method}};
 
-  // Steps are split while some compute units would get no tile, and tiles are tall while each
-  // still gets two.
-  const sym::Expr units = threads();
-  if (const int64_t pieces = pieces_for(steps, op.reduction[step_axes.back()].offset());
+  const sym::Expr compute_units = threads();
+  constexpr int64_t usual = tuning::gpu_tile_rows;
+  constexpr int64_t tall = tuning::gpu_tall_tile_rows;
+  constexpr int64_t depth = tuning::gpu_pipeline_depth;
+  if (const int64_t pieces = split_k_pieces(shared_k, op.reduction[k_axes.back()].offset());
       pieces > 1) {
-    tilings.push_back({Kind::split, usual_tile_rows, units - 1 - tiles(usual_tile_rows), pieces});
+    const Condition leaves_units_idle = !Condition::at_least(tiles(usual), compute_units);
+    tilings.push_back({Method::split_k, leaves_units_idle, usual, depth, pieces});
   }
-  if (width == usual_tile_rows && sym::estimate(all_steps) >= least_tall_steps) {
-    tilings.push_back({Kind::tiles, tall_tile_rows,
-                       sym::min(rows - tall_tile_rows, tiles(tall_tile_rows) - 2 * units)});
+  if (width == usual && sym::estimate(k) >= tuning::gpu_tall_tile_least_k) {
+    const Condition fills_the_device =
+        Condition::at_least(rows, tall) &&
+        Condition::at_least(tiles(tall), tuning::gpu_tall_tiles_per_compute_unit * compute_units);
+    tilings.push_back({Method::tiles, fills_the_device, tall, depth});
   }
-  tilings.push_back({Kind::tiles});
+  tilings.push_back({Method::tiles, {}, usual, depth});
   return as_forced(std::move(tilings));
 }
+
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  const Op& op = group[tensor::stage_with(group, Role::contraction)];
+  const graph::Contraction contraction = graph::match_contraction(op).value();
+  std::vector<Configuration> result = tilings_for(group, op, contraction);
+  const Condition has_rows =
+      !Condition::at_most(count_of(op, contraction.row_axes), tuning::gpu_most_untiled_rows);
+  if (target.matrices && result.back().tile_rows >= tuning::gpu_tile_rows && !has_rows.is_never() &&
+      schedule_matrices(group, *target.matrices)) {
+    result.insert(result.begin(), {Method::matrices, has_rows});
+  }
+  return result;
+}
+
+Scheduled apply_tiles(Function group, const Configuration& configuration) {
+  return {"contraction", schedule_contraction(std::move(group), configuration.tile_rows,
+                                              configuration.pipeline_depth)};
+}
+
+Scheduled apply_split_k(Function group, const Configuration& configuration,
+                        const target::Target& target) {
+  split_k(group, find_epilogue(group).value().first, configuration.pieces.offset(),
+          KSplit::blocked);
+  return in_sequence(group, cut_after_partial(group), [&](Function piece, bool is_last) {
+    return is_last ? schedule_reduction(std::move(piece), false, target)
+                   : apply_tiles(std::move(piece), configuration);
+  });
+}
+
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  switch (configuration.method) {
+    case Method::unpacked:
+      return named("contraction", schedule_unpacked(std::move(group), target));
+    case Method::few_rows:
+      return {"contraction", schedule_few_rows(std::move(group), configuration.tile_rows)};
+    case Method::matrices:
+      return {"contraction", schedule_matrices(std::move(group), target.matrices.value()).value()};
+    case Method::split_k:
+      return apply_split_k(std::move(group), configuration, target);
+    default:
+      return apply_tiles(std::move(group), configuration);
+  }
+}
+
+}  // namespace
+
+const Family contraction_family{candidates, apply};
 
 }  // namespace anyshape::schedule::gpu

@@ -1,0 +1,80 @@
+// Chains of batched contractions, as in attention.
+
+#include "schedule/gpu/attention.h"
+#include "schedule/gpu/families.h"
+#include "schedule/gpu/kernels.h"
+#include "schedule/gpu/matrices.h"
+#include "schedule/gpu/pieces.h"
+#include "target/tuning/gpu_schedules.h"
+
+namespace anyshape::schedule::gpu {
+
+using tensor::Function;
+using tensor::Op;
+
+namespace {
+
+const Op& last_contraction(const Function& group) {
+  return group[tensor::stage_with(group, tensor::Role::contraction)];
+}
+
+std::optional<Attention> as_attention(const Function& group) {
+  const Op& op = last_contraction(group);
+  const graph::Contraction product = graph::match_contraction(op).value();
+  // Narrower products are left to the tiles, which a device's matrices may take.
+  if (product.row_axes.empty() || !graph::is_product_of_loads(op)) return std::nullopt;
+  return match_attention(unpacked(group), product.row_axes.back(), product.column_axis);
+}
+
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  const Op& op = last_contraction(group);
+  const sym::Expr queries = count_of(op, graph::match_contraction(op).value().row_axes);
+  Configuration by_query = row_kernel_for(unpacked(group), target.machine);
+  by_query.condition =
+      Condition::at_most(queries, tuning::gpu_most_untiled_rows) && by_query.condition;
+
+  std::vector<Configuration> result{by_query};
+  if (as_attention(group)) result.push_back({.method = Method::online_softmax});
+  if (has_row_prologue(cut(group, Between::with_last_contraction).back().function)) {
+    result.push_back({.method = Method::fused_softmax,
+                      .tile_rows = tuning::gpu_tile_rows,
+                      .pipeline_depth = tuning::gpu_pipeline_depth});
+  }
+  result.push_back({.method = Method::cut});
+  return result;
+}
+
+Scheduled apply_fused_softmax(const Function& group, const Configuration& configuration,
+                              const target::Target& target) {
+  const auto schedule_piece = [&](Function piece, bool is_last) -> Scheduled {
+    if (!is_last) return schedule_group(piece, target);
+    if (target.matrices) {
+      if (auto tensorized = schedule_matrices(piece, *target.matrices)) {
+        return {"attention", std::move(*tensorized)};
+      }
+    }
+    return {"attention", schedule_contraction(std::move(piece), configuration.tile_rows,
+                                              configuration.pipeline_depth)};
+  };
+  return in_sequence(group, cut(group, Between::with_last_contraction), schedule_piece);
+}
+
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  switch (configuration.method) {
+    case Method::rows:
+      return named("attention",
+                   rows_family.apply(unpacked(std::move(group)), configuration, target));
+    case Method::online_softmax:
+      return {"attention", write_attention(as_attention(group).value()), group};
+    case Method::fused_softmax:
+      return named("attention", apply_fused_softmax(group, configuration, target));
+    default:
+      return named("attention", schedule_cut(group, Between::together, target));
+  }
+}
+
+}  // namespace
+
+const Family chain_family{candidates, apply};
+
+}  // namespace anyshape::schedule::gpu

@@ -1,0 +1,88 @@
+#include "schedule/scheduled.h"
+
+#include <map>
+#include <numeric>
+
+namespace anyshape::schedule {
+namespace {
+
+std::vector<int> in_order(int count) {
+  std::vector<int> memories(count);
+  std::iota(memories.begin(), memories.end(), 0);
+  return memories;
+}
+
+}  // namespace
+
+Scheduled::Scheduled(const tensor::Function& group)
+    : arguments(static_cast<int>(group.inputs().size()) + 1) {}
+
+Scheduled::Scheduled(std::string name, Schedule schedule) : Scheduled(schedule.group()) {
+  family = std::move(name);
+  parts.push_back({std::move(schedule), in_order(arguments)});
+}
+
+Scheduled::Scheduled(std::string name, kernel::Kernel kernel, const tensor::Function& group)
+    : Scheduled(group) {
+  family = std::move(name);
+  parts.push_back({std::move(kernel), in_order(arguments)});
+}
+
+void Scheduled::add(Scheduled other, const Condition& condition) {
+  add(std::move(other), condition, in_order(arguments));
+}
+
+void Scheduled::add(Scheduled other, const Condition& condition, std::vector<int> memories) {
+  if (family.empty()) family = std::move(other.family);
+  for (Part& part : other.parts) part.condition = condition && part.condition;
+  std::erase_if(other.parts, [](const Part& part) { return part.condition.is_never(); });
+
+  std::vector<bool> is_used(other.arguments + other.scratch.size());
+  for (const Part& part : other.parts) {
+    for (const int memory : part.memories) is_used[memory] = true;
+  }
+  for (const ScratchBlock& block : other.scratch) {
+    const int place = arguments + static_cast<int>(scratch.size());
+    if (is_used[memories.size()]) scratch.push_back({block.bytes, condition && block.condition});
+    memories.push_back(place);
+  }
+  for (Part& part : other.parts) {
+    for (int& memory : part.memories) memory = memories[memory];
+    parts.push_back(std::move(part));
+  }
+}
+
+Scheduled named(std::string family, Scheduled scheduled) {
+  scheduled.family = std::move(family);
+  return scheduled;
+}
+
+Scheduled in_sequence(const tensor::Function& group, std::vector<graph::Group> pieces,
+                      const std::function<Scheduled(tensor::Function, bool)>& schedule_piece) {
+  Scheduled whole(group);
+  std::map<tensor::Value, int> memory_of{{pieces.back().result, whole.arguments - 1}};
+  int next_input = 0;
+  for (const tensor::Value input : group.inputs()) memory_of[input] = next_input++;
+
+  for (graph::Group& piece : pieces) {
+    const bool is_last = &piece == &pieces.back();
+    const tensor::Op& result = piece.function.ops.back();
+    const sym::Expr elements = sym::product(result.shape);
+    if (!is_last) {
+      memory_of[piece.result] = whole.arguments + static_cast<int>(whole.scratch.size());
+      whole.scratch.push_back({elements * size_of(result.type)});
+    }
+    // A kernel takes each axis of its result to have an iteration.
+    const Condition has_elements = Condition::at_least(elements, 1);
+    if (has_elements.is_never()) continue;
+    std::vector<int> memories;
+    memories.reserve(piece.operands.size() + 1);
+    for (const tensor::Value operand : piece.operands) memories.push_back(memory_of.at(operand));
+    memories.push_back(memory_of.at(piece.result));
+    whole.add(schedule_piece(std::move(piece.function), is_last), has_elements,
+              std::move(memories));
+  }
+  return whole;
+}
+
+}  // namespace anyshape::schedule
