@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "base/error.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::kernel {
 namespace {
 
 using tensor::Scalar;
 using tensor::ScalarOp;
-
-// More would cost occupancy, which hides latency too.
-constexpr int64_t most_registers = 48;
 
 bool is_loop(const Statement& statement, LoopKind kind) {
   return statement.kind == StatementKind::loop && statement.loop == kind;
@@ -70,9 +68,9 @@ class Pipeliner {
       return "does not begin by loading an input into workgroup memory, in thread loops that hold "
              "only unrolled and vector loops";
     }
-    if (registers_ <= most_registers) return {};
+    if (registers_ <= tuning::gpu_most_pipeline_registers) return {};
     return fmt::format("would load {} values a thread ahead, of {} at most", registers_,
-                       most_registers);
+                       tuning::gpu_most_pipeline_registers);
   }
 
  private:

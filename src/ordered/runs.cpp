@@ -2,6 +2,8 @@
 
 #include "ordered/entry.h"
 #include "sym/prove.h"
+#include "target/tuning/cpu_schedules.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -22,10 +24,8 @@ struct RunWork {
   std::function<void(const Expr& rank, const Entry&)> give;
 };
 
-constexpr int insertion_level = 4;
-
 void sort_by_insertion(Writer& writer, const Sorting& sorting, const RunWork& run) {
-  const Entries sorted = allocate_entries(writer, sorting.words, 1 << insertion_level);
+  const Entries sorted = allocate_entries(writer, sorting.words, 1 << tuning::insertion_sort_level);
   const Entries moving = allocate_entries(writer, sorting.words, 1);
   writer.loop("step", run.elements, [&](const Expr& step) {
     store(writer, moving, 0, run.take(step));
@@ -36,15 +36,14 @@ void sort_by_insertion(Writer& writer, const Sorting& sorting, const RunWork& ru
   writer.loop("rank", run.kept, [&](const Expr& rank) { run.give(rank, sorted.at(rank)); });
 }
 
-constexpr int heap_level = 16;
-constexpr int most_heap_depth = 13;
-constexpr int64_t most_heap_entries = 1 << (most_heap_depth - 1);
+constexpr int64_t most_heap_entries = 1 << (tuning::most_heap_depth - 1);
 
 // The least entries so far are a heap with the greatest on top, so most elements cost one
 // comparison. Its slots count from 1, and those beyond it hold zeros, which no entry precedes.
 void select_by_heap(Writer& writer, const Sorting& sorting, const RunWork& run) {
   const Entry zero{std::vector<Scalar>(sorting.words, tensor::constant_bits(DType::u64, 0))};
-  const Expr depth = writer.parameter("depth", level_of(sorting.count + 1, 1, most_heap_depth));
+  const Expr depth =
+      writer.parameter("depth", level_of(sorting.count + 1, 1, tuning::most_heap_depth));
   const Entries heap = allocate_entries(writer, sorting.words, 2 * most_heap_entries + 2);
   const Buffer hole = writer.allocate("hole", DType::i32, 1);
   const auto replace_top = [&](const Entry& entry) {
@@ -117,7 +116,7 @@ void compare_pairs(Writer& writer, const Entries& tile, int64_t slots, const Exp
 // A workgroup sorts a tile in its own memory: one run of a long row, or several short rows that are
 // each padded to a power of two.
 Expr sort_tiles(Work& work, const Sorting& sorting) {
-  const int level = sorting.words == 1 ? 10 : 9;
+  const int level = tuning::gpu_bitonic_tile_level - (sorting.words == 1 ? 0 : 1);
   const int64_t slots = int64_t{1} << level;
   const Expr& length = sorting.rows.length;
   Expr padded = 2;
@@ -180,10 +179,12 @@ Strided Sorting::runs(const Expr& level) const {
 Expr add_first_runs(Work& work, const Sorting& sorting) {
   if (work.is_gpu) return sort_tiles(work, sorting);
   const Expr keeps_few =
-      sym::min(sym::floor_div(sorting.rows.length, 8), most_heap_entries) - sorting.count;
-  add_cpu_runs(work, sorting, heap_level, keeps_few, select_by_heap);
-  add_cpu_runs(work, sorting, insertion_level, -keeps_few - 1, sort_by_insertion);
-  return sym::select(keeps_few, heap_level, insertion_level);
+      sym::min(sym::floor_div(sorting.rows.length, tuning::heap_select_row_fraction),
+               most_heap_entries) -
+      sorting.count;
+  add_cpu_runs(work, sorting, tuning::heap_select_level, keeps_few, select_by_heap);
+  add_cpu_runs(work, sorting, tuning::insertion_sort_level, -keeps_few - 1, sort_by_insertion);
+  return sym::select(keeps_few, tuning::heap_select_level, tuning::insertion_sort_level);
 }
 
 Expr level_of(const Expr& value, int least, int most) {

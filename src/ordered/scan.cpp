@@ -5,6 +5,8 @@
 
 #include "ordered/writer.h"
 #include "sym/prove.h"
+#include "target/tuning/cpu_schedules.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -59,13 +61,10 @@ class Operands {
 
 // On a CPU, an item walks along one chunk: of one row, or of a vector of interleaved rows.
 
-constexpr int64_t cpu_chunk = 16384;
-constexpr int64_t cpu_lanes = 32;
-
 int64_t lanes_across(const Rows& rows) {
   if (!rows.are_interleaved) return 1;
   int64_t lanes = 2;
-  while (lanes < std::min(cpu_lanes, rows.shape.back().range().max)) lanes *= 2;
+  while (lanes < std::min(tuning::scan_lanes, rows.shape.back().range().max)) lanes *= 2;
   return lanes;
 }
 
@@ -97,12 +96,12 @@ void write_cpu_pass(Writer& writer, const Pass& pass) {
       writer.store(total, lane, operands.before(row, chunk, inside));
     });
     if (pass.gives_totals && lanes == 1) {
-      writer.loop("step", sym::floor_div(pass.chunk, cpu_lanes), [&](const Expr& step) {
+      writer.loop("step", sym::floor_div(pass.chunk, tuning::scan_lanes), [&](const Expr& step) {
         const auto add = [&](const Expr& lane) {
-          const Expr position = first + step * cpu_lanes + lane;
+          const Expr position = first + step * tuning::scan_lanes + lane;
           writer.store(total, 0, operands.element(vector, position, {}), pass.reducer);
         };
-        writer.loop("lane", cpu_lanes, add, LoopKind::vector);
+        writer.loop("lane", tuning::scan_lanes, add, LoopKind::vector);
       });
     } else {
       writer.loop("step", sym::min(pass.chunk, pass.rows.length - first), [&](const Expr& step) {
@@ -122,12 +121,12 @@ void write_cpu_pass(Writer& writer, const Pass& pass) {
 // On a GPU, a workgroup walks along one chunk of several rows, a tile at a time. Each thread scans
 // a run of the tile in registers, and the runs' totals are scanned in workgroup memory.
 
-constexpr int64_t run_length = 8;
+constexpr int64_t run_length = tuning::gpu_scan_thread_elements;
 
 /// Interleaved rows get fewer, so that neighbouring threads can read neighbouring elements.
 Expr threads_per_row(const Rows& rows) {
-  constexpr int64_t neighbours = 16;
-  const Expr together = rows.are_interleaved ? sym::min(rows.shape.back(), neighbours) : 1;
+  const Expr together =
+      rows.are_interleaved ? sym::min(rows.shape.back(), tuning::gpu_scan_interleaved_rows) : 1;
   return positive(sym::min(sym::ceil_div(rows.length, run_length),
                            sym::floor_div(workgroup_threads, positive(together))));
 }
@@ -265,20 +264,21 @@ class GpuPass {
   Buffer carry_;
 };
 
-/// Cutting a row costs a second reading of it, so it is done only where there are few.
+/// A row in several chunks is read twice, so only a few long rows are split.
 Expr chunk_length(const Work& work, const Rows& rows) {
   if (!work.is_gpu) {
-    constexpr int64_t enough_items = 16;
-    return sym::select(sym::product(vectors_of(rows)) - enough_items, positive(rows.length),
-                       sym::min(positive(rows.length), cpu_chunk));
+    return sym::select(sym::product(vectors_of(rows)) - tuning::scan_enough_rows,
+                       positive(rows.length),
+                       sym::min(positive(rows.length), tuning::scan_chunk_elements));
   }
-  constexpr int64_t enough_workgroups = 1024;
-  constexpr int64_t most_tiles = 1024;
   const Expr team = threads_per_row(rows);
   const Expr tile = team * run_length;
   const Expr groups = sym::ceil_div(rows.count(), sym::floor_div(workgroup_threads, team));
-  const Expr chunks = positive(sym::floor_div(enough_workgroups, positive(groups)));
-  return positive(sym::min(sym::ceil_div(rows.length, tile * chunks), most_tiles)) * tile;
+  const Expr chunks =
+      positive(sym::floor_div(tuning::gpu_scan_enough_workgroups, positive(groups)));
+  return positive(sym::min(sym::ceil_div(rows.length, tile * chunks),
+                           tuning::gpu_scan_most_chunk_tiles)) *
+         tile;
 }
 
 void add_pass(Work& work, const Pass& pass, const Expr& condition) {
@@ -298,13 +298,13 @@ void add_scan(Work& work, const Rows& rows, const Strided& source, const Strided
   const Expr chunk = chunk_length(work, rows);
   const Expr chunks = positive(sym::ceil_div(rows.length, chunk));
   Pass last{rows, chunk, chunks, reducer, source, destination};
-  const Expr is_cut = chunks - 2;
-  if (sym::holds(is_cut) != sym::Answer::no) {
+  const Expr is_split = chunks - 2;
+  if (sym::holds(is_split) != sym::Answer::no) {
     const Rows short_rows{rows.shape, positive(chunks - 1)};
-    const Strided totals = work.add_scratch(source.type, short_rows, is_cut);
-    last.carries = work.add_scratch(source.type, short_rows, is_cut);
-    add_pass(work, {rows, chunk, short_rows.length, reducer, source, totals, true}, is_cut);
-    add_pass(work, {short_rows, short_rows.length, 1, reducer, totals, *last.carries}, is_cut);
+    const Strided totals = work.add_scratch(source.type, short_rows, is_split);
+    last.carries = work.add_scratch(source.type, short_rows, is_split);
+    add_pass(work, {rows, chunk, short_rows.length, reducer, source, totals, true}, is_split);
+    add_pass(work, {short_rows, short_rows.length, 1, reducer, totals, *last.carries}, is_split);
   }
   add_pass(work, last, 0);
 }

@@ -5,6 +5,7 @@
 #include "ordered/sort.h"
 #include "ordered/writer.h"
 #include "sym/prove.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -131,7 +132,7 @@ void add_last_writes(Work& work, const Scatter& scatter, const Strided& order,
   writer.finish(condition);
 }
 
-constexpr int64_t cells_per_piece = 64;
+constexpr int64_t cells_per_piece = tuning::gpu_scatter_fan_in;
 
 /// The cells of one level of a reducing scatter. A cell has the position of the first of the `span`
 /// sorted updates that it stands for. Those of the first level are the updates themselves.
@@ -209,7 +210,8 @@ void add_scatter(Work& work, const Rows& rows, const Strided& positions, const S
                  const Strided& destination, Reducer reducer) {
   const Scatter scatter{rows, positions, updates, destination, reducer};
   // Many rows keep a GPU busy without a sort, as long as no thread takes too many iterations.
-  const Expr longest_in_turn = sym::min(sym::max(rows.count(), 1024), 8192);
+  const Expr longest_in_turn = sym::min(sym::max(rows.count(), tuning::gpu_scatter_always_serial),
+                                        tuning::gpu_scatter_longest_serial);
   const Expr is_long = work.is_gpu ? rows.length - longest_in_turn - 1 : -1;
   if (sym::holds(is_long) != sym::Answer::yes) add_in_turn(work, scatter, -is_long - 1);
   if (sym::holds(is_long) == sym::Answer::no) return;

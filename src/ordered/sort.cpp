@@ -3,6 +3,8 @@
 #include "ordered/entry.h"
 #include "ordered/runs.h"
 #include "sym/prove.h"
+#include "target/tuning/cpu_schedules.h"
+#include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::ordered {
 namespace {
@@ -84,7 +86,7 @@ void add_positions(Work& work, const Sorting& sorting, const Expr& level,
   Writer writer(work, "positions");
   const Entries sorted{writer.input("sorted", sorting.runs(level)), sorting.words};
   const Buffer result = writer.output("positions", positions);
-  const int64_t piece = work.is_gpu ? 1 : 4096;
+  const int64_t piece = work.is_gpu ? 1 : tuning::sort_item_elements;
   const Expr pieces = positive(sym::ceil_div(sorting.count, piece));
   const Expr cost = sym::min(sorting.count, piece);
   writer.items(sorting.rows.count() * pieces, cost, [&](const Expr& item) {
@@ -114,7 +116,8 @@ void add_sort(Work& work, const Sort& sort, const Strided& positions) {
     const Expr is_needed = sym::min(sort.condition, sym::min(has_pairs, level - first_level));
     if (sym::holds(has_pairs) == sym::Answer::no) break;
     Writer writer(work, "merge");
-    write_merge(writer, sorting, level, work.is_gpu ? 16 : 4096);
+    write_merge(writer, sorting, level,
+                work.is_gpu ? tuning::gpu_merge_thread_elements : tuning::sort_item_elements);
     writer.finish(is_needed);
   }
   const Expr last_level = sym::max(first_level, level_of(rows.length, least_level, most_levels));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sym/prove.h"
+#include "target/tuning/cpu_schedules.h"
 
 namespace anyshape::ordered {
 
@@ -103,9 +104,9 @@ void Writer::threads(const Body& body) {
 }
 
 void Writer::items(const Expr& count, const Expr& cost, const Body& body) {
-  constexpr int64_t task_cost = 8192;
-  const Expr share =
-      work_.is_gpu ? workgroup_threads : positive(sym::floor_div(task_cost, positive(cost)));
+  const Expr share = work_.is_gpu
+                         ? workgroup_threads
+                         : positive(sym::floor_div(tuning::ordered_task_elements, positive(cost)));
   tasks(sym::ceil_div(count, share), [&](const Expr& task) {
     if (work_.is_gpu) {
       threads([&](const Expr& thread) {
