@@ -37,6 +37,16 @@ tensor::Scalar body_at(const Op& stage, const sym::Expr& k) {
   return tensor::substitute(stage.body, at);
 }
 
+// The body of the reduction `stage` where `guard` ≥ 0. Elsewhere it reads nothing, and gives the
+// reducer's identity.
+tensor::Scalar term_or_identity(const Op& stage, const sym::Expr& guard) {
+  const tensor::Scalar term = tensor::rewrite(stage.body, [&](tensor::ScalarNode node) {
+    if (node.op == tensor::ScalarOp::load) node.guards.push_back(guard);
+    return tensor::make(std::move(node));
+  });
+  return tensor::select(tensor::holds(guard), term, tensor::identity(stage.reducer, stage.type));
+}
+
 // Adds `partial`, with one more axis, and has `stage` reduce over that.
 void insert_pieces(tensor::Function& group, Value stage, Op partial, const sym::Expr& pieces,
                    bool pieces_innermost) {
@@ -174,11 +184,14 @@ void split_reduction(tensor::Function& group, Value stage, const sym::Expr& piec
 void split_k(tensor::Function& group, Value stage, int64_t pieces, KSplit split) {
   Op partial = group[stage];
   const int axis = graph::long_axes(partial.reduction).back();
-  const sym::Expr length = sym::exact_div(partial.reduction[axis], pieces).value();
+  const sym::Expr whole = partial.reduction[axis];
+  const std::optional<sym::Expr> even_length = sym::exact_div(whole, pieces);
+  const sym::Expr length = even_length ? *even_length : sym::ceil_div(whole, pieces);
   const sym::Expr piece = tensor::output_axis(partial.rank(), pieces);
   const sym::Expr own = tensor::reduction_axis(axis, length);
   const sym::Expr k = split == KSplit::blocked ? piece * length + own : own * pieces + piece;
   partial.body = tensor::substitute(partial.body, {{tensor::reduction_axis_name(axis), k}});
+  if (!even_length) partial.body = term_or_identity(partial, whole - 1 - k);
   partial.reduction[axis] = length;
   insert_pieces(group, stage, std::move(partial), pieces, false);
   group[tensor::stage_with(group, Role::reduction)].vector_axis = -1;

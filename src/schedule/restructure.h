@@ -37,8 +37,9 @@ void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Ex
                      bool pieces_innermost);
 
 enum class KSplit { blocked, interleaved };
-/// Split-K: the same for a contraction whose last long reduction axis `pieces` divides. Only that
-/// is split, so the new stage is a contraction too, with the pieces as its outermost axis.
+/// Split-K: the same, but only the last long reduction axis is split, and the pieces are the new
+/// stage's outermost axis. If `pieces` divides that axis, a contraction gives a contraction. If
+/// not, the loads get guards, and the body must check no index.
 void split_k(tensor::Function& group, tensor::Value stage, int64_t pieces, KSplit split);
 
 /// After either of those, the two groups that compute the `partial` and the rest, each with its own

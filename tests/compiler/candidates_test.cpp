@@ -113,6 +113,7 @@ output "y" = %3
 )",
        {{"m", 5}, {"n", 67}}},
       {GroupKind::contraction, product(2048, 35), {{"m", 3}}},
+      {GroupKind::contraction, product(16384, 3), {{"m", 2}}},
       {GroupKind::contraction, product(50, 19), {{"m", 11}}},
       {GroupKind::contraction,
        R"(
@@ -236,6 +237,7 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnACpu) {
   }
   EXPECT_EQ(kinds.size(), static_cast<size_t>(tensor::last_group_kind));
   EXPECT_TRUE(std::ranges::any_of(applied, &schedule::cpu::Configuration::decodes_panels));
+  EXPECT_TRUE(std::ranges::any_of(applied, [](const auto& own) { return own.split_k > 1; }));
 }
 
 TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {

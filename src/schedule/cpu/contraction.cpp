@@ -7,6 +7,7 @@
 
 #include "graph/select/streams.h"
 #include "schedule/cpu/families.h"
+#include "schedule/cpu/split_k.h"
 #include "schedule/cpu/stages.h"
 #include "schedule/restructure.h"
 #include "sym/estimate.h"
@@ -116,7 +117,7 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   const Value stage = tensor::stage_with(group, Role::contraction);
   const Op& op = group[stage];
   Configuration direct = choose_blocks(group, target);
-  if (!has_narrow_panels(op)) return {direct};
+  if (!has_narrow_panels(op)) return with_split_k(group, target, direct);
 
   // One tile of rows decodes the weights in its registers. Several tiles share each panel, so it is
   // decoded once for all. A convolution over a few pixels is too rare for a kernel of its own.
@@ -141,6 +142,7 @@ void schedule_decoding(Schedule& schedule, Value panels, const target::Target& t
 }
 
 Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  if (configuration.split_k > 1) return apply_split_k(std::move(group), configuration, target);
   if (configuration.decodes_panels) group = with_decoded_panels(std::move(group));
   const auto [stage, runs] = find_epilogue(group).value();
   const std::vector<int> row_axes = flat_row_axes(group, group[stage]);

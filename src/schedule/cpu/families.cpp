@@ -14,6 +14,7 @@ const Family& family_of(const tensor::Function& group) {
     case GroupKind::stencil:
       return stencil_family;
     case GroupKind::reduction:
+      return reduction_family;
     case GroupKind::rows:
     case GroupKind::generic:
       return rows_family;

@@ -18,6 +18,7 @@ struct Configuration {
   DepthCut k_blocking;
   /// Narrow panels are decoded into the cache for a block of rows, and not in each register tile.
   bool decodes_panels = false;
+  int64_t split_k = 1;  ///< The pieces of K. See schedule/cpu/split_k.h.
 };
 
 using Family = schedule::Family<Configuration>;
@@ -26,6 +27,8 @@ using Family = schedule::Family<Configuration>;
 extern const Family map_family;
 /// Stages that share rows, such as softmax and the norms. It is right for any group.
 extern const Family rows_family;
+/// One reduction along rows, with its epilogue.
+extern const Family reduction_family;
 /// A reduction with vectors along an output axis: pooling, depthwise convolution, column sums.
 extern const Family stencil_family;
 /// A GEMM or a convolution on panels, with its epilogue.

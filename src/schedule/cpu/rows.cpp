@@ -1,6 +1,7 @@
 // Maps, and groups whose stages share rows.
 
 #include "schedule/cpu/families.h"
+#include "schedule/cpu/split_k.h"
 #include "schedule/cpu/stages.h"
 #include "target/tuning/cpu_schedules.h"
 
@@ -78,9 +79,21 @@ Scheduled apply_rows(Function group, const Configuration& configuration,
   return {"rows", std::move(schedule)};
 }
 
+std::vector<Configuration> reduction_candidates(const Function& group,
+                                                const target::Target& target) {
+  return with_split_k(group, target, {.interleaved = tuning::interleaved_rows});
+}
+
+Scheduled apply_reduction(Function group, const Configuration& configuration,
+                          const target::Target& target) {
+  if (configuration.split_k > 1) return apply_split_k(std::move(group), configuration, target);
+  return apply_rows(std::move(group), configuration, target);
+}
+
 }  // namespace
 
 const Family map_family{map_candidates, apply_map};
 const Family rows_family{rows_candidates, apply_rows};
+const Family reduction_family{reduction_candidates, apply_reduction};
 
 }  // namespace anyshape::schedule::cpu

@@ -2,6 +2,7 @@
 
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
+#include "schedule/cpu/split_k.h"
 #include "schedule/cpu/stages.h"
 #include "target/tuning/cpu_schedules.h"
 #include "tensor/strides.h"
@@ -43,13 +44,13 @@ void make_tile(Schedule& schedule, const std::vector<Loop>& tile) {
   schedule.vectorize(tile.back());
 }
 
-std::vector<Configuration> candidates(const tensor::Function& /*group*/,
-                                      const target::Target& /*target*/) {
-  return {Configuration()};
+std::vector<Configuration> candidates(const tensor::Function& group, const target::Target& target) {
+  return with_split_k(group, target, {});
 }
 
-Scheduled apply(tensor::Function group, const Configuration& /*configuration*/,
+Scheduled apply(tensor::Function group, const Configuration& configuration,
                 const target::Target& target) {
+  if (configuration.split_k > 1) return apply_split_k(std::move(group), configuration, target);
   const Value stage = find_epilogue(group).value().first;
   Schedule schedule(std::move(group));
   const Op& op = schedule.group()[stage];

@@ -54,6 +54,21 @@ inline constexpr double least_k_to_flatten_rows = 512;
 /// Neighbouring K indices of narrow weights may share a byte, so their decoding is unrolled.
 inline constexpr int64_t panel_decoding_unroll = 4;
 
+// Split-K.
+
+/// A GEMM is split if it has at most this many register tiles, and so tasks, and a K so long that
+/// even one tile takes tens of microseconds.
+inline constexpr int64_t split_k_most_tiles = 4;
+inline constexpr int64_t split_k_least_k = 16384;
+/// Each piece is still worth a task.
+inline constexpr int64_t split_k_least_piece = 2048;
+inline constexpr int64_t split_k_most_pieces = 16;
+/// The same for any other reduction. A megabyte of float32 takes one thread long enough to pay for
+/// a second dispatch.
+inline constexpr int64_t split_reduction_most_outputs = 8;
+inline constexpr int64_t split_reduction_least_terms = int64_t{256} * 1024;
+inline constexpr int64_t split_reduction_pieces = 32;
+
 // Chains of batched contractions.
 
 /// Each task packs its panels again. So a batch entry is divided only until each thread has the
