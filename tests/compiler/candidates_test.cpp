@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 
 #include "compiler/backend.h"
@@ -208,12 +209,6 @@ class Planner {
   int inputs_ = 0;
 };
 
-Function optimized(const Example& example) {
-  Function function = tensor::parse_function(example.text);
-  compiler::optimize(function);
-  return function;
-}
-
 TEST(EveryCandidate, AgreesWithTheEvaluatorOnACpu) {
   std::vector<Example> examples = examples_for_every_device();
   examples.push_back({GroupKind::winograd, convolution(33, 40), {{"h", 5}, {"w", 7}}});
@@ -221,7 +216,7 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnACpu) {
   std::set<GroupKind> kinds;
   std::vector<schedule::cpu::Configuration> applied;
   for (const Example& example : examples) {
-    const Function function = optimized(example);
+    const Function function = tensor::parse_function(example.text);
     Planner planner(function, target::host_target(), schedule::cpu::family_of);
     EXPECT_TRUE(planner.kinds.contains(example.kind)) << example.text;
     Random random(1);
@@ -243,7 +238,7 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnACpu) {
 TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {
   std::set<Method> methods;
   const auto check = [&](const Example& example, const target::Target& target) {
-    Function function = optimized(example);
+    Function function = tensor::parse_function(example.text);
     if (target.matrices) graph::round_to_float16(function);
     Planner planner(function, target, schedule::gpu::family_of);
     EXPECT_TRUE(planner.kinds.contains(example.kind)) << example.text;

@@ -97,7 +97,7 @@ class Classifier {
     const Value columns = match_contraction(op)->columns->source;
     const bool packs = group_[columns].role == Role::panels;
     const bool has_prologue = std::ranges::any_of(
-        stages_, [&](Value stage) { return stage < anchor.stage && !(packs && stage == columns); });
+        stages_, [&](Value stage) { return stage < anchor.stage && (!packs || stage != columns); });
     if (!has_prologue) {
       return packs && anchor.is_permuted ? GroupKind::batched_contraction : GroupKind::contraction;
     }
