@@ -40,11 +40,19 @@ tensor::Scalar body_at(const Op& stage, const sym::Expr& k) {
 // The body of the reduction `stage` where `guard` ≥ 0. Elsewhere it reads nothing, and gives the
 // reducer's identity.
 tensor::Scalar term_or_identity(const Op& stage, const sym::Expr& guard) {
+  const tensor::Scalar identity = tensor::identity(stage.reducer, stage.type);
+  if (stage.body->op == tensor::ScalarOp::load && stage.body->guards.empty() &&
+      stage.body->operands.empty()) {
+    tensor::ScalarNode load = *stage.body;
+    load.guards = {guard};
+    load.bits = identity->bits;
+    return tensor::make(std::move(load));
+  }
   const tensor::Scalar term = tensor::rewrite(stage.body, [&](tensor::ScalarNode node) {
     if (node.op == tensor::ScalarOp::load) node.guards.push_back(guard);
     return tensor::make(std::move(node));
   });
-  return tensor::select(tensor::holds(guard), term, tensor::identity(stage.reducer, stage.type));
+  return tensor::select(tensor::holds(guard), term, identity);
 }
 
 // Adds `partial`, with one more axis, and has `stage` reduce over that.

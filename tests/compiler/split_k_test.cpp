@@ -35,6 +35,7 @@ module::Plan plan_of(std::string_view text) {
 std::vector<int64_t> tasks_at(const module::Plan& plan, sym::Values sizes, int threads) {
   sizes.emplace(module::threads_symbol, threads);
   std::vector<int64_t> tasks;
+  tasks.reserve(plan.dispatches.size());
   for (const module::Dispatch& dispatch : plan.dispatches) {
     tasks.push_back(sym::evaluate(dispatch.tasks, sizes));
   }
@@ -83,6 +84,12 @@ TEST(CpuSplitK, SharesAReductionOfEverything) {
   EXPECT_EQ(tasks_at(plan, {{"m", 1000}, {"n", 1000}}, 4).at(0), 32);
   check(sum_of_everything, {{"m", 523}, {"n", 509}});
   check(sum_of_everything, {{"m", 3}, {"n", 0}});
+  check(R"(
+%0 = input "x" f32[n]
+%1 = compute f32[] sum[n] %0[r0]
+output "y" = %1
+)",
+        {{"n", 262147}});
 }
 
 TEST(CpuSplitK, PadsTheLastPieceWithTheReducersIdentity) {
@@ -92,6 +99,21 @@ TEST(CpuSplitK, PadsTheLastPieceWithTheReducersIdentity) {
 output "y" = %1
 )",
         {{"n", 262147}});
+  check(R"(
+%0 = input "x" u32[n]
+%1 = compute u32[] product[n] %0[r0] * 2_u32 + 3_u32
+output "y" = %1
+)",
+        {{"n", 262147}});
+}
+
+TEST(CpuSplitK, LeavesAStridedReductionWhole) {
+  constexpr std::string_view text = R"(
+%0 = input "x" f32[n, 2]
+%1 = compute f32[] max[n] %0[r0, 1]
+output "y" = %1
+)";
+  EXPECT_EQ(plan_of(text).dispatches.size(), 1);
 }
 
 TEST(CpuSplitK, AddsNoKernelWhereSizesRuleItOut) {

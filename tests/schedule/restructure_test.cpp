@@ -46,6 +46,21 @@ output "out" = %4
   EXPECT_EQ(tensor::kind_of(pieces[1].function), tensor::GroupKind::stencil);
 }
 
+TEST(SplitK, FillsAShortLastPieceWithTheIdentity) {
+  tensor::Function group = tensor::parse_function(R"(
+%0 = input "x" f32[7]
+%1 = compute f32[] max[7] %0[r0]
+output "out" = %1
+)");
+  split_k(group, 1, 2, KSplit::blocked);
+  EXPECT_EQ("\n" + tensor::to_string(group), R"(
+%0 = input "x" f32[7]
+%1 = compute f32[2] strides[1] role partial max[4] %0[4*i0 + r0 if 4*i0 + r0 < 7 else -inf]
+%2 = compute f32[] role reduction max[2] %1[r0]
+output "out" = %2
+)");
+}
+
 TEST(FlattenAxes, FoldsAxesIntoTheLastAndRewritesTheirReaders) {
   tensor::Function group = tensor::parse_function(R"(
 %0 = input "x" f32[h, w, 3]

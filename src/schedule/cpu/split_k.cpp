@@ -42,16 +42,25 @@ std::optional<Configuration> split_contraction(const Function& group, Value stag
                        .split_k = pieces};
 }
 
-// Whether the reduction axes of `op` can become one without any load needing a division.
-bool has_contiguous_terms(const Function& group, Op op) {
+// Whether the pieces would get the vectors that the whole has. For that the reduction axes have to
+// become one without any load needing a division, and vectors along it have to be contiguous.
+bool keeps_its_vectors(const Function& group, Op op) {
   flatten_reduction(op);
-  const auto is_linear = [](const sym::Expr& position) {
-    return sym::stride_of(position, tensor::reduction_axis_name(0)).has_value();
+  const auto stride = [](const sym::Expr& index) {
+    return sym::stride_of(index, tensor::reduction_axis_name(0));
   };
-  return std::ranges::all_of(tensor::loads_in(op.body), [&](const tensor::Scalar& load) {
-    return std::ranges::all_of(load->guards, is_linear) &&
-           is_linear(tensor::linear_index(load->indices, tensor::strides_of(group[load->source])));
-  });
+  const auto stride_in_memory = [&](const tensor::Scalar& load) {
+    return stride(tensor::linear_index(load->indices, tensor::strides_of(group[load->source])));
+  };
+  for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
+    if (!stride_in_memory(load)) return false;
+    for (const sym::Expr& guard : load->guards) {
+      if (!stride(guard)) return false;
+    }
+  }
+  const tensor::Scalar leader = graph::leading_load(group, op);
+  return tensor::kind_of(group) == tensor::GroupKind::stencil ||
+         (leader && stride_in_memory(leader) == 1);
 }
 
 // The outputs have to be few at every size. Otherwise each pooling or norm over an open batch would
@@ -60,7 +69,7 @@ std::optional<Configuration> split_plain_reduction(const Function& group, const 
   const Condition is_long =
       Condition::at_least(sym::product(op.reduction), tuning::split_reduction_least_terms);
   if (sym::product(op.shape).range().max > tuning::split_reduction_most_outputs ||
-      is_long.is_never() || graph::checks_indices(op.body) || !has_contiguous_terms(group, op)) {
+      is_long.is_never() || graph::checks_indices(op.body) || !keeps_its_vectors(group, op)) {
     return std::nullopt;
   }
   return Configuration{.condition = is_long, .split_k = tuning::split_reduction_pieces};
