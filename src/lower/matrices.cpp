@@ -8,6 +8,7 @@
 #include "lower/tails.h"
 #include "schedule/illegal.h"
 #include "tensor/strides.h"
+#include "tensor/tile.h"
 
 namespace anyshape::lower {
 
@@ -44,8 +45,9 @@ Statement vector_loop(const std::string& name, int64_t lanes,
   return kernel::loop(LoopKind::vector, lane, lanes, {store(lane)});
 }
 
-// The lanes go to registers first. Guards only cut a vector short, so a word is wanted if its
-// first half is.
+// Turns a vector loop that stores float16 elements into one that collects them in registers, and
+// one that stores them two to a word. Guards only cut a vector short, so a word takes the guards of
+// its first element.
 Block store_words(kernel::Kernel& kernel, Statement loop) {
   const Statement store = loop.body[0];
   const std::string name = loop.variable.name();
@@ -53,31 +55,31 @@ Block store_words(kernel::Kernel& kernel, Statement loop) {
   if (!first || sym::stride_of(store.value, name) != sym::Expr(1)) {
     schedule::illegal("{} stores an operand of matrices, but not along its rows", name);
   }
-  const auto halves = static_cast<int>(kernel.buffers.size());
+  const auto registers = static_cast<int>(kernel.buffers.size());
   kernel.buffers.push_back(
-      {kernel.buffers[store.buffer].name + ".halves", DType::f16, MemorySpace::private_});
+      {kernel.buffers[store.buffer].name + ".float16", DType::f16, MemorySpace::private_});
   const int64_t words = (loop.value.offset() + 1) / 2;
 
-  Block block{kernel::allocate(halves, 2 * words)};
+  Block block{kernel::allocate(registers, 2 * words)};
   if (!store.guards.empty() || loop.value != 2 * words) {
     block.push_back(vector_loop(name, 2 * words, [&](const sym::Expr& lane) {
-      return kernel::store(halves, lane, tensor::constant_bits(DType::f16, 0));
+      return kernel::store(registers, lane, tensor::constant_bits(DType::f16, 0));
     }));
   }
-  loop.body[0].buffer = halves;
+  loop.body[0].buffer = registers;
   loop.body[0].value = loop.variable;
   block.push_back(std::move(loop));
   block.push_back(vector_loop(name + ".word", words, [&](const sym::Expr& word) {
-    const auto half = [&](int which) {
-      const Scalar element = tensor::load(halves, DType::f16, {2 * word + which});
+    const auto bits_of = [&](int which) {
+      const Scalar element = tensor::load(registers, DType::f16, {2 * word + which});
       return tensor::cast(DType::u32, tensor::bitcast(DType::u16, element));
     };
     const Scalar high =
-        tensor::apply(ScalarOp::shift_left, {half(1), tensor::integer_constant(DType::u32, 16)});
+        tensor::apply(ScalarOp::shift_left, {bits_of(1), tensor::integer_constant(DType::u32, 16)});
     std::vector<sym::Expr> guards = store.guards;
     for (sym::Expr& guard : guards) guard = sym::substitute(guard, {{name, 2 * word}});
     return kernel::store(store.buffer, *first + word,
-                         tensor::apply(ScalarOp::bit_or, {half(0), high}), tensor::Reducer::none,
+                         tensor::apply(ScalarOp::bit_or, {bits_of(0), high}), tensor::Reducer::none,
                          std::move(guards));
   }));
   return block;
@@ -217,14 +219,14 @@ Block MatrixSums::start() const {
 }
 
 Block MatrixSums::multiply(const Cursor& cursor, const std::vector<Storage>& storage) const {
-  const int steps = tensorized_loop(cursor, 2);
-  const std::string step =
-      tensor::reduction_axis_name(cursor.variable(cursor.variable(steps).source).source);
-  const Scalar& rows = cursor.op().body->operands[0]->operands[0];
-  const Scalar& columns = cursor.op().body->operands[1]->operands[0];
-  kernel::Matrices a = operand_matrices(cursor, rows, storage[rows->source],
-                                        tensor::output_axis_name(row_axis_), step);
-  kernel::Matrices b = operand_matrices(cursor, columns, storage[columns->source], step,
+  const int k_loop = tensorized_loop(cursor, 2);
+  const std::string k =
+      tensor::reduction_axis_name(cursor.variable(cursor.variable(k_loop).source).source);
+  const auto [rows, columns] =
+      tensor::match_reference(*cursor.nest().tile_operation, cursor.op().body).value();
+  kernel::Matrices a =
+      operand_matrices(cursor, rows, storage[rows->source], tensor::output_axis_name(row_axis_), k);
+  kernel::Matrices b = operand_matrices(cursor, columns, storage[columns->source], k,
                                         tensor::output_axis_name(column_axis_));
   a.rows = shape_.rows;
   a.columns = b.rows = shape_.depth;
@@ -237,7 +239,7 @@ Block MatrixSums::multiply(const Cursor& cursor, const std::vector<Storage>& sto
     return tensor::load(buffer, DType::u32, {sym::floor_div(place, 2)});
   };
   Block body;
-  for (int64_t first = 0; first < cursor.capacity(steps).offset(); first += shape_.depth) {
+  for (int64_t first = 0; first < cursor.capacity(k_loop).offset(); first += shape_.depth) {
     append(body, for_each_matrix([&](int64_t slot, const sym::Expr& row, const sym::Expr& column) {
              return matrix(buffer_, slot,
                            operand(rows, a, row, first) * operand(columns, b, first, column),

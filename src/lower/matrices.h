@@ -1,6 +1,6 @@
 #pragma once
 
-// What `Schedule::tensorize` makes of a product, and of the two stages that it reads.
+// What `Schedule::tensorize` makes of a product on fragments, and of the two stages that it reads.
 
 #include <array>
 

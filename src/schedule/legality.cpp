@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/quantize/float16.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text/text.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule {
 
@@ -170,25 +170,28 @@ void verify_matrices(const Schedule& schedule, Value stage) {
   if (!nest.matrices) return;
   const tensor::Op& op = schedule.group()[stage];
   const auto inner = [&](int depth) { return nest.variables[nest.loops.end()[-depth]]; };
-  const Variable steps = inner(1);
+  const Variable k = inner(1);
   const auto is_shared = [&](Value value) {
     return space_of(schedule, value) == MemorySpace::workgroup;
   };
-  if (!graph::is_float16_product(op) || !is_shared(stage) ||
-      !std::ranges::all_of(op.operands, is_shared)) {
-    refuse(steps, "is tensorized, but is not in a product of float16 stages in workgroup memory");
+  const auto loads_shared = [&](const tensor::Scalar& operand) {
+    return operand->op == tensor::ScalarOp::load && is_shared(operand->source);
+  };
+  const auto operands = tensor::match_reference(*nest.tile_operation, op.body);
+  if (!is_shared(stage) || !operands || !std::ranges::all_of(*operands, loads_shared)) {
+    refuse(k, "is tensorized, but its sum and operands are not stages in workgroup memory");
   }
   const auto is_serial = [&](int loop) { return nest.variables[loop].kind == LoopKind::serial; };
   if (inner(3).derivation != Derivation::axis || inner(2).derivation != Derivation::axis ||
-      steps.derivation != Derivation::inner || !std::ranges::all_of(nest.loops, is_serial) ||
-      nest.variables[steps.source].derivation != Derivation::reduction_axis) {
-    refuse(steps, "is tensorized, but not as part of a reduction axis inside two serial axes");
+      k.derivation != Derivation::inner || !std::ranges::all_of(nest.loops, is_serial) ||
+      nest.variables[k.source].derivation != Derivation::reduction_axis) {
+    refuse(k, "is tensorized, but not as part of a reduction axis inside two serial axes");
   }
-  const Variable& whole = nest.variables[steps.source];
+  const Variable& whole = nest.variables[k.source];
   if (!whole.factor.is_constant() || !sym::exact_div(whole.factor, nest.matrices->depth) ||
       !sym::exact_div(op.reduction[whole.source], whole.factor) ||
       !sym::exact_div(op.reduction_bound.value_or(0), whole.factor)) {
-    refuse(steps, "is tensorized, but may end inside a matrix");
+    refuse(k, "is tensorized, but may end inside a matrix");
   }
 }
 

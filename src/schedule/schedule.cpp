@@ -233,19 +233,6 @@ void Schedule::unroll(Loop loop) { leaf(loop).kind = LoopKind::unrolled; }
 
 void Schedule::vectorize(Loop loop) { leaf(loop).kind = LoopKind::vector; }
 
-void Schedule::tensorize(Loop rows, Loop columns, Loop steps, const target::MatrixShape& shape) {
-  std::vector<Loop> order = loops(rows.stage);
-  for (const Loop loop : {rows, columns, steps}) {
-    std::erase(order, loop);
-    order.push_back(loop);
-  }
-  if (order.size() != nests_[rows.stage].loops.size() || rows == columns) {
-    illegal("{} is not tensorized with two other loops of its stage", leaf(rows).name);
-  }
-  reorder(order);
-  nests_[rows.stage].matrices = shape;
-}
-
 void Schedule::prefetch(Loop loop, Value operand, const sym::Expr& element) {
   nests_[loop.stage].prefetches.push_back({loop.id, operand, element});
 }

@@ -6,6 +6,7 @@
 
 #include "kernel/kernel.h"
 #include "target/target.h"
+#include "target/tile_operations.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {
@@ -83,7 +84,9 @@ struct Nest {
   std::vector<int> partial_loops;
   std::vector<Prefetch> prefetches;
   std::vector<Pipeline> pipelines;
-  /// What its last three loops become. See `Schedule::tensorize`.
+  /// The row of the table that its innermost loops apply, or null. See `Schedule::tensorize`.
+  const target::TileOperation* tile_operation = nullptr;
+  /// If that takes fragments, the shape of the matrices that its last three loops become.
   std::optional<target::MatrixShape> matrices;
 };
 
@@ -150,11 +153,20 @@ class Schedule {
   /// These loops are the innermost of their stage, and their length has a constant bound.
   void unroll(Loop loop);
   void vectorize(Loop loop);
-  /// Makes these the innermost loops of a sum of products, and turns them into cooperative matrices
-  /// that the workgroup's subgroups share out. `rows` and `columns` are axes, and `steps` is the
-  /// inner half of an even split of a reduction axis. The operands are float16 stages, computed
-  /// just outside these loops as vectors along their rows. All three are in workgroup memory.
-  void tensorize(Loop rows, Loop columns, Loop steps, const target::MatrixShape& shape);
+  /// Makes these the innermost loops of a sum, and the micro-kernel of `operation`: a row of the
+  /// table that `target` has, and that the sum's term applies (see tensor/tile.h).
+  ///
+  /// On elements or words, it is a register tile inside `k`, which may be unrolled: an accumulator
+  /// for each of `rows` and each vector of `columns`, whose lengths have constant bounds. These
+  /// last through the reduction loops around `k`, up to the first output loop that is not bound to
+  /// threads. A tile of one row needs no `rows`, and `columns` that are already a vector stay one.
+  ///
+  /// On fragments, it is cooperative matrices that the workgroup's subgroups share out. `rows` and
+  /// `columns` are axes, and `k` is the inner half of an even split of a reduction axis. The
+  /// operands are stages that are computed just outside these loops, as vectors along their rows.
+  /// They and the sum are in workgroup memory.
+  void tensorize(std::optional<Loop> rows, Loop columns, Loop k,
+                 const target::TileOperation& operation, const target::Target& target);
   /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);

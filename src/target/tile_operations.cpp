@@ -22,6 +22,14 @@ constexpr auto table = std::to_array<TileOperation>({
      .accumulator = DType::f32,
      .packing = Packing::elements,
      .reference = "a[0] * b[0]"},
+    // Two instructions, with the product in a register between them.
+    {.name = "multiply_then_add",
+     .a = f32,
+     .b = f32,
+     .accumulator = DType::f32,
+     .packing = Packing::elements,
+     .temporaries = 1,
+     .reference = "a[0] * b[0]"},
     {.name = "cooperative_matrix",
      .feature = "cooperative-matrix",
      .a = f16,
@@ -57,6 +65,7 @@ constexpr auto table = std::to_array<TileOperation>({
      .a = {DType::u8, 0, 15},
      .b = s8,
      .k = 4,
+     .temporaries = 2,
      .chain = 8,
      .reference = four_products},
     {.name = "pmaddubsw",
@@ -66,6 +75,7 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 4,
      .caveat = Caveat::saturates_pairs,
      .cost = 2,
+     .temporaries = 2,
      .reference = "min(max(a[0] * b[0] + a[1] * b[1], -32768_i32), 32767_i32) + "
                   "min(max(a[2] * b[2] + a[3] * b[3], -32768_i32), 32767_i32)"},
     // The inner sums have 16 bits, so `a` leaves room for a byte.
@@ -77,12 +87,14 @@ constexpr auto table = std::to_array<TileOperation>({
      .caveat = Caveat::adds_cross_terms,
      .words = 2,
      .cost = 2,
+     .temporaries = 2,
      .reference = "(a[0] + b[2]) * (a[2] + b[0]) + (a[1] + b[3]) * (a[3] + b[1])"},
     {.name = "pmaddwd",
      .feature = "x86-64-v2",
      .a = s16,
      .b = s8,
      .k = 2,
+     .temporaries = 1,
      .reference = two_products},
 });
 
@@ -90,12 +102,15 @@ constexpr auto table = std::to_array<TileOperation>({
 
 std::span<const TileOperation> tile_operations() { return table; }
 
+bool is_available(const TileOperation& operation, const Target& target) {
+  // Finalised code has only the instructions of the portable program.
+  return operation.feature.empty() || (!target.is_finalized && target.has(operation.feature));
+}
+
 const TileOperation* find_tile_operation(const Target& target,
                                          const std::function<bool(const TileOperation&)>& fits) {
-  // Finalised code has only the instructions of the portable program.
-  if (target.is_finalized) return nullptr;
   for (const TileOperation& operation : table) {
-    if (target.has(operation.feature) && fits(operation)) return &operation;
+    if (is_available(operation, target) && fits(operation)) return &operation;
   }
   return nullptr;
 }

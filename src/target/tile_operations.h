@@ -1,7 +1,8 @@
 #pragma once
 
 // The instructions that multiply two blocks and add the product to a third. `select` picks one for
-// a contraction and packs the operands as its row says.
+// a contraction and packs the operands as its row says, and `Schedule::tensorize` makes the
+// contraction's inner loops its micro-kernel.
 
 #include <cstdint>
 #include <functional>
@@ -27,7 +28,7 @@ enum class Packing {
   /// A thread's vectors, with K values side by side in the i32 words of each lane, the first
   /// lowest. The IR has a `tile` node (tensor/tile.h).
   words,
-  /// A subgroup's fragments, from workgroup memory. The schedule's `tensorize` makes them.
+  /// A subgroup's fragments, from workgroup memory. The IR keeps the product of widened elements.
   fragments,
 };
 
@@ -45,6 +46,7 @@ enum class Caveat {
 struct TileOperation {
   /// Names it in the IR's text and in the table of emitters.
   std::string_view name;
+  /// Empty if every target has it.
   std::string_view feature;
   TileOperand a;
   TileOperand b;
@@ -56,10 +58,12 @@ struct TileOperation {
   int k = 1;
   Packing packing = Packing::words;
   Caveat caveat = Caveat::none;
-  /// Of each operand, for its K values.
+  /// The words that each operand's K values take.
   int words = 1;
   /// What it costs, in multiples of an instruction that only multiplies and accumulates.
   int cost = 1;
+  /// The vector registers that it needs beside its operands and its accumulator.
+  int temporaries = 0;
   /// The most applications in a row that the emitter takes at once.
   int chain = 1;
   /// What one accumulator gains, in the text of tensor/text/scalar_text.h. a[k] and b[k] are the
@@ -70,10 +74,12 @@ struct TileOperation {
 /// Of several that fit the same operands, the fastest comes first.
 std::span<const TileOperation> tile_operations();
 
+bool is_available(const TileOperation& operation, const Target& target);
 /// The first that `target` has and that `fits`; or null.
 const TileOperation* find_tile_operation(const Target& target,
                                          const std::function<bool(const TileOperation&)>& fits);
-/// The first that multiplies two operands of the float type `type`; or null.
+/// The first that multiplies two operands of the float type `type`; or null. Every target has one
+/// for f32, and none for f64, whose sums run as plain reductions.
 const TileOperation* find_tile_operation(const Target& target, DType type);
 
 }  // namespace anyshape::target

@@ -45,6 +45,20 @@ const Scalar& reference_of(const TileOperation& operation) {
   return bodies.at(row_of(operation));
 }
 
+// Each load of `pattern` stands for the operand of its source's number.
+bool matches(const Scalar& pattern, const Scalar& term, std::array<Scalar, 2>& operands) {
+  if (pattern->type != term->type) return false;
+  if (pattern->op == ScalarOp::load) {
+    Scalar& operand = operands.at(pattern->source);
+    if (!operand) operand = term;
+    return same(operand, term);
+  }
+  if (pattern->op != term->op || pattern->bits != term->bits) return false;
+  return std::ranges::equal(
+      pattern->operands, term->operands,
+      [&](const Scalar& part, const Scalar& own) { return matches(part, own, operands); });
+}
+
 }  // namespace
 
 Scalar tile(const TileOperation& operation, std::vector<Scalar> operands) {
@@ -87,10 +101,54 @@ int applications_of(const ScalarNode& node) {
   return static_cast<int>(node.operands.size()) / (2 * tile_operation_of(node).words);
 }
 
+std::optional<std::array<Scalar, 2>> match_reference(const TileOperation& operation,
+                                                     const Scalar& term) {
+  std::array<Scalar, 2> operands;
+  if (operation.packing == target::Packing::words ||
+      !matches(reference_of(operation), term, operands)) {
+    return std::nullopt;
+  }
+  return operands;
+}
+
+int count_applications(const TileOperation& operation, const Scalar& term) {
+  if (operation.packing != target::Packing::words) return match_reference(operation, term) ? 1 : 0;
+  int count = 0;
+  visit(term, [&](const Scalar& node) {
+    if (node->op == ScalarOp::tile && node->source == row_of(operation)) {
+      count += applications_of(*node);
+    }
+  });
+  return count;
+}
+
+const TileOperation* named_tile_operation(const Scalar& term) {
+  const TileOperation* named = nullptr;
+  visit(term, [&](const Scalar& node) {
+    if (node->op == ScalarOp::tile) named = &tile_operation_of(*node);
+  });
+  return named;
+}
+
+bool has_tile_operation(const Scalar& term) {
+  const auto is_body = [&](const TileOperation& operation) {
+    return match_reference(operation, term).has_value();
+  };
+  return std::ranges::any_of(target::tile_operations(), is_body) ||
+         named_tile_operation(term) != nullptr;
+}
+
+const TileOperation& thread_tile_operation(const Scalar& term, const target::Target& target) {
+  if (const TileOperation* named = named_tile_operation(term)) return *named;
+  const TileOperation* found = find_tile_operation(target, [&](const TileOperation& operation) {
+    return operation.packing == target::Packing::elements && match_reference(operation, term);
+  });
+  if (found == nullptr) internal_error("'{}' has no tile operation for a term", target.name);
+  return *found;
+}
+
 Scalar expand_tiles(const Scalar& root) {
-  bool has_tile = false;
-  visit(root, [&](const Scalar& node) { has_tile = has_tile || node->op == ScalarOp::tile; });
-  if (!has_tile) return root;
+  if (named_tile_operation(root) == nullptr) return root;
   return rewrite(root, [](ScalarNode node) {
     return node.op == ScalarOp::tile ? reference_body(tile_operation_of(node), node.operands)
                                      : make(std::move(node));

@@ -1,8 +1,12 @@
 #pragma once
 
-// A `tile` node is one lane of a tile operation on words. It names its row of the table, so an
-// emitter has nothing to recognise; all else takes the row's reference body for its meaning.
+// The terms of sums that tile operations compute. For an operation on words that is a `tile` node,
+// which stands for one lane. It names its row of the table, so an emitter has nothing to recognise;
+// all else takes the row's reference body for its meaning. For any other operation the term is the
+// reference body itself.
 
+#include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,6 +26,22 @@ bool are_tile_operands(const target::TileOperation& operation, std::span<const S
 const target::TileOperation& tile_operation_of(const ScalarNode& node);
 /// The number of applications that `node` sums.
 int applications_of(const ScalarNode& node);
+
+/// The a and b for which `term` is the reference body of `operation`, which does not take words.
+/// They may be any expressions of its operand types, such as one that decodes a weight.
+std::optional<std::array<Scalar, 2>> match_reference(const target::TileOperation& operation,
+                                                     const Scalar& term);
+/// How often `term` applies `operation`; 0 if it is no term of that. Around `tile` nodes a term may
+/// have other arithmetic, such as the scaling of a block's sum.
+int count_applications(const target::TileOperation& operation, const Scalar& term);
+/// The row that a `tile` node in `term` names; or null.
+const target::TileOperation* named_tile_operation(const Scalar& term);
+/// Whether `term` applies any row of the table.
+bool has_tile_operation(const Scalar& term);
+/// The row with which a thread of `target` sums `term`, for which `has_tile_operation` holds: the
+/// one that it names, or else the best on elements.
+const target::TileOperation& thread_tile_operation(const Scalar& term,
+                                                   const target::Target& target);
 
 /// `root` with the reference body in place of each `tile` node.
 Scalar expand_tiles(const Scalar& root);

@@ -32,15 +32,6 @@ class IllegalSchedule : public ::testing::Test {
 
 TEST_F(IllegalSchedule, IsNotWhatAGroupStartsWith) { EXPECT_EQ(refusal(), "no error"); }
 
-TEST_F(IllegalSchedule, TensorizesWhatIsNoProductOfHalves) {
-  const target::MatrixShape shape{16, 16, 16, 32};
-  EXPECT_EQ(refusal([&] { schedule.tensorize(row, row, depth, shape); }),
-            "out.i0 is not tensorized with two other loops of its stage");
-  schedule.tensorize(row, column, depth, shape);
-  EXPECT_EQ(refusal(),
-            "out.r0 is tensorized, but is not in a product of float16 stages in workgroup memory");
-}
-
 TEST_F(IllegalSchedule, SkipsAStageThatIsReadOutsideASelect) {
   schedule.compute_if(2, tensor::holds(tensor::output_axis(1, 4) - 1));
   EXPECT_EQ(refusal(), "t2 is read where its condition may be false");

@@ -6,7 +6,8 @@
 #include "graph/analysis/access.h"
 #include "graph/quantize/dequantization.h"
 #include "sym/estimate.h"
-#include "target/tile_operations.h"
+#include "target/tuning/micro_kernel.h"
+#include "tensor/tile.h"
 
 namespace anyshape::graph {
 
@@ -23,6 +24,11 @@ Contraction with_axes(const Op& op, Contraction contraction) {
         .push_back(axis);
   }
   return contraction;
+}
+
+int64_t usual_panel_width(const target::Target& target) {
+  const int64_t vectors = target.machine.vector_registers / tuning::registers_per_panel_vector;
+  return vectors * vector_lanes(target, DType::f32);
 }
 
 }  // namespace
@@ -51,7 +57,9 @@ std::optional<Contraction> match_product(const Op& op) {
 
 std::optional<Contraction> match_contraction(const Op& op) {
   if (is_product_of_loads(op)) return op.type == DType::f32 ? match_product(op) : std::nullopt;
-  if (op.reducer != tensor::Reducer::sum || op.vector_axis < 0) return std::nullopt;
+  if (op.reducer != tensor::Reducer::sum || op.vector_axis < 0 ||
+      !tensor::has_tile_operation(op.body))
+    return std::nullopt;
   Contraction result{.column_axis = op.vector_axis};
   for (const Scalar& load : tensor::loads_in(op.body)) {
     Scalar& first = uses_axis(load, op.vector_axis) ? result.columns : result.rows;
@@ -69,46 +77,50 @@ int vector_lanes(const target::Target& target, DType type) {
   return target.machine.vector_bytes / std::max(size_of(type), 4);
 }
 
+int tile_rows(const target::Target& target, const target::TileOperation& operation, int64_t width) {
+  const auto vectors = static_cast<int>(width / vector_lanes(target, operation.accumulator));
+  // The registers that hold no accumulator: a row of the panel, and one broadcast of the rows.
+  const int reserved = (vectors + 1) * operation.words + operation.temporaries;
+  return std::min(tuning::most_micro_kernel_rows,
+                  (target.machine.vector_registers - reserved) / vectors);
+}
+
 int tile_rows(const target::Target& target, int64_t width) {
-  const bool has_fma = find_tile_operation(target, DType::f32) != nullptr;
-  // Beside the accumulators: a row of the panel, one broadcast, and without FMA one product. Each
-  // height up to the limit is generated, and more than 8 rows would run out of address registers.
-  const auto vectors = static_cast<int>(width / vector_lanes(target, DType::f32));
-  return std::min(8, (target.machine.vector_registers - vectors - (has_fma ? 1 : 2)) / vectors);
+  return tile_rows(target, *find_tile_operation(target, DType::f32), width);
 }
 
 int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
   if (target.is_gpu()) {
-    // A workgroup's tile.
-    const int64_t most = columns.range().max;
-    return std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(most, 64))),
-                               16, 64);
+    const int64_t needed = std::clamp(columns.range().max, tuning::narrowest_workgroup_panel,
+                                      tuning::widest_workgroup_panel);
+    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(needed)));
   }
   const int64_t lanes = vector_lanes(target, DType::f32);
-  const int64_t usual = target.machine.vector_registers / 8 * lanes;
+  const int64_t usual = usual_panel_width(target);
   if (!columns.is_constant()) return usual;
-  // Two multiply-adds or two loads a cycle, and a multiply-add's result takes four cycles.
-  const auto cycles_a_row = [&](int64_t width) {
+  // One K index of a tile takes as long as its multiply-adds, its loads or the latency of one
+  // multiply-add, whichever is longest. A core starts as many loads a cycle as multiply-adds.
+  const auto time_a_row = [&](int64_t width) {
     const int64_t vectors = width / lanes;
     const int64_t rows = tile_rows(target, width);
-    const int64_t slots = std::max<int64_t>({rows * vectors, rows + vectors + 1, 8});
+    const int64_t slots =
+        std::max({rows * vectors, rows + vectors + 1, tuning::accumulators_to_hide_latency});
     const int64_t panels = (columns.offset() + width - 1) / width;
     return static_cast<double>(slots * panels) / static_cast<double>(rows);
   };
   int64_t best = usual;
   for (int64_t width = lanes; width <= usual + lanes; width += lanes) {
-    if (cycles_a_row(width) < 0.97 * cycles_a_row(best)) best = width;
+    if (time_a_row(width) < tuning::other_panel_width_time * time_a_row(best)) best = width;
   }
   return best;
 }
 
 int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns) {
-  const int64_t lanes = vector_lanes(target, DType::f32);
-  return std::min(panel_width(target, columns), target.machine.vector_registers / 8 * lanes);
+  return std::min(panel_width(target, columns), usual_panel_width(target));
 }
 
 Scalar add_panels(tensor::Function& function, const Op& op, const Contraction& contraction,
-                  int64_t width, const tensor::Shape& steps, const Scalar& element) {
+                  int64_t width, const tensor::Shape& reduction, const Scalar& element) {
   const sym::Expr columns = op.shape[contraction.column_axis];
   const sym::Expr column = tensor::output_axis(contraction.column_axis, columns);
 
@@ -125,9 +137,9 @@ Scalar add_panels(tensor::Function& function, const Op& op, const Contraction& c
         add_axis(op.shape[axis], tensor::output_axis(axis, op.shape[axis]));
   }
   const sym::Expr panel = add_axis(sym::ceil_div(columns, width), sym::floor_div(column, width));
-  for (const int axis : long_axes(steps)) {
+  for (const int axis : long_axes(reduction)) {
     unpack[tensor::reduction_axis_name(axis)] =
-        add_axis(steps[axis], tensor::reduction_axis(axis, steps[axis]));
+        add_axis(reduction[axis], tensor::reduction_axis(axis, reduction[axis]));
   }
   const sym::Expr source_column = panel * width + add_axis(width, sym::mod(column, width));
   unpack[tensor::output_axis_name(contraction.column_axis)] = source_column;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "target/target.h"
+#include "target/tile_operations.h"
 #include "tensor/function.h"
 
 namespace anyshape::graph {
@@ -15,8 +16,8 @@ namespace anyshape::graph {
 inline constexpr int64_t few_channels = 16;
 
 /// The sum of `rows` × `columns`, two loads. A register tile takes scalars from the first and
-/// vectors from the second. Once it is packed, its term may be any function of loads of the two
-/// sorts, and these are the first of each.
+/// vectors from the second. Once it is packed, its term may be any that a tile operation
+/// computes (see tensor/tile.h), and these are its first loads of either sort.
 struct Contraction {
   tensor::Scalar rows;
   tensor::Scalar columns;
@@ -30,7 +31,7 @@ struct Contraction {
 /// Takes the second factor for the columns, along `op`'s vector axis if it has one and else along
 /// the longest axis that fits.
 std::optional<Contraction> match_product(const tensor::Op& op);
-/// The same for what register tiles run: a float32 product, or any that is packed.
+/// The same for what a micro-kernel can run: a float32 product, or any that is packed.
 std::optional<Contraction> match_contraction(const tensor::Op& op);
 /// A contraction whose columns are in panels.
 bool is_packed_contraction(const tensor::Op& op);
@@ -38,19 +39,23 @@ bool is_packed_contraction(const tensor::Op& op);
 bool is_product_of_loads(const tensor::Op& op);
 
 int vector_lanes(const target::Target& target, DType type);
-/// The most rows that a register tile of `width` columns can have.
+/// The most rows that a register tile of `width` columns can have, if it applies `operation`.
+int tile_rows(const target::Target& target, const target::TileOperation& operation, int64_t width);
+/// The same for a float32 product.
 int tile_rows(const target::Target& target, int64_t width);
-/// The width of the register tile that wastes least on `columns` columns.
+/// The width of the tile that wastes least on `columns` columns: a CPU's register tile, or a GPU's
+/// workgroup tile.
 int64_t panel_width(const target::Target& target, const sym::Expr& columns);
 /// The same for a tile that needs a few registers more, to decode its columns.
 int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns);
 
 /// Stores `element`, which is written in the axes of `op` and in reduction axes of the extents
-/// `steps`, in the shape [batch…, panel, steps…, width], which a tile reads from start to end.
-/// Gives the load that stands for it. A copy fills the last panel up with zeros.
+/// `reduction`, in the shape [batch…, panel, reduction…, width], which a micro-kernel reads from
+/// start to end. Gives the load that stands for it. If `element` is a load, the last panel is
+/// filled up with zeros.
 tensor::Scalar add_panels(tensor::Function& function, const tensor::Op& op,
-                          const Contraction& contraction, int64_t width, const tensor::Shape& steps,
-                          const tensor::Scalar& element);
+                          const Contraction& contraction, int64_t width,
+                          const tensor::Shape& reduction, const tensor::Scalar& element);
 /// Adds `op` with its columns in panels.
 tensor::Value pack_contraction(tensor::Function& function, tensor::Op op,
                                const Contraction& contraction, int64_t width);

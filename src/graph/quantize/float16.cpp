@@ -180,12 +180,4 @@ std::optional<Value> pack_float16(Function& function, Op op, const Contraction& 
   return function.add(std::move(op));
 }
 
-bool is_float16_product(const Op& op) {
-  return op.reducer == tensor::Reducer::sum && op.type == DType::f32 &&
-         op.body->op == ScalarOp::mul && std::ranges::all_of(op.body->operands, widens_half) &&
-         std::ranges::all_of(op.body->operands, [](const Scalar& factor) {
-           return factor->operands[0]->op == ScalarOp::load;
-         });
-}
-
 }  // namespace anyshape::graph

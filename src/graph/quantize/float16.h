@@ -17,7 +17,5 @@ void round_to_float16(tensor::Function& function);
 /// operations that nothing needs.
 std::optional<tensor::Value> pack_float16(tensor::Function& function, tensor::Op op,
                                           const Contraction& contraction, int64_t width);
-/// Whether `op` sums the products of two widened float16 loads, as one that is so packed does.
-bool is_float16_product(const tensor::Op& op);
 
 }  // namespace anyshape::graph

@@ -1,7 +1,5 @@
 #include "graph/select/select.h"
 
-#include <algorithm>
-
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
 #include "graph/analysis/sensitivity.h"
@@ -26,9 +24,6 @@ using tensor::Scalar;
 using tensor::Value;
 
 namespace {
-
-// The sums of a tile of cooperative matrices have to fit workgroup memory.
-constexpr int64_t widest_matrix_panel = 64;
 
 // An output axis that the first factor uses only as axis / size, as a grouped convolution does its
 // channels; and that size.
@@ -111,8 +106,8 @@ class Selector {
     const auto contraction = match_contraction(op);
     if (!contraction) return function.add(std::move(op));
     const sym::Expr columns = op.shape[contraction->column_axis];
+    const int64_t width = panel_width(target_, columns);
     if (find_tile_operation(target_, DType::f16) != nullptr) {
-      const int64_t width = std::min(panel_width(target_, columns), widest_matrix_panel);
       if (const auto result = pack_float16(function, op, *contraction, width)) return *result;
     }
     // The few weights of a convolution that can go by strips are worth less than that fusion.
@@ -122,7 +117,6 @@ class Selector {
       return pack_narrow_contraction(function, std::move(op), *contraction,
                                      narrow_panel_width(target_, columns));
     }
-    const int64_t width = panel_width(target_, columns);
     if (is_constant(contraction->columns) && target_.is_gpu()) {
       fill_up_channels(function, op);
       const Contraction filled = match_contraction(op).value();

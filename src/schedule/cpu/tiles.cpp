@@ -8,6 +8,7 @@
 #include "graph/analysis/contraction.h"
 #include "graph/select/streams.h"
 #include "schedule/cpu/stages.h"
+#include "target/tuning/micro_kernel.h"
 #include "tensor/strides.h"
 #include "tensor/tile.h"
 
@@ -19,23 +20,13 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t short_sum = 128;
-constexpr int small_epilogue = 16;
-// A reduction axis this short costs less unrolled than its loop would.
-constexpr int64_t most_unrolled_steps = 7;
-// Steps of a register tile in one iteration of its loop.
-constexpr int64_t steps_at_a_time = 4;
-// The codes of a step, and any scales, stay in registers while these rows pass, and leave no room.
-constexpr int64_t rows_beside_codes = 4;
-// Narrow panels are fetched this far ahead, a cache line at a time.
-constexpr int64_t iterations_ahead = 16;
-
 graph::Contraction contraction_of(const Op& op) {
   auto contraction = graph::match_contraction(op);
   if (!contraction) internal_error("a stage was taken for a contraction");
   return std::move(*contraction);
 }
 
+// Whether `reduction_axis` slides along the rows of a tile, as a convolution's window does.
 bool is_window(const graph::Contraction& contraction, int reduction_axis) {
   const std::vector<sym::Expr>& indices = contraction.rows->indices;
   return std::any_of(indices.begin(), indices.end(), [&](const sym::Expr& index) {
@@ -43,6 +34,27 @@ bool is_window(const graph::Contraction& contraction, int reduction_axis) {
            sym::depends_on(index, tensor::reduction_axis_name(reduction_axis)) &&
            sym::depends_on(index, tensor::output_axis_name(contraction.row_axes.back()));
   });
+}
+
+// Unrolls the innermost of `loops.reduction` where that pays, and gives the loop that is then
+// innermost. `loops.reduction` keeps only the serial loops.
+Loop unroll_k(Schedule& schedule, const graph::Contraction& contraction, TileLoops& loops) {
+  const Loop k = loops.reduction.back();
+  const Op& op = schedule.group()[k.stage];
+  const int axis = graph::long_axes(op.reduction).back();
+  // Unrolled along a window, the tile's rows would share their loads, and run out of registers.
+  if (is_window(contraction, axis) || has_long_steps(op)) return k;
+  const sym::Expr& extent = op.reduction[axis];
+  if (loops.reduction.size() > 1 && extent.is_constant() &&
+      extent.offset() <= tuning::longest_unrolled_k_axis) {
+    schedule.unroll(k);
+    loops.reduction.pop_back();
+    return k;
+  }
+  const Split iterations = schedule.split(k, tuning::micro_kernel_k_unroll, Tail::peel);
+  schedule.unroll(iterations.inner);
+  loops.reduction.back() = iterations.outer;
+  return iterations.inner;
 }
 
 }  // namespace
@@ -53,8 +65,9 @@ int64_t panel_width_of(const Function& group, Value contraction) {
 
 int64_t tile_height(const Function& group, Value contraction, const target::Target& target) {
   const Op& op = group[contraction];
-  if (decodes_in_registers(op) || has_long_steps(op)) return rows_beside_codes;
-  return graph::tile_rows(target, panel_width_of(group, contraction));
+  if (decodes_in_registers(op) || has_long_steps(op)) return tuning::rows_beside_quantized_weights;
+  return graph::tile_rows(target, tensor::thread_tile_operation(op.body, target),
+                          panel_width_of(group, contraction));
 }
 
 bool decodes_in_registers(const Op& op) {
@@ -62,36 +75,32 @@ bool decodes_in_registers(const Op& op) {
 }
 
 int64_t cost_of_step(const Op& op) {
-  int64_t cost = 0;
-  tensor::visit(op.body, [&](const tensor::Scalar& node) {
-    if (node->op != tensor::ScalarOp::tile) return;
-    cost += int64_t{tensor::applications_of(*node)} * tensor::tile_operation_of(*node).cost;
-  });
-  return std::max<int64_t>(cost, 1);
+  const target::TileOperation* operation = tensor::named_tile_operation(op.body);
+  if (operation == nullptr) return 1;
+  return int64_t{operation->cost} * tensor::count_applications(*operation, op.body);
 }
 
 bool has_long_steps(const Op& op) { return cost_of_step(op) > 1; }
 
 DepthCut choose_depth_cut(const Op& op, int64_t width, const target::Machine& machine) {
-  // The longest panel that is read whole, and the pieces of a longer one.
-  const int64_t uncut_elements = machine.l2_words() / 8;
-  const int64_t piece_elements = uncut_elements * 3 / 4;
-  const int64_t most = piece_elements / width;
-  if (sym::product(op.reduction).range().max <= uncut_elements / width) return {};
+  const int64_t whole_panel_elements = machine.l2_words() / tuning::whole_panels_in_l2;
+  if (sym::product(op.reduction).range().max <= whole_panel_elements / width) return {};
+  const int64_t most = whole_panel_elements * tuning::k_block_percent / 100 / width;
   const std::vector<int> axes = graph::long_axes(op.reduction);
   const sym::Expr& last = op.reduction[axes.back()];
   if (!last.is_constant()) return {most, axes.back()};
   if (last.offset() > most) {
-    return {sym::round_up(even_pieces(last, most), steps_at_a_time).offset(), axes.back()};
+    return {sym::round_up(even_pieces(last, most), tuning::micro_kernel_k_unroll).offset(),
+            axes.back()};
   }
+  // A block is as many of the innermost reduction axes as fit.
   DepthCut cut{1};
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     const int64_t extent = op.reduction[*axis].range().max;
     if (!op.reduction[*axis].is_constant() || extent > most / cut.steps) break;
     cut = {cut.steps * extent, *axis};
   }
-  // Short pieces would spend their time adding tiles up.
-  return cut.steps >= most / 8 ? cut : DepthCut{};
+  return cut.steps >= most / tuning::most_k_block_shortfall ? cut : DepthCut{};
 }
 
 TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target& target,
@@ -105,7 +114,6 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target
   const Split rows = schedule.split(row, tile_height(schedule.group(), stage, target), Tail::every);
   const Split columns =
       schedule.split(Schedule::axis(stage, contraction.column_axis), width, Tail::peel);
-  const Split vectors = schedule.split(columns.inner, graph::vector_lanes(target, op.type));
 
   TileLoops loops{columns.outer, rows.outer, {}, 1, 0};
   std::vector<Loop> order;
@@ -117,34 +125,17 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target
     loops.step = loops.step * op.reduction[axis] + tensor::reduction_axis(axis, op.reduction[axis]);
   }
   if (cut.steps > 0 && loops.depth != cut.steps) {
-    const Split pieces = schedule.split(loops.reduction.at(0), cut.steps);
-    order.push_back(pieces.outer);
-    loops.reduction = {pieces.inner};
+    const Split blocks = schedule.split(loops.reduction.at(0), cut.steps);
+    order.push_back(blocks.outer);
+    loops.reduction = {blocks.inner};
     loops.depth = cut.steps;
-    loops.step = loops.step - schedule.position(pieces.outer) * cut.steps;
+    loops.step = loops.step - schedule.position(blocks.outer) * cut.steps;
   }
   order.insert(order.end(), {columns.outer, rows.outer});
   order.insert(order.end(), loops.reduction.begin(), loops.reduction.end());
-  order.insert(order.end(), {rows.inner, vectors.outer, vectors.inner});
   move_innermost(schedule, order);
-  // Unrolled steps along a window would share their loads, and so run out of registers.
-  const int last = graph::long_axes(op.reduction).back();
-  const sym::Expr& steps = op.reduction[last];
-  if (!is_window(contraction, last) && !has_long_steps(op)) {
-    if (loops.reduction.size() > 1 && steps.is_constant() &&
-        steps.offset() <= most_unrolled_steps) {
-      schedule.unroll(loops.reduction.back());
-      loops.reduction.pop_back();
-    } else {
-      const Split iterations = schedule.split(loops.reduction.back(), steps_at_a_time, Tail::peel);
-      schedule.unroll(iterations.inner);
-      loops.reduction.back() = iterations.outer;
-    }
-  }
-  schedule.rfactor(loops.reduction.at(0));
-  schedule.unroll(rows.inner);
-  schedule.unroll(vectors.outer);
-  schedule.vectorize(vectors.inner);
+  schedule.tensorize(rows.inner, columns.inner, unroll_k(schedule, contraction, loops),
+                     tensor::thread_tile_operation(op.body, target), target);
   return loops;
 }
 
@@ -155,37 +146,39 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   const int64_t width = panel_width_of(schedule.group(), loops.panel.stage);
   const sym::Expr element =
       tensor::linear_index(panels->indices, tensor::strides_of(schedule.group()[panels->source]));
-  // A lone tile reads as fast as memory delivers, and a second stream would only slow that down.
+  // A panel that serves one tile is read as fast as memory delivers it, and fetching the next at
+  // the same time would only slow that down. With more tiles, each fetches its share of the next
+  // panel, `pace` elements for each K index.
   const sym::Expr has_time = schedule.parameter(tiles, 2) - 1;
   const sym::Expr pace =
       schedule.parameter(sym::ceil_div(width, tiles) * has_time + 1, width + 1) - 1;
   const int64_t streams = graph::streams_of(op);
-  const auto in_stream = [&](const sym::Expr& steps) { return sym::floor_div(steps, streams); };
+  const auto in_stream = [&](const sym::Expr& k) { return sym::floor_div(k, streams); };
   const sym::Expr next = element - in_stream(loops.step) * width + has_time * distance +
                          (tile * in_stream(loops.depth) + in_stream(loops.step)) * pace;
   // An iteration fetches two lines: one of each stream, or two of the only one.
   const sym::Expr apart =
-      streams > 1 ? in_stream(op.reduction[0]) * width : pace * (steps_at_a_time / 2);
+      streams > 1 ? in_stream(op.reduction[0]) * width : pace * (tuning::micro_kernel_k_unroll / 2);
   schedule.prefetch(loops.reduction.back(), panels->source, next);
   schedule.prefetch(loops.reduction.back(), panels->source, next + apart);
 }
 
 void prefetch_codes(Schedule& schedule, const TileLoops& loops, const target::Machine& machine) {
   const Op& op = schedule.group()[loops.panel.stage];
-  const std::string step = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
-  const int64_t steps_per_iteration = has_long_steps(op) ? 1 : steps_at_a_time;
+  const std::string k = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
+  const int64_t k_per_iteration = has_long_steps(op) ? 1 : tuning::micro_kernel_k_unroll;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
     const sym::Expr element =
         tensor::linear_index(load->indices, tensor::strides_of(schedule.group()[load->source]));
-    const sym::Expr iteration = sym::substitute(element, {{step, steps_per_iteration}}) -
-                                sym::substitute(element, {{step, 0}});
+    const sym::Expr iteration =
+        sym::substitute(element, {{k, k_per_iteration}}) - sym::substitute(element, {{k, 0}});
     const int64_t size = size_of(load->type);
     for (int64_t offset = 0; offset < iteration.constant().value_or(0);
          offset += machine.cache_line_bytes / size) {
       schedule.prefetch(loops.reduction.back(), load->source,
-                        element + iteration * iterations_ahead + offset);
+                        element + iteration * tuning::narrow_panel_prefetch_iterations + offset);
     }
   }
 }
@@ -194,11 +187,10 @@ EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop col
                             const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const int64_t width = panel_width_of(schedule.group(), stage);
-  // After a short sum, a trip through memory to the epilogue would show. It is then generated for
-  // each height of tile, so it has to be small.
-  const bool in_registers = sym::product(op.reduction).range().max <= short_sum &&
-                            !has_long_steps(op) &&
-                            graph::count_nodes(schedule.group()[rows.stage].body) <= small_epilogue;
+  const bool in_registers =
+      sym::product(op.reduction).range().max <= tuning::longest_k_for_register_epilogue &&
+      !has_long_steps(op) &&
+      graph::count_nodes(schedule.group()[rows.stage].body) <= tuning::most_register_epilogue_nodes;
   const Split row = schedule.split(rows, tile_height(schedule.group(), stage, target),
                                    in_registers ? Tail::every : Tail::guard);
   const Split column = schedule.split(columns, width, Tail::peel);

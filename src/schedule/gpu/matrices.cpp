@@ -9,10 +9,11 @@
 #include <utility>
 
 #include "graph/analysis/contraction.h"
-#include "graph/quantize/float16.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
+#include "target/tuning/micro_kernel.h"
 #include "tensor/strides.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -23,20 +24,31 @@ using tensor::Value;
 
 namespace {
 
-constexpr int64_t matrix_tile_rows = 64;
-constexpr int64_t most_tile_steps = 32;
-// Sixteen bytes of each.
-constexpr int64_t halves_a_vector = 8;
+// What a thread moves at a time: sixteen bytes.
+constexpr int64_t operands_a_vector = 8;
 constexpr int64_t results_a_vector = 4;
-constexpr int64_t least_side = 4;
 
-// Half as many where that wastes less, or keeps a window's loops.
-int64_t steps_a_tile(const Op& product, const target::MatrixShape& shape) {
-  const int64_t half = std::max<int64_t>(most_tile_steps / 2, shape.depth);
+// The K indices that a workgroup stages at a time. It is half of the most where the sum is no
+// longer than that, or where only the half divides the channels of a convolution, which can then
+// keep the loops over its window.
+int64_t choose_tile_k(const Op& product, const target::MatrixShape& shape) {
+  constexpr int64_t most = tuning::most_matrix_tile_k;
+  const int64_t half = std::max<int64_t>(most / 2, shape.depth);
   const sym::Expr& last = product.reduction.back();
   const bool suits_half = sym::product(product.reduction).range().max <= half ||
-                          (sym::exact_div(last, half) && !sym::exact_div(last, most_tile_steps));
-  return suits_half ? half : most_tile_steps;
+                          (sym::exact_div(last, half) && !sym::exact_div(last, most));
+  return suits_half ? half : most;
+}
+
+// The row of the table that takes the term of `product` as fragments of two loads; or null.
+const target::TileOperation* find_matrix_operation(const Op& product,
+                                                   const target::Target& target) {
+  const auto is_load = [](const Scalar& operand) { return operand->op == tensor::ScalarOp::load; };
+  return find_tile_operation(target, [&](const target::TileOperation& operation) {
+    if (operation.packing != target::Packing::fragments) return false;
+    const auto operands = tensor::match_reference(operation, product.body);
+    return operands && std::ranges::all_of(*operands, is_load);
+  });
 }
 
 // Lengthens the last axis of an elementwise stage with zeros.
@@ -44,29 +56,30 @@ void extend_with_zeros(Op& stage, const sym::Expr& length) {
   const int axis = stage.rank() - 1;
   const sym::Expr last = std::exchange(stage.shape[axis], length) - 1;
   if (last + 1 == length) return;
-  const sym::Expr step = tensor::output_axis(axis, length);
+  const sym::Expr k = tensor::output_axis(axis, length);
   const auto at = [&](const sym::Expr& index) {
     return tensor::substitute(stage.body, {{tensor::output_axis_name(axis), index}});
   };
   if (stage.body->op == tensor::ScalarOp::load && stage.body->bits == 0) {
-    tensor::ScalarNode guarded = *at(step);
-    guarded.guards.push_back(last - step);
+    tensor::ScalarNode guarded = *at(k);
+    guarded.guards.push_back(last - k);
     stage.body = tensor::make(std::move(guarded));
   } else {
-    stage.body = tensor::select(tensor::holds(last - step), at(sym::min(step, last)),
+    stage.body = tensor::select(tensor::holds(last - k), at(sym::min(k, last)),
                                 tensor::constant_bits(stage.type, 0));
   }
 }
 
-// A matrix takes whole tiles of steps, so both operands get zeros up to the end of the last one.
-void fill_last_tile(Function& group, Value stage, int64_t steps) {
+// Matrices have no tails, so K is rounded up to a multiple of `tile_k`, with zeros in both
+// operands.
+void fill_last_tile(Function& group, Value stage, int64_t tile_k) {
   Op& product = group[stage];
   const int axis = static_cast<int>(product.reduction.size()) - 1;
-  const sym::Expr length = product.reduction[axis] = sym::round_up(product.reduction[axis], steps);
+  const sym::Expr length = product.reduction[axis] = sym::round_up(product.reduction[axis], tile_k);
   product.body = tensor::substitute(
       product.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
   if (product.reduction_bound)
-    product.reduction_bound = sym::round_up(*product.reduction_bound, steps);
+    product.reduction_bound = sym::round_up(*product.reduction_bound, tile_k);
   for (const Value operand : {stage - 2, stage - 1}) extend_with_zeros(group[operand], length);
 }
 
@@ -98,13 +111,13 @@ struct Operand {
   int innermost = 0;
 };
 
-void fetch_halves(Schedule& schedule, const Operand& operand, int64_t steps) {
+void fetch_operand(Schedule& schedule, const Operand& operand, int64_t tile_k) {
   const Loop side = Schedule::axis(operand.stage, operand.axis);
-  const Loop step = Schedule::axis(operand.stage, schedule.group()[operand.stage].rank() - 1);
+  const Loop k = Schedule::axis(operand.stage, schedule.group()[operand.stage].rank() - 1);
   if (operand.innermost == operand.axis) {
-    share_vectors(schedule, step, side, operand.length, halves_a_vector);
+    share_vectors(schedule, k, side, operand.length, operands_a_vector);
   } else {
-    share_vectors(schedule, side, step, steps, halves_a_vector);
+    share_vectors(schedule, side, k, tile_k, operands_a_vector);
   }
 }
 
@@ -114,38 +127,42 @@ std::optional<Schedule> schedule_matrices(Function group, const target::MatrixSh
   const auto [product, runs] = find_epilogue(group).value();
   const Op original = group[product];
   const graph::Contraction contraction = graph::match_contraction(original).value();
-  if (!graph::is_float16_product(original) || contraction.row_axes.empty()) return std::nullopt;
+  const target::Target target = target::matrix_target(shape);
+  const target::TileOperation* operation = find_matrix_operation(original, target);
+  if (operation == nullptr || contraction.row_axes.empty()) return std::nullopt;
   const int64_t width = group[contraction.columns->source].shape.back().offset();
-  const int64_t steps = steps_a_tile(original, shape);
+  const int64_t tile_k = choose_tile_k(original, shape);
 
-  if (!sym::exact_div(original.reduction.back(), steps)) flatten_reduction(group[product]);
+  if (!sym::exact_div(original.reduction.back(), tile_k)) flatten_reduction(group[product]);
   stage_operands(group, product, contraction,
                  [](const Scalar& factor) { return factor->operands[0]; });
   const Value stage = group.size() - 2;
-  std::array<Operand, 2> operands{{{stage - 2, contraction.row_axes.back(), matrix_tile_rows},
-                                   {stage - 1, contraction.column_axis, width}}};
+  std::array<Operand, 2> operands{
+      {{stage - 2, contraction.row_axes.back(), tuning::matrix_tile_rows},
+       {stage - 1, contraction.column_axis, width}}};
   for (const Operand& operand : operands) {
     const tensor::Shape& extents = group[operand.stage].shape;
-    if (extents[operand.axis].range().max < least_side || extents.back() == 1) return std::nullopt;
+    if (extents[operand.axis].range().max < tuning::least_matrix_side || extents.back() == 1)
+      return std::nullopt;
   }
-  fill_last_tile(group, stage, steps);
+  fill_last_tile(group, stage, tile_k);
   for (Operand& operand : operands) operand.innermost = orient(group, operand.stage, operand.axis);
 
   Schedule schedule(std::move(group));
   ResultLoops loops = sort_loops(original, schedule.result(), runs, contraction.row_axes);
-  const Split down = schedule.split(schedule.merge(loops.rows), matrix_tile_rows);
+  const Split down = schedule.split(schedule.merge(loops.rows), tuning::matrix_tile_rows);
   const Split across = schedule.split(schedule.merge(loops.columns), width);
   loops.outer.insert(loops.outer.end(), {down.outer, across.outer});
   const Loop workgroup = bind_tiles(schedule, loops.outer);
   share_vectors(schedule, down.inner, across.inner, width, results_a_vector);
 
   schedule.compute_at(stage, workgroup);
-  const Split tiles = schedule.split(reduction_loops(schedule, stage).back(), steps);
+  const Split tiles = schedule.split(reduction_loops(schedule, stage).back(), tile_k);
   schedule.tensorize(Schedule::axis(stage, operands[0].axis),
-                     Schedule::axis(stage, operands[1].axis), tiles.inner, shape);
+                     Schedule::axis(stage, operands[1].axis), tiles.inner, *operation, target);
   for (const Operand& operand : operands) {
     schedule.compute_at(operand.stage, tiles.outer);
-    fetch_halves(schedule, operand, steps);
+    fetch_operand(schedule, operand, tile_k);
   }
   share_statistics(schedule, stage - 2, operands[0].axis, workgroup);
   return schedule;
