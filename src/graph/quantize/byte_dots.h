@@ -4,11 +4,11 @@
 
 namespace anyshape::graph {
 
-/// Adds the i32 sum of the rows' products with `weights`, whose codes are signed bytes, by dots of
-/// four steps. Gives its element, without scales. Null unless the rows are bytes and the target has
-/// a tile operation for them. If that saturates, the weights must also be known to have little
-/// excess (see graph/quantize/excess.h).
-tensor::Scalar add_byte_dots(IntegerProduct& product, const Coded& weights,
+/// Adds the i32 sum of the rows' products with `weights`, whose values are signed bytes, by dot
+/// products of four bytes. Gives its element, with both zero points taken off and without scales.
+/// Null unless the product is a GEMM of constant K and N, its rows are bytes, and the target has a
+/// tile operation that is exact for these weights.
+tensor::Scalar add_byte_dots(IntegerProduct& product, const Quantized& weights,
                              const target::Target& target, int64_t width);
 
 }  // namespace anyshape::graph

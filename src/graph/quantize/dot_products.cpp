@@ -1,21 +1,20 @@
 #include "graph/quantize/dot_products.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "graph/analysis/access.h"
 #include "graph/quantize/byte_dots.h"
 #include "graph/quantize/dequantization.h"
+#include "graph/quantize/dot_sums.h"
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/nibble_dots.h"
-#include "tensor/tile.h"
+#include "tiles/words.h"
 
 namespace anyshape::graph {
 
 using sym::Expr;
 using sym::Range;
-using target::Caveat;
 using target::TileOperation;
 using tensor::cast;
 using tensor::Function;
@@ -26,10 +25,7 @@ using tensor::Value;
 
 namespace {
 
-constexpr Range signed_half{-32768, 32767};
-// With a lesser depth or fewer columns, Winograd's inner product would not pay for its corrections.
-constexpr int64_t least_crossed = 128;
-
+// Whether the rows' scale varies by pixel, and so has no value in a convolution's padding.
 bool lacks_scales_in_padding(const IntegerProduct& product) {
   return !product.contraction.rows->guards.empty() &&
          std::ranges::any_of(long_axes(product.row_shape),
@@ -39,110 +35,63 @@ bool lacks_scales_in_padding(const IntegerProduct& product) {
 bool may_overflow(const IntegerProduct& product) {
   auto largest = static_cast<double>(sym::product(product.op.reduction).range().max);
   for (const Scaled* factor : {&product.rows, &product.columns}) {
-    const auto range = range_of(product.function, factor->steps);
+    const auto range = range_of(product.function, factor->integer);
     if (!range) return true;
     largest *= static_cast<double>(std::max(-range->min, range->max));
   }
   return largest > std::numeric_limits<int32_t>::max();
 }
 
-// The sum of the dot products of `rows` and `codes`, which have twice `iterations` steps.
-Scalar add_crossed(IntegerProduct& product, const TileOperation& dot, const Scalar& rows,
-                   const Scalar& codes, const Expr& iterations, int64_t width) {
-  const auto half = [&](const Scalar& words, const Expr& which) {
-    return tensor::substitute(
-        words, {{product.step_name, tensor::reduction_axis(0, iterations) + which * iterations}});
-  };
-  const Scalar both = half(codes, tensor::reduction_axis(1, 2));
-  const Scalar panels =
-      cast(DType::i32, product.store({iterations, 2}, cast(DType::u16, both), width));
-  const auto panel = [&](int which) {
-    return tensor::substitute(panels, {{tensor::reduction_axis_name(1), which}});
-  };
-  const Scalar x = half(rows, 0);
-  const Scalar y = half(rows, 1);
-  const Scalar none = word_constant(0);
-  const Scalar of_rows =
-      product.add_side_sum({iterations}, tensor::reference_body(dot, std::array{x, y, none, none}));
-  const Scalar of_columns = product.add_side_sum(
-      {iterations},
-      tensor::reference_body(dot, std::array{none, none, half(codes, 0), half(codes, 1)}));
-  const Value sums =
-      product.add_packed({iterations}, tensor::tile(dot, {x, y, panel(0), panel(1)}));
-  return tensor::load(product.function, sums, tensor::output_axes(product.op.shape)) - of_rows -
-         of_columns;
-}
-
-// The best operation on 16-bit rows with values in `range`.
-const TileOperation* find_i16_operation(const target::Target& target, Range range, bool may_cross) {
-  return find_tile_operation(target, [&](const TileOperation& operation) {
-    return operation.a.type == DType::i16 && holds(operation.a, range) &&
-           holds(operation.b, signed_byte) &&
-           (operation.caveat == Caveat::none ||
-            (operation.caveat == Caveat::adds_cross_terms && may_cross));
+// As `add_byte_dots`, for rows of up to 16 bits with values in `range`. Their zero point is taken
+// off as they are packed.
+Scalar add_i16_dots(IntegerProduct& product, const Quantized& weights, Range range,
+                    const target::Target& target, int64_t width) {
+  const auto dot =
+      find_dot_product(product, weights.value, target, [&](const TileOperation& operation) {
+        return operation.a.type == DType::i16 && holds(operation.a, range) &&
+               holds(operation.b, signed_byte);
+      });
+  if (!dot) return nullptr;
+  // A word holds a K index from each half of K, so that packing works on whole vectors.
+  const Expr words = count_words(product, *dot);
+  const Value rows = product.add_row_words({words}, [&](const Shape& at) {
+    return tiles::word_of(product.row_values(at[0], words, 2), 16);
   });
+  const auto weights_of = [&](const Expr& word) {
+    return std::vector{product.at_k(weights.value, word),
+                       product.at_k(weights.value, word + words)};
+  };
+  Scalar sum = add_dot_sum(product, *dot, rows, weights_of, width);
+  if (is_zero(weights.zero_point)) return sum;
+  return sum - weights.zero_point * add_row_sum(product, *dot, rows);
 }
 
-// One i32 sum over the whole depth: on 16-bit rows, unless dots of bytes can do it.
-std::optional<Value> add_by_pairs(IntegerProduct& product, const target::Target& target) {
+// One i32 sum over all of K, which is scaled afterwards.
+std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& target) {
   const int64_t width =
       narrow_panel_width(target, product.op.shape[product.contraction.column_axis]);
-  const auto coded = split_zero(product.function, product.columns.steps, signed_byte);
-  const auto range = range_of(product.function, product.rows.steps);
+  const auto weights = split_zero_point(product.function, product.columns.integer, signed_byte);
+  const auto range = range_of(product.function, product.rows.integer);
   const Scalar scale = product.in_product(product.rows.scale) * product.columns.scale;
-  if (!coded || coded->zero->type != DType::i32 || !range || !is_within(range, signed_half) ||
+  if (!weights || weights->zero_point->type != DType::i32 || !range ||
       product.is_summed_over(scale) || lacks_scales_in_padding(product) ||
-      product.is_summed_over(coded->zero) ||
+      product.is_summed_over(weights->zero_point) ||
       (product.op.type == DType::f32 && may_overflow(product))) {
     return std::nullopt;
   }
-  const auto scaled = [&](const Scalar& sum) {
-    return product.add(tensor::compute_op(
-        product.op.shape, product.op.type == DType::i32 ? sum : cast(DType::f32, sum) * scale));
-  };
-  if (const Scalar sum = add_byte_dots(product, *coded, target, width)) return scaled(sum);
-  const bool crossing_pays =
-      product.last_axis == 0 && product.contraction.batch_axes.empty() &&
-      product.depth.range().min >= least_crossed &&
-      product.op.shape[product.contraction.column_axis].range().min >= least_crossed;
-  const TileOperation* exact = find_i16_operation(target, *range, false);
-  if (exact == nullptr) return std::nullopt;
-  const TileOperation* dot = find_i16_operation(target, *range, crossing_pays);
-  const bool crosses = dot->caveat == Caveat::adds_cross_terms;
-  // A word holds a step from each half of the depth, so that whole vectors are packed at once.
-  const Expr pairs =
-      crosses ? 2 * sym::ceil_div(product.depth, 4) : sym::ceil_div(product.depth, 2);
-  Shape steps = product.op.reduction;
-  steps.back() = pairs;
-  const Expr pair = tensor::reduction_axis(product.last_axis, pairs);
-  const Value words = product.add_row_words(
-      {pairs}, [&](const Shape& at) { return word_of(product.row_steps(at[0], pairs, 2), 16); });
-  const Scalar rows = product.load_rows(words, {pair});
-  const Scalar codes =
-      word_of({product.at_step(coded->code, pair), product.at_step(coded->code, pair + pairs)}, 8);
-
-  Scalar sum;
-  if (crosses) {
-    sum = add_crossed(product, *dot, rows, codes, sym::ceil_div(product.depth, 4), width);
-  } else {
-    const Scalar panels = cast(DType::i32, product.store(steps, cast(DType::u16, codes), width));
-    const Value sums = product.add_packed(steps, tensor::tile(*dot, {rows, panels}));
-    if (product.op.type == DType::i32 && is_zero(coded->zero)) return sums;
-    sum = tensor::load(product.function, sums, tensor::output_axes(product.op.shape));
-  }
-  if (!is_zero(coded->zero)) {
-    // The zero point takes a multiple of each row's sum off.
-    sum = sum - coded->zero * product.add_side_sum(
-                                  steps, tensor::tile(*exact, {rows, word_constant(0x0101)}));
-  }
-  return scaled(sum);
+  Scalar sum = add_byte_dots(product, *weights, target, width);
+  if (!sum) sum = add_i16_dots(product, *weights, *range, target, width);
+  if (!sum) return std::nullopt;
+  if (product.op.type == DType::f32) sum = cast(DType::f32, sum) * scale;
+  if (sum->op == tensor::ScalarOp::load) return sum->source;
+  return product.add(tensor::compute_op(product.op.shape, sum));
 }
 
 // The axis of the rows' source that the last reduction axis runs through, whole and alone; or −1.
 int find_depth_axis(const Function& function, const Op& op, const Scalar& rows) {
-  const Expr step = tensor::reduction_axes(op.reduction).back();
-  const auto uses = [&](const Expr& index) { return sym::depends_on(index, step.name()); };
-  const auto found = std::ranges::find(rows->indices, step);
+  const Expr k = tensor::reduction_axes(op.reduction).back();
+  const auto uses = [&](const Expr& index) { return sym::depends_on(index, k.name()); };
+  const auto found = std::ranges::find(rows->indices, k);
   const auto axis = static_cast<int>(found - rows->indices.begin());
   const bool fits = found != rows->indices.end() &&
                     std::ranges::count_if(rows->indices, uses) == 1 &&
@@ -168,7 +117,7 @@ std::optional<Value> add_dot_products(Function& function, const Op& op,
   if (depth_axis < 0) return std::nullopt;
   IntegerProduct product(function, op, *contraction, depth_axis);
   if (const auto result = add_nibble_dots(product, target)) return result;
-  return add_by_pairs(product, target);
+  return add_i32_sum(product, target);
 }
 
 }  // namespace anyshape::graph

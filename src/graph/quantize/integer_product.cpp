@@ -6,6 +6,7 @@
 #include "base/narrow.h"
 #include "graph/analysis/access.h"
 #include "graph/quantize/dequantization.h"
+#include "tiles/words.h"
 
 namespace anyshape::graph {
 
@@ -18,6 +19,7 @@ using tensor::Scalar;
 using tensor::ScalarOp;
 using tensor::Shape;
 using tensor::Value;
+using tiles::word_constant;
 
 namespace {
 
@@ -28,10 +30,11 @@ Scalar unconverted(const Scalar& x) {
              : x;
 }
 
-Scaled split_scale(const Scalar& element, const std::string& step) {
+// A factor of `element` that is constant over blocks of `k` is taken for its scale.
+Scaled split_scale(const Scalar& element, const std::string& k) {
   if (element->type == DType::f32 && element->op == ScalarOp::mul) {
     for (const int side : {1, 0}) {
-      if (block_along(element->operands[side], step) == 1) continue;
+      if (block_along(element->operands[side], k) == 1) continue;
       return {unconverted(element->operands[1 - side]), element->operands[side]};
     }
   }
@@ -48,31 +51,23 @@ bool holds(const target::TileOperand& operand, Range values) {
   return operand.least <= values.min && values.max <= operand.most;
 }
 
-Scalar word_constant(int64_t value) { return tensor::integer_constant(DType::i32, value); }
 bool is_zero(const Scalar& x) { return x->op == ScalarOp::constant && x->bits == 0; }
-Scalar binary(ScalarOp op, const Scalar& a, const Scalar& b) { return tensor::apply(op, {a, b}); }
 
-Scalar word_of(const std::vector<Scalar>& parts, int bits) {
-  Scalar word = word_constant(0);
-  for (int part = 0; part < std::ssize(parts); ++part) {
-    const Scalar low = binary(ScalarOp::bit_and, parts[part], word_constant((1 << bits) - 1));
-    word = word + binary(ScalarOp::shift_left, low, word_constant(int64_t{part} * bits));
-  }
-  return word;
-}
-
-std::optional<Coded> split_zero(const Function& function, const Scalar& steps, Range bounds) {
-  const auto shifted = [&](const Scalar& code, const Scalar& zero) -> std::optional<Coded> {
-    const auto range = range_of(function, code);
+std::optional<Quantized> split_zero_point(const Function& function, const Scalar& integer,
+                                          Range bounds) {
+  const auto shifted = [&](const Scalar& value,
+                           const Scalar& zero_point) -> std::optional<Quantized> {
+    const auto range = range_of(function, value);
     if (!range || range->max - range->min > bounds.max - bounds.min) return std::nullopt;
     const Scalar shift = word_constant(is_within(range, bounds) ? 0 : range->min - bounds.min);
-    return Coded{cast(DType::i32, code) - shift, zero - cast(zero->type, shift)};
+    return Quantized{cast(DType::i32, value) - shift, zero_point - cast(zero_point->type, shift)};
   };
-  if (auto whole = shifted(steps, word_constant(0))) return whole;
-  if (steps->op != ScalarOp::sub || (steps->type != DType::i32 && steps->type != DType::f32)) {
+  if (auto whole = shifted(integer, word_constant(0))) return whole;
+  if (integer->op != ScalarOp::sub ||
+      (integer->type != DType::i32 && integer->type != DType::f32)) {
     return std::nullopt;
   }
-  return shifted(unconverted(steps->operands[0]), steps->operands[1]);
+  return shifted(unconverted(integer->operands[0]), integer->operands[1]);
 }
 
 IntegerProduct::IntegerProduct(Function& function, const Op& op, const Contraction& contraction,
@@ -81,7 +76,7 @@ IntegerProduct::IntegerProduct(Function& function, const Op& op, const Contracti
       op(op),
       contraction(contraction),
       last_axis(static_cast<int>(op.reduction.size()) - 1),
-      step_name(tensor::reduction_axis_name(last_axis)),
+      k_name(tensor::reduction_axis_name(last_axis)),
       depth(op.reduction.back()),
       row_shape(function[contraction.rows->source].shape),
       row_indices(contraction.rows->indices) {
@@ -90,7 +85,7 @@ IntegerProduct::IntegerProduct(Function& function, const Op& op, const Contracti
   Shape at = tensor::output_axes(row_shape);
   at.insert(at.begin() + depth_axis, tensor::reduction_axis(last_axis, depth));
   const auto split = [&](const Scalar& load) {
-    return split_scale(written_out(function, load, step_name, 1), step_name);
+    return split_scale(written_out(function, load, k_name, 1), k_name);
   };
   rows = split(tensor::load(function, contraction.rows->source, at));
   columns = split(contraction.columns);
@@ -105,32 +100,30 @@ Scalar IntegerProduct::in_product(const Scalar& of_rows) const {
   return tensor::substitute(of_rows, tensor::at_indices(row_indices));
 }
 
-Scalar IntegerProduct::at_step(const Scalar& x, const Expr& step) const {
-  return kept_inside(function, tensor::substitute(x, {{step_name, step}}), depth - 1 - step);
+Scalar IntegerProduct::at_k(const Scalar& x, const Expr& k) const {
+  return kept_inside(function, tensor::substitute(x, {{k_name, k}}), depth - 1 - k);
 }
 
-std::vector<Scalar> IntegerProduct::spaced(const Scalar& steps, const Expr& first,
-                                           const Expr& distance, int count) const {
+std::vector<Scalar> IntegerProduct::spaced(const Scalar& x, const Expr& first, const Expr& distance,
+                                           int count) const {
   std::vector<Scalar> parts;
   parts.reserve(count);
   for (int part = 0; part < count; ++part) {
-    const Expr step = first + distance * part;
-    parts.push_back(
-        tensor::select(tensor::holds(depth - 1 - step), at_step(steps, step), word_constant(0)));
+    const Expr k = first + distance * part;
+    parts.push_back(tensor::select(tensor::holds(depth - 1 - k), at_k(x, k), word_constant(0)));
   }
   return parts;
 }
 
-std::vector<Scalar> IntegerProduct::row_steps(const Expr& first, const Expr& distance,
-                                              int count) const {
-  return spaced(from_floats(cast(DType::i32, rows.steps)), first, distance, count);
+std::vector<Scalar> IntegerProduct::row_values(const Expr& first, const Expr& distance,
+                                               int count) const {
+  return spaced(from_floats(cast(DType::i32, rows.integer)), first, distance, count);
 }
 
-Scalar IntegerProduct::from_floats(const Scalar& steps) const {
+Scalar IntegerProduct::from_floats(const Scalar& x) const {
   const auto is_integer = [](const Scalar& load) { return !is_real(load->type); };
-  return std::ranges::all_of(tensor::loads_in(steps), is_integer)
-             ? written_out(function, steps, step_name, 1)
-             : steps;
+  return std::ranges::all_of(tensor::loads_in(x), is_integer) ? written_out(function, x, k_name, 1)
+                                                              : x;
 }
 
 Value IntegerProduct::add(Op part) {
@@ -155,28 +148,30 @@ Scalar IntegerProduct::load_rows(Value source, const Shape& inner) const {
                               tensor::constant(function[source].type, 0));
 }
 
-Scalar IntegerProduct::store(const Shape& steps, const Scalar& element, int64_t width) {
-  return add_panels(function, op, contraction, width, steps, element);
+Scalar IntegerProduct::store(const Shape& reduction, const Scalar& element, int64_t width) {
+  return add_panels(function, op, contraction, width, reduction, element);
 }
 
-Value IntegerProduct::add_packed(Shape steps, Scalar term) {
-  Op packed = tensor::reduce_op(op.shape, tensor::Reducer::sum, std::move(steps), std::move(term));
+Value IntegerProduct::add_packed(Shape reduction, Scalar term) {
+  Op packed =
+      tensor::reduce_op(op.shape, tensor::Reducer::sum, std::move(reduction), std::move(term));
   packed.vector_axis = contraction.column_axis;
   return add(std::move(packed));
 }
 
-Scalar IntegerProduct::add_side_sum(const Shape& steps, const Scalar& term) {
+Scalar IntegerProduct::add_side_sum(const Shape& reduction, const Scalar& term) {
   Shape shape = op.shape;
   Shape at = tensor::output_axes(shape);
-  // A sum of the columns has to stay a constant, so it has no open extent.
+  // A sum of the weights has to stay a constant, so it takes no extent from the run. One of the
+  // rows is empty whenever the product is.
   const bool of_columns = uses_axis(term, contraction.column_axis);
   for (const int axis : long_axes(shape)) {
     if (uses_axis(term, axis)) continue;
     shape[axis] = of_columns ? 1 : sym::min(shape[axis], 1);
     at[axis] = 0;
   }
-  return tensor::load(function, add(tensor::reduce_op(shape, tensor::Reducer::sum, steps, term)),
-                      at);
+  return tensor::load(function,
+                      add(tensor::reduce_op(shape, tensor::Reducer::sum, reduction, term)), at);
 }
 
 }  // namespace anyshape::graph

@@ -1,7 +1,7 @@
 #pragma once
 
 // What the forms of graph/quantize/dot_products.h share: the factors of a contraction as small
-// integers, and the words that those are packed into.
+// integers with scales and zero points, and the means to store them as words.
 
 #include <functional>
 #include <optional>
@@ -18,32 +18,27 @@ inline constexpr sym::Range signed_byte{-128, 127};
 bool is_within(const std::optional<sym::Range>& range, sym::Range bounds);
 /// Whether a tile operation takes all of `values` as `operand`.
 bool holds(const target::TileOperand& operand, sym::Range values);
-
-/// An i32 constant.
-tensor::Scalar word_constant(int64_t value);
 bool is_zero(const tensor::Scalar& x);
-tensor::Scalar binary(tensor::ScalarOp op, const tensor::Scalar& a, const tensor::Scalar& b);
-/// `parts` side by side in a word, the first lowest.
-tensor::Scalar word_of(const std::vector<tensor::Scalar>& parts, int bits);
 
-/// An element as steps × scale.
+/// A factor's element as integer × scale. `integer` is a float if no integer was found behind it.
 struct Scaled {
-  tensor::Scalar steps;
+  tensor::Scalar integer;
   tensor::Scalar scale = tensor::constant(DType::f32, 1);
 };
 
-/// Steps as code − zero. The code is an i32, and the zero an i32 or an f32.
-struct Coded {
-  tensor::Scalar code;
-  tensor::Scalar zero;
+/// Such an integer as value − zero point. The value is an i32, and the zero point an i32 or an f32.
+struct Quantized {
+  tensor::Scalar value;
+  tensor::Scalar zero_point;
 };
 
-/// Nothing unless the code can be brought within `bounds`.
-std::optional<Coded> split_zero(const tensor::Function& function, const tensor::Scalar& steps,
-                                sym::Range bounds);
+/// Writes `integer` with a value within `bounds`, by shifting value and zero point alike where that
+/// is needed. Nothing if the values span more than `bounds` does.
+std::optional<Quantized> split_zero_point(const tensor::Function& function,
+                                          const tensor::Scalar& integer, sym::Range bounds);
 
-/// A contraction whose last reduction axis, the depth, runs through axis `depth_axis` of its rows'
-/// source. All that it adds to `function` has the origins of `op`.
+/// A contraction whose last reduction axis, K, runs through axis `depth_axis` of its rows' source.
+/// All that it adds to `function` has the origins of `op`.
 struct IntegerProduct {
   IntegerProduct(tensor::Function& function, const tensor::Op& op, const Contraction& contraction,
                  int depth_axis);
@@ -51,41 +46,49 @@ struct IntegerProduct {
   tensor::Function& function;
   const tensor::Op& op;
   const Contraction& contraction;
-  int last_axis;  ///< Of the reduction.
-  std::string step_name;
+  /// Of K: its number among the reduction axes, the name of its index, and its extent.
+  int last_axis;
+  std::string k_name;
   sym::Expr depth;
-  /// Of the rows' source without its depth. `rows` is written in those axes and the step.
+  /// The shape of the rows' source, and the indices at which `op` reads it, both without K.
   tensor::Shape row_shape;
   tensor::Shape row_indices;
+  /// Written in the axes of `row_shape` and the K index.
   Scaled rows;
+  /// Written in the axes of `op`.
   Scaled columns;
 
+  /// Whether `x` varies along a reduction axis.
   bool is_summed_over(const tensor::Scalar& x) const;
-  /// A term that is written as `rows` is, in the axes of the product.
+  /// Rewrites an expression from the axes of `row_shape` into those of `op`.
   tensor::Scalar in_product(const tensor::Scalar& of_rows) const;
-  /// Beyond the depth it may be anything, but reads only what is there.
-  tensor::Scalar at_step(const tensor::Scalar& x, const sym::Expr& step) const;
-  /// `steps` at `count` steps that lie `distance` apart, with zeros beyond the depth.
-  std::vector<tensor::Scalar> spaced(const tensor::Scalar& steps, const sym::Expr& first,
+  /// `x` at the K index `k`. Beyond K it may be anything, but reads nothing out of bounds.
+  tensor::Scalar at_k(const tensor::Scalar& x, const sym::Expr& k) const;
+  /// The i32 `x` at `count` K indices that lie `distance` apart, with zeros beyond K.
+  std::vector<tensor::Scalar> spaced(const tensor::Scalar& x, const sym::Expr& first,
                                      const sym::Expr& distance, int count) const;
-  /// The same of the rows.
-  std::vector<tensor::Scalar> row_steps(const sym::Expr& first, const sym::Expr& distance,
-                                        int count) const;
-  /// `steps` with their quantisation written out, so that the rows are never stored as bytes.
-  tensor::Scalar from_floats(const tensor::Scalar& steps) const;
+  /// The same of the rows' integers.
+  std::vector<tensor::Scalar> row_values(const sym::Expr& first, const sym::Expr& distance,
+                                         int count) const;
+  /// `x` with the compute that quantises its integers inlined. One kernel then goes from floats to
+  /// packed words, and the rows are never stored as bytes in between.
+  tensor::Scalar from_floats(const tensor::Scalar& x) const;
 
   tensor::Value add(tensor::Op part);
-  /// A tensor with the axes `inner` in place of the rows' depth.
+  /// Adds the packed rows: a tensor of the shape [row_shape…, inner…], whose element `word` gives
+  /// from its indices along `inner`.
   tensor::Value add_row_words(const tensor::Shape& inner,
                               const std::function<tensor::Scalar(const tensor::Shape&)>& word);
-  /// Reads such a tensor as the product reads its rows.
+  /// Loads such a tensor where `op` loads its rows, and at the indices `inner`.
   tensor::Scalar load_rows(tensor::Value source, const tensor::Shape& inner) const;
   /// Stores `element` in panels, as `add_panels` does.
-  tensor::Scalar store(const tensor::Shape& steps, const tensor::Scalar& element, int64_t width);
-  /// The sum that a register tile runs.
-  tensor::Value add_packed(tensor::Shape steps, tensor::Scalar term);
-  /// The sum of a term of one operand, for each element of the product.
-  tensor::Scalar add_side_sum(const tensor::Shape& steps, const tensor::Scalar& term);
+  tensor::Scalar store(const tensor::Shape& reduction, const tensor::Scalar& element,
+                       int64_t width);
+  /// Adds the packed contraction itself, which sums `term`.
+  tensor::Value add_packed(tensor::Shape reduction, tensor::Scalar term);
+  /// Adds the sum of a term that reads only one operand, once for each row or once for each column.
+  /// Gives it for each element of the product.
+  tensor::Scalar add_side_sum(const tensor::Shape& reduction, const tensor::Scalar& term);
 };
 
 }  // namespace anyshape::graph

@@ -1,0 +1,48 @@
+#pragma once
+
+// The thresholds by which `select` chooses an algorithm and a packed form for a contraction.
+// Limits that guard accuracy are not here: they stand beside the algorithm that needs them.
+
+#include <cstdint>
+
+namespace anyshape::tuning {
+
+// Panels as two streams (graph/select/streams.h).
+
+/// Smaller weights stay in cache, where a second stream gains nothing.
+inline constexpr double least_streamed_weights = 64 * 1024;
+/// A shorter stream ends before the hardware's prefetcher has gained from it.
+inline constexpr int64_t least_stream_elements = 2048;
+
+// Narrow weights (graph/quantize/).
+
+/// A scale or a zero point that is the same for fewer K indices than this takes about as much
+/// memory as the weights, and is not stored apart from them.
+inline constexpr int64_t least_quantization_block = 8;
+
+// Tile operations with a caveat (tiles/x86/).
+
+/// With a shorter K or fewer columns, the sums of the cross terms would cost more than Winograd's
+/// inner product saves.
+inline constexpr int64_t least_side_for_inner_product = 128;
+/// A saturating dot product of bytes is about 1.3 times as fast as the next best, so it still pays
+/// with one extra K index for this many.
+inline constexpr int64_t k_indices_per_extra_index = 6;
+/// Their number is rounded up to a multiple of this, so that GEMMs of one shape mostly share a
+/// kernel. It has to be a multiple of 4.
+inline constexpr int64_t extra_k_index_multiple = 16;
+
+// The cost model of Winograd convolution (graph/select/winograd.h).
+
+/// How fast a core streams float32 weights from memory.
+inline constexpr double streamed_weights_per_cycle = 0.9;
+/// The vector multiply-adds that a core starts in a cycle.
+inline constexpr double multiply_adds_per_cycle = 2;
+/// What the input or output transforms cost for one vector of channels at one point of a tile.
+inline constexpr double cycles_per_transformed_vector = 5;
+/// With fewer vectors of input channels, the transforms outweigh the products that they save.
+inline constexpr double least_winograd_channel_vectors = 2;
+/// A larger tile rounds worse, so it has to take less than this share of a smaller one's time.
+inline constexpr double larger_winograd_tile_time = 0.9;
+
+}  // namespace anyshape::tuning
