@@ -22,7 +22,8 @@ using tensor::ScalarOp;
 namespace {
 
 constexpr int64_t largest_bound = 1 << 16;
-// Zero points are read, and weights never.
+// A constant is scanned for its range only up to this size, which takes in zero points but spares
+// the time that weights would take.
 constexpr size_t most_read_bytes = size_t{64} * 1024;
 constexpr int most_written_nodes = 32;
 constexpr int most_levels = 8;
@@ -60,7 +61,7 @@ std::optional<Range> range_of_source(const Function& function, const Op& source,
   return range;
 }
 
-// As if nothing wrapped.
+// The range of `node` in unbounded integers. The caller checks that it fits the node's type.
 std::optional<Range> exact_range(const Function& function, const ScalarNode& node, int level) {
   const auto operand = [&](int which) {
     return range_at_level(function, node.operands[which], level + 1);

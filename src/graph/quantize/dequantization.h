@@ -1,6 +1,6 @@
 #pragma once
 
-// What can be told about an element that is decoded from a few bits.
+// Analyses of dequantisation: the range of a quantised value, and the blocks that share a scale.
 
 #include <optional>
 #include <string_view>
@@ -9,8 +9,8 @@
 
 namespace anyshape::graph {
 
-/// `element` with the elementwise computes that vary along `axis` written out, as far back as
-/// conversions reach: through at most `levels` of them.
+/// `element` with the small elementwise computes that it loads inlined, through at most `levels`
+/// of them. Loads that are constant over blocks of `axis`, as scales are, stay loads.
 tensor::Scalar written_out(const tensor::Function& function, tensor::Scalar element,
                            std::string_view axis, int levels);
 

@@ -17,7 +17,7 @@ namespace {
 /// An f32 holds every whole number up to this.
 constexpr int64_t exact_in_float = 1 << 24;
 
-// The most steps of the last reduction axis whose sum is exact; 0 if no sum of two products is.
+// The longest run along the last reduction axis whose sum is exact; 0 if no sum of two products is.
 int64_t longest_run(const Function& function, const Op& op) {
   int64_t longest = exact_in_float;
   for (const Scalar& factor : op.body->operands) {
@@ -30,7 +30,8 @@ int64_t longest_run(const Function& function, const Op& op) {
   return longest / std::max<int64_t>(sym::product(taps).range().max, 1);
 }
 
-// The length of the runs that `depth` is cut into: one that divides it, if that is not far short.
+// The length of the runs, up to `longest`. One that divides `depth` is preferred, as it leaves no
+// tail, unless it is under half as long.
 sym::Expr run_length(const sym::Expr& depth, int64_t longest) {
   if (!depth.is_constant()) return sym::min(depth, longest);
   if (depth.offset() <= longest) return depth;
@@ -52,8 +53,8 @@ std::optional<Value> add_exact_sum(Function& function, const Op& op,
   };
   const sym::Expr& depth = op.reduction.back();
   const sym::Expr length = run_length(depth, longest);
-  const sym::Expr step = length.is_constant() ? length : longest;
-  const sym::Expr runs = sym::ceil_div(depth, step);
+  const sym::Expr stride = length.is_constant() ? length : longest;
+  const sym::Expr runs = sym::ceil_div(depth, stride);
 
   Shape shape = op.shape;
   shape.insert(shape.begin(), runs);
@@ -62,16 +63,16 @@ std::optional<Value> add_exact_sum(Function& function, const Op& op,
   // With one more axis a convolution is not taken for Winograd's algorithm, which rounds.
   if (reduction.size() > 1) reduction.insert(reduction.begin(), 1);
   const Shape at = tensor::output_axes(shape);
-  Shape steps = tensor::reduction_axes(reduction);
-  steps.back() += at[0] * step;
+  Shape k_indices = tensor::reduction_axes(reduction);
+  k_indices.back() += at[0] * stride;
 
-  const auto as_float = [&](tensor::ScalarNode load, const sym::Expr& last_step) {
+  const auto as_float = [&](tensor::ScalarNode load, const sym::Expr& last_k) {
     sym::Substitution moved = tensor::at_indices({at.begin() + 1, at.end()});
     const int last = static_cast<int>(op.reduction.size()) - 1;
     for (int axis = 0; axis < last; ++axis) {
-      moved[tensor::reduction_axis_name(axis)] = steps[axis + 1];
+      moved[tensor::reduction_axis_name(axis)] = k_indices[axis + 1];
     }
-    moved[tensor::reduction_axis_name(last)] = last_step;
+    moved[tensor::reduction_axis_name(last)] = last_k;
     const Shape whole = function[load.source].shape;
     const Scalar element = tensor::load(function, load.source, tensor::output_axes(whole));
     load.source =
@@ -81,12 +82,13 @@ std::optional<Value> add_exact_sum(Function& function, const Op& op,
     for (sym::Expr& guard : load.guards) guard = sym::substitute(guard, moved);
     return load;
   };
-  // Beyond the depth the rows are 0, so the columns need no guard that would hide their codes.
-  tensor::ScalarNode rows = as_float(*op.body->operands[0], steps.back());
-  rows.guards.push_back(depth - 1 - steps.back());
+  // Beyond K the rows are 0, so the columns' index is only clamped. With a guard they would no
+  // longer be recognised as narrow weights.
+  tensor::ScalarNode rows = as_float(*op.body->operands[0], k_indices.back());
+  rows.guards.push_back(depth - 1 - k_indices.back());
   const Scalar term =
       tensor::make(std::move(rows)) *
-      tensor::make(as_float(*op.body->operands[1], sym::min(steps.back(), depth - 1)));
+      tensor::make(as_float(*op.body->operands[1], sym::min(k_indices.back(), depth - 1)));
   const Value sums =
       add_product(from_op(tensor::reduce_op(shape, tensor::Reducer::sum, reduction, term)));
 

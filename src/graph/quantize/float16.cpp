@@ -21,8 +21,8 @@ using tensor::Value;
 
 namespace {
 
-// Simplify folds the widening of a constant below this size, and a table below it is not worth
-// halving.
+// Simplify folds the widening of a constant below this size, so such a float32 constant may have
+// been float16. A table below it is not worth rounding to float16.
 constexpr size_t small_bytes = size_t{64} * 1024;
 
 Value add_cast(Function& function, Value value, DType type, const Op& user) {
@@ -54,11 +54,11 @@ Value add_rearranged(Function& function, Value value, Value source) {
 
 // The casts go before any reshape, where they can join the kernel that produces the value.
 Value add_rounded(Function& function, Value value, const Op& user) {
-  const Value half = add_cast(function, before_rearranging(function, value), DType::f16, user);
-  return add_rearranged(function, value, add_cast(function, half, DType::f32, user));
+  const Value float16 = add_cast(function, before_rearranging(function, value), DType::f16, user);
+  return add_rearranged(function, value, add_cast(function, float16, DType::f32, user));
 }
 
-// `load` from a tensor of the same shape, in the type of that.
+// `load` with `source` in place of its own, which has the same shape and may have another type.
 Scalar redirected(const Function& function, ScalarNode load, Value source) {
   load.bits =
       tensor::cast(function[source].type, tensor::constant_bits(load.type, load.bits))->bits;
@@ -67,32 +67,32 @@ Scalar redirected(const Function& function, ScalarNode load, Value source) {
   return tensor::make(std::move(load));
 }
 
-bool holds_only_halves(const Op& constant) {
+bool fits_float16(const Op& constant) {
   if (constant.data.size >= small_bytes) return false;
   for (size_t offset = 0; offset < constant.data.size; offset += sizeof(uint32_t)) {
     uint32_t bits = 0;
     std::memcpy(&bits, constant.data.data + offset, sizeof bits);
-    const Scalar half = tensor::cast(DType::f16, tensor::constant_bits(DType::f32, bits));
-    if (tensor::cast(DType::f32, half)->bits != bits) return false;
+    const Scalar float16 = tensor::cast(DType::f16, tensor::constant_bits(DType::f32, bits));
+    if (tensor::cast(DType::f32, float16)->bits != bits) return false;
   }
   return true;
 }
 
-bool widens_half(const Scalar& value) {
+bool widens_float16(const Scalar& value) {
   return value->op == ScalarOp::cast && value->operands[0]->type == DType::f16;
 }
 
 // The float16 tensor that `value` widens, or −1.
-Value add_halves(Function& function, Value value) {
+Value add_float16_source(Function& function, Value value) {
   Op op = function[value];
   if (only_rearranges(op)) {
-    const Value halves = add_halves(function, before_rearranging(function, value));
-    return halves < 0 ? -1 : add_rearranged(function, value, halves);
+    const Value narrow = add_float16_source(function, before_rearranging(function, value));
+    return narrow < 0 ? -1 : add_rearranged(function, value, narrow);
   }
   if (op.kind == OpKind::constant) {
-    return holds_only_halves(op) ? add_cast(function, value, DType::f16, op) : -1;
+    return fits_float16(op) ? add_cast(function, value, DType::f16, op) : -1;
   }
-  if (!is_elementwise(op) || !widens_half(op.body)) return -1;
+  if (!is_elementwise(op) || !widens_float16(op.body)) return -1;
   op.type = DType::f16;
   op.body = Scalar(op.body->operands[0]);
   const bool is_copy = is_index_map(op) && function[op.body->source].shape == op.shape &&
@@ -101,16 +101,17 @@ Value add_halves(Function& function, Value value) {
 }
 
 // The float16 element that `load` only widens, or null.
-Scalar half_behind(Function& function, const Scalar& load) {
-  const Value halves = add_halves(function, load->source);
-  if (halves < 0) return nullptr;
-  Scalar half = redirected(function, *load, halves);
-  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, half->bits))->bits != load->bits) {
+Scalar float16_behind(Function& function, const Scalar& load) {
+  const Value narrow = add_float16_source(function, load->source);
+  if (narrow < 0) return nullptr;
+  Scalar float16 = redirected(function, *load, narrow);
+  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, float16->bits))->bits !=
+      load->bits) {
     return nullptr;
   }
-  const Op& source = function[halves];
-  const Scalar direct = is_index_map(source) ? compose(*half, source.body) : nullptr;
-  return direct ? direct : half;
+  const Op& source = function[narrow];
+  const Scalar direct = is_index_map(source) ? compose(*float16, source.body) : nullptr;
+  return direct ? direct : float16;
 }
 
 class Rounder {
@@ -137,7 +138,7 @@ class Rounder {
     for (int order = 0; order < 2; ++order) {
       const Scalar second = op.body->operands[1];
       if (constant_[second->source] && has_narrow_columns(function, op) &&
-          add_halves(function, second->source) < 0) {
+          add_float16_source(function, second->source) < 0) {
         return false;
       }
       has_columns = has_columns || match_product(op);
@@ -152,7 +153,7 @@ class Rounder {
   }
 
   static Scalar rounded(Function& function, const Scalar& load, const Op& user) {
-    if (add_halves(function, load->source) >= 0) return load;
+    if (add_float16_source(function, load->source) >= 0) return load;
     return redirected(function, *load, add_rounded(function, load->source, user));
   }
 
@@ -171,8 +172,8 @@ void round_to_float16(Function& function) {
 
 std::optional<Value> pack_float16(Function& function, Op op, const Contraction& contraction,
                                   int64_t width) {
-  const Scalar rows = half_behind(function, contraction.rows);
-  const Scalar columns = rows ? half_behind(function, contraction.columns) : nullptr;
+  const Scalar rows = float16_behind(function, contraction.rows);
+  const Scalar columns = rows ? float16_behind(function, contraction.columns) : nullptr;
   if (!columns) return std::nullopt;
   const Scalar panels = add_panels(function, op, contraction, width, op.reduction, columns);
   op.body = tensor::cast(DType::f32, rows) * tensor::cast(DType::f32, panels);

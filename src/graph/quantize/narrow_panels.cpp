@@ -7,6 +7,7 @@
 #include "base/narrow.h"
 #include "graph/analysis/access.h"
 #include "graph/quantize/dequantization.h"
+#include "target/tuning/selection.h"
 
 namespace anyshape::graph {
 
@@ -17,9 +18,8 @@ using tensor::ScalarOp;
 
 namespace {
 
-// What stays the same for fewer steps than this is as dense as the codes.
-constexpr int64_t least_block = 8;
-// As in a dequantisation to float16, which the product widens.
+// The longest chain of computes that is looked through: a dequantisation, its rounding to float16,
+// and the widening of that for the product.
 constexpr int most_conversions = 3;
 constexpr int wide_bits = 32;
 
@@ -27,12 +27,14 @@ Scalar integer(int64_t value) { return tensor::integer_constant(DType::i32, valu
 
 // The axis that blocks run along.
 int depth_axis(const Op& op) { return static_cast<int>(op.reduction.size()) - 1; }
-std::string step_name(const Op& op) { return tensor::reduction_axis_name(depth_axis(op)); }
+std::string k_name(const Op& op) { return tensor::reduction_axis_name(depth_axis(op)); }
 
+// Whether `value` changes along K about as often as a weight does, and so is no scale or zero
+// point.
 bool is_dense(const Op& op, const Scalar& value) {
   return std::ranges::any_of(tensor::loads_in(value), [&](const Scalar& load) {
-    const int64_t block = block_along(load, step_name(op));
-    return block > 0 && block < least_block;
+    const int64_t block = block_along(load, k_name(op));
+    return block > 0 && block < tuning::least_quantization_block;
   });
 }
 
@@ -43,11 +45,12 @@ int bits_of(const Function& function, const Scalar& value) {
   return 8 * size_of(value->type);
 }
 
-// The nodes through which all that is dense passes, from a column's element down to the narrowest.
-std::vector<Scalar> path_to_code(const Function& function, const Op& op) {
+// The chain of nodes from a decoded weight down to the value that will be stored for it. It follows
+// the one dense operand of each node, and ends at the node with the fewest bits.
+std::vector<Scalar> path_to_stored(const Function& function, const Op& op) {
   const auto dense = [&](const Scalar& value) { return is_dense(op, value); };
   std::vector<Scalar> path{
-      written_out(function, op.body->operands[1], step_name(op), most_conversions)};
+      written_out(function, op.body->operands[1], k_name(op), most_conversions)};
   while (path.back()->op != ScalarOp::load &&
          std::ranges::count_if(path.back()->operands, dense) == 1) {
     path.push_back(*std::ranges::find_if(path.back()->operands, dense));
@@ -62,8 +65,8 @@ class Packer {
   Packer(Function& function, const Op& op, const Contraction& contraction, int64_t width)
       : function_(function), op_(op), contraction_(contraction), width_(width) {}
 
-  // Works upwards from the code, and stores whatever else each node needs. The codes' panels have
-  // every axis of the product's columns.
+  // Stores the last node of `path` in panels, and builds the others again on top of its load. Their
+  // other operands, the scales and zero points, get panels with one element for each block.
   Scalar pack(const std::vector<Scalar>& path) {
     Scalar result = bits_of(function_, path.back()) == 4 ? store_nibbles(path.back())
                                                          : store_blocks(path.back(), 1);
@@ -79,22 +82,22 @@ class Packer {
 
  private:
   const sym::Expr& depth() const { return op_.reduction.back(); }
-  sym::Expr step_of(const sym::Expr& extent) const {
+  sym::Expr k_index(const sym::Expr& extent) const {
     return tensor::reduction_axis(depth_axis(op_), extent);
   }
-  Scalar at_step(const Scalar& value, const sym::Expr& step) const {
-    return tensor::substitute(value, {{step_name(op_), step}});
+  Scalar at_k(const Scalar& value, const sym::Expr& k) const {
+    return tensor::substitute(value, {{k_name(op_), k}});
   }
 
-  // Stores `element`, whose steps are blocks, and gives the load for the block of each step.
+  // Stores `element`, in which the K index counts blocks, and gives the load for each real K index.
   Scalar store(const Scalar& element, const sym::Expr& block) {
-    tensor::Shape steps = op_.reduction;
-    for (const int axis : long_axes(steps)) {
-      if (!uses_reduction_axis(element, axis)) steps[axis] = 1;
+    tensor::Shape reduction = op_.reduction;
+    for (const int axis : long_axes(reduction)) {
+      if (!uses_reduction_axis(element, axis)) reduction[axis] = 1;
     }
-    steps.back() = sym::ceil_div(depth(), block);
-    return at_step(add_panels(function_, op_, contraction_, width_, steps, element),
-                   sym::floor_div(step_of(depth()), block));
+    reduction.back() = sym::ceil_div(depth(), block);
+    return at_k(add_panels(function_, op_, contraction_, width_, reduction, element),
+                sym::floor_div(k_index(depth()), block));
   }
 
   Scalar store_parameter(const Scalar& value) {
@@ -104,36 +107,36 @@ class Packer {
     if (whole->op == ScalarOp::cast && size_of(whole->operands[0]->type) < size_of(whole->type)) {
       return tensor::cast(whole->type, store_parameter(whole->operands[0]));
     }
-    const int64_t block = block_along(value, step_name(op_));
+    const int64_t block = block_along(value, k_name(op_));
     return store_blocks(value, block > 0 ? block : depth());
   }
 
-  // One element for each block of steps, as a byte if it fits one.
+  // One element for each block along K, as a byte if it fits one.
   Scalar store_blocks(const Scalar& value, const sym::Expr& block) {
-    const Scalar first = at_step(value, step_of(sym::ceil_div(depth(), block)) * block);
+    const Scalar first = at_k(value, k_index(sym::ceil_div(depth(), block)) * block);
     const auto range = range_of(function_, value);
     if (!range || range->max - range->min >= 256) return store(first, block);
     if (range->min >= -128 && range->max < 128) {
       return tensor::cast(value->type, store(tensor::cast(DType::i8, first), block));
     }
-    const Scalar code = tensor::cast(DType::i32, first) - integer(range->min);
-    const Scalar loaded = tensor::cast(DType::i32, store(tensor::cast(DType::u8, code), block));
+    const Scalar narrow = tensor::cast(DType::i32, first) - integer(range->min);
+    const Scalar loaded = tensor::cast(DType::i32, store(tensor::cast(DType::u8, narrow), block));
     return tensor::cast(value->type, loaded + integer(range->min));
   }
 
-  // Two steps in a byte, the first lowest.
+  // Two K indices in a byte, the first lowest.
   Scalar store_nibbles(const Scalar& value) {
     const auto nibble = [](const Scalar& x) {
       return tensor::apply(ScalarOp::bit_and, {x, integer(15)});
     };
     const Scalar least = integer(range_of(function_, value).value_or(sym::Range()).min);
-    const Scalar code = nibble(tensor::cast(DType::i32, value) - least);
-    const sym::Expr even = 2 * step_of(sym::ceil_div(depth(), 2));
-    const Scalar odd = kept_inside(function_, at_step(code, even + 1), depth() - 2 - even);
-    const Scalar pair = tensor::cast(DType::u8, at_step(code, even) + odd * integer(16));
+    const Scalar narrow = nibble(tensor::cast(DType::i32, value) - least);
+    const sym::Expr even = 2 * k_index(sym::ceil_div(depth(), 2));
+    const Scalar odd = kept_inside(function_, at_k(narrow, even + 1), depth() - 2 - even);
+    const Scalar pair = tensor::cast(DType::u8, at_k(narrow, even) + odd * integer(16));
     const Scalar byte = tensor::cast(DType::i32, store(pair, 2));
     const Scalar high = tensor::apply(ScalarOp::shift_right, {byte, integer(4)});
-    const Scalar own = tensor::choose(sym::mod(step_of(depth()), 2), {nibble(byte), high});
+    const Scalar own = tensor::choose(sym::mod(k_index(depth()), 2), {nibble(byte), high});
     return tensor::cast(value->type, own + least);
   }
 
@@ -146,13 +149,13 @@ class Packer {
 }  // namespace
 
 bool has_narrow_columns(const Function& function, const Op& op) {
-  const Scalar code = path_to_code(function, op).back();
-  return is_dense(op, code) && bits_of(function, code) < wide_bits;
+  const Scalar narrow = path_to_stored(function, op).back();
+  return is_dense(op, narrow) && bits_of(function, narrow) < wide_bits;
 }
 
 tensor::Value pack_narrow_contraction(Function& function, Op op, const Contraction& contraction,
                                       int64_t width) {
-  const std::vector<Scalar> path = path_to_code(function, op);
+  const std::vector<Scalar> path = path_to_stored(function, op);
   op.body = contraction.rows * Packer(function, op, contraction, width).pack(path);
   op.vector_axis = contraction.column_axis;
   return function.add(std::move(op));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "graph/analysis/contraction.h"
 
 namespace anyshape::graph {
@@ -9,8 +7,9 @@ namespace anyshape::graph {
 /// Whether the columns of the matrix product `op` are decoded from 16 bits each or fewer.
 bool has_narrow_columns(const tensor::Function& function, const tensor::Op& op);
 
-/// Adds such a product with panels of the codes, and of the scales and zero points of their blocks.
-/// Its body decodes them, so that no later pass can store the decoded values.
+/// Adds such a product with panels of the quantised or narrow values, and of the scales and zero
+/// points of their blocks. Its body decodes them, so that no later pass can store the decoded
+/// values.
 tensor::Value pack_narrow_contraction(tensor::Function& function, tensor::Op op,
                                       const Contraction& contraction, int64_t width);
 

@@ -53,15 +53,15 @@ Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& loa
   tensor::ScalarNode element = *load;
   element.guards.clear();
   for (sym::Expr& index : element.indices) {
-    const sym::Expr step = varying(index);
-    if (!std::all_of(step.terms().begin(), step.terms().end(), rises)) return nullptr;
-    shape.push_back(sym::max(sym::substitute(step, last) + 1, 0));
-    indices.push_back(step);
+    const sym::Expr offset = varying(index);
+    if (!std::all_of(offset.terms().begin(), offset.terms().end(), rises)) return nullptr;
+    shape.push_back(sym::max(sym::substitute(offset, last) + 1, 0));
+    indices.push_back(offset);
     const sym::Expr axis = tensor::output_axis(static_cast<int>(shape.size()) - 1, shape.back());
-    index = index - step + axis;
+    index = index - offset + axis;
     for (const sym::Expr& guard : load->guards) {
-      if (step != 0 && varying(guard) == step) element.guards.push_back(guard - step + axis);
-      if (step != 0 && varying(guard) == -step) element.guards.push_back(guard + step - axis);
+      if (offset != 0 && varying(guard) == offset) element.guards.push_back(guard - offset + axis);
+      if (offset != 0 && varying(guard) == -offset) element.guards.push_back(guard + offset - axis);
     }
   }
   if (element.guards.size() != load->guards.size()) return nullptr;
@@ -110,7 +110,8 @@ void fill_up_channels(Function& function, Op& op) {
   const sym::Expr channel = tensor::reduction_axis(last, op.reduction[last]);
   columns.guards.push_back(channels - 1 - channel);
   sym::Substitution longer{{channel.name(), channel}};
-  // The taps of a row of the window are filled up too, so that a tile of steps lies in one row.
+  // The taps of a row of the window are filled up too, so that the K indices that a workgroup
+  // stages at a time lie in one row.
   if (sym::Expr& taps = op.reduction[last - 1]; is_one_short(taps)) {
     const sym::Expr tap = tensor::reduction_axis(last - 1, taps + 1);
     rows.guards.push_back(taps - 1 - tap);

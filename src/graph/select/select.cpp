@@ -57,48 +57,44 @@ class Selector {
   Selector(const target::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
 
   Value add(Function& function, Op op, Sensitivity sensitivity) {
-    sensitivity_ = sensitivity;
-    return add(function, std::move(op));
-  }
-
- private:
-  Value add(Function& function, Op op) {
     extend_constants(function, constant_);
     if (!is_product_of_loads(op) || op.vector_axis >= 0 || sym::product(op.shape) == 0 ||
         sym::product(op.reduction) == 0) {
       return function.add(std::move(op));
     }
-    // A constant is packed for free, so it supplies the columns.
+    // A constant is packed only once, in the prepare Plan, so it supplies the columns.
     if (is_constant(op.body->operands[0]) && !is_constant(op.body->operands[1])) {
       Op swapped = op;
       swapped.body = op.body->operands[1] * op.body->operands[0];
       if (match_product(swapped)) op = std::move(swapped);
     }
-    // Scaling a sum of integers rounds once, but not as the dequantised factors are rounded.
-    const bool may_scale_sum = fast_math_ && sensitivity_ < Sensitivity::thresholds;
+    // Summing the integers and scaling afterwards is more accurate than summing dequantised
+    // factors, but gives other last bits.
+    const bool may_scale_sum = fast_math_ && sensitivity < Sensitivity::thresholds;
     if (op.type == DType::i32 || (may_scale_sum && is_constant(op.body->operands[1]))) {
       if (const auto result = add_dot_products(function, op, target_)) return *result;
     }
     if (op.type != DType::f32) {
-      const auto result =
-          add_exact_sum(function, op, [&](Op runs) { return add(function, std::move(runs)); });
+      const auto result = add_exact_sum(
+          function, op, [&](Op runs) { return add(function, std::move(runs), sensitivity); });
       return result ? *result : function.add(std::move(op));
     }
-    if (match_contraction(op)) return add_contraction(function, std::move(op));
+    if (match_contraction(op)) return add_contraction(function, std::move(op), sensitivity);
     if (const auto grouped = find_grouped_axis(op)) {
-      return add_grouped(function, std::move(op), grouped->first, grouped->second);
+      return add_grouped(function, std::move(op), grouped->first, grouped->second, sensitivity);
     }
     return function.add(std::move(op));
   }
 
+ private:
   bool is_constant(const Scalar& load) const { return constant_[load->source]; }
 
-  Value add_contraction(Function& function, Op op) {
+  Value add_contraction(Function& function, Op op, Sensitivity sensitivity) {
     // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
     // kernel.
     if (!target_.is_gpu()) {
       // Winograd's algorithm rounds equal sums differently.
-      if (fast_math_ && sensitivity_ == Sensitivity::none && is_constant(op.body->operands[1])) {
+      if (fast_math_ && sensitivity == Sensitivity::none && is_constant(op.body->operands[1])) {
         if (const auto result = add_winograd(function, op, target_)) return *result;
       }
       pad_few_channels(function, op);
@@ -110,7 +106,8 @@ class Selector {
     if (find_tile_operation(target_, DType::f16) != nullptr) {
       if (const auto result = pack_float16(function, op, *contraction, width)) return *result;
     }
-    // The few weights of a convolution that can go by strips are worth less than that fusion.
+    // A convolution that can be fused into strips has few weights. They are stored as float32,
+    // since the fusion gains more than narrow panels would.
     op.vector_axis = contraction->column_axis;
     if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&
         (target_.is_gpu() || !has_strips(op))) {
@@ -128,7 +125,7 @@ class Selector {
     return pack_contraction(function, std::move(op), *contraction, width);
   }
 
-  Value add_grouped(Function& function, Op op, int axis, int64_t group) {
+  Value add_grouped(Function& function, Op op, int axis, int64_t group, Sensitivity sensitivity) {
     const Op split = split_output_axis(op, axis, group);
     const auto by_group = match_contraction(split);
     if (!by_group) return function.add(std::move(op));
@@ -140,14 +137,14 @@ class Selector {
       const Contraction whole = *match_contraction(op);
       return pack_contraction(function, std::move(op), whole, width);
     }
-    Op joined = tensor::reshape_op(function, add_contraction(function, split), op.shape);
+    Op joined =
+        tensor::reshape_op(function, add_contraction(function, split, sensitivity), op.shape);
     joined.origins = op.origins;
     return function.add(std::move(joined));
   }
 
   const target::Target& target_;
   bool fast_math_;
-  Sensitivity sensitivity_ = Sensitivity::none;  // Of the operation that is being added.
   std::vector<bool> constant_;
 };
 

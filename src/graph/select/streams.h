@@ -1,7 +1,7 @@
 #pragma once
 
 // A core reads memory about a fifth faster as two streams than as one. That decides the speed of a
-// product with few rows, so large weights keep the even and the odd steps of each panel apart.
+// product with few rows, so large weights keep the even and the odd K indices of each panel apart.
 
 #include <optional>
 
@@ -9,7 +9,7 @@
 
 namespace anyshape::graph {
 
-/// Adds `op`, whose columns are constant, with panels of the shape [batch…, panel, stream, steps,
+/// Adds `op`, whose columns are constant, with panels of the shape [batch…, panel, stream, K / 2,
 /// width]. Adds nothing if the weights stay in cache, or the streams would be short.
 std::optional<tensor::Value> pack_in_streams(tensor::Function& function, tensor::Op op,
                                              const Contraction& contraction, int64_t width);

@@ -12,6 +12,7 @@
 #include "graph/select/filters.h"
 #include "sym/estimate.h"
 #include "sym/prove.h"
+#include "target/tuning/selection.h"
 
 namespace anyshape::graph {
 
@@ -125,8 +126,6 @@ std::optional<Convolution> match_convolution(const Op& op) {
 // The tile size with the fewest estimated cycles for one image, 1 standing for the direct way. The
 // transformed weights are larger, and on a small image streaming them is what takes the time.
 int choose_tile(const Op& op, const Convolution& convolution, const target::Target& target) {
-  constexpr double weights_a_cycle = 0.9;
-  constexpr double cycles_a_transformed_vector = 5;
   const double lanes = vector_lanes(target, DType::f32);
   const double inputs = sym::estimate(op.reduction[2]);
   const double outputs = sym::estimate(op.shape[convolution.contraction.column_axis]);
@@ -134,14 +133,17 @@ int choose_tile(const Op& op, const Convolution& convolution, const target::Targ
     const double tiles = std::ceil(sym::estimate(op.shape[convolution.y]) / tile) *
                          std::ceil(sym::estimate(op.shape[convolution.x]) / tile);
     const double points = (tile + 2) * (tile + 2);
-    const double products = std::max(tiles / (2 * lanes), 1 / weights_a_cycle) * inputs * outputs;
+    const double products = std::max(tiles / (tuning::multiply_adds_per_cycle * lanes),
+                                     1 / tuning::streamed_weights_per_cycle) *
+                            inputs * outputs;
     const double vectors = std::ceil(inputs / lanes) + std::ceil(outputs / lanes);
-    return points * (products + (tile > 1 ? tiles * vectors * cycles_a_transformed_vector : 0));
+    return points *
+           (products + (tile > 1 ? tiles * vectors * tuning::cycles_per_transformed_vector : 0));
   };
-  if (inputs < 2 * lanes) return 1;
+  if (inputs < tuning::least_winograd_channel_vectors * lanes) return 1;
   int best = 1;
   for (const int tile : {2, 4}) {
-    if (cycles(tile) < 0.9 * cycles(best)) best = tile;
+    if (cycles(tile) < tuning::larger_winograd_tile_time * cycles(best)) best = tile;
   }
   return best;
 }
@@ -305,8 +307,8 @@ class WinogradBuilder {
     const Shape shape{sym::product(grid_)};
     const Shape tile = tensor::output_axes(shape);
     const Shape window{size_, size_};
-    const Shape step = tensor::reduction_axes(window);
-    const Shape pixel = pixel_of(tile[0], step[0], step[1]);
+    const Shape tap = tensor::reduction_axes(window);
+    const Shape pixel = pixel_of(tile[0], tap[0], tap[1]);
     std::vector<sym::Expr> is_centre;
     for (size_t i = 0; i < pixel.size(); ++i) {
       const int axis = convolution_.contraction.row_axes[i];
@@ -329,9 +331,9 @@ class WinogradBuilder {
 
   Value add_direct_sums(const Shape& shape, Value taps, int64_t width) {
     const Shape at = tensor::output_axes(shape);
-    const Shape step = tensor::reduction_axes(op_.reduction);
-    const Contraction contraction{tile_element({at[0], at[1] + step[0], at[2] + step[1], step[2]}),
-                                  of(taps)({step[0], step[1], step[2], at[3]}),
+    const Shape tap = tensor::reduction_axes(op_.reduction);
+    const Contraction contraction{tile_element({at[0], at[1] + tap[0], at[2] + tap[1], tap[2]}),
+                                  of(taps)({tap[0], tap[1], tap[2], at[3]}),
                                   3,
                                   {0, 1, 2}};
     Op sums = tensor::reduce_op(shape, tensor::Reducer::sum, op_.reduction,
