@@ -129,14 +129,41 @@ constexpr auto emitters = std::to_array<Emitter>({
     {"pmaddwd", emit_pmaddwd},
 });
 
+// `count` lanes from number `first` on, of `low` and then `high` side by side.
+Ir take_lanes(const Builder& builder, Ir low, Ir high, int first, int count) {
+  std::vector<Ir> mask(count);
+  for (int lane = 0; lane < count; ++lane) mask[lane] = builder.int32(first + lane);
+  return LLVMBuildShuffleVector(builder.get(), low, high, LLVMConstVector(mask.data(), count), "");
+}
+
+// Halves `tile` until it has at most `most_lanes`. A row reduction has such wide vectors, so as to
+// keep several registers of partial sums.
+Ir emit_in_pieces(const Emitter& emitter, const Tile& tile, int most_lanes, Ir sum) {
+  if (tile.lanes <= most_lanes) return emitter.emit(tile, sum);
+  const int lanes = tile.lanes / 2;
+  const auto emit_half = [&](int first) {
+    const auto half_of = [&](Ir value) {
+      return Builder::lanes_of(value) == 1 ? value
+                                           : take_lanes(tile.builder, value, value, first, lanes);
+    };
+    const std::function<Ir(const tensor::Scalar&)> emit = [&](const tensor::Scalar& operand) {
+      return half_of(tile.emit(operand));
+    };
+    return emit_in_pieces(emitter, {tile.builder, lanes, tile.operands, emit}, most_lanes,
+                          half_of(sum));
+  };
+  Ir low = emit_half(0);
+  return take_lanes(tile.builder, low, emit_half(lanes), 0, tile.lanes);
+}
+
 }  // namespace
 
 Ir emit_tile(const Builder& builder, const target::Target& target, int lanes,
              const tensor::ScalarNode& node, const std::function<Ir(const tensor::Scalar&)>& emit,
              Ir sum) {
   const target::TileOperation& operation = tensor::tile_operation_of(node);
-  if (!target.has(operation.feature) || !std::has_single_bit(static_cast<unsigned>(lanes)) ||
-      lanes < operation.n || lanes * size_of(node.type) > widest_vector_bytes(target)) {
+  if (!is_available(operation, target) || !std::has_single_bit(static_cast<unsigned>(lanes)) ||
+      lanes < operation.n) {
     return nullptr;
   }
   std::span<const tensor::Scalar> rest = node.operands;
@@ -148,9 +175,10 @@ Ir emit_tile(const Builder& builder, const target::Target& target, int lanes,
   if (emitter == emitters.end()) {
     internal_error("tile operation '{}' has no emitter", operation.name);
   }
+  const int most_lanes = widest_vector_bytes(target) / size_of(node.type);
   while (!rest.empty()) {
     const size_t count = std::min(rest.size(), each * operation.chain);
-    sum = emitter->emit({builder, lanes, rest.first(count), emit}, sum);
+    sum = emit_in_pieces(*emitter, {builder, lanes, rest.first(count), emit}, most_lanes, sum);
     rest = rest.subspan(count);
   }
   return sum;
