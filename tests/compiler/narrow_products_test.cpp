@@ -87,7 +87,7 @@ output "y" = %4
      int64_t{61} * 95 * 6, 1.2},
 }};
 
-// With codes over their whole range, and halves under 2.
+// With quantised weights over their whole range, and float16 ones under 2.
 tensor::Function function_of(const Case& example) {
   tensor::Function function = tensor::parse_function(example.text);
   Random random(2);

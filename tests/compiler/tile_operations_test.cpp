@@ -1,4 +1,4 @@
-// Every row of the table of tile operations, against its reference body.
+// Every row of the table of tile operations, through `tensorize`, against its reference body.
 
 #include "target/tile_operations.h"
 
@@ -7,8 +7,10 @@
 
 #include "base/failure_of.h"
 #include "compiled.h"
+#include "compiler/backend.h"
 #include "graph/select/select.h"
 #include "kernel/matrices.h"
+#include "plan/build.h"
 #include "support/checked.h"
 #include "support/emulated.h"
 #include "tensor/eval/evaluate.h"
@@ -32,21 +34,42 @@ std::vector<Target> cpu_targets_with(const TileOperation& operation) {
       device.machine.features.emplace(row.feature);
     }
     for (const Target& target : cpu_targets_for(device)) {
-      if (target.has(operation.feature)) targets.push_back(target);
+      if (is_available(operation, target)) targets.push_back(target);
     }
   }
   return targets;
 }
 
-/// y[row, column] = Σ a[row, step, word] · b[step, word, column], on words of random values.
+// Compiles a function that is one sum over [rows, columns] as the micro-kernel of `operation`, in
+// tiles of 3 rows by 2 vectors. The code is generated for `emitted`.
+module::Program tensorized(const Function& function, const TileOperation& operation,
+                           const Target& target, const Target& emitted) {
+  const plan::Scheduler scheduler = [&](Function group) {
+    schedule::Schedule schedule(std::move(group));
+    const tensor::Value sum = schedule.result();
+    const schedule::Split rows = schedule.split(schedule.axis(sum, 0), 3, schedule::Tail::every);
+    const schedule::Split columns =
+        schedule.split(schedule.axis(sum, 1), 2 * target.machine.vector_bytes / 4);
+    schedule.tensorize(rows.inner, columns.inner, schedule.reduction_axis(sum, 0), operation,
+                       target);
+    return lower::recipe_of({"contraction", std::move(schedule)});
+  };
+  plan::Resources resources;
+  module::Program program{.target = emitted};
+  program.run = plan::build_plan(function, 2, scheduler, resources);
+  compiler::add_code(program, std::move(resources.kernels()));
+  return program;
+}
+
+/// y[row, column] = Σ a[row, k, word] · b[k, word, column], on words of random values.
 struct WordProduct {
   static constexpr int64_t rows = 5;
-  static constexpr int64_t steps = 9;
+  static constexpr int64_t depth = 9;
 
   WordProduct(const TileOperation& operation, int applications, int64_t columns)
       : operation(operation), words(int64_t{applications} * operation.words), columns(columns) {
-    inputs.push_back(fill(operation.a, {rows, steps, words}, a));
-    inputs.push_back(fill(operation.b, {steps, words, columns}, b));
+    inputs.push_back(fill(operation.a, {rows, depth, words}, a));
+    inputs.push_back(fill(operation.b, {depth, words, columns}, b));
   }
 
   int64_t values_a_word() const { return operation.k / operation.words; }
@@ -59,10 +82,9 @@ struct WordProduct {
     const int bits = 8 * size_of(operand.type);
     std::vector<uint32_t> packed(shape[0] * shape[1] * shape[2]);
     for (size_t i = 0; i < packed.size(); ++i) {
-      const bool is_first_step = i < packed.size() / shape[0];
+      const bool is_first = i < packed.size() / shape[0];
       for (int part = 0; part < values_a_word(); ++part) {
-        values.push_back(is_first_step ? most
-                                       : random.pick({least, most, random.between(least, most)}));
+        values.push_back(is_first ? most : random.pick({least, most, random.between(least, most)}));
         packed[i] |= (static_cast<uint32_t>(values.back()) & ((1U << bits) - 1)) << (part * bits);
       }
     }
@@ -71,20 +93,20 @@ struct WordProduct {
 
   Function function(bool as_reference) const {
     Function result;
-    const auto left = result.add(tensor::input_op("a", DType::i32, {rows, steps, words}));
-    const auto right = result.add(tensor::input_op("b", DType::i32, {steps, words, columns}));
+    const auto left = result.add(tensor::input_op("a", DType::i32, {rows, depth, words}));
+    const auto right = result.add(tensor::input_op("b", DType::i32, {depth, words, columns}));
     const tensor::Shape at = tensor::output_axes({rows, columns});
-    const sym::Expr step = tensor::reduction_axis(0, steps);
+    const sym::Expr k = tensor::reduction_axis(0, depth);
     std::vector<Scalar> operands;
     for (int64_t first = 0; first < words; first += operation.words) {
       for (const bool is_b : {false, true}) {
         for (int64_t word = first; word < first + operation.words; ++word) {
-          operands.push_back(is_b ? tensor::load(result, right, {step, word, at[1]})
-                                  : tensor::load(result, left, {at[0], step, word}));
+          operands.push_back(is_b ? tensor::load(result, right, {k, word, at[1]})
+                                  : tensor::load(result, left, {at[0], k, word}));
         }
       }
     }
-    tensor::Op sum = tensor::reduce_op({rows, columns}, tensor::Reducer::sum, {steps},
+    tensor::Op sum = tensor::reduce_op({rows, columns}, tensor::Reducer::sum, {depth},
                                        as_reference ? tensor::reference_body(operation, operands)
                                                     : tensor::tile(operation, operands));
     sum.vector_axis = 1;
@@ -96,9 +118,9 @@ struct WordProduct {
     const int64_t parts = values_a_word();
     std::vector<int32_t> sums(rows * columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
-      for (int64_t word = 0; word < steps * words; ++word) {
+      for (int64_t word = 0; word < depth * words; ++word) {
         for (int64_t part = 0; part < parts; ++part) {
-          sums[i] += a[(i / columns * steps * words + word) * parts + part] *
+          sums[i] += a[(i / columns * depth * words + word) * parts + part] *
                      b[(word * columns + i % columns) * parts + part];
         }
       }
@@ -115,23 +137,47 @@ struct WordProduct {
   std::vector<Array> inputs;
 };
 
-void check_words(const TileOperation& operation, const Target& target) {
-  for (const int applications : {1, operation.chain + 1}) {
-    const WordProduct product(operation, applications, target.machine.vector_bytes / 4);
-    const Function reference = product.function(true);
-    if (operation.caveat == target::Caveat::none) {
-      EXPECT_EQ(difference(tensor::evaluate(reference, product.inputs),
-                           std::array{product.sums_of_products()}, 0),
-                "");
-    }
-    const module::Program program = compiler::compile_program(product.function(false), target);
-    // The instruction must have been emitted, and not its reference body.
-    const Bytes plain = compiler::compile_program(reference, target).image;
-    EXPECT_LT(program.image.size, plain.size);
-    if (can_run(target)) {
-      EXPECT_EQ(difference_from_evaluator(program, reference, product.inputs), "");
-    }
+void check_words(const TileOperation& operation, const Target& target, int applications) {
+  const WordProduct product(operation, applications, 2 * target.machine.vector_bytes / 4);
+  const Function reference = product.function(true);
+  if (operation.caveat == target::Caveat::none) {
+    EXPECT_EQ(difference(tensor::evaluate(reference, product.inputs),
+                         std::array{product.sums_of_products()}, 0),
+              "");
   }
+  // Without the feature, the emitter falls back on the reference body, which is longer.
+  Target lacking = target;
+  lacking.features.erase(std::string(operation.feature));
+  const module::Program program = tensorized(product.function(false), operation, target, target);
+  const module::Program plain = tensorized(product.function(false), operation, target, lacking);
+  EXPECT_LT(program.image.size, plain.image.size);
+  if (!can_run(target)) return;
+  EXPECT_EQ(difference_from_evaluator(program, reference, product.inputs), "");
+  EXPECT_EQ(difference_from_evaluator(plain, reference, product.inputs), "");
+}
+
+void check_words(const TileOperation& operation, Target target) {
+  check_words(operation, target, 1);
+  // More applications than one chain, on vectors that the emitter has to take in pieces.
+  target.machine.vector_bytes *= 2;
+  check_words(operation, target, operation.chain + 1);
+}
+
+void check_elements(const TileOperation& operation, const Target& target) {
+  Function function;
+  const auto a = function.add(tensor::input_op("a", operation.a.type, {7, 50}));
+  const auto b = function.add(tensor::input_op("b", operation.b.type, {50, 70}));
+  const tensor::Shape at = tensor::output_axes({7, 70});
+  const sym::Expr k = tensor::reduction_axis(0, 50);
+  const std::array operands{tensor::load(function, a, {at[0], k}),
+                            tensor::load(function, b, {k, at[1]})};
+  function.outputs.push_back(
+      {"y", function.add(tensor::reduce_op({7, 70}, tensor::Reducer::sum, {50},
+                                           tensor::reference_body(operation, operands)))});
+  const module::Program program = tensorized(function, operation, target, target);
+  if (!can_run(target)) return;
+  Random random(1);
+  EXPECT_EQ(difference_from_evaluator(program, function, random_inputs(function, {}, random)), "");
 }
 
 // A matrix product whose operands are rounded to those of `operation`.
@@ -150,7 +196,8 @@ output "y" = %6
                                             short_name(operation.b.type)));
 }
 
-void check_floats(const TileOperation& operation, const Target& target) {
+// Only `tensorize` makes matrices, and the GPU's family stages the operands for it.
+void check_fragments(const TileOperation& operation, const Target& target) {
   Function function = float_product(operation);
   Function reference = function;
   const std::vector<Scalar> widened = reference.ops[6].body->operands;
@@ -160,15 +207,11 @@ void check_floats(const TileOperation& operation, const Target& target) {
   reference.ops[6].operands = {2, 3};
   Random random(1);
   const std::vector<std::vector<Array>> inputs{random_inputs(function, {}, random)};
-  if (operation.packing == Packing::fragments) {
-    compiler::optimize(function);
-    const compiler::PlannedProgram planned = compiler::plan_program(function, target);
-    EXPECT_TRUE(std::ranges::any_of(planned.kernels, kernel::uses_matrices));
-    const GpuChecks checks{.lanes = {target.machine.subgroup_size}, .on_vulkan = false};
-    EXPECT_EQ(difference_on_gpu(planned, reference, inputs, checks), "");
-  } else if (can_run(target)) {
-    EXPECT_EQ(difference_from_evaluator(compile(function, target), reference, inputs[0]), "");
-  }
+  compiler::optimize(function);
+  const compiler::PlannedProgram planned = compiler::plan_program(function, target);
+  EXPECT_TRUE(std::ranges::any_of(planned.kernels, kernel::uses_matrices));
+  const GpuChecks checks{.lanes = {target.machine.subgroup_size}, .on_vulkan = false};
+  EXPECT_EQ(difference_on_gpu(planned, reference, inputs, checks), "");
 }
 
 class TileOperations : public ::testing::TestWithParam<size_t> {};
@@ -181,7 +224,17 @@ TEST_P(TileOperations, ComputeTheirReferenceBodies) {
   ASSERT_FALSE(targets.empty());
   for (const Target& target : targets) {
     SCOPED_TRACE(target.name);
-    (operation.packing == Packing::words ? check_words : check_floats)(operation, target);
+    switch (operation.packing) {
+      case Packing::elements:
+        check_elements(operation, target);
+        break;
+      case Packing::words:
+        check_words(operation, target);
+        break;
+      case Packing::fragments:
+        check_fragments(operation, target);
+        break;
+    }
   }
   if (targets[0].is_cpu() && std::ranges::none_of(targets, can_run)) {
     GTEST_SKIP() << "it compiles, but nothing here runs it";
@@ -219,6 +272,39 @@ TEST(SelectTileOperation, TakesTheBestThatIsExactForTheOperands) {
   // Weights that are not known could make pmaddubsw saturate.
   EXPECT_THAT(selected("u8", "x86-64-v3"), HasSubstr("tile(pmaddwd_crossed;"));
   EXPECT_THAT(selected("u8", "aarch64"), ::testing::Not(HasSubstr("tile(")));
+}
+
+TEST(SelectTileOperation, KeepsASaturatingOneExactForAFewLargeWeights) {
+  constexpr size_t depth = 256;
+  constexpr size_t columns = 20;
+  Function function = tensor::parse_function(R"(
+%0 = input "a" u8[3, 256]
+%1 = constant i8[256, 20] {...}
+%2 = compute i32[3, 256] i32(%0[i0, i1]) - 7_i32
+%3 = compute i32[256, 20] i32(%1[i0, i1])
+%4 = compute i32[3, 20] sum[256] %2[i0, r0] * %3[r0, i1]
+output "y" = %4
+)");
+  Random random(1);
+  std::vector<int8_t> weights(depth * columns);
+  for (int8_t& weight : weights) weight = static_cast<int8_t>(random.between(-60, 60));
+  // K indices that lie a quarter of K apart are a pair.
+  for (const size_t k : {5, 69}) weights[k * columns + 3] = 127;
+  for (const size_t k : {130, 194}) weights[k * columns + 19] = -128;
+  function.ops[1].data = Bytes::copy(weights.data(), weights.size());
+  std::vector<uint8_t> rows(3 * depth);
+  for (uint8_t& value : rows) value = static_cast<uint8_t>(random.between(240, 255));
+  const std::array inputs{Array{DType::u8, {3, depth}, Bytes::copy(rows.data(), rows.size())}};
+
+  const Target target = target::parse_target("x86-64-v2");
+  Function packed = function;
+  graph::select_algorithms(packed, target, true);
+  EXPECT_THAT(tensor::to_string(packed), ::testing::HasSubstr("tile(pmaddubsw;"));
+  EXPECT_EQ(difference(tensor::evaluate(packed, inputs), tensor::evaluate(function, inputs), 0),
+            "");
+  if (can_run(target)) {
+    EXPECT_EQ(difference_from_evaluator(compile(function, target), function, inputs), "");
+  }
 }
 
 TEST(TileText, NamesAnUnknownOperationOrWrongOperands) {
