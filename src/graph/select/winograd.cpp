@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
+#include "graph/select/convolution_tiles.h"
 #include "graph/select/filters.h"
+#include "graph/select/uneven_tiles.h"
 #include "sym/estimate.h"
-#include "sym/prove.h"
 #include "target/tuning/selection.h"
 
 namespace anyshape::graph {
@@ -30,11 +30,6 @@ using Scalars = std::vector<Scalar>;
 // F(4, 3)'s points. They round about four times better than ±1 and ±2, for as many multiply-adds.
 constexpr double near = 0.7;
 constexpr double far = 1.5;
-
-// The most that the energy of a tile's pixels may be on average, over that of its weakest one. The
-// rounding error of an output grows with the square root of this. In ResNets, under one tile in 500
-// is beyond it.
-constexpr double most_energy_ratio = 16;
 
 Scalar number(double value) { return tensor::constant(DType::f32, value); }
 
@@ -91,38 +86,6 @@ Array weight_coefficients(int tile) {
   return {DType::f32, {size, size, 3, 3}, Bytes::copy(table.data(), table.size() * sizeof(float))};
 }
 
-/// Reduction axes 0 and 1 slide along output axes `y` and `x`; reduction axis 2 is the channels.
-struct Convolution {
-  Contraction contraction;
-  int y = -1;
-  int x = -1;
-};
-
-// The output axis that enters `load` only in a sum with reduction axis `tap`, or −1.
-int sliding_axis(const Contraction& contraction, int tap) {
-  std::vector<sym::Expr> exprs = contraction.rows->indices;
-  exprs.insert(exprs.end(), contraction.rows->guards.begin(), contraction.rows->guards.end());
-  for (const int axis : contraction.row_axes) {
-    const bool slides = std::all_of(exprs.begin(), exprs.end(), [&](const sym::Expr& expr) {
-      const auto stride = sym::stride_of(expr, tensor::output_axis_name(axis));
-      return stride && stride == sym::stride_of(expr, tensor::reduction_axis_name(tap));
-    });
-    if (slides && uses_axis(contraction.rows, axis)) return axis;
-  }
-  return -1;
-}
-
-std::optional<Convolution> match_convolution(const Op& op) {
-  const auto contraction = match_contraction(op);
-  if (!contraction || !contraction->batch_axes.empty() || op.reduction.size() != 3 ||
-      op.reduction[0] != 3 || op.reduction[1] != 3 || contraction->rows->bits != 0) {
-    return std::nullopt;
-  }
-  Convolution result{*contraction, sliding_axis(*contraction, 0), sliding_axis(*contraction, 1)};
-  if (result.y < 0 || result.x <= result.y) return std::nullopt;
-  return result;
-}
-
 // The tile size with the fewest estimated cycles for one image, 1 standing for the direct way. The
 // transformed weights are larger, and on a small image streaming them is what takes the time.
 int choose_tile(const Op& op, const Convolution& convolution, const target::Target& target) {
@@ -151,23 +114,24 @@ int choose_tile(const Op& op, const Convolution& convolution, const target::Targ
 class WinogradBuilder {
  public:
   WinogradBuilder(Function& function, const Op& op, const Convolution& convolution, int tile)
-      : function_(function), op_(op), convolution_(convolution), tile_(tile), size_(tile + 2) {
-    for (const int axis : convolution.contraction.row_axes) {
-      grid_.push_back(is_tiled(axis) ? sym::ceil_div(op.shape[axis], tile) : op.shape[axis]);
-    }
-  }
+      : function_(function),
+        op_(op),
+        convolution_(convolution),
+        tiles_(op, convolution, tile),
+        tile_(tile),
+        size_(tile + 2) {}
 
   Value build(const target::Target& target, const std::vector<float>& channel_shares) {
-    const sym::Expr tiles = sym::product(grid_);
+    const sym::Expr tiles = sym::product(tiles_.grid);
     const sym::Expr inputs = op_.reduction[2];
     const int column_axis = convolution_.contraction.column_axis;
     const sym::Expr outputs = op_.shape[column_axis];
 
     const int64_t width = panel_width(target, outputs);
 
-    const Value energies = add_energies(channel_shares);
+    const Value energies = add_pixel_energies(function_, tiles_, channel_shares);
     const Value half = add_transform({tiles, size_, size_, inputs}, 1, transform_input,
-                                     [&](const Shape& at) { return tile_element(at); });
+                                     [&](const Shape& at) { return tiles_.tile_element(at); });
     const Value data = add_transform({tiles, size_, size_, inputs}, 2, transform_input, of(half));
     const Value taps = add_taps(inputs, outputs);
     const Value weights = add_weights(taps);
@@ -184,7 +148,7 @@ class WinogradBuilder {
     Value result = pack_contraction(function_, std::move(products), contraction, width);
     result = add_transform({tiles, tile_, size_, outputs}, 1, transform_output, of(result));
     const Shape tiled{tiles, tile_, tile_, outputs};
-    const Value is_uneven = add_unevenness(energies);
+    const Value is_uneven = add_uneven_flags(function_, tiles_, energies);
     const Value direct = add_direct_sums(tiled, taps, width);
     const Shape output = tensor::output_axes(tiled);
     const auto transform_or_direct = [&](const Scalars& line) {
@@ -200,9 +164,9 @@ class WinogradBuilder {
     const Shape axes = tensor::output_axes(op_.shape);
     Shape cell;
     for (const int axis : convolution_.contraction.row_axes) {
-      cell.push_back(is_tiled(axis) ? sym::floor_div(axes[axis], tile_) : axes[axis]);
+      cell.push_back(tiles_.is_tiled(axis) ? sym::floor_div(axes[axis], tile_) : axes[axis]);
     }
-    const Shape place{tensor::linear_index(cell, tensor::row_major_strides(grid_)),
+    const Shape place{tensor::linear_index(cell, tensor::row_major_strides(tiles_.grid)),
                       sym::mod(axes[convolution_.y], tile_), sym::mod(axes[convolution_.x], tile_),
                       axes[column_axis]};
     return add(tensor::compute_op(op_.shape, of(result)(place)), -1);
@@ -210,8 +174,6 @@ class WinogradBuilder {
 
  private:
   using Reader = std::function<Scalar(const Shape&)>;
-
-  bool is_tiled(int axis) const { return axis == convolution_.y || axis == convolution_.x; }
 
   Reader of(Value value) const {
     return [this, value](const Shape& at) { return tensor::load(function_, value, at); };
@@ -235,107 +197,14 @@ class WinogradBuilder {
     return add(tensor::compute_op(shape, tensor::choose(position, transform(line))), 3);
   }
 
-  // Where a tile's `row` and `column` lie in the padded input, along each row axis.
-  Shape pixel_of(const sym::Expr& tile, const sym::Expr& row, const sym::Expr& column) const {
-    Shape pixel = tensor::delinearize(tile, grid_);
-    for (size_t i = 0; i < pixel.size(); ++i) {
-      const int axis = convolution_.contraction.row_axes[i];
-      if (is_tiled(axis)) pixel[i] = pixel[i] * tile_ + (axis == convolution_.y ? row : column);
-    }
-    return pixel;
-  }
-
-  // Element [tile, row, column, channel] of the input.
-  Scalar tile_element(const Shape& at) const {
-    return input_element(pixel_of(at[0], at[1], at[2]), at[3]);
-  }
-
-  // 0 where the last tiles overhang.
-  Scalar input_element(const Shape& pixel, const sym::Expr& channel) const {
-    sym::Substitution place{{tensor::reduction_axis_name(0), 0},
-                            {tensor::reduction_axis_name(1), 0},
-                            {tensor::reduction_axis_name(2), channel}};
-    tensor::ScalarNode element = *convolution_.contraction.rows;
-    std::vector<sym::Expr> inside;
-    for (size_t i = 0; i < pixel.size(); ++i) {
-      const int axis = convolution_.contraction.row_axes[i];
-      const sym::Expr& position = pixel[i];
-      if (is_tiled(axis)) {
-        const sym::Expr slid = tensor::output_axis(axis, op_.shape[axis]) +
-                               tensor::reduction_axis(axis == convolution_.y ? 0 : 1, 3);
-        // A guard of the convolution's own may already end the input there.
-        const bool covered =
-            std::any_of(element.guards.begin(), element.guards.end(), [&](const sym::Expr& guard) {
-              return sym::proves_nonnegative(op_.shape[axis] + 1 - slid - guard);
-            });
-        if (!covered) inside.push_back(op_.shape[axis] + 1 - position);
-      }
-      place[tensor::output_axis_name(axis)] = position;
-    }
-    for (sym::Expr& index : element.indices) index = sym::substitute(index, place);
-    for (sym::Expr& guard : element.guards) guard = sym::substitute(guard, place);
-    element.guards.insert(element.guards.end(), inside.begin(), inside.end());
-    return tensor::make(std::move(element));
-  }
-
-  // The sum of the squares of each pixel's channels, weighed as the filters weigh them. It is not
-  // finite if a channel is not, or is large enough for a transform to overflow.
-  Value add_energies(const std::vector<float>& channel_shares) {
-    const Value shares =
-        add(tensor::constant_op(
-                {DType::f32,
-                 {std::ssize(channel_shares)},
-                 Bytes::copy(channel_shares.data(), channel_shares.size() * sizeof(float))}),
-            -1);
-    Shape shape = grid_;
-    for (size_t i = 0; i < shape.size(); ++i) {
-      // Without tiles there is no border either, as the input may be smaller than one.
-      if (is_tiled(convolution_.contraction.row_axes[i])) {
-        shape[i] = shape[i] * tile_ + 2 * sym::min(shape[i], 1);
-      }
-    }
-    const sym::Expr channel = tensor::reduction_axis(0, op_.reduction[2]);
-    const Scalar element = input_element(tensor::output_axes(shape), channel);
-    return add(tensor::reduce_op(shape, tensor::Reducer::sum, {op_.reduction[2]},
-                                 element * element * of(shares)({channel})),
-               -1);
-  }
-
-  // For each tile, whether it needs direct sums. Only the centre of a window counts as the weakest
-  // pixel, which leaves out a border of zeros, and still bounds the error of every output.
-  Value add_unevenness(Value energies) {
-    const Shape shape{sym::product(grid_)};
-    const Shape tile = tensor::output_axes(shape);
-    const Shape window{size_, size_};
-    const Shape tap = tensor::reduction_axes(window);
-    const Shape pixel = pixel_of(tile[0], tap[0], tap[1]);
-    std::vector<sym::Expr> is_centre;
-    for (size_t i = 0; i < pixel.size(); ++i) {
-      const int axis = convolution_.contraction.row_axes[i];
-      if (is_tiled(axis))
-        is_centre.insert(is_centre.end(), {pixel[i] - 1, op_.shape[axis] - pixel[i]});
-    }
-    const Scalar infinity = number(INFINITY);
-    const Value total =
-        add(tensor::reduce_op(shape, tensor::Reducer::sum, window, of(energies)(pixel)), -1);
-    const Value least =
-        add(tensor::reduce_op(shape, tensor::Reducer::min, window,
-                              tensor::guarded_load(energies, pixel, is_centre, infinity)),
-            -1);
-    const Scalar bound =
-        tensor::apply(ScalarOp::min, {of(least)(tile) * number(most_energy_ratio * size_ * size_),
-                                      number(std::numeric_limits<float>::max())});
-    const Scalar is_even = tensor::apply(ScalarOp::less_equal, {of(total)(tile), bound});
-    return add(tensor::compute_op(shape, tensor::apply(ScalarOp::bit_not, {is_even})), -1);
-  }
-
   Value add_direct_sums(const Shape& shape, Value taps, int64_t width) {
     const Shape at = tensor::output_axes(shape);
     const Shape tap = tensor::reduction_axes(op_.reduction);
-    const Contraction contraction{tile_element({at[0], at[1] + tap[0], at[2] + tap[1], tap[2]}),
-                                  of(taps)({tap[0], tap[1], tap[2], at[3]}),
-                                  3,
-                                  {0, 1, 2}};
+    const Contraction contraction{
+        tiles_.tile_element({at[0], at[1] + tap[0], at[2] + tap[1], tap[2]}),
+        of(taps)({tap[0], tap[1], tap[2], at[3]}),
+        3,
+        {0, 1, 2}};
     Op sums = tensor::reduce_op(shape, tensor::Reducer::sum, op_.reduction,
                                 contraction.rows * contraction.columns);
     sums.origins = op_.origins;
@@ -371,9 +240,9 @@ class WinogradBuilder {
   Function& function_;
   const Op& op_;
   const Convolution& convolution_;
+  ConvolutionTiles tiles_;
   int tile_;
   int size_;
-  Shape grid_;  ///< How many tiles there are along each row axis.
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ namespace anyshape::graph {
 ///
 /// The algorithm spreads the rounding error of a tile's largest pixel, and any NaN, over all its
 /// outputs. So the last transform selects direct sums for a tile whose pixels are not all finite
-/// and of like magnitude.
+/// and of like magnitude (see graph/select/uneven_tiles.h).
 std::optional<tensor::Value> add_winograd(tensor::Function& function, const tensor::Op& op,
                                           const target::Target& target);
 
