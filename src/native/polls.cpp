@@ -4,7 +4,6 @@
 #include <cstddef>
 
 #include "module/arguments.h"
-#include "tensor/tile.h"
 
 namespace anyshape::native {
 namespace {
@@ -32,9 +31,7 @@ class PollPlacer {
   int64_t cost_of(const Statement& statement) {
     const size_t earlier_polls = polls.size();
     int64_t cost = 1 + std::max(cost_of(statement.body), cost_of(statement.otherwise));
-    if (statement.stored) {
-      tensor::visit(tensor::expand_tiles(statement.stored), [&](const tensor::Scalar&) { ++cost; });
-    }
+    if (statement.stored) tensor::visit(statement.stored, [&](const tensor::Scalar&) { ++cost; });
     if (statement.kind != StatementKind::loop || statement.loop != kernel::LoopKind::serial) {
       return cost;
     }

@@ -28,9 +28,14 @@ struct Work {
 int count_arithmetic(const Op& op) {
   int count = op.reducer == tensor::Reducer::none ? 0 : 1;
   int choices = 1;
-  tensor::visit(tensor::expand_tiles(op.body), [&](const tensor::Scalar& node) {
+  tensor::visit(op.body, [&](const tensor::Scalar& node) {
     if (node->op == tensor::ScalarOp::choose) choices = static_cast<int>(node->operands.size());
-    if (node->op > tensor::ScalarOp::bitcast && node->op < tensor::ScalarOp::choose) ++count;
+    if (node->op == tensor::ScalarOp::tile) {
+      // Its multiplications, and the additions between them.
+      count += 2 * tensor::applications_of(*node) * tensor::tile_operation_of(*node).k - 1;
+    } else if (node->op > tensor::ScalarOp::bitcast && node->op < tensor::ScalarOp::choose) {
+      ++count;
+    }
   });
   return (count + choices - 1) / choices;
 }

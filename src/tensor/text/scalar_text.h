@@ -8,7 +8,7 @@
 //   x[i - 1 if i >= 1 else -inf]     … with guards, and a fill unless that is zero
 //   x[d0, j where d0 = checked(y[i], n, site 0)]          … at an index that comes from data
 //   f32(a)  bitcast_u32(a)  max(a, b)  fma(a, b, c)  select(a < b, a, b)  choose(i; a, b)
-//   tile(pmaddwd; a, b)              a tile operation on words
+//   tile(NAME; a, b)                 a tile operation on words
 //   {$0 = a + b; $0 * $0}            a node that is used twice, named
 
 #include <functional>
