@@ -11,10 +11,6 @@
 
 namespace anyshape::graph {
 
-/// With fewer channels than this, a convolution reads a padded copy of its input in any layout,
-/// since a test of the borders for each tap would cost more than the tap.
-inline constexpr int64_t few_channels = 16;
-
 /// The sum of `rows` × `columns`, two loads. A register tile takes scalars from the first and
 /// vectors from the second. Once it is packed, its term may be any that a tile operation
 /// computes (see tensor/tile.h), and these are its first loads of either sort.

@@ -10,6 +10,7 @@
 #include "graph/analysis/contraction.h"
 #include "graph/select/winograd.h"
 #include "sym/estimate.h"
+#include "target/tuning/selection.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
@@ -184,7 +185,8 @@ class LayoutChooser {
     const sym::Expr channel = is_transform(op)
                                   ? tensor::output_axis(op.vector_axis, op.shape[op.vector_axis])
                                   : tensor::reduction_axes(op.reduction).back();
-    if (channel.range().max < few_channels - 1 || long_axes(op.reduction).size() == 1) return;
+    if (channel.range().max < tuning::few_channels - 1 || long_axes(op.reduction).size() == 1)
+      return;
     const Scalar load = tensor::loads_in(op.body).at(0);
     const auto found = std::find(load->indices.begin(), load->indices.end(), channel);
     const auto axis = static_cast<int>(found - load->indices.begin());

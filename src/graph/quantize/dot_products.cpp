@@ -9,6 +9,7 @@
 #include "graph/quantize/dot_sums.h"
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/nibble_dots.h"
+#include "target/tuning/selection.h"
 #include "tiles/words.h"
 
 namespace anyshape::graph {
@@ -110,7 +111,7 @@ std::optional<Value> add_dot_products(Function& function, const Op& op,
   if (find_tile_operation(target, sums_integers) == nullptr) return std::nullopt;
   const auto contraction = match_product(op);
   if (!contraction || (op.type != DType::i32 && op.type != DType::f32) ||
-      op.reduction.back().range().max < few_channels) {
+      op.reduction.back().range().max < tuning::few_channels) {
     return std::nullopt;
   }
   const int depth_axis = find_depth_axis(function, op, contraction->rows);

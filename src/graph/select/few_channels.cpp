@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/analysis/access.h"
-#include "graph/analysis/contraction.h"
+#include "target/tuning/selection.h"
 #include "tensor/strides.h"
 
 namespace anyshape::graph {
@@ -16,7 +16,8 @@ namespace {
 
 // Whether the last reduction axis is a few channels under a window that has borders.
 bool has_few_channels(const Op& op, const Scalar& rows) {
-  if (op.reduction.size() < 2 || op.reduction.back().range().max >= few_channels) return false;
+  if (op.reduction.size() < 2 || op.reduction.back().range().max >= tuning::few_channels)
+    return false;
   const std::string channel =
       tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
   return !rows->guards.empty() &&

@@ -7,6 +7,11 @@
 
 namespace anyshape::tuning {
 
+/// With fewer channels than this, a convolution reads a padded copy of its input in any layout,
+/// since a test of the borders for each tap would cost more than the tap. Nor is so short a K worth
+/// packing into words.
+inline constexpr int64_t few_channels = 16;
+
 // Panels as two streams (graph/select/streams.h).
 
 /// Smaller weights stay in cache, where a second stream gains nothing.
