@@ -76,15 +76,15 @@ Configuration choose_blocks(const Function& group, const target::Target& target)
   const Op& op = group[stage];
   const int64_t width = panel_width_of(group, stage);
   const int64_t height = tile_height(group, stage, target);
-  const DepthCut k_blocking = choose_depth_cut(op, width, target.machine);
-  const int64_t k_block = k_blocking.steps;
+  const KBlocking k_blocking = choose_k_blocking(op, width, target.machine);
+  const int64_t k_block = k_blocking.length;
 
   const std::vector<int> row_axes = flat_row_axes(group, op);
   std::vector<int> outer_axes = graph::long_axes(op.shape);
   std::erase_if(outer_axes, [&](int axis) {
     return axis == op.vector_axis || std::ranges::count(row_axes, axis) > 0;
   });
-  const sym::Expr k = sym::max(sym::product(op.reduction), 1) * cost_of_step(op);
+  const sym::Expr k = sym::max(sym::product(op.reduction), 1) * k_iteration_cost(op);
   const sym::Expr tiles = sym::ceil_div(count_of(op, row_axes), height);
   const sym::Expr panels = sym::ceil_div(op.shape[op.vector_axis], width);
   const sym::Expr all_panels = panels * count_of(op, outer_axes);
@@ -168,14 +168,14 @@ Scheduled apply(Function group, const Configuration& configuration, const target
 
   const int64_t width = panel_width_of(schedule.group(), stage);
   const sym::Expr k = sym::product(op.reduction);
-  const int64_t k_block = configuration.k_blocking.steps;
+  const int64_t k_block = configuration.k_blocking.length;
   schedule.compute_at(stage, k_block > 0 ? task : tile.inner);
   const TileLoops inner = tile_contraction(schedule, stage, target, configuration.k_blocking);
   if (const Value panels = tensor::find_stage(schedule.group(), Role::panels); panels >= 0) {
     schedule.compute_at(panels, k_block > 0 ? inner.panel : panel.inner);
     schedule_decoding(schedule, panels, target);
-  } else if (decodes_in_registers(op) || has_long_steps(op)) {
-    prefetch_codes(schedule, inner, target.machine);
+  } else if (decodes_in_registers(op) || has_costly_k_iterations(op)) {
+    prefetch_narrow_panels(schedule, inner, target.machine);
   } else if (k_block > 0) {
     // After the task's last panel comes the next K block of its first.
     const sym::Expr next = sym::select(task_panels - 2 - schedule.position(inner.panel), k,

@@ -15,7 +15,7 @@ struct Configuration {
   /// rows of a strip, or elements of a map's row.
   sym::Expr task_length = 1;
   sym::Expr task_panels = 1;  ///< Its width, in a contraction.
-  DepthCut k_blocking;
+  KBlocking k_blocking;
   /// Narrow panels are decoded into the cache for a block of rows, and not in each register tile.
   bool decodes_panels = false;
   int64_t split_k = 1;  ///< The pieces of K. See schedule/cpu/split_k.h.

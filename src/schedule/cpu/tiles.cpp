@@ -43,7 +43,7 @@ Loop unroll_k(Schedule& schedule, const graph::Contraction& contraction, TileLoo
   const Op& op = schedule.group()[k.stage];
   const int axis = graph::long_axes(op.reduction).back();
   // Unrolled along a window, the tile's rows would share their loads, and run out of registers.
-  if (is_window(contraction, axis) || has_long_steps(op)) return k;
+  if (is_window(contraction, axis) || has_costly_k_iterations(op)) return k;
   const sym::Expr& extent = op.reduction[axis];
   if (loops.reduction.size() > 1 && extent.is_constant() &&
       extent.offset() <= tuning::longest_unrolled_k_axis) {
@@ -65,7 +65,8 @@ int64_t panel_width_of(const Function& group, Value contraction) {
 
 int64_t tile_height(const Function& group, Value contraction, const target::Target& target) {
   const Op& op = group[contraction];
-  if (decodes_in_registers(op) || has_long_steps(op)) return tuning::rows_beside_quantized_weights;
+  if (decodes_in_registers(op) || has_costly_k_iterations(op))
+    return tuning::rows_beside_quantized_weights;
   return graph::tile_rows(target, tensor::thread_tile_operation(op.body, target),
                           panel_width_of(group, contraction));
 }
@@ -74,15 +75,15 @@ bool decodes_in_registers(const Op& op) {
   return op.type == DType::f32 && !graph::is_product_of_loads(op);
 }
 
-int64_t cost_of_step(const Op& op) {
+int64_t k_iteration_cost(const Op& op) {
   const target::TileOperation* operation = tensor::named_tile_operation(op.body);
   if (operation == nullptr) return 1;
   return int64_t{operation->cost} * tensor::count_applications(*operation, op.body);
 }
 
-bool has_long_steps(const Op& op) { return cost_of_step(op) > 1; }
+bool has_costly_k_iterations(const Op& op) { return k_iteration_cost(op) > 1; }
 
-DepthCut choose_depth_cut(const Op& op, int64_t width, const target::Machine& machine) {
+KBlocking choose_k_blocking(const Op& op, int64_t width, const target::Machine& machine) {
   const int64_t whole_panel_elements = machine.l2_words() / tuning::whole_panels_in_l2;
   if (sym::product(op.reduction).range().max <= whole_panel_elements / width) return {};
   const int64_t most = whole_panel_elements * tuning::k_block_percent / 100 / width;
@@ -94,17 +95,17 @@ DepthCut choose_depth_cut(const Op& op, int64_t width, const target::Machine& ma
             axes.back()};
   }
   // A block is as many of the innermost reduction axes as fit.
-  DepthCut cut{1};
+  KBlocking blocking{1};
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     const int64_t extent = op.reduction[*axis].range().max;
-    if (!op.reduction[*axis].is_constant() || extent > most / cut.steps) break;
-    cut = {cut.steps * extent, *axis};
+    if (!op.reduction[*axis].is_constant() || extent > most / blocking.length) break;
+    blocking = {blocking.length * extent, *axis};
   }
-  return cut.steps >= most / tuning::most_k_block_shortfall ? cut : DepthCut{};
+  return blocking.length >= most / tuning::most_k_block_shortfall ? blocking : KBlocking{};
 }
 
 TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target& target,
-                           const DepthCut& cut) {
+                           const KBlocking& blocking) {
   const Op& op = schedule.group()[stage];
   const graph::Contraction contraction = contraction_of(op);
   const int64_t width = panel_width_of(schedule.group(), stage);
@@ -119,17 +120,18 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target
   std::vector<Loop> order;
   for (const int axis : graph::long_axes(op.reduction)) {
     const Loop loop = schedule.reduction_axis(stage, axis);
-    (axis < cut.first_axis ? order : loops.reduction).push_back(loop);
-    if (axis < cut.first_axis) continue;
+    (axis < blocking.first_axis ? order : loops.reduction).push_back(loop);
+    if (axis < blocking.first_axis) continue;
     loops.depth *= op.reduction[axis];
-    loops.step = loops.step * op.reduction[axis] + tensor::reduction_axis(axis, op.reduction[axis]);
+    loops.k_index =
+        loops.k_index * op.reduction[axis] + tensor::reduction_axis(axis, op.reduction[axis]);
   }
-  if (cut.steps > 0 && loops.depth != cut.steps) {
-    const Split blocks = schedule.split(loops.reduction.at(0), cut.steps);
+  if (blocking.length > 0 && loops.depth != blocking.length) {
+    const Split blocks = schedule.split(loops.reduction.at(0), blocking.length);
     order.push_back(blocks.outer);
     loops.reduction = {blocks.inner};
-    loops.depth = cut.steps;
-    loops.step = loops.step - schedule.position(blocks.outer) * cut.steps;
+    loops.depth = blocking.length;
+    loops.k_index = loops.k_index - schedule.position(blocks.outer) * blocking.length;
   }
   order.insert(order.end(), {columns.outer, rows.outer});
   order.insert(order.end(), loops.reduction.begin(), loops.reduction.end());
@@ -154,8 +156,8 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
       schedule.parameter(sym::ceil_div(width, tiles) * has_time + 1, width + 1) - 1;
   const int64_t streams = graph::streams_of(op);
   const auto in_stream = [&](const sym::Expr& k) { return sym::floor_div(k, streams); };
-  const sym::Expr next = element - in_stream(loops.step) * width + has_time * distance +
-                         (tile * in_stream(loops.depth) + in_stream(loops.step)) * pace;
+  const sym::Expr next = element - in_stream(loops.k_index) * width + has_time * distance +
+                         (tile * in_stream(loops.depth) + in_stream(loops.k_index)) * pace;
   // An iteration fetches two lines: one of each stream, or two of the only one.
   const sym::Expr apart =
       streams > 1 ? in_stream(op.reduction[0]) * width : pace * (tuning::micro_kernel_k_unroll / 2);
@@ -163,10 +165,11 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
   schedule.prefetch(loops.reduction.back(), panels->source, next + apart);
 }
 
-void prefetch_codes(Schedule& schedule, const TileLoops& loops, const target::Machine& machine) {
+void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops,
+                            const target::Machine& machine) {
   const Op& op = schedule.group()[loops.panel.stage];
   const std::string k = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
-  const int64_t k_per_iteration = has_long_steps(op) ? 1 : tuning::micro_kernel_k_unroll;
+  const int64_t k_per_iteration = has_costly_k_iterations(op) ? 1 : tuning::micro_kernel_k_unroll;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
@@ -189,7 +192,7 @@ EpilogueLoops tile_epilogue(Schedule& schedule, Value stage, Loop rows, Loop col
   const int64_t width = panel_width_of(schedule.group(), stage);
   const bool in_registers =
       sym::product(op.reduction).range().max <= tuning::longest_k_for_register_epilogue &&
-      !has_long_steps(op) &&
+      !has_costly_k_iterations(op) &&
       graph::count_nodes(schedule.group()[rows.stage].body) <= tuning::most_register_epilogue_nodes;
   const Split row = schedule.split(rows, tile_height(schedule.group(), stage, target),
                                    in_registers ? Tail::every : Tail::guard);

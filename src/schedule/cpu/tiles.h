@@ -17,30 +17,30 @@ struct TileLoops {
   std::vector<Loop> reduction;
   /// How many K indices those loops run through, and which of them they are at.
   sym::Expr depth;
-  sym::Expr step;
+  sym::Expr k_index;
 };
 
 /// K blocking: a long sum is taken in blocks whose part of a panel stays in the nearest caches. The
 /// loops over the blocks go outside `panel`.
-struct DepthCut {
-  int64_t steps = 0;  ///< The K indices in a block; 0 for no blocking.
+struct KBlocking {
+  int64_t length = 0;  ///< The K indices in a block; 0 for no blocking.
   /// The reduction axes before this one count blocks, and it is split if a block is shorter.
   int first_axis = 0;
 };
-DepthCut choose_depth_cut(const tensor::Op& op, int64_t width, const target::Machine& machine);
+KBlocking choose_k_blocking(const tensor::Op& op, int64_t width, const target::Machine& machine);
 
 /// Splits the loops of a packed contraction into tiles, and tensorizes the innermost.
 TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const target::Target& target,
-                           const DepthCut& cut = {});
+                           const KBlocking& blocking = {});
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
 int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const target::Target& target);
 /// Whether a contraction's term turns narrow weights, or sums of them, into float32.
 bool decodes_in_registers(const tensor::Op& op);
 /// What one iteration along K costs for each accumulator, where a multiply-add costs 1.
-int64_t cost_of_step(const tensor::Op& op);
+int64_t k_iteration_cost(const tensor::Op& op);
 /// Whether that is more than 1. Such an iteration needs spare registers, and is not unrolled.
-bool has_long_steps(const tensor::Op& op);
+bool has_costly_k_iterations(const tensor::Op& op);
 
 /// While a panel serves `tiles` tiles, of which this is number `tile`, prefetches the panel that
 /// lies `distance` elements further on, at an even pace.
@@ -49,7 +49,8 @@ void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr&
 
 /// The same for panels of narrow weights, which a tile gets through too quickly for that. It
 /// prefetches a fixed distance ahead in the panels that it is reading.
-void prefetch_codes(Schedule& schedule, const TileLoops& loops, const target::Machine& machine);
+void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops,
+                            const target::Machine& machine);
 
 struct EpilogueLoops {
   Loop panel;
