@@ -9,6 +9,7 @@
 #include "sym/estimate.h"
 #include "target/tuning/cpu_schedules.h"
 #include "tensor/strides.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -55,7 +56,7 @@ void schedule_input_transforms(Schedule& schedule, int64_t lanes) {
 }
 
 // Few tiles take this path, so its code is kept small: one register tile for a row of outputs.
-void schedule_direct_sums(Schedule& schedule, Loop tile) {
+void schedule_direct_sums(Schedule& schedule, Loop tile, const target::Target& target) {
   const Function& group = schedule.group();
   const Value sums = stage_with(group, Role::direct_sums);
   // The last transform selects the sums by the tile's flag, which is the only bool that it loads.
@@ -72,11 +73,9 @@ void schedule_direct_sums(Schedule& schedule, Loop tile) {
   const std::vector<Loop> reduction = reduction_loops(schedule, sums);
   std::vector<Loop> order{panels.outer, Schedule::axis(sums, 1)};
   order.insert(order.end(), reduction.begin(), reduction.end());
-  order.insert(order.end(), {Schedule::axis(sums, 2), panels.inner});
   move_innermost(schedule, order);
-  schedule.unroll(Schedule::axis(sums, 2));
-  schedule.vectorize(panels.inner);
-  schedule.rfactor(reduction[0]);
+  schedule.tensorize(Schedule::axis(sums, 2), panels.inner, reduction.back(),
+                     tensor::thread_tile_operation(group[sums].body, target), target);
 }
 
 // The flag of a tile and its statistics, each of which takes a row of pixels as one vector.
@@ -180,7 +179,7 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     schedule_transform(schedule, transform, lanes);
   }
   schedule_flag(schedule, tile.inner);
-  schedule_direct_sums(schedule, tile.inner);
+  schedule_direct_sums(schedule, tile.inner, target);
 
   schedule.compute_at(products, task);
   schedule.pad_rows(products);

@@ -54,7 +54,7 @@ Scheduled apply_fused_softmax(const Function& group, const Configuration& config
       }
     }
     return {"attention", schedule_contraction(std::move(piece), configuration.tile_rows,
-                                              configuration.pipeline_depth)};
+                                              configuration.pipeline_depth, target)};
   };
   return in_sequence(group, cut(group, Between::with_last_contraction), schedule_piece);
 }

@@ -10,6 +10,7 @@
 #include "sym/estimate.h"
 #include "target/tuning/gpu_schedules.h"
 #include "tensor/strides.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -209,7 +210,8 @@ bool has_row_prologue(Function group) {
   });
 }
 
-Schedule schedule_contraction(Function group, int64_t tile_rows, int64_t pipeline_depth) {
+Schedule schedule_contraction(Function group, int64_t tile_rows, int64_t pipeline_depth,
+                              const target::Target& target) {
   const auto [product, runs] = find_epilogue(group).value();
   const graph::Contraction contraction = graph::match_contraction(group[product]).value();
   const int row_axis = contraction.row_axes.back();
@@ -252,10 +254,11 @@ Schedule schedule_contraction(Function group, int64_t tile_rows, int64_t pipelin
                  rows_per_thread, width, Tail::guard);
   order = {iterations};
   order.insert(order.end(), tile.threads.begin(), tile.threads.end());
-  order.insert(order.end(), {inner.outer, inner.inner, tile.rows, tile.columns});
+  order.push_back(inner.outer);
   move_innermost(schedule, order);
   schedule.unroll(inner.inner);
-  schedule.rfactor(iterations);
+  schedule.tensorize(tile.rows, tile.columns, inner.inner,
+                     tensor::thread_tile_operation(original.body, target), target);
 
   schedule.compute_at(lhs, iterations);
   schedule.compute_at(rhs, iterations);

@@ -7,6 +7,7 @@
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "target/tuning/gpu_schedules.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -14,7 +15,7 @@ using tensor::Function;
 using tensor::Op;
 using tensor::Value;
 
-Schedule schedule_few_rows(Function group, int64_t tile_rows) {
+Schedule schedule_few_rows(Function group, int64_t tile_rows, const target::Target& target) {
   const auto [product, runs] = find_epilogue(group).value();
   const graph::Contraction contraction = graph::match_contraction(group[product]).value();
   const Op original = group[product];
@@ -56,15 +57,14 @@ Schedule schedule_few_rows(Function group, int64_t tile_rows) {
                                   tuning::gpu_gemv_loads_in_flight);
   const Split k = schedule.split(reduction_loops(schedule, partial)[0],
                                  is_unrolled ? tuning::gpu_gemv_loads_in_flight : 1);
-  std::vector<Loop> order{lane, vectors.outer, k.outer, k.inner};
-  if (has_rows) order.push_back(Schedule::axis(partial, contraction.row_axes.back()));
-  order.push_back(vectors.inner);
-  move_innermost(schedule, order);
+  move_innermost(schedule, {lane, vectors.outer, k.outer});
   schedule.bind_threads({lane, vectors.outer});
-  schedule.rfactor(k.outer);
   schedule.unroll(k.inner);
-  if (has_rows) schedule.unroll(Schedule::axis(partial, contraction.row_axes.back()));
   schedule.vectorize(vectors.inner);
+  std::optional<Loop> rows;
+  if (has_rows) rows = Schedule::axis(partial, contraction.row_axes.back());
+  schedule.tensorize(rows, vectors.inner, k.inner,
+                     tensor::thread_tile_operation(original.body, target), target);
   return schedule;
 }
 

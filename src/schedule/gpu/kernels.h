@@ -25,14 +25,15 @@ Configuration row_kernel_for(const tensor::Function& group, const target::Machin
 
 /// A packed contraction with its epilogue, and its panels if the group computes them. A workgroup
 /// takes a tile of the result, and each thread a part of that in registers.
-Schedule schedule_contraction(tensor::Function group, int64_t tile_rows, int64_t pipeline_depth);
+Schedule schedule_contraction(tensor::Function group, int64_t tile_rows, int64_t pipeline_depth,
+                              const target::Target& target);
 /// Whether that can also take the other stages of `group`: maps, which it inlines, and statistics
 /// of the contraction's rows, as in the softmax before attention's second product.
 bool has_row_prologue(tensor::Function group);
 
 /// A contraction of stored panels with its epilogue. A workgroup takes `tile_rows`, up to 8, by a
 /// few columns, and its threads share K, which `tuning::gpu_few_rows_k_threads` divides.
-Schedule schedule_few_rows(tensor::Function group, int64_t tile_rows);
+Schedule schedule_few_rows(tensor::Function group, int64_t tile_rows, const target::Target& target);
 
 /// Folds the rows of `product` into one axis, and puts a stage for `part` of each factor just
 /// before it: the `lhs_tile` and the `rhs_tile`. These compute the panels and maps that they read.

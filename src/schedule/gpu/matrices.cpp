@@ -12,6 +12,7 @@
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
 #include "target/tuning/micro_kernel.h"
+#include "tensor/groups.h"
 #include "tensor/strides.h"
 #include "tensor/tile.h"
 
@@ -19,6 +20,7 @@ namespace anyshape::schedule::gpu {
 
 using tensor::Function;
 using tensor::Op;
+using tensor::Role;
 using tensor::Scalar;
 using tensor::Value;
 
@@ -80,7 +82,10 @@ void fill_last_tile(Function& group, Value stage, int64_t tile_k) {
       product.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
   if (product.reduction_bound)
     product.reduction_bound = sym::round_up(*product.reduction_bound, tile_k);
-  for (const Value operand : {stage - 2, stage - 1}) extend_with_zeros(group[operand], length);
+  for (const Value operand :
+       {stage_with(group, Role::lhs_tile), stage_with(group, Role::rhs_tile)}) {
+    extend_with_zeros(group[operand], length);
+  }
 }
 
 // Lays an operand's tile out along the axis on which its source runs, and gives that axis.
@@ -136,10 +141,10 @@ std::optional<Schedule> schedule_matrices(Function group, const target::MatrixSh
   if (!sym::exact_div(original.reduction.back(), tile_k)) flatten_reduction(group[product]);
   stage_operands(group, product, contraction,
                  [](const Scalar& factor) { return factor->operands[0]; });
-  const Value stage = group.size() - 2;
+  const Value stage = stage_with(group, Role::contraction);
   std::array<Operand, 2> operands{
-      {{stage - 2, contraction.row_axes.back(), tuning::matrix_tile_rows},
-       {stage - 1, contraction.column_axis, width}}};
+      {{stage_with(group, Role::lhs_tile), contraction.row_axes.back(), tuning::matrix_tile_rows},
+       {stage_with(group, Role::rhs_tile), contraction.column_axis, width}}};
   for (const Operand& operand : operands) {
     const tensor::Shape& extents = group[operand.stage].shape;
     if (extents[operand.axis].range().max < tuning::least_matrix_side || extents.back() == 1)
@@ -164,7 +169,7 @@ std::optional<Schedule> schedule_matrices(Function group, const target::MatrixSh
     schedule.compute_at(operand.stage, tiles.outer);
     fetch_operand(schedule, operand, tile_k);
   }
-  share_statistics(schedule, stage - 2, operands[0].axis, workgroup);
+  share_statistics(schedule, operands[0].stage, operands[0].axis, workgroup);
   return schedule;
 }
 

@@ -115,9 +115,10 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   return result;
 }
 
-Scheduled apply_tiles(Function group, const Configuration& configuration) {
+Scheduled apply_tiles(Function group, const Configuration& configuration,
+                      const target::Target& target) {
   return {"contraction", schedule_contraction(std::move(group), configuration.tile_rows,
-                                              configuration.pipeline_depth)};
+                                              configuration.pipeline_depth, target)};
 }
 
 Scheduled apply_split_k(Function group, const Configuration& configuration,
@@ -126,7 +127,7 @@ Scheduled apply_split_k(Function group, const Configuration& configuration,
           KSplit::blocked);
   return in_sequence(group, cut_after_partial(group), [&](Function piece, bool is_last) {
     return is_last ? schedule_reduction(std::move(piece), false, target)
-                   : apply_tiles(std::move(piece), configuration);
+                   : apply_tiles(std::move(piece), configuration, target);
   });
 }
 
@@ -135,13 +136,13 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     case Method::unpacked:
       return named("contraction", schedule_unpacked(std::move(group), target));
     case Method::few_rows:
-      return {"contraction", schedule_few_rows(std::move(group), configuration.tile_rows)};
+      return {"contraction", schedule_few_rows(std::move(group), configuration.tile_rows, target)};
     case Method::matrices:
       return {"contraction", schedule_matrices(std::move(group), target.matrices.value()).value()};
     case Method::split_k:
       return apply_split_k(std::move(group), configuration, target);
     default:
-      return apply_tiles(std::move(group), configuration);
+      return apply_tiles(std::move(group), configuration, target);
   }
 }
 
