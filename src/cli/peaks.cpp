@@ -81,16 +81,16 @@ module::CpuKernel kernel_for([[maybe_unused]] int vector_bytes) {
   return load_16;
 }
 
-double best_tasks_per_nanosecond(const runtime::cpu::Step& step, int threads) {
+double best_tasks_per_nanosecond(const runtime::cpu::ParallelLoop& loop, int threads) {
   constexpr int64_t duration = 200'000'000;
   int64_t shortest = INT64_MAX;
   for (const int64_t first = os::now_nanoseconds(); os::now_nanoseconds() - first < duration;) {
-    runtime::cpu::Job job{.steps = {&step, 1}, .threads = threads};
+    runtime::cpu::Job job{.loops = {&loop, 1}, .threads = threads};
     const int64_t start = os::now_nanoseconds();
     runtime::cpu::run(job);
     shortest = std::min(shortest, os::now_nanoseconds() - start);
   }
-  return static_cast<double>(step.tasks) / static_cast<double>(shortest);
+  return static_cast<double>(loop.tasks) / static_cast<double>(shortest);
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ MemorySpace own_space(const target::Target& target) {
 }
 
 Planned plan_as_written(std::string_view text, const KernelSource& source,
-                        const language::Steps& steps, const target::Target& target,
+                        const language::Directives& steps, const target::Target& target,
                         bool must_infer) {
   const language::ScheduledKernel scheduled =
       apply_schedule(text, source, steps, target.is_gpu(), must_infer);
@@ -99,7 +99,8 @@ class SourceCompiler {
   }
 
   Planned plan(const KernelSource& kernel, const target::Target& target) const {
-    const std::optional<language::Steps>& steps = target.is_gpu() ? kernel.for_gpu : kernel.for_cpu;
+    const std::optional<language::Directives>& steps =
+        target.is_gpu() ? kernel.for_gpu : kernel.for_cpu;
     try {
       const bool must_infer = compilation_.must_infer_memory_space;
       if (steps) return plan_as_written(text_, kernel, *steps, target, must_infer);

@@ -39,11 +39,11 @@ class Scheduler {
     }
   }
 
-  void take(const Step& step) {
+  void take(const Directive& directive) {
     try {
-      apply(step);
+      apply(directive);
     } catch (const schedule::Illegal& error) {
-      stages_.fail(step.token, "illegal schedule: " + error.reason);
+      stages_.fail(directive.token, "illegal schedule: " + error.reason);
     }
   }
 
@@ -118,68 +118,69 @@ class Scheduler {
     return {stage, id};
   }
 
-  void require_serial(const Step& step, const std::vector<Loop>& loops) const {
+  void require_serial(const Directive& directive, const std::vector<Loop>& loops) const {
     for (size_t i = 0; i < loops.size(); ++i) {
       if (variable(loops[i]).kind == LoopKind::serial) continue;
-      stages_.fail(step.loops[i].token, fmt::format("'{}' is already bound, unrolled or a vector",
-                                                    variable(loops[i]).name));
+      stages_.fail(
+          directive.loops[i].token,
+          fmt::format("'{}' is already bound, unrolled or a vector", variable(loops[i]).name));
     }
   }
 
-  void apply(const Step& step) {
+  void apply(const Directive& directive) {
     std::vector<Loop> loops;
-    loops.reserve(step.loops.size());
-    for (const LoopName& loop : step.loops) {
-      loops.push_back(find(loop, step.primitive == Primitive::compute_whole));
+    loops.reserve(directive.loops.size());
+    for (const LoopName& loop : directive.loops) {
+      loops.push_back(find(loop, directive.primitive == Primitive::compute_whole));
     }
-    switch (step.primitive) {
+    switch (directive.primitive) {
       case Primitive::split: {
-        const schedule::Split halves = schedule_.split(loops[0], step.factor, step.tail);
+        const schedule::Split halves = schedule_.split(loops[0], directive.factor, directive.tail);
         schedule_.rename(halves.inner, {});
-        name_new(halves.outer, step.new_names[0]);
-        return name_new(halves.inner, step.new_names[1]);
+        name_new(halves.outer, directive.new_names[0]);
+        return name_new(halves.inner, directive.new_names[1]);
       }
       case Primitive::merge:
-        return merge(step, loops);
+        return merge(directive, loops);
       case Primitive::reorder:
         return schedule_.reorder(loops);
       case Primitive::bind:
-        require_serial(step, loops);
-        if (step.workers == Workers::threads) return schedule_.bind_threads(loops);
+        require_serial(directive, loops);
+        if (directive.workers == Workers::threads) return schedule_.bind_threads(loops);
         return is_for_gpu_ ? schedule_.bind_workgroups(loops[0]) : schedule_.bind_tasks(loops[0]);
       case Primitive::unroll:
-        require_serial(step, loops);
+        require_serial(directive, loops);
         for (const Loop loop : loops) schedule_.unroll(loop);
         return;
       case Primitive::vectorize:
-        require_serial(step, loops);
+        require_serial(directive, loops);
         return schedule_.vectorize(loops[0]);
       case Primitive::rfactor:
         return schedule_.rfactor(loops[0], {loops.begin() + 1, loops.end()});
       case Primitive::compute_at:
-        return schedule_.compute_at(stage(step.tensors[0]), loops[0]);
+        return schedule_.compute_at(stage(directive.tensors[0]), loops[0]);
       case Primitive::compute_whole:
         for (const Loop axis : loops) schedule_.compute_whole(axis.stage, axis.id);
         return;
       case Primitive::store_in:
-        return schedule_.store_in(stage(step.tensors[0]), step.space);
+        return schedule_.store_in(stage(directive.tensors[0]), directive.space);
       case Primitive::pad_rows:
-        return schedule_.pad_rows(stage(step.tensors[0]));
+        return schedule_.pad_rows(stage(directive.tensors[0]));
       case Primitive::pipeline:
-        return schedule_.pipeline(loops[0], step.depth);
+        return schedule_.pipeline(loops[0], directive.depth);
       default:
-        internal_error("'{}' comes after the loops were made", step.token.text);
+        internal_error("'{}' comes after the loops were made", directive.token.text);
     }
   }
 
   // Each pair gives a variable. Those on the way get names that no user can write.
-  void merge(const Step& step, const std::vector<Loop>& loops) {
+  void merge(const Directive& directive, const std::vector<Loop>& loops) {
     Loop merged = loops[0];
     for (size_t i = 1; i < loops.size(); ++i) {
       merged = schedule_.merge({merged, loops[i]});
-      name(merged, fmt::format("{}.{}", step.new_names[0].text, i));
+      name(merged, fmt::format("{}.{}", directive.new_names[0].text, i));
     }
-    name_new(merged, step.new_names[0]);
+    name_new(merged, directive.new_names[0]);
   }
 
   void use_one_workgroup() {
@@ -257,9 +258,9 @@ tensor::Function fused(tensor::Function function) {
 }  // namespace
 
 ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel,
-                               const Steps& steps, bool is_for_gpu, bool must_infer) {
+                               const Directives& directives, bool is_for_gpu, bool must_infer) {
   if (kernel.function.outputs.size() > 1) {
-    throw sym::TextError(text, steps.heading.text, "a kernel with a schedule has one result");
+    throw sym::TextError(text, directives.heading.text, "a kernel with a schedule has one result");
   }
   ScheduledKernel result{fused(kernel.function)};
   graph::Group group = std::move(graph::extract_groups(result.fused).at(0));
@@ -267,10 +268,10 @@ ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel
     group.function[input].name = result.fused[group.operands[input]].name;
   }
   Stages stages(text, kernel, std::move(group.function));
-  auto step = steps.steps.begin();
-  while (step != steps.steps.end() && stages.restructure(*step)) ++step;
-  Scheduler scheduler(stages, steps.heading, is_for_gpu);
-  for (; step != steps.steps.end(); ++step) scheduler.take(*step);
+  auto directive = directives.list.begin();
+  while (directive != directives.list.end() && stages.restructure(*directive)) ++directive;
+  Scheduler scheduler(stages, directives.heading, is_for_gpu);
+  for (; directive != directives.list.end(); ++directive) scheduler.take(*directive);
   result.recipe = scheduler.finish(must_infer);
   return result;
 }

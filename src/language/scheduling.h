@@ -11,10 +11,11 @@ struct ScheduledKernel {
   lower::Recipe recipe;  ///< Of that group.
 };
 
-/// Follows `steps`, one of the schedules of `kernel`, and generates the loops. An illegal schedule
-/// is a TextError at the last step that dealt with the loop or the tensor at fault. With
+/// Applies one of the schedules of `kernel`, and generates the loops. An illegal schedule
+/// is a TextError at the last directive that dealt with the loop or the tensor at fault. With
 /// `must_infer` there is no default memory space.
 ScheduledKernel apply_schedule(std::string_view text, const KernelSource& kernel,
-                               const Steps& steps, bool is_for_gpu, bool must_infer = false);
+                               const Directives& directives, bool is_for_gpu,
+                               bool must_infer = false);
 
 }  // namespace anyshape::language

@@ -161,10 +161,11 @@ class KernelParser {
     const Token kind = lexer_.peek();
     const bool is_for_gpu = lexer_.accept("gpu");
     if (!is_for_gpu && !lexer_.accept("cpu")) lexer_.expected("'cpu' or 'gpu'");
-    std::optional<Steps>& steps = is_for_gpu ? kernel_.for_gpu : kernel_.for_cpu;
-    if (steps) lexer_.fail_at(kind, fmt::format("there is already a schedule for a {}", kind.text));
+    std::optional<Directives>& directives = is_for_gpu ? kernel_.for_gpu : kernel_.for_cpu;
+    if (directives)
+      lexer_.fail_at(kind, fmt::format("there is already a schedule for a {}", kind.text));
     lexer_.accept("\n");
-    steps = {heading, parse_steps(lexer_, is_for_gpu)};
+    directives = {heading, parse_directives(lexer_, is_for_gpu)};
   }
 
   void add_output(const Token& name) {

@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "language/steps.h"
+#include "language/directives.h"
 #include "module/signature.h"
 #include "tensor/function.h"
 
@@ -35,8 +35,8 @@ struct KernelSource {
   tensor::Function function;
   module::Signature signature;
   std::map<std::string, Definition> definitions;  ///< By the name of each compute.
-  std::optional<Steps> for_cpu;
-  std::optional<Steps> for_gpu;
+  std::optional<Directives> for_cpu;
+  std::optional<Directives> for_gpu;
 };
 
 /// Its tokens point into the text.

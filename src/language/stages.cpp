@@ -56,13 +56,13 @@ const Definition& Stages::definition(Value stage) const {
   return definitions_.at(group_[stage].name);
 }
 
-bool Stages::restructure(const Step& step) {
-  if (step.primitive == Primitive::inline_) {
-    inline_stage(step.tensors[0]);
-  } else if (step.primitive == Primitive::cache_read) {
-    cache_read(step);
-  } else if (step.primitive == Primitive::cache_write) {
-    cache_write(step);
+bool Stages::restructure(const Directive& directive) {
+  if (directive.primitive == Primitive::inline_) {
+    inline_stage(directive.tensors[0]);
+  } else if (directive.primitive == Primitive::cache_read) {
+    cache_read(directive);
+  } else if (directive.primitive == Primitive::cache_write) {
+    cache_write(directive);
   } else {
     return false;
   }
@@ -93,9 +93,9 @@ void Stages::inline_stage(const Token& name) {
   schedule::inline_stage(group_, value);
 }
 
-void Stages::cache_read(const Step& step) {
-  const Token& source = step.tensors[0];
-  const Value reader = stage(step.tensors[1].text, step.tensors[1]);
+void Stages::cache_read(const Directive& directive) {
+  const Token& source = directive.tensors[0];
+  const Value reader = stage(directive.tensors[1].text, directive.tensors[1]);
   const std::vector<Scalar> loads = graph::loads_of(group_[reader], find(source.text, source));
   if (loads.size() != 1) {
     fail(source, fmt::format("'{}' must read '{}' at one index, but does so at {}; define a copy "
@@ -103,16 +103,16 @@ void Stages::cache_read(const Step& step) {
                              group_[reader].name, source.text, loads.size()));
   }
   std::vector<std::string> axes = definition(reader).axis_names;
-  if (axes.empty()) fail(step.tensors[1], "it has no loop in which to keep a copy");
+  if (axes.empty()) fail(directive.tensors[1], "it has no loop in which to keep a copy");
   schedule::cache_read(group_, reader, loads[0], fastest_axis(group_[reader], loads[0]));
-  name_new_stage(reader, step.new_names[0], std::move(axes));
+  name_new_stage(reader, directive.new_names[0], std::move(axes));
 }
 
-void Stages::cache_write(const Step& step) {
-  const Token& name = step.tensors[0];
+void Stages::cache_write(const Directive& directive) {
+  const Token& name = directive.tensors[0];
   const Value result = stage(name.text, name);
   if (result != group_.size() - 1) fail(name, "'cache_write' takes the kernel's result");
-  name_new_stage(result, step.new_names[0], definition(result).axis_names);
+  name_new_stage(result, directive.new_names[0], definition(result).axis_names);
   schedule::cache_result(group_);
   group_.ops.back().name = name.text;
   definitions_.at(group_.ops.back().name).axis_names.resize(group_[result].rank());

@@ -11,8 +11,8 @@ class Stages {
   Stages(std::string_view text, const KernelSource& kernel, tensor::Function group)
       : text_(text), group_(std::move(group)), definitions_(kernel.definitions) {}
 
-  /// Takes a step of `inline`, `cache_read` or `cache_write`, and says whether it was one.
-  bool restructure(const Step& step);
+  /// Takes a directive of `inline`, `cache_read` or `cache_write`, and says whether it was one.
+  bool restructure(const Directive& directive);
 
   const tensor::Function& group() const { return group_; }
   const Definition& definition(tensor::Value stage) const;
@@ -25,8 +25,8 @@ class Stages {
   tensor::Value find(std::string_view name, const sym::Token& place) const;
   void name_new_stage(tensor::Value stage, const sym::Token& name, std::vector<std::string> axes);
   void inline_stage(const sym::Token& name);
-  void cache_read(const Step& step);
-  void cache_write(const Step& step);
+  void cache_read(const Directive& directive);
+  void cache_write(const Directive& directive);
 
   std::string_view text_;
   tensor::Function group_;

@@ -12,7 +12,7 @@ namespace anyshape::fuzz {
 namespace {
 
 void follow_schedule(std::string_view text, const language::KernelSource& source, bool is_for_gpu) {
-  const std::optional<language::Steps>& steps = is_for_gpu ? source.for_gpu : source.for_cpu;
+  const std::optional<language::Directives>& steps = is_for_gpu ? source.for_gpu : source.for_cpu;
   if (!steps) {
     const MemorySpace space = is_for_gpu ? MemorySpace::device : MemorySpace::host;
     return tensor::verify(with_memory_spaces(text, source, space, false));

@@ -16,18 +16,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A job whose steps call `body(step, task, scratch)`.
+// A job whose loops call `body(loop, task, scratch)`.
 class Work {
  public:
   using Body = std::function<void(size_t, int64_t, void*)>;
 
   Work(const std::vector<int64_t>& tasks, int threads, Body body)
       : body_(std::move(body)), arguments_(tasks.size()), scratch_(size_t{64} * threads) {
-    for (size_t step = 0; step < tasks.size(); ++step) {
-      arguments_[step] = {&body_, step};
-      steps_.push_back({kernel, &arguments_[step], tasks[step], step % 5 != 4});
+    for (size_t loop = 0; loop < tasks.size(); ++loop) {
+      arguments_[loop] = {&body_, loop};
+      loops_.push_back({kernel, &arguments_[loop], tasks[loop], loop % 5 != 4});
     }
-    job.steps = steps_;
+    job.loops = loops_;
     job.threads = threads;
     job.scratch = scratch_.data();
     job.scratch_stride = 64;
@@ -38,20 +38,20 @@ class Work {
  private:
   struct Arguments {
     const Body* body;
-    size_t step;
+    size_t loop;
   };
   static void kernel(const void* block, int64_t task, void* scratch, module::TaskState* /*state*/) {
     const auto& arguments = *static_cast<const Arguments*>(block);
-    (*arguments.body)(arguments.step, task, scratch);
+    (*arguments.body)(arguments.loop, task, scratch);
   }
 
   Body body_;
   std::vector<Arguments> arguments_;
-  std::vector<Step> steps_;
+  std::vector<ParallelLoop> loops_;
   std::vector<std::byte> scratch_;
 };
 
-// Whether each task of a random job runs once, after all those of the step before.
+// Whether each task of a random job runs once, after all those of the loop before.
 bool runs_in_order(std::mt19937& random, int threads) {
   std::vector<int64_t> tasks(1 + random() % 12);
   std::vector<std::vector<int>> counts;
@@ -60,19 +60,19 @@ bool runs_in_order(std::mt19937& random, int threads) {
     counts.emplace_back(count);
   }
   std::atomic<bool> ordered = true;
-  Work work(tasks, threads, [&](size_t step, int64_t task, void* scratch) {
-    if (step > 0 && tasks[step - 1] > 0 && counts[step - 1][task % tasks[step - 1]] != 1) {
+  Work work(tasks, threads, [&](size_t loop, int64_t task, void* scratch) {
+    if (loop > 0 && tasks[loop - 1] > 0 && counts[loop - 1][task % tasks[loop - 1]] != 1) {
       ordered = false;
     }
     auto& own = *static_cast<volatile char*>(scratch);
     own = static_cast<char>(task);
     if (task % 7 == 3) std::this_thread::yield();
     if (own != static_cast<char>(task)) ordered = false;
-    ++counts[step][task];
+    ++counts[loop][task];
   });
   run(work.job);
-  for (const auto& step : counts) {
-    if (std::ranges::count(step, 1) != std::ssize(step)) return false;
+  for (const auto& loop : counts) {
+    if (std::ranges::count(loop, 1) != std::ssize(loop)) return false;
   }
   return ordered;
 }
@@ -90,7 +90,7 @@ bool uses_a_worker() {
   return met == 2;
 }
 
-TEST(Pool, RunsEachTaskOnceAndStepsInOrder) {
+TEST(Pool, RunsEachTaskOnceAndLoopsInOrder) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 300; ++trial) ASSERT_TRUE(runs_in_order(random, 1 + trial % 9));
 }
@@ -122,8 +122,8 @@ TEST(Pool, StealsFromAThreadThatIsHeldUp) {
 
 TEST(Pool, RunsASingleTaskOnTheCaller) {
   const std::thread::id caller = std::this_thread::get_id();
-  Work work({100, 1, 100, 1}, 4, [&](size_t step, int64_t, void*) {
-    EXPECT_TRUE(step % 2 == 0 || std::this_thread::get_id() == caller);
+  Work work({100, 1, 100, 1}, 4, [&](size_t loop, int64_t, void*) {
+    EXPECT_TRUE(loop % 2 == 0 || std::this_thread::get_id() == caller);
   });
   run(work.job);
 }
@@ -151,13 +151,13 @@ TEST(Pool, AJobThatFindsItBusyUsesOnlyItsOwnThread) {
   EXPECT_EQ(ran, 100);
 }
 
-TEST(Pool, StopsWithinAStepWhenCancelledAndStartsNoOther) {
+TEST(Pool, StopsWithinALoopWhenCancelledAndStartsNoOther) {
   for (const int threads : {1, 2}) {
     std::atomic<bool> cancel = false;
     std::array<std::atomic<int>, 3> ran{};
-    Work work({8, 100'000, 8}, threads, [&](size_t step, int64_t, void*) {
-      ++ran.at(step);
-      if (step == 1) cancel = true;
+    Work work({8, 100'000, 8}, threads, [&](size_t loop, int64_t, void*) {
+      ++ran.at(loop);
+      if (loop == 1) cancel = true;
     });
     work.job.cancel = &cancel;
     run(work.job);

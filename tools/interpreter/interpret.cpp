@@ -1,5 +1,5 @@
-// The threads of a workgroup run in step: each statement runs for all that reach it before the
-// next.
+// The threads of a workgroup run in instruction: each statement runs for all that reach it before
+// the next.
 
 #include "interpreter/interpret.h"
 
@@ -18,15 +18,15 @@ namespace interpreter {
 namespace {
 
 /// A compiled Statement.
-struct Step {
+struct Instruction {
   const Statement* statement = nullptr;
   Index variable;
   Index value;
   Value stored;
   std::vector<Index> guards;
   std::vector<Index> matrices;  ///< Where those of a `matrix` statement are, its own first.
-  std::vector<Step> body;
-  std::vector<Step> otherwise;
+  std::vector<Instruction> body;
+  std::vector<Instruction> otherwise;
 };
 
 struct Write {
@@ -35,9 +35,9 @@ struct Write {
   Element value;
 };
 
-class Machine {
+class Interpreter {
  public:
-  Machine(const Kernel& kernel, const Dispatch& dispatch, Meter* meter)
+  Interpreter(const Kernel& kernel, const Dispatch& dispatch, Meter* meter)
       : kernel_(kernel),
         dispatch_(dispatch),
         meter_(meter),
@@ -48,7 +48,7 @@ class Machine {
     std::iota(everyone_.begin(), everyone_.end(), 0);
     bind_scalars();
     bind_built_ins();
-    steps_ = compile(kernel.body);
+    instructions_ = compile(kernel.body);
     indices_.update(0, everyone_);
   }
 
@@ -56,7 +56,7 @@ class Machine {
     task_ = task;
     iterations_.assign(kernel_.threads, 0);
     memory_.start_workgroup(task);
-    run(steps_, everyone_);
+    run(instructions_, everyone_);
     most_iterations_ = std::max(most_iterations_, std::ranges::max(iterations_));
   }
 
@@ -98,54 +98,57 @@ class Machine {
                   parameter([&](int thread) { return lane_number(thread) % lanes == 0 ? 1 : 0; }));
   }
 
-  std::vector<Step> compile(const Block& block) {
-    std::vector<Step> steps;
+  std::vector<Instruction> compile(const Block& block) {
+    std::vector<Instruction> instructions;
     for (const Statement& statement : block) {
-      Step step{.statement = &statement,
-                .value = indices_.add(statement.value),
-                .guards = values_.compile(statement.guards)};
-      if (statement.stored) step.stored = values_.compile(statement.stored);
+      Instruction instruction{.statement = &statement,
+                              .value = indices_.add(statement.value),
+                              .guards = values_.compile(statement.guards)};
+      if (statement.stored) instruction.stored = values_.compile(statement.stored);
       if (statement.kind == StatementKind::matrix) {
-        step.matrices = {step.value};
+        instruction.matrices = {instruction.value};
         const tensor::Scalar& value = statement.stored;
         for (const auto& part : value->operands.empty() ? std::vector{value} : value->operands) {
-          for (const sym::Expr& index : part->indices) step.matrices.push_back(indices_.add(index));
+          for (const sym::Expr& index : part->indices)
+            instruction.matrices.push_back(indices_.add(index));
         }
       } else if (statement.kind == StatementKind::loop) {
-        // In step, the threads that are still in a loop are all at the same iteration.
-        step.variable = statement.loop == LoopKind::thread
-                            ? thread_
-                            : indices_.add_variable(false, step.value.is_wide);
+        // In instruction, the threads that are still in a loop are all at the same iteration.
+        instruction.variable = statement.loop == LoopKind::thread
+                                   ? thread_
+                                   : indices_.add_variable(false, instruction.value.is_wide);
       } else if (statement.kind == StatementKind::let) {
-        step.variable = statement.stored ? indices_.add_variable(true, false) : step.value;
+        instruction.variable =
+            statement.stored ? indices_.add_variable(true, false) : instruction.value;
       }
-      if (statement.variable.is_symbol()) indices_.bind(statement.variable.name(), step.variable);
-      step.body = compile(statement.body);
-      step.otherwise = compile(statement.otherwise);
-      steps.push_back(std::move(step));
+      if (statement.variable.is_symbol())
+        indices_.bind(statement.variable.name(), instruction.variable);
+      instruction.body = compile(statement.body);
+      instruction.otherwise = compile(statement.otherwise);
+      instructions.push_back(std::move(instruction));
     }
-    return steps;
+    return instructions;
   }
 
-  void run(const std::vector<Step>& steps, const Threads& threads) {
+  void run(const std::vector<Instruction>& instructions, const Threads& threads) {
     if (threads.empty()) return;
-    for (const Step& step : steps) {
-      const Statement& statement = *step.statement;
+    for (const Instruction& instruction : instructions) {
+      const Statement& statement = *instruction.statement;
       switch (statement.kind) {
         case StatementKind::loop:
-          run_loop(step, threads);
+          run_loop(instruction, threads);
           break;
         case StatementKind::branch:
-          run_branch(step, threads);
+          run_branch(instruction, threads);
           break;
         case StatementKind::let:
-          if (statement.stored) read_data(step, threads);
+          if (statement.stored) read_data(instruction, threads);
           break;
         case StatementKind::allocate:
-          run_allocation(step, threads);
+          run_allocation(instruction, threads);
           break;
         case StatementKind::store:
-          prepare_writes(step, threads);
+          prepare_writes(instruction, threads);
           commit_writes(statement);
           break;
         case StatementKind::prefetch:
@@ -164,90 +167,92 @@ class Machine {
           run_collective(statement, dispatch_.lanes);
           break;
         case StatementKind::matrix:
-          run_in_subgroups(step, threads);
+          run_in_subgroups(instruction, threads);
           break;
       }
     }
   }
 
-  void start_iteration(const Step& loop, int64_t iteration, const Threads& threads) {
+  void start_iteration(const Instruction& loop, int64_t iteration, const Threads& threads) {
     indices_.set(loop.variable, 0, iteration);
     indices_.update(loop.variable.level, threads);
   }
 
-  void run_loop(const Step& step, Threads threads) {
-    const LoopKind kind = step.statement->loop;
-    if (kind == LoopKind::vector) return run_vector_loop(step, threads);
+  void run_loop(const Instruction& instruction, Threads threads) {
+    const LoopKind kind = instruction.statement->loop;
+    if (kind == LoopKind::vector) return run_vector_loop(instruction, threads);
     if (kind == LoopKind::thread) {
-      threads.resize(std::max<int64_t>(step.value.offset, 0));
-      return run(step.body, threads);
+      threads.resize(std::max<int64_t>(instruction.value.offset, 0));
+      return run(instruction.body, threads);
     }
     if (kind == LoopKind::task) {
-      if (task_ >= values_.integer(step.value, 0)) throw Fault("there is no such task");
-      start_iteration(step, task_, threads);
-      return run(step.body, threads);
+      if (task_ >= values_.integer(instruction.value, 0)) throw Fault("there is no such task");
+      start_iteration(instruction, task_, threads);
+      return run(instruction.body, threads);
     }
     for (int64_t iteration = 0;; ++iteration) {
       const auto has_ended = [&](int thread) {
-        return iteration >= values_.integer(step.value, thread);
+        return iteration >= values_.integer(instruction.value, thread);
       };
-      if (step.value.step != 0) std::erase_if(threads, has_ended);
+      if (instruction.value.step != 0) std::erase_if(threads, has_ended);
       if (threads.empty() || has_ended(threads[0])) return;
       if (kind == LoopKind::serial) {
         for (const int thread : threads) ++iterations_[thread];
       }
-      start_iteration(step, iteration, threads);
-      run(step.body, threads);
+      start_iteration(instruction, iteration, threads);
+      run(instruction.body, threads);
     }
   }
 
-  void run_vector_loop(const Step& step, const Threads& threads) {
-    for (const Step& store : step.body) {
-      for (int64_t lane = 0; lane < step.value.offset; ++lane) {
-        start_iteration(step, lane, threads);
-        if (meter_ != nullptr) meter_->start_lane(step.statement->variable, lane);
+  void run_vector_loop(const Instruction& instruction, const Threads& threads) {
+    for (const Instruction& store : instruction.body) {
+      for (int64_t lane = 0; lane < instruction.value.offset; ++lane) {
+        start_iteration(instruction, lane, threads);
+        if (meter_ != nullptr) meter_->start_lane(instruction.statement->variable, lane);
         prepare_writes(store, threads);
       }
       commit_writes(*store.statement);
     }
   }
 
-  void run_branch(const Step& step, const Threads& threads) {
-    if (step.value.step == 0) {
-      return run(values_.integer(step.value, threads[0]) >= 0 ? step.body : step.otherwise,
+  void run_branch(const Instruction& instruction, const Threads& threads) {
+    if (instruction.value.step == 0) {
+      return run(values_.integer(instruction.value, threads[0]) >= 0 ? instruction.body
+                                                                     : instruction.otherwise,
                  threads);
     }
     Threads taken;
     Threads others;
     for (const int thread : threads) {
-      (values_.integer(step.value, thread) >= 0 ? taken : others).push_back(thread);
+      (values_.integer(instruction.value, thread) >= 0 ? taken : others).push_back(thread);
     }
-    run(step.body, taken);
-    run(step.otherwise, others);
+    run(instruction.body, taken);
+    run(instruction.otherwise, others);
   }
 
-  void read_data(const Step& step, const Threads& threads) {
-    const Element* data = values_.evaluate(step.stored, threads, {});
+  void read_data(const Instruction& instruction, const Threads& threads) {
+    const Element* data = values_.evaluate(instruction.stored, threads, {});
     for (const int thread : threads) {
       if (data[thread].poison)
         memory_.require_sound(data[thread], fmt::format("thread {} takes an index", thread));
-      const int64_t value = tensor::to_integer(step.statement->stored->type, data[thread].bits);
-      require_in_range(step.statement->variable, value);
-      indices_.set(step.variable, thread, value);
+      const int64_t value =
+          tensor::to_integer(instruction.statement->stored->type, data[thread].bits);
+      require_in_range(instruction.statement->variable, value);
+      indices_.set(instruction.variable, thread, value);
     }
-    indices_.update(step.variable.level, threads);
+    indices_.update(instruction.variable.level, threads);
   }
 
-  void run_allocation(const Step& step, const Threads& threads) {
-    const int buffer = step.statement->buffer;
+  void run_allocation(const Instruction& instruction, const Threads& threads) {
+    const int buffer = instruction.statement->buffer;
     const int64_t share = private_share(kernel_.buffers[buffer], dispatch_.lanes);
     for (const int thread : threads) {
-      memory_.allocate(buffer, share * values_.integer(step.value, thread), thread);
+      memory_.allocate(buffer, share * values_.integer(instruction.value, thread), thread);
       if (kernel_.buffers[buffer].space == MemorySpace::workgroup) return;
     }
   }
 
-  void prepare_writes(const Step& store, const Threads& threads) {
+  void prepare_writes(const Instruction& store, const Threads& threads) {
     const Element* values = values_.evaluate(store.stored, threads, store.guards);
     for (const int thread : threads) {
       if (!values_.all_hold(store.guards, thread)) continue;
@@ -268,7 +273,7 @@ class Machine {
     writes_.clear();
   }
 
-  void run_in_subgroups(const Step& step, const Threads& threads) {
+  void run_in_subgroups(const Instruction& instruction, const Threads& threads) {
     std::map<int, Threads> subgroups;
     for (const int thread : threads)
       subgroups[lane_number(thread) / dispatch_.lanes].push_back(thread);
@@ -278,14 +283,14 @@ class Machine {
             fmt::format("only {} threads of subgroup {} reach a matrix", members.size(), number));
       }
       std::vector<int64_t> places;
-      for (const Index& index : step.matrices) {
+      for (const Index& index : instruction.matrices) {
         places.push_back(values_.integer(index, members[0]));
         for (const int thread : members) {
           if (values_.integer(index, thread) == places.back()) continue;
           throw Fault(fmt::format("the threads of subgroup {} name different matrices", number));
         }
       }
-      run_matrix(kernel_, memory_, *step.statement, places, members);
+      run_matrix(kernel_, memory_, *instruction.statement, places, members);
     }
   }
 
@@ -313,7 +318,7 @@ class Machine {
   Memory memory_;
   Values values_;
   Index thread_;
-  std::vector<Step> steps_;
+  std::vector<Instruction> instructions_;
   std::vector<Write> writes_;
   int64_t task_ = 0;
   std::vector<int64_t> iterations_;  ///< Each thread's.
@@ -331,12 +336,12 @@ Outcome run_tasks(const Kernel& kernel, const Dispatch& dispatch, int64_t first,
   }
   std::string place;
   try {
-    Machine machine(kernel, dispatch, meter);
+    Interpreter interpreter(kernel, dispatch, meter);
     for (int64_t task = first; task < end; ++task) {
       place = fmt::format(", workgroup {}", task);
-      machine.run_workgroup(task);
+      interpreter.run_workgroup(task);
     }
-    return machine.outcome();
+    return interpreter.outcome();
   } catch (const Fault& fault) {
     internal_error("kernel '{}'{}: {}", kernel.name, place, fault.what());
   }

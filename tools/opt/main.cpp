@@ -18,14 +18,14 @@
 namespace anyshape::opt {
 namespace {
 
-struct Step {
+struct PassCall {
   const Pass* pass = nullptr;
   std::string_view options;
 };
 
 struct Arguments {
   std::string file;
-  std::vector<Step> steps;
+  std::vector<PassCall> calls;
 };
 
 void print_help() {
@@ -41,7 +41,7 @@ void print_help() {
   }
 }
 
-Step parse_step(std::string_view text) {
+PassCall parse_pass_call(std::string_view text) {
   const std::string_view name = text.substr(0, text.find('='));
   const std::string_view options = text.substr(std::min(name.size() + 1, text.size()));
   for (const Pass& pass : passes()) {
@@ -59,7 +59,7 @@ Arguments parse_arguments(std::span<const std::string_view> words) {
   for (size_t i = 0; i < words.size(); ++i) {
     if (words[i] == "--pass") {
       if (++i == words.size()) fail(ErrorCode::invalid_input, "--pass needs a name");
-      arguments.steps.push_back(parse_step(words[i]));
+      arguments.calls.push_back(parse_pass_call(words[i]));
     } else if (words[i].starts_with("--") || !arguments.file.empty()) {
       fail(ErrorCode::invalid_input, "unexpected argument '{}'", words[i]);
     } else {
@@ -112,7 +112,7 @@ int run(const Arguments& arguments) {
   try {
     Ir ir = read(arguments.file);
     verify(ir);
-    for (const auto& [pass, options] : arguments.steps) {
+    for (const auto& [pass, options] : arguments.calls) {
       stage = fmt::format("pass '{}'", pass->name);
       pass->run(ir, options);
       stage = "after " + stage;

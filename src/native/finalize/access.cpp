@@ -77,13 +77,13 @@ std::optional<LLVMAtomicRMWBinOp> update_of(spv::Op op) {
 }
 
 // Fences around it give the order, since not every back end takes an ordered atomic instruction.
-Parts emit_relaxed(const Code& code, Machine& machine, const Operation& operation) {
+Parts emit_relaxed(const Code& code, TargetHooks& hooks, const Operation& operation) {
   constexpr LLVMAtomicOrdering relaxed = LLVMAtomicOrderingMonotonic;
   const std::vector<Value>& operands = operation.operands;
   Ir address = operands[0][0];
   LLVMTypeRef type = operands[0].type->element->in_register;
   const auto scoped = [&](Ir atomic) {
-    machine.keep_on_device(atomic);
+    hooks.keep_on_device(atomic);
     return atomic;
   };
   const auto ordered = [&](Ir access) {
@@ -175,31 +175,31 @@ Ir emit_array_length(const Code& code, const Operation& operation) {
   return code.resize(code.binary(LLVMUDiv, bytes, code.int64(array.type->stride)), 32);
 }
 
-std::optional<Parts> emit_atomic(const Code& code, Machine& machine, const Operation& operation) {
+std::optional<Parts> emit_atomic(const Code& code, TargetHooks& hooks, const Operation& operation) {
   const spv::Op op = operation.op;
   const bool is_atomic = update_of(op) || op == spv::OpAtomicLoad || op == spv::OpAtomicStore ||
                          op == spv::OpAtomicCompareExchange;
   if (!is_atomic || operation.operands[0].type->element->bytes < 4) return std::nullopt;
   const Value& semantics = operation.operands[2];
   const bool is_wide = is_device_wide(operation.operands[1], semantics);
-  if ((semantics.number() & releases) != 0) machine.fence(is_wide);
-  Parts result = emit_relaxed(code, machine, operation);
-  if ((semantics.number() & acquires) != 0) machine.fence(is_wide);
+  if ((semantics.number() & releases) != 0) hooks.fence(is_wide);
+  Parts result = emit_relaxed(code, hooks, operation);
+  if ((semantics.number() & acquires) != 0) hooks.fence(is_wide);
   return result;
 }
 
-void emit_barrier(Machine& machine, const Operation& barrier) {
+void emit_barrier(TargetHooks& hooks, const Operation& barrier) {
   const std::vector<Value>& operands = barrier.operands;
   const bool is_wide = is_device_wide(operands[operands.size() - 2], operands.back());
-  if (barrier.op == spv::OpMemoryBarrier) return machine.fence(is_wide);
+  if (barrier.op == spv::OpMemoryBarrier) return hooks.fence(is_wide);
   const bool is_of_subgroup = operands[0].number() == spv::ScopeSubgroup;
-  if (is_wide || is_of_subgroup) machine.fence(is_wide);
+  if (is_wide || is_of_subgroup) hooks.fence(is_wide);
   if (is_of_subgroup) {
-    machine.converge();
+    hooks.converge();
   } else {
-    machine.barrier();
+    hooks.barrier();
   }
-  if (is_wide || is_of_subgroup) machine.fence(is_wide);
+  if (is_wide || is_of_subgroup) hooks.fence(is_wide);
 }
 
 }  // namespace anyshape::native::finalizer

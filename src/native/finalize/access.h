@@ -17,8 +17,8 @@ Value emit_access_chain(const Code& code, Types& types, const Operation& chain);
 Ir emit_array_length(const Code& code, const Operation& operation);
 
 /// Nothing if `operation` is not an atomic instruction that is taken.
-std::optional<Parts> emit_atomic(const Code& code, Machine& machine, const Operation& operation);
+std::optional<Parts> emit_atomic(const Code& code, TargetHooks& hooks, const Operation& operation);
 /// OpControlBarrier and OpMemoryBarrier.
-void emit_barrier(Machine& machine, const Operation& barrier);
+void emit_barrier(TargetHooks& hooks, const Operation& barrier);
 
 }  // namespace anyshape::native::finalizer

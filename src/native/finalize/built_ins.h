@@ -1,6 +1,6 @@
 #pragma once
 
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {

@@ -33,12 +33,12 @@ std::string name_of(const Instruction& entry_point) {
 }  // namespace
 
 Declarations::Declarations(const Binary& binary, const PortableKernel& kernel, Code& code,
-                           const Machine& machine)
+                           const TargetHooks& hooks)
     : binary_(binary),
       kernel_(kernel),
       code_(code),
-      machine_(machine),
-      types_(binary, code, machine),
+      hooks_(hooks),
+      types_(binary, code, hooks),
       interface_{{kernel.symbol}, kernel.arguments, binary.has_subgroup_operations()} {
   choose_entry_point();
   // Operations on constants fold, so this function gets nothing unless one is refused.
@@ -260,7 +260,7 @@ Value Declarations::bind_variable(const Instruction& variable, const Thread& thr
       if (name == nullptr) binary_.refuse(variable);
       const Value initial{pointer.element,
                           emit_built_in(code_, static_cast<spv::BuiltIn>(name->literals[1]),
-                                        interface_, thread, machine_.lanes())};
+                                        interface_, thread, hooks_.lanes())};
       if (initial.parts.size() != initial.type->part_count) binary_.refuse(*name);
       return allocate(variable, &initial);
     }

@@ -13,7 +13,7 @@ using Values = std::unordered_map<Id, Value>;
 class Declarations {
  public:
   Declarations(const Binary& binary, const PortableKernel& kernel, Code& code,
-               const Machine& machine);
+               const TargetHooks& hooks);
 
   Id entry_point() const { return entry_point_; }
   const Interface& interface() const { return interface_; }
@@ -44,7 +44,7 @@ class Declarations {
   const Binary& binary_;
   const PortableKernel& kernel_;
   Code& code_;
-  const Machine& machine_;
+  const TargetHooks& hooks_;
   Types types_;
   Values values_;
   Id entry_point_ = 0;

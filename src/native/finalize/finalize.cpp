@@ -41,9 +41,9 @@ Bytes finalize_kernel(const PortableKernel& kernel, const target::Target& target
   using namespace finalizer;
   const Binary binary(kernel.symbol, kernel.words);
   Code code(kernel.symbol);
-  const std::unique_ptr<Machine> machine = make_machine(code, target);
-  translate(binary, kernel, code, *machine);
-  return machine->finish();
+  const std::unique_ptr<TargetHooks> hooks = make_hooks(code, target);
+  translate(binary, kernel, code, *hooks);
+  return hooks->finish();
 }
 
 // All start with the same directives, which a file may have only once. Whatever else a part
@@ -60,15 +60,15 @@ Bytes join_ptx(std::span<const Bytes> parts) {
 }  // namespace
 
 Bytes finalize(std::span<const PortableKernel> kernels, const target::Target& target) {
-  const target::Target machine = target::finalized_for(target);
+  const target::Target finalized = target::finalized_for(target);
   check_symbols(kernels);
   if (kernels.empty()) return {};
-  const std::vector<Bytes> parts =
-      compile_each(kernels.size(), [&](size_t i) { return finalize_kernel(kernels[i], machine); });
+  const std::vector<Bytes> parts = compile_each(
+      kernels.size(), [&](size_t i) { return finalize_kernel(kernels[i], finalized); });
   // AMD's loader looks for kernels in the full symbol table.
-  Bytes image = machine.architecture == Architecture::nvptx
+  Bytes image = finalized.architecture == Architecture::nvptx
                     ? join_ptx(parts)
-                    : link_objects(parts, machine.architecture == Architecture::amdgpu);
+                    : link_objects(parts, finalized.architecture == Architecture::amdgpu);
   release_llvm_pages();
   return image;
 }

@@ -44,14 +44,14 @@ const std::map<spv::Op, Combiner>& combiners() {
 /// One instruction, on the threads that have reached it together.
 class Subgroup {
  public:
-  Subgroup(const Code& code, Machine& machine, const Thread& thread, const Operation& operation)
+  Subgroup(const Code& code, TargetHooks& hooks, const Thread& thread, const Operation& operation)
       : code_(code),
-        machine_(machine),
+        hooks_(hooks),
         operation_(operation),
-        lanes_(machine.lanes()),
+        lanes_(hooks.lanes()),
         lane_(code.binary(LLVMURem, thread.index, code.int32(lanes_))),
         all_(code.int64(~uint64_t{0} >> (64 - lanes_))),
-        active_(machine.converge()) {}
+        active_(hooks.converge()) {}
 
   std::optional<Parts> emit() {
     if (combiners().contains(operation_.op)) return arithmetic();
@@ -62,11 +62,11 @@ class Subgroup {
       case spv::OpGroupNonUniformAll:
         return Parts{all_hold(operand(1)[0])};
       case spv::OpGroupNonUniformAny:
-        return Parts{code_.is_set(machine_.ballot(active_, operand(1)[0]))};
+        return Parts{code_.is_set(hooks_.ballot(active_, operand(1)[0]))};
       case spv::OpGroupNonUniformAllEqual:
         return Parts{all_equal()};
       case spv::OpGroupNonUniformBallot:
-        return emit_mask_words(code_, machine_.ballot(active_, operand(1)[0]));
+        return emit_mask_words(code_, hooks_.ballot(active_, operand(1)[0]));
       case spv::OpGroupNonUniformInverseBallot:
         return Parts{bit_of_ballot(lane_)};
       case spv::OpGroupNonUniformBallotBitExtract:
@@ -126,7 +126,7 @@ class Subgroup {
     Ir result = code_.int64(0);
     for (int low = 0; low < Code::width_of(LLVMTypeOf(value)); low += 32) {
       Ir word = code_.resize(code_.binary(LLVMLShr, bits, code_.int64(low)), 32);
-      word = code_.resize(machine_.shuffle(active_, word, within_subgroup(lane)), 64);
+      word = code_.resize(hooks_.shuffle(active_, word, within_subgroup(lane)), 64);
       result = code_.binary(LLVMOr, result, code_.binary(LLVMShl, word, code_.int64(low)));
     }
     return code_.from_bits(result, LLVMTypeOf(value));
@@ -138,7 +138,7 @@ class Subgroup {
   }
 
   Ir all_hold(Ir condition) {
-    return code_.compare(LLVMIntEQ, machine_.ballot(active_, condition), active_);
+    return code_.compare(LLVMIntEQ, hooks_.ballot(active_, condition), active_);
   }
 
   Ir all_equal() {
@@ -246,7 +246,7 @@ class Subgroup {
   }
 
   const Code& code_;
-  Machine& machine_;
+  TargetHooks& hooks_;
   const Operation& operation_;
   int lanes_;
   Ir lane_;
@@ -256,11 +256,11 @@ class Subgroup {
 
 }  // namespace
 
-std::optional<Parts> emit_subgroup_operation(const Code& code, Machine& machine,
+std::optional<Parts> emit_subgroup_operation(const Code& code, TargetHooks& hooks,
                                              const Thread& thread, const Operation& operation) {
   check_subgroup_types(operation);
   return with_halves_widened(code, operation, [&](const Operation& wide) {
-    return Subgroup(code, machine, thread, wide).emit();
+    return Subgroup(code, hooks, thread, wide).emit();
   });
 }
 

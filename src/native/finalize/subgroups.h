@@ -2,14 +2,14 @@
 
 #include <optional>
 
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {
 
-/// An OpGroupNonUniform instruction, made of the machine's ballots and shuffles in the same way on
+/// An OpGroupNonUniform instruction, made of the target's ballots and shuffles in the same way on
 /// every target. Nothing if it is not one that is taken.
-std::optional<Parts> emit_subgroup_operation(const Code& code, Machine& machine,
+std::optional<Parts> emit_subgroup_operation(const Code& code, TargetHooks& hooks,
                                              const Thread& thread, const Operation& operation);
 
 }  // namespace anyshape::native::finalizer

@@ -26,12 +26,12 @@ struct Call {
 
 class Translator {
  public:
-  Translator(const Binary& binary, const PortableKernel& kernel, Code& code, Machine& machine)
+  Translator(const Binary& binary, const PortableKernel& kernel, Code& code, TargetHooks& hooks)
       : binary_(binary),
         code_(code),
-        machine_(machine),
-        declarations_(binary, kernel, code, machine),
-        thread_(machine.begin(declarations_.interface())),
+        hooks_(hooks),
+        declarations_(binary, kernel, code, hooks),
+        thread_(hooks.begin(declarations_.interface())),
         globals_(declarations_.bind(thread_)) {}
 
   void run() { emit_call(binary_.function(declarations_.entry_point()), Type{}, {}); }
@@ -112,7 +112,7 @@ class Translator {
     // Without this, a thread in the next iteration would go before those that are still in this
     // one.
     const auto header = call.meetings_before.find(to);
-    if (header != call.meetings_before.end() && header->second != meetings_) machine_.converge();
+    if (header != call.meetings_before.end() && header->second != meetings_) hooks_.converge();
   }
 
   void emit_terminator(Call& call, const Instruction& terminator) {
@@ -164,7 +164,7 @@ class Translator {
 
   Value emit_instruction(Call& call, const Instruction& instruction) {
     const Type* type = instruction.type == 0 ? nullptr : &declarations_.result_type(instruction);
-    if (instruction.op == spv::OpLoopMerge) machine_.poll();
+    if (instruction.op == spv::OpLoopMerge) hooks_.poll();
     if (instruction.op == spv::OpSelectionMerge || instruction.op == spv::OpLoopMerge) return {};
     if (instruction.op == spv::OpPhi) return {type, read(call.phis[instruction.result])};
 
@@ -200,7 +200,7 @@ class Translator {
         if (operands[0].number() == spv::ScopeSubgroup) ++meetings_;
         [[fallthrough]];
       case spv::OpMemoryBarrier:
-        emit_barrier(machine_, operation);
+        emit_barrier(hooks_, operation);
         return {};
       default: {
         std::optional<Parts> parts = compute(operation);
@@ -213,15 +213,15 @@ class Translator {
   std::optional<Parts> compute(const Operation& operation) {
     if (is_subgroup_operation(operation.op)) {
       ++meetings_;
-      return emit_subgroup_operation(code_, machine_, thread_, operation);
+      return emit_subgroup_operation(code_, hooks_, thread_, operation);
     }
-    if (std::optional<Parts> parts = emit_atomic(code_, machine_, operation)) return parts;
+    if (std::optional<Parts> parts = emit_atomic(code_, hooks_, operation)) return parts;
     return operation.type == nullptr ? std::nullopt : emit_operation(code_, operation);
   }
 
   const Binary& binary_;
   Code& code_;
-  Machine& machine_;
+  TargetHooks& hooks_;
   Declarations declarations_;
   Thread thread_;
   Values globals_;
@@ -232,8 +232,8 @@ class Translator {
 
 }  // namespace
 
-void translate(const Binary& binary, const PortableKernel& kernel, Code& code, Machine& machine) {
-  Translator(binary, kernel, code, machine).run();
+void translate(const Binary& binary, const PortableKernel& kernel, Code& code, TargetHooks& hooks) {
+  Translator(binary, kernel, code, hooks).run();
 }
 
 }  // namespace anyshape::native::finalizer

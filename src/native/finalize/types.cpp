@@ -41,8 +41,7 @@ Type Types::pointer(uint32_t storage) const {
   Type type = scalar(DType::u64);
   type.kind = Type::Kind::pointer;
   type.storage = static_cast<spv::StorageClass>(storage);
-  type.in_register =
-      LLVMPointerTypeInContext(code_.context(), machine_.address_space(type.storage));
+  type.in_register = LLVMPointerTypeInContext(code_.context(), hooks_.address_space(type.storage));
   return type;
 }
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 #include "native/finalize/value.h"
 
 namespace anyshape::native::finalizer {
@@ -11,8 +11,8 @@ namespace anyshape::native::finalizer {
 /// The types of one module, which stay at their addresses.
 class Types {
  public:
-  Types(const Binary& binary, const Code& code, const Machine& machine)
-      : binary_(binary), code_(code), machine_(machine) {}
+  Types(const Binary& binary, const Code& code, const TargetHooks& hooks)
+      : binary_(binary), code_(code), hooks_(hooks) {}
 
   /// False if `instruction` declares no type that is taken. `length` is that of an OpTypeArray.
   bool declare(const Instruction& instruction, uint64_t length);
@@ -29,7 +29,7 @@ class Types {
 
   const Binary& binary_;
   const Code& code_;
-  const Machine& machine_;
+  const TargetHooks& hooks_;
   std::map<Id, Type> declared_;
   std::deque<Type> derived_;
 };

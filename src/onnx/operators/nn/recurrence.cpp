@@ -159,7 +159,7 @@ class Recurrence {
   /// The last states, and then the outputs of all steps.
   std::vector<Tensor> run(int direction) {
     const Expr width = cell_.gates * hidden_;
-    Step step{node_, direction, hidden_};
+    TimeStep step{node_, direction, hidden_};
     step.recurrence = weights(2, direction, {width, hidden_}, "its recurrence weights");
     std::optional<Tensor> bias;
     if (node_.has_input(3)) {
@@ -201,21 +201,21 @@ class Recurrence {
 
 }  // namespace
 
-Scalar Step::gate(const Tensor& gates, int number, const Indices& i) const {
+Scalar TimeStep::gate(const Tensor& gates, int number, const Indices& i) const {
   return gates.at({i[0], number * hidden + i[1]});
 }
 
-Scalar Step::activate(int function, const Scalar& x) const {
+Scalar TimeStep::activate(int function, const Scalar& x) const {
   if (!clip) return activations[function](x);
   return activations[function](minimum(maximum(x, number(x, -*clip)), number(x, *clip)));
 }
 
-Tensor Step::remembered(const Tensor& state, int first, int count) const {
+Tensor TimeStep::recurrent_part(const Tensor& state, int first, int count) const {
   const Tensor weights = narrow(node, recurrence, 0, first * hidden, count * hidden);
   return affine(node, state, weights, recurrence_bias, first * hidden);
 }
 
-Tensor Step::gates(const Tensor& state) const {
+Tensor TimeStep::gates(const Tensor& state) const {
   const Tensor memory = affine(node, state, recurrence, recurrence_bias, 0);
   return node.builder.compute(memory.shape,
                               [&](const Indices& i) { return memory.at(i) + projected.at(i); });

@@ -10,7 +10,7 @@ namespace anyshape::onnx {
 using States = std::vector<Tensor>;
 
 /// What one step of one direction works with. The gates lie side by side along the last axes.
-struct Step {
+struct TimeStep {
   Node& node;
   int direction = 0;
   Expr hidden;
@@ -24,7 +24,7 @@ struct Step {
   /// Clips `x` first.
   Scalar activate(int function, const Scalar& x) const;
   /// The part that `state` contributes to `count` gates from `first` on, with its bias.
-  Tensor remembered(const Tensor& state, int first, int count) const;
+  Tensor recurrent_part(const Tensor& state, int first, int count) const;
   /// Both parts of all gates.
   Tensor gates(const Tensor& state) const;
 };
@@ -33,7 +33,7 @@ struct Cell {
   int gates = 1;
   int states = 1;
   std::vector<std::string_view> activations;  ///< The defaults.
-  std::function<States(const Step&, const States&)> step;
+  std::function<States(const TimeStep&, const States&)> step;
 };
 
 /// Produces the node's outputs. One product projects the input of all steps, and a loop for each

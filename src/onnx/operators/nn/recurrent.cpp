@@ -6,7 +6,7 @@ namespace anyshape::onnx {
 namespace {
 
 void rnn(Node& node) {
-  const auto step = [&](const Step& s, const States& states) {
+  const auto step = [&](const TimeStep& s, const States& states) {
     return States{map(node, s.gates(states[0]), [&](const Scalar& x) { return s.activate(0, x); })};
   };
   recur(node, {1, 1, {"Tanh"}, step});
@@ -15,16 +15,16 @@ void rnn(Node& node) {
 /// The gates are update, reset and hidden.
 void gru(Node& node) {
   const bool resets_last = node.flag("linear_before_reset");
-  const auto step = [&](const Step& s, const States& states) {
+  const auto step = [&](const TimeStep& s, const States& states) {
     const Tensor& h = states[0];
-    const Tensor recurred = s.remembered(h, 0, resets_last ? 3 : 2);
+    const Tensor recurred = s.recurrent_part(h, 0, resets_last ? 3 : 2);
     const auto gate = [&](int number, const Indices& i) {
       return s.activate(0, s.gate(recurred, number, i) + s.gate(s.projected, number, i));
     };
     const Tensor reset = node.builder.compute(h.shape, [&](const Indices& i) {
       return gate(1, i) * (resets_last ? s.gate(recurred, 2, i) : h.at(i));
     });
-    const Tensor memory = resets_last ? reset : s.remembered(reset, 2, 1);
+    const Tensor memory = resets_last ? reset : s.recurrent_part(reset, 2, 1);
     return States{node.builder.compute(h.shape, [&](const Indices& i) {
       const Scalar update = gate(0, i);
       const Scalar fresh = s.activate(1, memory.at(i) + s.gate(s.projected, 2, i));
@@ -37,7 +37,7 @@ void gru(Node& node) {
 /// The gates are input, output, forget and cell; the first three may peep at the cell's state.
 void lstm(Node& node) {
   const bool is_coupled = node.flag("input_forget");
-  const auto step = [&](const Step& s, const States& states) {
+  const auto step = [&](const TimeStep& s, const States& states) {
     const Tensor gates = s.gates(states[0]);
     const auto gate = [&](int number, const Tensor& cell, const Indices& i) {
       Scalar x = s.gate(gates, number, i);

@@ -58,7 +58,7 @@ class HostQueue final : public Queue {
   }
 
   std::optional<Fault> finish() override {
-    run_steps();
+    run_loops();
     return std::exchange(fault_, std::nullopt);
   }
 
@@ -72,25 +72,25 @@ class HostQueue final : public Queue {
     size_t dispatch;
   };
 
-  void run_steps() {
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      steps_[i].arguments = arguments_.data() + notes_[i].argument_offset;
-      steps_[i].shared = steps_[i].shared && shared_nanoseconds_ >= worth_waking_workers;
+  void run_loops() {
+    for (size_t i = 0; i < loops_.size(); ++i) {
+      loops_[i].arguments = arguments_.data() + notes_[i].argument_offset;
+      loops_[i].shared = loops_[i].shared && shared_nanoseconds_ >= worth_waking_workers;
     }
     const size_t scratch_stride = reserve_scratch();
     const bool is_watched = options_->after_dispatch || !options_->dispatch_nanoseconds.empty();
-    if (is_watched) step_start_ = os::now_nanoseconds();
-    Job job{.steps = steps_,
+    if (is_watched) loop_start_ = os::now_nanoseconds();
+    Job job{.loops = loops_,
             .threads = host_.threads(),
             .scratch = host_pointer(scratch_.address),
             .scratch_stride = scratch_stride,
             .cancel = options_->cancel,
             .watcher = current_watcher(),
-            .after_step = is_watched ? &after_step_ : nullptr};
+            .after_loop = is_watched ? &after_loop_ : nullptr};
     run(job);
     if (job.cancelled) fail_as_cancelled();
-    if (job.faulted) fault_ = {notes_[job.fault_step].dispatch, job.fault};
-    steps_.clear();
+    if (job.faulted) fault_ = {notes_[job.fault_loop].dispatch, job.fault};
+    loops_.clear();
     notes_.clear();
     arguments_.clear();
     shared_nanoseconds_ = waiting_nanoseconds_ = 0;
@@ -100,7 +100,7 @@ class HostQueue final : public Queue {
            size_t dispatch) {
     // This is also a run's next chance to get the pool, if it found that busy.
     if (waiting_nanoseconds_ >= longest_stretch_nanoseconds) {
-      run_steps();
+      run_loops();
       stop_if_cancelled(*options_);
     }
     if (work.tasks <= 0 || fault_) return;
@@ -110,7 +110,7 @@ class HostQueue final : public Queue {
     const bool shared = work.tasks > 1 && cost >= worth_a_round;
     if (shared) shared_nanoseconds_ += cost;
     scratch_bytes_ = std::max(scratch_bytes_, work.scratch_bytes);
-    steps_.push_back({kernel, nullptr, work.tasks, shared, work.operations / work.tasks});
+    loops_.push_back({kernel, nullptr, work.tasks, shared, work.operations / work.tasks});
     notes_.push_back({arguments_.size(), dispatch});
     arguments_.insert(arguments_.end(), arguments.begin(), arguments.end());
     arguments_.resize(align_up(arguments_.size(), alignof(std::max_align_t)));
@@ -131,28 +131,28 @@ class HostQueue final : public Queue {
     return stride;
   }
 
-  void after_step(size_t step) {
-    if (const size_t dispatch = notes_[step].dispatch; dispatch != no_dispatch) {
+  void after_loop(size_t loop) {
+    if (const size_t dispatch = notes_[loop].dispatch; dispatch != no_dispatch) {
       if (!options_->dispatch_nanoseconds.empty()) {
-        options_->dispatch_nanoseconds[dispatch] += os::now_nanoseconds() - step_start_;
+        options_->dispatch_nanoseconds[dispatch] += os::now_nanoseconds() - loop_start_;
       }
       if (options_->after_dispatch) options_->after_dispatch(dispatch);
     }
-    step_start_ = os::now_nanoseconds();
+    loop_start_ = os::now_nanoseconds();
   }
 
   std::span<const module::CpuKernel> kernels_;
   Host host_;
   const RunOptions* options_ = nullptr;
-  const std::function<void(size_t)> after_step_ = [this](size_t step) { after_step(step); };
-  std::vector<Step> steps_;
-  std::vector<Note> notes_;  // One for each step.
+  const std::function<void(size_t)> after_loop_ = [this](size_t loop) { after_loop(loop); };
+  std::vector<ParallelLoop> loops_;
+  std::vector<Note> notes_;  // One for each loop.
   std::vector<std::byte> arguments_;
   std::optional<Fault> fault_;
   double waiting_nanoseconds_ = 0;
   double shared_nanoseconds_ = 0;
   int64_t scratch_bytes_ = 0;
-  int64_t step_start_ = 0;
+  int64_t loop_start_ = 0;
   DeviceMemory scratch_;
 };
 

@@ -22,12 +22,12 @@ void poll_job(module::TaskState* state) {
 
 }  // namespace
 
-void Job::run_tasks(size_t step, int64_t first, int64_t end, int thread) {
+void Job::run_tasks(size_t loop, int64_t first, int64_t end, int thread) {
   thread_local int64_t fuel_left = 0;
-  const module::CpuKernel kernel = steps[step].kernel;
-  const void* arguments = steps[step].arguments;
+  const module::CpuKernel kernel = loops[loop].kernel;
+  const void* arguments = loops[loop].arguments;
   const int64_t task_cost = std::clamp(
-      steps[step].task_cost, fuel_between_polls / most_tasks_between_polls, fuel_between_polls);
+      loops[loop].task_cost, fuel_between_polls / most_tasks_between_polls, fuel_between_polls);
   std::byte* own_scratch = scratch + thread * scratch_stride;
   ThreadState state{{.fuel = fuel_left, .poll = poll_job}, this, thread};
   for (int64_t task = first; task < end; ++task) {
@@ -39,7 +39,7 @@ void Job::run_tasks(size_t step, int64_t first, int64_t end, int thread) {
   fuel_left = state.fuel;
   if (state.fault.site != 0 && !faulted.exchange(true)) {
     fault = state.fault;
-    fault_step = step;
+    fault_loop = loop;
   }
 }
 
@@ -53,15 +53,15 @@ bool Job::is_cancelled() {
   return cancelled;
 }
 
-size_t Job::start() { return is_cancelled() ? steps.size() : 0; }
+size_t Job::start() { return is_cancelled() ? loops.size() : 0; }
 
-size_t Job::finish(size_t step) {
-  // The next step must not read what a task left undone.
-  if (cancelled) return steps.size();
-  if (after_step != nullptr) (*after_step)(step);
-  const size_t next = step + 1;
-  if (next == steps.size() || faulted.load(std::memory_order_relaxed)) return steps.size();
-  return is_cancelled() ? steps.size() : next;
+size_t Job::finish(size_t loop) {
+  // The next loop must not read what a task left undone.
+  if (cancelled) return loops.size();
+  if (after_loop != nullptr) (*after_loop)(loop);
+  const size_t next = loop + 1;
+  if (next == loops.size() || faulted.load(std::memory_order_relaxed)) return loops.size();
+  return is_cancelled() ? loops.size() : next;
 }
 
 }  // namespace anyshape::runtime::cpu

@@ -1,6 +1,6 @@
-// A job is one parallel region, and each shared step one round of it. A round's tasks are cut into
+// A job is one parallel region, and each shared loop one round of it. A round's tasks are cut into
 // chunks, and each thread has a contiguous share of them: it takes its own from the front, so that
-// the same rows stay on the same core from step to step, and then others' from the back. Whoever
+// the same rows stay on the same core from loop to loop, and then others' from the back. Whoever
 // finishes the last chunk announces the next round. Nobody ever waits for a thread to arrive.
 //
 // A late worker may therefore look at a round, or a whole job, that is over. All that it needs to
@@ -57,7 +57,7 @@ class Pool {
     restart_numbers();
     job_ = &job;
     team_ = std::min(job.threads, seats_);
-    // Sleepers get up while the first steps run.
+    // Sleepers get up while the first loops run.
     announce(0, 0);
     lead(job);
     team_ = 0;
@@ -67,17 +67,17 @@ class Pool {
 
  private:
   void lead(Job& job) {
-    for (size_t step = job.start(); step < job.steps.size();) {
-      if (!is_shared(step)) {
-        job.run_tasks(step, 0, job.steps[step].tasks, 0);
-        step = job.finish(step);
+    for (size_t loop = job.start(); loop < job.loops.size();) {
+      if (!is_shared(loop)) {
+        job.run_tasks(loop, 0, job.loops[loop].tasks, 0);
+        loop = job.finish(loop);
         continue;
       }
-      begin(step);
+      begin(loop);
       for (Round round = round_; round.seats != 0; round = await_change(0, round.number)) {
         take_part(round, 0);
       }
-      step = step_;
+      loop = loop_;
     }
   }
 
@@ -89,18 +89,18 @@ class Pool {
     }
   }
 
-  bool is_shared(size_t step) const {
-    return step < job_->steps.size() && job_->steps[step].shared && job_->steps[step].tasks > 1;
+  bool is_shared(size_t loop) const {
+    return loop < job_->loops.size() && job_->loops[loop].shared && job_->loops[loop].tasks > 1;
   }
 
-  // Opens a round for `step`, or hands it to the caller.
-  void begin(size_t step) {
-    step_ = step;
-    if (!is_shared(step)) {
+  // Opens a round for `loop`, or hands it to the caller.
+  void begin(size_t loop) {
+    loop_ = loop;
+    if (!is_shared(loop)) {
       announce(0, 0);
       return;
     }
-    const int64_t tasks = job_->steps[step].tasks;
+    const int64_t tasks = job_->loops[loop].tasks;
     const int64_t seats = std::min<int64_t>(team_.load(std::memory_order_relaxed), tasks);
     const int64_t chunks = std::min({tasks, seats * most_chunks_in_a_share, int64_t{UINT16_MAX}});
     unfinished_.store(static_cast<int>(chunks), std::memory_order_relaxed);
@@ -150,18 +150,18 @@ class Pool {
   }
 
   void run_chunk(Round round, int chunk, int seat) {
-    const int64_t tasks = job_->steps[step_].tasks;
+    const int64_t tasks = job_->loops[loop_].tasks;
     const auto first_task = [&](int64_t of) {
       if (tasks == round.chunks) return of;
       return tasks / round.chunks * of + tasks % round.chunks * of / round.chunks;
     };
-    job_->run_tasks(step_, first_task(chunk), first_task(chunk + 1), seat);
+    job_->run_tasks(loop_, first_task(chunk), first_task(chunk + 1), seat);
   }
 
   // True if that ended the round.
   bool report(int chunks) {
     if (chunks == 0 || unfinished_.fetch_sub(chunks) != chunks) return false;
-    begin(job_->finish(step_));
+    begin(job_->finish(loop_));
     return true;
   }
 
@@ -205,7 +205,7 @@ class Pool {
   alignas(apart) std::atomic<Round> round_;
   std::atomic<int> team_ = 0;  // The seats that the job in hand uses. The caller has seat 0.
   Job* job_ = nullptr;
-  size_t step_ = 0;
+  size_t loop_ = 0;
   alignas(apart) std::atomic<int> unfinished_ = 0;
   alignas(apart) std::atomic<bool> busy_ = false;
   int seats_ = 1;
@@ -231,12 +231,12 @@ Pool& process_pool() {
 void run(Job& job) {
   // A task gives the same bits on any thread. Workers start under this, and keep it.
   const os::DefaultFloatMode float_mode;
-  if (job.threads > 1 && std::ranges::any_of(job.steps, &Step::shared) &&
+  if (job.threads > 1 && std::ranges::any_of(job.loops, &ParallelLoop::shared) &&
       process_pool().try_run(job)) {
     return;
   }
-  for (size_t step = job.start(); step < job.steps.size(); step = job.finish(step)) {
-    job.run_tasks(step, 0, job.steps[step].tasks, 0);
+  for (size_t loop = job.start(); loop < job.loops.size(); loop = job.finish(loop)) {
+    job.run_tasks(loop, 0, job.loops[loop].tasks, 0);
   }
 }
 

@@ -7,8 +7,8 @@
 #include "base/align.h"
 #include "base/error.h"
 #include "runtime/devices/speed.h"
+#include "runtime/devices/vulkan/batcher.h"
 #include "runtime/devices/vulkan/checker.h"
-#include "runtime/devices/vulkan/grouper.h"
 #include "runtime/devices/vulkan/submitter.h"
 #include "runtime/devices/workgroups.h"
 #include "runtime/exec/cancel.h"
@@ -58,7 +58,7 @@ class VulkanQueue final : public Queue {
     protect_downloads(launch.accesses);
     Dispatch dispatch = prepare(launch);
     dispatch.sequence = ++sequence_;
-    grouper_.choose(launch.accesses, !options_->dispatch_nanoseconds.empty());
+    batcher_.choose(launch.accesses, !options_->dispatch_nanoseconds.empty());
     const double load = load_of(launch.work, context_.adapter);
     const auto parts = static_cast<int64_t>(std::clamp(std::ceil(load), 1.0, 1.0 * tasks));
     for (int64_t part = 0; part < parts; ++part) {
@@ -203,7 +203,7 @@ class VulkanQueue final : public Queue {
 
   void record_copy(Copy copy) {
     copy.sequence = ++sequence_;
-    grouper_.choose({{{copy.from.address, copy.from.address + copy.bytes},
+    batcher_.choose({{{copy.from.address, copy.from.address + copy.bytes},
                       {copy.to.address, copy.to.address + copy.bytes, true}}});
     record(copy, load_of({.bytes_read = static_cast<int64_t>(2 * copy.bytes)}, context_.adapter));
   }
@@ -212,11 +212,11 @@ class VulkanQueue final : public Queue {
   void record(const DispatchOrCopy& command, double load) {
     if (recorded_commands_ == Submitter::most_dispatches ||
         (recorded_commands_ > 0 && recorded_load_ + load > 1)) {
-      grouper_.flush(commands_);
+      batcher_.flush(commands_);
       submit();
       stop_if_cancelled(*options_);
     }
-    grouper_.add(command);
+    batcher_.add(command);
     recorded_load_ += load;
     ++recorded_commands_;
     ++unfinished_commands_;
@@ -238,7 +238,7 @@ class VulkanQueue final : public Queue {
   // Waits for all commands, and reads what they left for the host.
   void drain() {
     if (unfinished_commands_ > 0) {
-      grouper_.flush(commands_);
+      batcher_.flush(commands_);
       commands_.emplace_back(before_the_host);
       submit();
       submitter_.wait();
@@ -254,7 +254,7 @@ class VulkanQueue final : public Queue {
     commands_.clear();
     downloads_.clear();
     fault_records_.clear();
-    grouper_.clear();
+    batcher_.clear();
     unfinished_commands_ = 0;
     staged_bytes_ = 0;
   }
@@ -266,7 +266,7 @@ class VulkanQueue final : public Queue {
   const std::string title_ = context_.adapter.title();
   const RunOptions* options_ = nullptr;
 
-  Grouper grouper_;                // The dispatches and copies that are not yet submitted,
+  Batcher batcher_;                // The dispatches and copies that are not yet submitted,
   size_t recorded_commands_ = 0;   // and their number.
   std::vector<Command> commands_;  // The next list for the checker and the driver.
   int64_t sequence_ = 0;

@@ -37,7 +37,7 @@ struct LoopName {
 };
 
 /// One line of a schedule, with its names not yet looked up.
-struct Step {
+struct Directive {
   Primitive primitive = Primitive::split;
   sym::Token token;
   std::vector<sym::Token> tensors;
@@ -50,14 +50,14 @@ struct Step {
   MemorySpace space = MemorySpace::private_;
 };
 
-struct Steps {
+struct Directives {
   sym::Token heading;
-  std::vector<Step> steps;
+  std::vector<Directive> list;
 };
 
 MemorySpace parse_space(sym::Lexer& lexer);
 
 /// Reads the lines of a schedule, from its opening brace to its closing one.
-std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu);
+std::vector<Directive> parse_directives(sym::Lexer& lexer, bool is_for_gpu);
 
 }  // namespace anyshape::language

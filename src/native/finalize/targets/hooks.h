@@ -38,9 +38,9 @@ struct Thread {
 /// Where the threads of a subgroup have parted, those whose call of `converge` was emitted first go
 /// first. Calls are emitted in structured order, and at the end of each iteration of a loop that
 /// has any, so threads meet again as soon as the source lets them.
-class Machine {
+class TargetHooks {
  public:
-  virtual ~Machine() = default;
+  virtual ~TargetHooks() = default;
 
   virtual int lanes() const = 0;
   virtual unsigned address_space(spv::StorageClass storage) const = 0;
@@ -69,10 +69,10 @@ class Machine {
 };
 
 /// These set `code`'s module to the target. The first chooses among the others.
-std::unique_ptr<Machine> make_machine(Code& code, const target::Target& target);
-std::unique_ptr<Machine> make_cpu_machine(Code& code, const target::Target& target);
-std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const target::Target& target);
-std::unique_ptr<Machine> make_nvptx_machine(Code& code, const target::Target& target);
+std::unique_ptr<TargetHooks> make_hooks(Code& code, const target::Target& target);
+std::unique_ptr<TargetHooks> make_cpu_hooks(Code& code, const target::Target& target);
+std::unique_ptr<TargetHooks> make_amdgpu_hooks(Code& code, const target::Target& target);
+std::unique_ptr<TargetHooks> make_nvptx_hooks(Code& code, const target::Target& target);
 
 /// Puts the description of `kernel` into its section of an ELF object.
 void add_description(const Code& code, const module::FinalizedKernel& kernel);

@@ -1,4 +1,4 @@
-#include "language/steps.h"
+#include "language/directives.h"
 
 #include <initializer_list>
 #include <utility>
@@ -21,34 +21,34 @@ Value one_of(sym::Lexer& lexer, std::initializer_list<std::pair<std::string_view
   lexer.expected("one of " + join(words, [](const auto& choice) { return choice.first; }));
 }
 
-class StepParser {
+class DirectiveParser {
  public:
-  StepParser(sym::Lexer& lexer, bool is_for_gpu) : lexer_(lexer), is_for_gpu_(is_for_gpu) {}
+  DirectiveParser(sym::Lexer& lexer, bool is_for_gpu) : lexer_(lexer), is_for_gpu_(is_for_gpu) {}
 
-  Step parse() {
-    step_.token = lexer_.peek();
-    step_.primitive = one_of<Primitive>(lexer_, {{"split", Primitive::split},
-                                                 {"merge", Primitive::merge},
-                                                 {"reorder", Primitive::reorder},
-                                                 {"bind", Primitive::bind},
-                                                 {"unroll", Primitive::unroll},
-                                                 {"vectorize", Primitive::vectorize},
-                                                 {"rfactor", Primitive::rfactor},
-                                                 {"compute_at", Primitive::compute_at},
-                                                 {"compute_whole", Primitive::compute_whole},
-                                                 {"store_in", Primitive::store_in},
-                                                 {"pad_rows", Primitive::pad_rows},
-                                                 {"pipeline", Primitive::pipeline},
-                                                 {"cache_read", Primitive::cache_read},
-                                                 {"cache_write", Primitive::cache_write},
-                                                 {"inline", Primitive::inline_}});
+  Directive parse() {
+    directive_.token = lexer_.peek();
+    directive_.primitive = one_of<Primitive>(lexer_, {{"split", Primitive::split},
+                                                      {"merge", Primitive::merge},
+                                                      {"reorder", Primitive::reorder},
+                                                      {"bind", Primitive::bind},
+                                                      {"unroll", Primitive::unroll},
+                                                      {"vectorize", Primitive::vectorize},
+                                                      {"rfactor", Primitive::rfactor},
+                                                      {"compute_at", Primitive::compute_at},
+                                                      {"compute_whole", Primitive::compute_whole},
+                                                      {"store_in", Primitive::store_in},
+                                                      {"pad_rows", Primitive::pad_rows},
+                                                      {"pipeline", Primitive::pipeline},
+                                                      {"cache_read", Primitive::cache_read},
+                                                      {"cache_write", Primitive::cache_write},
+                                                      {"inline", Primitive::inline_}});
     operands();
-    return std::move(step_);
+    return std::move(directive_);
   }
 
  private:
   void operands() {
-    switch (step_.primitive) {
+    switch (directive_.primitive) {
       case Primitive::inline_:
       case Primitive::pad_rows:
         return tensor();
@@ -81,7 +81,7 @@ class StepParser {
       case Primitive::pipeline:
         loop();
         lexer_.expect("depth");
-        step_.depth = lexer_.integer();
+        directive_.depth = lexer_.integer();
         return;
       case Primitive::compute_at:
         tensor();
@@ -90,7 +90,7 @@ class StepParser {
       case Primitive::store_in:
         tensor();
         lexer_.expect(",");
-        step_.space = parse_space(lexer_);
+        directive_.space = parse_space(lexer_);
         return;
     }
   }
@@ -101,16 +101,16 @@ class StepParser {
     loop();
     lexer_.expect("by");
     const sym::Token factor = lexer_.peek();
-    step_.factor = lexer_.integer();
-    if (step_.factor < 1 || step_.factor > greatest_factor) {
+    directive_.factor = lexer_.integer();
+    if (directive_.factor < 1 || directive_.factor > greatest_factor) {
       lexer_.fail_at(factor, fmt::format("a factor must be from 1 to {}", greatest_factor));
     }
     new_name("into");
     new_name(",");
     if (!lexer_.accept("tail")) return;
-    step_.tail = one_of<Tail>(
+    directive_.tail = one_of<Tail>(
         lexer_, {{"guard", Tail::guard}, {"peel", Tail::peel}, {"every", Tail::every}});
-    if (step_.tail == Tail::every && step_.factor > most_bodies) {
+    if (directive_.tail == Tail::every && directive_.factor > most_bodies) {
       lexer_.fail_at(factor, fmt::format("'tail every' takes a factor of {} at most", most_bodies));
     }
   }
@@ -119,42 +119,43 @@ class StepParser {
     loops();
     lexer_.expect("to");
     const sym::Token word = lexer_.peek();
-    step_.workers = one_of<Workers>(lexer_, {{"tasks", Workers::tasks},
-                                             {"workgroups", Workers::workgroups},
-                                             {"threads", Workers::threads}});
-    if (is_for_gpu_ == (step_.workers == Workers::tasks)) {
+    directive_.workers = one_of<Workers>(lexer_, {{"tasks", Workers::tasks},
+                                                  {"workgroups", Workers::workgroups},
+                                                  {"threads", Workers::threads}});
+    if (is_for_gpu_ == (directive_.workers == Workers::tasks)) {
       lexer_.fail_at(word, is_for_gpu_ ? "a GPU's loops are bound to workgroups or to threads"
                                        : "a CPU's loops are bound to tasks");
     }
-    if (step_.workers != Workers::threads && step_.loops.size() > 1) {
-      lexer_.fail_at(step_.loops[1].token,
+    if (directive_.workers != Workers::threads && directive_.loops.size() > 1) {
+      lexer_.fail_at(directive_.loops[1].token,
                      fmt::format("only one loop is bound to {}; merge these first", word.text));
     }
   }
 
   void tensor() {
     if (!lexer_.at(TokenKind::name)) lexer_.expected("the name of a tensor");
-    step_.tensors.push_back(lexer_.take());
+    directive_.tensors.push_back(lexer_.take());
   }
 
   void new_name(std::string_view after) {
     lexer_.expect(after);
-    step_.new_names.push_back(take_new_name(lexer_));
+    directive_.new_names.push_back(take_new_name(lexer_));
   }
 
-  // Only a step's first loop has to say whose it is.
+  // Only a directive's first loop has to say whose it is.
   void loop() {
     const sym::Token token = lexer_.peek();
     const size_t dot = token.text.find('.');
     const bool is_bare = dot == std::string_view::npos;
-    if (!lexer_.at(TokenKind::name) || (is_bare && step_.loops.empty())) {
+    if (!lexer_.at(TokenKind::name) || (is_bare && directive_.loops.empty())) {
       lexer_.expected("a loop, as in TENSOR.AXIS");
     }
-    const std::string stage(is_bare ? step_.loops[0].stage : token.text.substr(0, dot));
-    if (!step_.loops.empty() && stage != step_.loops[0].stage) {
+    const std::string stage(is_bare ? directive_.loops[0].stage : token.text.substr(0, dot));
+    if (!directive_.loops.empty() && stage != directive_.loops[0].stage) {
       lexer_.fail("the loops of one step must belong to one tensor");
     }
-    step_.loops.push_back({token, stage, std::string(token.text.substr(is_bare ? 0 : dot + 1))});
+    directive_.loops.push_back(
+        {token, stage, std::string(token.text.substr(is_bare ? 0 : dot + 1))});
     lexer_.take();
   }
 
@@ -166,16 +167,18 @@ class StepParser {
 
   sym::Lexer& lexer_;
   bool is_for_gpu_;
-  Step step_;
+  Directive directive_;
 };
 
-// How many versions of the loops inside it a step may ask for.
-int64_t versions_of(const Step& step) {
-  if (step.tail == Tail::guard) return 1;
-  return step.tail == Tail::peel ? 2 : step.factor;
+// How many versions of the loops inside it a directive may ask for.
+int64_t versions_of(const Directive& directive) {
+  if (directive.tail == Tail::guard) return 1;
+  return directive.tail == Tail::peel ? 2 : directive.factor;
 }
 
-bool changes_stages(const Step& step) { return step.primitive <= Primitive::cache_write; }
+bool changes_stages(const Directive& directive) {
+  return directive.primitive <= Primitive::cache_write;
+}
 
 }  // namespace
 
@@ -186,28 +189,29 @@ MemorySpace parse_space(sym::Lexer& lexer) {
   return *space;
 }
 
-std::vector<Step> parse_steps(sym::Lexer& lexer, bool is_for_gpu) {
+std::vector<Directive> parse_directives(sym::Lexer& lexer, bool is_for_gpu) {
   constexpr int64_t most_versions = 1024;
-  std::vector<Step> steps;
+  std::vector<Directive> directives;
   int64_t versions = 1;
   lexer.expect("{");
   if (!lexer.at("}")) lexer.end_line();
   while (!lexer.at("}") && !lexer.at(TokenKind::end)) {
-    Step step = StepParser(lexer, is_for_gpu).parse();
-    if (changes_stages(step) && !steps.empty() && !changes_stages(steps.back())) {
-      lexer.fail_at(step.token, fmt::format("'{}' changes the tensors, so it must come before '{}'",
-                                            step.token.text, steps.back().token.text));
+    Directive directive = DirectiveParser(lexer, is_for_gpu).parse();
+    if (changes_stages(directive) && !directives.empty() && !changes_stages(directives.back())) {
+      lexer.fail_at(directive.token,
+                    fmt::format("'{}' changes the tensors, so it must come before '{}'",
+                                directive.token.text, directives.back().token.text));
     }
-    versions *= versions_of(step);
+    versions *= versions_of(directive);
     if (versions > most_versions) {
-      lexer.fail_at(step.token,
+      lexer.fail_at(directive.token,
                     fmt::format("the tails ask for more than {} bodies in all", most_versions));
     }
-    steps.push_back(std::move(step));
+    directives.push_back(std::move(directive));
     lexer.end_line();
   }
   lexer.expect("}");
-  return steps;
+  return directives;
 }
 
 }  // namespace anyshape::language

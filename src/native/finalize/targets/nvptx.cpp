@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "native/backend.h"
-#include "native/finalize/machines/gpu.h"
+#include "native/finalize/targets/gpu.h"
 
 namespace anyshape::native::finalizer {
 namespace {
@@ -40,9 +40,9 @@ target::Target newest_known(target::Target target) {
   return target;
 }
 
-class NvptxMachine final : public Machine {
+class NvptxHooks final : public TargetHooks {
  public:
-  NvptxMachine(Code& code, const target::Target& target)
+  NvptxHooks(Code& code, const target::Target& target)
       : code_(code), target_(target), backend_(code, newest_known(target)) {}
 
   int lanes() const override { return lane_count; }
@@ -156,8 +156,8 @@ class NvptxMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_nvptx_machine(Code& code, const target::Target& target) {
-  return std::make_unique<NvptxMachine>(code, target);
+std::unique_ptr<TargetHooks> make_nvptx_hooks(Code& code, const target::Target& target) {
+  return std::make_unique<NvptxHooks>(code, target);
 }
 
 }  // namespace anyshape::native::finalizer

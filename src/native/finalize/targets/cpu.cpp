@@ -6,7 +6,7 @@
 #include "base/align.h"
 #include "base/error.h"
 #include "native/backend.h"
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 #include "native/object.h"
 #include "native/polls.h"
 
@@ -44,9 +44,9 @@ struct Layout {
 
 enum Parameter { arguments, scratch, sized_memory, task_state, frame, index, first_axis };
 
-class CpuMachine final : public Machine {
+class CpuHooks final : public TargetHooks {
  public:
-  CpuMachine(Code& code, const target::Target& target)
+  CpuHooks(Code& code, const target::Target& target)
       : code_(code),
         target_(target),
         backend_(code, target),
@@ -301,8 +301,8 @@ class CpuMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_cpu_machine(Code& code, const target::Target& target) {
-  return std::make_unique<CpuMachine>(code, target);
+std::unique_ptr<TargetHooks> make_cpu_hooks(Code& code, const target::Target& target) {
+  return std::make_unique<CpuHooks>(code, target);
 }
 
 }  // namespace anyshape::native::finalizer

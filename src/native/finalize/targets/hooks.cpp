@@ -1,11 +1,11 @@
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 
 namespace anyshape::native::finalizer {
 
-std::unique_ptr<Machine> make_machine(Code& code, const target::Target& target) {
-  if (target.is_cpu()) return make_cpu_machine(code, target);
-  return target.architecture == target::Architecture::nvptx ? make_nvptx_machine(code, target)
-                                                            : make_amdgpu_machine(code, target);
+std::unique_ptr<TargetHooks> make_hooks(Code& code, const target::Target& target) {
+  if (target.is_cpu()) return make_cpu_hooks(code, target);
+  return target.architecture == target::Architecture::nvptx ? make_nvptx_hooks(code, target)
+                                                            : make_amdgpu_hooks(code, target);
 }
 
 void add_description(const Code& code, const module::FinalizedKernel& kernel) {

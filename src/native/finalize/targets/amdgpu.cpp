@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "native/backend.h"
-#include "native/finalize/machines/gpu.h"
+#include "native/finalize/targets/gpu.h"
 
 namespace anyshape::native::finalizer {
 namespace {
@@ -21,9 +21,9 @@ void set_scope_of(llvm::Value* atomic, llvm::SyncScope::ID scope) {
   ((llvm::isa<Kinds>(atomic) ? llvm::cast<Kinds>(atomic)->setSyncScopeID(scope) : void()), ...);
 }
 
-class AmdgpuMachine final : public Machine {
+class AmdgpuHooks final : public TargetHooks {
  public:
-  AmdgpuMachine(Code& code, const target::Target& target)
+  AmdgpuHooks(Code& code, const target::Target& target)
       : code_(code),
         target_(target),
         lanes_(target.machine.subgroup_size),
@@ -129,7 +129,7 @@ class AmdgpuMachine final : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const target::Target& target) {
+std::unique_ptr<TargetHooks> make_amdgpu_hooks(Code& code, const target::Target& target) {
   if (target.generation < oldest_generation) {
     fail(ErrorCode::unsupported, "target '{}' is not supported; the oldest is gfx{:x}", target.name,
          oldest_generation);
@@ -138,7 +138,7 @@ std::unique_ptr<Machine> make_amdgpu_machine(Code& code, const target::Target& t
     fail(ErrorCode::unsupported, "target '{}' is not supported: this build's LLVM does not know it",
          target.name);
   }
-  return std::make_unique<AmdgpuMachine>(code, target);
+  return std::make_unique<AmdgpuHooks>(code, target);
 }
 
 }  // namespace anyshape::native::finalizer

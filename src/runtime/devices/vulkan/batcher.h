@@ -7,32 +7,32 @@
 
 namespace anyshape::runtime::vulkan {
 
-/// Sorts dispatches and copies into groups that may run side by side, with a barrier between one
-/// group and the next. A command joins the group after the last one that it conflicts with, so
+/// Sorts dispatches and copies into batches that may run side by side, with a barrier between one
+/// batch and the next. A command joins the batch after the last one that it conflicts with, so
 /// independent chains share their barriers.
-class Grouper {
+class Batcher {
  public:
-  /// Chooses the group for the calls of `add` that follow, whose commands have these accesses.
-  void choose(std::span<const Access> accesses, bool needs_new_group = false);
+  /// Chooses the batch for the calls of `add` that follow, whose commands have these accesses.
+  void choose(std::span<const Access> accesses, bool needs_new_batch = false);
   template <typename DispatchOrCopy>
   void add(const DispatchOrCopy& command) {
-    groups_[chosen_].commands.emplace_back(command);
+    batches_[chosen_].commands.emplace_back(command);
   }
 
-  /// Moves the commands so far, with their barriers, to the end of `commands`. The last group stays
+  /// Moves the commands so far, with their barriers, to the end of `commands`. The last batch stays
   /// open, and `add` may go on.
   void flush(std::vector<Command>& commands);
   /// Once all commands have been flushed and have finished.
   void clear();
 
  private:
-  struct Group {
+  struct Batch {
     std::vector<Command> commands;
     std::vector<Access> accesses;
   };
 
   /// Those from `count_` on are empty, and are kept for their storage.
-  std::vector<Group> groups_ = std::vector<Group>(1);
+  std::vector<Batch> batches_ = std::vector<Batch>(1);
   size_t count_ = 1;
   size_t chosen_ = 0;
 };

@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "native/finalize/machines/machine.h"
+#include "native/finalize/targets/hooks.h"
 
-// What the machines of AMD's and NVIDIA's GPUs have in common.
+// What the hooks for AMD's and NVIDIA's GPUs have in common.
 
 namespace anyshape::native::finalizer {
 

@@ -1,4 +1,4 @@
-#include "native/finalize/machines/gpu.h"
+#include "native/finalize/targets/gpu.h"
 
 #include "base/align.h"
 #include "base/error.h"
