@@ -59,8 +59,4 @@ struct Analysis {
 /// iteration.
 Analysis analyze(const tensor::Function& function, const Options& options = {});
 
-/// A line for each decision.
-std::string to_string(const tensor::Function& function, const Analysis& analysis,
-                      bool print_conflicts);
-
 }  // namespace anyshape::bufferize

@@ -205,23 +205,6 @@ void make_output(const Function& function, const Placement& placement, Value val
   }
 }
 
-void list_values(const Placement& placement, const std::string& path,
-                 std::vector<std::string>& lines) {
-  for (Value value = 0; value < std::ssize(placement.addresses); ++value) {
-    if (const auto found = placement.regions.find(value); found != placement.regions.end()) {
-      for (size_t region = 0; region < found->second.size(); ++region) {
-        list_values(found->second[region], fmt::format("{}%{}.{}.", path, value, region), lines);
-      }
-    }
-    const Address& address = placement.addresses[value];
-    if (address.buffer < 0) continue;
-    lines[address.buffer] += fmt::format(" {}%{}", path, value);
-    if (address.byte_offset != 0) {
-      lines[address.buffer] += fmt::format("@({})", sym::to_string(address.byte_offset));
-    }
-  }
-}
-
 }  // namespace
 
 Address address_of(const Op& op, int buffer, const sym::Expr& byte_offset) {
@@ -249,18 +232,6 @@ Bufferized bufferize(const Function& function, const Options& options) {
                 result.buffers);
   }
   return result;
-}
-
-std::string to_string(const Bufferized& bufferized) {
-  std::vector<std::string> lines;
-  lines.reserve(bufferized.buffers.size());
-  for (const module::Buffer& buffer : bufferized.buffers) {
-    lines.push_back(module::to_string(buffer) + ":");
-  }
-  list_values(bufferized.placement, "", lines);
-  std::string text;
-  for (const std::string& line : lines) text += line + "\n";
-  return text;
 }
 
 }  // namespace anyshape::bufferize

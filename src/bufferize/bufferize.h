@@ -39,7 +39,4 @@ Bufferized bufferize(const tensor::Function& function, const Options& options = 
 /// Where `op` lies, and the bytes that it covers, if it starts `byte_offset` into `buffer`.
 module::Address address_of(const tensor::Op& op, int buffer, const sym::Expr& byte_offset);
 
-/// A line for each buffer, with the values that lie in it.
-std::string to_string(const Bufferized& bufferized);
-
 }  // namespace anyshape::bufferize

@@ -44,10 +44,6 @@ namespace anyshape::kernel {
 /// Kernels with the same text do the same. Buffers whose names clash get suffixes.
 std::string to_string(const Kernel& kernel);
 
-/// A loop's variable gets the bounds of its extent, and a let's those of its value. Throws an
-/// `invalid_model` error that gives the line. Does not verify.
-Kernel parse_kernel(std::string_view text);
-
 std::string_view kind_name(LoopKind kind);
 
 }  // namespace anyshape::kernel

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "bufferize/report.h"
+#include "ir_text/bufferize_report.h"
 #include "tensor/text/text.h"
 #include "tensor/verify.h"
 

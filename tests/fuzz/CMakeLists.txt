@@ -6,7 +6,8 @@ add_library(fuzz_entry OBJECT entry.cpp)
 target_link_libraries(fuzz_entry PUBLIC anyshape_base)
 if(ANYSHAPE_LIBFUZZER)
   target_link_options(fuzz_entry INTERFACE -fsanitize=fuzzer)
-  foreach(layer IN ITEMS sym target module tensor onnx kernel schedule lower language native)
+  foreach(layer IN ITEMS sym target module tensor onnx kernel schedule lower language native
+      ir_text)
     target_compile_options(anyshape_${layer} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # Counters would slow the rest of the runtime and its threads for nothing.
@@ -35,7 +36,7 @@ function(anyshape_fuzzer name)
 endfunction()
 
 anyshape_fuzzer(onnx onnx)
-anyshape_fuzzer(ir kernel)
+anyshape_fuzzer(ir ir_text)
 anyshape_fuzzer(language language)
 anyshape_fuzzer(module module)
 anyshape_fuzzer(spirv native runtime)

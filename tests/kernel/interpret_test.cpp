@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 #include "interpreted.h"
-#include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 
 namespace anyshape::kernel {
 namespace {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 
+#include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 #include "support/arrays.h"
 #include "support/errors.h"

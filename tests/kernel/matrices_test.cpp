@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "interpreted.h"
+#include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 
 namespace anyshape::kernel {

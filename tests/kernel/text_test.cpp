@@ -1,4 +1,5 @@
 #include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 #include "support/errors.h"
 
 namespace anyshape::kernel {

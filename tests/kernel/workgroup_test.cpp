@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include "interpreted.h"
+#include "ir_text/parse_kernel.h"
 #include "kernel/software_pipelining.h"
 #include "kernel/text.h"
 #include "kernel/unroll.h"

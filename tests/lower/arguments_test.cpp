@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include "ir_text/parse_kernel.h"
 #include "lower/loops.h"
 #include "lower/lower.h"
 #include "nest.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 #include "native/compile.h"
 #include "support/arrays.h"
 #include "support/guarded.h"

@@ -1,4 +1,4 @@
-#include "runtime/devices/cpu/guarded.h"
+#include "guard_pages/device.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -29,7 +29,7 @@ std::array<int32_t, 6> after(int read, int written, int in_scratch, bool may_wri
   const Arguments arguments{&memory[1], &memory[3], read, written, in_scratch};
   const std::array accesses{Access{host_address(&memory[1]), host_address(&memory[3])},
                             Access{host_address(&memory[3]), host_address(&memory[5]), may_write}};
-  const auto code = load_guarded({.kernels = {add}});
+  const auto code = anyshape::testing::load_guarded({.kernels = {add}});
   const auto queue = code->make_queue();
   const RunOptions options;
   queue->begin(options);
@@ -41,7 +41,7 @@ std::array<int32_t, 6> after(int read, int written, int in_scratch, bool may_wri
 }
 
 TEST(GuardPages, AKernelThatKeepsToItsMemoryTakesEffectOnce) {
-  EXPECT_THAT(after(1, 0, 15), testing::ElementsAre(0, 1, 2, 5, 4, 5));
+  EXPECT_THAT(after(1, 0, 15), ::testing::ElementsAre(0, 1, 2, 5, 4, 5));
 }
 
 TEST(GuardPages, AKernelThatStraysByOneElementDies) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <spirv/unified1/spirv.hpp>
 
-#include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 #include "module/spirv_image.h"
 #include "native/finalize/finalize.h"
 #include "spirv/compile.h"

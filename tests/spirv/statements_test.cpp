@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "kernel/text.h"
+#include "ir_text/parse_kernel.h"
 #include "support/arrays.h"
 #include "support/errors.h"
 #include "support/on_vulkan.h"

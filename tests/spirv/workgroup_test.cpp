@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <cmath>
+#include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 #include "runtime/devices/devices.h"
 #include "support/arrays.h"

@@ -2,7 +2,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(anyshape_support STATIC ${sources})
 target_include_directories(anyshape_support PRIVATE ..)
-target_link_libraries(anyshape_support PUBLIC anyshape_compiler anyshape_interpreter)
+target_link_libraries(anyshape_support PUBLIC
+  anyshape_compiler anyshape_guard_pages anyshape_interpreter anyshape_ir_text)
 
 # Without these tools, the tests that run AArch64 code on another architecture are skipped.
 find_program(ANYSHAPE_QEMU qemu-aarch64)

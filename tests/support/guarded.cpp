@@ -7,13 +7,11 @@
 
 #include "base/align.h"
 #include "base/error.h"
-#include "base/os/guarded_block.h"
+#include "guard_pages/guarded_block.h"
 #include "runtime/devices/cpu/image.h"
 
 namespace anyshape::testing {
 namespace {
-
-using os::GuardedBlock;
 
 sigjmp_buf after_kernel;
 

@@ -1,6 +1,7 @@
 #include "support/on_vulkan.h"
 
 #include "base/os/machine.h"
+#include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 #include "kernel/workgroup.h"
 #include "native/finalize/finalize.h"

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "bufferize/report.h"
 #include "compiler/backend.h"
 #include "compiler/pipeline.h"
 #include "graph/fuse/fuse.h"
@@ -19,6 +18,7 @@
 #include "graph/simplify/reciprocals.h"
 #include "graph/simplify/siblings.h"
 #include "graph/simplify/simplify.h"
+#include "ir_text/bufferize_report.h"
 #include "kernel/math.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"

@@ -4,61 +4,24 @@ The arguments are pytest's. Each session that a test gets from onnx_models.Model
 InterpretedSession.
 """
 
-import json
-import os
-import subprocess
 import sys
-import typing
-import weakref
-from pathlib import Path
 
 import numpy as np
 import onnx_models
 import pytest
-from onnx import helper, numpy_helper
+from checked_session import CheckedSession
 
 import anyshape
-from anyshape._error import Code
 
 # Vulkan lets a device flush them. test_worst_accuracy.py has this test for normal numbers.
 NEEDS_DENORMALS = "test_exp_and_log_keep_the_digits_of_a_double"
 
 
-class InterpretedSession:
-    """The kernels of the `spirv` target. tools/interpreter/program has the messages."""
+class InterpretedSession(CheckedSession):
+    """The kernels of the `spirv` target."""
 
     def __init__(self, model: bytes, *, corrected: bool = True):
-        program = Path(os.environ["ANYSHAPE_BUILD_DIR"]) / "bin/anyshape-interpret"
-        self._process = subprocess.Popen(
-            [program] if corrected else [program, "--uncorrected"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        weakref.finalize(self, self._process.__exit__, None, None, None)
-        self._outputs = self._ask(model)
-
-    def run(self, names, feed) -> list[np.ndarray]:
-        tensors = [
-            numpy_helper.from_array(np.asarray(x)).SerializeToString() for x in feed.values()
-        ]
-        results = {}
-        forms = self._ask(json.dumps(list(feed)).encode(), *tensors)
-        for name, form in zip(self._outputs, forms, strict=True):
-            dtype = helper.tensor_dtype_to_np_dtype(form["type"])
-            results[name] = np.frombuffer(self._receive(), dtype).reshape(form["shape"]).copy()
-        return [results[name] for name in names or self._outputs]
-
-    def _receive(self) -> bytes:
-        return self._process.stdout.read(int(self._process.stdout.readline()))
-
-    def _ask(self, *messages: bytes):
-        for message in messages:
-            self._process.stdin.write(b"%d\n%b" % (len(message), message))
-        self._process.stdin.flush()
-        reply = json.loads(self._receive())
-        if isinstance(reply, dict):
-            raise anyshape.Error(typing.get_args(Code)[reply["code"] - 1], reply["message"])
-        return reply
+        super().__init__(model, "worst-accuracy" if corrected else "uncorrected")
 
 
 class StandIn(InterpretedSession):

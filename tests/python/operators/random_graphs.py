@@ -17,6 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For scripts, which have no conftest
 import numpy as np
 import onnx
 import onnxruntime
+from checked_session import CheckedSession
 from onnx import helper
 from onnx_models import Input, Model, floats, ints, peer_session, weights
 
@@ -309,6 +310,12 @@ def compare_refusal(model: Model, error: anyshape.Error, points) -> str:
     return "are refused by both"
 
 
+def open_session(model: Model, device: str):
+    if device == "guard-pages":
+        return CheckedSession(model.bytes, device)
+    return model.session(device=device, threads=2)
+
+
 def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
     """Counts the runs by their outcome, and describes each disagreement."""
     counts, disagreements = Counter(), []
@@ -321,7 +328,7 @@ def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
         sizes = "compiling"
         try:
             try:
-                session = model.session(device=device, threads=2)
+                session = open_session(model, device)
             except anyshape.Error as error:
                 counts[compare_refusal(model, error, points)] += len(points)
                 continue
@@ -335,7 +342,7 @@ def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", default="cpu", help="a device, or guard-pages")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--show", type=int, metavar="SEED", help="print one graph")

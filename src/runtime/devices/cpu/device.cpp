@@ -5,11 +5,9 @@
 
 #include "base/align.h"
 #include "base/error.h"
-#include "base/os/machine.h"
 #include "base/os/memory.h"
 #include "base/os/threads.h"
 #include "runtime/devices/cpu/finalized.h"
-#include "runtime/devices/cpu/guarded.h"
 #include "runtime/devices/cpu/pool.h"
 #include "runtime/devices/speed.h"
 #include "runtime/exec/cancel.h"
@@ -178,7 +176,6 @@ DeviceMemory Host::allocate(size_t bytes) {
 
 std::unique_ptr<Code> Host::load(const module::Program& program) {
   if (program.target.is_finalized) return load_finalized(*this, program);
-  if (os::is_switched_on("ANYSHAPE_GUARD_PAGES")) return load_guarded(load_image(program));
   return load(load_image(program));
 }
 

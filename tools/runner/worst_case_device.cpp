@@ -1,4 +1,4 @@
-#include "device.h"
+#include "worst_case_device.h"
 
 #include <algorithm>
 #include <cstring>

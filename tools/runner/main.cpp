@@ -1,6 +1,9 @@
-// anyshape-interpret [--uncorrected]: plans a model for `spirv`, and runs it in the checking
-// interpreter with the worst accuracy that Vulkan allows. The option leaves out the correction of
-// division and square roots.
+// anyshape-runner MODE: compiles a model and runs it on a device that checks its kernels.
+//
+//   guard-pages      native code for this CPU, with each buffer between guard pages
+//   worst-accuracy   the `spirv` kernels in the checking interpreter, with the worst accuracy that
+//                    Vulkan allows
+//   uncorrected      the same, without the correction of division and square roots
 //
 // A message is a line with its length, and then its bytes. The first on standard input is an ONNX
 // model, and the reply describes its outputs. Each run is then a JSON list of input names, and a
@@ -13,12 +16,14 @@
 
 #include "base/error.h"
 #include "compiler/pipeline.h"
-#include "device.h"
+#include "guard_pages/device.h"
 #include "kernel/division.h"
 #include "kernel/narrow.h"
 #include "onnx/import/import.h"
+#include "runtime/devices/devices.h"
 #include "runtime/model.h"
 #include "spirv/launch.h"
+#include "worst_case_device.h"
 
 namespace anyshape::testing {
 namespace {
@@ -41,9 +46,17 @@ void send_error(const Error& error) {
   send(json{{"code", error.code()}, {"message", error.what()}}.dump());
 }
 
-std::unique_ptr<runtime::Model> open(const Bytes& source, bool is_corrected) {
-  onnx::Imported imported = onnx::import_model({source});
-  compiler::optimize(imported.function);
+std::unique_ptr<runtime::Model> open_guarded(onnx::Imported imported) {
+  // With two threads, kernels cut their work into tasks.
+  constexpr int threads = 2;
+  module::Program program = compiler::compile_program(std::move(imported.function),
+                                                      runtime::best_target_of_device("cpu"));
+  return std::make_unique<runtime::Model>(std::move(imported.signature),
+                                          module::StoredProgram{std::move(program)},
+                                          guarded_device(threads));
+}
+
+std::unique_ptr<runtime::Model> open_interpreted(onnx::Imported imported, bool is_corrected) {
   auto [program, kernels, groups] =
       compiler::plan_program(std::move(imported.function), target::parse_target("spirv"));
   for (kernel::Kernel& kernel : kernels) {
@@ -55,6 +68,13 @@ std::unique_ptr<runtime::Model> open(const Bytes& source, bool is_corrected) {
   return std::make_unique<runtime::Model>(std::move(imported.signature),
                                           module::StoredProgram{std::move(program)},
                                           worst_case_device(std::move(kernels)));
+}
+
+std::unique_ptr<runtime::Model> open(const Bytes& source, std::string_view mode) {
+  onnx::Imported imported = onnx::import_model({source});
+  compiler::optimize(imported.function);
+  if (mode == "guard-pages") return open_guarded(std::move(imported));
+  return open_interpreted(std::move(imported), mode == "worst-accuracy");
 }
 
 void serve_run(runtime::Model& model) {
@@ -78,8 +98,8 @@ void serve_run(runtime::Model& model) {
   }
 }
 
-void serve(bool is_corrected) try {
-  const std::unique_ptr<runtime::Model> model = open(receive(), is_corrected);
+void serve(std::string_view mode) try {
+  const std::unique_ptr<runtime::Model> model = open(receive(), mode);
   json names = json::array();
   for (const auto& output : model->signature().outputs) names.push_back(output.name);
   send(names.dump());
@@ -92,11 +112,12 @@ void serve(bool is_corrected) try {
 }  // namespace anyshape::testing
 
 int main(int count, char** words) try {
-  if (count > 2 || (count == 2 && std::string_view(words[1]) != "--uncorrected")) {
-    std::cerr << "usage: anyshape-interpret [--uncorrected]\n";
+  const std::string_view mode = count == 2 ? words[1] : "";
+  if (mode != "guard-pages" && mode != "worst-accuracy" && mode != "uncorrected") {
+    std::cerr << "usage: anyshape-runner guard-pages|worst-accuracy|uncorrected\n";
     return 2;
   }
-  anyshape::testing::serve(count == 1);
+  anyshape::testing::serve(mode);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

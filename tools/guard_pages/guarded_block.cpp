@@ -1,4 +1,4 @@
-#include "base/os/guarded_block.h"
+#include "guard_pages/guarded_block.h"
 
 #include <sys/mman.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/os/memory.h"
 
-namespace anyshape::os {
+namespace anyshape::testing {
 namespace {
 
 // Wide enough to catch an access that is out by a row, not only by an element.
@@ -18,7 +18,7 @@ constexpr std::byte pattern{0xff};
 }  // namespace
 
 GuardedBlock::GuardedBlock(size_t bytes, Tight tight)
-    : bytes_(bytes), page_bytes_(align_up(bytes, page_bytes())) {
+    : bytes_(bytes), page_bytes_(align_up(bytes, os::page_bytes())) {
   const size_t mapped = page_bytes_ + 2 * guard_bytes;
   void* start = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail(ErrorCode::out_of_memory, "cannot allocate {} bytes", bytes);
@@ -41,4 +41,4 @@ bool GuardedBlock::has_its_pattern() const {
                      [](std::byte value) { return value == pattern; });
 }
 
-}  // namespace anyshape::os
+}  // namespace anyshape::testing

@@ -1,3 +1,5 @@
+#include "ir_text/parse_kernel.h"
+
 #include <algorithm>
 
 #include "base/error.h"

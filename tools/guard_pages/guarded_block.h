@@ -2,10 +2,10 @@
 
 #include <cstddef>
 
-namespace anyshape::os {
+namespace anyshape::testing {
 
-/// Memory between two wide stretches of pages that may not be touched. One of its ends lies right
-/// against them; at the other, the rest of the page holds a pattern.
+/// Memory between two wide ranges of guard pages, to which any access is a SIGSEGV. The `Tight` end
+/// touches its guard pages; at the other end, the rest of the page is filled with a pattern.
 class GuardedBlock {
  public:
   enum class Tight { start, end };
@@ -27,4 +27,4 @@ class GuardedBlock {
   std::byte* data_ = nullptr;
 };
 
-}  // namespace anyshape::os
+}  // namespace anyshape::testing

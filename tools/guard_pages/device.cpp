@@ -1,4 +1,4 @@
-#include "runtime/devices/cpu/guarded.h"
+#include "guard_pages/device.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,13 +8,16 @@
 
 #include "base/align.h"
 #include "base/os/float_mode.h"
-#include "base/os/guarded_block.h"
+#include "guard_pages/guarded_block.h"
+#include "runtime/devices/cpu/device.h"
 #include "runtime/exec/cancel.h"
 
-namespace anyshape::runtime::cpu {
+namespace anyshape::testing {
 namespace {
 
-using Tight = os::GuardedBlock::Tight;
+using namespace runtime;
+using cpu::Image;
+using Tight = GuardedBlock::Tight;
 
 // Ranges that overlap, as those of a write in place do, have to stay one piece of memory.
 std::vector<Access> merged(std::span<const Access> accesses) {
@@ -40,7 +43,7 @@ class Trial {
         nothing_(0, tight),
         scratch_(align_up<size_t>(launch.work.scratch_bytes, cache_line_bytes), tight) {
     for (const auto& [begin, end, is_written] : ranges_) {
-      os::GuardedBlock& copy = copies_.emplace_back(end - begin, tight);
+      GuardedBlock& copy = copies_.emplace_back(end - begin, tight);
       std::memcpy(copy.data(), host_pointer(begin), end - begin);
       if (!is_written) copy.make_read_only();
     }
@@ -80,9 +83,9 @@ class Trial {
   const Launch& launch_;
   std::vector<Access> ranges_;
   std::vector<std::byte> arguments_;
-  std::deque<os::GuardedBlock> copies_;  // One for each range.
-  os::GuardedBlock nothing_;
-  os::GuardedBlock scratch_;
+  std::deque<GuardedBlock> copies_;  // One for each range.
+  GuardedBlock nothing_;
+  GuardedBlock scratch_;
 };
 
 class GuardedQueue final : public Queue {
@@ -134,10 +137,30 @@ class GuardedCode final : public Code {
   Image image_;
 };
 
+class GuardedDevice final : public Device {
+ public:
+  explicit GuardedDevice(int threads) : host_(threads) {}
+
+  std::string name() const override { return host_.name(); }
+  bool is_host() const override { return true; }
+  int threads() const override { return host_.threads(); }
+  DeviceMemory allocate(size_t bytes) override { return host_.allocate(bytes); }
+  std::unique_ptr<Code> load(const module::Program& program) override {
+    return load_guarded(cpu::load_image(program));
+  }
+
+ private:
+  cpu::Host host_;
+};
+
 }  // namespace
+
+std::shared_ptr<Device> guarded_device(int threads) {
+  return std::make_shared<GuardedDevice>(threads);
+}
 
 std::unique_ptr<Code> load_guarded(Image image) {
   return std::make_unique<GuardedCode>(std::move(image));
 }
 
-}  // namespace anyshape::runtime::cpu
+}  // namespace anyshape::testing
