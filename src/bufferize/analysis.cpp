@@ -25,16 +25,16 @@ struct Obstacle {
 using Refusal = std::optional<Obstacle>;
 
 /// The memory of the value that first has it, which later ones may share.
-struct Storage {
+struct AliasSet {
   Refusal read_only;
   Read last_read;  ///< Of the values that have lain in it so far,
   Value read_value = 0;
-  bool crosses_border =
+  bool depends_on_control_flow =
       false;  ///< Which block it is depends on a branch or on a loop's iterations.
   bool is_output = false;
 };
 
-struct Facts {
+struct ValueFacts {
   Value storage = 0;
   bool is_whole = true;
   bool is_unwritten = false;
@@ -72,7 +72,7 @@ class Analyzer {
       facts_[value].storage = value;
       if (function_[value].kind == OpKind::input) storages_[value].read_only = *next_input++;
       visit(value);
-      Storage& storage = storage_of(value);
+      AliasSet& storage = storage_of(value);
       if (last_reads_[value].position <= storage.last_read.position) continue;
       storage.last_read = last_reads_[value];
       storage.read_value = value;
@@ -82,7 +82,7 @@ class Analyzer {
       const Value value = function_.outputs[index].value;
       Yield& yield = analysis_.yields.emplace_back(Yield{.is_new = true});
       if (!decide(function_.size(), index, refusal_as_output(value))) continue;
-      yield.is_new = !storage_of(value).crosses_border;
+      yield.is_new = !storage_of(value).depends_on_control_flow;
       const auto port = std::ranges::find(ports, facts_[value].storage);
       if (port != ports.end()) yield.input = static_cast<int>(port - ports.begin());
     }
@@ -91,7 +91,7 @@ class Analyzer {
   }
 
  private:
-  Storage& storage_of(Value value) { return storages_[facts_[value].storage]; }
+  AliasSet& storage_of(Value value) { return storages_[facts_[value].storage]; }
 
   std::string name(Value value) const {
     return path_ + (value == function_.size() ? "output" : fmt::format("%{}", value));
@@ -102,7 +102,7 @@ class Analyzer {
     if (op.kind == OpKind::constant) {
       storages_[value].read_only = {"a constant is read-only"};
     } else if (op.kind == OpKind::input) {
-      storages_[value].crosses_border = !path_.empty();
+      storages_[value].depends_on_control_flow = !path_.empty();
     } else if (op.kind == OpKind::alloc) {
       facts_[value].is_unwritten = op.operands.empty();
     } else if (is_window(op)) {
@@ -151,7 +151,7 @@ class Analyzer {
   // Why `user`, which also reads `others`, may not write the memory of `value`.
   Refusal refusal_to_write(Value user, Value value, const std::vector<Value>& others) {
     if (options_.copy_before_write) return Obstacle{"every write is given a copy"};
-    const Storage& storage = storage_of(value);
+    const AliasSet& storage = storage_of(value);
     if (storage.read_only) return storage.read_only;
     if (storage.last_read.position > user) {
       return read_by(storage.last_read.reader, storage.read_value);
@@ -192,12 +192,12 @@ class Analyzer {
     const bool appends = is_row_major(op) && is_row_major(function_[source]) &&
                          sym::product(std::span(op.shape).first(op.axis)) == 1;
     if (!appends || function_[source].kind == OpKind::compute || !facts_[source].is_whole ||
-        !storage_of(source).crosses_border) {
+        !storage_of(source).depends_on_control_flow) {
       return;
     }
     if (!decide(concat, 0, refusal_to_write(concat, source, {}))) return;
     storage_of(source).read_only = read_by(concat, source);
-    storages_[concat].crosses_border = true;
+    storages_[concat].depends_on_control_flow = true;
   }
 
   void visit_regions(Value value) {
@@ -230,19 +230,20 @@ class Analyzer {
     for (int index = 0; index < std::ssize(regions[0].yields); ++index) {
       const Yield& yield = regions[0].yields[index];
       const bool is_settled =
-          op.kind == OpKind::if_ ? yield.is_new && regions[1].yields[index].is_new
-                                 : yield.input == index &&
-                                       (kept[index] < 0 || !storage_of(kept[index]).crosses_border);
-      storages_[value + 1 + index].crosses_border = !is_settled;
+          op.kind == OpKind::if_
+              ? yield.is_new && regions[1].yields[index].is_new
+              : yield.input == index &&
+                    (kept[index] < 0 || !storage_of(kept[index]).depends_on_control_flow);
+      storages_[value + 1 + index].depends_on_control_flow = !is_settled;
     }
   }
 
   Refusal refusal_as_output(Value value) {
     const Op& op = function_[value];
-    Storage& storage = storage_of(value);
+    AliasSet& storage = storage_of(value);
     if (storage.read_only) return storage.read_only;
     if (storage.is_output) return Obstacle{"another output has the same elements"};
-    if (path_.empty() && storage.crosses_border) {
+    if (path_.empty() && storage.depends_on_control_flow) {
       return Obstacle{"a loop or a branch gives it in memory of its own"};
     }
     // The prepare Plan's outputs have the strides that the run wants, and a cache has spare room.
@@ -259,8 +260,8 @@ class Analyzer {
   std::vector<Value> concats_;
   std::vector<Read> last_reads_;
   std::vector<int> use_counts_;
-  std::vector<Facts> facts_;
-  std::vector<Storage> storages_;  // By the value that first has each.
+  std::vector<ValueFacts> facts_;
+  std::vector<AliasSet> storages_;  // By the value that first has each.
   Analysis analysis_;
 };
 

@@ -33,10 +33,11 @@ bool stays_in_place(const Function& body, int index) {
   return value == body.inputs()[index];
 }
 
-class Placer {
+class BufferAssigner {
  public:
   /// `path` is empty unless `function` is a region.
-  Placer(const Function& function, const Options& options, Bufferized& result, std::string path)
+  BufferAssigner(const Function& function, const Options& options, Bufferized& result,
+                 std::string path)
       : function_(function),
         options_(options),
         result_(result),
@@ -163,7 +164,7 @@ class Placer {
     std::vector<Placement>& placements = placement_.regions[value];
     for (const auto& region : op.regions) {
       const std::string path = fmt::format("{}%{}.{}.", path_, value, placements.size());
-      placements.push_back(Placer(*region, options_, result_, path).run(inputs));
+      placements.push_back(BufferAssigner(*region, options_, result_, path).run(inputs));
       for (size_t i = 0; i < region->outputs.size(); ++i) {
         const MemorySpace space = space_of(placements.back().addresses[region->outputs[i].value]);
         if (i == agreed.size()) agreed.push_back(space);
@@ -226,7 +227,7 @@ Address address_of(const Op& op, int buffer, const sym::Expr& byte_offset) {
 
 Bufferized bufferize(const Function& function, const Options& options) {
   Bufferized result{insert_copies(function, analyze(function, options))};
-  result.placement = Placer(result.function, options, result, "").run();
+  result.placement = BufferAssigner(result.function, options, result, "").run();
   for (int index = 0; index < std::ssize(function.outputs); ++index) {
     make_output(result.function, result.placement, result.function.outputs[index].value, index,
                 result.buffers);

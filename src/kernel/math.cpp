@@ -77,13 +77,13 @@ Scalar expand_erf(const Scalar& argument) {
 }
 
 /// x = 2^`exponent` × `mantissa`, which is between √½ and √2.
-struct Split {
+struct Decomposed {
   Scalar exponent;
   Scalar mantissa;
 };
 
 // For a positive, finite f32. The bits of a denormal, as an integer, are 2^149 times its value.
-Split split_near_one(const Scalar& x) {
+Decomposed split_near_one(const Scalar& x) {
   Scalar bits = tensor::bitcast(DType::i32, x);
   const Scalar is_denormal = binary(ScalarOp::less, bits, 0x1p23);
   bits = tensor::select(is_denormal, tensor::bitcast(DType::i32, tensor::cast(DType::f32, bits)),
@@ -109,7 +109,7 @@ Scalar expand_log(const Scalar& x) {
 
 // Of an f32, as an f64.
 Scalar wide_log(const Scalar& x) {
-  const Split split = split_near_one(x);
+  const Decomposed split = split_near_one(x);
   const Scalar m = tensor::cast(DType::f64, split.mantissa);
   const Scalar s = (m - like(m, 1)) / (m + like(m, 1));
   const Scalar series =

@@ -34,9 +34,9 @@ struct Summary {
 
 /// Works from the inside out, so a barrier that only a loop's first iteration needs goes before the
 /// loop.
-class Placer {
+class BarrierPlacer {
  public:
-  explicit Placer(const Kernel& kernel) : layout_(lay_out_workgroup(kernel)) {}
+  explicit BarrierPlacer(const Kernel& kernel) : layout_(lay_out_workgroup(kernel)) {}
 
   Summary place(Block& block) const {
     Summary summary;
@@ -114,7 +114,7 @@ class Placer {
 }  // namespace
 
 void place_barriers(Kernel& kernel) {
-  if (kernel.threads > 1) Placer(kernel).place(kernel.body);
+  if (kernel.threads > 1) BarrierPlacer(kernel).place(kernel.body);
 }
 
 }  // namespace anyshape::kernel

@@ -18,9 +18,9 @@ std::string assignment_text(tensor::Reducer reducer) {
   return fmt::format("{}=", tensor::reducer_name(reducer));
 }
 
-class Printer {
+class KernelPrinter {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel) {
+  explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel) {
     for (const Buffer& buffer : kernel.buffers) {
       const std::string stem = sym::as_name(buffer.name);
       std::string name = stem;
@@ -156,6 +156,6 @@ std::string_view kind_name(LoopKind kind) {
   internal_error("unknown kind of loop {}", static_cast<int>(kind));
 }
 
-std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }
+std::string to_string(const Kernel& kernel) { return KernelPrinter(kernel).print(); }
 
 }  // namespace anyshape::kernel

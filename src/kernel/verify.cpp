@@ -12,9 +12,9 @@ namespace anyshape::kernel {
 namespace {
 
 /// What is in scope at one point of a kernel. A block gets its own copy.
-class Scope : tensor::Verifier {
+class BlockVerifier : tensor::Verifier {
  public:
-  explicit Scope(const Kernel& kernel) : kernel_(kernel) {
+  explicit BlockVerifier(const Kernel& kernel) : kernel_(kernel) {
     enter("the signature");
     for (int buffer = 0; buffer < kernel.argument_count(); ++buffer) {
       require(kernel.buffers[buffer].is_argument(), "arguments must come first");
@@ -26,7 +26,7 @@ class Scope : tensor::Verifier {
   }
 
   void verify_block(const Block& block) const {
-    Scope inner = *this;
+    BlockVerifier inner = *this;
     for (const Statement& statement : block) inner.verify_statement(statement);
   }
 
@@ -61,7 +61,7 @@ class Scope : tensor::Verifier {
   void verify_statement(const Statement& statement) {
     switch (statement.kind) {
       case StatementKind::loop:
-        Scope(*this).verify_loop(statement);
+        BlockVerifier(*this).verify_loop(statement);
         break;
       case StatementKind::branch:
         enter("a branch");
@@ -204,6 +204,6 @@ class Scope : tensor::Verifier {
 
 }  // namespace
 
-void verify(const Kernel& kernel) { Scope(kernel).verify_block(kernel.body); }
+void verify(const Kernel& kernel) { BlockVerifier(kernel).verify_block(kernel.body); }
 
 }  // namespace anyshape::kernel

@@ -31,9 +31,9 @@ bool are_equal(const Bytes& one, const Bytes& other) {
 }
 
 // Appends sections of blobs to a file, and gives each distinct blob its number.
-class Writer {
+class BlobWriter {
  public:
-  explicit Writer(WriteAt write_at) : write_at_(std::move(write_at)) {}
+  explicit BlobWriter(WriteAt write_at) : write_at_(std::move(write_at)) {}
 
   void begin_section(std::string_view name, size_t alignment = cache_line_bytes) {
     end_ = align_up(end_, alignment);
@@ -101,11 +101,11 @@ class Writer {
 };
 
 template <typename Value>
-Manifest::Value write_option(const Value& value, Writer& /*writer*/) {
+Manifest::Value write_option(const Value& value, BlobWriter& /*writer*/) {
   return value;
 }
 
-Manifest::Value write_option(const NamedArrays& arrays, Writer& writer) {
+Manifest::Value write_option(const NamedArrays& arrays, BlobWriter& writer) {
   Manifest::Constants constants;
   for (const auto& [name, array] : arrays) {
     constants[name] = {array.type, array.shape, writer.add(array.bytes)};
@@ -113,12 +113,12 @@ Manifest::Value write_option(const NamedArrays& arrays, Writer& writer) {
   return constants;
 }
 
-Manifest::Value write_option(const Names& /*names*/, Writer& /*writer*/) {
+Manifest::Value write_option(const Names& /*names*/, BlobWriter& /*writer*/) {
   internal_error("a manifest cannot hold a set of names");
 }
 
 void write(const Module& module, const WriteAt& write_at) {
-  Writer writer(write_at);
+  BlobWriter writer(write_at);
   Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
 
   for (const auto& [program, prepared] : module.programs) {

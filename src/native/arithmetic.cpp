@@ -47,7 +47,7 @@ Ir emit_cast(const Builder& builder, DType to, DType from, Ir value) {
 }
 
 // "a wins if it is beyond b" is one instruction, and gives b if either is NaN.
-Ir emit_float_extreme(const Builder& builder, LLVMRealPredicate beyond, Ir a, Ir b) {
+Ir emit_float_min_max(const Builder& builder, LLVMRealPredicate beyond, Ir a, Ir b) {
   if (LLVMIsAConstantFP(b) != nullptr && LLVMIsAConstantFP(a) == nullptr) std::swap(a, b);
   Ir result = builder.select(builder.compare(beyond, a, b), a, b);
   return builder.select(builder.compare(LLVMRealUNO, a, a), a, result);
@@ -78,9 +78,9 @@ Ir emit_float(const Builder& builder, ScalarOp op, const std::vector<Ir>& operan
     case ScalarOp::div:
       return builder.binary(LLVMFDiv, operands[0], operands[1]);
     case ScalarOp::min:
-      return emit_float_extreme(builder, LLVMRealOLT, operands[0], operands[1]);
+      return emit_float_min_max(builder, LLVMRealOLT, operands[0], operands[1]);
     case ScalarOp::max:
-      return emit_float_extreme(builder, LLVMRealOGT, operands[0], operands[1]);
+      return emit_float_min_max(builder, LLVMRealOGT, operands[0], operands[1]);
     case ScalarOp::equal:
       return builder.compare(LLVMRealOEQ, operands[0], operands[1]);
     case ScalarOp::less:

@@ -276,7 +276,7 @@ class Emitter {
   }
 
   // All lanes have one element, as where only one of them can be inside its axis.
-  void emit_lanes_in_turn(const Statement& store) {
+  void emit_scalarized_store(const Statement& store) {
     Ir values = builder_.splat(emit_value(store.stored), indices_.lanes());
     Ir mask = mask_ == nullptr ? nullptr : builder_.splat(mask_, indices_.lanes());
     for (int lane = 0; lane < indices_.lanes(); ++lane) {
@@ -295,7 +295,7 @@ class Emitter {
     values_.clear();
     mask_ = indices_.all_hold(guards);
     const bool across_lanes = indices_.lanes() > 1 && !indices_.varies(store.value);
-    if (across_lanes && store.reducer == Reducer::none) return emit_lanes_in_turn(store);
+    if (across_lanes && store.reducer == Reducer::none) return emit_scalarized_store(store);
     const auto old_value = [&] {
       if (across_lanes || rewrites_all) guards.clear();
       return memory_.load(buffer, store.value, guards, 0);

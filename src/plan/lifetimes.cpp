@@ -16,20 +16,20 @@ using module::StepKind;
 namespace {
 
 // The steps of a block that use a buffer, themselves or through their own blocks.
-struct Span {
+struct LiveRange {
   size_t first = 0;
   size_t last = 0;
   int uses = 0;
 };
-using Spans = std::map<int, Span>;
+using LiveRanges = std::map<int, LiveRange>;
 
-class Lifetimes {
+class LifetimeAssigner {
  public:
-  explicit Lifetimes(module::Plan& plan) : plan_(plan) {}
+  explicit LifetimeAssigner(module::Plan& plan) : plan_(plan) {}
 
   void run() {
     find_moves(plan_.steps);
-    all_ = spans_in(plan_.steps);
+    all_ = ranges_in(plan_.steps);
     std::vector<Step> unwritten_outputs;
     for (int position = 0; position < std::ssize(plan_.buffers); ++position) {
       if (plan_.buffers[position].kind != BufferKind::output || all_.contains(position)) continue;
@@ -50,33 +50,33 @@ class Lifetimes {
     for (const Step& step : block) {
       for (const std::vector<Step>& inner : step.blocks) find_moves(inner);
       if (step.kind != StepKind::move) continue;
-      for (const Address& to : step.to) takers_.insert(to.buffer);
-      for (const Address& from : step.from) givers_.insert(from.buffer);
+      for (const Address& to : step.to) move_targets_.insert(to.buffer);
+      for (const Address& from : step.from) move_sources_.insert(from.buffer);
     }
   }
 
-  void note_uses(const Step& step, size_t position, Spans& spans) const {
+  void note_uses(const Step& step, size_t position, LiveRanges& ranges) const {
     const auto note = [&](const std::vector<Address>& addresses) {
       for (const Address& address : addresses) {
-        Span& span = spans.try_emplace(address.buffer, Span{position}).first->second;
-        span.last = position;
-        ++span.uses;
+        LiveRange& range = ranges.try_emplace(address.buffer, LiveRange{position}).first->second;
+        range.last = position;
+        ++range.uses;
       }
     };
     note(step.from);
     note(step.to);
     for (int i = step.first; i < step.end; ++i) note(plan_.dispatches[i].addresses);
     for (const std::vector<Step>& block : step.blocks) {
-      for (const Step& inner : block) note_uses(inner, position, spans);
+      for (const Step& inner : block) note_uses(inner, position, ranges);
     }
   }
 
-  Spans spans_in(const std::vector<Step>& block) const {
-    Spans spans;
+  LiveRanges ranges_in(const std::vector<Step>& block) const {
+    LiveRanges ranges;
     for (size_t position = 0; position < block.size(); ++position) {
-      note_uses(block[position], position, spans);
+      note_uses(block[position], position, ranges);
     }
-    return spans;
+    return ranges;
   }
 
   Step allocation(int buffer) const {
@@ -97,32 +97,32 @@ class Lifetimes {
 
   // Each buffer is dealt with in the innermost block that has all its uses.
   void place(std::vector<Step>& block, bool is_outermost) {
-    const Spans spans = spans_in(block);
+    const LiveRanges ranges = ranges_in(block);
     for (Step& step : block) {
       for (std::vector<Step>& inner : step.blocks) place(inner, false);
     }
     std::vector<std::vector<Step>> before(block.size());
     std::vector<std::vector<Step>> after(block.size());
-    for (const auto& [position, span] : spans) {
+    for (const auto& [position, range] : ranges) {
       Buffer& buffer = plan_.buffers[position];
       const bool is_output = buffer.kind == BufferKind::output;
       // The caller uses an output after the last step.
-      const bool is_at_home = is_output && !givers_.contains(position)
+      const bool is_at_home = is_output && !move_sources_.contains(position)
                                   ? is_outermost
-                                  : span.uses == all_[position].uses;
+                                  : range.uses == all_[position].uses;
       const bool is_given =
           !is_output && buffer.kind != BufferKind::arena && buffer.kind != BufferKind::pooled;
       if (is_given || !is_at_home || !placed_.insert(position).second) continue;
-      const Step& last = block[span.last];
-      if (!is_output && span.first == span.last && last.kind == StepKind::run) continue;
-      if (!takers_.contains(position)) before[span.first].push_back(allocation(position));
+      const Step& last = block[range.last];
+      if (!is_output && range.first == range.last && last.kind == StepKind::run) continue;
+      if (!move_targets_.contains(position)) before[range.first].push_back(allocation(position));
       if (is_output) continue;
       buffer.kind = BufferKind::pooled;
       const bool is_moved_away =
           last.kind == StepKind::move &&
           std::ranges::find(last.to, position, &Address::buffer) == last.to.end();
       if (is_moved_away) continue;
-      after[span.last].push_back({.kind = StepKind::release, .from = {{position}}});
+      after[range.last].push_back({.kind = StepKind::release, .from = {{position}}});
     }
     std::vector<Step> steps;
     for (size_t position = 0; position < block.size(); ++position) {
@@ -135,14 +135,14 @@ class Lifetimes {
   }
 
   module::Plan& plan_;
-  std::set<int> takers_;  // The buffers that memory is moved to,
-  std::set<int> givers_;  // and from.
-  Spans all_;
+  std::set<int> move_targets_;  // The buffers that memory is moved to,
+  std::set<int> move_sources_;  // and from.
+  LiveRanges all_;
   std::set<int> placed_;
 };
 
 }  // namespace
 
-void assign_lifetimes(module::Plan& plan) { Lifetimes(plan).run(); }
+void assign_lifetimes(module::Plan& plan) { LifetimeAssigner(plan).run(); }
 
 }  // namespace anyshape::plan

@@ -268,7 +268,7 @@ class BlockWriter {
     const bufferize::Placement& inside = placement_.regions.at(value)[0];
     const std::vector<Value> ports = body.inputs();
     Handover entering(op);
-    Handover turning(op);
+    Handover back_edge(op);
     Handover leaving(op);
     Step step = step_for(op, StepKind::loop);
     for (int i = 0; i < tensor::carried_count(op); ++i) {
@@ -277,8 +277,8 @@ class BlockWriter {
       const Value given = body.outputs[i].value;
       entering.move(inside.addresses[ports[i]], addresses_[op.operands[i]]);
       entering.bind(body[ports[i]], function_[op.operands[i]]);
-      turning.move(inside.addresses[ports[i]], inside.addresses[given]);
-      turning.bind(body[ports[i]], body[given]);
+      back_edge.move(inside.addresses[ports[i]], inside.addresses[given]);
+      back_edge.bind(body[ports[i]], body[given]);
     }
     for (const Value result : results_of(value)) {
       leaving.bind(function_[result], body[ports[function_[result].axis]]);
@@ -289,10 +289,10 @@ class BlockWriter {
       // The condition is about this iteration's extents, which the next iteration's are about to
       // replace.
       step.values[1] = sym::symbol(op.binds[0].name() + ".proceeds", {});
-      turning.assign(step.values[1], op.map[1]);
+      back_edge.assign(step.values[1], op.map[1]);
     }
     step.blocks = {write_region(body, inside)};
-    turning.append_to(step.blocks[0]);
+    back_edge.append_to(step.blocks[0]);
     entering.append_to(block_);
     block_.push_back(std::move(step));
     leaving.append_to(block_);

@@ -61,7 +61,7 @@ std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& o
     std::ranges::for_each(mapped_, os::require_unchanged);
     return outputs;
   } catch (const Error& error) {
-    const auto other = error.code() == ErrorCode::invalid_input ? stand_in(inputs) : nullptr;
+    const auto other = error.code() == ErrorCode::invalid_input ? recompiled_for(inputs) : nullptr;
     if (other == nullptr) throw;
     return other->run(inputs, options);
   }
@@ -71,7 +71,7 @@ void Model::fall_back_on(std::unique_ptr<Recompiler> recompiler) {
   recompiler_ = std::move(recompiler);
 }
 
-std::shared_ptr<Model> Model::stand_in(std::span<const Input> inputs) {
+std::shared_ptr<Model> Model::recompiled_for(std::span<const Input> inputs) {
   if (recompiler_ == nullptr) return nullptr;
   try {
     std::vector<const Input*> ordered;

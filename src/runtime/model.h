@@ -37,7 +37,7 @@ class Model {
   void fall_back_on(std::unique_ptr<Recompiler> recompiler);
   /// The model to which `run` hands `inputs`, if they give one name several sizes; else null.
   /// Options that number dispatches are for that one.
-  std::shared_ptr<Model> stand_in(std::span<const Input> inputs);
+  std::shared_ptr<Model> recompiled_for(std::span<const Input> inputs);
 
   /// Frees the memory that is kept between runs.
   void release_memory();

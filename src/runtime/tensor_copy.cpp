@@ -131,9 +131,9 @@ void copy(const Tensor& to, const Tensor& from) {
   const bool on_host = to.device->is_host() && from.device->is_host();
   if (!on_host && to.device != from.device) return write(to, Input::of("", read(from)));
   if (may_overlap(to, from)) {
-    const Tensor apart = make_unwritten_tensor(from.device, from.type, from.shape);
-    copy(apart, from);
-    return copy(to, apart);
+    const Tensor temporary = make_unwritten_tensor(from.device, from.type, from.shape);
+    copy(temporary, from);
+    return copy(to, temporary);
   }
   if (on_host) return copy_on_host(to, side_of(to), side_of(from));
   with_queue(*to.device, [&](Queue& queue) { queue_copy(queue, to, from); });

@@ -55,7 +55,7 @@ Id emit_saturating_cast(Builder& builder, DType to, DType from, Id value) {
 }
 
 // GLSL's FMin and FMax may give either operand if one is NaN.
-Id emit_float_extreme(Builder& builder, bool is_min, DType type, Id a, Id b) {
+Id emit_float_min_max(Builder& builder, bool is_min, DType type, Id a, Id b) {
   const auto is_number = [&](Id value) {
     const auto bits = builder.constant_bits(value);
     return bits && !std::isnan(tensor::to_double(type, *bits));
@@ -119,7 +119,7 @@ Id emit_float(Builder& builder, ScalarOp op, DType type, const Words& operands) 
       return builder.pure(spv::OpFDiv, type, operands);
     case ScalarOp::min:
     case ScalarOp::max:
-      return emit_float_extreme(builder, op == ScalarOp::min, type, operands[0], operands[1]);
+      return emit_float_min_max(builder, op == ScalarOp::min, type, operands[0], operands[1]);
     case ScalarOp::equal:
       return builder.pure(spv::OpFOrdEqual, boolean, operands);
     case ScalarOp::less:

@@ -144,7 +144,7 @@ Id Builder::type(DType type, int lanes) {
   return unique_type(spv::OpTypeFloat, {width});
 }
 
-Id Builder::half_type() {
+Id Builder::float16_type() {
   require(spv::CapabilityFloat16);
   float_widths_.insert(16);
   return unique_type(spv::OpTypeFloat, {16});

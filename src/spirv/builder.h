@@ -38,7 +38,7 @@ class Builder {
   /// The type of an element in device memory.
   Id memory_type(DType type, int lanes = 1);
   /// float16, which only matrices are made of.
-  Id half_type();
+  Id float16_type();
   Id unique_type(spv::Op op, const Words& operands);
   Id array_type(Id element, Id length) { return unique_type(spv::OpTypeArray, {element, length}); }
   Id pointer_type(spv::StorageClass storage, Id pointee);

@@ -26,7 +26,7 @@ kernel::Matrices Matrices::shape_of(int buffer) const {
 
 Id Matrices::type_of(int buffer, Use use) {
   const kernel::Matrices shape = shape_of(buffer);
-  const Id component = use == Use::sums ? builder_.type(DType::f32) : builder_.half_type();
+  const Id component = use == Use::sums ? builder_.type(DType::f32) : builder_.float16_type();
   return builder_.unique_type(
       op_type, {component, builder_.word(spv::ScopeSubgroup), builder_.word(shape.rows),
                 builder_.word(shape.columns), builder_.word(static_cast<uint32_t>(use))});

@@ -54,9 +54,9 @@ struct CountingDevice final : Device {
 };
 
 // y = 0, 1, … up to the input's one element, which a loop appends one by one.
-class PlayerTest : public ::testing::TestWithParam<bool> {
+class PlanInterpreterTest : public ::testing::TestWithParam<bool> {
  protected:
-  PlayerTest() {
+  PlanInterpreterTest() {
     device.shares_memory = GetParam();
     for (module::Buffer& buffer : plan.buffers) buffer.space = MemorySpace::device;
     plan.buffers[1].space = MemorySpace::host;
@@ -107,9 +107,9 @@ class PlayerTest : public ::testing::TestWithParam<bool> {
   std::unique_ptr<Code> code = device.host.load(cpu::Image{.kernels = {fill}});
 };
 
-INSTANTIATE_TEST_SUITE_P(SharesMemory, PlayerTest, ::testing::Bool());
+INSTANTIATE_TEST_SUITE_P(SharesMemory, PlanInterpreterTest, ::testing::Bool());
 
-TEST_P(PlayerTest, GivesAnOutputWhoseSizeComesFromData) {
+TEST_P(PlanInterpreterTest, GivesAnOutputWhoseSizeComesFromData) {
   Executor executor = make();
   EXPECT_THAT(run(executor, 3), ElementsAre(0, 1, 2));
   EXPECT_THAT(run(executor, 0), ElementsAre());
@@ -118,7 +118,7 @@ TEST_P(PlayerTest, GivesAnOutputWhoseSizeComesFromData) {
   EXPECT_THAT(run(executor, 1), ElementsAre(0));
 }
 
-TEST_P(PlayerTest, GrowsABufferInLinearTimeAndThenAllocatesNothing) {
+TEST_P(PlanInterpreterTest, GrowsABufferInLinearTimeAndThenAllocatesNothing) {
   constexpr int64_t count = 20'000;
   std::vector<int64_t> expected(count);
   std::iota(expected.begin(), expected.end(), 0);
@@ -132,7 +132,7 @@ TEST_P(PlayerTest, GrowsABufferInLinearTimeAndThenAllocatesNothing) {
   EXPECT_EQ(device.allocations, 0);
 }
 
-TEST_P(PlayerTest, KeepsToTheMemoryLimit) {
+TEST_P(PlanInterpreterTest, KeepsToTheMemoryLimit) {
   Executor executor = make(50'000);
   EXPECT_EQ(run(executor, 1000).size(), 1000U);
   EXPECT_THAT(failure_of([&] { run(executor, int64_t{1} << 40U); }),
@@ -141,7 +141,7 @@ TEST_P(PlayerTest, KeepsToTheMemoryLimit) {
   EXPECT_THAT(run(executor, 2), ElementsAre(0, 1));
 }
 
-TEST_P(PlayerTest, RunsThatOutgrowTheLimitTogetherAllFinish) {
+TEST_P(PlanInterpreterTest, RunsThatOutgrowTheLimitTogetherAllFinish) {
   constexpr int threads = 4;
   std::vector<int64_t> expected(2000);
   std::iota(expected.begin(), expected.end(), 0);
@@ -158,7 +158,7 @@ TEST_P(PlayerTest, RunsThatOutgrowTheLimitTogetherAllFinish) {
   for (std::jthread& thread : all) thread = std::jthread(work);
 }
 
-TEST_P(PlayerTest, ARunThatIsCrowdedOutStartsAgain) {
+TEST_P(PlanInterpreterTest, ARunThatIsCrowdedOutStartsAgain) {
   const auto limit = std::make_shared<MemoryLimit>(50'000);
   Executor executor(plan, signature, {device, *code, entries}, limit);
   std::optional<Budget> other(std::in_place, *limit);
@@ -171,7 +171,7 @@ TEST_P(PlayerTest, ARunThatIsCrowdedOutStartsAgain) {
   EXPECT_EQ(result.get(), expected);
 }
 
-TEST_P(PlayerTest, CanBeCancelledInsideALoop) {
+TEST_P(PlanInterpreterTest, CanBeCancelledInsideALoop) {
   Executor executor = make();
   std::atomic<bool> cancel = false;
   int iterations = 0;
@@ -182,7 +182,7 @@ TEST_P(PlayerTest, CanBeCancelledInsideALoop) {
   EXPECT_EQ(iterations, 5);
 }
 
-TEST_P(PlayerTest, WritesIntoTheCallersMemoryIfItIsLargeEnough) {
+TEST_P(PlanInterpreterTest, WritesIntoTheCallersMemoryIfItIsLargeEnough) {
   Executor executor = make();
   std::array<int64_t, 3> memory{9, 9, 9};
   const std::array destinations{
@@ -193,7 +193,7 @@ TEST_P(PlayerTest, WritesIntoTheCallersMemoryIfItIsLargeEnough) {
             "invalid_input: output 'y' needs 32 bytes, but its buffer has 24");
 }
 
-TEST_P(PlayerTest, ItsStepsSurviveTheCodec) {
+TEST_P(PlanInterpreterTest, ItsStepsSurviveTheCodec) {
   const module::Program program{.run = plan};
   EXPECT_EQ("\n" + to_string(module::decode_plans(encode_plans(program)).run), R"(
 input 'x': i64[1]
@@ -217,7 +217,7 @@ release %2
 )");
 }
 
-TEST_P(PlayerTest, TheVerifierFindsStepsThatWouldCrashARun) {
+TEST_P(PlanInterpreterTest, TheVerifierFindsStepsThatWouldCrashARun) {
   using Steps = std::vector<Step>;
   const auto after = [&](void (*damage)(Steps&)) {
     module::Plan damaged = plan;

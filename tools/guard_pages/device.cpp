@@ -34,9 +34,9 @@ std::vector<Access> merged(std::span<const Access> accesses) {
 }
 
 // One run of a launch on copies of its memory.
-class Trial {
+class GuardedLaunch {
  public:
-  Trial(const Launch& launch, Tight tight)
+  GuardedLaunch(const Launch& launch, Tight tight)
       : launch_(launch),
         ranges_(merged(launch.accesses)),
         arguments_(launch.arguments.begin(), launch.arguments.end()),
@@ -97,8 +97,8 @@ class GuardedQueue final : public Queue {
   void launch(const Launch& launch) override {
     stop_if_cancelled(*options_);
     if (fault_ || launch.work.tasks <= 0) return;
-    Trial(launch, Tight::start).run(kernels_[launch.kernel]);
-    Trial second(launch, Tight::end);
+    GuardedLaunch(launch, Tight::start).run(kernels_[launch.kernel]);
+    GuardedLaunch second(launch, Tight::end);
     const module::IndexFault fault = second.run(kernels_[launch.kernel]);
     second.write_back();
     if (fault.site != 0) fault_ = {launch.dispatch, fault};

@@ -18,15 +18,15 @@ namespace interpreter {
 namespace {
 
 /// A compiled Statement.
-struct Instruction {
+struct CompiledStatement {
   const Statement* statement = nullptr;
   Index variable;
   Index value;
   Value stored;
   std::vector<Index> guards;
   std::vector<Index> matrices;  ///< Where those of a `matrix` statement are, its own first.
-  std::vector<Instruction> body;
-  std::vector<Instruction> otherwise;
+  std::vector<CompiledStatement> body;
+  std::vector<CompiledStatement> otherwise;
 };
 
 struct Write {
@@ -48,7 +48,7 @@ class Interpreter {
     std::iota(everyone_.begin(), everyone_.end(), 0);
     bind_scalars();
     bind_built_ins();
-    instructions_ = compile(kernel.body);
+    body_ = compile(kernel.body);
     indices_.update(0, everyone_);
   }
 
@@ -56,7 +56,7 @@ class Interpreter {
     task_ = task;
     iterations_.assign(kernel_.threads, 0);
     memory_.start_workgroup(task);
-    run(instructions_, everyone_);
+    run(body_, everyone_);
     most_iterations_ = std::max(most_iterations_, std::ranges::max(iterations_));
   }
 
@@ -98,57 +98,56 @@ class Interpreter {
                   parameter([&](int thread) { return lane_number(thread) % lanes == 0 ? 1 : 0; }));
   }
 
-  std::vector<Instruction> compile(const Block& block) {
-    std::vector<Instruction> instructions;
+  std::vector<CompiledStatement> compile(const Block& block) {
+    std::vector<CompiledStatement> compiled_block;
     for (const Statement& statement : block) {
-      Instruction instruction{.statement = &statement,
-                              .value = indices_.add(statement.value),
-                              .guards = values_.compile(statement.guards)};
-      if (statement.stored) instruction.stored = values_.compile(statement.stored);
+      CompiledStatement compiled{.statement = &statement,
+                                 .value = indices_.add(statement.value),
+                                 .guards = values_.compile(statement.guards)};
+      if (statement.stored) compiled.stored = values_.compile(statement.stored);
       if (statement.kind == StatementKind::matrix) {
-        instruction.matrices = {instruction.value};
+        compiled.matrices = {compiled.value};
         const tensor::Scalar& value = statement.stored;
         for (const auto& part : value->operands.empty() ? std::vector{value} : value->operands) {
           for (const sym::Expr& index : part->indices)
-            instruction.matrices.push_back(indices_.add(index));
+            compiled.matrices.push_back(indices_.add(index));
         }
       } else if (statement.kind == StatementKind::loop) {
         // In instruction, the threads that are still in a loop are all at the same iteration.
-        instruction.variable = statement.loop == LoopKind::thread
-                                   ? thread_
-                                   : indices_.add_variable(false, instruction.value.is_wide);
+        compiled.variable = statement.loop == LoopKind::thread
+                                ? thread_
+                                : indices_.add_variable(false, compiled.value.is_wide);
       } else if (statement.kind == StatementKind::let) {
-        instruction.variable =
-            statement.stored ? indices_.add_variable(true, false) : instruction.value;
+        compiled.variable = statement.stored ? indices_.add_variable(true, false) : compiled.value;
       }
       if (statement.variable.is_symbol())
-        indices_.bind(statement.variable.name(), instruction.variable);
-      instruction.body = compile(statement.body);
-      instruction.otherwise = compile(statement.otherwise);
-      instructions.push_back(std::move(instruction));
+        indices_.bind(statement.variable.name(), compiled.variable);
+      compiled.body = compile(statement.body);
+      compiled.otherwise = compile(statement.otherwise);
+      compiled_block.push_back(std::move(compiled));
     }
-    return instructions;
+    return compiled_block;
   }
 
-  void run(const std::vector<Instruction>& instructions, const Threads& threads) {
+  void run(const std::vector<CompiledStatement>& compiled_block, const Threads& threads) {
     if (threads.empty()) return;
-    for (const Instruction& instruction : instructions) {
-      const Statement& statement = *instruction.statement;
+    for (const CompiledStatement& compiled : compiled_block) {
+      const Statement& statement = *compiled.statement;
       switch (statement.kind) {
         case StatementKind::loop:
-          run_loop(instruction, threads);
+          run_loop(compiled, threads);
           break;
         case StatementKind::branch:
-          run_branch(instruction, threads);
+          run_branch(compiled, threads);
           break;
         case StatementKind::let:
-          if (statement.stored) read_data(instruction, threads);
+          if (statement.stored) read_data(compiled, threads);
           break;
         case StatementKind::allocate:
-          run_allocation(instruction, threads);
+          run_allocation(compiled, threads);
           break;
         case StatementKind::store:
-          prepare_writes(instruction, threads);
+          prepare_writes(compiled, threads);
           commit_writes(statement);
           break;
         case StatementKind::prefetch:
@@ -167,92 +166,91 @@ class Interpreter {
           run_collective(statement, dispatch_.lanes);
           break;
         case StatementKind::matrix:
-          run_in_subgroups(instruction, threads);
+          run_in_subgroups(compiled, threads);
           break;
       }
     }
   }
 
-  void start_iteration(const Instruction& loop, int64_t iteration, const Threads& threads) {
+  void start_iteration(const CompiledStatement& loop, int64_t iteration, const Threads& threads) {
     indices_.set(loop.variable, 0, iteration);
     indices_.update(loop.variable.level, threads);
   }
 
-  void run_loop(const Instruction& instruction, Threads threads) {
-    const LoopKind kind = instruction.statement->loop;
-    if (kind == LoopKind::vector) return run_vector_loop(instruction, threads);
+  void run_loop(const CompiledStatement& compiled, Threads threads) {
+    const LoopKind kind = compiled.statement->loop;
+    if (kind == LoopKind::vector) return run_vector_loop(compiled, threads);
     if (kind == LoopKind::thread) {
-      threads.resize(std::max<int64_t>(instruction.value.offset, 0));
-      return run(instruction.body, threads);
+      threads.resize(std::max<int64_t>(compiled.value.offset, 0));
+      return run(compiled.body, threads);
     }
     if (kind == LoopKind::task) {
-      if (task_ >= values_.integer(instruction.value, 0)) throw Fault("there is no such task");
-      start_iteration(instruction, task_, threads);
-      return run(instruction.body, threads);
+      if (task_ >= values_.integer(compiled.value, 0)) throw Fault("there is no such task");
+      start_iteration(compiled, task_, threads);
+      return run(compiled.body, threads);
     }
     for (int64_t iteration = 0;; ++iteration) {
       const auto has_ended = [&](int thread) {
-        return iteration >= values_.integer(instruction.value, thread);
+        return iteration >= values_.integer(compiled.value, thread);
       };
-      if (instruction.value.step != 0) std::erase_if(threads, has_ended);
+      if (compiled.value.step != 0) std::erase_if(threads, has_ended);
       if (threads.empty() || has_ended(threads[0])) return;
       if (kind == LoopKind::serial) {
         for (const int thread : threads) ++iterations_[thread];
       }
-      start_iteration(instruction, iteration, threads);
-      run(instruction.body, threads);
+      start_iteration(compiled, iteration, threads);
+      run(compiled.body, threads);
     }
   }
 
-  void run_vector_loop(const Instruction& instruction, const Threads& threads) {
-    for (const Instruction& store : instruction.body) {
-      for (int64_t lane = 0; lane < instruction.value.offset; ++lane) {
-        start_iteration(instruction, lane, threads);
-        if (meter_ != nullptr) meter_->start_lane(instruction.statement->variable, lane);
+  void run_vector_loop(const CompiledStatement& compiled, const Threads& threads) {
+    for (const CompiledStatement& store : compiled.body) {
+      for (int64_t lane = 0; lane < compiled.value.offset; ++lane) {
+        start_iteration(compiled, lane, threads);
+        if (meter_ != nullptr) meter_->start_lane(compiled.statement->variable, lane);
         prepare_writes(store, threads);
       }
       commit_writes(*store.statement);
     }
   }
 
-  void run_branch(const Instruction& instruction, const Threads& threads) {
-    if (instruction.value.step == 0) {
-      return run(values_.integer(instruction.value, threads[0]) >= 0 ? instruction.body
-                                                                     : instruction.otherwise,
-                 threads);
+  void run_branch(const CompiledStatement& compiled, const Threads& threads) {
+    if (compiled.value.step == 0) {
+      return run(
+          values_.integer(compiled.value, threads[0]) >= 0 ? compiled.body : compiled.otherwise,
+          threads);
     }
     Threads taken;
     Threads others;
     for (const int thread : threads) {
-      (values_.integer(instruction.value, thread) >= 0 ? taken : others).push_back(thread);
+      (values_.integer(compiled.value, thread) >= 0 ? taken : others).push_back(thread);
     }
-    run(instruction.body, taken);
-    run(instruction.otherwise, others);
+    run(compiled.body, taken);
+    run(compiled.otherwise, others);
   }
 
-  void read_data(const Instruction& instruction, const Threads& threads) {
-    const Element* data = values_.evaluate(instruction.stored, threads, {});
+  void read_data(const CompiledStatement& compiled, const Threads& threads) {
+    const Element* data = values_.evaluate(compiled.stored, threads, {});
     for (const int thread : threads) {
       if (data[thread].poison)
         memory_.require_sound(data[thread], fmt::format("thread {} takes an index", thread));
-      const int64_t value =
-          tensor::to_integer(instruction.statement->stored->type, data[thread].bits);
-      require_in_range(instruction.statement->variable, value);
-      indices_.set(instruction.variable, thread, value);
+      const int64_t value = tensor::to_integer(compiled.statement->stored->type, data[thread].bits);
+      require_in_range(compiled.statement->variable, value);
+      indices_.set(compiled.variable, thread, value);
     }
-    indices_.update(instruction.variable.level, threads);
+    indices_.update(compiled.variable.level, threads);
   }
 
-  void run_allocation(const Instruction& instruction, const Threads& threads) {
-    const int buffer = instruction.statement->buffer;
+  void run_allocation(const CompiledStatement& compiled, const Threads& threads) {
+    const int buffer = compiled.statement->buffer;
     const int64_t share = private_share(kernel_.buffers[buffer], dispatch_.lanes);
     for (const int thread : threads) {
-      memory_.allocate(buffer, share * values_.integer(instruction.value, thread), thread);
+      memory_.allocate(buffer, share * values_.integer(compiled.value, thread), thread);
       if (kernel_.buffers[buffer].space == MemorySpace::workgroup) return;
     }
   }
 
-  void prepare_writes(const Instruction& store, const Threads& threads) {
+  void prepare_writes(const CompiledStatement& store, const Threads& threads) {
     const Element* values = values_.evaluate(store.stored, threads, store.guards);
     for (const int thread : threads) {
       if (!values_.all_hold(store.guards, thread)) continue;
@@ -273,7 +271,7 @@ class Interpreter {
     writes_.clear();
   }
 
-  void run_in_subgroups(const Instruction& instruction, const Threads& threads) {
+  void run_in_subgroups(const CompiledStatement& compiled, const Threads& threads) {
     std::map<int, Threads> subgroups;
     for (const int thread : threads)
       subgroups[lane_number(thread) / dispatch_.lanes].push_back(thread);
@@ -283,14 +281,14 @@ class Interpreter {
             fmt::format("only {} threads of subgroup {} reach a matrix", members.size(), number));
       }
       std::vector<int64_t> places;
-      for (const Index& index : instruction.matrices) {
+      for (const Index& index : compiled.matrices) {
         places.push_back(values_.integer(index, members[0]));
         for (const int thread : members) {
           if (values_.integer(index, thread) == places.back()) continue;
           throw Fault(fmt::format("the threads of subgroup {} name different matrices", number));
         }
       }
-      run_matrix(kernel_, memory_, *instruction.statement, places, members);
+      run_matrix(kernel_, memory_, *compiled.statement, places, members);
     }
   }
 
@@ -318,7 +316,7 @@ class Interpreter {
   Memory memory_;
   Values values_;
   Index thread_;
-  std::vector<Instruction> instructions_;
+  std::vector<CompiledStatement> body_;
   std::vector<Write> writes_;
   int64_t task_ = 0;
   std::vector<int64_t> iterations_;  ///< Each thread's.

@@ -17,7 +17,7 @@ using module::Address;
 using tensor::Function;
 using tensor::Value;
 
-struct Request {
+struct ReportOptions {
   bool analysis_only = false;
   bool print_conflicts = false;
   Options options;
@@ -28,9 +28,9 @@ MemorySpace parse_space(std::string_view name) {
   fail(ErrorCode::invalid_input, "'{}' is not host, device, workgroup or private", name);
 }
 
-Request parse_request(std::string_view text) {
+ReportOptions parse_request(std::string_view text) {
   constexpr std::string_view default_space = "default-memory-space=";
-  Request request;
+  ReportOptions request;
   bool has_default = false;
   bool must_infer = false;
   while (!text.empty()) {
@@ -129,7 +129,7 @@ std::string buffers_text(const Bufferized& bufferized) {
 }  // namespace
 
 std::string report(const tensor::Function& function, std::string_view options) {
-  const Request request = parse_request(options);
+  const ReportOptions request = parse_request(options);
   std::string text;
   if (request.analysis_only || request.print_conflicts) {
     text = text_of(function, analyze(function, request.options), request.print_conflicts, "");

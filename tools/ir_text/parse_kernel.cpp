@@ -22,9 +22,9 @@ sym::Expr define(const std::string& name, const sym::Expr& bounded, Scope& scope
              bounded.is_symbol() ? bounded : sym::symbol(name, {least, sym::Range::highest});
 }
 
-class Parser {
+class KernelParser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
+  explicit KernelParser(std::string_view text) : lexer_(text) {}
 
   Kernel parse() {
     lexer_.expect("kernel");
@@ -223,6 +223,6 @@ class Parser {
 
 }  // namespace
 
-Kernel parse_kernel(std::string_view text) { return Parser(text).parse(); }
+Kernel parse_kernel(std::string_view text) { return KernelParser(text).parse(); }
 
 }  // namespace anyshape::kernel

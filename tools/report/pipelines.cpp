@@ -21,9 +21,9 @@ using nlohmann::json;
 using runtime::vulkan::check;
 
 /// Its handles last until the process ends.
-class Compiler {
+class PipelineCompiler {
  public:
-  Compiler() {
+  PipelineCompiler() {
     const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                         .apiVersion = VK_API_VERSION_1_2};
     const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
@@ -157,7 +157,7 @@ int main(int count, char** words) try {
     std::fputs("usage: anyshape-pipelines KERNEL.spv...\n", stderr);
     return 2;
   }
-  const report::Compiler compiler;
+  const report::PipelineCompiler compiler;
   nlohmann::json kernels;
   for (const std::filesystem::path path : std::span(words + 1, words + count)) {
     kernels[path.stem().string()] = compiler.describe(os::map_file(path, ErrorCode::invalid_input));

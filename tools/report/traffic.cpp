@@ -89,15 +89,15 @@ sym::Values bind_sizes(const module::Plan& plan, std::span<const std::string> sh
 }
 
 /// The dispatches of one group, and how often the run does the very same.
-struct Work {
+struct GroupWork {
   std::vector<const module::Dispatch*> dispatches;
   int64_t operations = 0;  ///< Of all those times.
   int count = 0;
 };
 
 // From the most arithmetic to the least.
-std::vector<Work> find_work(const module::Plan& plan, const sym::Values& sizes) {
-  std::vector<Work> groups;
+std::vector<GroupWork> find_work(const module::Plan& plan, const sym::Values& sizes) {
+  std::vector<GroupWork> groups;
   for (const module::Dispatch& dispatch : plan.dispatches) {
     if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
     // The first dispatch of a group reports the arithmetic of all.
@@ -108,20 +108,20 @@ std::vector<Work> find_work(const module::Plan& plan, const sym::Values& sizes) 
     }
     groups.back().dispatches.push_back(&dispatch);
   }
-  std::map<std::vector<int64_t>, Work> distinct;
-  for (const Work& group : groups) {
+  std::map<std::vector<int64_t>, GroupWork> distinct;
+  for (const GroupWork& group : groups) {
     std::vector<int64_t> key{group.operations};
     for (const module::Dispatch* dispatch : group.dispatches) {
       key.push_back(dispatch->kernel);
       for (const sym::Expr& scalar : dispatch->scalars) key.push_back(sym::evaluate(scalar, sizes));
     }
-    Work& work = distinct.try_emplace(key, Work{group.dispatches}).first->second;
+    GroupWork& work = distinct.try_emplace(key, GroupWork{group.dispatches}).first->second;
     work.operations += group.operations;
     ++work.count;
   }
   groups.clear();
   for (auto& entry : distinct) groups.push_back(std::move(entry.second));
-  std::ranges::stable_sort(groups, std::greater(), &Work::operations);
+  std::ranges::stable_sort(groups, std::greater(), &GroupWork::operations);
   return groups;
 }
 
@@ -183,14 +183,14 @@ void run(std::span<const std::string> words) {
   compiler::PlannedProgram planned = plan_model(words[0]);
   const int64_t percent = parse_number(words[2]);
   const sym::Values sizes = bind_sizes(planned.program.run, words.subspan(4));
-  const std::vector<Work> all = find_work(planned.program.run, sizes);
+  const std::vector<GroupWork> all = find_work(planned.program.run, sizes);
   int64_t total = 0;
-  for (const Work& work : all) total += work.operations;
+  for (const GroupWork& work : all) total += work.operations;
 
   json dispatches = json::array();
   std::set<int> chosen;
   int64_t covered = 0;
-  for (const Work& work : all) {
+  for (const GroupWork& work : all) {
     if (percent < 100 && covered * 100 >= total * percent) break;
     covered += work.operations;
     for (const module::Dispatch* dispatch : work.dispatches) {

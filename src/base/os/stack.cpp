@@ -90,20 +90,20 @@ class Stack {
   Record* record_ = nullptr;
 };
 
-struct Call {
+struct PendingCall {
   const std::function<void()>& body;
   std::exception_ptr failure;
 };
 
 // `makecontext` cannot pass a pointer.
-thread_local Call* starting = nullptr;
+thread_local PendingCall* starting = nullptr;
 
 void make_call() {
   const bool is_sanitized = __sanitizer_start_switch_fiber != nullptr;
   const void* callers_bottom = nullptr;
   size_t callers_bytes = 0;
   if (is_sanitized) __sanitizer_finish_switch_fiber(nullptr, &callers_bottom, &callers_bytes);
-  Call& call = *starting;
+  PendingCall& call = *starting;
   try {
     call.body();
   } catch (...) {
@@ -124,7 +124,7 @@ void with_ample_stack(const std::function<void()>& body) {
   callee.uc_link = &caller;
   makecontext(&callee, make_call, 0);
 
-  Call call{body};
+  PendingCall call{body};
   starting = &call;
   const bool is_sanitized = __sanitizer_start_switch_fiber != nullptr;
   void* saved = nullptr;

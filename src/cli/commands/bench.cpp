@@ -70,7 +70,7 @@ void bench(const Arguments& arguments, Report& report) {
   const Feed feed = make_feed(*model, arguments, typical_sizes);
   report_inputs(feed, report);
   const std::vector<runtime::Input> inputs = inputs_of(feed);
-  if (auto other = model->stand_in(inputs)) model = std::move(other);
+  if (auto other = model->recompiled_for(inputs)) model = std::move(other);
 
   const double latency = report_latency(*model, inputs, report);
   std::optional<double> planning_us;

@@ -73,9 +73,9 @@ module::CompileOptions options_in_force(const runtime::Source& source,
   return has_graph ? runtime::compilable(source, added).options : added;
 }
 
-class Verifier {
+class ModelVerifier {
  public:
-  Verifier(const Arguments& arguments, Report& report)
+  ModelVerifier(const Arguments& arguments, Report& report)
       : arguments_(arguments),
         report_(report),
         source_(runtime::open_source(arguments.model, runtime::Copies::cached)),
@@ -121,12 +121,12 @@ class Verifier {
   }
 
   const onnx::Imported& imported(const Feed& feed) {
-    const runtime::DimensionNames apart =
+    const runtime::DimensionNames separated =
         runtime::contradicted_names(model_->signature(), inputs_of(feed));
-    if (std::exchange(apart_, apart) != apart || !imported_) {
+    if (std::exchange(separated_, separated) != separated || !imported_) {
       const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
-                                     {options.fixed_dimensions, options.constants, apart});
+                                     {options.fixed_dimensions, options.constants, separated});
       linked_compiler().convert(imported_->function, options_.precision);
     }
     return *imported_;
@@ -168,14 +168,14 @@ class Verifier {
   runtime::Source source_;
   std::unique_ptr<runtime::Model> model_;
   std::optional<onnx::Imported> imported_;
-  runtime::DimensionNames apart_;  ///< In `imported_`.
+  runtime::DimensionNames separated_;  ///< In `imported_`.
   module::CompileOptions options_ = options_in_force(source_, arguments_.options.compile);
 };
 
 }  // namespace
 
 void verify(const Arguments& arguments, Report& report) {
-  Verifier verifier(arguments, report);
+  ModelVerifier verifier(arguments, report);
   for (const Trial& trial : verifier.trials()) verifier.check(trial);
 }
 

@@ -16,7 +16,7 @@ using tensor::Value;
 
 namespace {
 
-tensor::Shape strides_with_room(tensor::Shape shape, int axis, const sym::Expr& spare) {
+tensor::Shape strides_with_spare_capacity(tensor::Shape shape, int axis, const sym::Expr& spare) {
   shape[axis] += spare;
   return tensor::row_major_strides(shape);
 }
@@ -41,14 +41,14 @@ bool extends_an_input(const Function& function, const Op& op) {
          past.shape == start && inputs_decide(function, op.shape[op.axis]);
 }
 
-class GrowthFinder {
+class KvCacheFinder {
  public:
-  explicit GrowthFinder(Function& function)
+  explicit KvCacheFinder(Function& function)
       : function_(function), inputs_(function.inputs()), uses_(tensor::find_uses(function)) {}
 
   std::vector<module::Growth> run() {
     for (int output = 0; output < std::ssize(function_.outputs); ++output) {
-      if (!add_extension(output)) add_update(output);
+      if (!add_growing_cache(output)) add_static_cache(output);
     }
     return std::move(growths_);
   }
@@ -72,7 +72,7 @@ class GrowthFinder {
   }
 
   // A concat, or a write into one. Since that may change the input's rows, none may read those.
-  bool add_extension(int output) {
+  bool add_growing_cache(int output) {
     const Value value = function_.outputs[output].value;
     Op& present = function_[value];
     const Value concat = tensor::writes_destination(present) ? present.operands[0] : value;
@@ -87,16 +87,17 @@ class GrowthFinder {
     });
     module::Growth& growth = known != growths_.end() ? *known : add_growth(axis, length);
     Op& past = function_[joined.operands[0]];
-    present.strides = joined.strides = strides_with_room(joined.shape, axis, growth.spare);
-    past.strides = strides_with_room(past.shape, axis,
-                                     growth.in_place * (length - past.shape[axis] + growth.spare));
+    present.strides = joined.strides =
+        strides_with_spare_capacity(joined.shape, axis, growth.spare);
+    past.strides = strides_with_spare_capacity(
+        past.shape, axis, growth.in_place * (length - past.shape[axis] + growth.spare));
     add_pair(growth, joined.operands[0], output);
     return true;
   }
 
   // Writes into an input that nothing else reads. That is a growth by nothing along the first axis,
   // whose spare room changes no stride.
-  void add_update(int output) {
+  void add_static_cache(int output) {
     Value value = function_.outputs[output].value;
     const tensor::Shape& shape = function_[value].shape;
     bool is_in_order = false;  // Whether only reshapes lie between a write and `value`.
@@ -120,7 +121,7 @@ class GrowthFinder {
 }  // namespace
 
 std::vector<module::Growth> make_room_to_grow(Function& function) {
-  return GrowthFinder(function).run();
+  return KvCacheFinder(function).run();
 }
 
 }  // namespace anyshape::graph

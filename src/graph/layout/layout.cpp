@@ -251,20 +251,20 @@ class LayoutChooser {
 }  // namespace
 
 void assign_layouts(Function& function) {
-  std::vector<bool> has_room;
+  std::vector<bool> is_kv_cache;
   std::set<Value> seen;
-  has_room.reserve(function.outputs.size());
+  is_kv_cache.reserve(function.outputs.size());
   for (const tensor::Output& output : function.outputs) {
     const Op& op = function[output.value];
     const bool may_grow = op.kind == OpKind::concat || tensor::writes_destination(op);
-    has_room.push_back(may_grow && op.strides && seen.insert(output.value).second);
+    is_kv_cache.push_back(may_grow && op.strides && seen.insert(output.value).second);
   }
   LayoutChooser chooser;
   tensor::rewrite_ops(
       function, [&](Function& result, Op op, Value) { return chooser.add(result, std::move(op)); });
   for (size_t i = 0; i < function.outputs.size(); ++i) {
     Value& output = function.outputs[i].value;
-    if (!has_room[i]) output = function.add(row_major_copy(function, output));
+    if (!is_kv_cache[i]) output = function.add(row_major_copy(function, output));
   }
 }
 

@@ -28,7 +28,7 @@ namespace {
 
 // Anything larger is a compiled kernel of the prepare Plan.
 constexpr double most_folded_bytes = 64 * 1024;
-constexpr double most_folded_steps = 64 * 1024;
+constexpr double most_folded_iterations = 64 * 1024;
 // Larger constants are equal only if they are the same memory, so that weights are never read.
 constexpr size_t most_compared_bytes = 256;
 
@@ -143,7 +143,7 @@ class Simplifier {
     const double elements = sym::estimate(sym::product(added.shape));
     const bool foldable =
         constant_[value] && elements * size_of(added.type) < most_folded_bytes &&
-        elements * sym::estimate(sym::product(added.reduction)) <= most_folded_steps &&
+        elements * sym::estimate(sym::product(added.reduction)) <= most_folded_iterations &&
         std::all_of(
             added.operands.begin(), added.operands.end(),
             [&](Value operand) { return function[operand].kind == OpKind::constant; });

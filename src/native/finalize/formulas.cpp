@@ -32,12 +32,12 @@ Ir Formulas::emit(const tensor::Scalar& formula) const {
   return emitted.at(expanded.get());
 }
 
-Ir emit_widened_half(const Code& code, Ir bits) {
+Ir emit_widened_float16(const Code& code, Ir bits) {
   Formulas formulas(code);
   return formulas.emit(tensor::cast(DType::f32, formulas.input(bits, DType::f16)));
 }
 
-Ir emit_rounded_half(const Code& code, Ir value) {
+Ir emit_rounded_float16(const Code& code, Ir value) {
   Formulas formulas(code);
   return formulas.emit(tensor::cast(DType::f16, formulas.input(value, type_of(value, false))));
 }

@@ -21,7 +21,7 @@ class Formulas {
 
 /// From the bits of an f16 to an f32, and back from an f32 or an f64, with no call of a library on
 /// any target.
-Ir emit_widened_half(const Code& code, Ir bits);
-Ir emit_rounded_half(const Code& code, Ir value);
+Ir emit_widened_float16(const Code& code, Ir bits);
+Ir emit_rounded_float16(const Code& code, Ir value);
 
 }  // namespace anyshape::native::finalizer

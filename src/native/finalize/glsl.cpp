@@ -222,7 +222,7 @@ std::optional<Parts> emit_glsl_function(const Code& code, const Operation& opera
   if (name == GLSLstd450Modf) {
     const Parts wholes = map_parts(count, [&](size_t part) {
       Ir whole = parts[count + part];
-      return first.type->scalar == DType::f16 ? emit_rounded_half(code, whole) : whole;
+      return first.type->scalar == DType::f16 ? emit_rounded_float16(code, whole) : whole;
     });
     emit_store(code, operation.operands[1], wholes, false);
     parts.resize(count);

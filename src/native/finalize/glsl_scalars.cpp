@@ -13,14 +13,15 @@ using tensor::bitcast;
 using tensor::cast;
 using tensor::select;
 
-struct Format {
+struct FloatLayout {
   DType bits;
   int fraction_bits;
   int bias;
 };
 
-Format format_of(const Scalar& x) {
-  return x->type == DType::f64 ? Format{DType::i64, 52, 1023} : Format{DType::i32, 23, 127};
+FloatLayout format_of(const Scalar& x) {
+  return x->type == DType::f64 ? FloatLayout{DType::i64, 52, 1023}
+                               : FloatLayout{DType::i32, 23, 127};
 }
 
 Scalar is_below(const Scalar& a, const Scalar& b) { return binary(ScalarOp::less, a, b); }
@@ -47,7 +48,7 @@ Scalar clamped(const Scalar& x, const Scalar& least, const Scalar& most) {
 
 // In three steps, each by a normal number, which reach from the least denormal to the greatest.
 Scalar scaled(Scalar x, const Scalar& exponent) {
-  const Format format = format_of(x);
+  const FloatLayout format = format_of(x);
   Scalar rest = cast(format.bits, exponent);
   for (int step = 0; step < 3; ++step) {
     const Scalar part = clamp(rest, 1 - format.bias, format.bias);
@@ -135,7 +136,7 @@ Scalar transcendental(GLSLstd450 name, const Scalar& x, const Scalar& y) {
 }  // namespace
 
 Split split_exponent(const Scalar& x) {
-  const Format format = format_of(x);
+  const FloatLayout format = format_of(x);
   const auto biased_exponent = [&](const Scalar& value) {
     return binary(ScalarOp::shift_right, bitcast(format.bits, magnitude(value)),
                   format.fraction_bits);

@@ -214,26 +214,26 @@ uint64_t literal_bits(std::span<const uint32_t> words) {
   return words[0] | (words.size() > 1 ? uint64_t{words[1]} << 32U : 0);
 }
 
-std::optional<Parts> with_halves_widened(
+std::optional<Parts> with_float16_widened(
     const Code& code, Operation operation,
     const std::function<std::optional<Parts>(const Operation&)>& emit) {
   for (Value& operand : operation.operands) {
     if (operand.type->scalar != DType::f16) continue;
-    for (Ir& part : operand.parts) part = emit_widened_half(code, part);
+    for (Ir& part : operand.parts) part = emit_widened_float16(code, part);
   }
   std::optional<Parts> parts = emit(operation);
   if (!parts) return parts;
   const std::vector<Type::Member> leaves = leaves_of(*operation.type);
   for (size_t i = 0; i < leaves.size(); ++i) {
-    if (leaves[i].type->scalar == DType::f16) (*parts)[i] = emit_rounded_half(code, (*parts)[i]);
+    if (leaves[i].type->scalar == DType::f16) (*parts)[i] = emit_rounded_float16(code, (*parts)[i]);
   }
   return parts;
 }
 
 std::optional<Parts> emit_operation(const Code& code, const Operation& operation) {
   if (std::optional<Parts> parts = emit_move(code, operation)) return parts;
-  return with_halves_widened(code, operation,
-                             [&](const Operation& wide) { return emit_computation(code, wide); });
+  return with_float16_widened(code, operation,
+                              [&](const Operation& wide) { return emit_computation(code, wide); });
 }
 
 }  // namespace anyshape::native::finalizer

@@ -12,7 +12,7 @@ namespace anyshape::native::finalizer {
 std::optional<Parts> emit_operation(const Code& code, const Operation& operation);
 
 /// Gives `emit` the f16 operands of `operation` as f32, and rounds its f16 results.
-std::optional<Parts> with_halves_widened(
+std::optional<Parts> with_float16_widened(
     const Code& code, Operation operation,
     const std::function<std::optional<Parts>(const Operation&)>& emit);
 

@@ -259,7 +259,7 @@ class Subgroup {
 std::optional<Parts> emit_subgroup_operation(const Code& code, TargetHooks& hooks,
                                              const Thread& thread, const Operation& operation) {
   check_subgroup_types(operation);
-  return with_halves_widened(code, operation, [&](const Operation& wide) {
+  return with_float16_widened(code, operation, [&](const Operation& wide) {
     return Subgroup(code, hooks, thread, wide).emit();
   });
 }

@@ -13,7 +13,7 @@ constexpr uint64_t most_emitted_parts = 2'000'000;
 constexpr int most_call_depth = 128;
 
 /// One inlined call. Phis and the result pass through variables, which LLVM then removes.
-struct Call {
+struct InlinedFrame {
   const Function& function;
   Values values;
   std::map<Id, LLVMBasicBlockRef> blocks;
@@ -37,7 +37,7 @@ class Translator {
   void run() { emit_call(binary_.function(declarations_.entry_point()), Type{}, {}); }
 
  private:
-  const Value& value_of(const Call& call, const Instruction& user, Id id) const {
+  const Value& value_of(const InlinedFrame& call, const Instruction& user, Id id) const {
     for (const Values* scope : {&call.values, &globals_}) {
       if (const auto found = scope->find(id); found != scope->end()) return found->second;
     }
@@ -59,7 +59,7 @@ class Translator {
   }
 
   Parts emit_call(const Function& function, const Type& result, std::vector<Value> arguments) {
-    Call call{.function = function, .result = variables_for(result)};
+    InlinedFrame call{.function = function, .result = variables_for(result)};
     for (size_t i = 0; i < arguments.size(); ++i) {
       call.values[function.parameters[i]] = std::move(arguments[i]);
     }
@@ -87,7 +87,7 @@ class Translator {
     }
   }
 
-  void emit_block(Call& call, Id label) {
+  void emit_block(InlinedFrame& call, Id label) {
     code_.continue_in(call.blocks[label]);
     call.meetings_before[label] = meetings_;
     const std::vector<Instruction>& block = call.function.blocks.at(label);
@@ -102,7 +102,7 @@ class Translator {
     emit_terminator(call, block.back());
   }
 
-  void prepare_edge(Call& call, Id from, Id to) {
+  void prepare_edge(InlinedFrame& call, Id from, Id to) {
     for (const Instruction& phi : call.function.blocks.at(to)) {
       if (phi.op != spv::OpPhi) break;
       for (size_t i = 0; i < phi.ids.size(); i += 2) {
@@ -115,7 +115,7 @@ class Translator {
     if (header != call.meetings_before.end() && header->second != meetings_) hooks_.converge();
   }
 
-  void emit_terminator(Call& call, const Instruction& terminator) {
+  void emit_terminator(InlinedFrame& call, const Instruction& terminator) {
     const auto block = [&](size_t position) { return call.blocks.at(terminator.ids[position]); };
     const auto operand = [&] { return value_of(call, terminator, terminator.ids[0]); };
     switch (terminator.op) {
@@ -162,7 +162,7 @@ class Translator {
     return is_given ? access.literals[1] : 0;
   }
 
-  Value emit_instruction(Call& call, const Instruction& instruction) {
+  Value emit_instruction(InlinedFrame& call, const Instruction& instruction) {
     const Type* type = instruction.type == 0 ? nullptr : &declarations_.result_type(instruction);
     if (instruction.op == spv::OpLoopMerge) hooks_.poll();
     if (instruction.op == spv::OpSelectionMerge || instruction.op == spv::OpLoopMerge) return {};

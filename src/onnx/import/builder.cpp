@@ -18,7 +18,7 @@ using tensor::Value;
 constexpr int64_t most_symbolic_steps = 64;
 constexpr int64_t most_folded_bytes = 64 << 10;
 /// The evaluator is slow, so a long reduction is left to a kernel even if its result is small.
-constexpr int64_t most_folded_steps = 1 << 16;
+constexpr int64_t most_folded_iterations = 1 << 16;
 /// A longer formula for an element is left to a kernel, so that a chain of nodes does not become
 /// one.
 constexpr int most_symbolic_nodes = 256;
@@ -181,8 +181,8 @@ Tensor Builder::fold_or_append(Op op) {
       return from_elements(op.type, std::move(op.shape), std::move(*elements));
     }
   }
-  if (*count * size_of(op.type) < most_folded_bytes && *count * *iterations <= most_folded_steps &&
-      is_constant_expression(op)) {
+  if (*count * size_of(op.type) < most_folded_bytes &&
+      *count * *iterations <= most_folded_iterations && is_constant_expression(op)) {
     return constant(tensor::evaluate_constant(function_, op));
   }
   return append(std::move(op));

@@ -23,7 +23,7 @@ void check_depth(int depth) {
 }
 
 /// Counts what inlining makes, which may be exponential in the size of the file.
-class Budget {
+class InliningBudget {
  public:
   void charge_bytes(size_t bytes) {
     bytes_ += bytes;
@@ -77,9 +77,10 @@ const AttributeProto* find_attribute(const std::vector<AttributeProto>& attribut
 }
 
 /// One call's copy of a function's body.
-class Instance {
+class InlinedCall {
  public:
-  Instance(ModelProto& model, Budget& budget, const FunctionProto& function, const NodeProto& call)
+  InlinedCall(ModelProto& model, InliningBudget& budget, const FunctionProto& function,
+              const NodeProto& call)
       : model_(model), budget_(budget), function_(function), call_(call) {
     const GraphProto& body = function.body;
     if (call.inputs.size() > body.inputs.size() || call.outputs.size() > body.outputs.size()) {
@@ -159,7 +160,7 @@ class Instance {
   }
 
   ModelProto& model_;
-  Budget& budget_;
+  InliningBudget& budget_;
   const FunctionProto& function_;
   const NodeProto& call_;
   std::map<std::string_view, std::string_view> names_;
@@ -216,7 +217,7 @@ class Inliner {
     check_depth(depth);
     if (const FunctionProto* function = callee(node)) {
       if (model_.opset == 0) model_.opset = function->opset;
-      for (NodeProto& inner : Instance(model_, budget_, *function, node).nodes()) {
+      for (NodeProto& inner : InlinedCall(model_, budget_, *function, node).nodes()) {
         add(graph, std::move(inner), depth + 1);
       }
       return;
@@ -239,7 +240,7 @@ class Inliner {
       functions_;
   /// Empty while the function is being counted.
   std::map<const FunctionProto*, std::optional<size_t>> counts_;
-  Budget budget_;
+  InliningBudget budget_;
 };
 
 }  // namespace

@@ -15,12 +15,12 @@ using protozero::pbf_reader;
 using namespace wire;
 
 /// How far the reading of a file has come towards its limits.
-struct Progress {
+struct ParseCounts {
   size_t nodes = 0;
   int depth = 0;
 };
 
-GraphProto parse_graph(pbf_reader reader, Progress& progress);
+GraphProto parse_graph(pbf_reader reader, ParseCounts& counts);
 
 std::string_view text_field(pbf_reader reader, uint32_t field) {
   std::string_view found;
@@ -38,7 +38,7 @@ std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? std::string_view() : domain;
 }
 
-AttributeProto parse_attribute(pbf_reader reader, Progress& progress) {
+AttributeProto parse_attribute(pbf_reader reader, ParseCounts& counts) {
   using Kind = AttributeProto::Kind;
   AttributeProto attribute;
   int64_t declared = 0;
@@ -62,12 +62,12 @@ AttributeProto parse_attribute(pbf_reader reader, Progress& progress) {
         break;
       case nested(6):
         attribute.kind = Kind::graph;
-        if (++progress.depth > deepest_nesting) {
+        if (++counts.depth > deepest_nesting) {
           fail(ErrorCode::unsupported, "the model's subgraphs nest deeper than the limit of {}",
                deepest_nesting);
         }
-        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), progress));
-        --progress.depth;
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), counts));
+        --counts.depth;
         break;
       case fixed32(7):
         attribute.kind = Kind::reals;
@@ -102,8 +102,8 @@ AttributeProto parse_attribute(pbf_reader reader, Progress& progress) {
   return attribute;
 }
 
-void add_node(GraphProto& graph, pbf_reader reader, Progress& progress) {
-  if (++progress.nodes > most_nodes) {
+void add_node(GraphProto& graph, pbf_reader reader, ParseCounts& counts) {
+  if (++counts.nodes > most_nodes) {
     fail(ErrorCode::unsupported, "the model has more nodes than the limit of {}", most_nodes);
   }
   NodeProto node{.position = static_cast<int>(graph.nodes.size())};
@@ -126,7 +126,7 @@ void add_node(GraphProto& graph, pbf_reader reader, Progress& progress) {
           fail(ErrorCode::unsupported, "{} has more attributes than the limit of {}",
                describe(node), most_attributes);
         }
-        node.attributes.push_back(parse_attribute(reader.get_message(), progress));
+        node.attributes.push_back(parse_attribute(reader.get_message(), counts));
         break;
       case nested(7):
         node.domain = canonical_domain(text(reader));
@@ -203,12 +203,12 @@ ValueInfoProto parse_value_info(const pbf_reader& reader) {
   return info;
 }
 
-GraphProto parse_graph(pbf_reader reader, Progress& progress) {
+GraphProto parse_graph(pbf_reader reader, ParseCounts& counts) {
   GraphProto graph;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case nested(1):
-        add_node(graph, reader.get_message(), progress);
+        add_node(graph, reader.get_message(), counts);
         break;
       case nested(2):
         graph.name = text(reader);
@@ -242,7 +242,7 @@ void parse_opset(const pbf_reader& opset, int& version) {
   version = static_cast<int>(std::clamp<int64_t>(integer_field(opset, 2), 0, 1 << 30));
 }
 
-FunctionProto parse_function(pbf_reader reader, Progress& progress) {
+FunctionProto parse_function(pbf_reader reader, ParseCounts& counts) {
   FunctionProto function{canonical_domain(text_field(reader, 10)), text_field(reader, 1),
                          text_field(reader, 13)};
   GraphProto& body = function.body;
@@ -255,13 +255,13 @@ FunctionProto parse_function(pbf_reader reader, Progress& progress) {
         body.outputs.push_back({.name = text(reader)});
         break;
       case nested(7):
-        add_node(body, reader.get_message(), progress);
+        add_node(body, reader.get_message(), counts);
         break;
       case nested(9):
         parse_opset(reader.get_message(), function.opset);
         break;
       case nested(11):
-        function.defaults.push_back(parse_attribute(reader.get_message(), progress));
+        function.defaults.push_back(parse_attribute(reader.get_message(), counts));
         break;
       default:
         reader.skip();
@@ -273,7 +273,7 @@ FunctionProto parse_function(pbf_reader reader, Progress& progress) {
 std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
   ModelProto model;
   module::Signature& signature = model.signature;
-  Progress progress;
+  ParseCounts counts;
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -290,14 +290,14 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
         signature.description = text(reader);
         break;
       case nested(7):
-        model.graph = parse_graph(reader.get_message(), progress);
+        model.graph = parse_graph(reader.get_message(), counts);
         has_graph = true;
         break;
       case nested(8):
         parse_opset(reader.get_message(), model.opset);
         break;
       case nested(25):
-        model.functions.push_back(parse_function(reader.get_message(), progress));
+        model.functions.push_back(parse_function(reader.get_message(), counts));
         break;
       case nested(14): {
         const pbf_reader entry = reader.get_message();

@@ -41,11 +41,11 @@ std::optional<module::Module> best_of(const module::Module& module, const Accept
 // Whether compiling for `machine` may put products on matrices, which the code in `program` does
 // not.
 bool gains_matrices(const module::Program& program, const target::Target& machine) {
-  const auto has_halves = [](const std::vector<module::Port>& ports) {
+  const auto has_float16 = [](const std::vector<module::Port>& ports) {
     return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
   };
   return machine.matrices && program.target.name != machine.name &&
-         (has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
+         (has_float16(program.prepare.outputs) || has_float16(program.run.inputs));
 }
 
 std::string what_is_needed(const Request& request) {

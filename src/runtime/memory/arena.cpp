@@ -11,23 +11,23 @@ namespace {
 
 constexpr int64_t unplaced = -1;
 
-struct Interval {
+struct ByteRange {
   int64_t begin;
   int64_t end;
 };
 
-int64_t lowest_gap(std::vector<Interval>& taken, int64_t size) {
-  std::ranges::sort(taken, {}, &Interval::begin);
+int64_t lowest_gap(std::vector<ByteRange>& taken, int64_t size) {
+  std::ranges::sort(taken, {}, &ByteRange::begin);
   int64_t offset = 0;
-  for (const Interval& interval : taken) {
+  for (const ByteRange& interval : taken) {
     if (offset + size <= interval.begin) break;
     offset = std::max(offset, interval.end);
   }
   return offset;
 }
 
-bool is_free(const std::vector<Interval>& taken, int64_t offset, int64_t size) {
-  return std::ranges::all_of(taken, [&](const Interval& interval) {
+bool is_free(const std::vector<ByteRange>& taken, int64_t offset, int64_t size) {
+  return std::ranges::all_of(taken, [&](const ByteRange& interval) {
     return interval.end <= offset || offset + size <= interval.begin;
   });
 }
@@ -71,7 +71,7 @@ ArenaPlanner::Placement ArenaPlanner::place_in_order(std::span<const int> order,
                                                      int64_t warm_limit) const {
   Placement placement{std::vector<int64_t>(sizes.size(), unplaced)};
   std::vector<int64_t>& offsets = placement.offsets;
-  std::vector<Interval> taken;
+  std::vector<ByteRange> taken;
   for (const int buffer : order) {
     const int64_t size = sizes[buffer];
     taken.clear();

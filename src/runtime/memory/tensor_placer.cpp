@@ -138,10 +138,10 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
   const int64_t bytes = byte_count(tensor.type, tensor.shape);
   budget.charge(bytes);
   budget.hold(bytes);
-  const Tensor& stand_in =
-      input_stand_ins_.emplace_back(make_unwritten_tensor(device_, tensor.type, tensor.shape));
-  queue_copy(queue, stand_in, tensor);
-  return stand_in.address();
+  const Tensor& temporary =
+      input_temporaries_.emplace_back(make_unwritten_tensor(device_, tensor.type, tensor.shape));
+  queue_copy(queue, temporary, tensor);
+  return temporary.address();
 }
 
 uint64_t TensorPlacer::place_output(size_t output, size_t bytes, OutputPool& pool) {

@@ -54,7 +54,7 @@ class TensorPlacer {
   std::vector<Output> outputs_;
   std::vector<std::optional<int64_t>> spares_;  // Of each Growth that is in place.
   std::vector<bool> input_grows_;
-  std::vector<Tensor> input_stand_ins_;
+  std::vector<Tensor> input_temporaries_;
 };
 
 }  // namespace anyshape::runtime

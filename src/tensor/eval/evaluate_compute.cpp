@@ -19,9 +19,9 @@ static_assert(std::endian::native == std::endian::little, "elements are the low 
 constexpr int64_t most_lanes = 512;
 
 /// The elements of a result while it is being reduced.
-class Accumulators {
+class PartialResults {
  public:
-  Accumulators(const Op& op, size_t count)
+  PartialResults(const Op& op, size_t count)
       : reducer_(op.reducer),
         type_(op.type),
         in_double_(reducer_ == Reducer::sum && is_float(type_)),
@@ -61,7 +61,7 @@ class Accumulators {
 struct Axis {
   std::string name;
   int64_t extent = 1;
-  LaneStep* step = nullptr;
+  LaneInstruction* step = nullptr;
 };
 
 // Moves to the next index of `axes`, the last one fastest. False after the last.
@@ -75,7 +75,7 @@ bool advance(std::span<const Axis> axes) {
 
 // `axes` are not empty, nor is any of them. `position` is an element's in the result.
 void accumulate(const Op& op, const Environment& environment, std::vector<Axis> axes,
-                const sym::Expr& position, Accumulators& accumulators) {
+                const sym::Expr& position, PartialResults& accumulators) {
   const auto longest = std::max_element(axes.rbegin(), axes.rend(),
                                         [](auto& a, auto& b) { return a.extent < b.extent; });
   const Axis along = std::move(*longest);
@@ -83,10 +83,10 @@ void accumulate(const Op& op, const Environment& environment, std::vector<Axis> 
 
   const int64_t width = std::min(along.extent, most_lanes);
   LaneProgram program(environment, width);
-  LaneStep& row = program.define(along.name, true);
+  LaneInstruction& row = program.define(along.name, true);
   for (Axis& axis : axes) axis.step = &program.define(axis.name, false);
-  const LaneStep* destination = program.compile(position);
-  const LaneStep* element = program.compile(op.body);
+  const LaneInstruction* destination = program.compile(position);
+  const LaneInstruction* element = program.compile(op.body);
 
   for (int64_t first = 0; first < along.extent; first += width) {
     const auto lanes = static_cast<size_t>(std::min(width, along.extent - first));
@@ -124,7 +124,7 @@ size_t element_count(std::span<const int64_t> extents) {
 Array evaluate_compute(const Op& op, const Environment& environment) {
   const std::vector<int64_t> shape = environment.extents(op.shape);
   const std::vector<int64_t> reduction = environment.extents(op.reduction);
-  Accumulators accumulators(op, element_count(shape));
+  PartialResults accumulators(op, element_count(shape));
   if (element_count(shape) > 0 && element_count(reduction) > 0) {
     std::vector<Axis> axes{{}};  // So that a scalar too has an axis for its row.
     sym::Expr position;

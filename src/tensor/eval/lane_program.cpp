@@ -14,7 +14,7 @@ namespace anyshape::tensor {
 namespace {
 
 // A divisor may be zero on the side of a select that is not chosen.
-int64_t atom_value(const LaneStep& step, size_t lane) {
+int64_t atom_value(const LaneInstruction& step, size_t lane) {
   const int64_t a = step.operands[0]->integer(lane);
   const int64_t b = step.operands[1]->integer(lane);
   switch (step.atom) {
@@ -29,7 +29,7 @@ int64_t atom_value(const LaneStep& step, size_t lane) {
     case sym::AtomKind::select:
       return a >= 0 ? b : step.operands[2]->integer(lane);
     case sym::AtomKind::broadcast:
-      for (const LaneStep* operand : step.operands) {
+      for (const LaneInstruction* operand : step.operands) {
         if (operand->integer(lane) != 1) return operand->integer(lane);
       }
       return 1;
@@ -40,14 +40,14 @@ int64_t atom_value(const LaneStep& step, size_t lane) {
 }
 
 template <typename Function>
-void fill(LaneStep& step, size_t lanes, const Function& function) {
+void fill(LaneInstruction& step, size_t lanes, const Function& function) {
   for (size_t lane = 0; lane < lanes; ++lane) step.lanes[lane] = function(lane);
 }
 
 template <typename Element>
-void read(LaneStep& step, size_t lanes, const Array& array) {
+void read(LaneInstruction& step, size_t lanes, const Array& array) {
   fill(step, lanes, [&](size_t lane) -> uint64_t {
-    for (const LaneStep* guard : step.guards) {
+    for (const LaneInstruction* guard : step.guards) {
       if (guard->integer(lane) < 0) return step.node->bits;
     }
     int64_t position = 0;
@@ -65,7 +65,7 @@ void read(LaneStep& step, size_t lanes, const Array& array) {
   });
 }
 
-void run_load(LaneStep& step, size_t lanes, const Environment& environment) {
+void run_load(LaneInstruction& step, size_t lanes, const Environment& environment) {
   const Array& array = environment.array_of(step.node->source);
   if (array.type != step.node->type || array.shape.size() != step.indices.size()) {
     internal_error("a load of %{} has the wrong type or rank", step.node->source);
@@ -85,7 +85,7 @@ void run_load(LaneStep& step, size_t lanes, const Environment& environment) {
   }
 }
 
-int64_t checked(const LaneStep& step, size_t lane, const Environment& environment) {
+int64_t checked(const LaneInstruction& step, size_t lane, const Environment& environment) {
   const int64_t index = step.operands[0]->integer(lane);
   const int64_t extent = step.indices[0]->integer(lane);
   if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
@@ -95,7 +95,7 @@ int64_t checked(const LaneStep& step, size_t lane, const Environment& environmen
        site < sites.size() ? sites[site] + ": " : "", index, extent);
 }
 
-void run_scalar(LaneStep& step, size_t lanes, const Environment& environment) {
+void run_scalar(LaneInstruction& step, size_t lanes, const Environment& environment) {
   const ScalarNode& node = *step.node;
   const size_t count = step.operands.size();
   switch (node.op) {
@@ -126,23 +126,23 @@ void run_scalar(LaneStep& step, size_t lanes, const Environment& environment) {
   }
 }
 
-void run_step(LaneStep& step, size_t lanes, const Environment& environment) {
+void run_instruction(LaneInstruction& step, size_t lanes, const Environment& environment) {
   const auto operand = [&](size_t position, size_t lane) {
     return step.operands[position]->bits(lane);
   };
   switch (step.kind) {
-    case LaneStep::Kind::given:
+    case LaneInstruction::Kind::given:
       break;
-    case LaneStep::Kind::sum:
+    case LaneInstruction::Kind::sum:
       fill(step, lanes, [&](size_t lane) { return operand(0, lane) + operand(1, lane); });
       break;
-    case LaneStep::Kind::product:
+    case LaneInstruction::Kind::product:
       fill(step, lanes, [&](size_t lane) { return operand(0, lane) * operand(1, lane); });
       break;
-    case LaneStep::Kind::atom:
+    case LaneInstruction::Kind::atom:
       fill(step, lanes, [&](size_t lane) { return atom_value(step, lane); });
       break;
-    case LaneStep::Kind::scalar:
+    case LaneInstruction::Kind::scalar:
       run_scalar(step, lanes, environment);
       break;
   }
@@ -150,17 +150,17 @@ void run_step(LaneStep& step, size_t lanes, const Environment& environment) {
 
 }  // namespace
 
-LaneStep& LaneProgram::define(const std::string& name, bool varies) {
-  LaneStep& step = add({}, varies);
+LaneInstruction& LaneProgram::define(const std::string& name, bool varies) {
+  LaneInstruction& step = add({}, varies);
   axes_[name] = &step;
   return step;
 }
 
-const LaneStep* LaneProgram::compile(const Scalar& root) {
+const LaneInstruction* LaneProgram::compile(const Scalar& root) {
   const Scalar& plain = roots_.emplace_back(expand_tiles(root));
-  std::unordered_map<const ScalarNode*, const LaneStep*> compiled;
+  std::unordered_map<const ScalarNode*, const LaneInstruction*> compiled;
   visit(plain, [&](const Scalar& node) {
-    LaneStep step{.kind = LaneStep::Kind::scalar, .node = node.get()};
+    LaneInstruction step{.kind = LaneInstruction::Kind::scalar, .node = node.get()};
     Symbols symbols = axes_;
     for (const Scalar& operand : node->operands) {
       const int position = static_cast<int>(step.operands.size());
@@ -176,54 +176,56 @@ const LaneStep* LaneProgram::compile(const Scalar& root) {
 }
 
 void LaneProgram::run(size_t lanes) {
-  for (LaneStep& step : steps_) run_step(step, step.varies() ? lanes : 1, environment_);
+  for (LaneInstruction& step : steps_)
+    run_instruction(step, step.varies() ? lanes : 1, environment_);
 }
 
-LaneStep& LaneProgram::add(LaneStep step, bool varies) {
+LaneInstruction& LaneProgram::add(LaneInstruction step, bool varies) {
   for (const auto* inputs : {&step.operands, &step.indices, &step.guards}) {
-    for (const LaneStep* input : *inputs) varies = varies || input->varies();
+    for (const LaneInstruction* input : *inputs) varies = varies || input->varies();
   }
   step.lanes.resize(varies ? width_ : 1);
   step.lane_mask = varies ? ~size_t{0} : 0;
   return steps_.emplace_back(std::move(step));
 }
 
-const LaneStep* LaneProgram::given(uint64_t bits) {
-  LaneStep& step = add({});
+const LaneInstruction* LaneProgram::given(uint64_t bits) {
+  LaneInstruction& step = add({});
   step.lanes[0] = bits;
   return &step;
 }
 
 // The parts that do not vary go first, to be combined once for the row.
-const LaneStep* LaneProgram::chain(LaneStep::Kind kind, std::vector<const LaneStep*> parts) {
+const LaneInstruction* LaneProgram::chain(LaneInstruction::Kind kind,
+                                          std::vector<const LaneInstruction*> parts) {
   std::stable_partition(parts.begin(), parts.end(),
-                        [](const LaneStep* part) { return !part->varies(); });
-  const LaneStep* result = parts[0];
+                        [](const LaneInstruction* part) { return !part->varies(); });
+  const LaneInstruction* result = parts[0];
   for (size_t i = 1; i < parts.size(); ++i) {
     result = &add({.kind = kind, .operands = {result, parts[i]}});
   }
   return result;
 }
 
-const LaneStep* LaneProgram::compile(const sym::Expr& expr, const Symbols& symbols) {
-  std::vector<const LaneStep*> terms;
+const LaneInstruction* LaneProgram::compile(const sym::Expr& expr, const Symbols& symbols) {
+  std::vector<const LaneInstruction*> terms;
   if (expr.is_constant() || expr.offset() != 0) terms.push_back(given(expr.offset()));
   for (const sym::Term& term : expr.terms()) {
-    std::vector<const LaneStep*> factors;
+    std::vector<const LaneInstruction*> factors;
     if (term.coefficient != 1) factors.push_back(given(term.coefficient));
     for (const sym::Atom& factor : term.factors) factors.push_back(compile(factor, symbols));
-    terms.push_back(chain(LaneStep::Kind::product, std::move(factors)));
+    terms.push_back(chain(LaneInstruction::Kind::product, std::move(factors)));
   }
-  return chain(LaneStep::Kind::sum, std::move(terms));
+  return chain(LaneInstruction::Kind::sum, std::move(terms));
 }
 
-const LaneStep* LaneProgram::compile(const sym::Atom& atom, const Symbols& symbols) {
+const LaneInstruction* LaneProgram::compile(const sym::Atom& atom, const Symbols& symbols) {
   if (atom->kind == sym::AtomKind::symbol) {
     const auto found = symbols.find(atom->name);
     if (found != symbols.end()) return found->second;
     return given(sym::evaluate(sym::Expr(atom), environment_.sizes));
   }
-  LaneStep step{.kind = LaneStep::Kind::atom, .atom = atom->kind};
+  LaneInstruction step{.kind = LaneInstruction::Kind::atom, .atom = atom->kind};
   for (const sym::Expr& operand : atom->operands) {
     step.operands.push_back(compile(operand, symbols));
   }

@@ -10,15 +10,15 @@
 
 namespace anyshape::tensor {
 
-struct LaneStep {
+struct LaneInstruction {
   enum class Kind { given, sum, product, atom, scalar };
 
   Kind kind = Kind::given;
   sym::AtomKind atom = sym::AtomKind::symbol;
   const ScalarNode* node = nullptr;
-  std::vector<const LaneStep*> operands;
-  std::vector<const LaneStep*> indices;
-  std::vector<const LaneStep*> guards;
+  std::vector<const LaneInstruction*> operands;
+  std::vector<const LaneInstruction*> indices;
+  std::vector<const LaneInstruction*> guards;
   /// One lane, where the value is the same along the row.
   std::vector<uint64_t> lanes;
   size_t lane_mask = 0;
@@ -35,25 +35,26 @@ class LaneProgram {
       : environment_(environment), width_(width) {}
 
   /// A symbol whose lanes the caller fills in before each run.
-  LaneStep& define(const std::string& name, bool varies);
+  LaneInstruction& define(const std::string& name, bool varies);
   /// Each gives the step that has the value after a run.
-  const LaneStep* compile(const sym::Expr& expr) { return compile(expr, axes_); }
-  const LaneStep* compile(const Scalar& root);
+  const LaneInstruction* compile(const sym::Expr& expr) { return compile(expr, axes_); }
+  const LaneInstruction* compile(const Scalar& root);
 
   void run(size_t lanes);
 
  private:
-  using Symbols = std::map<std::string, const LaneStep*, std::less<>>;
+  using Symbols = std::map<std::string, const LaneInstruction*, std::less<>>;
 
-  LaneStep& add(LaneStep step, bool varies = false);
-  const LaneStep* given(uint64_t bits);
-  const LaneStep* chain(LaneStep::Kind kind, std::vector<const LaneStep*> parts);
-  const LaneStep* compile(const sym::Expr& expr, const Symbols& symbols);
-  const LaneStep* compile(const sym::Atom& atom, const Symbols& symbols);
+  LaneInstruction& add(LaneInstruction step, bool varies = false);
+  const LaneInstruction* given(uint64_t bits);
+  const LaneInstruction* chain(LaneInstruction::Kind kind,
+                               std::vector<const LaneInstruction*> parts);
+  const LaneInstruction* compile(const sym::Expr& expr, const Symbols& symbols);
+  const LaneInstruction* compile(const sym::Atom& atom, const Symbols& symbols);
 
   const Environment& environment_;
   size_t width_;
-  std::deque<LaneStep> steps_;
+  std::deque<LaneInstruction> steps_;
   std::vector<Scalar> roots_;  // They own the nodes of the steps.
   Symbols axes_;
 };

@@ -13,7 +13,7 @@ constexpr int64_t most_unrolled_iterations = 16;
 constexpr int64_t most_evaluated_iterations = 256;
 
 /// What a call of the body gives.
-struct Outcome {
+struct BodyResults {
   Expr proceed;
   std::vector<Operand> carried;
   Tensors scanned;
@@ -58,7 +58,7 @@ class LoopImporter {
     int appended = 0;
   };
 
-  Outcome call_body(const Expr& iteration, const std::vector<Operand>& carried) {
+  BodyResults call_body(const Expr& iteration, const std::vector<Operand>& carried) {
     const Scalar yes = tensor::constant(DType::boolean, 1);
     // Each is one element, which many bodies declare as [1].
     const auto shape_of = [&](int input) { return Shape(node_.declared_rank("body", input), 1); };
@@ -69,8 +69,9 @@ class LoopImporter {
     const std::vector<Operand> results = node_.call("body", arguments);
     if (results.size() <= carried.size()) invalid("its body has too few outputs");
     const auto scanned = results.begin() + 1 + std::ssize(carried);
-    Outcome outcome{node_.has_input(1) ? read_condition(node_, as_tensor(node_, results[0])) : 0,
-                    {results.begin() + 1, scanned}};
+    BodyResults outcome{
+        node_.has_input(1) ? read_condition(node_, as_tensor(node_, results[0])) : 0,
+        {results.begin() + 1, scanned}};
     for (auto result = scanned; result != results.end(); ++result) {
       outcome.scanned.push_back(as_tensor(node_, *result));
     }
@@ -93,7 +94,7 @@ class LoopImporter {
   /// False, with nothing produced, unless the number of iterations proves to be known and small.
   bool unroll() {
     if (!is_worth_unrolling()) return false;
-    Outcome outcome{starts_};
+    BodyResults outcome{starts_};
     for (const Slot& slot : slots_) outcome.carried.push_back(slot.start);
     std::vector<Tensors> scans;
     int64_t iteration = 0;
@@ -133,7 +134,7 @@ class LoopImporter {
       carried.push_back(slot.grows ? OpenSequence{.continues = &slot}
                                    : unflatten(slot.start, inputs));
     }
-    const Outcome outcome = call_body(iteration, carried);
+    const BodyResults outcome = call_body(iteration, carried);
     Iteration result{.stacked = outcome.scanned, .proceed = outcome.proceed};
     for (size_t i = 0; i < slots_.size(); ++i) {
       if (slots_[i].grows) {

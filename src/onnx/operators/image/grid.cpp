@@ -9,8 +9,8 @@ namespace {
 Scalar reflected(const Scalar& cell, const Expr& extent, bool aligns_corners) {
   const Scalar period =
       size_as(cell->type, aligns_corners ? sym::max(2 * extent - 2, 1) : 2 * extent);
-  const Scalar iterations = unary(ScalarOp::floor, (cell + number(cell, 0.5)) / period);
-  const Scalar place = cell - iterations * period;
+  const Scalar periods = unary(ScalarOp::floor, (cell + number(cell, 0.5)) / period);
+  const Scalar place = cell - periods * period;
   return minimum(place, period - number(cell, aligns_corners ? 0 : 1) - place);
 }
 

@@ -83,12 +83,12 @@ Scalar atan(const Scalar& x) {
   const Scalar is_middle = less(number(x, root_two - 1), a);
   const Scalar is_high = less(number(x, root_two + 1), a);
   const Scalar t = select(is_high, negate(one) / a, select(is_middle, (a - one) / (a + one), a));
-  const Scalar iteration =
+  const Scalar offset =
       select(is_high, number(x, pi / 2), select(is_middle, number(x, pi / 4), number(x, 0)));
   const Scalar square = t * t;
   Scalar series = number(x, 1.0 / 17);
   for (int power = 15; power > 0; power -= 2) series = number(x, 1.0 / power) - square * series;
-  return with_sign_of(x, iteration + t * series);
+  return with_sign_of(x, offset + t * series);
 }
 
 Scalar asin(const Scalar& x) {

@@ -26,10 +26,10 @@ Scalar scramble(Scalar x) {
   return x;
 }
 
-class Generator {
+class RandomGenerator {
  public:
   /// Without a seed, each node has a stream of its own.
-  Generator(Node& node, std::optional<uint64_t> seed, Shape shape)
+  RandomGenerator(Node& node, std::optional<uint64_t> seed, Shape shape)
       : shape_(std::move(shape)), iterations_(node.builder.iterations()) {
     if (seed) {
       key_ = mix(1, *seed);
@@ -66,17 +66,17 @@ class Generator {
   uint64_t key_;
 };
 
-Generator generator_for(Node& node, const Shape& shape) {
+RandomGenerator generator_for(Node& node, const Shape& shape) {
   if (!node.has("seed")) return {node, std::nullopt, shape};
   return {node, std::bit_cast<uint32_t>(node.real("seed")), shape};
 }
 
-struct Result {
+struct RandomOutput {
   Shape shape;
   DType type;
 };
 
-Result from_attributes(Node& node) {
+RandomOutput from_attributes(Node& node) {
   Shape shape;
   for (const int64_t extent : node.integers("shape")) {
     if (extent < 0) invalid("its shape has a size of {}", extent);
@@ -85,15 +85,15 @@ Result from_attributes(Node& node) {
   return {shape, node.type("dtype", DType::f32)};
 }
 
-Result like_input(Node& node) {
+RandomOutput like_input(Node& node) {
   const Tensor x = node.input(0);
   return {x.shape, node.type("dtype", x.type)};
 }
 
-template <Result (*describe)(Node&)>
+template <RandomOutput (*describe)(Node&)>
 void random_uniform(Node& node) {
-  const Result result = describe(node);
-  const Generator generator = generator_for(node, result.shape);
+  const RandomOutput result = describe(node);
+  const RandomGenerator generator = generator_for(node, result.shape);
   const double low = node.real("low", 0);
   const double high = node.real("high", 1);
   node.produce(node.builder.compute(result.shape, [&](const Indices& i) {
@@ -103,10 +103,10 @@ void random_uniform(Node& node) {
 }
 
 /// By Box and Muller's transform.
-template <Result (*describe)(Node&)>
+template <RandomOutput (*describe)(Node&)>
 void random_normal(Node& node) {
-  const Result result = describe(node);
-  const Generator generator = generator_for(node, result.shape);
+  const RandomOutput result = describe(node);
+  const RandomGenerator generator = generator_for(node, result.shape);
   const auto c = [](double value) { return tensor::constant(DType::f32, value); };
   const Scalar mean = c(node.real("mean", 0));
   const Scalar scale = c(node.real("scale", 1));
@@ -119,7 +119,7 @@ void random_normal(Node& node) {
 
 void bernoulli(Node& node) {
   const Tensor chances = node.float_input(0);
-  const Generator generator = generator_for(node, chances.shape);
+  const RandomGenerator generator = generator_for(node, chances.shape);
   const DType type = node.type("dtype", chances.type);
   node.produce(node.builder.compute(chances.shape, [&](const Indices& i) {
     return tensor::cast(type,
@@ -135,7 +135,7 @@ void multinomial(Node& node) {
   const int64_t samples = node.integer("sample_size", 1);
   if (samples < 0) invalid("its sample_size is {}", samples);
   const Shape shape{logits.shape[0], samples, logits.shape[1]};
-  const Generator generator = generator_for(node, shape);
+  const RandomGenerator generator = generator_for(node, shape);
   const Tensor noisy = node.builder.compute(shape, [&](const Indices& i) {
     const Scalar wait = unary(ScalarOp::neg, unary(ScalarOp::log, generator.uniform(i)));
     return logits.at({i[0], i[2]}) - tensor::cast(logits.type, unary(ScalarOp::log, wait));
@@ -157,7 +157,7 @@ void dropout(Node& node) {
   const Scalar zero = tensor::constant(DType::f32, 0);
   const Scalar ratio = select(operand(2, DType::boolean, 0), operand(1, DType::f32, 0.5), zero);
   const bool keeps_all = tensor::same(ratio, zero);
-  std::optional<Generator> generator;
+  std::optional<RandomGenerator> generator;
   if (!keeps_all) {
     generator.emplace(
         node, node.has("seed") ? std::optional<uint64_t>(node.integer("seed")) : std::nullopt,

@@ -26,11 +26,11 @@ Phasor phasor(DType type, const Expr& step, const Expr& period) {
                        tensor::constant(type, std::numbers::pi / 2);
   const Scalar cosine = unary(ScalarOp::cos, angle);
   const Scalar sine = unary(ScalarOp::sin, angle);
-  const auto turned = [&](const Expr& by) {
+  const auto rotated = [&](const Expr& by) {
     const Scalar value = select(tensor::holds(-sym::mod(by, 2)), cosine, sine);
     return select(tensor::holds(1 - sym::mod(by + 1, 4)), value, number(value, 0) - value);
   };
-  return {turned(quarters), turned(quarters - 1)};
+  return {rotated(quarters), rotated(quarters - 1)};
 }
 
 /// What part `from` of a number adds to part `to` of its product with `factor`.
@@ -66,17 +66,17 @@ Tensor transform_in_factors(Node& node, const Tensor& x, int64_t radix, int dire
   };
   const Tensor grid = node.builder.reshape(x, join(batch, {radix, rest, x.shape.back()}));
   const Tensor first = transposed(transform(node, transposed(grid), radix, direction));
-  const Tensor iterations = node.builder.compute({radix, rest, 2, 2}, [&](const Indices& i) {
+  const Tensor twiddles = node.builder.compute({radix, rest, 2, 2}, [&](const Indices& i) {
     return share(phasor(x.type, direction * i[0] * i[1], length), i[2], i[3]);
   });
-  const Tensor turned = node.builder.compute(first.shape, [&](const Indices& i) {
+  const Tensor rotated = node.builder.compute(first.shape, [&](const Indices& i) {
     const auto term = [&](int from) {
       return first.at(with(i, axis + 2, from)) *
-             iterations.at({i[axis], i[axis + 1], from, i.back()});
+             twiddles.at({i[axis], i[axis + 1], from, i.back()});
     };
     return term(0) + term(1);
   });
-  return node.builder.reshape(transposed(transform(node, turned, rest, direction)),
+  return node.builder.reshape(transposed(transform(node, rotated, rest, direction)),
                               join(batch, {length, 2}));
 }
 

@@ -8,7 +8,7 @@
 namespace anyshape::onnx {
 namespace {
 
-struct Operands {
+struct AttentionOperands {
   Tensor queries;
   Tensor keys;
   Tensor values;
@@ -56,7 +56,8 @@ Scalar is_unpadded(Node& node, const Tensor& mask, const Shape& scores, const In
 }
 
 /// What Attention and MultiHeadAttention share. The last two are positions of inputs.
-Tensor attend(Node& node, const Operands& x, const Expr& past, int mask_input, int bias_input) {
+Tensor attend(Node& node, const AttentionOperands& x, const Expr& past, int mask_input,
+              int bias_input) {
   Tensor scores = attention_scores(node, x.queries, x.keys, node.real("scale", 0));
   const float penalty = node.real("mask_filter_value", -10000);
   if (node.has_input(bias_input)) {
@@ -78,7 +79,7 @@ Tensor attend(Node& node, const Operands& x, const Expr& past, int mask_input, i
   return merge_heads(node, weigh_values(node, softmax_along(node, scores, {3}), x.values));
 }
 
-Operands project(Node& node) {
+AttentionOperands project(Node& node) {
   const Tensor x = node.float_input(0);
   const Tensor weights = node.input_like(1, x);
   require_rank(x, 3, "its input");
@@ -105,7 +106,7 @@ void attention(Node& node) {
     unsupported("past_present_share_buffer is not supported");
   }
   node.ignore("rotary_embedding_dim");
-  Operands x = project(node);
+  AttentionOperands x = project(node);
   const Expr new_keys = x.keys.shape[2];
   if (node.has_input(4)) {
     const Tensor past = node.input_like(4, x.keys);
@@ -137,7 +138,7 @@ void multi_head_attention(Node& node) {
     bias_start += x.shape[2];
     return split_heads(node, x, heads);
   };
-  Operands x{operand(0), operand(1), operand(2)};
+  AttentionOperands x{operand(0), operand(1), operand(2)};
   const Expr new_keys = x.keys.shape[2];
   if (node.has_input(6) || node.has_input(7)) {
     x.keys = extend_cache(node, 6, x.keys);
@@ -148,7 +149,7 @@ void multi_head_attention(Node& node) {
   node.produce(x.values);
 }
 
-Operands grouped_operands(Node& node) {
+AttentionOperands grouped_operands(Node& node) {
   const int64_t heads = head_count(node, "num_heads");
   const int64_t shared = head_count(node, "kv_num_heads");
   const Tensor first = node.float_input(0);
@@ -212,7 +213,7 @@ Tensor given_positions(Node& node, const Shape& tokens, const Expr& total) {
   });
 }
 
-void rotate_grouped(Node& node, Operands& x, const Tensor& in_cache, const Expr& total) {
+void rotate_grouped(Node& node, AttentionOperands& x, const Tensor& in_cache, const Expr& total) {
   const bool is_interleaved = node.flag("rotary_interleaved");
   if (!node.flag("do_rotary")) return;
   const Tensor positions =
@@ -242,7 +243,7 @@ void group_query_attention(Node& node) {
   refuse_inputs_from(node, 12, "a quantised cache, a norm of each head, or padded queries");
   if (!node.flag("causal", true)) unsupported("causal = 0 is not supported");
   if (node.flag("qk_output")) unsupported("qk_output is not supported");
-  Operands x = grouped_operands(node);
+  AttentionOperands x = grouped_operands(node);
   const Expr tokens = x.queries.shape[2];
   const Expr declared = node.size_input(6, "its total_sequence_length");
   const Reason reason{"it has {} new tokens in a total of {}", {tokens, declared}};

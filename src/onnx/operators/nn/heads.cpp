@@ -164,7 +164,7 @@ Tensor rotate(Node& node, const Tensor& x, const Angles& angles, const Expr& pai
   }
   const Shape head = is_interleaved ? Shape{pairs, 2} : Shape{2, pairs};
   const Shape leading = part(x.shape, 0, 3);
-  const Tensor turned = node.builder.compute(join(leading, head), [&](const Indices& i) {
+  const Tensor rotated = node.builder.compute(join(leading, head), [&](const Indices& i) {
     const Expr& pair = i[is_interleaved ? 3 : 4];
     const Expr& side = i[is_interleaved ? 4 : 3];
     const auto member = [&](const Expr& which) {
@@ -178,7 +178,7 @@ Tensor rotate(Node& node, const Tensor& x, const Angles& angles, const Expr& pai
            member(1 - side) * at(angles.sines) * size_as(x.type, 2 * side - 1);
   });
   return concatenate(node,
-                     {node.builder.reshape(turned, join(leading, {2 * pairs})),
+                     {node.builder.reshape(rotated, join(leading, {2 * pairs})),
                       narrow(node, x, 3, 2 * pairs, rest)},
                      3);
 }

@@ -12,7 +12,7 @@ namespace anyshape::onnx {
 namespace {
 
 /// The rows of `shape` along `axes`.
-struct Rows {
+struct ReducedRows {
   Node& node;
   Shape shape;
   std::vector<int> axes;
@@ -64,7 +64,7 @@ struct Rows {
 }  // namespace
 
 Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) {
-  const Rows rows{node, x.shape, axes};
+  const ReducedRows rows{node, x.shape, axes};
   const Tensor weights = rows.powers(x, rows.reduce(Reducer::max, x));
   const Tensor sum = rows.reduce(Reducer::sum, weights);
   return rows.scaled(weights, map(node, sum, [](const Scalar& s) { return number(s, 1) / s; }));
@@ -72,7 +72,7 @@ Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) 
 
 Tensor masked_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
                             const std::function<Scalar(const Indices&)>& sink) {
-  const Rows rows{node, x.shape, axes};
+  const ReducedRows rows{node, x.shape, axes};
   const double lowest = x.type == DType::f64 ? std::numeric_limits<double>::lowest()
                                              : std::numeric_limits<float>::lowest();
   const Tensor base = map(node, rows.reduce(Reducer::max, x),
@@ -88,7 +88,7 @@ Tensor masked_softmax_along(Node& node, const Tensor& x, const std::vector<int>&
 }
 
 Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes) {
-  const Rows rows{node, x.shape, axes};
+  const ReducedRows rows{node, x.shape, axes};
   const Tensor most = rows.reduce(Reducer::max, x);
   const auto shifted = [&](const Indices& i) { return x.at(i) - rows.at(most, i); };
   // The greatest elements are counted apart, since their weights of 1 would swamp a small rest.
@@ -107,7 +107,7 @@ Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& ax
 }
 
 Normalized normalize_layer(Node& node, const Tensor& x, const LayerNorm& norm) {
-  const Rows rows{node, x.shape, axis_range(norm.first_axis, x.rank())};
+  const ReducedRows rows{node, x.shape, axis_range(norm.first_axis, x.rank())};
   require_broadcast_to(node.facts, norm.scale.shape, x.shape);
   if (norm.bias) require_broadcast_to(node.facts, norm.bias->shape, x.shape);
   Tensor mean = rows.mean(x);
@@ -185,7 +185,7 @@ Tensor normalize_instances(Node& node, const Tensor& x, const Expr& channels,
                            const std::function<Expr(const Indices&)>& channel) {
   const Tensor scale = channel_parameter(node, 1, channels);
   const Tensor bias = channel_parameter(node, 2, channels);
-  const Rows rows{node, x.shape, axis_range(2, x.rank())};
+  const ReducedRows rows{node, x.shape, axis_range(2, x.rank())};
   const Tensor mean = rows.mean(x);
   const Tensor deviation = rows.deviation(rows.centred_squares(x, mean), read_epsilon(node));
   return node.builder.compute(x.shape, [&](const Indices& i) {
@@ -233,7 +233,7 @@ void batch_normalization(Node& node) {
   Tensor mean = parameter(3);
   Tensor variance = parameter(4);
   if (is_training) {
-    Rows rows{node, x.shape, axis_range(1, x.rank())};
+    ReducedRows rows{node, x.shape, axis_range(1, x.rank())};
     rows.axes[0] = 0;
     const Tensor centre = rows.mean(x);
     const Tensor spread = map(node, rows.centred_squares(x, centre),
@@ -265,7 +265,7 @@ void mean_variance_normalization(Node& node) {
   const Tensor x = node.float_input(0);
   const std::vector<int64_t> axes =
       node.has("axes") ? node.integers("axes") : std::vector<int64_t>{0, 2, 3};
-  const Rows rows{node, x.shape, normalize_axes(axes, x.rank())};
+  const ReducedRows rows{node, x.shape, normalize_axes(axes, x.rank())};
   const Tensor mean = rows.mean(x);
   const Tensor deviation = map(node, rows.centred_squares(x, mean), [&](const Scalar& sum) {
     return unary(ScalarOp::sqrt, rows.average(sum)) + number(sum, 1e-9);
@@ -277,7 +277,7 @@ void mean_variance_normalization(Node& node) {
 
 void lp_normalization(Node& node) {
   const Tensor x = node.float_input(0);
-  const Rows rows{node, x.shape, {normalize_axis(node.integer("axis", -1), x.rank())}};
+  const ReducedRows rows{node, x.shape, {normalize_axis(node.integer("axis", -1), x.rank())}};
   const int64_t order = node.integer("p", 2);
   if (order != 1 && order != 2) invalid("its p must be 1 or 2, not {}", order);
   Tensor norm = rows.reduce(Reducer::sum, [&](const Indices& i) {

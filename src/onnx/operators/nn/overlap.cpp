@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t least_channels_to_store = 8;
 
 /// One tap of one window, which exists where `guards` hold; `tap_guards` are among those.
-struct Source {
+struct WindowTap {
   Indices window;
   Indices tap;
   std::vector<Expr> guards;
@@ -29,8 +29,8 @@ Shape candidate_taps(const Window& window) {
 }
 
 /// `window`'s inputs count the windows.
-Source source_of(const Window& window, const Indices& cell, const Indices& candidate) {
-  Source source;
+WindowTap source_of(const Window& window, const Indices& cell, const Indices& candidate) {
+  WindowTap source;
   for (size_t k = 0; k < window.size(); ++k) {
     const WindowAxis& axis = window[k];
     const Expr place = cell[k] + axis.before;
@@ -54,13 +54,13 @@ Source source_of(const Window& window, const Indices& cell, const Indices& candi
 /// Images of `leading`, the batch and the channels. `place` finds a source's value in `patches`.
 /// The sums are stored with their channels last, as convolutions read them.
 Tensor overlap(Node& node, const Tensor& patches, const Shape& leading, const Window& window,
-               const std::function<Indices(const Indices& leading, const Source&)>& place) {
+               const std::function<Indices(const Indices& leading, const WindowTap&)>& place) {
   const auto channels_last = [](const Indices& i) {
     return join(join({i[0]}, part(i, 2)), {i[1]});
   };
   const Shape shape = join(leading, output_extents(window));
   const auto term = [&](const Indices& i, const Indices& r) {
-    const Source source = source_of(window, part(i, 1), r);
+    const WindowTap source = source_of(window, part(i, 1), r);
     return tensor::guarded_load(patches.value, place({i[0], i.back()}, source), source.guards,
                                 tensor::constant(patches.type, 0));
   };
@@ -136,7 +136,7 @@ Tensor transpose_by_product(Node& node, const Tensor& x, const Tensor& weights,
         return x.at(join({i[0], r[0]}, part(i, 1, x.rank() - 1))) * matrix.at({r[0], i.back()});
       });
   return overlap(node, patches, {x.shape[0], weights.shape[1]}, window,
-                 [&](const Indices& i, const Source& source) {
+                 [&](const Indices& i, const WindowTap& source) {
                    return join(join({i[0]}, source.window),
                                {flat(join(source.tap, {i[1]}), entry)});
                  });
@@ -151,7 +151,7 @@ Tensor transpose_directly(Node& node, const Tensor& x, const Tensor& weights, co
   const auto term = [&](const Indices& i, const Indices& r) {
     const Expr group = groups == 1 ? 0 : sym::floor_div(i[1], outputs_per_group);
     const Expr channel = group * inputs_per_group + r.back();
-    const Source source = source_of(window, part(i, 2), r);
+    const WindowTap source = source_of(window, part(i, 2), r);
     const Scalar zero = tensor::constant(x.type, 0);
     return tensor::guarded_load(x.value, join({i[0], channel}, source.window), source.guards,
                                 zero) *
@@ -211,7 +211,7 @@ void columns_to_image(Node& node) {
   node.facts.require_equal(columns.shape[2], sym::product(windows),
                            {"it has {} columns, but its image holds {} blocks"});
   node.produce(overlap(node, columns, {columns.shape[0], channels}, window,
-                       [&](const Indices& i, const Source& source) {
+                       [&](const Indices& i, const WindowTap& source) {
                          return Indices{i[0], i[1] * taps + flat(source.tap, kernel),
                                         flat(source.window, windows)};
                        }));

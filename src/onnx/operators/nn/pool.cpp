@@ -3,13 +3,13 @@
 namespace anyshape::onnx {
 namespace {
 
-struct Pool {
+struct Pooling {
   Tensor x;
   Shape kernel;
   Window window;
   Shape shape;
 
-  Pool(Node& node, Tensor input) : x(std::move(input)) {
+  Pooling(Node& node, Tensor input) : x(std::move(input)) {
     for (const int64_t extent : node.integers("kernel_shape")) kernel.emplace_back(extent);
     if (kernel.empty()) invalid("its attribute 'kernel_shape' is missing");
     window = sliding_window(node, x, kernel, node.flag("ceil_mode"));
@@ -29,7 +29,7 @@ struct Pool {
 };
 
 /// The flat position in the input of each window's first maximum.
-Tensor maximum_positions(Node& node, const Pool& pool, const Tensor& maxima) {
+Tensor maximum_positions(Node& node, const Pooling& pool, const Tensor& maxima) {
   return node.builder.reduce(
       pool.shape, Reducer::min, pool.kernel, [&](const Indices& i, const Indices& r) {
         Indices cell = part(i, 0, 2);
@@ -56,7 +56,7 @@ Scalar column_major(Scalar position, const Shape& extents) {
 }
 
 void max_pool(Node& node) {
-  const Pool pool(node, node.input(0));
+  const Pooling pool(node, node.input(0));
   const Tensor maxima = pool.reduce(node, Reducer::max);
   node.produce(maxima);
   const bool is_column_major = node.flag("storage_order");
@@ -81,7 +81,7 @@ Expr counted_taps(const WindowAxis& axis, const Expr& index, bool counts_padding
 }
 
 void average_pool(Node& node) {
-  const Pool pool(node, node.float_input(0));
+  const Pooling pool(node, node.float_input(0));
   const bool counts_padding = node.flag("count_include_pad");
   const Tensor sum = pool.reduce(node, Reducer::sum);
   node.produce(node.builder.compute(pool.shape, [&](const Indices& i) {
@@ -107,7 +107,7 @@ double norm_order(Node& node) {
 }
 
 void lp_pool(Node& node) {
-  const Pool pool(node, node.float_input(0));
+  const Pooling pool(node, node.float_input(0));
   const double order = norm_order(node);
   const Tensor sum = pool.reduce(
       node, Reducer::sum, [&](const Scalar& x) { return raise(unary(ScalarOp::abs, x), order); });

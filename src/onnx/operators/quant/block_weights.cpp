@@ -46,7 +46,7 @@ Tensor rounded_in_blocks(Node& node, const Tensor& x, int64_t block) {
       });
   return node.builder.compute(x.shape, [&](const Indices& i) {
     const Scalar scale = scales.at(with(i, last, sym::floor_div(i[last], block)));
-    return tensor::cast(x.type, from_steps(x.at(i) / scale, tensor::constant(DType::i8, 0))) *
+    return tensor::cast(x.type, quantize_scaled(x.at(i) / scale, tensor::constant(DType::i8, 0))) *
            scale;
   });
 }

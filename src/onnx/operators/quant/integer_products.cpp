@@ -57,10 +57,10 @@ Tensor to_float(Node& node, const Tensor& sum, const Tensor& a_scale, const Tens
                 [](const Scalar& value, const Scalar& scale) { return value * scale; });
 }
 
-Tensor to_grid(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale,
-               const Grid& grid) {
+Tensor requantize(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale,
+                  const QuantParams& params) {
   return scaled(node, sum, a_scale, b_scale, [&](const Scalar& value, const Scalar& scale) {
-    return from_steps(value * (scale / grid.scale), grid.zero_point);
+    return quantize_scaled(value * (scale / params.scale), params.zero_point);
   });
 }
 
@@ -87,14 +87,15 @@ void dynamic_quantize_matmul(Node& node) {
 void qlinear_matmul(Node& node) {
   const Quantized a = quantized_input(node, 0, 1);
   const Quantized b = quantized_input(node, 3);
-  const Grid grid = grid_input(node, 6, a.values.type);
+  const QuantParams params = quant_params_input(node, 6, a.values.type);
   if (is_real(a.values.type) || is_real(b.values.type)) {
     const Tensor rows = dequantize(node, a);
     const Tensor sum = matrix_products(node, rows, dequantize(node, b)).sum(node);
-    return node.produce(quantize(node, sum, grid));
+    return node.produce(quantize(node, sum, params));
   }
   const Tensor rows = factor_of(node, a);
-  node.produce(to_grid(node, multiply(node, rows, factor_of(node, b)), a.scale, b.scale, grid));
+  node.produce(
+      requantize(node, multiply(node, rows, factor_of(node, b)), a.scale, b.scale, params));
 }
 
 Tensor matrix_of(Node& node, const Quantized& x, bool is_transposed) {
@@ -114,9 +115,9 @@ void qgemm(Node& node) {
   const Tensor a_scale =
       map(node, scale_input(node, 1, 1), [&](const Scalar& x) { return x * number(x, alpha); });
   const Tensor b_scale = scale_input(node, 4);
-  node.produce(node.has_input(7)
-                   ? to_grid(node, sum, a_scale, b_scale, grid_input(node, 7, a.values.type))
-                   : to_float(node, sum, a_scale, b_scale));
+  node.produce(node.has_input(7) ? requantize(node, sum, a_scale, b_scale,
+                                              quant_params_input(node, 7, a.values.type))
+                                 : to_float(node, sum, a_scale, b_scale));
 }
 
 int spatial_rank(Node& node) {
@@ -139,7 +140,8 @@ void qlinear_conv(Node& node) {
   const Tensor weights = factor_of(node, quantized_input(node, 3, spatial + 1));
   const Tensor sum = with_bias(node, convolve(node, image, weights), 8);
   const Tensor weight_scale = scale_input(node, 4, spatial);
-  node.produce(to_grid(node, sum, x.scale, weight_scale, grid_input(node, 6, x.values.type)));
+  node.produce(
+      requantize(node, sum, x.scale, weight_scale, quant_params_input(node, 6, x.values.type)));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ Tensor real_input(Node& node, int position) {
 
 /// The result's scale and zero point are the inputs from `position` on.
 void produce_quantized(Node& node, const Tensor& result, int position) {
-  node.produce(quantize(node, result, grid_input(node, position, node.input(0).type)));
+  node.produce(quantize(node, result, quant_params_input(node, position, node.input(0).type)));
 }
 
 void of_one(Node& node, std::string_view type, int opset = usual_opset) {
@@ -42,10 +42,10 @@ void softmax(Node& node) {
 }
 
 void concat(Node& node) {
-  const Grid grid = grid_input(node, 0, node.input(2).type);
+  const QuantParams params = quant_params_input(node, 0, node.input(2).type);
   std::vector<Tensor> operands;
   for (int position = 2; position < node.input_count(); position += 3) {
-    operands.push_back(quantize(node, real_input(node, position), grid));
+    operands.push_back(quantize(node, real_input(node, position), params));
   }
   node.produce(concatenate(node, operands, node.integer("axis")));
 }

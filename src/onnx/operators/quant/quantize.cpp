@@ -66,7 +66,7 @@ void quantize_linear(Node& node) {
     const Scalar zero_point =
         node.has_input(2) ? granularity.at(node.input(2), i) : tensor::constant(type, 0);
     const Scalar steps = rounded(rounded(x.at(i)) / rounded(granularity.at(scale, i)));
-    if (saturates || !is_real(type)) return from_steps(steps, zero_point);
+    if (saturates || !is_real(type)) return quantize_scaled(steps, zero_point);
     return tensor::cast(type, steps + tensor::cast(steps->type, zero_point));
   }));
 }
@@ -138,7 +138,7 @@ Quantized quantized_input(Node& node, int position, int trailing) {
   return {values, scale, zero_point_input(node, position + 2, values, trailing)};
 }
 
-Grid grid_input(Node& node, int position, DType otherwise) {
+QuantParams quant_params_input(Node& node, int position, DType otherwise) {
   const Scalar zero_point = node.has_input(position + 1)
                                 ? only_element(node, node.input(position + 1), "its zero point")
                                 : tensor::constant(otherwise, 0);
@@ -153,7 +153,7 @@ Scalar centred(const Scalar& value, const Scalar& zero_point) {
   return as_float(tensor::cast(type, value) - tensor::cast(type, zero_point));
 }
 
-Scalar from_steps(const Scalar& steps, const Scalar& zero_point) {
+Scalar quantize_scaled(const Scalar& steps, const Scalar& zero_point) {
   const DType type = zero_point->type;
   const Scalar sum = (is_real(type) ? steps : unary(ScalarOp::round, steps)) +
                      tensor::cast(steps->type, zero_point);
@@ -165,9 +165,10 @@ Tensor dequantize(Node& node, const Quantized& x) {
              [](const Scalars& at) { return centred(at[0], at[1]) * at[2]; });
 }
 
-Tensor quantize(Node& node, const Tensor& x, const Grid& grid) {
-  return map(node, x,
-             [&](const Scalar& value) { return from_steps(value / grid.scale, grid.zero_point); });
+Tensor quantize(Node& node, const Tensor& x, const QuantParams& params) {
+  return map(node, x, [&](const Scalar& value) {
+    return quantize_scaled(value / params.scale, params.zero_point);
+  });
 }
 
 Quantized quantize_dynamically(Node& node, const Tensor& x) {
@@ -190,7 +191,8 @@ Quantized quantize_dynamically(Node& node, const Tensor& x) {
     return select(equal(most, least), number(most, 1), (most - least) / number(most, 255));
   });
   const Tensor zero_point = node.builder.compute({}, [&](const Indices&) {
-    return from_steps(unary(ScalarOp::neg, least) / scale.at({}), tensor::constant(DType::u8, 0));
+    return quantize_scaled(unary(ScalarOp::neg, least) / scale.at({}),
+                           tensor::constant(DType::u8, 0));
   });
   return {quantize(node, x, {scale.at({}), zero_point.at({})}), scale, zero_point};
 }

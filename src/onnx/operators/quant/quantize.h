@@ -14,7 +14,7 @@ struct Quantized {
 };
 
 /// One scale and one zero point, whose type is that of the values.
-struct Grid {
+struct QuantParams {
   Scalar scale;
   Scalar zero_point;
 };
@@ -29,15 +29,15 @@ Tensor scale_input(Node& node, int position, int trailing = 0);
 /// The values at `position`, and the scale and the zero point that follow them.
 Quantized quantized_input(Node& node, int position, int trailing = 0);
 /// The scale at `position`, and the zero point that follows it or else a 0 of the type `otherwise`.
-Grid grid_input(Node& node, int position, DType otherwise);
+QuantParams quant_params_input(Node& node, int position, DType otherwise);
 
 /// The f32 `value` − `zero_point`.
 Scalar centred(const Scalar& value, const Scalar& zero_point);
 /// The f32 `steps` + `zero_point`, saturated to the type of that. Ties go to even before the sum.
-Scalar from_steps(const Scalar& steps, const Scalar& zero_point);
+Scalar quantize_scaled(const Scalar& steps, const Scalar& zero_point);
 
 Tensor dequantize(Node& node, const Quantized& x);
-Tensor quantize(Node& node, const Tensor& x, const Grid& grid);
+Tensor quantize(Node& node, const Tensor& x, const QuantParams& params);
 /// To uint8, over the range of `x` and 0.
 Quantized quantize_dynamically(Node& node, const Tensor& x);
 

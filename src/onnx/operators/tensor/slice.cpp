@@ -25,7 +25,7 @@ Expr from_front(Facts& facts, const Expr& bound, const Expr& extent) {
   return sym::select(bound, bound, bound + extent);
 }
 
-struct Run {
+struct AxisSlice {
   Expr start;
   Expr length;
   Expr step = 1;
@@ -37,8 +37,8 @@ bool is_wild(const Facts& facts, const Expr& value) {
 }
 
 /// An empty run may start anywhere, so only one side of each bound is clamped.
-Run slice_axis(Builder& builder, const Expr& extent, const Expr& start, const Expr& end,
-               Expr step) {
+AxisSlice slice_axis(Builder& builder, const Expr& extent, const Expr& start, const Expr& end,
+                     Expr step) {
   Facts& facts = builder.facts();
   const bool needs_names = is_wild(facts, start) || is_wild(facts, end) || is_wild(facts, step);
   const auto clamped = [&](const Expr& value, const Expr& limit) {
@@ -85,7 +85,7 @@ void slice(Node& node) {
   const Indices start = by_axis(starts, 0);
   const Indices end = by_axis(ends, 0);
   const Indices step = by_axis(steps, 1);
-  std::vector<Run> runs(x.rank());
+  std::vector<AxisSlice> runs(x.rank());
   Shape shape = x.shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (is_cut[axis] == 0) continue;

@@ -17,7 +17,7 @@ namespace {
 
 constexpr Speed one_core{32, 32};
 
-struct Copy {
+struct CopyArguments {
   static constexpr int64_t task_bytes = int64_t{64} << 10U;
   std::byte* to;
   const std::byte* from;
@@ -26,9 +26,9 @@ struct Copy {
 
 void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
                  module::TaskState* /*state*/) {
-  const auto& [to, from, bytes] = *static_cast<const Copy*>(arguments);
-  const int64_t offset = task * Copy::task_bytes;
-  std::memcpy(to + offset, from + offset, std::min(Copy::task_bytes, bytes - offset));
+  const auto& [to, from, bytes] = *static_cast<const CopyArguments*>(arguments);
+  const int64_t offset = task * CopyArguments::task_bytes;
+  std::memcpy(to + offset, from + offset, std::min(CopyArguments::task_bytes, bytes - offset));
 }
 
 class HostQueue final : public Queue {
@@ -49,8 +49,8 @@ class HostQueue final : public Queue {
     copy(host_address(to), from, bytes);
   }
   void copy(uint64_t to, uint64_t from, size_t bytes) override {
-    const Copy copy{host_pointer(to), host_pointer(from), static_cast<int64_t>(bytes)};
-    const int64_t tasks = (copy.bytes + Copy::task_bytes - 1) / Copy::task_bytes;
+    const CopyArguments copy{host_pointer(to), host_pointer(from), static_cast<int64_t>(bytes)};
+    const int64_t tasks = (copy.bytes + CopyArguments::task_bytes - 1) / CopyArguments::task_bytes;
     add(copy_kernel, std::as_bytes(std::span(&copy, 1)), {tasks, 0, copy.bytes, copy.bytes},
         no_dispatch);
   }

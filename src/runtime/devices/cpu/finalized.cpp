@@ -9,16 +9,16 @@ namespace anyshape::runtime::cpu {
 namespace {
 
 // What the host's queue passes to a task. The launch's own arguments follow it.
-struct Call {
+struct WorkgroupCall {
   module::CpuKernel entry = nullptr;
   const WorkgroupKernel* kernel = nullptr;  // Null if the launch gave the whole block.
   module::CpuGrid grid;
 };
-static_assert(offsetof(Call, grid) + sizeof(module::CpuGrid) == sizeof(Call));
+static_assert(offsetof(WorkgroupCall, grid) + sizeof(module::CpuGrid) == sizeof(WorkgroupCall));
 
 // The block is made here because only now are the addresses of the fault and the arguments known.
 void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
-  const auto& call = *static_cast<const Call*>(arguments);
+  const auto& call = *static_cast<const WorkgroupCall*>(arguments);
   if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, state);
   struct {
     module::CpuGrid grid;
@@ -46,7 +46,8 @@ class FinalizedQueue final : public Queue {
     kernel.require_block_of(launch);
     const auto [x, y, z] =
         launch.grid.value_or(std::array{static_cast<uint32_t>(launch.work.tasks), 1U, 1U});
-    const Call call{image_.kernels[launch.kernel], launch.grid ? nullptr : &kernel, {x, y, z}};
+    const WorkgroupCall call{
+        image_.kernels[launch.kernel], launch.grid ? nullptr : &kernel, {x, y, z}};
     bytes_.resize(sizeof call);
     std::memcpy(bytes_.data(), &call, sizeof call);
     bytes_.insert(bytes_.end(), launch.arguments.begin(), launch.arguments.end());

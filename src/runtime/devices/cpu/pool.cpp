@@ -21,7 +21,7 @@ namespace anyshape::runtime::cpu {
 namespace {
 
 // Processors fetch cache lines in pairs.
-constexpr size_t apart = 128;
+constexpr size_t false_sharing_bytes = 128;
 constexpr int64_t most_chunks_in_a_share = 128;
 constexpr int64_t spin_nanoseconds = 100'000;
 // Within a job more work is certain to come, and waking from sleep would delay it.
@@ -198,18 +198,18 @@ class Pool {
     for (Share& share : shares_) share.taken = Taken{};
   }
 
-  struct alignas(apart) Share {
+  struct alignas(false_sharing_bytes) Share {
     std::atomic<Taken> taken;
   };
 
-  alignas(apart) std::atomic<Round> round_;
+  alignas(false_sharing_bytes) std::atomic<Round> round_;
   std::atomic<int> team_ = 0;  // The seats that the job in hand uses. The caller has seat 0.
   Job* job_ = nullptr;
   size_t loop_ = 0;
-  alignas(apart) std::atomic<int> unfinished_ = 0;
-  alignas(apart) std::atomic<bool> busy_ = false;
+  alignas(false_sharing_bytes) std::atomic<int> unfinished_ = 0;
+  alignas(false_sharing_bytes) std::atomic<bool> busy_ = false;
   int seats_ = 1;
-  alignas(apart) std::array<std::atomic<uint32_t>, most_threads> asleep_{};
+  alignas(false_sharing_bytes) std::array<std::atomic<uint32_t>, most_threads> asleep_{};
   std::array<Share, most_threads> shares_{};
 };
 
