@@ -17,20 +17,20 @@ using tensor::Value;
 
 namespace {
 
-/// Why memory cannot be taken over. A conflict's write is left to whoever is refused.
+/// Why memory cannot be reused in place. The operation that is refused fills in the conflict's
+/// `write`.
 struct Obstacle {
   std::string reason;
   std::optional<Conflict> conflict;
 };
 using Refusal = std::optional<Obstacle>;
 
-/// The memory of the value that first has it, which later ones may share.
+/// An alias set: the memory of one value, and of the later values that share it.
 struct AliasSet {
   Refusal read_only;
-  Read last_read;  ///< Of the values that have lain in it so far,
+  Read last_read;  ///< The last read of any value that has aliased it so far.
   Value read_value = 0;
-  bool depends_on_control_flow =
-      false;  ///< Which block it is depends on a branch or on a loop's iterations.
+  bool depends_on_control_flow = false;  ///< Which allocation it is depends on control flow.
   bool is_output = false;
 };
 
@@ -162,7 +162,7 @@ class Analyzer {
     return std::nullopt;
   }
 
-  // Only the whole of a buffer can cross a region's border, or be handed to the caller.
+  // Only a whole buffer can be passed into or out of a region, or returned to the caller.
   Refusal refusal_to_hand_over(Value value, bool has_layout) const {
     if (!has_layout) return Obstacle{"it is needed in row-major order"};
     if (!facts_[value].is_whole) return Obstacle{"it is only a part of its buffer"};
@@ -183,7 +183,8 @@ class Analyzer {
     facts_[value].is_unwritten = false;
   }
 
-  // Called at the first part, the copy that would then be left out.
+  // Decides whether the concat can append in place to the source of its first part, which is a
+  // plain copy of that source. Called when that part is visited.
   void try_to_extend(Value concat) {
     const Op& op = function_[concat];
     const Value part = op.operands[0];
@@ -246,7 +247,8 @@ class Analyzer {
     if (path_.empty() && storage.depends_on_control_flow) {
       return Obstacle{"a loop or a branch gives it in memory of its own"};
     }
-    // The prepare Plan's outputs have the strides that the run wants, and a cache has spare room.
+    // Two kinds of output need not be row-major: the prepare Plan's, which have the strides that
+    // the run Plan wants, and a KV cache, which has spare capacity.
     const bool keeps_strides =
         path_.empty() && (facts_[value].storage == value || tensor::writes_destination(op));
     Refusal refusal = refusal_to_hand_over(value, keeps_strides || is_row_major(op));
@@ -261,7 +263,7 @@ class Analyzer {
   std::vector<Read> last_reads_;
   std::vector<int> use_counts_;
   std::vector<ValueFacts> facts_;
-  std::vector<AliasSet> storages_;  // By the value that first has each.
+  std::vector<AliasSet> storages_;  // Indexed by the value that first owns each.
   Analysis analysis_;
 };
 

@@ -10,8 +10,8 @@
 
 namespace anyshape::bufferize {
 
-/// A read that expects what a definition gave, and may run after a write to the same storage. A
-/// value in a region is named with its path, as "%4.0.%2".
+/// A read-after-write conflict: a read that expects the value of a definition, but may run after a
+/// write to the same storage. A value in a region is named with its path, as "%4.0.%2".
 struct Conflict {
   std::string definition;
   std::string write;
@@ -24,10 +24,10 @@ enum class Outcome {
   copy,
 };
 
-/// What becomes of an operand that its user writes, extends or takes over, or needs at other
-/// strides.
+/// The in-place decision for an operand that its user overwrites, grows, takes ownership of, or
+/// needs with other strides.
 struct Decision {
-  tensor::Value user = 0;  ///< The function's size stands for its outputs.
+  tensor::Value user = 0;  ///< `function.size()` means that the user is an output.
   int operand = 0;
   Outcome outcome = Outcome::in_place;
   std::string reason;  ///< Why it is not in place, in the model's terms.
@@ -36,7 +36,7 @@ struct Decision {
 
 /// Where the memory of a region's output comes from.
 struct Yield {
-  bool is_new = false;  ///< The region allocates it once, and so could take the caller's.
+  bool is_new = false;  ///< Allocated once by the region, which could use the caller's instead.
   int input = -1;       ///< The input whose memory it is, if any.
 };
 
@@ -46,17 +46,16 @@ struct Analysis {
   std::map<tensor::Value, std::vector<Analysis>> regions;
 };
 
-/// Decides, for a fused function and its regions, which memory each of these may take over:
+/// In-place analysis of a fused function and its regions. It decides whether:
 ///
-///   - an insert or a scatter, its destination's;
-///   - a loop, that of the first values that it carries;
-///   - a concat along the outermost axis, that of a first part which came through a region's
-///   border;
-///   - an output, that of its value, which must then be the whole of its buffer.
+///   - an insert or a scatter may overwrite its destination;
+///   - a loop may take ownership of the initial values that it carries;
+///   - a concat along the outermost axis may grow its first part, if that is a region's input or
+///     result;
+///   - an output may be the memory of its value, which must then be a whole buffer.
 ///
-/// Each may unless the storage is read-only, or a read that expects the old contents may follow.
-/// A branch may write the operands that its `if_` could; a loop's captures are read by the next
-/// iteration.
+/// Each is allowed unless the storage is read-only, or its old contents are still live. A branch
+/// may write the operands that its `if_` could; a loop's captures are read by the next iteration.
 Analysis analyze(const tensor::Function& function, const Options& options = {});
 
 }  // namespace anyshape::bufferize

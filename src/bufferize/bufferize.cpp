@@ -25,7 +25,8 @@ using tensor::Value;
 
 namespace {
 
-// Whether each iteration of `body` leaves carried value number `index` where it found it.
+// Whether each iteration of `body` yields loop-carried value number `index` in the buffer in which
+// it received it.
 bool stays_in_place(const Function& body, int index) {
   Value value = body.outputs[index].value;
   while (is_window(body[value]) || tensor::writes_destination(body[value]))
@@ -62,7 +63,8 @@ class BufferAssigner {
   }
 
  private:
-  // A part comes before its concat, and so asks for an address out of order.
+  // Addresses are assigned on demand, since a part of a concat needs the address of the concat,
+  // which comes later.
   const Address& address(Value value) {
     if (placement_.addresses[value].buffer < 0) placement_.addresses[value] = place(value);
     return placement_.addresses[value];
@@ -88,8 +90,8 @@ class BufferAssigner {
     return *space;
   }
 
-  // The copy into an explicit space that is the only use of a compute, which can so be computed
-  // straight into it; or −1.
+  // If the only use of the compute `value` is a copy into an explicit memory space, gives that
+  // copy, into which it can be computed directly; else −1.
   Value keeper_of(Value value) const {
     const Op& op = function_[value];
     const Value user = uses_[value].only_user();
@@ -187,8 +189,8 @@ class BufferAssigner {
   int inputs_ = 0;
 };
 
-// The result of a branch takes over the memory of either region's output, which is so the caller's
-// as well.
+// Marks the buffer of `value` as output number `index`. The result of a branch takes the memory of
+// one region's output, so the outputs of both regions are marked too.
 void make_output(const Function& function, const Placement& placement, Value value, int index,
                  std::vector<module::Buffer>& buffers) {
   const int buffer = placement.addresses[value].buffer;

@@ -19,21 +19,21 @@ struct Placement {
 struct Bufferized {
   /// With the copies that let every write go in place (see bufferize/copies.h).
   tensor::Function function;
-  /// Of the function and all its regions, without lifetimes. A weight's index is into `weights`.
-  /// A `pooled` one stands for a carried value or a result, and takes over the memory of others.
-  /// So does the last of several that are the same output.
+  /// Of the function and all its regions, without lifetimes. A weight's index is into `weights`. A
+  /// `pooled` buffer stands for a loop-carried value or a region's result, and gets its memory by
+  /// moves from other buffers. So does the last of several buffers that are the same output.
   std::vector<module::Buffer> buffers;
   std::vector<Bytes> weights;
   Placement placement;
 };
 
 /// Gives each value of a fused function its memory: analyses it (see bufferize/analysis.h), and
-/// only then adds copies. Windows share their operand's buffer, the parts of a concat are slices of
-/// its buffer, and an output is computed straight into the caller's.
+/// only then adds copies. Views and aliases share their operand's buffer, the parts of a concat are
+/// slices of its buffer, and an output is computed straight into the caller's.
 ///
 /// Each buffer gets its memory space by the rule of tensor/spaces.h. If that gives none, or a
-/// region's outputs are not where the other branch's or the last iteration's are, this throws an
-/// `invalid_model` error.
+/// region's output has different spaces in the two branches or in successive iterations, this
+/// throws an `invalid_model` error.
 Bufferized bufferize(const tensor::Function& function, const Options& options = {});
 
 /// Where `op` lies, and the bytes that it covers, if it starts `byte_offset` into `buffer`.

@@ -22,7 +22,8 @@ std::optional<MemorySpace> given_space(const Function& function, Value value) {
                              [&](Value source) { return given_space(function, source); });
 }
 
-// What stands for `value`, which `user` needs as an operand or, if it is null, as an output.
+// Adds the copy or new buffer that replaces `value` as an operand of `user`, or as an output if
+// `user` is null.
 Value add_replacement(Function& function, Value value, const Op* user, const Decision& decision) {
   Op alloc = tensor::alloc_copy_op(function, value);
   alloc.origins = user != nullptr ? user->origins : function[value].origins;

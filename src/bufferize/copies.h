@@ -4,9 +4,9 @@
 
 namespace anyshape::bufferize {
 
-/// `function` with an `alloc` in the place of each operand that `analysis` refused, after which
-/// everything goes in place. A concat that may extend its first part's source gets that as its
-/// first operand.
+/// Inserts an `alloc` for each operand that `analysis` did not allow in place, after which every
+/// write can be done in place. A concat that may grow the source of its first part in place gets
+/// that source as its first operand.
 tensor::Function insert_copies(const tensor::Function& function, const Analysis& analysis);
 
 }  // namespace anyshape::bufferize

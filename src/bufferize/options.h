@@ -9,7 +9,7 @@ namespace anyshape::bufferize {
 struct Options {
   /// Without one, a buffer whose space is neither given nor inherited is an error.
   std::optional<MemorySpace> default_space = MemorySpace::host;
-  /// Refuses every write, so that no conflict can be overlooked.
+  /// Copies before every write, as a baseline in which no conflict can be overlooked.
   bool copy_before_write = false;
 };
 

@@ -53,7 +53,7 @@ struct Format {
 struct Unpacked {
   Scalar magnitude;    ///< The bits without the sign.
   Scalar exponent;     ///< Biased, and below 1 for a denormal.
-  Scalar significand;  ///< Its highest bit is the hidden one, whatever the number.
+  Scalar significand;  ///< Normalised: the hidden bit is set, even for a denormal.
 };
 
 // Converting the bits of a denormal to a float normalises them.
@@ -73,7 +73,8 @@ Scalar to_fixed_point(const Format& format, const Scalar& x) {
   return (bitcast(format.whole, x) - (format.bits_of(1) - format.hidden_bit())) << 1;
 }
 
-// The integer nearest to a small product. A cast would pay for saturating.
+// Rounds a small product to the nearest integer by a magic number. A cast is slower, since it
+// saturates.
 Scalar nearest_integer(const Format& format, const Scalar& a, const Scalar& b) {
   const double magic = std::ldexp(1.5, format.fraction_bits);
   const Scalar rounded = unary(ScalarOp::floor, multiply_add(a, b, like(a, 0.5)));
@@ -99,7 +100,7 @@ Scalar pack(const Format& format, const Scalar& exponent, const Scalar& extended
 }
 
 // a / b, with two extra bits, for integers whose quotient is between 1 and 2. The first estimate is
-// under 32 units off, so its remainder fits a word though the products wrap.
+// under 32 ULP off, so its remainder fits in a word even though the products overflow.
 Scalar divide_significands(const Format& format, const Scalar& a, const Scalar& b) {
   const Scalar dividend = cast(format.real, a);
   const Scalar divisor = cast(format.real, b);
@@ -179,8 +180,9 @@ Scalar exact_reciprocal(const Scalar& x) {
   return is_exact ? like(x, 1) / x : nullptr;
 }
 
-// These two divide by a number of modest size, and give no whole number that depends on it: erf
-// clamps its quotient, and log's reaches only the small terms. tanh must saturate at exactly 1.
+// Only erf and log of f32 can do with the device's own division. Their divisors are of modest size,
+// and no exact result depends on the quotient: erf clamps it, and in log it affects only the small
+// terms. tanh needs exact division, since it must saturate at exactly 1.
 bool needs_exact_division(const tensor::ScalarNode& function) {
   return function.type != DType::f32 ||
          (function.op != ScalarOp::erf && function.op != ScalarOp::log);

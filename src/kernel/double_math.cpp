@@ -22,7 +22,7 @@ Scalar power_of_two(const Scalar& exponent) {
 
 }  // namespace
 
-// The power is applied in two halves, so that only the last product overflows or becomes denormal.
+// 2^n is applied as two factors, so that only the last product can overflow or become denormal.
 Scalar expand_double_exp(const Scalar& argument) {
   const Scalar x = clamp(argument, -746, 710);
   const Scalar n = unary(ScalarOp::round, x * like(x, std::numbers::log2e));

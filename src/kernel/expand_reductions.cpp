@@ -12,7 +12,8 @@ sym::Expr variable(const std::string& name, int64_t extent) {
   return sym::symbol("fold." + name, {0, std::max<int64_t>(extent - 1, 1)});
 }
 
-/// Every thread folds the same partial results in the same order, so all get the same bits.
+/// Expands a workgroup reduction. Every thread combines the same partial results in the same order,
+/// so all get the same bits.
 class Expander {
  public:
   Expander(Kernel& kernel, const Statement& reduction)
@@ -64,8 +65,9 @@ class Expander {
               {for_each_element(store(own_, element_, load(partials_, of(part + 1)), reducer_))})});
   }
 
-  // An element at a time, so that little memory serves. The threads' values make a square: a few
-  // threads fold its columns into its first row, which then all fold.
+  // Reduces through workgroup memory, one element at a time so that little of it is needed. The
+  // threads' values form a square matrix. A few threads reduce its columns into its first row, and
+  // then every thread reduces that row.
   Statement through_memory() {
     const int threads = kernel_.threads;
     int columns = 2;

@@ -11,7 +11,7 @@ namespace anyshape::kernel::formula {
 using tensor::Scalar;
 using tensor::ScalarOp;
 
-/// `value` in the type of `model`.
+/// The constant `value`, with the type of `model`.
 inline Scalar like(const Scalar& model, double value) {
   return tensor::constant(model->type, value);
 }
@@ -48,7 +48,7 @@ inline Scalar exp_series(const Scalar& x, int degree) {
   return polynomial(x, series);
 }
 
-/// Puts `logarithm` right where `x` is not positive and finite.
+/// Replaces `logarithm` by the IEEE special value where `x` is not positive and finite.
 inline Scalar with_edges_of_log(const Scalar& x, const Scalar& logarithm) {
   using Limits = std::numeric_limits<double>;
   Scalar result = tensor::select(binary(ScalarOp::less, x, Limits::infinity()), logarithm,

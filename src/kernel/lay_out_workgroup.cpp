@@ -9,11 +9,12 @@ namespace {
 
 struct Lifetimes {
   const Kernel& kernel;
-  std::vector<int> order;  ///< Of first allocation.
+  std::vector<int> order;  ///< Buffers, in the order of their first allocation.
   std::map<int, sym::Expr> word_counts;
   std::set<std::pair<int, int>> coexisting;
 
-  // The iterations of an unrolled loop will be part of the block around it, so they count as that.
+  // An unrolled loop opens no scope here, since unrolling will merge its iterations into the
+  // enclosing block.
   void add(const Block& block, std::set<int>& live) {
     for (const Statement& statement : block) {
       if (statement.kind == StatementKind::allocate) {

@@ -1,7 +1,7 @@
-// exp, tanh and erf sit in the hottest loops, so they have the shortest polynomials that serve:
-// minimax fits of the relative error. For the others Taylor series do. Many GPUs have no 64-bit
-// arithmetic, so only pow, whose logarithm needs the extra bits, works in f64. No function depends
-// on whether multiply_add rounds once or twice.
+// exp, tanh and erf sit in the hottest loops, so they have the shortest polynomials that are
+// accurate enough: minimax fits of the relative error. The others use Taylor series. Many GPUs have
+// no 64-bit arithmetic, so only pow, whose logarithm needs the extra bits, works in f64. No
+// function depends on whether multiply_add rounds once or twice.
 
 #include "kernel/math.h"
 
@@ -107,7 +107,7 @@ Scalar expand_log(const Scalar& x) {
   return with_edges_of_log(x, multiply_add(n, like(x, short_ln2), f - (half_square - rest)));
 }
 
-// Of an f32, as an f64.
+// The logarithm of an f32, computed as an f64.
 Scalar wide_log(const Scalar& x) {
   const Decomposed split = split_near_one(x);
   const Scalar m = tensor::cast(DType::f64, split.mantissa);
@@ -190,7 +190,7 @@ Scalar expand_math(const Scalar& value, bool (*is_chosen)(const tensor::ScalarNo
     const Scalar replacement = is_chosen(node) ? expand(node) : nullptr;
     return replacement ? replacement : tensor::make(std::move(node));
   });
-  // Shares what the expansions build more than once.
+  // CSE over what the expansions built.
   return tensor::rewrite(expanded, tensor::make);
 }
 

@@ -19,7 +19,7 @@ Interval within_32_bits(sym::Range range) {
   return {std::max<int64_t>(range.min, Limits::min()), std::min<int64_t>(range.max, Limits::max())};
 }
 
-/// Bounds in terms of scalars alone, in which nothing can divide by zero.
+/// Interval analysis. Its bounds use only the kernel's scalars, and cannot divide by zero.
 class Bounds {
  public:
   void define(const Expr& variable, Interval values) {
@@ -85,7 +85,7 @@ class Bounds {
 
 struct Count {
   Expr iterations;
-  /// What it takes with every thread masked off: an iteration for each loop.
+  /// The count when every thread is masked off, which is one iteration for each loop.
   int64_t idle_iterations = 0;
 };
 

@@ -1,5 +1,5 @@
-// A code is a narrow element's bits in an i32. No conversion does arithmetic on an f32 denormal
-// that could matter, so a device that flushes those gives the same results.
+// `code` is the bit pattern of a narrow element, in an i32. No conversion depends on arithmetic
+// with f32 denormals, so a device that flushes them to zero gives the same results.
 
 #include "kernel/narrow.h"
 
@@ -38,7 +38,7 @@ Scalar is_equal(const Scalar& a, int32_t b) { return binary(ScalarOp::equal, a, 
 
 Scalar power_of_two(int exponent) { return tensor::constant(DType::f32, std::ldexp(1, exponent)); }
 
-/// The bits of an f32.
+/// Gives the bits of the f32 that `code` stands for.
 Scalar decode_float(const FloatFormat& format, const Scalar& code) {
   const int shift = fraction_bits - format.fraction_bits;
   if (format.bias == bias) return code << shift;
@@ -58,16 +58,17 @@ Scalar decode_float(const FloatFormat& format, const Scalar& code) {
   return bits | (code & format.sign_bit()) << (31 - format.exponent_bits - format.fraction_bits);
 }
 
-/// From the bits of an f32.
+/// Gives the code that is nearest to the f32 with these bits.
 Scalar encode_float(const FloatFormat& format, const Scalar& bits) {
   const int shift = fraction_bits - format.fraction_bits;
   const int32_t exponent_offset = (bias - format.bias) << fraction_bits;
   const Scalar magnitude = bits & magnitude_mask;
-  // Adding just under half a step, and the last bit that is kept, rounds ties to even.
+  // Adding just under half an ULP, plus the last bit that is kept, rounds to nearest with ties to
+  // even.
   const Scalar nudge = integer((1 << (shift - 1)) - 1 - exponent_offset) + (bits >> shift & 1);
   Scalar code = (magnitude + nudge) >> shift;
   if (format.bias != bias) {
-    // The last bit of this number is worth one denormal, so adding it does the rounding.
+    // One ULP of this number equals the format's smallest denormal, so adding it does the rounding.
     const Scalar anchor = power_of_two(shift + 1 - format.bias);
     const Scalar denormal =
         bitcast(DType::i32, bitcast(DType::f32, magnitude) + anchor) - bitcast(DType::i32, anchor);
@@ -80,8 +81,8 @@ Scalar encode_float(const FloatFormat& format, const Scalar& bits) {
   return select(is_equal(code, 0), code, with_sign);
 }
 
-/// The bits of `value` as an f32. An f64 is rounded to odd, after which a second rounding gives
-/// what a single one would.
+/// The bits of `value` as an f32. An f64 is rounded to odd, which avoids the error of double
+/// rounding.
 Scalar float_bits(const Scalar& value) {
   const Scalar nearest = cast(DType::f32, value);
   Scalar bits = bitcast(DType::i32, nearest);
@@ -92,7 +93,7 @@ Scalar float_bits(const Scalar& value) {
   return select(binary(ScalarOp::equal, exact, rounded), bits, truncated | integer(1));
 }
 
-/// An f32 or an i32.
+/// Widens a stored element of a narrow type to f32 or i32.
 Scalar decode(DType type, const Scalar& stored) {
   const Scalar code = cast(DType::i32, stored);
   if (const auto format = float_format(type)) {
@@ -138,7 +139,7 @@ Scalar expand_narrow(const Scalar& value) {
                               ? expand_cast(old->type, old->operands[0]->type, node.operands[0])
                               : tensor::make(std::move(node));
   });
-  // Shares what the expansions build more than once.
+  // CSE over what the expansions built.
   return tensor::rewrite(expanded.at(value.get()), tensor::make);
 }
 

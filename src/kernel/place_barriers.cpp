@@ -7,7 +7,7 @@
 namespace anyshape::kernel {
 namespace {
 
-/// Of workgroup buffers.
+/// The workgroup buffers that some code reads and writes.
 struct Accesses {
   std::set<int> reads;
   std::set<int> writes;
@@ -18,11 +18,11 @@ struct Accesses {
   }
 };
 
-/// What the code around some statements must know of them.
+/// The accesses of a sequence of statements that can race with the code before or after it.
 struct Summary {
-  Accesses head;             ///< May come before their first barrier.
-  Accesses tail;             ///< May come after their last.
-  bool has_barrier = false;  ///< On every path.
+  Accesses head;             ///< Those that may come before its first barrier.
+  Accesses tail;             ///< Those that may come after its last barrier.
+  bool has_barrier = false;  ///< True only if every path has one.
 
   void append(const Summary& next) {
     if (!has_barrier) head.add(next.head);
@@ -32,8 +32,8 @@ struct Summary {
   }
 };
 
-/// Works from the inside out, so a barrier that only a loop's first iteration needs goes before the
-/// loop.
+/// Works from the inside out, so that a barrier which only a loop's first iteration needs is
+/// hoisted out of the loop.
 class BarrierPlacer {
  public:
   explicit BarrierPlacer(const Kernel& kernel) : layout_(lay_out_workgroup(kernel)) {}

@@ -11,8 +11,8 @@ namespace anyshape::kernel {
 inline constexpr int64_t private_slack_bytes = 256;
 
 /// Where a CPU kernel's private buffers lie. Small ones of constant size are on the stack, where
-/// they can become registers. The others are carved from the thread's scratch block, and those
-/// whose blocks have ended make room for later ones.
+/// they can become registers. The others are carved from the thread's scratch block, where a
+/// buffer's space is reused once its scope has ended.
 struct ScratchLayout {
   std::map<int, sym::Expr> byte_offsets;  ///< By buffer; none for one on the stack.
   sym::Expr bytes;

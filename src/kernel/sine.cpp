@@ -49,7 +49,7 @@ std::array<Scalar, 3> window_at(const Scalar& position) {
   return window;
 }
 
-/// An angle of `quarters` × π/2 + `head` + `tail`, where `tail` is what rounding left of `head`.
+/// An angle of `quarters` × π/2 + `head` + `tail`, where `tail` is the rounding error of `head`.
 struct Reduced {
   Scalar quarters;
   Scalar head;

@@ -41,7 +41,8 @@
 
 namespace anyshape::kernel {
 
-/// Kernels with the same text do the same. Buffers whose names clash get suffixes.
+/// Kernels with equal text are equivalent, so it can serve as a key. Buffers whose names clash get
+/// suffixes.
 std::string to_string(const Kernel& kernel);
 
 std::string_view kind_name(LoopKind kind);

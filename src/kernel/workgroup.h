@@ -4,11 +4,11 @@
 
 #include "kernel/kernel.h"
 
-// What a kernel with threads goes through after its loops are generated, in this order.
+// The passes on a GPU kernel after loop generation, in the order in which they run.
 
 namespace anyshape::kernel {
 
-/// Vulkan devices have no narrower subgroups.
+/// The smallest subgroup size of any Vulkan device.
 inline constexpr int fewest_lanes = 4;
 
 inline int most_subgroups(const Kernel& kernel) {
@@ -23,8 +23,8 @@ inline bool subgroups_reduce(DType type) {
 void expand_reductions(Kernel& kernel);
 
 /// Workgroup memory is one block of 32-bit words. An element of up to 32 bits takes one, and one of
-/// 64 bits two. Buffers whose blocks have ended make room for later ones. Unrolling leaves the
-/// layout as it is.
+/// 64 bits two. A buffer's space is reused once its scope has ended. Unrolling leaves the layout as
+/// it is.
 struct WorkgroupLayout {
   std::map<int, sym::Expr> word_offsets;  ///< By buffer, in terms of the kernel's scalars.
   sym::Expr words;
@@ -38,9 +38,9 @@ WorkgroupLayout lay_out_workgroup(const Kernel& kernel);
 /// and where storage is reused. Barriers go outside thread loops, so every thread reaches them.
 void place_barriers(Kernel& kernel);
 
-/// A bound on the iterations that one thread takes in all serial loops together, in terms of the
-/// kernel's scalars. It counts as a driver does that runs threads in step under masks: both sides
-/// of a branch, and for each loop a last iteration that only finds that it has ended.
+/// An upper bound on the iterations that one thread runs in all serial loops together, in terms of
+/// the kernel's scalars. It counts as a driver does that runs threads in lockstep under execution
+/// masks: both sides of each branch, and one more iteration of each loop for its exit test.
 sym::Expr most_iterations(const Kernel& kernel);
 
 }  // namespace anyshape::kernel

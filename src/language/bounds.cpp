@@ -60,7 +60,7 @@ std::optional<Expr> Domain::bound(const Expr& expr, bool upper) const {
       ++of_unknown_sign;
       only_varying_is_unknown = only_varying_is_unknown && moves;
     }
-    // A product rises with a factor only where the others are not negative.
+    // A product is monotonic in one factor only where the others are not negative.
     const bool is_monotonic =
         varying == 0 || of_unknown_sign == 0 || (varying == 1 && only_varying_is_unknown);
     if (!is_monotonic) return std::nullopt;
@@ -69,7 +69,7 @@ std::optional<Expr> Domain::bound(const Expr& expr, bool upper) const {
   return sum;
 }
 
-// Divisors are positive: whoever asks has required that.
+// Assumes that divisors are positive, which the caller has required.
 std::optional<Expr> Domain::bound(const sym::AtomNode& atom, bool upper) const {
   if (atom.kind == AtomKind::symbol) return upper ? lengths_.at(atom.name) - 1 : 0;
   const auto first = bound(atom.operands[0], upper);

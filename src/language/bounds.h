@@ -14,8 +14,8 @@ class Domain {
   /// Gives the index symbol of an axis with `length` iterations, or with none if that is negative.
   sym::Expr add_axis(const std::string& name, const sym::Expr& length);
 
-  /// An expression in the sizes that `expr` never falls below, given that no axis is empty. For
-  /// sums of multiples of axes it is the least value. Nothing if `expr` is beyond this analysis.
+  /// Bounds inference: a lower bound on `expr` in terms of the sizes, given that no axis is empty.
+  /// It is exact for an affine `expr`. Gives nothing if `expr` is beyond this analysis.
   std::optional<sym::Expr> least(const sym::Expr& expr) const;
 
   /// A condition on the sizes: that `condition` holds, or else an axis is empty.
@@ -32,7 +32,7 @@ class Domain {
 /// `length`, or 0 where that is negative.
 sym::Expr extent_of(const sym::Expr& length);
 
-/// Whatever `expr` divides by.
+/// All the divisors that occur in `expr`.
 std::vector<sym::Expr> divisors_in(const sym::Expr& expr);
 
 }  // namespace anyshape::language

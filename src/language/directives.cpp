@@ -142,7 +142,7 @@ class DirectiveParser {
     directive_.new_names.push_back(take_new_name(lexer_));
   }
 
-  // Only a directive's first loop has to say whose it is.
+  // Only the first loop of a directive needs its tensor's name as a prefix.
   void loop() {
     const sym::Token token = lexer_.peek();
     const size_t dot = token.text.find('.');
@@ -170,7 +170,7 @@ class DirectiveParser {
   Directive directive_;
 };
 
-// How many versions of the loops inside it a directive may ask for.
+// How many copies of the loop body the directive's tail strategy may generate.
 int64_t versions_of(const Directive& directive) {
   if (directive.tail == Tail::guard) return 1;
   return directive.tail == Tail::peel ? 2 : directive.factor;

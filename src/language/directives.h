@@ -9,7 +9,7 @@
 namespace anyshape::language {
 
 enum class Primitive {
-  // These change the stages, and so come first.
+  // These change the set of stages, and so come first in a schedule.
   inline_,
   cache_read,
   cache_write,

@@ -21,8 +21,8 @@ using tensor::Operation;
 using tensor::Scalar;
 using tensor::ScalarOp;
 
-// Shows that `condition` holds at every index, or else leaves that to a check of the sizes.
-// `problem` says what is wrong otherwise.
+// Proves that `condition` holds at every index, or else adds a run-time check of the sizes.
+// `problem` is the message for when it does not hold.
 void require(const sym::Lexer& lexer, const Token& place, Context& context, const Expr& condition,
              const std::string& problem, std::string_view advice = {}) {
   if (sym::proves_nonnegative(condition)) return;
@@ -71,7 +71,8 @@ class ValueParser final : tensor::ScalarParser {
     return is_untyped(value) && value->type == DType::f64 ? tensor::cast(DType::f32, value) : value;
   }
 
-  // Leaves what must not be converted silently, for the operation to refuse.
+  // Gives an untyped value the type `type`. A value that must not be converted implicitly is left
+  // as it is, so that the operation reports the mismatch.
   Scalar converted(const Scalar& value, DType type, const Token& place) const {
     if (!is_untyped(value)) return value;
     const DType wide = is_narrow(type) ? wide_type(type) : type;
@@ -107,7 +108,7 @@ class ValueParser final : tensor::ScalarParser {
     Operation as_written = operation;
     as_written.spelling = place.text;
     Scalar result = ScalarParser::build(as_written, std::move(operands), place);
-    // The quotient of integers stays one, so that 1 / 2 * x is an error and not 0.
+    // A quotient of integers becomes a typed integer, so that 1 / 2 * x is an error and not 0.
     const bool is_exact = op == ScalarOp::neg || (op >= ScalarOp::add && op <= ScalarOp::mul);
     return are_untyped && (result->type == DType::f64 || is_exact) && type != DType::f32
                ? untyped(result)
@@ -200,7 +201,8 @@ class ValueParser final : tensor::ScalarParser {
       lexer_.fail(fmt::format("a reduction names its axes, as in {}(x[j] for j < n)", name));
     }
     Scalar result = ScalarParser::primary();
-    // A conversion to the type that a value is held as gives the same node.
+    // A cast to the type that already represents an untyped value gives the same node, which must
+    // now count as typed.
     if (parse_dtype(name)) untyped_.erase(result);
     return result;
   }
@@ -231,7 +233,7 @@ class ValueParser final : tensor::ScalarParser {
     if (is_float(index->type) || is_narrow(index->type) || index->type == DType::boolean) {
       lexer_.fail_at(place, fmt::format("an index is an integer, not {}", short_name(index->type)));
     }
-    // A huge one would pass for a negative one.
+    // A huge u64 would be taken for a negative index.
     if (index->type == DType::u64) {
       lexer_.fail_at(place, "an index is no u64; convert it with i64()");
     }
@@ -319,7 +321,7 @@ Expr parse_integer(sym::Lexer& lexer, Context& context) {
   const Token place = lexer.peek();
   Expr value = sym::parse_expr(lexer, context.integers);
   std::vector<Expr> divisors = divisors_in(value);
-  // The inner ones first, since the checks of the outer ones divide by them.
+  // Inner divisors are checked first, since the checks of the outer ones divide by them.
   std::ranges::reverse(divisors);
   for (const Expr& divisor : divisors) {
     require(lexer, place, context, divisor - 1, "a divisor may be 0 or negative");

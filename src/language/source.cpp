@@ -19,7 +19,7 @@ using sym::TokenKind;
 using tensor::Reducer;
 using tensor::Value;
 
-// A size keeps its name, unless the compiler has a use for that.
+// A size's symbol has the user's name, unless the compiler reserves that name.
 Expr size_symbol(const std::string& name) {
   const bool is_like_axis = name.size() > 1 && name.find_first_of("ird") == 0 &&
                             name.find_first_not_of("0123456789", 1) == std::string::npos;
@@ -109,7 +109,7 @@ class KernelParser {
     names.emplace_back(name.text);
   }
 
-  // The axes stand after the body, and are read before it.
+  // The reduction axes are written after the body, but must be parsed first to be in scope there.
   void reduction(Context& context, tensor::Op& op, std::vector<std::string>& names) {
     const Token word = lexer_.peek();
     for (const Reducer reducer : {Reducer::sum, Reducer::product, Reducer::min, Reducer::max}) {
@@ -230,7 +230,7 @@ Source parse_source(std::string_view text) {
   } catch (const sym::TextError&) {
     throw;
   } catch (const Error& error) {
-    // The algebra reports an overflow without knowing where it is.
+    // The symbolic algebra reports an overflow without a source location, so add one.
     if (error.code() != ErrorCode::invalid_model) throw;
     lexer.fail(error.what());
   }

@@ -29,7 +29,7 @@ Function with_memory_spaces(std::string_view text, const KernelSource& kernel,
       kept.copy_reason = "it has a memory space of its own";
       return result.add(std::move(kept));
     };
-    // A result that simplifies to an earlier tensor must not take on the space of that.
+    // A result that simplifies to an earlier tensor must not inherit that tensor's space.
     if (spaces[value]) return has_other_space ? keep_in(own_space) : added;
 
     const Definition& definition = kernel.definitions.at(written[value].name);

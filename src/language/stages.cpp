@@ -15,8 +15,8 @@ using tensor::Value;
 
 namespace {
 
-// The axis of `reader`, counting on through its reduction axes, along which `load` runs through
-// memory.
+// The axis of `reader` along which `load` has the smallest stride. Reduction axes are numbered
+// after the output axes.
 int fastest_axis(const Op& reader, const Scalar& load) {
   for (size_t position = load->indices.size(); position-- > 0;) {
     for (int axis = reader.rank() + static_cast<int>(reader.reduction.size()); axis-- > 0;) {

@@ -11,12 +11,13 @@ class Stages {
   Stages(std::string_view text, const KernelSource& kernel, tensor::Function group)
       : text_(text), group_(std::move(group)), definitions_(kernel.definitions) {}
 
-  /// Takes a directive of `inline`, `cache_read` or `cache_write`, and says whether it was one.
+  /// Applies `directive` if it is an `inline`, `cache_read` or `cache_write`, and says whether it
+  /// was.
   bool restructure(const Directive& directive);
 
   const tensor::Function& group() const { return group_; }
   const Definition& definition(tensor::Value stage) const;
-  /// Refuses an input. `place` is blamed.
+  /// The stage called `name`. Fails at `place` if that is an input.
   tensor::Value stage(std::string_view name, const sym::Token& place) const;
 
   [[noreturn]] void fail(const sym::Token& place, std::string_view reason) const;

@@ -55,7 +55,8 @@ std::string report(const sym::TextError& error, std::string_view kind, std::stri
 }
 
 sym::Token take_new_name(sym::Lexer& lexer) {
-  // Generated code has variables that start with "fold.", as the loops of such a tensor would.
+  // "fold" is reserved because generated variables start with "fold.", as the loops of a tensor of
+  // that name would.
   constexpr auto reserved =
       std::to_array<std::string_view>({"and", "else", "false", "fold", "for", "inf", "kernel",
                                        "nan", "not", "or", "schedule", "true"});

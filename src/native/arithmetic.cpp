@@ -10,13 +10,13 @@ using tensor::ScalarOp;
 
 namespace {
 
-// LLVM's saturating cast takes the lanes of an x86 vector one by one.
+// A saturating cast to a short integer, by clamping. LLVM's own is scalarised on x86.
 Ir emit_short_cast(const Builder& builder, DType to, Ir value) {
   const int lanes = Builder::lanes_of(value);
   const int values = 1 << (8 * size_of(to));
   const int least = is_signed_integer(to) ? -values / 2 : 0;
   const auto number = [&](int x) { return LLVMConstReal(builder.type(DType::f32), x); };
-  // The lower bound would not do for this: on AArch64 a signalling NaN gets past it.
+  // NaN is replaced explicitly, because on AArch64 a signalling NaN gets past the clamp.
   value = builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
   for (const auto& [inside, bound] :
        {std::pair(LLVMRealOGT, least), std::pair(LLVMRealOLT, least + values - 1)}) {
@@ -46,7 +46,8 @@ Ir emit_cast(const Builder& builder, DType to, DType from, Ir value) {
   return LLVMBuildIntCast2(builder.get(), value, type, is_signed ? 1 : 0, "");
 }
 
-// "a wins if it is beyond b" is one instruction, and gives b if either is NaN.
+// A min or max that propagates NaN. `a beyond b ? a : b` is one instruction but gives b if either
+// is NaN, so a NaN in `a` takes a second select.
 Ir emit_float_min_max(const Builder& builder, LLVMRealPredicate beyond, Ir a, Ir b) {
   if (LLVMIsAConstantFP(b) != nullptr && LLVMIsAConstantFP(a) == nullptr) std::swap(a, b);
   Ir result = builder.select(builder.compare(beyond, a, b), a, b);
@@ -92,7 +93,8 @@ Ir emit_float(const Builder& builder, ScalarOp op, const std::vector<Ir>& operan
   }
 }
 
-// The divisors that would trap, 0 and −1, are replaced by 1, and the result put right.
+// The divisors that would trap, 0 and −1, are replaced by 1, and the result is corrected
+// afterwards.
 Ir emit_integer_division(const Builder& builder, bool is_remainder, bool is_signed, Ir a, Ir b) {
   Ir zero = LLVMConstNull(LLVMTypeOf(b));
   Ir minus_one = LLVMConstAllOnes(LLVMTypeOf(b));
@@ -185,8 +187,8 @@ Ir emit_arithmetic(const Builder& builder, ScalarOp op, DType result_type, DType
 }
 
 Ir emit_combine(const Builder& builder, Reducer reducer, DType type, Ir a, Ir b) {
-  // An extreme tests its first operand for NaN. With the new term there, that test stays out of the
-  // chain of steps through the total.
+  // Min and max test their first operand for NaN. With the new term there, that test stays off the
+  // accumulator's dependency chain.
   if (reducer == Reducer::min || reducer == Reducer::max) std::swap(a, b);
   return emit_arithmetic(builder, tensor::operation_of(reducer), type, type, {a, b});
 }

@@ -28,7 +28,7 @@ void expect_success(LLVMBool failed, char* const& text, std::string_view step) {
   if (failed != 0) internal_error("LLVM failed to {}: {}", step, message.get());
 }
 
-// The default is what changes, since lld resets all options.
+// Sets the default of an LLVM option rather than its value, since lld resets all options.
 void set_default(const char* name, bool value) {
   if (auto* option = llvm::cl::getRegisteredOptions().lookup(name)) {
     static_cast<llvm::cl::opt<bool>*>(option)->setInitialValue(value);
@@ -39,7 +39,8 @@ void register_targets() {
   // In LLVM 19 this pass aborts the process on a copy whose masked load or store has become a plain
   // one, because the mask was constant.
   set_default("x86-disable-avoid-SFB", true);
-  // This one turns the sums of an integer tile into trees, for which there are no registers.
+  // The machine combiner reassociates the sums of an integer micro-kernel into trees, which makes
+  // it spill.
   set_default("x86-machine-combiner", false);
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();

@@ -39,7 +39,7 @@ class Builder {
   Ir ramp(DType element, int64_t step, int lanes) const;
   Ir splat(Ir value, int lanes) const;
 
-  /// These take a scalar beside a vector to stand for all lanes.
+  /// These broadcast a scalar operand if the other is a vector.
   Ir binary(LLVMOpcode op, Ir a, Ir b) const;
   Ir compare(LLVMIntPredicate predicate, Ir a, Ir b) const;
   Ir compare(LLVMRealPredicate predicate, Ir a, Ir b) const;

@@ -203,7 +203,8 @@ class Emitter {
     continue_in(after);
   }
 
-  // Runs `body`, which gives the counter's next value, once from `first` and then until `end`.
+  // A do-while loop whose counter runs from `first` to `end`. `body` gives the counter's next
+  // value.
   void emit_counter(Ir first, Ir end, const std::function<Ir(Ir)>& body) {
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_.get());
     LLVMBasicBlockRef head = new_block();
@@ -258,7 +259,8 @@ class Emitter {
     for (const sym::Expr& guard : store.guards) {
       (indices_.varies(guard) ? varying : uniform).push_back(guard);
     }
-    // A private vector can be rewritten whole if it lies inside its buffer, or starts there.
+    // A masked store to a private buffer can become a load, a blend and a full store if the vector
+    // lies inside the buffer, or starts inside it and ends in its slack.
     const auto ramp = indices_.as_ramp(store.value);
     bool rewrites_all = buffer.is_private && ramp && ramp->step == 1 &&
                         indices_.lanes() * size_of(buffer.type) <= kernel::private_slack_bytes;
@@ -275,7 +277,8 @@ class Emitter {
     emit_branch(indices_.all_hold(uniform), write);
   }
 
-  // All lanes have one element, as where only one of them can be inside its axis.
+  // Scalarises a store whose lanes all have the same address, as when at most one of them can be
+  // inside its axis.
   void emit_scalarized_store(const Statement& store) {
     Ir values = builder_.splat(emit_value(store.stored), indices_.lanes());
     Ir mask = mask_ == nullptr ? nullptr : builder_.splat(mask_, indices_.lanes());
@@ -314,7 +317,8 @@ class Emitter {
                               {emit_value(store.stored->operands[0]),
                                emit_value(store.stored->operands[1]), old_value()});
     } else if (store.reducer == Reducer::sum && store.stored->op == ScalarOp::tile) {
-      // LLVM does not fold an addition into a dot instruction.
+      // The old value goes in as the accumulator, since LLVM does not fold an addition into a
+      // dot-product instruction.
       value = add_tile(old_value(), *store.stored);
     } else {
       value = emit_value(store.stored);
@@ -371,7 +375,8 @@ class Emitter {
     }
   }
 
-  // Reports without a branch: a good index is reported too, into a record that nobody reads.
+  // A bounds check without a branch: the report is always stored, but for a good index into a dummy
+  // record.
   Ir emit_checked_index(const tensor::ScalarNode& node, Ir index) {
     index = LLVMBuildFreeze(builder_.get(), index, "");
     Ir extent = indices_.value(node.indices[0]);
@@ -408,7 +413,7 @@ class Emitter {
   Ir function_ = nullptr;
   LLVMBasicBlockRef exit_ = nullptr;
   Ir ignored_fault_ = nullptr;
-  // Of the store at hand.
+  // The values emitted so far for the current store, and its lane mask.
   std::unordered_map<Scalar, Ir> values_;
   Ir mask_ = nullptr;
 };

@@ -189,7 +189,8 @@ Ir Indices::emit_atom(const sym::AtomNode& atom) {
 }
 
 Ir Indices::holds(const sym::Expr& guard) {
-  // No pointer is a constant 0 of this type, so it can mark the entries that are conditions.
+  // The i64 constant 0 is never a base pointer, so as a key it marks the entries that are
+  // conditions.
   return once({builder_.int64(0), guard}, [&] {
     constexpr int64_t far = 1 << 24;
     const auto ramp = as_ramp(guard);
@@ -198,7 +199,8 @@ Ir Indices::holds(const sym::Expr& guard) {
       return builder_.compare(LLVMIntSGE, value(guard - guard.offset()),
                               builder_.int64(-guard.offset()));
     }
-    // A mask is compared in lanes as narrow as those that it selects.
+    // The comparison is clamped and done in 32 bits, so that the mask's lanes are as narrow as the
+    // data that it selects.
     Ir first = builder_.elementwise("llvm.smin", {value(ramp->first), builder_.int64(far)});
     first = builder_.elementwise("llvm.smax", {first, builder_.int64(-far)});
     return builder_.compare(LLVMIntSGE,

@@ -10,8 +10,9 @@
 
 namespace anyshape::native {
 
-/// Emits symbolic integers. Each part of one is computed once, outside every loop and branch that
-/// it does not depend on, so that no optimiser has to find that out.
+/// Emits symbolic integers, with CSE and loop-invariant code motion: each subexpression is computed
+/// once, outside every loop and branch that it does not depend on. LLVM then needs no pass for
+/// that.
 class Indices {
  public:
   explicit Indices(Builder& builder) : builder_(builder), scopes_(1) {}
@@ -20,14 +21,14 @@ class Indices {
   void enter(Ir entrance);
   void leave();
   int depth() const { return static_cast<int>(scopes_.size()) - 1; }
-  /// The depth of the outermost scope in which `expr` has a value.
+  /// The depth of the outermost scope in which all symbols of `expr` are defined.
   int depth_of(const sym::Expr& expr) const;
   /// Emits at the end of what has been emitted for the scope at `depth`.
   Ir emit_at(int depth, const std::function<Ir()>& emit);
 
   /// Gives a symbol its value, which is available from the scope at `depth`.
   void define(const std::string& name, Ir value, int depth);
-  /// Makes `name` the lane of vectors of `lanes` lanes; 1 ends that.
+  /// Enters a vector loop of `lanes` lanes whose variable is `name`. A count of 1 leaves it.
   void set_lanes(const std::string& name, int lanes);
   int lanes() const { return lanes_; }
 
@@ -46,7 +47,7 @@ class Indices {
   Ir all_hold(const std::vector<sym::Expr>& guards);
   /// `base` + `index`, where `base` is available everywhere and `index` does not vary.
   Ir pointer(LLVMTypeRef element, Ir base, const sym::Expr& index);
-  /// The terms of `expr` that have a value at `depth`, without its constant.
+  /// The terms of `expr` that can be hoisted to the scope at `depth`, without its constant.
   sym::Expr outer_part(const sym::Expr& expr, int depth) const;
 
  private:

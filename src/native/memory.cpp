@@ -36,9 +36,9 @@ Ir Memory::fill_array(DType type, uint64_t fill, int64_t elements) {
   return array;
 }
 
-// Guards that hold for all lanes or none choose between the buffer and an array of the fill. That
-// is done once, outside the loops that only step through either: a padded convolution then runs the
-// same inner loop as a matrix product.
+// A guard that is uniform across lanes needs no masked load: it selects the base pointer, of the
+// buffer or of an array of the fill value. That select is hoisted out of the loops that only
+// advance the pointer, so a padded convolution runs the same micro-kernel as a GEMM.
 Ir Memory::load_whole(const Buffer& buffer, const sym::Expr& first, int lanes,
                       const std::vector<sym::Expr>& guards, uint64_t fill) {
   LLVMTypeRef element = builder_.memory_type(buffer.type);
@@ -79,9 +79,9 @@ Ir Memory::pointers(const Buffer& buffer, const sym::Expr& index) {
                                   builder_.splat(indices_.value(index - first), indices_.lanes()));
 }
 
-// Where a register's worth of a mask turns out to be constantly false only late, LLVM 19 can take
-// it for true, and load it all. So a mask that is constant in part gets a false that LLVM cannot
-// see.
+// Works round a fault of LLVM 19: if one register's part of a mask is found to be constant false
+// only late, it can be taken for true and loaded. So a partly constant mask is combined with a
+// false that is opaque to LLVM.
 Ir Memory::load_mask(const std::vector<sym::Expr>& guards) {
   if (guards.empty()) return LLVMConstAllOnes(builder_.type(DType::boolean));
   Ir mask = indices_.all_hold(guards);

@@ -23,7 +23,7 @@ class Memory {
  public:
   Memory(Builder& builder, Indices& indices) : builder_(builder), indices_(indices) {}
 
-  /// Gives `fill` where a guard fails, and then reads nothing of the buffer.
+  /// A predicated load: gives `fill`, and does not read the buffer, where a guard fails.
   Ir load(const Buffer& buffer, const sym::Expr& index, const std::vector<sym::Expr>& guards,
           uint64_t fill);
 

@@ -7,9 +7,9 @@
 namespace anyshape::native {
 namespace {
 
-// The emitter has placed all index arithmetic already. What is left is to turn accumulators into
-// registers and to share the loads of unrolled iterations; a full pipeline takes twice as long for
-// nothing.
+// The emitter has already hoisted all index arithmetic. What is left is to promote accumulators to
+// registers (SROA) and to share the loads of unrolled iterations (CSE). A full pipeline takes twice
+// as long and gains nothing.
 constexpr const char* passes = "function(sroa,early-cse,simplifycfg,instsimplify,adce)";
 
 }  // namespace

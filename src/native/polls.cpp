@@ -11,16 +11,16 @@ namespace {
 using kernel::Statement;
 using kernel::StatementKind;
 
-// The most that a loop may cost between two payments: well under a millisecond of arithmetic.
+// The most work between two charges: well under a millisecond of arithmetic.
 constexpr int64_t most_unpaid = int64_t{1} << 20U;
-// Beside a body of this cost, a payment in each iteration takes no time.
+// For a body of at least this cost, charging in every iteration is negligible.
 constexpr int64_t large_body = 1024;
 
 class PollPlacer {
  public:
   std::unordered_map<const Statement*, Poll> polls;
 
-  // What one pass through `block` leaves for the loop around it to pay.
+  // The cost of one execution of `block` that the enclosing loop must charge.
   int64_t cost_of(const kernel::Block& block) {
     int64_t cost = 0;
     for (const Statement& statement : block) cost += cost_of(statement);
@@ -57,7 +57,7 @@ Ir Fuel::field(Ir state, size_t offset) const {
 }
 
 // A function that saves the registers and calls the state's `poll`. A plain call would clobber the
-// vector registers, and the loops around it would then keep their accumulators in memory.
+// vector registers, and the loops around it would then spill their accumulators.
 Ir Fuel::make_poller() const {
   LLVMTypeRef pointer = builder_.pointer_type();
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(builder_.context()), &pointer, 1, 0);
@@ -67,7 +67,7 @@ Ir Fuel::make_poller() const {
   if (target_.architecture == target::Architecture::x86_64) {
     // `preserve_all` would leave out the registers of AVX-512.
     builder_.mark(poller, "no_caller_saved_registers", "");
-    // LLVM would clear the upper halves right after it has restored them.
+    // Otherwise LLVM emits a vzeroupper right after it has restored the vector registers.
     builder_.mark(poller, "target-features", "-vzeroupper");
   } else {
     LLVMSetFunctionCallConv(poller, LLVMPreserveAllCallConv);

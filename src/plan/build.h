@@ -15,7 +15,7 @@
 
 namespace anyshape::plan {
 
-/// The kernels and weights that the Plans of one program share, each once.
+/// The kernels and weights that the Plans of one program share, deduplicated.
 class Resources {
  public:
   int add_kernel(kernel::Kernel kernel);
@@ -37,10 +37,10 @@ class Resources {
 
 using Scheduler = std::function<lower::Recipe(tensor::Function group)>;
 
-/// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches,
-/// between the steps of its statements. Inputs after the first `model_inputs` are the outputs of
-/// the prepare Plan. The kernels work in the default memory space, where the inputs and the weights
-/// lie too.
+/// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches. Its
+/// statements become the Plan's steps around them. Inputs after the first `model_inputs` are the
+/// outputs of the prepare Plan. The kernels work in the default memory space, where the inputs and
+/// the weights lie too.
 module::Plan build_plan(const tensor::Function& function, int model_inputs,
                         const Scheduler& scheduler, Resources& resources,
                         const bufferize::Options& options = {});

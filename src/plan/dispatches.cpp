@@ -12,7 +12,7 @@ using tensor::Value;
 
 namespace {
 
-// What a group computes, without where it came from.
+// The group's IR text without origins and copy reasons, so that equal groups have equal keys.
 std::string text_of_work(const Function& group) {
   Function bare{group.ops, group.outputs};
   for (Op& op : bare.ops) {
@@ -25,7 +25,7 @@ std::string text_of_work(const Function& group) {
 }  // namespace
 
 bool Dispatcher::reaches(const module::Address& address) const {
-  // To a CPU, a device's memory is its own.
+  // On a CPU, `device` memory is host memory.
   const MemorySpace space = plan_.buffers[address.buffer].space;
   return space == space_ || space == MemorySpace::device;
 }

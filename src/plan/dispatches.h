@@ -31,7 +31,8 @@ class Dispatcher {
   MemorySpace space_;
   const Scheduler& scheduler_;
   Resources& resources_;
-  /// A model's layers repeat, and each different one is scheduled and lowered once.
+  /// Keyed by the group's text. A model's layers repeat, so each distinct group is scheduled and
+  /// lowered only once.
   std::map<std::string, LoweredGroup> lowered_;
 };
 

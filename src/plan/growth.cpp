@@ -8,7 +8,8 @@ using module::BufferKind;
 
 namespace {
 
-// Only the first part of a concat is written at its start.
+// Whether `dispatch` copies `input` to offset 0 of `output`. That identifies the copy of the past,
+// which is the first part of its concat.
 bool copies_to_start(const module::Plan& plan, const module::Dispatch& dispatch, int input,
                      int output) {
   const auto is_one_end = [&](const module::Address& address) {

@@ -6,7 +6,8 @@
 
 namespace anyshape::plan {
 
-/// Gives `plan` the Growths of its function, and has it copy no input that is already in place.
+/// Records the KV cache Growths of its function in `plan` (see graph/layout/growth.h). The dispatch
+/// that copies a past into its output gets zero tasks in a run where the past is already in place.
 void add_growths(module::Plan& plan, std::vector<module::Growth> growths);
 
 }  // namespace anyshape::plan

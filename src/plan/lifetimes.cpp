@@ -15,7 +15,8 @@ using module::StepKind;
 
 namespace {
 
-// The steps of a block that use a buffer, themselves or through their own blocks.
+// A buffer's live range within a block: the first and last step that use it, directly or in their
+// nested blocks.
 struct LiveRange {
   size_t first = 0;
   size_t last = 0;
@@ -95,7 +96,7 @@ class LifetimeAssigner {
     }
   }
 
-  // Each buffer is dealt with in the innermost block that has all its uses.
+  // Allocates and releases each buffer in the innermost block that contains all its uses.
   void place(std::vector<Step>& block, bool is_outermost) {
     const LiveRanges ranges = ranges_in(block);
     for (Step& step : block) {
@@ -106,7 +107,8 @@ class LifetimeAssigner {
     for (const auto& [position, range] : ranges) {
       Buffer& buffer = plan_.buffers[position];
       const bool is_output = buffer.kind == BufferKind::output;
-      // The caller uses an output after the last step.
+      // An output is live out of the Plan, so it belongs to the outermost block unless its memory
+      // is moved to another buffer.
       const bool is_at_home = is_output && !move_sources_.contains(position)
                                   ? is_outermost
                                   : range.uses == all_[position].uses;
@@ -135,8 +137,8 @@ class LifetimeAssigner {
   }
 
   module::Plan& plan_;
-  std::set<int> move_targets_;  // The buffers that memory is moved to,
-  std::set<int> move_sources_;  // and from.
+  std::set<int> move_targets_;  // Destinations of `move` steps.
+  std::set<int> move_sources_;  // Their sources.
   LiveRanges all_;
   std::set<int> placed_;
 };

@@ -4,10 +4,10 @@
 
 namespace anyshape::plan {
 
-/// Finishes a Plan whose steps neither allocate nor release. A buffer that one segment
-/// alone uses stays in the arena, and gets its lifetime. Any other is pooled: it is allocated
-/// before the first step that uses it, and released after the last. A Plan that is then one segment
-/// becomes flat.
+/// Liveness analysis: finishes a Plan whose steps do not yet allocate or release. A buffer that
+/// only one segment uses stays in the arena, and gets its live range. Any other is pooled: it is
+/// allocated before the first step that uses it, and released after the last. A Plan that is then a
+/// single segment needs no steps, and loses them.
 void assign_lifetimes(module::Plan& plan);
 
 }  // namespace anyshape::plan

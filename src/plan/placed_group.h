@@ -6,7 +6,8 @@
 
 namespace anyshape::plan {
 
-/// What some of a Plan's dispatches were made from. A module does not keep it; `inspect` shows it.
+/// The fused group from which a range of a Plan's dispatches was made. `inspect` shows it; a module
+/// does not store it.
 struct PlacedGroup {
   tensor::Function function;  ///< As graph::Group has it.
   std::vector<int> buffers;   ///< Where its inputs lie, and then its result.

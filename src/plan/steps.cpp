@@ -29,7 +29,8 @@ Step step_for(const Op& op, StepKind kind) {
   return {.kind = kind, .check = {.origin = op.origins.empty() ? "" : op.origins[0]}};
 }
 
-/// Passes values across a region's border: their memory, and their extents as symbols.
+/// The moves and assignments on an edge into or out of a region, like the parallel copies that
+/// replace phi nodes: a tensor passes its memory, and its extents as symbols.
 class Handover {
  public:
   explicit Handover(const Op& statement)
@@ -286,8 +287,8 @@ class BlockWriter {
     step.symbols = op.binds;
     step.values = op.map;
     if (!op.map[1].is_constant()) {
-      // The condition is about this iteration's extents, which the next iteration's are about to
-      // replace.
+      // The condition reads this iteration's extents, so it is evaluated into a symbol before the
+      // next iteration's overwrite them.
       step.values[1] = sym::symbol(op.binds[0].name() + ".proceeds", {});
       back_edge.assign(step.values[1], op.map[1]);
     }

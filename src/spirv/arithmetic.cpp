@@ -22,7 +22,8 @@ Id number(Builder& builder, DType type, double value) {
   return builder.constant(type, tensor::constant(type, value)->bits);
 }
 
-// Extends the low bits of a register again, after an operation that may have carried out of them.
+// Wraps an 8- or 16-bit result to its type, by zero- or sign-extending its low bits in the 32-bit
+// register.
 Id wrap(Builder& builder, DType type, Id value) {
   const uint32_t width = 8 * size_of(type);
   if (width >= 32) return value;
@@ -34,7 +35,8 @@ Id wrap(Builder& builder, DType type, Id value) {
                       {builder.pure(spv::OpShiftLeftLogical, type, {value, unused}), unused});
 }
 
-// SPIR-V leaves the conversion of a value out of range undefined, so none is converted.
+// SPIR-V leaves the conversion of an out-of-range value undefined, so only values in range are
+// converted.
 Id emit_saturating_cast(Builder& builder, DType to, DType from, Id value) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   Id result = builder.constant(to, 0);
@@ -54,7 +56,7 @@ Id emit_saturating_cast(Builder& builder, DType to, DType from, Id value) {
   return builder.select(to, is_inside, builder.pure(convert, to, {safe}), result);
 }
 
-// GLSL's FMin and FMax may give either operand if one is NaN.
+// A min or max that propagates NaN. GLSL's FMin and FMax may give either operand if one is NaN.
 Id emit_float_min_max(Builder& builder, bool is_min, DType type, Id a, Id b) {
   const auto is_number = [&](Id value) {
     const auto bits = builder.constant_bits(value);
@@ -131,8 +133,8 @@ Id emit_float(Builder& builder, ScalarOp op, DType type, const Words& operands) 
   }
 }
 
-// The divisors with undefined results, 0 and −1, are replaced by 1, and the result put right.
-// Vulkan leaves OpSRem of a negative number undefined too.
+// The divisors with undefined results, 0 and −1, are replaced by 1, and the result is corrected
+// afterwards. Vulkan leaves OpSRem of a negative number undefined too.
 Id emit_integer_division(Builder& builder, bool is_remainder, DType type, Id a, Id b) {
   const bool is_signed = is_signed_integer(type);
   const Id zero = builder.constant(type, 0);

@@ -39,7 +39,8 @@ bool must_round_as_written(spv::Op op, const Words& operands) {
          op == spv::OpFNegate || (op == spv::OpExtInst && operands[1] == GLSLstd450Fma);
 }
 
-// What indices and guards are made of. None of it can fault, so it may leave a branch too.
+// The integer operations of indices and guards. None can fault, so they may be hoisted out of a
+// branch too.
 bool may_be_hoisted(spv::Op op, const Words& operands) {
   switch (op) {
     case spv::OpIAdd:
@@ -155,7 +156,8 @@ Id Builder::memory_type(DType type, int lanes) {
   if (width >= 32) return this->type(type, lanes);
   require(width == 8 ? spv::CapabilityStorageBuffer8BitAccess
                      : spv::CapabilityStorageBuffer16BitAccess);
-  // Without this, the validator lets no address become a pointer to them.
+  // Without this capability, the validator rejects the conversion of an address to a pointer to
+  // this type.
   require(width == 8 ? spv::CapabilityInt8 : spv::CapabilityInt16);
   const Id element = unique_type(spv::OpTypeInt, {width, 0});
   return lanes == 1 ? element
@@ -250,7 +252,8 @@ void Builder::statement(spv::Op op, const Words& operands) {
   if (op == spv::OpAccessChain && workgroup_pointers_.contains(operands[0])) {
     workgroup_pointers_.insert(operands[1]);
   }
-  // Under Vulkan's memory model a barrier orders only the accesses that say that they are shared.
+  // Under Vulkan's memory model, a barrier orders only the accesses that are marked
+  // NonPrivatePointer.
   const bool is_shared = has_matrices() && (op == spv::OpLoad || op == spv::OpStore) &&
                          workgroup_pointers_.contains(operands[op == spv::OpLoad ? 2 : 0]);
   append(body_.code, op,

@@ -15,9 +15,9 @@ namespace anyshape::spirv {
 using Id = uint32_t;
 using Words = std::vector<uint32_t>;
 
-/// Assembles a module with one compute shader. A type brings its capability with it, and a pure
-/// instruction is emitted only where no equal one dominates it. Integer arithmetic goes before the
-/// loops that it does not depend on, since not every driver moves it there.
+/// Assembles a module with one compute shader. Using a type declares its capability. Pure
+/// instructions get CSE: one is emitted only if no equal one dominates it. Loop-invariant integer
+/// arithmetic is hoisted, since not every driver does that.
 class Builder {
  public:
   Builder();
@@ -65,14 +65,14 @@ class Builder {
   Id select(DType result, Id condition, Id then, Id otherwise) {
     return pure(spv::OpSelect, result, {condition, then, otherwise});
   }
-  /// What `emit` gives, or gave for the same `key` at a place that dominates this one. A key starts
-  /// with the opcode that it is about.
+  /// CSE: the result recorded for `key` at a place that dominates this one, or else that of `emit`.
+  /// A key starts with the opcode that it is about.
   Id once(const Words& key, const std::function<Id()>& emit);
-  /// Emits before all else, where every thread is active. `emit` may not branch, nor use values
-  /// from elsewhere.
+  /// Emits into the function's entry block, where every thread is active. `emit` may not branch,
+  /// nor use values from elsewhere.
   Id at_entry(const std::function<Id()>& emit);
 
-  /// A `condition` of 0 always holds.
+  /// An if-else. The id 0 as `condition` means always true.
   void branch(Id condition, const std::function<void()>& then,
               const std::function<void()>& otherwise = {});
   /// Runs `then` only if `condition` holds.
@@ -85,7 +85,7 @@ class Builder {
  private:
   struct Section {
     Words code;
-    /// One for each open block, the outermost first.
+    /// The CSE table of each open block, the outermost first.
     std::vector<std::map<Words, Id>> known = std::vector<std::map<Words, Id>>(1);
   };
 
@@ -104,7 +104,7 @@ class Builder {
   Id label_ = first_label_;
   std::set<spv::Capability> capabilities_;
   std::set<uint32_t> float_widths_;
-  std::set<Id> workgroup_pointers_;  ///< Their types too.
+  std::set<Id> workgroup_pointers_;  ///< Includes their types.
   std::map<Words, Id> declared_;
   std::map<Id, uint64_t> constant_bits_;
   Words interface_;
@@ -112,7 +112,7 @@ class Builder {
   Words declarations_;
   Words local_variables_;
   std::vector<OpenLoop> loops_;
-  std::map<Id, size_t> depths_;  ///< Where they are not 0.
+  std::map<Id, size_t> depths_;  ///< Loop depths, for the values inside a loop.
   Section entry_;
   Section body_;
   bool is_at_entry_ = false;  ///< The two sections are then swapped.

@@ -19,7 +19,8 @@ std::vector<Aligned> find_aligned(const module::Program& program,
       Aligned& own = aligned.at(dispatch.kernel);
       for (int argument = 0; argument < std::ssize(dispatch.addresses); ++argument) {
         const module::Address& address = dispatch.addresses[argument];
-        // Any other may be a caller's tensor, or lie in a file.
+        // A buffer of any other kind may be a caller's tensor or part of a file, with unknown
+        // alignment.
         const module::BufferKind kind = plan->buffers[address.buffer].kind;
         if ((kind != module::BufferKind::arena && kind != module::BufferKind::prepared) ||
             sym::mod(address.byte_offset, argument_alignment) != 0) {

@@ -135,8 +135,8 @@ class Emitter {
         return emit_iteration(emit_cast(builder_, type, DType::u32, launch_.task()));
       case LoopKind::thread: {
         const Id thread = built_in(spv::BuiltInLocalInvocationIndex);
-        // Mesa 22.3's lavapipe lets the lanes that fill up its last vector take part in loops. What
-        // they compute for a length can use up all the iterations that it grants.
+        // Mesa 22.3's lavapipe also runs loops on the padding lanes of its last vector. The junk
+        // trip counts that those compute can exhaust its limit on iterations.
         constexpr int widest_vector = 16;
         const Id has_iteration =
             loop.value == kernel_.threads && kernel_.threads % widest_vector == 0
@@ -186,7 +186,8 @@ std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned) {
   if (kernel.threads < 1) internal_error("kernel '{}' has no threads", kernel.name);
   kernel::verify(kernel);
   kernel::expand_narrow(kernel);
-  // The Plan sizes workgroup memory by the kernel as it is given, and unrolling merges blocks.
+  // The layout is computed before unrolling, which merges scopes, so that it matches the size that
+  // the Plan gives workgroup memory.
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
   kernel::unroll_loops(kernel);
   kernel::correct_division(kernel, tensor::holds(sym::index(exact_division, 2) - 1));

@@ -52,8 +52,9 @@ DType Indices::type_of(const sym::Expr& expr) const {
   return fits_32_bits(expr.offset()) ? DType::i32 : DType::i64;
 }
 
-// What changes least often is summed first, and the constant last. So the accesses of an unrolled
-// tile share all but one addition, and the part that a loop does not change stays outside it.
+// Reassociates the sum: the terms that change least often come first, and the constant last. The
+// accesses of an unrolled tile then share all but one addition, and the loop-invariant part can be
+// hoisted.
 Id Indices::value(const sym::Expr& expr, DType type) {
   std::multimap<std::pair<size_t, int>, Id> by_age;
   for (const sym::Term& term : expr.terms()) {
@@ -102,7 +103,7 @@ Id Indices::emit_division(const sym::AtomNode& atom, DType type) {
     return builder_.pure(op, DType::boolean, {operand, zero});
   };
   Id b = value(divisor, type);
-  // Both sides of a select are evaluated, and the other may be the one that divides by zero.
+  // Both sides of a select are evaluated, so a divisor may be zero on the side that is not chosen.
   if (divisor.range().min < 1) b = builder_.select(type, test(spv::OpIEqual, b), one, b);
   const auto remainder_after = [&](Id quotient) {
     return builder_.pure(spv::OpISub, type, {a, builder_.pure(spv::OpIMul, type, {quotient, b})});
@@ -151,7 +152,8 @@ Id Indices::emit_atom(const sym::AtomNode& atom, DType type) {
   return result;
 }
 
-// With the constant on the other side, the guards of an unrolled loop share their sum.
+// The constant moves to the other side of the comparison, so that CSE shares the sum among the
+// guards of an unrolled loop.
 Id Indices::holds(const sym::Expr& guard, DType type) {
   const int64_t moved =
       fits_32_bits(guard.offset()) && fits_32_bits(-guard.offset()) ? guard.offset() : 0;
@@ -161,7 +163,8 @@ Id Indices::holds(const sym::Expr& guard, DType type) {
 
 Id Indices::all_hold(const std::vector<sym::Expr>& guards) {
   Id all = 0;
-  // Many guards, as at an image's borders, are quicker tested by the union of their sign bits.
+  // Many guards, as at an image's borders, are tested faster by ORing them and testing the sign
+  // bit.
   const auto is_short = [&](const sym::Expr& guard) { return type_of(guard) == DType::i32; };
   if (guards.size() > 2 && std::ranges::all_of(guards, is_short)) {
     for (const sym::Expr& guard : guards) {

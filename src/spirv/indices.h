@@ -18,7 +18,7 @@ class Indices {
   explicit Indices(Builder& builder) : builder_(builder) {}
 
   void define(const std::string& name, DType type, Id value);
-  /// `emit` is called at each use, so a symbol that has none costs no capability.
+  /// `emit` is called at each use, so an unused symbol requires no capability.
   void define_lazily(const std::string& name, DType type, std::function<Id()> emit);
 
   /// i32, unless `expr` holds an i64 symbol or a constant that needs more.
@@ -26,7 +26,7 @@ class Indices {
   Id value(const sym::Expr& expr) { return value(expr, type_of(expr)); }
   /// With all arithmetic in `type`, which is i64 or that of `expr`.
   Id value(const sym::Expr& expr, DType type);
-  /// Whether all `guards` are ≥ 0. 0 if there are none.
+  /// The conjunction of `guard ≥ 0` over all `guards`, or the id 0 if there are none.
   Id all_hold(const std::vector<sym::Expr>& guards);
 
  private:

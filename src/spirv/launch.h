@@ -12,8 +12,8 @@ module::ArgumentLayout argument_layout(const kernel::Kernel& kernel);
 /// is a pointer or a pair of words.
 Id device_element(Builder& builder, Id address, DType type, int lanes, bool is_read_only, Id index);
 
-/// Reads the LaunchHeader and the arguments. All are read as 32-bit words, so that an address or a
-/// short scalar needs no capability, and only when asked for.
+/// Reads the LaunchHeader and the arguments, each only when it is asked for. All are read as 32-bit
+/// words, so that an address or a short scalar needs no capability.
 class Launch {
  public:
   Launch(Builder& builder, module::ArgumentLayout layout);
@@ -24,10 +24,10 @@ class Launch {
   Id scalar(int position);
 
   Id task();
-  /// False in the workgroups by which the grid passes the last task.
+  /// False in the surplus workgroups that rounding up the grid adds after the last task.
   Id has_task();
 
-  /// A u32 that is 0, though no driver can tell.
+  /// A u32 that is 0 at run time, but that no driver can constant-fold.
   Id hidden_zero();
 
   /// Fills in the IndexFault, unless another thread has. `index` and `extent` are of `type`.

@@ -44,7 +44,8 @@ Id Matrices::variable(int buffer, const sym::Expr& index) {
   return variable;
 }
 
-// The last operands of a load or a store. The stride counts what the pointer points to.
+// The layout and stride operands of a matrix load or store. The stride is in units of the pointer's
+// element type.
 Words Matrices::layout_of(int buffer) {
   const kernel::Matrices shape = shape_of(buffer);
   const int unit = kernel::matrix_alignment_words * components_a_word(kernel_.buffers[buffer]);

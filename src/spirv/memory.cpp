@@ -23,7 +23,8 @@ Id from_carrier(Builder& builder, DType type, Id value) {
 
 constexpr int64_t quad = 4;
 
-// A block of constant size is made of vectors, so that a tile's neighbours come in one load.
+// A block of constant size is declared as an array of vectors, so that adjacent elements of a tile
+// can be read with one load.
 Id declare_workgroup_block(Builder& builder, const sym::Expr& words) {
   if (words.is_constant()) {
     const Id length = builder.word(std::max<int64_t>(sym::ceil_div(words, quad).offset(), 1));
@@ -83,7 +84,8 @@ void Memory::forget_loads() {
 }
 
 Words Memory::key_of(int buffer, const sym::Expr& index, Id condition, uint64_t fill) {
-  // No type has the id 0, so this is the key of no pure load.
+  // The 0 stands where a pure load's key has its type. No type has that id, so the keys cannot
+  // collide.
   return {spv::OpLoad,
           0,
           static_cast<uint32_t>(buffer),
@@ -199,7 +201,8 @@ Id Memory::device_pointer(int buffer, const sym::Expr& index, int lanes) {
   return device_element(builder_, first, type_of(buffer), lanes, is_read_only, builder_.word(0));
 }
 
-// NVIDIA's GPUs take a vector apart unless it is known to be aligned to its whole size.
+// NVIDIA's GPUs split a vector access into scalar ones unless it is known to be aligned to its
+// whole size.
 uint32_t Memory::alignment_of(int buffer, const sym::Expr& first, int lanes) const {
   const int element = size_of(type_of(buffer));
   if (!aligned_.contains(buffer) || sym::mod(first, lanes) != 0) return element;
@@ -240,7 +243,7 @@ Id Memory::word_pointer(const sym::Expr& position) {
   if (!layout_.words.is_constant()) {
     return builder_.pure(spv::OpAccessChain, type, {workgroup_block_, indices_.value(position)});
   }
-  // Words that are whole vectors apart then share all of their address but a constant.
+  // With this split, the addresses of words that are whole vectors apart differ only by a constant.
   return builder_.pure(spv::OpAccessChain, type,
                        {workgroup_block_, indices_.value(sym::floor_div(position, quad)),
                         indices_.value(sym::mod(position, quad))});

@@ -10,8 +10,8 @@
 
 namespace anyshape::spirv {
 
-/// Reads and writes a kernel's buffers. An element that has been loaded is not loaded again until
-/// its buffer may have changed.
+/// Emits the loads and stores of a kernel's buffers, and eliminates redundant loads: an element is
+/// not loaded again until its buffer may have changed.
 class Memory {
  public:
   Memory(Builder& builder, Indices& indices, Launch& launch, const kernel::Kernel& kernel,
@@ -22,24 +22,26 @@ class Memory {
   /// Whether `index` is a constant inside a private buffer: a register, which needs no guard.
   bool is_register(int buffer, const sym::Expr& index) const;
 
-  /// Gives `fill` unless `condition`, which may be 0, holds.
+  /// A predicated load, which gives `fill` where `condition` is false. The id 0 means always true.
   Id load(int buffer, const sym::Expr& index, Id condition = 0, uint64_t fill = 0);
   void store(int buffer, const sym::Expr& index, Id value);
 
-  /// Loads the neighbouring elements at `indices` of an argument in as few accesses as may be, for
-  /// `load` to find.
+  /// Loads the adjacent elements at `indices` of an argument with as few vector loads as possible.
+  /// Later calls of `load` reuse the results.
   void load_together(int buffer, std::span<const sym::Expr> indices, Id condition, uint64_t fill);
-  /// Whether `count` elements from `first` on are one of the vectors of workgroup memory.
+  /// Whether the `count` elements from `first` on are one aligned four-word vector (a quad) of
+  /// workgroup memory.
   bool is_quad(int buffer, const sym::Expr& first, size_t count) const;
   /// Likewise stores `values` from `first` on, to an argument or as a quad.
   void store_together(int buffer, const sym::Expr& first, const Words& values);
 
-  /// To the four words from `index` on, in workgroup memory of a constant size.
+  /// A pointer to the four words from `index` on, in workgroup memory of a constant size.
   Id quad_pointer(int buffer, const sym::Expr& index);
   /// Changes whenever the buffer's contents may have.
   uint32_t version(int buffer) const { return states_[buffer].version; }
 
-  /// For where other threads, or an earlier iteration of a loop, may have written.
+  /// Invalidates all remembered loads. Call it where other threads, or an earlier iteration of a
+  /// loop, may have written.
   void forget_loads();
 
  private:

@@ -14,12 +14,13 @@ using tensor::ScalarOp;
 
 namespace {
 
-/// A store whose loads have been done, but for that of the element it combines with.
+/// A store whose operands have been evaluated. Only the load of the old element, for a reduction,
+/// is still to come.
 struct Pending {
   const Statement* store = nullptr;
   Id condition = 0;
   Id value = 0;
-  Id factor = 0;  ///< Of `value`, in a sum of products.
+  Id factor = 0;  ///< In a sum of products, what `value` is multiplied by.
 };
 
 Pending evaluate(const Context& context, const Statement& store, Id condition) {
@@ -148,7 +149,8 @@ class VectorStore {
 
 void emit_store(const Context& context, const Statement& store) {
   const Id condition = context.indices.all_hold(store.guards);
-  // Without a branch, the stores of a register tile share their operands.
+  // A store to a register is predicated without a branch, so that CSE can share operands among the
+  // stores of a register tile.
   if (sets_register(context, store)) return write(context, evaluate(context, store, condition));
   context.builder.branch(condition, [&] { write(context, evaluate(context, store, 0)); });
 }

@@ -8,7 +8,7 @@ using tensor::Reducer;
 
 namespace {
 
-// Its own inverse, between the bits of floats and signed integers that are in the same order.
+// Maps the bits of floats to signed integers in the same order, and back: it is its own inverse.
 Id flip_if_negative(Builder& builder, Id bits) {
   constexpr DType type = DType::i32;
   const Id sign = builder.pure(spv::OpShiftRightArithmetic, type, {bits, builder.word(31)});
@@ -39,7 +39,8 @@ Id emit_subgroup_reduce(Builder& builder, Reducer reducer, DType type, Id value)
   } else if (is_signed_integer(type)) {
     op = is_min ? spv::OpGroupNonUniformSMin : spv::OpGroupNonUniformSMax;
   } else if (is_float(type)) {
-    // A subgroup's FMin and FMax pass over NaN. As an integer it can be made to win.
+    // A subgroup's FMin and FMax ignore NaN. To propagate it, reduce integer keys in which NaN is
+    // the extreme.
     constexpr DType key_type = DType::i32;
     const Id is_nan = builder.pure(spv::OpIsNan, DType::boolean, {value});
     Id key = flip_if_negative(builder, builder.pure(spv::OpBitcast, key_type, {value}));

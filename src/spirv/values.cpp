@@ -52,7 +52,8 @@ Id Values::value(const Scalar& node, DType type) {
   return known;
 }
 
-// Whatever the shader asks for, lavapipe takes NaN × 0 and 0 / 0 for 0 if it can see the zero.
+// lavapipe folds NaN × 0 and 0 / 0 to 0 if the zero is a constant, whatever the shader asks for. So
+// a zero factor is hidden from it.
 Id Values::factor(const Scalar& node) {
   if (node->op != ScalarOp::constant || node->bits != 0 || !is_float(node->type))
     return value(node);
@@ -76,7 +77,8 @@ Id Values::emit(const Scalar& node, DType type) {
       operand_type = node->operands[0]->type;
       break;
     case ScalarOp::cast:
-      // A result of 64 bits has room for an index that has left 32.
+      // A cast to a 64-bit integer computes its operand at full width, since an index may overflow
+      // 32 bits.
       operand_type = size_of(type) == 8 && !is_float(type) ? node->operands[0]->type
                                                            : least_type(node->operands);
       break;
@@ -99,7 +101,8 @@ Id Values::emit(const Scalar& node, DType type) {
 }
 
 Id Values::emit_load(const tensor::ScalarNode& load) {
-  // An operand may hold a load that gives the same symbols other values, so all are found first.
+  // All operands are evaluated before the symbols are defined, since an operand may hold another
+  // indirect load that redefines them.
   Words data;
   for (const Scalar& operand : load.operands) data.push_back(value(operand, least_type(operand)));
   for (int position = 0; position < std::ssize(data); ++position) {

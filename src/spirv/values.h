@@ -19,7 +19,7 @@ struct Context {
 /// or a widened i32, is compared, converted and checked in those, so that it needs no Int64.
 class Values {
  public:
-  /// Bad indices are reported only if `condition`, which may be 0, holds.
+  /// A bad index is reported only where `condition` holds. The id 0 means always true.
   Values(const Context& context, Id condition) : context_(context), condition_(condition) {}
 
   Id value(const tensor::Scalar& node) { return value(node, node->type); }
@@ -30,7 +30,7 @@ class Values {
   /// i32 for an i64 that can be computed as one, and otherwise the node's type.
   DType least_type(const tensor::Scalar& node);
   DType least_type(std::span<const tensor::Scalar> nodes);
-  /// `type` is the node's, or its least.
+  /// `type` is the node's own or its `least_type`.
   Id value(const tensor::Scalar& node, DType type);
   Id emit(const tensor::Scalar& node, DType type);
   Id emit_load(const tensor::ScalarNode& load);

@@ -1,4 +1,5 @@
-// The rules for the atoms that give one of their operands.
+// The simplification rules for min, max, broadcast and select, whose value is one of their
+// operands.
 
 #include <algorithm>
 
@@ -8,7 +9,7 @@
 namespace anyshape::sym {
 namespace {
 
-// Goes by ranges first, so that sentinels near the limits of int64_t meet no arithmetic.
+// Compares ranges first, so that sentinels near the limits of int64_t cannot overflow.
 bool at_most(const Expr& a, const Expr& b) { return less_equal(a, b) == Answer::yes; }
 
 Expr commutative(AtomKind kind, const Expr& a, const Expr& b) {

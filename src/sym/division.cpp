@@ -11,8 +11,8 @@
 namespace anyshape::sym {
 namespace {
 
-// Takes the multiples of the divisor out of the dividend. Under a symbolic divisor that is done
-// only if it leaves no sign in doubt, which would lose more bounds than it gains.
+// Takes the multiples of the divisor out of the dividend. With a symbolic divisor that is done only
+// if the remainder is provably not negative; otherwise more bounds would be lost than gained.
 Division take_multiples(const Expr& dividend, const Expr& divisor) {
   Division division = divide(dividend, divisor);
   if (divisor.is_constant() || division.quotient == 0 || proves_nonnegative(division.remainder)) {

@@ -13,7 +13,7 @@ struct Polynomial {
   std::vector<Term> terms;
   Range range;
   uint64_t hash = 0;
-  /// Of the tree that it would be without sharing, since that is what every walk goes through.
+  /// The size of the expression as a tree, without sharing, since walks visit it as one.
   size_t atoms = 0;
   int depth = 0;
 };

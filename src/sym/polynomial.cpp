@@ -33,7 +33,8 @@ Division divide(const Expr& dividend, const Expr& divisor) {
       if (auto step = divide_terms(term, leading)) steps.push_back(std::move(*step));
     }
     if (steps.empty()) break;
-    // Under a sum, one step changes the later terms.
+    // If the divisor is a sum, subtracting one multiple changes the later terms, so take one at a
+    // time.
     if (divisor.terms().size() > 1 || (!divisor.is_constant() && divisor.offset() != 0)) {
       steps.resize(1);
     }

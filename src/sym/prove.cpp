@@ -16,7 +16,7 @@ class Prover {
     if (range.min >= 0) return true;
     if (range.max < 0) return false;
     std::vector<Atom> atoms = atoms_of(expr);
-    // An atom goes before those that its bounds are made of.
+    // Outer atoms are replaced first, since their bounds are made of the inner ones.
     std::stable_sort(atoms.begin(), atoms.end(),
                      [](const Atom& a, const Atom& b) { return depth(a) > depth(b); });
     for (const Atom& atom : atoms) {

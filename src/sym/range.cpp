@@ -10,7 +10,8 @@ constexpr int64_t highest = Range::highest;
 
 bool is_unbounded(int64_t bound) { return bound == lowest || bound == highest; }
 
-// A lower bound that saturates upwards must stay a number, and likewise an upper one.
+// A lower bound that saturates upwards must not become the sentinel for "unbounded", nor an upper
+// bound that saturates downwards.
 Range normalised(int64_t min, int64_t max) {
   return {std::min(min, highest - 1), std::max(max, lowest + 1)};
 }

@@ -41,7 +41,7 @@ std::optional<Expr> replace_atom(const Atom& atom, const Replace& replace) {
   std::vector<Expr> operands;
   for (const Expr& operand : atom->operands) {
     operands.push_back(replace_atoms(operand, replace));
-    // The other side of a decided select may divide by zero.
+    // If the condition is constant, rebuild only the chosen side: the other may divide by zero.
     if (atom->kind == AtomKind::select && operands.size() == 1 && operands[0].is_constant()) {
       return replace_atoms(atom->operands[operands[0].offset() >= 0 ? 1 : 2], replace);
     }

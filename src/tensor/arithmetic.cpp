@@ -135,12 +135,12 @@ T compute_float(ScalarOp op, Operands operands) {
   }
 }
 
-// Only as many low bits of the result count as the type has. `Wide` has the type's signedness.
+// The caller truncates the result to the type's width. `Wide` has the type's signedness.
 template <typename Wide>
 uint64_t compute_integer(ScalarOp op, Wide a, Wide b, int width, Operands operands) {
   const auto left = static_cast<uint64_t>(a);
   const auto right = static_cast<uint64_t>(b);
-  // The one quotient that overflows.
+  // The least integer divided by −1 overflows.
   const bool by_minus_one = std::is_signed_v<Wide> && b == static_cast<Wide>(-1);
   switch (op) {
     case ScalarOp::neg:

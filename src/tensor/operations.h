@@ -7,7 +7,7 @@
 
 namespace anyshape::tensor {
 
-/// How tightly an operation binds in the text form, the loosest first.
+/// Operator precedence in the text form, the lowest first.
 enum class Binding { comparison, bitwise, sum, product, prefix, call };
 
 enum class Domain { any, floats, integers };
@@ -27,7 +27,7 @@ std::span<const Operation> operations();
 /// For an operation from `neg` to `select`.
 const Operation& describe(ScalarOp op);
 
-/// What combines two terms. `reducer` is not `none`.
+/// The binary operation that `reducer` applies. `reducer` is not `none`.
 ScalarOp operation_of(Reducer reducer);
 
 }  // namespace anyshape::tensor

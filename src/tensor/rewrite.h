@@ -21,10 +21,12 @@ void rewrite_regions(Op& op, const std::function<void(Function&)>& pass);
 /// Gives all regions, at any depth, the index sites of `function`.
 void share_index_sites(Function& function);
 
-/// Removes what no output, check or bound symbol needs, inputs aside. For use before fusion.
+/// Dead code elimination: removes what no output, check or bound symbol needs, except inputs. For
+/// use before fusion.
 void remove_dead_ops(Function& function);
 
-/// Adds `values` of `from` to `to`, with all that they are computed from, and gives them there.
+/// Clones `values` of `from` into `to`, with all that they are computed from, and gives their
+/// numbers in `to`.
 std::vector<Value> copy_values(const Function& from, std::vector<Value> values, Function& to);
 
 struct Uses {

@@ -27,7 +27,7 @@ bool is_comparison(ScalarOp op) {
   return op == ScalarOp::equal || op == ScalarOp::less || op == ScalarOp::less_equal;
 }
 
-// Null unless the node is one of its operands, or a constant, for every value.
+// Algebraic identities: the operand or constant that the node always equals, or null.
 Scalar fold_identity(const ScalarNode& node) {
   const std::vector<Scalar>& operands = node.operands;
   switch (node.op) {
@@ -74,7 +74,8 @@ Scalar fold_comparison(const ScalarNode& node) {
   return constant_bits(DType::boolean, answer == sym::Answer::yes ? 1 : 0);
 }
 
-// A sum of indices is an index, and so open to proof. Huge constants are left to wrap.
+// Folds a sum of indices into one symbolic index, so that the prover can reason about it. Huge
+// constants are not folded, since their sums must wrap around.
 Scalar fold_index_sum(const ScalarNode& node) {
   constexpr int64_t huge = int64_t{1} << 40;
   const auto a = as_index(node.operands[0]);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The operations that write into a tensor, depend on order, or steer the run.
+// The operations that write into a tensor, depend on the order of elements, or are control flow.
 
 #include <vector>
 
@@ -23,7 +23,7 @@ Op insert_op(const Function& function, Value destination, Value part, std::vecto
 Op scatter_op(const Function& function, Value destination, Value positions, Value updates, int axis,
               Reducer reducer = Reducer::none);
 Op scan_op(const Function& function, Value operand, int axis, Reducer reducer);
-/// The first `count` positions.
+/// A sort that gives only the first `count` positions (top-k).
 Op sort_op(const Function& function, Value operand, int axis, bool descending, sym::Expr count);
 
 Op if_op(sym::Expr condition, std::vector<Value> operands, Function then, Function otherwise);

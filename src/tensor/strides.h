@@ -13,10 +13,10 @@ AxisOrder row_major_order(int rank);
 Shape packed_strides(const Shape& shape, const AxisOrder& order);
 /// The order that `strides` suggest. Axes of length 1 and broadcast ones come first.
 AxisOrder axis_order(const Shape& shape, const Shape& strides);
-/// Compares all axes but those of length 1.
+/// Whether the strides are equal on every axis whose length is not 1.
 bool same_strides(const Shape& shape, const Shape& a, const Shape& b);
 
-/// Those that the layout stage chose, or else row-major ones.
+/// The strides that the layout stage chose, or else row-major ones.
 Shape strides_of(const Op& op);
 /// The innermost axis that is longer than 1, or −1.
 int innermost_axis(const Op& op);

@@ -9,7 +9,8 @@
 namespace anyshape::tensor {
 
 /// Throws an `internal` error, naming the value, unless structure, types, ranks, the order of
-/// operands and all symbols are sound. Extents that may be equal pass, since checks decide them.
+/// operands and all symbols are sound. Extents that are not provably different pass, since run-time
+/// checks compare them.
 void verify(const Function& function);
 
 /// What the verifiers of both IRs share. Each failure is an `internal` error that names `place`.

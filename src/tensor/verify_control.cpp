@@ -9,7 +9,7 @@
 namespace anyshape::tensor {
 namespace {
 
-// Whether `value` can arrive at `port`: an input of a region, or a result.
+// Whether `value` has a type and shape that `port` accepts. A port is a region's input or a result.
 bool fits(const Op& value, const Op& port) {
   const auto may_be_equal = [&](const sym::Expr& a, const sym::Expr& b) {
     return std::ranges::count(port.binds, b) > 0 || sym::equal(a, b) != sym::Answer::no;

@@ -17,7 +17,7 @@ using tensor::Value;
 
 namespace {
 
-// A user tests each element against every border.
+// A user that loads from the parts needs a predicated load for each of them, at every element.
 constexpr size_t most_read_parts = 4;
 
 void join_nested(Function& function) {

@@ -4,9 +4,10 @@
 
 namespace anyshape::graph {
 
-/// Removes each concat of a few parts that would cost a copy, where its users can read the parts
-/// instead, and joins a concat into another along the same axis that is its only user.
-/// Runs after select_algorithms, whose packing copies can read parts though a contraction cannot.
+/// Eliminates a concat of a few parts that would need a copy, if all its users can load from the
+/// parts directly. Also flattens a concat into its only user, if that is a concat along the same
+/// axis. Runs after select_algorithms: a contraction cannot load from parts, but the copies that
+/// pack its operands can.
 void dissolve_concats(tensor::Function& function);
 
 }  // namespace anyshape::graph

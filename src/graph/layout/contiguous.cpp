@@ -35,7 +35,7 @@ bool is_row_major(const Function& function, Value value) {
   return has_no_gaps(function[value], tensor::strides_of(function[value]));
 }
 
-// The value that owns the memory of the row-major `value`, if `value` is all of it; else −1.
+// The value that owns the memory of the row-major `value`, or −1 if `value` covers only part of it.
 Value whole_owner(const Function& function, Value value) {
   for (; only_rearranges(function[value]); value = function[value].operands[0]) {
     const Op& op = function[value];
@@ -60,12 +60,13 @@ class Eliminator {
       if (op.kind == OpKind::concat) taken_.insert(op.operands.begin(), op.operands.end());
     }
     for (const tensor::Output& output : function.outputs) {
-      // One that has room to grow was given no copy.
+      // assign_layouts gave no copy to a KV cache output, so that value already is the output's
+      // memory.
       if (function[output.value].kind != OpKind::contiguous) taken_.insert(output.value);
     }
   }
 
-  /// Empty if `copy` can go.
+  /// Why `copy` is needed, or an empty string if it can be removed.
   std::string reason_to_keep(Value copy) {
     if (taken_.contains(copy)) return "it is a part of a concat";
     const std::string_view user = who_needs_row_major(copy);

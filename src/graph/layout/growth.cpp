@@ -54,7 +54,7 @@ class KvCacheFinder {
   }
 
  private:
-  // Whether `user` is all that needs its first operand.
+  // Whether `user` is the only use of its first operand, and so may overwrite it.
   bool consumes(Value user) const {
     const std::vector<Value>& operands = function_[user].operands;
     return uses_[operands[0]].only_user() == user && std::ranges::count(operands, operands[0]) == 1;
@@ -71,7 +71,8 @@ class KvCacheFinder {
     growth.outputs.push_back(output);
   }
 
-  // A concat, or a write into one. Since that may change the input's rows, none may read those.
+  // A growing KV cache: the output is concat(past, new), or a write into that concat. Such a write
+  // may overwrite the rows of the past, so it requires that nothing else reads them.
   bool add_growing_cache(int output) {
     const Value value = function_.outputs[output].value;
     Op& present = function_[value];
@@ -81,7 +82,8 @@ class KvCacheFinder {
     if (concat != value && !(consumes(value) && consumes(concat))) return false;
     const int axis = joined.axis;
     const sym::Expr length = joined.shape[axis];
-    // A model's layers share their symbols, and so their kernels.
+    // The caches of all layers share one Growth. Their strides then have the same symbols, so the
+    // layers can share kernels.
     const auto known = std::ranges::find_if(growths_, [&](const module::Growth& growth) {
       return growth.axis == axis && growth.length == length;
     });
@@ -95,8 +97,9 @@ class KvCacheFinder {
     return true;
   }
 
-  // Writes into an input that nothing else reads. That is a growth by nothing along the first axis,
-  // whose spare room changes no stride.
+  // A static KV cache: the output is an input after writes, and nothing else reads that input. It
+  // is recorded as a Growth along axis 0 with nothing appended, since spare capacity on the
+  // outermost axis changes no stride.
   void add_static_cache(int output) {
     Value value = function_.outputs[output].value;
     const tensor::Shape& shape = function_[value].shape;

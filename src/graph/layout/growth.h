@@ -7,10 +7,11 @@
 
 namespace anyshape::graph {
 
-/// Finds each output that is an input with more appended along an axis of open length, as a
-/// decoder's KV cache is, and gives both strides that leave spare room there (see module::Growth).
-/// An input that is written into and given back, as a cache of fixed length is, counts as well.
-/// Runs before assign_layouts, which keeps those strides.
+/// Lets a decoder's KV cache be updated in place. Finds each output that concatenates an input (the
+/// past) with new data along an axis of dynamic length, and gives both tensors strides with
+/// symbolic spare capacity on that axis; see module::Growth. A static KV cache, which is an input
+/// that is written into and then returned, counts as well. Runs before assign_layouts, which keeps
+/// those strides.
 std::vector<module::Growth> make_room_to_grow(tensor::Function& function);
 
 }  // namespace anyshape::graph

@@ -33,7 +33,8 @@ AxisOrder with_innermost(AxisOrder order, int axis) {
   return order;
 }
 
-// The order in which `op` meets its axes in an operand stored in `operand_order`.
+// The axis order in which `op` would traverse an operand sequentially, given that it reads at
+// `indices` and that the operand is stored in `operand_order`.
 AxisOrder inherited_order(const Op& op, const std::vector<sym::Expr>& indices,
                           const AxisOrder& operand_order) {
   AxisOrder order;
@@ -44,7 +45,7 @@ AxisOrder inherited_order(const Op& op, const std::vector<sym::Expr>& indices,
       }
     }
   }
-  // Any other axis goes before the next one up, as in row-major order.
+  // An axis that the indices do not use goes just outside axis + 1, as in row-major order.
   for (int axis = op.rank(); axis-- > 0;) {
     if (std::count(order.begin(), order.end(), axis) > 0) continue;
     order.insert(std::find(order.begin(), order.end(), axis + 1), axis);
@@ -52,8 +53,9 @@ AxisOrder inherited_order(const Op& op, const std::vector<sym::Expr>& indices,
   return order;
 }
 
-// Whether the vector axis counts the channels within a group of a convolution, and the axis before
-// it the groups. The two stay together, so that joining them again gives a channels-last image.
+// Whether `op` is a grouped convolution whose vector axis is the channel within a group, right
+// after the group axis. The two axes stay adjacent in memory, so that merging them again gives a
+// channels-last image.
 bool follows_its_group(const Op& op) {
   const auto contraction = match_contraction(op);
   return contraction && op.vector_axis + 1 < op.rank() &&
@@ -110,7 +112,8 @@ class LayoutChooser {
     }
     tensor::rewrite_regions(op, [&](Function& region) {
       const std::vector<Value> inputs = region.inputs();
-      // A carried value's strides follow its own extents, which may change.
+      // Only captures take their operand's strides. A loop-carried value stays row-major, since its
+      // extents may change between iterations.
       for (size_t i = tensor::carried_count(op); i < inputs.size(); ++i) {
         region[inputs[i]].strides = function[op.operands[i]].strides;
       }
@@ -158,7 +161,8 @@ class LayoutChooser {
     return record(function, std::move(copy), std::move(order));
   }
 
-  // A constant can be stored in any order at no cost, so none is read across its rows.
+  // Transposes each constant operand so that `op` reads it with unit stride. That costs a run
+  // nothing, since the copy is hoisted to the prepare Plan.
   void transpose_constants(Function& function, Op& op) {
     const int vector_axis = tensor::innermost_axis(op);
     const auto is_constant = [&](Value operand) { return constant_[operand]; };
@@ -180,7 +184,8 @@ class LayoutChooser {
     });
   }
 
-  // A convolution reads each pixel many times, channel by channel, which is worth a copy.
+  // Copies a convolution's input to a channels-last layout. The copy pays, because each pixel is
+  // read many times with the channel as the innermost index.
   void put_channels_last(Function& function, Op& op) {
     const sym::Expr channel = is_transform(op)
                                   ? tensor::output_axis(op.vector_axis, op.shape[op.vector_axis])
@@ -225,8 +230,9 @@ class LayoutChooser {
   void place_parts(Function& function, Op& concat) {
     const Shape strides = tensor::strides_of(concat);
     for (Value& part : concat.operands) {
-      // Views of the part take their strides later, so they follow this change. Before a statement
-      // the concat's size may not be known yet.
+      // The part can be given the concat's strides even if it has views, since those get their
+      // strides later. It cannot if it comes before a statement, which may bind a symbol of the
+      // concat's size.
       const Op& op = function[part];
       const bool movable = op.kind == OpKind::compute && !constant_[part] &&
                            !placed_.contains(part) && part > last_statement_ &&

@@ -6,8 +6,8 @@
 
 namespace anyshape::graph {
 
-/// Gives the regions of `op`, which is about to be added to `function`, their own copies of the
-/// constants and views that they capture, so that passes see those for what they are.
+/// Clones into the regions of `op` the constants and views that they capture, so that passes inside
+/// a region can fold them. `op` is about to be added to `function`.
 void sink_captures(const tensor::Function& function, const std::vector<bool>& constant,
                    tensor::Op& op);
 

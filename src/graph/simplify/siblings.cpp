@@ -17,8 +17,9 @@ using tensor::Value;
 
 namespace {
 
-// A convolution is left out: its epilogue, which a slice cannot take along, is worth more. Narrow
-// weights are left out too, since a concat would store them decoded.
+// Convolutions are excluded: an epilogue cannot be fused through a slice, and for them that loses
+// more than merging gains. Narrow weights are excluded too, since their concat would be stored
+// dequantised.
 bool is_product_with_constant(const Function& function, const Op& op,
                               const std::vector<bool>& constant) {
   const auto contraction = match_contraction(op);
@@ -34,7 +35,8 @@ bool are_siblings(const Op& a, const Op& b) {
          tensor::same(a.body->operands[0], b.body->operands[0]);
 }
 
-// So that the first of some siblings can reach the weights of the last.
+// Moves the constants to the front of the function. The merged product takes the place of the first
+// sibling, so all the siblings' weights must be defined before that.
 void move_constants_first(Function& function) {
   const std::vector<bool> constant = find_constants(function);
   Function result{{}, function.outputs, function.checks, function.index_sites};
@@ -50,7 +52,7 @@ void move_constants_first(Function& function) {
   function = std::move(result);
 }
 
-// The families of two or more, by their first member.
+// Each set of two or more siblings, keyed by its first member.
 std::map<Value, std::vector<Value>> find_families(const Function& function) {
   const std::vector<bool> constant = find_constants(function);
   std::map<Value, std::vector<Value>> families;
@@ -76,7 +78,8 @@ std::map<Value, std::vector<Value>> find_families(const Function& function) {
   return families;
 }
 
-// `first` is the first member in terms of `result`, where the constants have kept their places.
+// Adds the merged product to `result`. `first` is the first sibling, with its operands renumbered
+// for `result`; constants have the same numbers in both functions.
 Value add_merged(Function& result, const Function& old, const std::vector<Value>& family,
                  Op first) {
   const int column_axis = first.rank() - 1;
@@ -102,7 +105,7 @@ Value add_merged(Function& result, const Function& old, const std::vector<Value>
   return result.add(std::move(first));
 }
 
-// The load of a constant row, if all that `user` does is to add one to `product`; else null.
+// The load of the bias, if `user` only adds a constant row vector to `product`; else null.
 tensor::Scalar bias_of(const Function& function, Value product, Value user,
                        const std::vector<bool>& constant) {
   if (user < 0) return nullptr;

@@ -26,7 +26,7 @@ using tensor::Value;
 
 namespace {
 
-// Anything larger is a compiled kernel of the prepare Plan.
+// Limits of constant folding. Anything larger is left to a compiled kernel in the prepare Plan.
 constexpr double most_folded_bytes = 64 * 1024;
 constexpr double most_folded_iterations = 64 * 1024;
 // Larger constants are equal only if they are the same memory, so that weights are never read.
@@ -60,7 +60,7 @@ bool is_unique(const Op& op) {
   return op.kind == OpKind::input || op.kind == OpKind::alloc || tensor::is_statement(op);
 }
 
-/// Adds operations to a function, each only once.
+/// CSE by hashing: adds an operation to a function unless an equal one is there already.
 class DistinctOps {
  public:
   Value add(Function& function, Op op) {
@@ -82,7 +82,8 @@ class DistinctOps {
   std::unordered_multimap<uint64_t, Value> values_;
 };
 
-// The constant that a load gives wherever it reads, or null.
+// The value of a load from a constant, if its index is constant or all elements are equal; else
+// null.
 Scalar known_element(const Op& source, const ScalarNode& load) {
   const size_t size = size_of(source.type);
   if (!load.guards.empty() || !load.operands.empty() || source.data.size == 0) return nullptr;
@@ -153,7 +154,7 @@ class Simplifier {
     return distinct_.add(function, std::move(folded));
   }
 
-  // Null where `load` had best stay as it is.
+  // `load` with its producer folded into it, or null if that is impossible or would not pay.
   static Scalar look_through(const Function& function, const ScalarNode& load, const Op& user) {
     const Op& source = function[load.source];
     switch (source.kind) {
@@ -168,7 +169,8 @@ class Simplifier {
         const auto affine = [&](const sym::Expr& index) { return is_affine(index, user); };
         const bool simple = load.operands.empty() &&
                             std::all_of(composed->indices.begin(), composed->indices.end(), affine);
-        // Merging a broadcast axis, as grouped heads do, would otherwise store every repetition.
+        // A reshape that merges a broadcast axis, as grouped-query attention does, is folded even
+        // if the indices are not affine. Otherwise the broadcast would be materialised.
         const bool repeats =
             operand.kind == OpKind::view && load.operands.empty() && is_broadcast(operand);
         return simple || repeats ? composed : nullptr;
@@ -209,7 +211,8 @@ class Simplifier {
       return add_view(function, std::move(view));
     }
 
-    // An axis that may be empty shrinks only as far as is safe: its loads may then have no source.
+    // Each axis that the body does not use is computed once and broadcast. Its extent becomes
+    // min(extent, 1) rather than 1, since the loads may be out of bounds when the result is empty.
     const tensor::Shape shape = op.shape;
     std::vector<sym::Expr> map = tensor::output_axes(shape);
     for (const int axis : long_axes(shape)) {
@@ -242,7 +245,8 @@ class Simplifier {
     if (function[op.operands[0]].kind == OpKind::reshape) {
       op.operands = function[op.operands[0]].operands;
     }
-    // One that only splits axes is a view under any layout. The rest wait for theirs.
+    // A reshape that only splits axes is a view under any layout. The others are left to
+    // lower_reshape.
     std::vector<sym::Expr> map = reshape_map(function[op.operands[0]].shape, op.shape);
     if (std::all_of(map.begin(), map.end(),
                     [&](const sym::Expr& index) { return is_affine(index, op); })) {

@@ -18,7 +18,7 @@ bool is_threads_own(const Value& pointer) {
 
 bool is_bool(const Type& leaf) { return leaf.scalar == DType::boolean; }
 
-// Four 32-bit words of one type, one after another.
+// Whether `leaves` are four contiguous 32-bit scalars of one type.
 bool is_quad(const std::vector<Type::Member>& leaves) {
   constexpr size_t word_bytes = 4;
   for (size_t part = 0; part < leaves.size(); ++part) {
@@ -31,7 +31,8 @@ bool is_quad(const std::vector<Type::Member>& leaves) {
   return leaves.size() == 4;
 }
 
-// With this, a GPU's back end puts the components of a vector together again.
+// Gives the first component's access the whole vector's alignment, so that a GPU back end can merge
+// the scalar accesses into a vector again.
 void promise_alignment(Ir access, const Value& pointer, uint64_t offset, uint32_t alignment) {
   if (pointer.type->element->kind == Type::Kind::sequence && offset == 0 &&
       std::has_single_bit(alignment) && alignment > LLVMGetAlignment(access)) {
@@ -39,7 +40,8 @@ void promise_alignment(Ir access, const Value& pointer, uint64_t offset, uint32_
   }
 }
 
-// Workgroup memory is seen by no other workgroup, whatever scope is asked for.
+// Whether a fence must be device-wide. One that orders only workgroup memory need not be, whatever
+// scope it asks for, since no other workgroup sees that memory.
 bool is_device_wide(const Value& scope, const Value& semantics) {
   return scope.number() != spv::ScopeWorkgroup && scope.number() != spv::ScopeSubgroup &&
          (semantics.number() & spv::MemorySemanticsUniformMemoryMask) != 0;
@@ -76,7 +78,8 @@ std::optional<LLVMAtomicRMWBinOp> update_of(spv::Op op) {
   }
 }
 
-// Fences around it give the order, since not every back end takes an ordered atomic instruction.
+// Emits the atomic with relaxed ordering. Fences around it give the ordering, since not every back
+// end supports ordered atomic instructions.
 Parts emit_relaxed(const Code& code, TargetHooks& hooks, const Operation& operation) {
   constexpr LLVMAtomicOrdering relaxed = LLVMAtomicOrderingMonotonic;
   const std::vector<Value>& operands = operation.operands;
@@ -128,7 +131,8 @@ Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32
 void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile,
                 uint32_t alignment) {
   const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
-  // LLVM pairs the arithmetic of a register tile by how it is stored, so a quad stays whole.
+  // A quad is stored as one vector, because LLVM's SLP vectoriser groups a register tile's
+  // arithmetic by its stores.
   if (!is_volatile && std::has_single_bit(alignment) && is_quad(leaves)) {
     Ir vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(parts[0]), leaves.size()));
     for (int part = 0; part < std::ssize(leaves); ++part) {

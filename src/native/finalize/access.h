@@ -16,7 +16,7 @@ Value emit_access_chain(const Code& code, Types& types, const Operation& chain);
 /// OpArrayLength, of a buffer that has `buffer_bytes`.
 Ir emit_array_length(const Code& code, const Operation& operation);
 
-/// Nothing if `operation` is not an atomic instruction that is taken.
+/// Gives nothing if `operation` is not a supported atomic instruction.
 std::optional<Parts> emit_atomic(const Code& code, TargetHooks& hooks, const Operation& operation);
 /// OpControlBarrier and OpMemoryBarrier.
 void emit_barrier(TargetHooks& hooks, const Operation& barrier);

@@ -62,7 +62,7 @@ bool has_no_meaning(const Parsed& parsed) {
     case spv::OpModuleProcessed:
     case spv::OpDecorateString:
     case spv::OpMemberDecorateString:
-    // What these allow is taken or refused where it is used.
+    // These are ignored: an unsupported feature is refused at the instruction that uses it.
     case spv::OpCapability:
     case spv::OpExtension:
     case spv::OpExtInstImport:
@@ -77,7 +77,8 @@ bool has_no_meaning(const Parsed& parsed) {
   }
 }
 
-// A walk that takes a header's merge block and continue target first finishes them first.
+// With `follows_merges`, a header's merge block and continue target are visited first, so that they
+// follow the construct's body in reverse postorder.
 std::vector<Id> postorder(const Function& function, bool follows_merges) {
   std::vector<Id> order;
   std::set<Id> seen;
@@ -147,7 +148,7 @@ void Binary::add(Instruction instruction) {
   }
 }
 
-// A scope that may be specialised counts as one.
+// A scope that is a specialisation constant is assumed to be the subgroup.
 bool Binary::is_subgroup_barrier(const Instruction& instruction) const {
   if (instruction.op != spv::OpControlBarrier) return false;
   const auto scope = std::ranges::find(declarations_, instruction.ids[0], &Instruction::result);

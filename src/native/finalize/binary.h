@@ -13,8 +13,8 @@ namespace anyshape::native::finalizer {
 
 using Id = uint32_t;
 
-/// Its other operands are sorted into ids and literal words, each in their order. An OpExtInst is
-/// one of GLSL.std.450, and its set is left out.
+/// A decoded SPIR-V instruction. Its operands are separated into ids and literal words, each in
+/// their order. An OpExtInst is from GLSL.std.450, and its set operand is left out.
 struct Instruction {
   spv::Op op = spv::OpNop;
   Id type = 0;
@@ -31,7 +31,7 @@ struct Function {
   std::map<Id, std::vector<Instruction>> blocks;
 };
 
-/// A valid SPIR-V module, without the instructions that have no meaning.
+/// A valid SPIR-V module, without its non-semantic instructions.
 class Binary {
  public:
   /// Throws an `invalid_model` error if `words` is not valid for Vulkan. They must outlive this.
@@ -45,9 +45,9 @@ class Binary {
   const Instruction* decoration(Id target, spv::Decoration kind) const;
   /// The last literal of such a decoration, or with `member` of an OpMemberDecorate.
   std::optional<uint32_t> decorated(Id target, spv::Decoration kind, int member = -1) const;
-  /// Names and decorations do not count.
+  /// The number of uses of `id`, not counting names and decorations.
   int use_count(Id id) const;
-  /// A barrier for the subgroup is one too.
+  /// A subgroup barrier counts as one.
   bool has_subgroup_operations() const { return has_subgroup_operations_; }
 
   /// Throws an `unsupported` error that shows `instruction` as a disassembler would.
@@ -73,8 +73,8 @@ bool is_subgroup_operation(spv::Op op);
 /// The labels that a block's last instruction may go to.
 std::span<const Id> successors(const Instruction& terminator);
 
-/// The blocks that can be reached. Each comes after those that lead to it, a loop's back edge
-/// aside; the blocks of a loop are adjacent, and the one with that edge is the last of them.
+/// The reachable blocks in a reverse postorder. The blocks of a loop are contiguous, and its latch
+/// is the last of them.
 std::vector<Id> structured_order(const Function& function);
 
 }  // namespace anyshape::native::finalizer

@@ -6,7 +6,7 @@
 
 namespace anyshape::native::finalizer {
 
-/// Of a variable or of workgroup memory: that of four doubles.
+/// The alignment of variables and of workgroup memory, enough for a vector of four doubles.
 inline constexpr uint32_t block_alignment = 32;
 
 /// A Builder that also writes variables and structured control flow.
@@ -14,12 +14,12 @@ class Code : public Builder {
  public:
   using Builder::Builder;
 
-  /// Adds a function that never unwinds, and goes on in its body.
+  /// Adds a function that never unwinds, and moves the insertion point to its body.
   Ir start_function(const std::string& name, LLVMTypeRef result,
                     std::vector<LLVMTypeRef> parameters);
   Ir call(Ir function, std::vector<Ir> arguments) const;
 
-  /// Runs `emit` at the function's start, and then goes on where it was.
+  /// Runs `emit` in the function's entry block, and then restores the insertion point.
   Ir at_entry(const std::function<Ir()>& emit) const;
 
   LLVMTypeRef void_type() const { return LLVMVoidTypeInContext(context()); }
@@ -35,7 +35,7 @@ class Code : public Builder {
   /// `index` is signed.
   Ir offset(Ir pointer, Ir index, uint64_t stride) const;
 
-  /// `value` in the integer type of `model`.
+  /// The constant `value`, with the integer type of `model`.
   static Ir like(Ir model, int64_t value);
   static int width_of(LLVMTypeRef type);
   Ir resize(Ir integer, int width, bool is_signed = false) const;
@@ -55,7 +55,7 @@ class Code : public Builder {
   void repeat(const std::function<Ir()>& body) const;
   /// `body` for each i32 from 0 to `count` − 1, and at least for 0.
   void for_each(uint32_t count, const std::function<void(Ir)>& body) const;
-  /// `body` for the position of each bit of `mask`, which has one, from the lowest.
+  /// Runs `body` for the position of each set bit of `mask`, from the lowest. `mask` is not 0.
   void for_each_bit(Ir mask, const std::function<void(Ir)>& body) const;
 
  private:

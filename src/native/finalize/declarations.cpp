@@ -14,7 +14,7 @@ namespace {
 
 using Binding = module::FinalizedKernel::Binding;
 
-// What every target grants. A GPU has less workgroup memory still.
+// Limits on every target. A GPU's limit on workgroup memory is lower still.
 constexpr uint64_t most_threads = 1024;
 constexpr uint64_t most_workgroup_bytes = 1 << 20;
 constexpr uint64_t most_private_bytes = 96 << 10;
@@ -41,7 +41,8 @@ Declarations::Declarations(const Binary& binary, const PortableKernel& kernel, C
       types_(binary, code, hooks),
       interface_{{kernel.symbol}, kernel.arguments, binary.has_subgroup_operations()} {
   choose_entry_point();
-  // Operations on constants fold, so this function gets nothing unless one is refused.
+  // A throwaway function for the builder to emit into. Operations on constants fold, so it stays
+  // empty unless one is refused.
   Ir unused = code.start_function("", code.void_type(), {});
   for (const Instruction& instruction : binary.declarations()) declare(instruction);
   LLVMDeleteFunction(unused);
@@ -96,7 +97,7 @@ void Declarations::set_mode(const Instruction& mode) {
       return set_threads(mode, {mode.literals[1], mode.literals[2], mode.literals[3]});
     case spv::ExecutionModeLocalSizeId:
       return set_threads(mode, {operand(1), operand(2), operand(3)});
-    // These always hold.
+    // The generated code always satisfies these modes.
     case spv::ExecutionModeSignedZeroInfNanPreserve:
     case spv::ExecutionModeDenormPreserve:
     case spv::ExecutionModeRoundingModeRTE:
@@ -240,7 +241,7 @@ void Declarations::declare_variable(const Instruction& variable) {
 Value Declarations::allocate(const Instruction& variable, const Value* initial) {
   const Type& pointer = types_.at(variable.type);
   const Type& type = *pointer.element;
-  // Scalars and vectors end in registers.
+  // Scalars and vectors are promoted to registers, and so take no private memory.
   constexpr uint64_t most_register_parts = 4;
   if (type.part_count > most_register_parts) private_bytes_ += type.bytes;
   if (private_bytes_ > most_private_bytes) {

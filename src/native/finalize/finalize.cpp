@@ -19,7 +19,7 @@ bool is_identifier(std::string_view name) {
   const auto is_allowed = [&](char c) {
     return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
   };
-  // PTX takes no lone underscore.
+  // PTX does not allow "_" as a name.
   return !name.empty() && name != "_" && !is_digit(name[0]) &&
          std::ranges::all_of(name, is_allowed);
 }
@@ -46,8 +46,8 @@ Bytes finalize_kernel(const PortableKernel& kernel, const target::Target& target
   return hooks->finish();
 }
 
-// All start with the same directives, which a file may have only once. Whatever else a part
-// declares is named after its kernel.
+// Concatenates PTX modules. All start with the same directives, which a file may have only once.
+// Their other declarations cannot clash, since each is named after its kernel.
 Bytes join_ptx(std::span<const Bytes> parts) {
   std::string text;
   for (const Bytes& part : parts) {

@@ -25,7 +25,7 @@ struct PortableKernel {
 
 /// Validates `kernels`, which have distinct symbols, compiles them in parallel for any target but
 /// `spirv`, and links them into the image of module/finalized.h. That is empty without kernels.
-/// Invalid SPIR-V is an `invalid_model` error, and an instruction that is not taken an
+/// Invalid SPIR-V is an `invalid_model` error, and an instruction that is not supported an
 /// `unsupported` one that names it.
 Bytes finalize(std::span<const PortableKernel> kernels, const target::Target& target);
 

@@ -35,7 +35,7 @@ Scalar with_sign_of(const Scalar& model, const Scalar& x) {
   return select(is_negative(bitcast(format_of(model).bits, model)), negated(x), x);
 }
 
-// As GPUs do, these pass over a NaN.
+// A min or max that ignores a NaN operand, as on GPUs.
 Scalar extreme(ScalarOp op, const Scalar& a, const Scalar& b) {
   if (!is_float(a->type)) return binary(op, a, b);
   const Scalar b_wins = op == ScalarOp::min ? is_below(b, a) : is_below(a, b);
@@ -46,7 +46,8 @@ Scalar clamped(const Scalar& x, const Scalar& least, const Scalar& most) {
   return extreme(ScalarOp::min, extreme(ScalarOp::max, x, least), most);
 }
 
-// In three steps, each by a normal number, which reach from the least denormal to the greatest.
+// x × 2^exponent (ldexp). It multiplies by three normal powers of 2, which together span the range
+// from the least denormal to the greatest number.
 Scalar scaled(Scalar x, const Scalar& exponent) {
   const FloatLayout format = format_of(x);
   Scalar rest = cast(format.bits, exponent);
@@ -75,7 +76,7 @@ Scalar binary_log(const Scalar& x) {
                       cast(x->type, split.exponent - cast(DType::i32, is_low)));
 }
 
-// The ratio is brought within tan(π/8) of 0, where the Taylor series is short.
+// atan2. The ratio is reduced to within tan(π/8) of 0, where a short Taylor series is enough.
 Scalar angle_of(const Scalar& y, const Scalar& x) {
   const Scalar is_steep = is_below(magnitude(x), magnitude(y));
   const Scalar ratio = magnitude(select(is_steep, x, y) / select(is_steep, y, x));

@@ -8,7 +8,7 @@
 
 namespace anyshape::native::finalizer {
 
-/// One part of a function that works part by part. Null if `name` is not such a function.
+/// One component of a componentwise function. Null if `name` is not such a function.
 tensor::Scalar scalar_formula(GLSLstd450 name, const std::vector<tensor::Scalar>& operands);
 
 /// x = `fraction` × 2^`exponent`, an i32, where the fraction's magnitude is 0 or in [½, 1).

@@ -49,7 +49,7 @@ Parts emit_bitcast(const Code& code, const Value& from, const Type& to) {
   });
 }
 
-/// Those that only move bits, whatever their type.
+/// The instructions that only move bits, whatever their type.
 std::optional<Parts> emit_move(const Code& code, const Operation& operation) {
   const Type& type = *operation.type;
   const std::vector<Value>& operands = operation.operands;
@@ -75,7 +75,8 @@ std::optional<Parts> emit_move(const Code& code, const Operation& operation) {
     case spv::OpSpecConstantComposite:
     case spv::OpCompositeConstruct:
     case spv::OpCopyLogical: {
-      // An array whose length is specialised may have outgrown its constituents.
+      // An array whose length is a specialisation constant may be longer than its list of
+      // constituents.
       Parts parts = concatenated(operands);
       return parts.size() == type.part_count ? std::optional(std::move(parts)) : std::nullopt;
     }
@@ -127,7 +128,7 @@ std::optional<Parts> emit_move(const Code& code, const Operation& operation) {
   }
 }
 
-// Both are matrices of columns, of which `left` has `inner`.
+// The product of two column-major matrices. `left` has `inner` columns.
 Parts emit_product(const Code& code, const Value& left, const Value& right, size_t inner) {
   const size_t rows = left.parts.size() / inner;
   return map_parts(rows * right.parts.size() / inner, [&](size_t part) {
@@ -140,7 +141,7 @@ Parts emit_product(const Code& code, const Value& left, const Value& right, size
   });
 }
 
-// The low halves of the results in twice the width, and then the high ones.
+// A double-width operation: gives the low halves of the results, and then the high halves.
 Parts emit_extended(const Code& code, const Operation& operation, LLVMOpcode op) {
   const size_t count = operation.operands[0].parts.size();
   const int width = Code::width_of(LLVMTypeOf(operation.operands[0][0]));
@@ -189,7 +190,7 @@ std::optional<Parts> emit_computation(const Code& code, const Operation& operati
     default:
       break;
   }
-  // The caller rounds to f16, and a double must not be rounded on its way there.
+  // The caller rounds to f16. A double is passed on as it is, to avoid double rounding.
   if (operation.op == spv::OpFConvert && operation.type->scalar == DType::f16) {
     return operands[0].parts;
   }

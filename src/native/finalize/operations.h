@@ -7,8 +7,8 @@
 
 namespace anyshape::native::finalizer {
 
-/// A constant, or an instruction whose result depends on its operands alone. Nothing if it is not
-/// one that is taken. What SPIR-V leaves undefined gives some value, and never traps.
+/// A constant, or an instruction whose result depends on its operands alone. Gives nothing if it is
+/// not supported. What SPIR-V leaves undefined gives some value, and never traps.
 std::optional<Parts> emit_operation(const Code& code, const Operation& operation);
 
 /// Gives `emit` the f16 operands of `operation` as f32, and rounds its f16 results.

@@ -15,7 +15,7 @@ struct Shared {
   bool is_signed = false;
 };
 
-/// What Kernel IR has as well.
+/// The SPIR-V operations that map directly to a ScalarOp.
 const std::map<spv::Op, Shared>& shared_operations() {
   static const std::map<spv::Op, Shared> table{
       {spv::OpSNegate, {ScalarOp::neg}},

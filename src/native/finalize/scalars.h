@@ -4,7 +4,7 @@
 
 namespace anyshape::native::finalizer {
 
-/// One part of an instruction that works part by part. Null if `op` is not one that is taken.
+/// One component of a componentwise instruction. Null if `op` is not supported.
 Ir emit_scalar(const Code& code, spv::Op op, DType result, const Parts& operands);
 
 }  // namespace anyshape::native::finalizer

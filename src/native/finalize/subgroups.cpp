@@ -181,7 +181,7 @@ class Subgroup {
   }
 
   Ir combine(Ir a, Ir b) const {
-    // These pass over a NaN.
+    // These ignore a NaN operand.
     if (operation_.op == spv::OpGroupNonUniformFMin) {
       return code_.elementwise("llvm.minnum", {a, b});
     }
@@ -193,7 +193,7 @@ class Subgroup {
     return emit_arithmetic(code_, op, type, type, {a, b});
   }
 
-  // Needs every lane.
+  // A reduction or scan in log₂ steps of shuffles. Every lane must be active.
   Ir in_doubling_steps(Ir value, int cluster) {
     const auto has_earlier = [&](int step) {
       return code_.compare(LLVMIntUGE, lane_, code_.int32(step));

@@ -8,7 +8,7 @@
 namespace anyshape::native::finalizer {
 
 /// An OpGroupNonUniform instruction, made of the target's ballots and shuffles in the same way on
-/// every target. Nothing if it is not one that is taken.
+/// every target. Gives nothing if it is not supported.
 std::optional<Parts> emit_subgroup_operation(const Code& code, TargetHooks& hooks,
                                              const Thread& thread, const Operation& operation);
 

@@ -18,7 +18,7 @@ struct InlinedFrame {
   Values values;
   std::map<Id, LLVMBasicBlockRef> blocks;
   std::map<Id, Parts> phis;
-  /// For each block that has been begun, how many meetings of the subgroup had been emitted.
+  /// For each block that has been begun, how many calls of `converge` had been emitted before it.
   std::map<Id, int> meetings_before;
   Parts result;
   LLVMBasicBlockRef exit = nullptr;
@@ -109,8 +109,8 @@ class Translator {
         if (phi.ids[i + 1] == from) assign(call.phis[phi.result], value_of(call, phi, phi.ids[i]));
       }
     }
-    // Without this, a thread in the next iteration would go before those that are still in this
-    // one.
+    // Reconverge on the back edge. Otherwise a thread in the next iteration would overtake those
+    // that are still in this one.
     const auto header = call.meetings_before.find(to);
     if (header != call.meetings_before.end() && header->second != meetings_) hooks_.converge();
   }

@@ -9,7 +9,7 @@ namespace {
 
 // Below this, no product of a length with a size overflows.
 constexpr uint64_t size_limit = uint64_t{1} << 32U;
-// Walks over a type recurse.
+// Bounds the recursion of walks over a type.
 constexpr int most_depth = 255;
 
 Type sequence(const Type& element, uint64_t length, std::optional<uint32_t> stride = {}) {

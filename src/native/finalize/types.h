@@ -14,7 +14,7 @@ class Types {
   Types(const Binary& binary, const Code& code, const TargetHooks& hooks)
       : binary_(binary), code_(code), hooks_(hooks) {}
 
-  /// False if `instruction` declares no type that is taken. `length` is that of an OpTypeArray.
+  /// False if `instruction` declares no supported type. `length` is that of an OpTypeArray.
   bool declare(const Instruction& instruction, uint64_t length);
   const Type& at(Id id) const { return declared_.at(id); }
   /// A matrix has its layout from the structure around it, so a pointer into one may need another

@@ -40,7 +40,8 @@ std::vector<Type::Member> leaves_of(const Type& type);
 
 using Parts = std::vector<Ir>;
 
-/// Every value is taken apart into its leaves. LLVM puts together again what pays on the target.
+/// Every value is scalarised into its leaves, or parts. LLVM vectorises again where that pays on
+/// the target.
 struct Value {
   const Type* type = nullptr;
   Parts parts;

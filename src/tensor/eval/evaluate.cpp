@@ -164,7 +164,7 @@ Array evaluate_op(const Function& function, const Op& op, const Environment& env
   }
 }
 
-// The last operation that needs each value; the function's size for an output.
+// Liveness: the last operation that reads each value, or `function.size()` for an output.
 std::vector<Value> last_uses(const Function& function) {
   std::vector<Value> last(function.size());
   for (Value value = 0; value < function.size(); ++value) {

@@ -73,7 +73,8 @@ bool advance(std::span<const Axis> axes) {
   return false;
 }
 
-// `axes` are not empty, nor is any of them. `position` is an element's in the result.
+// Runs the body over `axes`, of which there is at least one and none is empty. `position` is the
+// row-major index of the element of the result.
 void accumulate(const Op& op, const Environment& environment, std::vector<Axis> axes,
                 const sym::Expr& position, PartialResults& accumulators) {
   const auto longest = std::max_element(axes.rbegin(), axes.rend(),
@@ -126,7 +127,7 @@ Array evaluate_compute(const Op& op, const Environment& environment) {
   const std::vector<int64_t> reduction = environment.extents(op.reduction);
   PartialResults accumulators(op, element_count(shape));
   if (element_count(shape) > 0 && element_count(reduction) > 0) {
-    std::vector<Axis> axes{{}};  // So that a scalar too has an axis for its row.
+    std::vector<Axis> axes{{}};  // A dummy axis, so that a scalar has one to run along too.
     sym::Expr position;
     for (int axis = 0; axis < op.rank(); ++axis) {
       axes.push_back({output_axis_name(axis), shape[axis]});

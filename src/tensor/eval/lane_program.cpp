@@ -195,7 +195,7 @@ const LaneInstruction* LaneProgram::given(uint64_t bits) {
   return &step;
 }
 
-// The parts that do not vary go first, to be combined once for the row.
+// The uniform parts go first, so that they are combined once for the whole row.
 const LaneInstruction* LaneProgram::chain(LaneInstruction::Kind kind,
                                           std::vector<const LaneInstruction*> parts) {
   std::stable_partition(parts.begin(), parts.end(),

@@ -1,7 +1,7 @@
 #pragma once
 
-// How the evaluator runs a body: as a list of steps, each of which runs for a whole row of lanes
-// along one axis, so that the cost of interpreting is shared.
+// The evaluator's vectorised interpreter. A body is compiled to a list of steps, each of which runs
+// for a whole row of lanes along one axis, to amortise the cost of interpreting.
 
 #include <deque>
 #include <map>
@@ -19,7 +19,7 @@ struct LaneInstruction {
   std::vector<const LaneInstruction*> operands;
   std::vector<const LaneInstruction*> indices;
   std::vector<const LaneInstruction*> guards;
-  /// One lane, where the value is the same along the row.
+  /// Has only one lane if the value is uniform along the row.
   std::vector<uint64_t> lanes;
   size_t lane_mask = 0;
 

@@ -1,4 +1,4 @@
-// The lanes of a wavefront run in step, and LLVM brings them together after each branch.
+// The lanes of a wavefront run in lockstep, and LLVM reconverges them after each branch.
 
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LLVMContext.h>

@@ -1,5 +1,6 @@
-// A workgroup runs on one core. Threads that never wait are the iterations of a loop. Otherwise
-// each is a coroutine that says where it waits, and the kernel's entry resumes them in rounds.
+// A workgroup runs on one core. If its threads never synchronise, they are the iterations of a
+// loop. Otherwise each is a coroutine that records where it waits, and the kernel's entry resumes
+// them in rounds.
 
 #include <limits>
 
@@ -18,12 +19,14 @@ constexpr uint32_t word_bytes = sizeof(uint32_t);
 constexpr uint32_t line_bytes = cache_line_bytes;
 constexpr uint64_t most_scratch_bytes = 1 << 30;
 
-// Where a thread waits. Between the first two lie the calls of `converge`, in order.
+// The positions at which a thread can wait. Those between `ready` and `at_barrier` are the calls of
+// `converge`, numbered in order.
 constexpr uint32_t ready = 0;
 constexpr uint32_t at_barrier = std::numeric_limits<uint32_t>::max() - 1;
 constexpr uint32_t finished = std::numeric_limits<uint32_t>::max();
 
-// Values are in registers before the split, so a frame holds only those that outlive a wait.
+// Values are promoted to registers before the coroutine is split, so that its frame holds only
+// those that are live across a wait.
 constexpr const char* splitting_passes =
     "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>),"
     "coro-early,cgscc(coro-split),coro-cleanup";
@@ -137,7 +140,7 @@ class CpuHooks final : public TargetHooks {
     return code_.offset(code_.offset(memory, array), position, word_bytes);
   }
   Ir read_lanes(Ir words) const { return code_.load(code_.type(DType::u32, lane_count), words); }
-  /// As the bits of an i32.
+  /// The mask of the lanes of `words` that equal `word`, as an i32.
   Ir lanes_equal(Ir words, Ir word) const {
     Ir bits = LLVMBuildBitCast(code_.get(), code_.compare(LLVMIntEQ, words, word),
                                LLVMIntTypeInContext(code_.context(), lane_count), "");
@@ -177,7 +180,8 @@ class CpuHooks final : public TargetHooks {
     code_.continue_in(resumed);
   }
 
-  // The lanes of this round all get here, and so they alone make up the next.
+  // Publishes `value` to the other lanes. All lanes of this round get here and wait at `ready`, so
+  // exactly they are resumed in the next round.
   void exchange(Ir value) {
     Ir lane = code_.binary(LLVMURem, given(index), code_.int32(lane_count));
     code_.write(value, word_at(given(scratch), layout_.offered, lane));
@@ -192,7 +196,7 @@ class CpuHooks final : public TargetHooks {
     LLVMBuildRetVoid(code_.get());
   }
 
-  // A copy is aligned, and no store to a buffer can be thought to change it.
+  // A local copy of the arguments is aligned, and LLVM knows that no store to a buffer aliases it.
   Ir copy_of_arguments(Ir grid) const {
     Ir copy = code_.variable(code_.bytes_type(kernel_.argument_bytes()));
     for (uint32_t offset = 0; offset < kernel_.argument_bytes(); offset += sizeof(uint64_t)) {
@@ -252,7 +256,8 @@ class CpuHooks final : public TargetHooks {
         emit_subgroup_rounds(memory, state, positions, [&](Ir lane) {
           code_.intrinsic("llvm.coro.resume", {}, {frame_of(code_.binary(LLVMAdd, first, lane))});
         });
-        // They go on in the next iteration, when all others have arrived.
+        // The threads at the barrier are resumed in the next iteration, when all others have
+        // arrived.
         Ir reached = read_lanes(positions);
         Ir barrier = code_.constant(word_, at_barrier);
         code_.store(

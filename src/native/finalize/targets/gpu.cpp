@@ -6,7 +6,7 @@
 namespace anyshape::native::finalizer {
 namespace {
 
-/// A driver places each at the next offset that its size divides, and so does this.
+/// Lays out kernel parameters as a driver does: each at the next multiple of its size.
 class Parameters {
  public:
   explicit Parameters(const Code& code) : code_(code) {}
@@ -14,7 +14,7 @@ class Parameters {
   void add_address() { add(LLVMPointerTypeInContext(code_.context(), device_space), 8); }
   void add_integer(uint32_t bytes) { add(LLVMIntTypeInContext(code_.context(), 8 * bytes), bytes); }
 
-  /// Adds words up to `end`, after the shorter integers that lead to a whole one.
+  /// Pads up to `end` with words, after any bytes and shorts that are needed to align them.
   void fill(uint32_t end) {
     while (end_ < end) add_integer(end_ % 2 != 0 ? 1 : end_ % 4 != 0 ? 2 : 4);
   }
@@ -69,7 +69,7 @@ Parameters parameters_of(const Code& code, const Interface& interface) {
   return parameters;
 }
 
-// One that is only declared, and has no length, is what the launch sizes.
+// With 0 bytes this declares the dynamic shared memory, whose size the launch gives.
 Ir add_workgroup_memory(const Code& code, const std::string& name, uint32_t bytes) {
   LLVMTypeRef type = code.bytes_type(bytes);
   Ir memory = LLVMAddGlobalInAddressSpace(code.module(), type, name.c_str(), workgroup_space);

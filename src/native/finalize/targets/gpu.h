@@ -8,11 +8,11 @@
 
 namespace anyshape::native::finalizer {
 
-/// Both number these alike.
+/// Address spaces, which LLVM numbers alike for both.
 inline constexpr unsigned device_space = 1;
 inline constexpr unsigned workgroup_space = 3;
 
-/// What these back ends get from their own compilers.
+/// The pipeline that the vendors' own compilers run before these back ends.
 inline constexpr const char* gpu_passes = "default<O2>";
 
 unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space);

@@ -35,9 +35,9 @@ struct Thread {
 
 /// All that differs between targets, for the code of one thread of one kernel.
 ///
-/// Where the threads of a subgroup have parted, those whose call of `converge` was emitted first go
-/// first. Calls are emitted in structured order, and at the end of each iteration of a loop that
-/// has any, so threads meet again as soon as the source lets them.
+/// When the threads of a subgroup have diverged, those at the call of `converge` that was emitted
+/// first run first. Calls are emitted in structured order, and at the end of each iteration of a
+/// loop that has any, so threads reconverge as early as the source allows.
 class TargetHooks {
  public:
   virtual ~TargetHooks() = default;
@@ -62,7 +62,7 @@ class TargetHooks {
 
   /// The lanes that arrive here together, as the bits of an i64.
   virtual Ir converge() = 0;
-  /// Those of `active`, which all call this, for which `condition` holds.
+  /// The mask of the lanes in `active` for which `condition` holds. All of `active` must call this.
   virtual Ir ballot(Ir active, Ir condition) = 0;
   /// The i32 `value` of the thread at `lane`, which is below `lanes()`; any if that is not active.
   virtual Ir shuffle(Ir active, Ir value, Ir lane) = 0;

@@ -1,5 +1,6 @@
-// The lanes of a warp need not come together after a branch, so `activemask` may give only some of
-// those that the source has reach an instruction. They meet by agreement instead: see `meet`.
+// With independent thread scheduling, a warp need not reconverge after a branch, so `activemask`
+// may give only some of the lanes that should reach an instruction together. They reconverge
+// explicitly instead: see `meet`.
 
 #include <algorithm>
 #include <limits>
@@ -15,10 +16,11 @@ constexpr int lane_count = 32;
 constexpr uint32_t most_threads_in_z = 64;
 // A barrier comes after every call of `converge`.
 constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
-// Where a loop holds so many words, ptxas may spill a few to fit one more workgroup on a unit.
+// If a loop carries this many words, ptxas may spill a few registers to fit one more workgroup on a
+// multiprocessor.
 constexpr uint64_t many_carried_words = 64;
 
-// The most that the phis of one block hold.
+// The largest number of words that the phis of any one block carry.
 uint64_t carried_words(const Code& code, Ir function) {
   LLVMTargetDataRef layout = LLVMGetModuleDataLayout(code.module());
   uint64_t most = 0;
@@ -34,7 +36,8 @@ uint64_t carried_words(const Code& code, Ir function) {
   return most;
 }
 
-// A driver compiles PTX for any later card.
+// Falls back to the newest architecture that LLVM knows, since a driver compiles PTX for any later
+// card.
 target::Target newest_known(target::Target target) {
   while (!Backend::knows(target)) target.processor = fmt::format("sm_{}", --target.generation);
   return target;
@@ -82,13 +85,13 @@ class NvptxHooks final : public TargetHooks {
     backend_.optimize(gpu_passes);
     const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
     std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
-    // An annotation would come too late: LLVM has read them all by now.
+    // The directive is patched into the text, since LLVM has already read all annotations.
     if (wants_registers) text.insert(text.find("\n.reqntid"), "\n.minnctapersm 1");
     return Bytes::copy(text.data(), text.size());
   }
 
   void barrier() override {
-    // Other lanes may still wait for these at an earlier place.
+    // Lanes at an earlier `converge` may still be waiting for these lanes, so they must meet first.
     if (has_meetings_) meet(at_barrier);
     code_.intrinsic("llvm.nvvm.barrier0", {}, {});
   }
@@ -124,9 +127,10 @@ class NvptxHooks final : public TargetHooks {
                                 LLVMMetadataAsValue(code_.context(), node));
   }
 
-  // A `.sync` instruction waits for each lane of its mask that has not exited, wherever in the code
-  // that lane runs its like. So all of the warp compare their places. Those at the earliest go on,
-  // and are given their mask; the others wait for them in the next comparison.
+  // Reconverges the warp. A `.sync` instruction waits for each lane of its mask that has not
+  // exited, even if that lane runs the same kind of instruction elsewhere in the code. So all lanes
+  // of the warp compare their positions. Those at the earliest go on, and are given their mask; the
+  // others wait for them in the next comparison.
   Ir meet(int32_t position) {
     Ir place = code_.int32(position);
     Ir here = nullptr;
