@@ -1,4 +1,4 @@
-// The runtime links no library for this: it builds from headers alone, also for another machine.
+// Implemented here so that the runtime needs no library for it, even in a cross build.
 
 #include "base/blake2b.h"
 

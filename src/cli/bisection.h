@@ -14,7 +14,7 @@ namespace anyshape::cli {
 using Execute = std::function<Array(const tensor::Function&)>;
 
 /// Given that `output` of `function` comes out wrong, bisects for a value that is wrong although
-/// all that it depends on are right, and says which node it belongs to and how it differs.
+/// all that it depends on is right, and says which node it belongs to and how it differs.
 std::string bisect(const tensor::Function& function, std::span<const Array> inputs, size_t output,
                    const Execute& execute, module::Precision precision);
 

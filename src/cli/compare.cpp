@@ -12,7 +12,7 @@
 namespace anyshape::cli {
 namespace {
 
-// Sums in another order may round the other way, and later operators add a few more steps.
+// Sums in another order may round the other way, and later operators add a few more ULP.
 double relative_tolerance(DType type) {
   const auto format = float_format(type);
   if (!format) return 1e-3;

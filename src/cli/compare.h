@@ -9,10 +9,9 @@
 namespace anyshape::cli {
 
 /// Says how `actual` differs from `expected`, if it does. Integers must be equal. A float may be
-/// off by 1e-3 of its value plus the larger of 1e-5 and 1e-4 of the tensor's median magnitude;
-/// one of 16 bits by four of its steps in both places, and a narrower one by one step. At fp16,
-/// where any operand may have been rounded the other way, a float32 may be off by 2% in both
-/// places.
+/// off by 1e-3 of its value plus the larger of 1e-5 and 1e-4 of the tensor's median magnitude; for
+/// a 16-bit float both relative bounds are 4 ULP, and for a narrower one 1 ULP. At fp16 precision,
+/// where any operand may have been rounded the other way, both are 2% for a float32.
 std::optional<std::string> difference(const Array& actual, const Array& expected,
                                       module::Precision precision);
 

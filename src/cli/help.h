@@ -1,6 +1,7 @@
 #pragma once
 
-// The ends of the `--help` pages. A test runs each line that starts with "  anyshape", in order.
+// The examples at the end of the `--help` pages. A test runs each line that starts with "
+// anyshape", in order.
 
 namespace anyshape::cli::help {
 

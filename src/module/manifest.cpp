@@ -96,7 +96,8 @@ static void from_json(const Json& json, Manifest::Program& program) {
   if (json.contains("prepared")) json.at("prepared").get_to(program.prepared.emplace());
 }
 
-// A manifest has only whole numbers. Any other would be converted to one, whatever its size.
+// A manifest has only integers. Floats are dropped, since the JSON library would convert them to
+// integers without a range check.
 static void drop_floats(Json& root) {
   for (std::vector<Json*> pending{&root}; !pending.empty();) {
     Json& json = *pending.back();

@@ -12,7 +12,8 @@ namespace {
 template <typename Value>
 concept Collection = requires { typename Value::key_type; };
 
-// Whether `value` says nothing that `other` does not. Only an empty collection does so.
+// Whether `value` asks for nothing beyond `other`: it is an empty collection, or a scalar equal to
+// `other`.
 bool adds_nothing(const OptionValue& value, const OptionValue& other) {
   return std::visit(
       [&]<typename Value>(const Value& given) {

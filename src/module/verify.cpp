@@ -69,7 +69,8 @@ class PlanVerifier {
     }
     for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
       for (const sym::Expr& extent : plan_.outputs[i].shape) require_bound(extent);
-      // Others may pass their memory on to the last.
+      // Several buffers may be the same output. They move their memory to the last, so only that
+      // one must have it at the end.
       const auto last = std::find_if(plan_.buffers.rbegin(), plan_.buffers.rend(), [&](auto& it) {
         return it.kind == BufferKind::output && it.index == i;
       });
@@ -80,7 +81,7 @@ class PlanVerifier {
   }
 
  private:
-  // What holds at a step, whichever way the run came there.
+  // The dataflow facts that hold at a step on every path to it.
   struct State {
     std::set<std::string> bound;
     std::set<int> filled;  // The pooled buffers and the outputs that have memory.

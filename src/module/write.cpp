@@ -46,7 +46,8 @@ class BlobWriter {
     kept_.push_back(bytes);
     const Digest digest = checksum(bytes);
     const auto [first, is_first] = by_checksum_.try_emplace(digest, bytes, blobs_.size());
-    // A weight could be crafted to have the checksum of code, and must not take its place.
+    // Equal checksums are not enough to deduplicate: a weight could be crafted to collide with
+    // code.
     if (!is_first && are_equal(bytes, first->second.first)) {
       return seen->second = first->second.second;
     }

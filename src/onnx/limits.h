@@ -10,10 +10,10 @@ namespace anyshape::onnx {
 
 /// In the whole file, and again once its functions are inlined.
 inline constexpr size_t most_nodes = 1'000'000;
-/// That import goes through within subgraphs. A body counts again for each iteration that is
+/// The nodes that import visits within subgraphs. A body counts again for each iteration that is
 /// unrolled, and each time that it is read to find which extents change.
 inline constexpr int most_subgraph_nodes = 100'000;
-/// Of subgraphs and calls within each other. This bounds every recursion over them.
+/// The depth of nested subgraphs and calls. This bounds every recursion over them.
 inline constexpr int deepest_nesting = 48;
 /// Of the names and attributes that inlining copies.
 inline constexpr size_t most_inlined_bytes = size_t{256} << 20U;

@@ -35,8 +35,8 @@ class Model {
 
   /// Before the first run.
   void fall_back_on(std::unique_ptr<Recompiler> recompiler);
-  /// The model to which `run` hands `inputs`, if they give one name several sizes; else null.
-  /// Options that number dispatches are for that one.
+  /// The recompiled model to which `run` passes `inputs`, if they give one dimension name several
+  /// sizes; else null. Run options that number dispatches then refer to that model.
   std::shared_ptr<Model> recompiled_for(std::span<const Input> inputs);
 
   /// Frees the memory that is kept between runs.

@@ -50,7 +50,7 @@ Access Tensor::extent() const {
 std::vector<int64_t> row_major_strides(std::span<const int64_t> shape) {
   std::vector<int64_t> strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;) {
-    // Only an empty tensor's can overflow, and those are never used.
+    // Only an empty tensor's strides can overflow, and those are never used.
     if (__builtin_mul_overflow(strides[axis], shape[axis], &strides[axis - 1])) {
       strides[axis - 1] = 0;
     }

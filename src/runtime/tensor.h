@@ -48,7 +48,7 @@ bool may_overlap(const Tensor& a, const Tensor& b);
 // These throw an `invalid_input` error that calls the tensor `what`.
 
 void require_on(const Tensor& tensor, const Device& device, std::string_view what);
-/// Each element must have a place of its own.
+/// Requires that no two elements share an address.
 void require_writable(const Tensor& tensor, std::string_view what);
 
 // These return when they are done. Both sides need one type and shape.

@@ -76,7 +76,7 @@ Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64
   constexpr size_t most_uploaded = size_t{64} << 10U;
   const std::vector<std::byte> zeros(std::min(bytes, most_uploaded));
   with_queue(*tensor.device, [&](Queue& queue) {
-    // Only the first few cross the bus. The device then doubles them.
+    // Only the first zeros are uploaded. The device then doubles them by copying.
     queue.upload(start, zeros.data(), zeros.size());
     for (size_t done = zeros.size(); done < bytes; done *= 2) {
       queue.copy(start + done, start, std::min(done, bytes - done));

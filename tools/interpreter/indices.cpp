@@ -54,7 +54,7 @@ Index Indices::add_atom(const sym::AtomNode& atom) {
   return result;
 }
 
-// What changes least often is multiplied and summed first.
+// The terms that change least often are multiplied and summed first, so that they can be hoisted.
 Index Indices::add(const sym::Expr& expr) {
   const auto is_outer = [](const Index& a, const Index& b) { return a.level < b.level; };
   std::multimap<int, std::pair<Index, Index>> products;

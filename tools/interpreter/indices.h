@@ -23,8 +23,8 @@ struct Index {
   int64_t offset = 0;
 };
 
-/// Symbolic integers compiled for all threads of a workgroup at once. Each variable has a level,
-/// and each part of an expression is computed when the innermost variable that it uses changes.
+/// Symbolic integers compiled for all threads of a workgroup at once. Each variable has a loop
+/// level, and each subexpression is hoisted to the level of the innermost variable that it uses.
 class Indices {
  public:
   /// The value of whatever overflowed or divided by zero.

@@ -1,5 +1,5 @@
-// The threads of a workgroup run in instruction: each statement runs for all that reach it before
-// the next.
+// The threads of a workgroup run in lockstep: each statement runs for all that reach it before the
+// next does.
 
 #include "interpreter/interpret.h"
 
@@ -80,7 +80,8 @@ class Interpreter {
     }
   }
 
-  // Nothing says which threads make a subgroup, so here they are not the obvious ones.
+  // Vulkan does not say which threads form a subgroup, so the order is reversed here to expose
+  // kernels that assume one.
   int lane_number(int thread) const { return kernel_.threads - 1 - thread; }
 
   void bind_built_ins() {
@@ -113,7 +114,7 @@ class Interpreter {
             compiled.matrices.push_back(indices_.add(index));
         }
       } else if (statement.kind == StatementKind::loop) {
-        // In instruction, the threads that are still in a loop are all at the same iteration.
+        // In lockstep, the threads that are still in a loop are all at the same iteration.
         compiled.variable = statement.loop == LoopKind::thread
                                 ? thread_
                                 : indices_.add_variable(false, compiled.value.is_wide);

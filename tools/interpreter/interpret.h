@@ -66,7 +66,8 @@ struct Traffic {
   int64_t bytes_used = 0;  ///< By those. A byte that several threads of an access want counts once.
   int64_t bytes_fetched = 0;  ///< The whole sectors that they touch.
   int64_t bytes_stored = 0;
-  /// The most words that an access to workgroup memory wants at once from one of 32 banks.
+  /// The worst bank conflict in workgroup memory: the most words that one access wants from one of
+  /// the 32 banks.
   int64_t bank_ways = 0;
   int64_t multiply_adds = 0;  ///< In sums of products.
   int64_t operand_bytes = 0;  ///< Loaded from device memory up to the last of those.

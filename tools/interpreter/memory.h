@@ -33,7 +33,7 @@ struct Element {
 };
 
 /// All that one dispatch can address. Throws a Fault for an access that is not allowed. Races are
-/// found from who touched what, so the order in which threads run does not matter.
+/// found from each location's access history, so the order in which threads run does not matter.
 class Memory {
  public:
   Memory(const Kernel& kernel, const Dispatch& dispatch);

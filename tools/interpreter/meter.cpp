@@ -23,8 +23,8 @@ void Meter::start_lane(const sym::Expr& variable, int64_t lane) {
   lane_ = lane;
 }
 
-// As the SPIR-V emitter has it: neighbours under the same guards move together, in workgroup memory
-// only if they fill one aligned quad.
+// Mirrors the SPIR-V emitter: adjacent lanes with the same guards become one vector access, in
+// workgroup memory only if they fill one aligned quad.
 Meter::Site Meter::make_site(const Source& source) const {
   Site site{source};
   if (!lane_variable_.is_symbol()) return site;

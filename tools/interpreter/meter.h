@@ -9,7 +9,7 @@
 
 namespace anyshape::kernel::interpreter {
 
-/// Gathers the accesses of one statement into those that a GPU's subgroups would make, and counts
+/// Coalesces the accesses of one statement into those that a GPU's subgroups would make, and counts
 /// what they cost.
 class Meter {
  public:

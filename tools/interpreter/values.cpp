@@ -52,7 +52,7 @@ Value Values::compile(const tensor::Scalar& root) {
       node.operands.push_back(numbers.at(operand.get()));
     }
     if (!scalar->indices.empty()) node.index = indices_.add(scalar->indices[0]);
-    // A result of 64 bits has room for an index that has left 32.
+    // As in the SPIR-V emitter, an index is computed in 64 bits if the result has 64.
     if (scalar->op == ScalarOp::index && size_of(root->type) == 8) node.index.is_wide = true;
     node.guards = compile(scalar->guards);
     numbers[scalar.get()] = static_cast<int>(value.size());

@@ -88,7 +88,7 @@ sym::Values bind_sizes(const module::Plan& plan, std::span<const std::string> sh
   return sizes;
 }
 
-/// The dispatches of one group, and how often the run does the very same.
+/// The dispatches of one group, and how many identical groups the run has.
 struct GroupWork {
   std::vector<const module::Dispatch*> dispatches;
   int64_t operations = 0;  ///< Of all those times.

@@ -22,7 +22,8 @@ AtomicFile::AtomicFile(std::string path, Readers readers) : path_(std::move(path
   if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     fail(ErrorCode::invalid_input, "cannot write '{}': it is not a regular file", path_);
   }
-  // A file with no name goes with its process. Only /proc can give it one.
+  // A nameless file (O_TMPFILE) disappears if its process dies. Linking it to a name later needs
+  // /proc.
   if (exists("/proc/self/fd")) {
     const fs::path folder = fs::path(path_).replace_filename(".");
     descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
@@ -86,7 +87,7 @@ void AtomicFile::set_modification_seconds(int64_t seconds) {
 }
 
 void AtomicFile::commit() {
-  // A link cannot replace a file.
+  // `linkat` cannot replace an existing file, so link to a temporary name and rename that.
   if (temporary_.empty()) {
     const std::string nameless = nameless_path();
     take_temporary_name([&](const char* name) {

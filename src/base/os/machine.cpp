@@ -87,7 +87,8 @@ std::vector<Extension> known_extensions() {
 }  // namespace
 
 int x86_64_level() {
-  // Asking is slow in a virtual machine. A guarded static could be left locked by a fork.
+  // CPUID is slow in a virtual machine, so the result is cached. An atomic is used because a fork
+  // could leave the guard of a local static locked.
   static std::atomic<int> level = -1;
   if (level < 0) level = ask_x86_64_level();
   return level;

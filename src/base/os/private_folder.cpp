@@ -31,7 +31,7 @@ bool is_personal_group(gid_t id) {
   group* found_group = nullptr;
   getpwuid_r(geteuid(), &user, user_text.data(), user_text.size(), &found_user);
   getgrgid_r(id, &its_group, group_text.data(), group_text.size(), &found_group);
-  // Containers run any user in root's group.
+  // Group 0 is never personal, since containers run arbitrary users in it.
   return id != 0 && found_user != nullptr && found_group != nullptr && user.pw_gid == id &&
          std::strcmp(user.pw_name, its_group.gr_name) == 0 && its_group.gr_mem[0] == nullptr;
 }

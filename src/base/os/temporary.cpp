@@ -62,7 +62,7 @@ bool has_room(const std::string& folder, uint64_t bytes) {
   constexpr uint64_t enough_for_any_code = uint64_t{16} << 20U;
   std::error_code error;
   const fs::space_info disk = fs::space(folder, error);
-  // One that has no size has no limit.
+  // A file system that reports no capacity is taken to have no limit.
   return !error && (disk.capacity == 0 || disk.available >= bytes + enough_for_any_code);
 }
 

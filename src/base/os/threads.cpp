@@ -65,7 +65,7 @@ int affinity_cpus() {
   return CPU_COUNT_S(sizeof sets, sets.data());
 }
 
-// None of this is made on first use, since a fork might fall into that.
+// These are initialised at compile time, since a fork could interrupt initialisation on first use.
 constinit std::mutex short_sections;
 constinit std::atomic<int> generation = 0;
 // Each thread that delays forks holds it for reading. A fork that waits keeps new readers out.
@@ -88,7 +88,7 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
   ++generation;
   short_sections.unlock();
-  // The gate counts the threads that waited for it, and those are gone.
+  // The lock is made anew, since it counts waiting threads that do not exist in the child.
   fork_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
   if (fork_delays > 0) pthread_rwlock_rdlock(&fork_gate);
 }

@@ -50,7 +50,7 @@ double planning_nanoseconds(runtime::Model& model, std::span<const runtime::Inpu
   std::vector<const runtime::Input*> ordered;
   std::vector<int64_t> symbol_values;
   model.sizer().binder().bind(inputs, ordered, symbol_values);
-  // A run, too, reuses the storage of a shape that it has forgotten.
+  // Reuses the storage between samples, as a run does with an entry that its shape cache evicts.
   runtime::SizedPlan sized = model.sizer().size(symbol_values);
   symbol_values.resize(model.sizer().symbols().given_count());
   std::vector<int64_t> samples;

@@ -26,7 +26,7 @@ std::optional<int64_t> value_of(const sym::Expr& expr, const sym::Values& values
   try {
     return is_known ? std::optional(sym::evaluate(expr, values)) : std::nullopt;
   } catch (const Error&) {
-    return std::nullopt;  // What these sizes skip may divide by an extent that is 0.
+    return std::nullopt;  // Work that is skipped at these sizes may divide by an extent that is 0.
   }
 }
 

@@ -45,7 +45,8 @@ std::optional<compiler::PlannedProgram> plan_again(const Subject& subject,
   return planned;
 }
 
-// Only a string can hold a "<", and spelt so it cannot end the script element or open a comment.
+// In JSON only a string can hold a "<". Escaping it means that it cannot end the script element or
+// open a comment.
 std::string as_script_text(const Json& facts) {
   std::string text;
   for (const char letter : facts.dump(-1)) {

@@ -13,7 +13,7 @@ using sym::Answer;
 /// A choice among sets of axes has a branch for each.
 constexpr int most_chosen_axes = 8;
 
-/// Nothing if `body` is invalid, and then `condition` is required not to hold.
+/// Gives nothing if `body` is invalid for every input, and then requires that `condition` is false.
 std::optional<Region> build_branch(Builder& builder, const Expr& condition, const Branch& body) {
   Facts& facts = builder.facts();
   const int guesses = builder.speculation().taken();
@@ -23,14 +23,15 @@ std::optional<Region> build_branch(Builder& builder, const Expr& condition, cons
       return body();
     });
   } catch (const Error& error) {
-    // After a guess, it may well be the guess that is wrong.
+    // If the branch speculated, the error may come from a wrong guess, so it goes up to be retried.
     if (error.code() != ErrorCode::invalid_model || builder.speculation().taken() != guesses) throw;
     facts.require(-condition - 1, {error.what()});
     return std::nullopt;
   }
 }
 
-/// The result of an `if_` that is `a` or `b`, whose symbols from `inner` on are not bound there.
+/// The result of an `if_` whose branches give `a` and `b`. Symbols numbered `inner` and above are
+/// local to a branch, and cannot appear in it.
 tensor::Op result_of_either(Facts& facts, const Tensor& a, const Tensor& b, int inner) {
   if (a.type != b.type)
     invalid("its branches give {} and {}", onnx_name(a.type), onnx_name(b.type));
@@ -46,7 +47,7 @@ tensor::Op result_of_either(Facts& facts, const Tensor& a, const Tensor& b, int 
   return result;
 }
 
-/// `value` is required to be among the rising `candidates`.
+/// A binary search over the ascending `candidates`, one of which `value` is required to equal.
 Tensors choose(Builder& builder, const Expr& value, std::span<const int64_t> candidates,
                const Reason& reason, const std::function<Tensors(int64_t)>& body) {
   if (candidates.size() == 1) {

@@ -16,7 +16,7 @@ using tensor::Op;
 using tensor::OpKind;
 using tensor::Value;
 
-/// Sums of so many unknown sizes already take a noticeable time.
+/// Sums of more unknown sizes than this make import noticeably slow.
 constexpr int64_t most_read_sizes = 256;
 /// A list of sizes is traced to its parts only while they are this short.
 constexpr int64_t most_traced_sizes = 64;
@@ -43,7 +43,7 @@ bool rearranges(const Op& op) {
          (op.kind == OpKind::view && std::all_of(op.map.begin(), op.map.end(), is_fixed));
 }
 
-/// Takes the steps that tracing `value` would make from `budget`. False once that runs out.
+/// Subtracts from `budget` the steps that tracing `value` would take. False once it runs out.
 bool is_near(const tensor::Function& function, Value value, int& budget) {
   const Op& op = function[value];
   return !rearranges(op) ||
@@ -98,8 +98,8 @@ std::optional<std::vector<Expr>> Builder::known_sizes(const Tensor& source) {
   return sizes;
 }
 
-/// The elements of a value that only rearranges short lists, so that what is known of those stays
-/// so.
+/// The elements of a value that only rearranges short lists, taken from those lists so that what is
+/// known about them is kept.
 std::optional<std::vector<Expr>> Builder::traced_sizes(Value value) {
   Op op = function_[value];
   const auto is_short = [&](Value part) { return is_at_most(get(part).shape, most_traced_sizes); };

@@ -1,7 +1,8 @@
 #pragma once
 
-// Branches and loops that the run decides. A body uses the tensors around it freely, may be called
-// more than once, and must let nothing that it makes escape but through its results.
+// Builds branches and loops whose outcome is known only at run time. A body may capture any tensor
+// around it, and may be called more than once. Tensors that it makes must escape only through its
+// results.
 
 #include <functional>
 #include <vector>
@@ -13,7 +14,7 @@ namespace anyshape::onnx {
 using Tensors = std::vector<Tensor>;
 using Branch = std::function<Tensors()>;
 
-/// Brings the results of a region, some of which have left it unrounded, to their `types`.
+/// Rounds the results of a region to their `types`, since some 16-bit floats leave it as float32.
 Tensors round_each(Builder& builder, Tensors results, const std::vector<DType>& types);
 
 /// The results of `then` if `condition` ≥ 0, and else those of `otherwise`. A branch that is
@@ -25,11 +26,12 @@ Tensors branch(Builder& builder, const Expr& condition, const Branch& then,
 std::optional<Tensors> try_branch(Builder& builder, const Expr& condition, const Branch& then,
                                   const Branch& otherwise, const std::function<bool()>& agree);
 
-/// The results of `body` for the number from `first` to `last` that `value` is required to be.
+/// A switch: requires `value` to lie in [`first`, `last`], and gives the results of `body` for that
+/// number.
 Tensors choose_among(Builder& builder, const Expr& value, int64_t first, int64_t last,
                      const std::function<Tensors(int64_t)>& body);
-/// For each of `rank` axes, the one of `values` at whose position `axes` names it, or `otherwise`.
-/// Each of `axes` is required to lie in [−rank, rank), and to differ from the others.
+/// Scatters `values` to a list of `rank` entries: entry `axes[k]` is `values[k]`, and the rest are
+/// `otherwise`. Each of `axes` is required to lie in [−rank, rank), and to differ from the others.
 Indices spread(Facts& facts, const Indices& axes, const Indices& values, int rank,
                const Expr& otherwise);
 /// The results of `body` for the set of axes that `axes` name, in rising order.

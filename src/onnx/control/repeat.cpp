@@ -9,12 +9,12 @@ namespace {
 
 using Body = std::function<Iteration(const Expr&, const Tensors&)>;
 
-/// A value that goes round the loop.
+/// A loop-carried value.
 struct Carried {
   Tensor start;  ///< Only its type and shape, while it has not been made.
   /// The axes whose extents change from iteration to iteration.
   std::vector<bool> varies;
-  /// A 16-bit float that is computed, before the loop or in it, goes round as float32.
+  /// A 16-bit float that is computed, before the loop or in it, is carried as float32.
   bool is_unrounded = false;
 
   DType stored_type() const { return is_unrounded ? DType::f32 : start.type; }
@@ -30,7 +30,8 @@ class LoopBuilder {
   }
 
   Tensors run(const Body& body) {
-    // Each attempt takes those extents to be fixed that none before it has seen to change.
+    // Iterate to a fixed point: each attempt assumes that an extent is invariant unless an earlier
+    // one saw it change.
     Region region;
     do {
       carried_.resize(given_);
@@ -119,7 +120,8 @@ class LoopBuilder {
     }
   }
 
-  /// Carries one more value, and gives it with `part` after what earlier iterations have put there.
+  /// Adds a carried accumulator, and gives it with `part` appended to what earlier iterations put
+  /// there.
   Tensor append(const Tensor& part) {
     Carried whole{{.type = part.type, .shape = part.shape}, {}, builder_.has_unrounded(part)};
     for (Expr& extent : whole.start.shape) {

@@ -5,8 +5,9 @@
 
 namespace anyshape::onnx {
 
-/// The branches taken by Ifs whose branches give results of different ranks. Only what follows an
-/// If tells which one the model means, so import guesses, and starts again if that fails.
+/// Speculation on Ifs whose branches give results of different ranks, so that only one can be
+/// compiled. Only the nodes after such an If show which one the model means, so import guesses, and
+/// backtracks if that fails.
 class Speculation {
  public:
   /// Whether `node` takes its first branch.

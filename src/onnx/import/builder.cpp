@@ -14,13 +14,13 @@ using tensor::Op;
 using tensor::OpKind;
 using tensor::Value;
 
-/// How many evaluations of a body a result of symbolic elements may take.
+/// The most evaluations of a body that folding to symbolic elements may take.
 constexpr int64_t most_symbolic_steps = 64;
 constexpr int64_t most_folded_bytes = 64 << 10;
 /// The evaluator is slow, so a long reduction is left to a kernel even if its result is small.
 constexpr int64_t most_folded_iterations = 1 << 16;
-/// A longer formula for an element is left to a kernel, so that a chain of nodes does not become
-/// one.
+/// A longer formula for an element is left to a kernel, so that a chain of nodes does not fold into
+/// one huge expression.
 constexpr int most_symbolic_nodes = 256;
 
 /// The number of elements, saturated well below overflow, if `shape` is static.
@@ -38,7 +38,7 @@ bool has_zero(const Shape& shape) { return std::count(shape.begin(), shape.end()
 
 bool is_constant(const Scalar& value) { return value->op == ScalarOp::constant; }
 
-/// Takes the nodes of `value`, as a tree, from `budget`. False once that runs out.
+/// Subtracts the nodes of `value`, counted as a tree, from `budget`. False once it runs out.
 bool fits(const Scalar& value, int& budget) {
   return --budget >= 0 && std::all_of(value->operands.begin(), value->operands.end(),
                                       [&](const Scalar& operand) { return fits(operand, budget); });
@@ -67,7 +67,8 @@ Tensor Builder::append(Op op, std::optional<std::vector<Scalar>> elements) {
   if (!facts_.origin().empty()) op.origins = {facts_.origin()};
   Tensor result{function_.size(), op.type, op.shape};
   function_.ops.push_back(std::move(op));
-  // Its node may have learned something since it read its operands' shapes.
+  // The count of 0 has it simplified again: its node may have learned a fact since reading its
+  // operands' shapes.
   notes_.push_back({std::move(elements), 0, levels_.back().region});
   return result;
 }
@@ -80,7 +81,7 @@ Tensor Builder::constant(const Array& array) { return append(tensor::constant_op
 
 Tensor Builder::from_elements(DType type, Shape shape, std::vector<Scalar> elements) {
   if (!std::all_of(elements.begin(), elements.end(), is_constant)) {
-    // `finish` writes the body, for the few of these that a kernel reads.
+    // It has no body yet. `finish` writes one for the few such tensors that a kernel reads.
     return append({.type = type, .shape = std::move(shape)}, std::move(elements));
   }
   const size_t width = size_of(type);
@@ -199,7 +200,7 @@ bool Builder::is_constant_expression(const Op& op) const {
   }
   if (!is_closed || op.body == nullptr) return is_closed;
   tensor::visit(op.body, [&](const Scalar& node) {
-    // A bad index is left for the run to report, like any other.
+    // A checked index is not folded, so that a bad one is reported at run time like any other.
     is_closed = is_closed && node->op != ScalarOp::checked_index &&
                 std::none_of(node->indices.begin(), node->indices.end(), has_size_symbol) &&
                 std::none_of(node->guards.begin(), node->guards.end(), has_size_symbol);

@@ -43,9 +43,9 @@ struct Region {
 /// Whether values of `type` are kept as float32 between nodes.
 inline bool is_16_bit_float(DType type) { return type == DType::f16 || type == DType::bf16; }
 
-/// Builds a function and evaluates what it can on the way, so that an operator is written once for
-/// real tensors, constants and shapes. A small result whose operands are constants becomes a
-/// constant; one that also depends on sizes becomes an array of symbolic elements.
+/// Builds a function with partial evaluation, so that an operator is written once for real tensors,
+/// constants and shapes. A small result whose operands are constants becomes a constant; one that
+/// also depends on sizes becomes an array of symbolic elements.
 class Builder {
  public:
   Builder(Facts& facts, Speculation& speculation);
@@ -78,9 +78,11 @@ class Builder {
   Tensor reshape(const Tensor& operand, Shape shape);
   /// The operands' other extents must have been required to be equal to the first's.
   Tensor concat(const std::vector<Tensor>& operands, int axis);
-  /// `operand` under another spelling of its extents, which have been required to be equal.
+  /// `operand` with its extents rewritten as those of `shape`, which have been required to be
+  /// equal.
   Tensor conform(const Tensor& operand, const Shape& shape);
-  /// An index that comes from data, checked at run time in the name of the current node.
+  /// An index that comes from data. It is bounds-checked at run time, and an error names the
+  /// current node.
   Scalar checked_index(const Scalar& index, const Expr& extent);
 
   // These are the operations of tensor/function.h.
@@ -99,7 +101,7 @@ class Builder {
   /// For a 16-bit float, the float32 that it remembers, or else itself widened. Any other is
   /// itself.
   Tensor unrounded(const Tensor& tensor);
-  /// The same elements without that memory, so that every user sees them rounded.
+  /// The same elements without the remembered float32, so that every user sees them rounded.
   Tensor forget_unrounded(const Tensor& tensor);
 
   /// The elements of an integer or bool tensor, if they are known without running.
@@ -114,8 +116,8 @@ class Builder {
   /// Requires `size` ≥ 0, and gives it in a form whose range says so.
   Expr require_extent(const Expr& size, const Reason& reason);
 
-  // What onnx/control/control_flow.h is made of.
-  /// What `body` makes and requires holds only in a region, whose outputs it gives.
+  // The primitives behind onnx/control/control_flow.h. `region` runs `body` in a new region, whose
+  // outputs are what `body` gives. What `body` makes and requires holds only inside it.
   Region region(const std::function<std::vector<Tensor>()>& body);
   /// The next input of the loop's region that is being made.
   Tensor carried_input(DType type, Shape shape, std::vector<Expr> binds);

@@ -61,7 +61,7 @@ class Builder::Finisher {
   /// Where values stand in the function that is being made.
   using Names = std::map<Value, Value>;
 
-  /// Such a value needs nothing else, so each region that uses it makes it again.
+  /// A known value has no operands, so each region that uses it rematerialises it.
   bool is_known(Value value) const {
     return all_[value].kind == OpKind::constant || notes_[value].elements;
   }
@@ -86,8 +86,8 @@ class Builder::Finisher {
     }
   }
 
-  /// An operator may require something after building what relies on it, so each check moves up to
-  /// the last operation that can have given it a symbol.
+  /// An operator may state a requirement after building what relies on it, so each check is hoisted
+  /// to just after the last operation that can bind one of its symbols.
   void put_checks_first(std::vector<Value>& members) const {
     const auto is_input = [&](Value value) { return all_[value].kind == OpKind::input; };
     auto place = std::stable_partition(members.begin(), members.end(), is_input);

@@ -26,7 +26,7 @@ void count_unsupported(const GraphProto& graph, std::map<std::string, int>& coun
 }  // namespace
 
 void check_coverage(const ModelProto& model) {
-  // First, since it is why the operators of such an opset are unknown.
+  // The opset is checked first, since an unsupported one explains why its operators are unknown.
   if (model.opset != 0 && (model.opset < oldest_opset || model.opset > newest_opset)) {
     unsupported(
         "the model uses opset {}, and {} to {} are supported; onnx.version_converter can change it",

@@ -186,7 +186,8 @@ class Inliner {
   }
 
   /// How many nodes inlining goes through, up to just past the limit, without making any. A graph
-  /// that is passed to a function counts once, so the Budget has the last word.
+  /// that is passed to a function counts once, so this is a lower bound, and the Budget makes the
+  /// final check.
   size_t count_nodes(const GraphProto& graph, int depth) {
     check_depth(depth);
     size_t count = graph.nodes.size();

@@ -21,7 +21,8 @@ namespace {
 using module::DeclaredDimension;
 using module::DeclaredTensor;
 
-/// Most models need two passes, and a U-Net one for each level. The last may not learn.
+/// Import repeats until it learns no new fact. Most models need two passes, and a U-Net one for
+/// each level. The last pass is not allowed to learn.
 constexpr int most_passes = 12;
 
 class Importer {
@@ -46,7 +47,8 @@ class Importer {
       return run_speculatively();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::invalid_model || !shares_names_) throw;
-      // Operators may need sizes to differ that the file gives one name.
+      // Retry with a symbol for each dimension, since operators may need sizes to differ that the
+      // file gives one name.
       declare_inputs([](const std::string&) { return false; });
       try {
         return run_speculatively();
@@ -87,7 +89,7 @@ class Importer {
       try {
         results = scope.run();
       } catch (const Error& error) {
-        // What has just been learned may make known what was not.
+        // What was just learned may make an unknown value known, so another pass may succeed.
         if (error.code() != ErrorCode::unsupported || facts_.learned() == 0) throw;
       }
       if (facts_.learned() > 0) continue;

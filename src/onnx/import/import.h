@@ -24,7 +24,8 @@ struct ImportOptions {
   std::map<std::string, int64_t> fixed_dimensions;
   /// Values for inputs, which then leave the signature.
   std::map<std::string, Array> constants;
-  /// Names whose dimensions are not one size, unless an operator requires it.
+  /// Dimension names whose occurrences may differ in size, unless an operator requires them to be
+  /// equal.
   std::set<std::string> separate_dimensions;
 };
 
@@ -34,8 +35,9 @@ struct Imported {
 };
 
 /// Reads a model and evaluates its shape computations symbolically. Constants point into the
-/// source's bytes where they can. One `unsupported` error lists every unsupported operator. If
-/// no input could satisfy the operators while each name is one size, all names are taken apart.
+/// source's bytes where they can. One `unsupported` error lists every unsupported operator. If no
+/// input could satisfy the operators while each name is one size, every occurrence of a name gets
+/// its own symbol.
 Imported import_model(const Source& source, const ImportOptions& options = {});
 
 /// A model without its large tensors: each is external data whose location is its position in

@@ -17,7 +17,7 @@ class Scope;
 /// A sequence of known length.
 using Sequence = std::vector<tensor::Value>;
 
-/// Consecutive elements of a sequence, as many as the run decides.
+/// A run of consecutive elements of a sequence, whose number is known only at run time.
 struct Stretch {
   /// The elements along a new first axis; or, if it is ragged, flattened one after another.
   tensor::Value elements = -1;
@@ -27,9 +27,9 @@ struct Stretch {
   bool is_ragged() const { return extents >= 0; }
 };
 
-/// A sequence whose length the run decides.
+/// A sequence whose length is known only at run time.
 struct OpenSequence {
-  /// Within a Loop, which of its carried values stands before the stretches; else null.
+  /// Within a Loop, the carried sequence to which the stretches are appended; else null.
   const void* continues = nullptr;
   std::vector<Stretch> stretches;
 };

@@ -90,7 +90,7 @@ std::vector<Operand> Scope::run() {
     try {
       import_node(proto);
     } catch (Error& error) {
-      // In place, so that it keeps its type.
+      // The error is changed in place, so that it keeps its dynamic type.
       error = Error(error.code(), fmt::format("{}: {}", describe(proto), error.what()));
       throw;
     }

@@ -6,8 +6,8 @@
 
 namespace anyshape::onnx {
 
-/// A model's output that is a sequence or an empty optional leaves it as two lists. The second is
-/// named as the first, with this after it.
+/// A model's output that is a sequence or an empty optional is returned as two flat tensors. The
+/// second has the name of the first with this suffix.
 inline constexpr std::string_view shapes_suffix = "#shapes";
 
 struct SequenceOutput {

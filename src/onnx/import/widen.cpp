@@ -11,7 +11,8 @@
 namespace anyshape::onnx {
 namespace {
 
-// Leaving out an operator that only moves tensors would cost time and memory, and nothing else.
+// An operator that only moves data is still correct if it is missing from this list, but costs more
+// time and memory.
 bool takes_narrow_types(std::string_view type) {
   static const std::set<std::string_view> types{
       // Conversions.
@@ -28,7 +29,7 @@ bool takes_narrow_types(std::string_view type) {
          type.starts_with("Optional");
 }
 
-// A cache stays narrow, so that it can grow in place. See `cache_input`.
+// A KV cache stays narrow, so that it can grow in place. See `cache_input`.
 bool is_cache(const NodeProto& proto, int input) {
   const int keys = proto.type == "Attention" && proto.domain.empty() ? 4
                    : proto.type == "MultiHeadAttention"              ? 6
@@ -37,8 +38,8 @@ bool is_cache(const NodeProto& proto, int input) {
   return keys >= 0 && (input == keys || input == keys + 1);
 }
 
-// Whether the node writes a cache out of the model's inputs and into its outputs. Attention then
-// reads that very memory, and not a float32 copy of the whole past.
+// Whether the node updates a 16-bit KV cache that is both an input and an output of the model.
+// Attention then reads that memory itself, and not a float32 copy of the whole past.
 bool updates_cache(const Node& node, const NodeProto& proto, const Scope& scope) {
   return (proto.type == "Concat" || proto.type == "TensorScatter") && !proto.outputs.empty() &&
          is_16_bit_float(node.input(0).type) && scope.is_model_input(proto.inputs[0]) &&

@@ -11,8 +11,8 @@ bool may_be_one(const Facts& facts, const Expr& extent) {
   return facts.holds(extent - 1) != Answer::no && facts.holds(1 - extent) != Answer::no;
 }
 
-/// The limit k, if `clipped` is min(`extent`, k) and k is at least 2. They then broadcast only if
-/// `extent` ≤ k, as a sequence does with the slice of a table of positions.
+/// The limit k, if `clipped` is min(`extent`, k) and k is at least 2. The two then broadcast only
+/// if `extent` ≤ k. This arises when a sequence is added to a slice of a position embedding table.
 std::optional<Expr> clipping_limit(const Expr& extent, const Expr& clipped) {
   const sym::AtomNode* atom = clipped.atom();
   if (atom == nullptr || atom->kind != sym::AtomKind::min) return std::nullopt;

@@ -57,7 +57,7 @@ Tensor reduce_axes(Node& node, const Shape& shape, const std::vector<int>& axes,
 Scalar count_along(const Shape& shape, const std::vector<int>& axes, DType type);
 /// `length` elements along `axis`, from `start`.
 Tensor narrow(Node& node, const Tensor& operand, int axis, const Expr& start, const Expr& length);
-/// The element `index` along `axis`, which goes.
+/// The slice at `index` along `axis`, with that axis removed.
 Tensor take(Node& node, const Tensor& operand, int axis, const Expr& index);
 Tensor insert_axes(Node& node, const Tensor& operand, const std::vector<int>& axes);
 Tensor concatenate(Node& node, const std::vector<Tensor>& operands, int64_t axis);
@@ -68,7 +68,7 @@ Tensor integer_tensor(Node& node, Shape shape, const std::vector<Expr>& values);
 
 // Elements.
 
-/// `value` in the type of `like`.
+/// The constant `value`, with the type of `like`.
 Scalar number(const Scalar& like, double value);
 Scalar unary(ScalarOp op, const Scalar& value);
 Scalar minimum(const Scalar& a, const Scalar& b);

@@ -56,7 +56,7 @@ class Detacher {
         reader.skip();
       }
     }
-    // A model that imports does not use such a tensor.
+    // A tensor of an unsupported type is left in place, since a model that imports cannot use it.
     if (!dtype_from_onnx(type)) return std::string(message);
 
     const Array array = tensors_.read_packed(message);

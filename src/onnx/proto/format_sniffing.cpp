@@ -70,10 +70,12 @@ std::optional<SniffedFormat> sniff_stub(std::string_view contents) {
 }
 
 std::optional<SniffedFormat> sniff_format(std::string_view contents) {
-  // The upper half of its header's length, and the header's start. The lower half may be anything.
+  // Matches the upper half of the header's 64-bit length and the header's first character. The
+  // lower half may be anything.
   if (has_at(contents, 4, "\0\0\0\0{"sv))
     return {{"a safetensors file, which holds only weights", convert}};
-  // The tag of the IR version, which writers put first. Any bytes may come later, as a weight's.
+  // An ONNX model starts with the tag of its IR version. Its weights may hold any bytes, so it is
+  // not searched for magic numbers.
   if (contents.starts_with('\x08')) return std::nullopt;
   for (const auto& [offset, bytes, sniffed] : magics) {
     if (has_at(contents, offset, bytes)) return sniffed;

@@ -5,7 +5,7 @@
 
 namespace anyshape::onnx {
 
-/// What a file is that cannot be the one that was meant.
+/// The real format of a file that is not what was expected.
 struct SniffedFormat {
   std::string_view kind;    ///< As "a ZIP archive".
   std::string_view remedy;  ///< As "unpack it first".
@@ -16,8 +16,8 @@ struct SniffedFormat {
 std::optional<SniffedFormat> sniff_stub(std::string_view contents);
 bool is_lfs_pointer(std::string_view contents);
 
-/// Those, archives, and other formats of model, by their first bytes. No ONNX model is taken for
-/// one.
+/// Recognises those stubs, archives and other model formats by their first bytes. No ONNX model
+/// matches.
 std::optional<SniffedFormat> sniff_format(std::string_view contents);
 
 }  // namespace anyshape::onnx

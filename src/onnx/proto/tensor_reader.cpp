@@ -224,7 +224,7 @@ Bytes TensorReader::external_contents(const Fields& fields, size_t size) {
   const size_t length = number("length", size);
   const bool is_short = offset > available || length > available - offset;
   const std::string_view text = file->second.text();
-  // A pointer is long enough to pass for a small tensor.
+  // A Git LFS pointer is long enough to pass for a small tensor.
   if (const auto stub = sniff_stub(text); stub && (is_short || is_lfs_pointer(text))) {
     fail(invalid, "the external data '{}' is {}; {}", location, stub->kind, stub->remedy);
   }

@@ -177,7 +177,8 @@ void Facts::refuse(const Reason& reason) const {
   throw Error(ErrorCode::invalid_model, message);
 }
 
-/// Whether a requirement must be checked at its place in the run, and not before it.
+/// Whether a requirement must be checked at its own point in the function, rather than before the
+/// run.
 bool Facts::has_place(const Expr& condition, const Reason& reason) const {
   return !region_starts_.empty() || is_local(condition) ||
          std::any_of(reason.values.begin(), reason.values.end(),
@@ -288,7 +289,8 @@ bool Facts::learn_definition(const Expr& difference, const Reason& reason) {
   return false;
 }
 
-/// A size survives rounding down to a multiple, as one that is pooled and enlarged again must.
+/// Learns that a size is a multiple of a constant, from a requirement that rounding it down changes
+/// nothing. Pooling and then upsampling requires that.
 bool Facts::learn_multiple(const Expr& difference, const Reason& reason) {
   if (difference.terms().size() != 2) return false;
   const int symbol = symbol_number(first_symbol(difference));

@@ -20,10 +20,10 @@ struct Reason {
 
 /// The inputs' size symbols, and what the operators require of them.
 ///
-/// A requirement that can be built into the symbols (a bound, an equality) is *learned*, and
-/// outlives the pass over the graph that met it. The graph is imported again until a pass learns
-/// nothing, so that the first node benefits from what the last one requires. Any other requirement
-/// is a plain check of the current pass.
+/// A requirement that can be built into the symbols (a bound, an equality) is *learned*, and is
+/// kept for later passes over the graph. The graph is imported again until a pass learns nothing,
+/// so that the first node benefits from what the last one requires. Any other requirement is a
+/// plain check of the current pass.
 ///
 /// A *local* symbol is one that an operation binds. A requirement on one, or within a region, is
 /// never learned: it is checked at its place in the run, and is known until its region ends.
@@ -44,7 +44,8 @@ class Facts {
   /// Whether all size symbols of `expr` are numbered below `count`.
   static bool predates(const sym::Expr& expr, int count);
 
-  /// `place` gets each check that has a place in the run.
+  /// `place` receives each check that must run at its own point in the function, rather than before
+  /// the run.
   void send_checks_to(std::function<void(module::Check)> place) { place_check_ = std::move(place); }
   void enter_region() { region_starts_.push_back(local_facts_.size()); }
   void leave_region();

@@ -348,7 +348,7 @@ anyshape_code anyshape_run_set_input(anyshape_run* run, const char* name, anysha
                                      size_t rank, const int64_t* shape, const int64_t* strides,
                                      const void* data) {
   return guarded([&] {
-    // An unknown name is refused now, as it could never be taken back.
+    // An unknown name is refused at once, since an input cannot be removed again.
     required(run, "run")->model->sizer().binder().position_of(required(name, "name"));
     run->inputs.insert_or_assign(name, tensor_of(name, type, rank, shape, strides, data));
   });
@@ -384,7 +384,7 @@ anyshape_code anyshape_run_set_output_tensor(anyshape_run* run, const char* name
 
 anyshape_code anyshape_run_execute(anyshape_run* run) {
   return guarded([&] {
-    // They live until this one ends, since they may be its inputs.
+    // The previous run's outputs stay alive until this run ends, since they may be its inputs.
     const std::vector<Array> earlier = std::exchange(required(run, "run")->outputs, {});
     std::vector<runtime::Input> inputs;
     inputs.reserve(run->inputs.size());

@@ -9,7 +9,8 @@ namespace anyshape::runtime {
 void reserve(Device& device, DeviceMemory& memory, size_t bytes) {
   if (memory.owner != nullptr && bytes <= memory.size) return;
   memory = {};
-  // The host's untouched pages cost nothing, but do count against a limit on address space.
+  // Host memory gets generous spare capacity, since untouched pages cost nothing. It is capped,
+  // since they do count against a limit on address space.
   constexpr size_t most_free_room = size_t{256} << 20U;
   const size_t free_room = device.is_host() ? std::min(3 * bytes, most_free_room) : 0;
   try {

@@ -68,7 +68,7 @@ class Queue {
   /// Starts a run. `options` must last until its last `finish`.
   virtual void begin(const RunOptions& options) = 0;
 
-  /// Otherwise a Launch needs neither `accesses` nor `origin`.
+  /// If false, a Launch needs neither `accesses` nor `origin`.
   virtual bool reads_accesses() const { return true; }
 
   /// Keeps nothing that `launch` points to. There may be no tasks.

@@ -27,7 +27,7 @@ struct WorkgroupKernel : module::FinalizedKernel {
   void write_block(std::span<std::byte, module::most_push_constant_bytes> block,
                    const module::LaunchHeader& header, std::span<const std::byte> given,
                    uint64_t spilled) const;
-  /// Throws an `invalid_model` error unless the code takes the block that `launch` leads to.
+  /// Throws an `invalid_model` error unless the kernel's argument block matches that of `launch`.
   void require_block_of(const Launch& launch) const;
 };
 

@@ -10,14 +10,14 @@
 
 namespace anyshape::runtime {
 
-/// Symbolic integers compiled to straight-line code over an array of slots, with equal parts
-/// computed once. Running it allocates nothing and never fails.
+/// Symbolic integers compiled to straight-line code over an array of slots, with CSE. Running it
+/// allocates nothing and never fails.
 class Bytecode {
  public:
   using Slot = int;
 
-  /// The value of whatever overflowed or divided by zero, and of all that depends on it other than
-  /// through the unchosen side of a select.
+  /// The poison value: the result of an overflow or a division by zero. It propagates through every
+  /// operation but the unchosen side of a select.
   static constexpr int64_t undefined = std::numeric_limits<int64_t>::min();
 
   Slot add(const sym::Expr& expr);

@@ -21,8 +21,10 @@ Executor::Executor(const module::Plan& plan, const module::Signature& signature,
 
 Executor::~Executor() { limit_->release(this); }
 
-// Steps find out what they need as they go. If other runs hold that, the run starts again with the
-// whole limit to itself; unless it may by then have written over its inputs.
+// A Plan with steps learns how much memory it needs only as it runs. If other runs hold that
+// memory, the run restarts with the whole limit to itself. One that writes to the caller's memory
+// takes the whole limit at once, since by the time of a restart it might have overwritten its
+// inputs.
 std::vector<Array> Executor::run(std::span<const Input> inputs, const RunOptions& options) {
   if (!plan_.plan.steps.empty() && std::ranges::any_of(options.destinations, is_the_callers)) {
     return attempt(inputs, options, true);

@@ -71,7 +71,7 @@ class Formulas {
   std::vector<Input> inputs_;
 };
 
-/// What Formulas come to. Its errors name the inputs whose sizes are to blame.
+/// The values of Formulas at given sizes. Its errors name the inputs whose sizes are to blame.
 class Values {
  public:
   /// `slots` is room to work in. The arguments must outlive this.
@@ -84,7 +84,7 @@ class Values {
     }
     return slots_[slot];
   }
-  /// For figures that decide nothing.
+  /// For estimates, where an undefined value may count as 0.
   int64_t or_zero(Bytecode::Slot slot) const { return slots_[slot] < 0 ? 0 : slots_[slot]; }
   int64_t bytes(Bytecode::Slot slot) const {
     return (*this)[slot] < 0 ? 0 : allocatable(slots_[slot]);
@@ -93,7 +93,8 @@ class Values {
   int64_t allocatable(int64_t bytes) const;
 
   void require(const Formulas::CheckSlots& check) const;
-  /// The compiler takes a symbol's range for granted. `origin` may be empty.
+  /// Compiled code assumes that a symbol is within its range, so the run must check that. `origin`
+  /// may be empty.
   void require_in_range(const sym::Expr& symbol, int64_t value, const std::string& origin) const;
 
   /// Names the inputs that `blamed` depends on, or else all that have symbols.

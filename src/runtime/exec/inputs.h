@@ -34,7 +34,7 @@ int64_t byte_count(DType type, std::span<const int64_t> shape);
 bool is_row_major(const Input& input);
 void copy_row_major(const Input& input, std::byte* destination);
 
-/// Matches a caller's inputs to a Plan's, and words what is wrong in the model's own terms.
+/// Matches a caller's inputs to a Plan's, and reports mismatches with the model's own names.
 class InputBinder {
  public:
   /// Both must outlive this.

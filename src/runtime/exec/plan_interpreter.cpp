@@ -12,7 +12,8 @@ using module::StepKind;
 
 namespace {
 
-// A long-lived buffer does not take a block that is far too large for it.
+// The largest pooled block to reuse for `bytes`, so that a long-lived buffer does not hold one that
+// is far too large.
 size_t most_for(size_t bytes) {
   constexpr size_t small_block = size_t{64} << 10U;
   return 4 * bytes + small_block;
@@ -104,7 +105,7 @@ void PlanInterpreter::run(size_t segment_number) {
 }
 
 void PlanInterpreter::loop(const CompiledPlan::Instruction& instruction, int64_t limit) {
-  // Bounds what the queue holds of a loop that never needs data on the host.
+  // Bounds the queue's length in a loop that never waits for data on the host.
   constexpr size_t most_unfinished_commands = 1024;
   for (int64_t iteration = 0; iteration < limit; ++iteration) {
     stop_if_cancelled(setting_->options);
@@ -129,7 +130,8 @@ void PlanInterpreter::read(const CompiledPlan::Instruction& instruction, const V
   for (size_t i = 0; i < instruction.symbols.size(); ++i) {
     int64_t value = 0;
     std::memcpy(&value, host_pointer(start + i * sizeof value), sizeof value);
-    // Models use the least integer only for "as far back as possible", which the next one says too.
+    // INT64_MIN is the bytecode's poison value. Models use it only for "as far back as possible",
+    // as in Slice, where INT64_MIN + 1 means the same.
     bind(instruction, i, std::max(value, Bytecode::undefined + 1), values);
   }
 }
@@ -192,7 +194,7 @@ void PlanInterpreter::move(const module::Step& step) {
   for (size_t i = 0; i < moving_.size(); ++i) set(step.to[i].buffer, std::move(moving_[i]));
 }
 
-// No command that uses host memory is left unfinished, so the host may use that at any time.
+// Waits for any command that uses host memory, so that the host may use that memory at any time.
 void PlanInterpreter::copy(uint64_t to, bool to_device, uint64_t from, bool from_device,
                            size_t bytes) {
   if (bytes == 0) return;

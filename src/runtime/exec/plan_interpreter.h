@@ -10,7 +10,7 @@
 
 namespace anyshape::runtime {
 
-/// Follows a CompiledPlan, for one run at a time, and keeps its pools and sized segments for the
+/// Interprets a CompiledPlan, for one run at a time, and keeps its pools and sized segments for the
 /// next. It waits for the queue only where the host needs data, or the pool needs a new block.
 class PlanInterpreter {
  public:

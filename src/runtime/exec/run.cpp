@@ -147,7 +147,8 @@ class Run {
                std::max(largest.row_major_inputs, footprint.row_major_inputs),
                std::max(largest.scratch, footprint.scratch)};
     if (budget_.try_start(workspace_.held_bytes() + output_bytes, wanted)) return;
-    // Two runs that waited with memory in hand might wait for each other.
+    // Free the workspace before waiting, since two runs that wait while holding memory could
+    // deadlock.
     workspace_.queue.reset();
     workspace_.interpreter.reset();
     workspace_.memory = workspace_.row_major_inputs = {};
@@ -163,7 +164,7 @@ class Run {
     }
     DeviceMemory& memory = workspace_.memory;
     if (!on_host_ && budget_.is_limited() && memory.size < footprint.device) {
-      // A GPU's room to grow would be real memory.
+      // On a GPU, spare capacity would cost real memory, so allocate exactly.
       memory = {};
       memory = device_.allocate(footprint.device);
     }
@@ -180,7 +181,8 @@ class Run {
     std::byte* next_copy = host_pointer(workspace_.row_major_inputs.address);
     const auto place = [&](const Input& input, size_t position) {
       const int64_t bytes = bytes_of(input);
-      // A kernel that clamps an index into an empty table still reads its first row.
+      // An empty input still needs a valid address, since a kernel that clamps an index into an
+      // empty table reads its first row.
       if (bytes == 0) return workspace_.memory.address;
       if (input.tensor != nullptr) {
         return workspace_.tensors->place_input(position, *workspace_.queue, budget_);
@@ -249,7 +251,8 @@ class Run {
     values.resize(symbols.count());
     values[symbols.position_of(std::string(module::run_symbol))] =
         loaded_.runs++ % module::run_period;
-    // Each run asks anew, so there is no state that a fork or a snapshot could copy.
+    // Each run draws fresh entropy, so there is no generator state that a fork or a snapshot could
+    // duplicate.
     if (loaded_.needs_entropy && !options_.seeds_as_evaluator) {
       values[symbols.position_of(std::string(module::entropy_symbol))] =
           static_cast<int64_t>(os::random_bits() % module::entropy_limit);
@@ -282,7 +285,8 @@ class Run {
     finish(queue, plan_);
     if (workspace_.tensors) allocated += workspace_.tensors->deliver(outputs_, queue);
     workspace_.tensors.reset();
-    // Dropped outputs come back at any time, when the limit may have no room for them.
+    // The caller may free an output at any time, when the limit may have no room for it. So under a
+    // limit the pool keeps none.
     loaded_.output_pool->keep_at_most(budget_.is_limited() ? 0 : 2 * allocated);
   }
 

@@ -16,8 +16,8 @@ struct Destination {
   size_t capacity = 0;
   /// Instead of `data`: the output stays in the device's memory, here.
   uint64_t device_address = 0;
-  /// Instead of either: the output is written into this, which needs its very shape. One that has
-  /// no device yet becomes a new Tensor. The run's own result then has no bytes.
+  /// Instead of either: the output is written into this, which must have exactly its shape. One
+  /// that has no device yet becomes a new Tensor. The run's own result then has no bytes.
   Tensor* tensor = nullptr;
 };
 
@@ -35,7 +35,8 @@ struct RunOptions {
   std::function<void(size_t dispatch, const Work& work)> before_launch;
   /// Empty, or one for each dispatch, to which its time is added. Dispatches then do not overlap.
   std::span<int64_t> dispatch_nanoseconds;
-  /// Gives the random operators that have no seed the evaluator's, in place of one from the system.
+  /// Random operators without a seed use the evaluator's fixed one, rather than one from the
+  /// system.
   bool seeds_as_evaluator = false;
 };
 

@@ -96,7 +96,7 @@ void Segment::size_dispatch(size_t position, const Values& values, SizedSegment&
   Work& work = sized.dispatches.emplace_back(
       Work{std::max<int64_t>(values[slots.tasks], 0), values.or_zero(slots.operations),
            values.or_zero(slots.bytes_read), values.or_zero(slots.bytes_written)});
-  // What it would have been given may divide by the extent that is 0.
+  // Skip the other expressions of an empty dispatch, since they may divide by the extent that is 0.
   if (work.tasks == 0) return;
   work.scratch_bytes = values.bytes(slots.scratch_bytes);
   work.iterations = values[slots.iterations];

@@ -13,14 +13,14 @@ namespace anyshape::runtime {
 
 /// A module::Address at one size.
 struct SizedAddress {
-  int buffer = -1;  ///< From whose start it counts; −1 is the arena.
+  int buffer = -1;  ///< The buffer that its offsets count from; −1 is the arena.
   bool is_written = false;
   int64_t offset = 0;
   int64_t first_byte = 0;
   int64_t end_byte = 0;
 };
 
-/// A segment at one size: only numbers are left.
+/// A segment with all its expressions evaluated for one set of sizes.
 struct SizedSegment {
   std::vector<Work> dispatches;
   /// The argument blocks of all dispatches, with their scalars filled in.
@@ -63,7 +63,8 @@ class Segment {
   void launch(SizedSegment& sized, uint64_t arena, const Setting& setting) const;
 
  private:
-  // A new shape finds the caches full of weights, so all that it reads lies in a few arrays.
+  // A new shape is evaluated with cold CPU caches, which are full of weights, so all that it reads
+  // is kept in a few flat arrays.
   struct AddressSlots {
     int arena_position;  ///< Or −1.
     int buffer;          ///< As in SizedAddress.

@@ -7,7 +7,7 @@
 
 namespace anyshape::runtime {
 
-/// What was worked out for the last few sets of sizes.
+/// A small LRU cache of what has been computed for each set of sizes.
 template <typename Sized>
 class ShapeCache {
  public:

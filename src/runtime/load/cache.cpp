@@ -26,7 +26,7 @@ std::string load_code(const std::string& folder, const std::string& key, const c
   if (folder.empty()) return "";
   const std::string file = read_cached(entry_path(folder, key, extension));
   std::string data = file.substr(std::min(checksum_length, file.size()));
-  // Drivers check little of what they are given.
+  // The checksum is verified here, since drivers validate little of their cache data.
   return file.starts_with(hash_text(key + data).text()) ? data : "";
 }
 
@@ -61,7 +61,7 @@ std::string CacheEntry::module_name(const std::vector<std::string>& locations) c
 }
 
 std::optional<module::Module> CacheEntry::load() const {
-  // Damaged links lead to a name that no module has.
+  // The list needs no checksum: a damaged one gives a key that no module has.
   std::vector<std::string> locations;
   const std::string links = read_cached(entry_path(folder_, key_, "links"));
   for (size_t start = 0, end = 0; (end = links.find('\0', start)) != links.npos; start = end + 1) {
@@ -72,7 +72,7 @@ std::optional<module::Module> CacheEntry::load() const {
     const os::InputFile file = open_cached(fs::path(folder_) / name);
     module::Module module =
         module::read_module(file.size() < os::smallest_mapped_bytes ? file.read() : file.map());
-    // A module copied over another's name is intact, and wrong.
+    // A module that was copied over another's file has valid checksums, so its key is checked too.
     if (module.programs.size() != 1 || module.cache_key != name) return std::nullopt;
     return module;
   } catch (const Error&) {

@@ -29,20 +29,23 @@ bool is_ours(const os::FolderEntry& file) {
       kinds, [&](const char* kind) { return name.substr(key_length).starts_with(kind); });
 }
 
-// Its writer was killed. One that is alive writes far more often.
+// Whether `file` is a partial file whose writer was killed. A live writer touches it far more
+// often.
 bool is_abandoned(const os::FolderEntry& file) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return file.name.ends_with(".part") &&
          now - std::chrono::nanoseconds(file.last_used) > std::chrono::minutes(10);
 }
 
-// Others may need a folder that also holds other things, so there only our own files are closed.
+// If the folder also holds other files, other users may need it, so then only our own files are
+// made private.
 void close_to_others(const std::string& folder) {
   const std::vector<os::FolderEntry> files = os::list_folder(folder);
   for (const os::FolderEntry& file : files) {
     const std::string path = fs::path(folder) / file.name;
     if (!is_ours(file) || !os::is_exposed(path)) continue;
-    // One that others could write must not come to look safe.
+    // A file that others could have written is removed, since making it private would make it look
+    // safe.
     if (os::is_ours(path)) {
       os::make_private(path);
     } else {

@@ -20,7 +20,7 @@ bool is_taken(const target::Target& code, const Request& request) {
   return code.is_cpu() && code.is_finalized;
 }
 
-// On a CPU, its own schedules matter most, and then the width of its vectors.
+// Ranks the programs that a CPU can run: first those with CPU schedules, then by vector width.
 std::tuple<bool, int, size_t> merit(const target::Target& code) {
   return {!code.is_finalized, code.machine.vector_bytes, code.features.size()};
 }

@@ -7,19 +7,19 @@
 
 namespace anyshape::runtime {
 
-/// Whom a program is wanted for.
+/// The machine for which a program is wanted.
 struct Request {
   target::Target machine;
-  /// Code for an older member of its family will not do.
+  /// Refuses code for an older member of the machine's family.
   bool is_exact = false;
-  /// A graph can be compiled, so it may be preferred to code that would run.
+  /// A compiler is available, so compiling the graph may be preferred to code that would run.
   bool may_compile = false;
 };
 
 /// The request of the device called `device`.
 Request request_of_device(std::string_view device);
 
-/// The way from a source to a program: one of the first three.
+/// How to get a program from a source: one of the first three members is set.
 struct Choice {
   /// The module, cut down to the program that the machine runs.
   std::optional<module::Module> ready;
@@ -33,10 +33,10 @@ struct Choice {
   std::string remedy;        ///< The command that would make it so.
 };
 
-/// A machine takes its own code, else its family's, else the portable program. A CPU prefers the
-/// graph to that, since a GPU's schedules are slow there; and so does a device with cooperative
-/// matrices, for a model with float16 in it. Throws an `unsupported` error that lists
-/// what the module offers if there is no way.
+/// A machine takes code for its own target, else for its family, else the portable `spirv` program.
+/// A CPU compiles the graph rather than take that program, since GPU schedules are slow there. So
+/// does a device with cooperative matrices, for a model with float16 in it. Throws an `unsupported`
+/// error that lists what the module offers if nothing fits.
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options);
 
 /// Whether ANYSHAPE_FORCE_SPIRV is set.

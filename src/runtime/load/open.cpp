@@ -51,7 +51,7 @@ module::Module compile(const Builder& builder, const Compilable& what,
   return module;
 }
 
-// For writing it again, which must lose nothing.
+// Reads a module that will be written again, and so refuses one of which any program would be lost.
 module::Module read_whole_module(const Source& source) {
   if (!module::is_module(source.bytes)) {
     fail(ErrorCode::invalid_model, "only a module can be finalised; `anyshape compile` writes one");

@@ -92,7 +92,7 @@ void Recompiler::check_requirements(std::span<const Input> inputs) {
       next.requirements = std::make_shared<const module::Plan>(
           options_.builder->requirements(graph.onnx, graph.options, current_watcher()));
     } catch (const Error& error) {
-      // With fewer names apart, the model may still compile.
+      // With fewer names separated, the model may still compile.
       if (!is_lasting(error)) throw;
     }
     publish(std::move(next));
@@ -103,7 +103,7 @@ void Recompiler::check_requirements(std::span<const Input> inputs) {
 std::shared_ptr<Model> Recompiler::compile(DimensionNames names) {
   State next = *state();
   if (std::ranges::includes(next.names, names)) return next.model;
-  // Names only ever come apart, so there are no more compilations than names.
+  // The set of separated names only grows, so there are no more compilations than names.
   names.insert(next.names.begin(), next.names.end());
   if (next.failures.contains(names)) throw Error(next.failures.at(names));
   Options options = options_;

@@ -21,11 +21,13 @@ DimensionNames reused_names(const module::Signature& signature);
 DimensionNames contradicted_names(const module::Signature& signature,
                                   std::span<const Input> inputs);
 
-/// Exporters give one name to sizes that may differ. This is a model compiled once more, with such
-/// dimensions apart, when a run shows which they are. Any number of threads may use it at once.
+/// Exporters sometimes give one name to dimensions whose sizes may differ. When a run's inputs show
+/// that, this recompiles the model with a separate symbol for each such dimension. Any number of
+/// threads may use it at once.
 ///
-/// More often such a run is the caller's mistake. So it is first held against what the operators
-/// require, which takes one import for all runs, and neither code nor a second copy of the weights.
+/// More often such a run is the caller's mistake. So the inputs are first checked against what the
+/// operators require, which takes one import for all runs, and neither code nor a second copy of
+/// the weights.
 class Recompiler {
  public:
   /// `options` must have a Builder, and `signature` must outlive this.
@@ -38,13 +40,14 @@ class Recompiler {
   void release_memory();
 
  private:
-  /// Replaced whole, so that runs need not wait for a compilation, and a fork sees no half of it.
+  /// Copy-on-write, so that runs need not wait for a compilation, and a fork never sees a
+  /// half-updated state.
   struct State {
     bool is_imported = false;
-    /// The inputs and checks with every name apart. Null if the Builder cannot tell them.
+    /// The inputs and checks with every name separated. Null if the Builder cannot give them.
     std::shared_ptr<const module::Plan> requirements;
     std::shared_ptr<Model> model;
-    DimensionNames names;  ///< That are apart in `model`.
+    DimensionNames names;  ///< Those that `model` separates.
     std::map<DimensionNames, Error> failures;
   };
 

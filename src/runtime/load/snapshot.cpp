@@ -22,9 +22,9 @@ std::string from_root(const std::string& path) {
   return error ? path : absolute.string();
 }
 
-// A copy's time of modification is a seal, which tells without reading it that nothing has been
-// written into it or put in its place. It is an even second between 1980 and 1998, which any file
-// system can hold.
+// A copy's modification time is derived from its fingerprint. That seal shows, without reading the
+// copy, that it has not been written to or replaced. It is an even second between 1980 and 1998,
+// which any file system can store.
 int64_t seal_of(const std::string& fingerprint) {
   constexpr int64_t second_day_of_1980 = 315'619'200;
   return second_day_of_1980 + 2 * std::stoll(fingerprint.substr(0, 7), nullptr, 16);
@@ -34,7 +34,8 @@ std::string record_path(const std::string& folder, const std::string& identity) 
   return fs::path(folder) / (fingerprint_list({identity}) + ".digest");
 }
 
-// The record vouches for itself, so that one file's cannot pass for another's.
+// The record includes a hash of the file's identity, so that one file's record cannot pass for
+// another's.
 std::string record_of(const std::string& fingerprint, const std::string& identity) {
   return fingerprint + fingerprint_list({fingerprint, identity});
 }

@@ -56,7 +56,7 @@ void run_prepare_plan(const module::Program& program, Device& device, Code& code
   for (const DeviceMemory& memory : weights.prepared) {
     destinations.push_back({.capacity = memory.size, .device_address = memory.address});
   }
-  // So that the weights are never resident both as stored and as packed.
+  // Drops each weight's pages once it has been packed, so that it is not resident in both forms.
   const auto release_sources = [&](size_t dispatch) {
     for (const module::Address& address : plan.dispatches[dispatch].addresses) {
       const module::Buffer& buffer = plan.buffers[address.buffer];
@@ -97,7 +97,8 @@ Weights upload_weights(const module::StoredProgram& stored, Device& device, Code
            weights.prepared);
     return weights;
   }
-  // What stays is allocated first, so that what goes leaves no holes in it.
+  // The buffers that outlive preparation are allocated first, so that freeing the others leaves no
+  // holes between them.
   for (const size_t size : prepared_sizes(program, device.threads())) {
     weights.prepared.push_back(device.allocate(size));
   }

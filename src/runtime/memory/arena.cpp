@@ -64,8 +64,8 @@ ArenaPlanner::ArenaPlanner(std::vector<Lifetime> lifetimes)
   }
 }
 
-// Each buffer takes the address of one that was just freed if it then ends within `warm_limit`,
-// and else the lowest that is free.
+// Each buffer reuses the address of one that was just freed, which is warm in cache, if it then
+// ends within `warm_limit`. Otherwise it takes the lowest free address.
 ArenaPlanner::Placement ArenaPlanner::place_in_order(std::span<const int> order,
                                                      std::span<const int64_t> sizes,
                                                      int64_t warm_limit) const {
@@ -90,8 +90,8 @@ ArenaPlanner::Placement ArenaPlanner::place_in_order(std::span<const int> order,
   return placement;
 }
 
-// Largest first is mostly as tight as can be. Where it is not, the buffer that ends highest is
-// placed first instead, a few times over; `order` becomes the best of these.
+// Placing the largest first is usually optimal. If it is not, the buffer that ends highest is moved
+// to the front and placement is retried, a few times. `order` becomes the best order found.
 ArenaPlanner::Placement ArenaPlanner::tighten(std::vector<int>& order,
                                               std::span<const int64_t> sizes) const {
   constexpr int most_attempts = 12;

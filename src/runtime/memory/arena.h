@@ -6,14 +6,15 @@
 
 namespace anyshape::runtime {
 
-/// The first and the last dispatch that use a buffer.
+/// A buffer's live range: the first and the last dispatch that use it.
 struct Lifetime {
   int first = 0;
   int last = 0;
 };
 
-/// Places buffers in one block so that those alive at the same time do not overlap. What depends
-/// only on the lifetimes is worked out once, which leaves microseconds for each set of sizes.
+/// Static memory planning: places buffers in one block so that those whose live ranges overlap do
+/// not. What depends only on the live ranges is computed once, so that placing for a set of sizes
+/// takes microseconds.
 class ArenaPlanner {
  public:
   explicit ArenaPlanner(std::vector<Lifetime> lifetimes = {});

@@ -9,17 +9,18 @@
 
 namespace anyshape::runtime {
 
-/// The memory of one run at a time whose size is known only when it is needed. A queue's commands
-/// take effect in order, so a block may be given back, and taken again, while they still use it.
+/// A stream-ordered pool for the buffers of one run at a time whose sizes are known only during the
+/// run. A queue's commands take effect in order, so a block may be given back, and taken again,
+/// while queued commands still use it.
 class BlockPool {
  public:
   explicit BlockPool(Device& device) : device_(device) {}
 
   /// The smallest idle block of `least` to `most` bytes, or else one with no owner.
   DeviceMemory reuse(size_t least, size_t most);
-  /// A new block, with room to grow as far as `budget` has bytes left. Idle blocks are freed while
-  /// they hold more than is left after that, or than twice the most that was ever in use; so no
-  /// command may be unfinished.
+  /// A new block, with as much spare capacity as `budget` allows. Idle blocks are freed while they
+  /// hold more than the budget then has left, or more than twice the peak use. So no command may be
+  /// unfinished.
   DeviceMemory allocate(size_t bytes, Budget& budget);
   void give_back(DeviceMemory block);
 

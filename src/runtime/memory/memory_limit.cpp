@@ -9,7 +9,8 @@
 
 namespace anyshape::runtime {
 
-// Memory is freed under it, so that none is still going when its owner has been released.
+// Memory is freed while this is held, so that no freeing is still in progress when `release`
+// returns.
 class MemoryLimit::Lock {
  public:
   explicit Lock(MemoryLimit& limit) : lock_(limit.mutex_) {
@@ -59,7 +60,7 @@ Budget::~Budget() {
 
 void Budget::give_back() {
   const uint64_t bytes = std::exchange(granted_, 0);
-  // A signal's handler may have forked in the middle of this very run.
+  // A signal handler may have forked in the middle of this run, and a fork resets the grants.
   limit_.take_back(fork_generation_ == os::fork_generation() ? bytes : 0);
   fork_generation_ = os::fork_generation();
 }
@@ -100,7 +101,7 @@ bool Budget::try_start(uint64_t held, uint64_t wanted) {
 }
 
 void Budget::wait_to_start(uint64_t held, uint64_t wanted, const RunOptions& options) {
-  // Nobody wakes a run that has been cancelled.
+  // Cancellation does not wake a waiting run, so it polls this often.
   constexpr int64_t nap_nanoseconds = 10'000'000;
   held_ = held;
   auto& waiting = limit_.waiting_;
@@ -132,7 +133,7 @@ void Budget::wait_to_start(uint64_t held, uint64_t wanted, const RunOptions& opt
 
 void Budget::hold(uint64_t bytes) {
   held_ += bytes;
-  // A run that has it all may pass the limit by its spare room.
+  // A run that has the whole limit may exceed it by its spare capacity.
   const uint64_t wanted = std::min(held_, limit_.bytes_);
   if (!is_limited() || wanted <= granted_) return;
   const MemoryLimit::Lock lock(limit_);

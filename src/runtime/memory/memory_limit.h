@@ -12,8 +12,9 @@ namespace anyshape::runtime {
 
 class Budget;
 
-/// One limit on all that a model's runs hold together: those in flight, and what finished ones have
-/// kept for the next. What is kept lies here, and is freed when a run needs its place.
+/// One limit on the memory of all of a model's runs: those in flight, and the workspaces that
+/// finished ones have kept for reuse. Kept workspaces are stored here, and are evicted when a run
+/// needs the room.
 class MemoryLimit {
  public:
   /// 0 is no limit.
@@ -39,12 +40,12 @@ class MemoryLimit {
   int fork_generation_ = 0;
   uint64_t granted_ = 0;
   std::vector<Kept> kept_;              // The oldest first.
-  std::vector<const Budget*> waiting_;  // In their turn.
-  std::atomic<uint32_t> changes_ = 0;   // They sleep on this.
+  std::vector<const Budget*> waiting_;  // A FIFO queue.
+  std::atomic<uint32_t> changes_ = 0;   // The futex that waiters sleep on.
 };
 
-/// What a run that is under way throws when it needs memory that other runs hold. It cannot wait
-/// for that, since they may be about to need what it holds.
+/// Thrown by a run in progress that needs memory which other runs hold. It must not wait, since
+/// they may be about to need what it holds, which would deadlock.
 struct Crowded {};
 
 /// One run's part of a MemoryLimit. It keeps two accounts. What the run *needs* decides whether it
@@ -66,10 +67,10 @@ class Budget {
 
   /// What was last kept for `owner`, or null. It now counts as this run's.
   std::shared_ptr<void> take_kept(const void* owner);
-  /// Starts the run with `held` bytes in all, and a right to `wanted`, if those are free and nobody
-  /// is waiting.
+  /// Starts the run holding `held` bytes, with `wanted` bytes reserved, if those are free and no
+  /// other run is waiting.
   bool try_start(uint64_t held, uint64_t wanted);
-  /// The same, in its turn. The run must have freed what it took.
+  /// The same, but waits in line. The run must have freed what it took.
   void wait_to_start(uint64_t held, uint64_t wanted, const RunOptions& options);
 
   /// For more memory than the run started with. Throws Crowded.

@@ -19,7 +19,7 @@ std::shared_ptr<std::byte> OutputPool::take(size_t bytes) {
     const auto start = reinterpret_cast<uintptr_t>(memory.get());
     return {memory, memory.get() + (align_up(start, cache_line_bytes) - start)};
   }
-  // The room to spare serves outputs that grow a little on every run, as a decoder's do.
+  // The spare capacity serves outputs that grow a little on every run, as a KV cache does.
   const size_t capacity = bytes + bytes / 4;
   Block block;
   {

@@ -18,7 +18,8 @@ bool has_spare(const Tensor& tensor, int axis, int64_t spare) {
   return true;
 }
 
-// The only spare room that the strides of `tensor` allow, if they depend on it at all.
+// The spare capacity on `axis` that the strides of `tensor` imply, or nothing if no stride depends
+// on it.
 std::optional<int64_t> implied_spare(const Tensor& tensor, int axis) {
   const int64_t step = row_major_strides(tensor.shape)[axis];
   for (int outer = axis; outer-- > 0;) {
@@ -27,7 +28,7 @@ std::optional<int64_t> implied_spare(const Tensor& tensor, int axis) {
   return std::nullopt;
 }
 
-// Whether `past` is the start of `present` along `axis`.
+// Whether `past` already lies at the start of `present`, as a prefix along `axis`.
 bool starts(const Input& past, const Tensor& present, int axis) {
   if (past.shape[axis] == 0) return true;
   if (past.tensor == nullptr || past.tensor->address() != present.address()) return false;
@@ -146,7 +147,8 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
 
 uint64_t TensorPlacer::place_output(size_t output, size_t bytes, OutputPool& pool) {
   Output& place = outputs_[output];
-  // With the wrong size it is refused later, when its shape is known.
+  // A Tensor of the wrong size is not written, and is refused later, when the output's shape is
+  // known.
   if (place.grows || (is_written_directly(place) &&
                       std::cmp_equal(bytes, byte_count(place.given->type, place.given->shape)))) {
     return place.given->address();

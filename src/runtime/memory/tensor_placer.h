@@ -13,10 +13,11 @@ namespace anyshape::runtime {
 
 /// Decides where the kernels of one run find the inputs and outputs that are Tensors.
 ///
-/// They use a Tensor where it lies if it is row-major, or grows in place (see module::Growth), and
-/// otherwise a row-major stand-in. An input that such an output may overlap gets a stand-in too,
-/// and outputs that may overlap each other are delivered in their order. So a run acts as if it
-/// read all its inputs first, and then wrote each output in turn.
+/// Kernels use a Tensor in place if it is row-major, or is a KV cache that grows in place (see
+/// module::Growth). Otherwise they use a row-major temporary. An input that may alias an output
+/// written in place gets a temporary too, and outputs that may alias each other are delivered in
+/// their order. So a run acts as if it read all its inputs first, and then wrote each output in
+/// turn.
 class TensorPlacer {
  public:
   /// `inputs` are in the Plan's order. The arguments must outlive this, as must its commands.
@@ -40,7 +41,7 @@ class TensorPlacer {
     const Tensor* given = nullptr;
     bool is_alone = false;  ///< No other output may overlap it.
     bool grows = false;
-    DeviceMemory own;  ///< Of a stand-in, or of a new Tensor.
+    DeviceMemory own;  ///< The memory of a temporary, or of a new Tensor.
   };
 
   std::optional<int64_t> spare_in_place(const module::Growth& growth) const;
@@ -52,7 +53,8 @@ class TensorPlacer {
   std::span<const Input* const> inputs_;
   std::span<const Destination> destinations_;
   std::vector<Output> outputs_;
-  std::vector<std::optional<int64_t>> spares_;  // Of each Growth that is in place.
+  // The spare capacity of each Growth that is in place.
+  std::vector<std::optional<int64_t>> spares_;
   std::vector<bool> input_grows_;
   std::vector<Tensor> input_temporaries_;
 };

@@ -46,7 +46,7 @@ class CompiledKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> load_compiled_kernel(const Bytes& module, const Options& options) {
-  // Opening it would advise compiling an ONNX model.
+  // The target is checked here, because open_model's error would advise compiling an ONNX model.
   const module::Module contents = module::read_module(module);
   const target::Target machine = request_of_device(options.device).machine;
   const auto is_usable = [&](const module::StoredProgram& stored) {

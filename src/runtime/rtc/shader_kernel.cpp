@@ -53,7 +53,8 @@ class FinalizedShader final : public LoadedShader {
   module::FinalizedKernel kernel_;
 };
 
-// What one device refuses, all do, as far as that can be known.
+// Checks a launch the same way on every device, so that as far as possible all refuse the same
+// arguments.
 class ShaderKernel final : public Kernel {
  public:
   ShaderKernel(std::string name, ShaderInterface interface, std::shared_ptr<Device> device,

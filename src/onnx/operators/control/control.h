@@ -14,7 +14,8 @@ Expr read_condition(Node& node, const Tensor& condition);
 
 /// Adds the tensors that `operand` consists of to `tensors`.
 void flatten(Node& node, const Operand& operand, Tensors& tensors);
-/// An operand of the form of `model`, of the first of `tensors`, which then lose those.
+/// The inverse of `flatten`: builds an operand with the structure of `model` from the front of
+/// `tensors`, and advances `tensors` past what it used.
 Operand unflatten(const Operand& model, std::span<const Tensor>& tensors);
 /// Whether both are tensors, both empty optionals, or both lists of one length.
 bool same_form(const Operand& a, const Operand& b);

@@ -9,7 +9,8 @@ namespace anyshape::onnx {
 namespace {
 
 constexpr int64_t most_unrolled_iterations = 16;
-/// For a loop that carries only sizes and lists, which a region would hide.
+/// The unrolling limit for a loop that carries only sizes and lists, whose values a region would
+/// hide from import.
 constexpr int64_t most_evaluated_iterations = 256;
 
 /// What a call of the body gives.
@@ -52,7 +53,8 @@ class LoopImporter {
   /// A carried value.
   struct Slot {
     Operand start;
-    /// A sequence that is not carried at all: what the iterations append to it is joined instead.
+    /// A sequence that the body only appends to. It is not carried: the appended parts are
+    /// concatenated instead.
     bool grows = false;
     /// How many tensors hold what is appended: none, the elements, or those and their extents.
     int appended = 0;

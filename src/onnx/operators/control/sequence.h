@@ -17,8 +17,8 @@ Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis);
 OpenSequence as_open(Node& node, const Operand& sequence);
 Stretch stretch_of(Node& node, const Tensor& element);
 Stretch as_ragged(Node& node, const Stretch& stretch);
-/// All of `stretches`, which are not none, as one. It is ragged unless its elements have one shape,
-/// in which no symbol is numbered `newest` or above.
+/// Merges `stretches`, of which there is at least one. The result is ragged unless all elements
+/// have one shape, in which no symbol is numbered `newest` or above.
 Stretch merge(Node& node, const std::vector<Stretch>& stretches,
               int newest = std::numeric_limits<int>::max());
 Expr length_of(Node& node, const Stretch& stretch);

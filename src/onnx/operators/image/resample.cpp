@@ -43,7 +43,7 @@ Scalar nearest_cell(std::string_view mode, const ResizedAxis& axis, const Scalar
   if (mode.empty()) return select(less(scale_of(axis), real(1)), above, below);
   if (mode == "floor") return below;
   if (mode == "ceil") return above;
-  // A tie that rounding has just missed is still one, as in ONNX Runtime.
+  // A value within a rounding error of a tie counts as a tie, as in ONNX Runtime.
   const Scalar excess = place - below - real(0.5);
   const double slack = 1e-6;
   if (mode == "round_prefer_floor") return select(less(real(slack), excess), above, below);
@@ -98,7 +98,8 @@ Tensor resample(Node& node, const Tensor& x, const ResizedAxis& axis, const Samp
       shape, Reducer::sum, {2 * radius}, [&](const Indices& i, const Indices& r) {
         const Expr& index = i[axis.axis];
         const Scalar share = tensor::cast(x.type, weights.at({index, r[0]}) / totals.at({index}));
-        // An axis that keeps its size must not spread a NaN to its neighbours.
+        // A weight of 0 is skipped, so that an axis that keeps its size does not spread a NaN to
+        // its neighbours.
         const Scalar zero = number(share, 0);
         return select(equal(share, zero), zero, read(i, cell(index, r[0])) * share);
       });

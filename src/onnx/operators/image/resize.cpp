@@ -26,9 +26,9 @@ Fraction exact_fraction(double scale) {
   return {static_cast<int64_t>(scale), denominator};
 }
 
-/// ⌊`size` × `scale`⌋ with the product rounded to a float, which makes 640 × 1.3 come to 832 though
-/// that float is less than 1.3. A product rounds up to a whole number from half a unit in its last
-/// place below it, and that unit doubles with each bit beyond 24 that the exact product has.
+/// ⌊`size` × `scale`⌋ with the product rounded to a float, so that 640 × 1.3 gives 832 although the
+/// float 1.3 is less than 1.3. A product rounds up to an integer from half an ULP below it, and
+/// that ULP doubles with each bit beyond 24 that the exact product has.
 Expr floor_of_float_product(const Expr& size, const Fraction& scale) {
   const int64_t numerator = scale.numerator.offset();
   const int64_t denominator = scale.denominator.offset();
@@ -50,7 +50,8 @@ ResizedAxis by_constant(Node& node, const Tensor& x, int axis, const Scalar& sca
   const Fraction exact = exact_fraction(tensor::to_double(scale->type, scale->bits));
   if (exact.denominator.offset() <= most_exact_denominator) return by_fraction(x, axis, exact);
   const Expr& input = x.shape[axis];
-  // The formula is long, and repeats the input's size, so a chain of these needs a name for each.
+  // The formula is long and repeats the input's size, so it gets a symbol. Otherwise a chain of
+  // Resizes would grow exponentially.
   const Expr output = floor_of_float_product(input, exact);
   const Expr named = output.is_constant() ? output : node.builder.define(output, any_size);
   return {axis, input, named, exact, scale};

@@ -67,7 +67,7 @@ Candidates find_candidates(Node& node, const Tensor& scores) {
           })};
 }
 
-/// One iteration. Its best box is the first open one, or else any, since then nothing changes.
+/// One iteration. It takes the first open box. If none is open it takes any, which changes nothing.
 Iteration take_best(Node& node, const Tensor& states, const Edges<Tensor>& edges,
                     const Scalar& threshold) {
   const auto is_open = [](const Scalar& value) { return equal(value, state(State::open)); };

@@ -41,7 +41,7 @@ Scalar hard_swish(const Scalar& x) {
 Scalar tan(const Scalar& x) { return unary(ScalarOp::sin, x) / unary(ScalarOp::cos, x); }
 
 Scalar cosh(const Scalar& x) {
-  // In halves, since exp(|x|) overflows before the result does.
+  // Squares exp(|x| / 2), since exp(|x|) overflows before the result does.
   const Scalar half = number(x, 0.5);
   const Scalar root = exp(abs(x) * half);
   return half * root * root + half / root / root;
@@ -79,7 +79,7 @@ Scalar atan(const Scalar& x) {
   constexpr double root_two = std::numbers::sqrt2;
   const Scalar one = number(x, 1);
   const Scalar a = abs(x);
-  // Turning by π/4 or π/2 brings the argument below tan(π/8), where nine terms are enough.
+  // Range reduction by π/4 or π/2 brings the argument below tan(π/8), where nine terms are enough.
   const Scalar is_middle = less(number(x, root_two - 1), a);
   const Scalar is_high = less(number(x, root_two + 1), a);
   const Scalar t = select(is_high, negate(one) / a, select(is_middle, (a - one) / (a + one), a));

@@ -57,7 +57,7 @@ Scalar fold(ScalarOp op, const Scalars& operands) {
   return result;
 }
 
-/// At most a few operands that fold to the same as all the inputs do, so that no body is deep.
+/// Combines the inputs in groups until only a few operands are left, so that no body is deep.
 std::vector<Tensor> few_inputs(Node& node, ScalarOp op) {
   constexpr size_t most_operands = 32;
   std::vector<Tensor> operands;

@@ -25,7 +25,7 @@ void matmul(Node& node) {
   node.produce(matrix_products(node, a, b).sum(node));
 }
 
-/// The rows may come before the batch, and may change places with the columns.
+/// Applies the attributes that transpose an operand's batch axes and its last two axes.
 Tensor arranged(Node& node, const Tensor& x, std::string_view name) {
   std::vector<int> order = axis_range(0, x.rank());
   if (node.flag(fmt::format("transBatch{}", name))) {

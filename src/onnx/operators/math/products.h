@@ -1,6 +1,7 @@
 #pragma once
 
-// Matrix products and convolutions before they are summed, for operators that sum them their way.
+// The terms of matrix products and convolutions before they are summed, for operators that do the
+// summing themselves.
 
 #include "onnx/operators/common.h"
 
@@ -8,7 +9,8 @@ namespace anyshape::onnx {
 
 struct Products {
   Shape shape;
-  /// A window's taps, if there are any, and then the inner dimension or the channels.
+  /// The reduction (K) axes: a window's taps, if there are any, and then the inner dimension or the
+  /// channels.
   Shape reduction;
   /// The product of two loads.
   std::function<Scalar(const Indices& outer, const Indices& inner)> term;

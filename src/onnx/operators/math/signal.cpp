@@ -17,8 +17,7 @@ struct Phasor {
   Scalar sine;
 };
 
-/// At `step` / `period` of an iteration. Quarter iterations are taken out in integers, so they are
-/// exact.
+/// At `step` / `period` of a full turn. Quarter turns are taken out in integers, so they are exact.
 Phasor phasor(DType type, const Expr& step, const Expr& period) {
   const Expr place = sym::mod(step, period);
   const Expr quarters = sym::floor_div(8 * place + period, 2 * period);
@@ -33,7 +32,8 @@ Phasor phasor(DType type, const Expr& step, const Expr& period) {
   return {rotated(quarters), rotated(quarters - 1)};
 }
 
-/// What part `from` of a number adds to part `to` of its product with `factor`.
+/// The 2 × 2 real matrix of a complex product: what component `from` (0 real, 1 imaginary) of a
+/// number contributes to component `to` of its product with `factor`.
 Scalar share(const Phasor& factor, const Expr& from, const Expr& to) {
   return select(tensor::holds(equality(from, to)), factor.cosine,
                 factor.sine * size_as(factor.sine->type, to - from));
@@ -52,7 +52,8 @@ int64_t first_radix(const Expr& length) {
 
 Tensor transform(Node& node, const Tensor& x, const Expr& bins, int direction);
 
-/// Cooley and Tukey's step: transforms of length `radix`, an iteration, and transforms of the rest.
+/// One Cooley–Tukey step: transforms of length `radix`, twiddle factors, and transforms of the
+/// remaining length.
 Tensor transform_in_factors(Node& node, const Tensor& x, int64_t radix, int direction) {
   const int axis = x.rank() - 2;
   const Expr& length = x.shape[axis];

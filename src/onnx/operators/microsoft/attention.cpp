@@ -31,8 +31,8 @@ Tensor add_bias(Node& node, const Tensor& x, const Tensor& bias, const Expr& sta
       x.shape, [&](const Indices& i) { return x.at(i) + bias.at({start + i.back()}); });
 }
 
-/// Whether the key at `i` is no padding. `mask` has a flag for each key, or for each sequence the
-/// end of its keys, which the starts may follow.
+/// Whether the key at `i` is not padding. `mask` has a flag for each key. Or it has the end of each
+/// sequence's keys, optionally followed by their starts.
 Scalar is_unpadded(Node& node, const Tensor& mask, const Shape& scores, const Indices& i) {
   if (mask.rank() == 1) {
     const Scalar key = size_as(mask.type, i[3]);
@@ -131,7 +131,8 @@ void multi_head_attention(Node& node) {
   Expr bias_start;
   const auto operand = [&](int position) {
     Tensor x = node.input_like(position, first);
-    // Keys and values that come in heads are from a cache, and have had their bias.
+    // Keys and values that are already split into heads come from a KV cache, and have had their
+    // bias added.
     if (position > 0 && x.rank() == 4) return x;
     require_rank(x, 3, "its queries, keys and values");
     if (node.has_input(3)) x = add_bias(node, x, node.input_like(3, first), bias_start);
@@ -172,7 +173,7 @@ Lengths grouped_lengths(Node& node, const Expr& batch) {
   };
 }
 
-/// Where the new tokens go in the cache: [batch, tokens]. The tokens of a first prompt that lie
+/// Where the new tokens go in the KV cache: [batch, tokens]. The tokens of a first prompt that lie
 /// beyond its length are padding.
 Tensor cache_positions(Node& node, const Tensor& queries, const Lengths& lengths) {
   const Expr& tokens = queries.shape[2];
@@ -182,7 +183,8 @@ Tensor cache_positions(Node& node, const Tensor& queries, const Lengths& lengths
   });
 }
 
-/// The past, lengthened to `total` if it is shorter, with `fresh` written at `positions`.
+/// The KV cache update: the past, lengthened to `total` if it is shorter, with `fresh` written at
+/// `positions`.
 Tensor update_cache(Node& node, int past_input, const Tensor& fresh, const Tensor& positions,
                     const Expr& total) {
   node.facts.require_equal(fresh.shape[2], positions.shape[1],
@@ -273,7 +275,8 @@ void group_query_attention(Node& node) {
     return window < 0 ? is_past : both(is_past, less(age, tensor::index_value(window)));
   });
   scores = mask_padding(node, scores, lengths);
-  // This hides nothing more, but it is known without the lengths, so those keys can be skipped.
+  // This causal mask is redundant, but it does not depend on the lengths, so the compiler can skip
+  // the keys that it hides.
   scores = mask_future(node, scores, total - tokens);
   node.produce(merge_heads(node, weigh_values(node, grouped_softmax(node, scores),
                                               narrow(node, values, 2, 0, total), lengths)));

@@ -23,8 +23,8 @@ Expr group_size(Node& node, const Tensor& queries, const Tensor& shared) {
   return size;
 }
 
-/// The `stored` keys or values for each head of `queries`, and in its type. With the sharing of
-/// heads in here, all this joins the kernel that packs them, and is never stored.
+/// The `stored` keys or values, repeated for each head of `queries` and cast to its type. As one
+/// compute, all this fuses into the kernel that packs them, and is never stored.
 Tensor for_each_head(Node& node, const Tensor& queries, const Tensor& stored,
                      const Lengths& lengths = {}) {
   const Expr group = group_size(node, queries, stored);

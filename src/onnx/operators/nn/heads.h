@@ -1,13 +1,14 @@
 #pragma once
 
-// The steps of attention, on tensors of [batch, heads, sequence, size]. They are the computes that
-// an exported model spells out, so fusion chains them in the same way.
+// The steps of attention, on tensors of [batch, heads, sequence, size]. They are the same computes
+// that an exported model spells out, so they fuse in the same way.
 
 #include "onnx/operators/common.h"
 
 namespace anyshape::onnx {
 
-/// How many rows of a cache a sequence has, as an int64. The others may hold anything, even NaN.
+/// How many rows of the KV cache are valid for a sequence, as an int64. The others may hold
+/// anything, even NaN.
 using Lengths = std::function<Scalar(const Expr& sequence)>;
 
 /// The attribute `name`, which must be positive.
@@ -16,23 +17,25 @@ int64_t head_count(Node& node, std::string_view name);
 Tensor split_heads(Node& node, const Tensor& x, const Expr& heads);
 Tensor merge_heads(Node& node, const Tensor& x);
 
-/// The past keys or values at `position`, of the type of `fresh` or of one that widens to it.
+/// The KV cache input (past keys or values) at `position`, of the type of `fresh` or of one that
+/// widens to it.
 Tensor cache_input(Node& node, int position, const Tensor& fresh);
-/// Those followed by `fresh`, in the type of the past.
+/// That cache with `fresh` appended, in the cache's type.
 Tensor extend_cache(Node& node, int position, const Tensor& fresh);
 
-/// [batch, heads, queries, keys]. Consecutive heads of `queries` may share one of the `stored`
-/// keys, which may be narrow, as a cache is. A `scale` of 0 stands for 1 / √size.
+/// The scores, [batch, heads, queries, keys]. Consecutive heads of `queries` may share one head of
+/// the `stored` keys (grouped-query attention), which may be narrow, as a KV cache is. A `scale` of
+/// 0 stands for 1 / √size.
 Tensor attention_scores(Node& node, const Tensor& queries, const Tensor& stored, float scale);
 /// Adds `bias`, which broadcasts to the scores.
 Tensor add_to_scores(Node& node, const Tensor& scores, const Tensor& bias);
 /// −infinity, except where `is_visible`.
 Tensor mask_scores(Node& node, const Tensor& scores,
                    const std::function<Scalar(const Indices&)>& is_visible);
-/// Query q sees the keys up to `past` + q.
+/// The causal mask: query q sees the keys up to `past` + q.
 Tensor mask_future(Node& node, const Tensor& scores, const Expr& past);
 Tensor mask_padding(Node& node, const Tensor& scores, const Lengths& lengths);
-/// Squeezes the scores into (−cap, cap), if `cap` is positive.
+/// Soft-capping: squeezes the scores into (−cap, cap), if `cap` is positive.
 Tensor cap_scores(Node& node, const Tensor& scores, float cap);
 /// The `stored` values may be narrow too. Those beyond any `lengths` count as 0.
 Tensor weigh_values(Node& node, const Tensor& probabilities, const Tensor& stored,
@@ -49,8 +52,8 @@ Angles look_up_angles(Node& node, const Tensor& x, const Angles& tables,
 /// The same, for `positions` of [batch, sequence].
 Angles angles_at_positions(Node& node, const Tensor& x, const Angles& tables,
                            const Tensor& positions);
-/// Turns the first 2 × `pairs` elements of each head. A pair is two neighbours if `is_interleaved`,
-/// and else one element from each half.
+/// Rotary embedding (RoPE) of the first 2 × `pairs` elements of each head. A pair is two neighbours
+/// if `is_interleaved`, and else one element from each half.
 Tensor rotate(Node& node, const Tensor& x, const Angles& angles, const Expr& pairs,
               bool is_interleaved);
 

@@ -46,7 +46,7 @@ struct ReducedRows {
     return map(node, reduce(Reducer::sum, x), [&](const Scalar& sum) { return average(sum); });
   }
 
-  /// From centred values: the mean of squares minus the squared mean cancels.
+  /// Two-pass variance, since the mean of squares minus the squared mean suffers from cancellation.
   Tensor centred_squares(const Tensor& x, const Tensor& centre) const {
     return reduce(Reducer::sum, [&](const Indices& i) {
       const Scalar centred = x.at(i) - at(centre, i);
@@ -246,7 +246,8 @@ void batch_normalization(Node& node) {
   const Tensor deviation = node.builder.compute({channels}, [&](const Indices& i) {
     return unary(ScalarOp::sqrt, at(variance, i) + epsilon);
   });
-  // Not folded into one scale and one shift, which cancel where the mean is large.
+  // Not folded into one scale and one shift, which would suffer from cancellation where the mean is
+  // large.
   node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
     const Indices channel{x.rank() > 1 ? i[1] : 0};
     return (x.at(i) - at(mean, channel)) / deviation.at(channel) * at(parameter(1), channel) +

@@ -8,7 +8,8 @@ namespace anyshape::onnx {
 
 Tensor softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes);
 /// A softmax that gives zeros, and not NaN, for a row that is all −infinity. `sink` gives each row
-/// one more logit, which takes its share and is left out of the result.
+/// one more logit (an attention sink), which counts in the denominator and is left out of the
+/// result.
 Tensor masked_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes,
                             const std::function<Scalar(const Indices& row)>& sink = {});
 Tensor log_softmax_along(Node& node, const Tensor& x, const std::vector<int>& axes);

@@ -8,7 +8,8 @@
 namespace anyshape::onnx {
 namespace {
 
-/// With fewer input channels in a group, storing every product costs more than it saves.
+/// With fewer input channels in a group, a GEMM that stores every tap's product costs more than it
+/// saves.
 constexpr int64_t least_channels_to_store = 8;
 
 /// One tap of one window, which exists where `guards` hold; `tap_guards` are among those.
@@ -121,7 +122,7 @@ Tensor tiled_transpose(Node& node, const Tensor& x, const Tensor& weights, const
   return node.builder.reshape(tiles, join(leading, output_extents(window)));
 }
 
-/// One matrix product gives every tap of every window, so no multiplication is wasted.
+/// A GEMM gives every tap of every window, and col2im sums them, so no multiplication is wasted.
 Tensor transpose_by_product(Node& node, const Tensor& x, const Tensor& weights,
                             const Window& window) {
   const Shape entry = join(part(weights.shape, 2), {weights.shape[1]});

@@ -34,7 +34,8 @@ void gru(Node& node) {
   recur(node, {3, 1, {"Sigmoid", "Tanh"}, step});
 }
 
-/// The gates are input, output, forget and cell; the first three may peep at the cell's state.
+/// The gates are input, output, forget and cell; the first three may have peephole connections to
+/// the cell's state.
 void lstm(Node& node) {
   const bool is_coupled = node.flag("input_forget");
   const auto step = [&](const TimeStep& s, const States& states) {

@@ -79,7 +79,8 @@ void matmul_bits(Node& node) {
     const Scalar steps = centred(unpacked(bytes, bits, {i[1], i[0]}), zero_point(of_block));
     return tensor::cast(a.type, steps) * scales.at(of_block);
   });
-  // The level is the least accuracy that the model accepts. Only int8 by 4 bits or fewer is faster.
+  // `accuracy_level` is the least accuracy that the model accepts. Quantising the activations to
+  // int8 is faster only with weights of 4 bits or fewer.
   constexpr int64_t int8_level = 4;
   const bool rounds = node.integer("accuracy_level", 0) == int8_level && bits <= 4;
   require_least_rank(a, 1, "each operand");
@@ -138,8 +139,8 @@ struct BlockTable {
   }
 };
 
-/// Only the rows that are read are dequantised. An index outside the table gives zeros.
-/// Unlike Gather, this operator defines the result of an index outside the table: zeros.
+/// Only the rows that are read are dequantised. Unlike Gather, this operator defines the result of
+/// an index outside the table: zeros.
 void gather_blocks(Node& node) {
   const BlockTable table(node);
   const Tensor indices = indices_input(node, 1);

@@ -172,7 +172,7 @@ Tensor quantize(Node& node, const Tensor& x, const QuantParams& params) {
 }
 
 Quantized quantize_dynamically(Node& node, const Tensor& x) {
-  // Threads share long rows, and find both ends of each in one pass.
+  // Long rows are reduced first, in parallel, finding the minimum and maximum in one pass.
   constexpr int64_t long_row = 64;
   const int last = x.rank() - 1;
   const bool by_rows = last > 0 && x.shape[last].range().min >= long_row;

@@ -33,7 +33,8 @@ QuantParams quant_params_input(Node& node, int position, DType otherwise);
 
 /// The f32 `value` − `zero_point`.
 Scalar centred(const Scalar& value, const Scalar& zero_point);
-/// The f32 `steps` + `zero_point`, saturated to the type of that. Ties go to even before the sum.
+/// Quantises the f32 `steps`, a value divided by its scale: rounds ties to even, adds `zero_point`,
+/// and saturates to that one's type.
 Scalar quantize_scaled(const Scalar& steps, const Scalar& zero_point);
 
 Tensor dequantize(Node& node, const Quantized& x);

@@ -14,7 +14,8 @@ struct Prefix {
   bool is_reversed = false;
 };
 
-/// Quadratic, but it fuses, and is computed while importing if it is about shapes.
+/// A quadratic scan for short axes. It can be fused, and is folded during import if it is about
+/// shapes.
 Tensor short_prefixes(Node& node, const Tensor& x, int axis, const Prefix& prefix) {
   return node.builder.reduce(
       x.shape, prefix.reducer, {x.shape[axis]}, [&](const Indices& i, const Indices& r) {

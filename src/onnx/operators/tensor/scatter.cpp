@@ -44,7 +44,7 @@ void scatter_elements(Node& node) {
   node.produce(scatter_along(node, data, positions, updates, axis, reduction_of(node, data.type)));
 }
 
-/// The indexed axes become one, and so do the axes that count the updates.
+/// Flattens the indexed axes into one, and likewise the axes that count the updates.
 void scatter_nd(Node& node) {
   const Tensor data = node.input(0);
   const Tensor indices = indices_input(node, 1);

@@ -10,7 +10,7 @@ namespace anyshape::onnx {
 namespace {
 
 /// A bound of Slice counted from the front, not yet clamped. Exporters write "to the end" as the
-/// limit of an int64_t or an int32_t, which must meet no arithmetic.
+/// limit of an int64_t or an int32_t, on which arithmetic would overflow.
 Expr from_front(Facts& facts, const Expr& bound, const Expr& extent) {
   constexpr int64_t large = std::numeric_limits<int32_t>::max();
   constexpr int64_t huge = int64_t{1} << 60;
@@ -36,7 +36,7 @@ bool is_wild(const Facts& facts, const Expr& value) {
   return facts.is_local(value) && value.range().min < 0;
 }
 
-/// An empty run may start anywhere, so only one side of each bound is clamped.
+/// An empty slice may start anywhere, so only one side of each bound is clamped.
 AxisSlice slice_axis(Builder& builder, const Expr& extent, const Expr& start, const Expr& end,
                      Expr step) {
   Facts& facts = builder.facts();
@@ -47,7 +47,7 @@ AxisSlice slice_axis(Builder& builder, const Expr& extent, const Expr& start, co
   const auto bound = [&](const Expr& given) {
     return from_front(facts, is_wild(facts, given) ? clamped(given, extent + 1) : given, extent);
   };
-  // No axis is long enough to tell a longer step from this one.
+  // No axis is long enough for a larger step to give another result.
   step = clamped(step, int64_t{1} << 40);
   facts.require(absolute(step) - 1, {"it has a step of 0"});
   const Expr forward = sym::max(bound(start), 0);
@@ -58,7 +58,8 @@ AxisSlice slice_axis(Builder& builder, const Expr& extent, const Expr& start, co
   const Expr length =
       sym::ceil_div(facts.simplify(sym::max(distance, 0)), sym::max(absolute(step), 1));
   if (!needs_names) return {facts.simplify(first), length, step};
-  // What is never used stays small, so that no index overflows.
+  // The start of an empty slice and the step of one with a single element are unused. They are set
+  // to 0 and 1, so that no index overflows.
   const Expr count = builder.name_size(length, any_size);
   return {builder.name_size(sym::select(count - 1, first, 0), any_size), count,
           step.is_constant() ? step : builder.name_size(sym::select(count - 2, step, 1), {})};

@@ -96,7 +96,8 @@ class HostQueue final : public Queue {
 
   void add(module::CpuKernel kernel, std::span<const std::byte> arguments, const Work& work,
            size_t dispatch) {
-    // This is also a run's next chance to get the pool, if it found that busy.
+    // Run what is queued, so that cancellation is checked. A run that found the thread pool busy
+    // also gets another chance at it.
     if (waiting_nanoseconds_ >= longest_stretch_nanoseconds) {
       run_loops();
       stop_if_cancelled(*options_);
@@ -114,11 +115,12 @@ class HostQueue final : public Queue {
     arguments_.resize(align_up(arguments_.size(), alignof(std::max_align_t)));
   }
 
-  // Gives each thread's share.
+  // Reserves scratch for all threads, and gives the stride between their blocks.
   size_t reserve_scratch() {
     // Whole pages keep one core's prefetcher out of another's scratch.
     constexpr size_t prefetch_span = 4096;
-    // Scratch that fills much of a cache should lie on a huge page, which spreads evenly over it.
+    // Scratch that fills much of a cache goes on a huge page, whose contiguous addresses map evenly
+    // to the cache's sets.
     constexpr size_t cache_filling = size_t{128} << 10U;
     constexpr size_t huge_page = size_t{2} << 20U;
     const auto stride = align_up<size_t>(std::exchange(scratch_bytes_, 0), prefetch_span);

@@ -16,7 +16,8 @@ struct WorkgroupCall {
 };
 static_assert(offsetof(WorkgroupCall, grid) + sizeof(module::CpuGrid) == sizeof(WorkgroupCall));
 
-// The block is made here because only now are the addresses of the fault and the arguments known.
+// The argument block is built in the task, because the addresses of the fault record and of the
+// arguments are not known earlier.
 void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
   const auto& call = *static_cast<const WorkgroupCall*>(arguments);
   if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, state);

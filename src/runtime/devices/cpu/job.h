@@ -16,12 +16,12 @@ struct ParallelLoop {
   module::CpuKernel kernel = nullptr;
   const void* arguments = nullptr;
   int64_t tasks = 0;
-  bool shared = false;    ///< Otherwise the caller's thread runs all of its tasks.
+  bool shared = false;    ///< Whether it runs on the pool, rather than only on the caller's thread.
   int64_t task_cost = 0;  ///< An estimate, in the units of module::TaskState::fuel.
 };
 
-/// The dispatches of one run, and how they went. It ends after the loop that has a fault, and
-/// within milliseconds when it is cancelled, which leaves tasks undone.
+/// A parallel region: the dispatches of one run, and their outcome. It ends after a loop that has a
+/// fault, and within milliseconds when it is cancelled, which leaves tasks undone.
 struct Job {
   std::span<const ParallelLoop> loops;
   int threads = 1;

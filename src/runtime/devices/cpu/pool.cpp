@@ -1,7 +1,8 @@
-// A job is one parallel region, and each shared loop one round of it. A round's tasks are cut into
-// chunks, and each thread has a contiguous share of them: it takes its own from the front, so that
-// the same rows stay on the same core from loop to loop, and then others' from the back. Whoever
-// finishes the last chunk announces the next round. Nobody ever waits for a thread to arrive.
+// A work-stealing thread pool. A job is one parallel region, and each shared loop is one round of
+// it. A round's tasks are cut into chunks, and each thread has a contiguous share of them. It takes
+// its own from the front, so that the same rows stay on the same core from loop to loop, and then
+// steals others' from the back. The thread that finishes the last chunk announces the next round,
+// so there is no barrier at which a late thread is waited for.
 //
 // A late worker may therefore look at a round, or a whole job, that is over. All that it needs to
 // claim a chunk lives in the pool and is tagged with the round's number. It touches the job only
@@ -20,7 +21,7 @@
 namespace anyshape::runtime::cpu {
 namespace {
 
-// Processors fetch cache lines in pairs.
+// The spacing that avoids false sharing, since processors fetch cache lines in pairs.
 constexpr size_t false_sharing_bytes = 128;
 constexpr int64_t most_chunks_in_a_share = 128;
 constexpr int64_t spin_nanoseconds = 100'000;
@@ -29,7 +30,7 @@ constexpr int64_t yield_nanoseconds = 2'000'000;
 // While the caller waits for a worker's long task, it wakes this often to ask its watcher.
 constexpr int64_t nap_nanoseconds = 20'000'000;
 
-// Without seats, it says that the job is in the caller's hands.
+// `seats` is the number of threads in the round. With 0, the caller runs the job alone for now.
 struct alignas(8) Round {
   uint32_t number = 0;
   uint16_t seats = 0;
@@ -38,7 +39,8 @@ struct alignas(8) Round {
   int first_chunk(int seat) const { return chunks * seat / seats; }
 };
 
-// How many chunks of a share are gone from either end. It counts as none in any other round.
+// How many chunks of a share have been taken from each end. In any round but `round`, both count as
+// 0.
 struct alignas(8) Taken {
   uint32_t round = 0;
   uint16_t front = 0;
@@ -57,7 +59,7 @@ class Pool {
     restart_numbers();
     job_ = &job;
     team_ = std::min(job.threads, seats_);
-    // Sleepers get up while the first loops run.
+    // An empty round wakes the sleeping workers while the first loops run.
     announce(0, 0);
     lead(job);
     team_ = 0;
@@ -191,7 +193,7 @@ class Pool {
     }
   }
 
-  // Keeps a long-unused share from ever bearing the current number by chance.
+  // Resets the round numbers before they wrap, so that a stale share cannot match the current one.
   void restart_numbers() {
     if (round_.load().number < UINT32_MAX / 2) return;
     round_ = Round{};
@@ -229,7 +231,7 @@ Pool& process_pool() {
 }  // namespace
 
 void run(Job& job) {
-  // A task gives the same bits on any thread. Workers start under this, and keep it.
+  // A task must give the same bits on any thread. Workers inherit this float mode when they start.
   const os::DefaultFloatMode float_mode;
   if (job.threads > 1 && std::ranges::any_of(job.loops, &ParallelLoop::shared) &&
       process_pool().try_run(job)) {

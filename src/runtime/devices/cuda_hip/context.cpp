@@ -17,7 +17,7 @@ std::shared_ptr<void> Context::own(Handle handle, const Entry<Result(Handle)>& d
 
 DeviceMemory Context::allocate(size_t bytes) {
   Address address = 0;
-  // CUDA refuses to allocate nothing, and HIP gives no address for it.
+  // CUDA refuses an allocation of 0 bytes, and HIP gives no address for one.
   with_current(
       [&] { driver.call(driver.api.allocate, &address, std::max(bytes, cache_line_bytes)); });
   const auto free = [self = shared_from_this()](const void* pointer) {

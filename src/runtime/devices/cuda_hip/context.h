@@ -43,7 +43,7 @@ class Context : public std::enable_shared_from_this<Context> {
     }
   }
 
-  /// For destructors: as much as can be done of one call, whose failure nobody could act on.
+  /// For destructors: makes the call if it can, and ignores any failure.
   template <typename Type, typename Argument>
   void call_quietly(const Entry<Type>& entry, Argument argument) noexcept {
     if (driver.is_inherited()) return;

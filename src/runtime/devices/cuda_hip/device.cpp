@@ -96,7 +96,7 @@ Gpu find_gpu(Vendor vendor, int index) {
 
 std::vector<DeviceInfo> list_devices(Vendor vendor) {
   std::vector<DeviceInfo> devices;
-  // What keeps a device out of the list is told to whoever asks for it by name.
+  // A device that fails is left out of the list. Opening it by name gives the error.
   for (int index = 0, count = 1; index < count; ++index) {
     try {
       count = count_gpus(Driver::get(vendor));

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 // The part of the CUDA driver API and of HIP that is used, declared here so that building needs
-// neither vendor's kit. tests/runtime/driver_mock/vendor_check.cpp holds it against their headers.
+// neither vendor's kit. tests/runtime/driver_mock/vendor_check.cpp checks it against their headers.
 
 namespace anyshape::runtime::cuda_hip {
 

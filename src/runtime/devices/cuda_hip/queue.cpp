@@ -15,7 +15,8 @@ namespace {
 
 using Grid = std::array<uint32_t, 3>;
 
-// Each launch since the last wait has a fault record, and a slice for arguments that spill.
+// Each launch since the last wait has a fault record, and a slice of device memory for arguments
+// that do not fit the parameter block.
 constexpr size_t most_launches = 1024;
 constexpr size_t records_bytes = most_launches * sizeof(module::IndexFault);
 constexpr size_t least_spill_bytes = size_t{64} << 10U;
@@ -74,7 +75,8 @@ class DriverQueue final : public Queue {
   }
 
  private:
-  // An exception may free the host memory that a download is still to write.
+  // Waits for the stream before an exception escapes, since unwinding may free host memory that a
+  // download is still to write.
   template <typename Body>
   void perform(const Body& body) {
     try {

@@ -70,7 +70,7 @@ Adapter describe(const Api& api, VkPhysicalDevice device, int index) {
       enumerate<VkQueueFamilyProperties>(api.vkGetPhysicalDeviceQueueFamilyProperties, device);
   for (uint32_t i = 0; i < families.size(); ++i) {
     if ((families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) continue;
-    // One that does not draw leaves the display responsive.
+    // Prefer a compute-only queue family, which leaves the display responsive.
     if (adapter.queue_family && (families[i].queueFlags & VK_QUEUE_GRAPHICS_BIT) != 0) continue;
     adapter.queue_family = i;
     adapter.timestamp_bits = families[i].timestampValidBits;

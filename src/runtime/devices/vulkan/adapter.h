@@ -33,7 +33,7 @@ struct Adapter {
 
   /// As "device 'vulkan:0' (llvmpipe)".
   std::string title() const;
-  /// What it lacks of the floor that every shader needs. Empty if it is usable.
+  /// The first minimum requirement that it does not meet. Empty if it is usable.
   std::string_view shortcoming() const;
   std::string_view kind() const;
   uint64_t memory_bytes() const;

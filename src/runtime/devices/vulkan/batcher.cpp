@@ -25,8 +25,8 @@ void Batcher::flush(std::vector<Command>& commands) {
     std::ranges::move(batches_[i].commands, std::back_inserter(commands));
     batches_[i].commands.clear();
   }
-  // What is still to come of the chosen command now runs beside the last batch. It conflicts with
-  // none that it had passed.
+  // Any further parts of the chosen command will join the open batch, so its accesses go there too.
+  // That is safe, since it conflicts with none of the batches that it was moved ahead of.
   std::vector<Access>& open = batches_[count_ - 1].accesses;
   if (chosen_ != count_ - 1) {
     open.insert(open.end(), batches_[chosen_].accesses.begin(), batches_[chosen_].accesses.end());

@@ -7,9 +7,9 @@
 
 namespace anyshape::runtime::vulkan {
 
-/// Sorts dispatches and copies into batches that may run side by side, with a barrier between one
-/// batch and the next. A command joins the batch after the last one that it conflicts with, so
-/// independent chains share their barriers.
+/// Sorts dispatches and copies into batches, with a barrier between one batch and the next. The
+/// commands of a batch may run concurrently. A command joins the batch after the last one that it
+/// conflicts with, so independent chains share their barriers.
 class Batcher {
  public:
   /// Chooses the batch for the calls of `add` that follow, whose commands have these accesses.

@@ -61,7 +61,7 @@ void CommandChecker::take(const Barrier& barrier) {
     }
   }
   for (Use& use : uses_) {
-    // No barrier holds the host back.
+    // A barrier does not make the host wait.
     if ((use.stage & barrier.from_stages) != 0) use.precedes |= barrier.to_stages & ~host;
     if ((use.stage & flushed) != 0) use.visible_to |= refreshed;
   }

@@ -7,10 +7,10 @@
 
 namespace anyshape::runtime::vulkan {
 
-/// Reads one queue's commands, and requires what Vulkan does between two overlapping accesses of
-/// which one writes. The validation layer cannot, since it does not see memory reached by address.
-/// It also requires that the two are in the order in which they were asked for. It shares no code
-/// with what groups the commands.
+/// A synchronisation validator for one queue's commands. Between two overlapping accesses of which
+/// one writes, it requires the barrier that Vulkan does. The validation layer cannot check this,
+/// since it does not see memory reached by address. It also requires that the two are in program
+/// order. It shares no code with the Batcher that it checks.
 class CommandChecker {
  public:
   /// Continues from the commands read so far. Throws an internal error that names the two accesses.

@@ -52,15 +52,16 @@ inline bool conflict(const Access& a, const Access& b) {
   return (a.is_written || b.is_written) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
 }
 
-// These two are the host's own doing. They come before all that has not been submitted.
+// The next two are actions of the host. They happen before every command that has not been
+// submitted.
 
-/// It reads or writes mapped memory.
+/// The host reads or writes mapped memory.
 struct HostAccess {
   Access access;
   int64_t sequence = 0;
 };
 
-/// It has waited for all earlier commands.
+/// The host has waited for all earlier commands.
 struct Wait {};
 
 using Command = std::variant<Dispatch, Copy, Barrier, HostAccess, Wait>;

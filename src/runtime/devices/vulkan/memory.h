@@ -9,13 +9,13 @@
 
 namespace anyshape::runtime::vulkan {
 
-/// One byte of a Block, in each of the ways that it can be named.
+/// A position in a Block, as a device address, as an offset in a buffer, and as a host pointer.
 struct Place {
   uint64_t address = 0;
   VkBuffer buffer = VK_NULL_HANDLE;
   uint64_t offset = 0;
   std::byte* mapped = nullptr;  ///< Null if the host cannot see it. It needs no flushing.
-  uint64_t block = 0;           ///< Unlike a handle or an address, no later Block has it again.
+  uint64_t block = 0;           ///< A serial number, never reused as handles and addresses are.
 
   Place operator+(uint64_t bytes) const {
     return {address + bytes, buffer, offset + bytes, mapped == nullptr ? nullptr : mapped + bytes,
@@ -60,7 +60,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
  private:
   struct Shared {
     Block block;
-    std::map<uint64_t, size_t> gaps;  ///< Sizes by address.
+    std::map<uint64_t, size_t> gaps;  ///< The free list: sizes by address.
   };
 
   uint64_t take(size_t bytes);

@@ -23,7 +23,7 @@ constexpr Barrier before_the_host{between_commands.from_stages, between_commands
 constexpr size_t least_staging_bytes = size_t{256} << 10U;
 constexpr size_t most_staging_bytes = size_t{64} << 20U;
 constexpr size_t piece_bytes = most_staging_bytes / 4;
-// Bounds what is remembered about unfinished commands.
+// Bounds the bookkeeping for unfinished commands.
 constexpr size_t most_unfinished_commands = 2048;
 
 // The share of one submission that `work` fills.
@@ -138,7 +138,8 @@ class VulkanQueue final : public Queue {
                     "bytes of workgroup memory", title_);
   }
 
-  // Each launch has a fault record of its own, and its arguments after that if they spill.
+  // Each launch has a fault record of its own, followed by its arguments if they do not fit the
+  // push constants.
   Dispatch prepare(const Launch& launch) {
     Dispatch dispatch{.pipeline = pipelines_.get(launch.kernel, launch.work.scratch_bytes),
                       .number = launch.dispatch};
@@ -192,7 +193,7 @@ class VulkanQueue final : public Queue {
     if (settings_.check) commands_.emplace_back(command);
   }
 
-  // A download that is still to be read must not see what is written after it.
+  // Avoids a write-after-read hazard: a pending download must not see what later commands write.
   void protect_downloads(std::span<const Access> accesses) {
     const auto is_overwritten = [&](const Download& download) {
       const Access read{download.from.address, download.from.address + download.bytes};

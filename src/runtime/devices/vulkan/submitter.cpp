@@ -62,7 +62,7 @@ Submitter::Slot Submitter::make_slot() {
 }
 
 Submitter::Slot& Submitter::take_slot() {
-  // A run of more submissions takes the last two in turn.
+  // A run with more submissions than slots alternates between the last two.
   constexpr size_t most_slots = 64;
   if (next_ == most_slots) next_ -= 2;
   if (next_ == slots_.size()) slots_.push_back(make_slot());
@@ -108,7 +108,8 @@ void Submitter::encode(const Slot& slot, const Dispatch& dispatch) const {
   api.vkCmdBindPipeline(slot.buffer, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline);
   api.vkCmdPushConstants(slot.buffer, layout_, VK_SHADER_STAGE_COMPUTE_BIT, 0, constants.size(),
                          constants.data());
-  // Rows of equal length leave fewer idle workgroups than there are rows.
+  // Folds the tasks into a 2D grid with rows of equal length, which leaves fewer idle workgroups
+  // than there are rows.
   constexpr uint32_t longest_side = 65'535;
   const uint32_t tasks = dispatch.header.end_task - dispatch.header.first_task;
   const uint32_t rows = (tasks + longest_side - 1) / longest_side;

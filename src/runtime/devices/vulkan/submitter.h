@@ -8,8 +8,8 @@
 
 namespace anyshape::runtime::vulkan {
 
-/// Encodes commands and hands them to the device. It keeps two submissions in flight at most: the
-/// device has the next at hand, and a cancelled run ends soon.
+/// Encodes commands and hands them to the device. It keeps at most two submissions in flight:
+/// enough that the device does not idle, and few enough that a cancelled run ends soon.
 ///
 /// The Nth submission of a run has the Nth command buffer. If that already holds the same commands,
 /// as it does while shapes and addresses stay the same, it is submitted as it is.
