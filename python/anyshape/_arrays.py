@@ -1,4 +1,4 @@
-"""The slow way, which the extension takes for arrays that it cannot read or make as they are."""
+"""The slow path, which the extension takes for arrays that it cannot read or make directly."""
 
 from typing import Any
 

@@ -40,7 +40,7 @@ class Recipe:
         return source
 
     def held_to(self, source: _native.Source) -> Self:
-        """The same, but only for files with the contents that `source` has read."""
+        """The same recipe, pinned to the file contents that `source` has read."""
         return replace(self, fingerprints={it: source.fingerprint(it) for it in source.locations()})
 
     def open(self, source: _native.Source) -> _native.Model | _native.Unspecialised:

@@ -49,7 +49,7 @@ class Cancellation:
 
 
 class CoreSession:
-    """A model on a device: `InferenceSession`, less what it has only for onnxruntime's sake."""
+    """A model on a device: `InferenceSession` without its onnxruntime compatibility layer."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._open(recipe, recipe.read())
@@ -66,7 +66,7 @@ class CoreSession:
         self._open(replace(self._recipe, device=device), self.__files or self._recipe.read())
 
     def __getstate__(self) -> dict[str, Any]:
-        """The recipe and a subclass's attributes, but nothing that opening makes."""
+        """Pickles the recipe and a subclass's attributes, but not the loaded model."""
         state = {k: v for k, v in vars(self).items() if not k.startswith("_CoreSession__")}
         if self.__files is not None:
             state["_recipe"] = self._recipe.held_to(self.__files)

@@ -127,7 +127,7 @@ class Tensor:
         )
 
     def __setitem__(self, key: Index | tuple[Index, ...], value: "ArrayLike | Tensor") -> None:
-        """An array or a number is broadcast. A Tensor, on any device, needs the very shape."""
+        """An array or a number is broadcast. A Tensor, on any device, needs exactly this shape."""
         target = self[key]._native
         if isinstance(value, Tensor):
             target.write(value._native)

@@ -48,7 +48,7 @@ void play_guarded(const module::Program& program, Trace& trace, GuardedEnd end) 
     const std::vector<std::byte> arguments = pack_arguments(program, call, addresses);
     const auto scratch_bytes = align_up<size_t>(call.scratch_bytes, cache_line_bytes);
     const GuardedBlock scratch(scratch_bytes, tight);
-    // Each poll gives no more than is owed, so that every payment polls, with the registers in use.
+    // A poll only refills the fuel to 0, so that every charge polls, with the registers in use.
     module::TaskState state{.fuel = 0, .poll = [](module::TaskState* polled) { polled->fuel = 0; }};
     for (int64_t task = call.tasks; task-- > 0;) {
       std::fill_n(scratch.data(), scratch_bytes, poison);

@@ -113,7 +113,7 @@ class RunOptions(Cancellation):
 
 
 def checked(options: object) -> SessionOptions:
-    """The `sess_options` of a new session, after a warning about all that they ask for in vain."""
+    """The `sess_options` of a new session, after a warning about those that have no effect."""
 
     def warn(message: str) -> None:
         warnings.warn(message, stacklevel=4)

@@ -16,7 +16,7 @@ from anyshape._tensor import Tensor
 #: A NumPy type, or a TensorProto.DataType.
 ElementType = DTypeLike | int
 
-# The values on GPUs that have told their address, by device and address.
+# The GPU values whose address has been given out, by device and address.
 _ADDRESSED: weakref.WeakValueDictionary[tuple[str, int], "OrtValue"] = weakref.WeakValueDictionary()
 
 

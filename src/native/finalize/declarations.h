@@ -18,7 +18,7 @@ class Declarations {
   Id entry_point() const { return entry_point_; }
   const Interface& interface() const { return interface_; }
   Types& types() { return types_; }
-  /// Whether any memory is declared so that other threads may change it between a thread's reads.
+  /// Whether any memory is decorated Volatile or Coherent.
   bool has_volatile_memory() const { return has_volatile_memory_; }
 
   /// The type of `instruction`'s result, which is refused if it is too large to be a value.

@@ -67,8 +67,8 @@ Tensor Builder::append(Op op, std::optional<std::vector<Scalar>> elements) {
   if (!facts_.origin().empty()) op.origins = {facts_.origin()};
   Tensor result{function_.size(), op.type, op.shape};
   function_.ops.push_back(std::move(op));
-  // The count of 0 has it simplified again: its node may have learned a fact since reading its
-  // operands' shapes.
+  // With `learned` at 0 the shape is simplified again, since its node may have learned a fact after
+  // reading its operands' shapes.
   notes_.push_back({std::move(elements), 0, levels_.back().region});
   return result;
 }

@@ -10,7 +10,7 @@ void main() {
   put(unpackSnorm4x8(word(0)));
   put(unpackUnorm2x16(word(1)));
   put(unpackSnorm2x16(word(1)));
-  // Vulkan lets a half be rounded either way, so these need no rounding.
+  // Vulkan lets a float16 be rounded either way, so these need no rounding.
   put(packHalf2x16(floor(x.xy * 1000) / 64));
   put(unpackHalf2x16(word(2) & 0xbfffbfff | 0x04000400));
   put(unpackDouble2x32(double(x.x) * 3));

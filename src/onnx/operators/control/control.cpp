@@ -43,8 +43,8 @@ void conditional(Node& node) {
     for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
     return;
   }
-  // Speculation is sound only for a condition on sizes, which exporters write for a size that is in
-  // fact always the same. A condition on data could take both branches.
+  // Speculate only on a condition on sizes, which exporters write for a size that is in fact always
+  // the same. A condition on data could take both branches.
   if (!std::ranges::equal(earlier, latest, same_form) ||
       !node.builder.inputs_behind(flag).empty()) {
     node.refuse_unknown(flag, "its branches differ in rank or length, so its condition");
