@@ -41,7 +41,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
 
   begin_stage("choosing layouts for " + target.name);
   graph::dissolve_concats(function);
-  std::vector<module::Growth> growths = graph::make_room_to_grow(function);
+  std::vector<module::Growth> growths = graph::reserve_kv_cache_capacity(function);
   graph::assign_layouts(function);
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.

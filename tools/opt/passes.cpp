@@ -67,7 +67,7 @@ void report_buffers(Ir& ir, std::string_view options) {
   ir = bufferize::report(function_of(ir), options);
 }
 
-void make_room(tensor::Function& function) { graph::make_room_to_grow(function); }
+void make_room(tensor::Function& function) { graph::reserve_kv_cache_capacity(function); }
 
 template <kernel::Kernel (*take)(lower::Launch)>
 void on_groups(Ir& ir, std::string_view options) {

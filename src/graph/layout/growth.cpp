@@ -123,7 +123,7 @@ class KvCacheFinder {
 
 }  // namespace
 
-std::vector<module::Growth> make_room_to_grow(Function& function) {
+std::vector<module::Growth> reserve_kv_cache_capacity(Function& function) {
   return KvCacheFinder(function).run();
 }
 

@@ -12,6 +12,6 @@ namespace anyshape::graph {
 /// symbolic spare capacity on that axis; see module::Growth. A static KV cache, which is an input
 /// that is written into and then returned, counts as well. Runs before assign_layouts, which keeps
 /// those strides.
-std::vector<module::Growth> make_room_to_grow(tensor::Function& function);
+std::vector<module::Growth> reserve_kv_cache_capacity(tensor::Function& function);
 
 }  // namespace anyshape::graph
