@@ -11,8 +11,8 @@ namespace anyshape {
 /// Valid UTF-8 that a C string can hold: any other byte is spelt as `\xff`.
 std::string as_utf8(std::string_view bytes);
 
-/// The same, and safe on a terminal: so are the bytes of each character that moves the cursor,
-/// starts a command or reorders a line, except those in `kept`. A line feed is spelt `\n`.
+/// The same, and safe on a terminal: characters that move the cursor, start an escape sequence or
+/// reorder a line are escaped too, except those in `kept`. A line feed is spelt `\n`.
 std::string printable(std::string_view bytes, std::string_view kept = "");
 
 /// The start of UTF-8 `text`, in whole characters, that fits in `most_bytes`.

@@ -4,14 +4,14 @@
 #include <string>
 #include <string_view>
 
-// How long work tells whoever waits for it how far it is, and learns that it should stop.
+// Progress reporting and cancellation for long-running work.
 
 namespace anyshape {
 
 struct Progress {
   std::string_view stage;  ///< As "importing", or "generating code for x86-64-v3".
   size_t done = 0;
-  size_t total = 0;  ///< 0 if it is not known. `done` then only shows that there is life.
+  size_t total = 0;  ///< 0 if it is not known. `done` then only shows that work is going on.
 };
 
 /// Called only on the thread that it watches, and often: one that is slow has to skip calls.

@@ -10,13 +10,14 @@
 
 namespace anyshape::kernel {
 
-/// How `matrix` statements see a buffer. In private memory each element is a whole matrix of f32,
-/// which a subgroup holds between its threads and nothing else may touch. In workgroup memory an
-/// index says where a matrix starts: one of f32, or in a buffer of u32 one of f16, two to a word.
+/// How `matrix` statements see a buffer. In private memory each element is a whole f32 matrix (an
+/// accumulator fragment), which is distributed over a subgroup's threads and which no other
+/// statement may touch. In workgroup memory an index says where a matrix starts. Its components are
+/// f32, or in a buffer of u32 they are f16, packed in pairs.
 struct Matrices {
   int rows = 0;
   int columns = 0;
-  /// In workgroup memory, counting a matrix's components. One of them is 1.
+  /// Strides in workgroup memory, in components of the matrix. One of them is 1.
   int row_stride = 0;
   int column_stride = 0;
 };
@@ -38,8 +39,8 @@ enum class LoopKind {
   task,  ///< Iterations run on any thread in any order. Only as a kernel's one outermost statement.
   unrolled,  ///< Of constant extent.
   vector,    ///< Of constant extent, and holds only stores, each done for all lanes at once.
-  /// Thread n of a workgroup takes iteration n, and those beyond the extent, a constant, take none.
-  /// They do not nest, and only a barrier orders them. Outside them every thread runs every
+  /// Thread n of a workgroup runs iteration n, and threads beyond the constant extent are idle.
+  /// Thread loops do not nest, and only a barrier orders them. Outside them every thread runs every
   /// statement, and stores only to private buffers.
   thread,
 };
@@ -51,15 +52,16 @@ enum class StatementKind {
   /// must lie in the variable's range. On a GPU such data is read only inside thread loops.
   let,
   allocate,  ///< `buffer` has `value` elements, all unwritten, for the rest of the block.
-  /// Where every guard is ≥ 0, element `value` of `buffer` becomes `stored`, or with a reducer is
-  /// combined with it. Guards do not protect the loads in `stored`, which have their own, but do
-  /// silence its `checked_index`. Lanes that reduce into one element do so in any order.
+  /// A predicated store: where every guard is ≥ 0, element `value` of `buffer` becomes `stored`, or
+  /// with a reducer is combined with it. The guards do not predicate the loads in `stored`, which
+  /// have their own, but they do suppress the errors of its `checked_index`. Lanes that reduce into
+  /// one element do so in any order.
   store,
   prefetch,  ///< A hint that element `value` of `buffer`, which need not exist, will be read.
   /// Waits for the workgroup's threads, whose accesses to workgroup memory it orders.
   barrier,
-  /// Combines each of the first `value` elements, a constant, of the private `buffer` over all
-  /// threads of the workgroup by the reducer, and gives each thread the result. Outside thread
+  /// An all-reduce over the workgroup: combines each of the first `value` elements (a constant) of
+  /// the private `buffer` across all threads, and gives each thread the result. Only outside thread
   /// loops.
   reduce,
   /// The same over each subgroup, for f32, i32 and u32.
@@ -87,7 +89,8 @@ struct Statement {
 
 struct Kernel {
   std::string name;
-  /// The arguments come first. One that is written overlaps no other in the elements touched.
+  /// The arguments come first. The elements that a kernel accesses in a written argument alias no
+  /// other argument.
   std::vector<Buffer> buffers;
   /// Symbols whose values the host passes. An allocation's size depends on these alone.
   std::vector<sym::Expr> scalars;

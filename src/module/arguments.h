@@ -24,7 +24,8 @@ struct ArgumentLayout {
 
 ArgumentLayout lay_out_arguments(int address_count, std::span<const DType> scalars);
 
-/// What a kernel writes when it meets an index outside its table. It goes on with a clamped one.
+/// What a kernel records when a data-dependent index is out of bounds. It then goes on with a
+/// clamped index.
 struct IndexFault {
   int64_t site = 0;  ///< 0 for none, else 1 + the position in Dispatch::index_origins.
   int64_t index = 0;
@@ -34,7 +35,8 @@ struct IndexFault {
 /// What a CPU kernel shares with the thread that calls it.
 struct TaskState {
   IndexFault fault;
-  /// A loop that may run for long takes its cost from this, in about one unit for each operation.
+  /// A loop that may run for long subtracts its cost from this, at about one unit for each
+  /// operation.
   int64_t fuel = INT64_MAX;
   /// Called when `fuel` falls below 0. Unless it adds more, the kernel returns with its task
   /// undone.

@@ -2,8 +2,8 @@
 
 namespace anyshape::module {
 
-/// On a GPU, `threads_symbol` counts compute units. This many, a large card's, stand in where no
-/// device is at hand or a card does not say.
+/// On a GPU, `threads_symbol` counts compute units. This is the default, typical of a large card,
+/// for when there is no device or it does not report its number.
 inline constexpr int nominal_compute_units = 128;
 
 }  // namespace anyshape::module

@@ -4,7 +4,8 @@
 
 namespace anyshape::module {
 
-/// Whether dimensions with this name are one size. Exporters write the others for "unknown".
+/// Whether all dimensions with this name have the same size. The excluded names are what exporters
+/// write for "unknown".
 inline bool names_one_size(std::string_view name) {
   return !name.empty() && name != "?" && name != "*" && name != "-1" && name != "None";
 }

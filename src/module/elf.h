@@ -33,7 +33,7 @@ struct Section {
   uint64_t alignment = 1;
 };
 
-/// What makes a file of `sections` into ELF: its first bytes, and those that go at `end`.
+/// The ELF header of a file of `sections`, and the bytes that go after them, at `end`.
 struct Frame {
   std::string header;
   std::string trailer;

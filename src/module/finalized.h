@@ -13,8 +13,8 @@
 //
 // On every target a kernel takes one block of `argument_bytes`: its push constants exactly as
 // Vulkan would get them, zeros up to a multiple of 8, and a BufferArgument for each of `buffers`.
-// For a module's kernel that is a LaunchHeader, then the arguments or, if they spill, the address
-// of a copy in device memory.
+// For a module's kernel that is a LaunchHeader, then the arguments or, if they do not fit, the
+// address of a copy in device memory.
 //
 // CUDA and HIP: the block is the parameter buffer, the grid counts workgroups, the block's size is
 // `threads`, and dynamic shared memory is `sized_bytes(…)`.

@@ -17,7 +17,7 @@ Bytes module_file(const Module& module);
 
 Bytes write_kernel_code(std::span<const Module> kernels);
 
-/// Only one member has any.
+/// Only one of the members is not empty.
 struct KernelCode {
   std::vector<Bytes> modules;
   /// The symbol is empty for bare SPIR-V. The words are in this machine's byte order.

@@ -40,7 +40,7 @@ struct CompileOptions {
   /// Allows algorithms that round more loosely than the model's own, such as Winograd's.
   bool fast_math = true;
   Precision precision = Precision::fp32;
-  /// Names whose dimensions are not one size. See runtime/load/recompilation.h.
+  /// Dimension names whose occurrences may differ in size. See runtime/load/recompilation.h.
   Names separate_dimensions;
   bool copy_before_write = false;  ///< See bufferize/options.h.
 };

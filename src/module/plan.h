@@ -35,7 +35,7 @@ struct Buffer {
   int index = 0;
   sym::Expr bytes;  ///< A pooled buffer has what its steps give it instead.
   MemorySpace space = MemorySpace::host;
-  /// An arena buffer holds a value from the first to the last of these dispatches, inclusive.
+  /// An arena buffer's live range, as dispatch numbers, inclusive.
   int first_use = 0;
   int last_use = 0;
 };
@@ -55,12 +55,13 @@ struct Dispatch {
   std::vector<sym::Expr> scalars;
   /// Tasks are independent, and neighbours touch neighbouring data. There may be none.
   sym::Expr tasks;
-  sym::Expr scratch_bytes;  ///< For each thread of a CPU; the workgroup memory of a GPU's task.
+  sym::Expr scratch_bytes;  ///< A CPU thread's scratch, or a GPU task's workgroup memory.
   sym::Expr iterations;     ///< A bound on the iterations of all loops of one GPU thread together.
-  /// Who is to blame for a bad index, by the site that the kernel reports.
+  /// The origin to name for an out-of-bounds index, by the site that the kernel reports.
   std::vector<std::string> index_origins;
 
-  // What `inspect` and `bench` report; the thread pool also judges by it what is worth sharing.
+  // What `inspect` and `bench` report. The CPU device also uses the cost estimates to decide what
+  // is worth running in parallel.
   std::vector<std::string> origins;
   std::string family;
   bool is_copy = false;
@@ -81,7 +82,7 @@ enum class StepKind {
   assign,    ///< All at once, `symbols` take `values`.
   check,     ///< Fails the run unless `check` holds.
   branch,    ///< `blocks[0]` if `values[0]` ≥ 0, and else `blocks[1]`.
-  /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after a
+  /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after an
   /// iteration that leaves `values[1]` < 0. The iterations carry the buffers of `to` in place.
   loop,
 };
@@ -98,11 +99,12 @@ struct Step {
   std::vector<std::vector<Step>> blocks;
 };
 
-/// Outputs that each begin with an input and go on along `axis`, as a decoder's caches do.
+/// KV caches: outputs that each consist of an input (the past) with more appended along `axis`.
 ///
-/// A run sets two symbols. With `in_place` = 1, each input must already be the start of its output,
-/// and is not copied; both have the strides of a row-major tensor that is `spare` longer than the
-/// output. Otherwise both symbols are 0, and all is row-major.
+/// A run sets two symbols. With `in_place` = 1, each input must already lie at the start of its
+/// output's buffer, and is not copied. Both then have the strides of a row-major tensor whose
+/// `axis` has `spare` more elements than the output's. Otherwise both symbols are 0, and all is
+/// row-major.
 struct Growth {
   int axis = 0;
   sym::Expr length;  ///< Of the outputs on `axis`. The inputs' sizes decide it.

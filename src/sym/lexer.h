@@ -32,7 +32,7 @@ class TextError : public Error {
   std::string reason;
 };
 
-/// Of brackets, and of blocks in braces, since the parsers recurse.
+/// The limit on nested brackets and blocks, since the parsers recurse.
 inline constexpr int deepest_nesting = 256;
 
 enum class LineEnds { always, outside_brackets };

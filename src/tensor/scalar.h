@@ -45,15 +45,16 @@ enum class ScalarOp {
   bit_xor,
   shift_left,   ///< The count is taken modulo the width.
   shift_right,  ///< Arithmetic on signed types.
-  equal,  ///< Comparisons give bool, and false where an operand is NaN.
+  equal,        ///< Comparisons give bool, and false where an operand is NaN.
   less,
   less_equal,
   multiply_add,  ///< a × b + c, rounded once or twice.
   select,        ///< bool, then, otherwise.
   tile,          ///< Row number `source` of the table of tile operations: see tensor/tile.h.
   choose,        ///< `operands[indices[0]]`.
-  /// An i64 in [−n, n), n = `indices[0]` > 0, brought into [0, n). Any other fails the run, in the
-  /// name of site number `source`.
+  /// Bounds-checks an i64 index against [−n, n), where n = `indices[0]` > 0, and wraps a negative
+  /// one into [0, n). An index out of bounds fails the run, with an error that names site number
+  /// `source`.
   checked_index,
 };
 
@@ -67,7 +68,7 @@ struct ScalarNode {
   /// A load's operands are checked indices: operand k is the value of `data_index(k)` in `indices`.
   std::vector<Scalar> operands;
   std::vector<sym::Expr> indices;
-  /// A load reads memory only if each guard is ≥ 0, and otherwise gives `bits`.
+  /// A predicated load reads memory only if each guard is ≥ 0, and otherwise gives `bits`.
   std::vector<sym::Expr> guards;
   /// What a load reads: a value in Tensor IR, a buffer in Kernel IR.
   int source = 0;
@@ -76,7 +77,8 @@ struct ScalarNode {
   uint64_t hash = 0;
 };
 
-/// Makes `node`, after folding constants, decided guards and choices, and exact identities.
+/// Makes `node`, after folding constants, guards and choices whose outcome is known, and exact
+/// algebraic identities.
 Scalar make(ScalarNode node);
 
 Scalar constant_bits(DType type, uint64_t bits);
@@ -114,8 +116,8 @@ bool same(const Scalar& a, const Scalar& b);
 
 /// Calls `visitor` once for each node, operands first.
 void visit(const Scalar& root, const std::function<void(const Scalar&)>& visitor);
-/// Builds `root` again from the leaves up, with equal nodes shared. `rewriter` gets each node with
-/// its operands already rewritten, and gives its replacement: `make(node)` to keep it.
+/// Rebuilds `root` from the leaves up, with CSE. `rewriter` gets each node with its operands
+/// already rewritten, and gives its replacement: `make(node)` to keep it.
 Scalar rewrite(const Scalar& root, const std::function<Scalar(ScalarNode)>& rewriter);
 /// Applies `map` to every index and guard.
 Scalar map_indices(const Scalar& root, const std::function<sym::Expr(const sym::Expr&)>& map);

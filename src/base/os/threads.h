@@ -43,9 +43,10 @@ std::mutex& fork_safe_mutex();
 /// Counts the forks between the first process and this one. Threads do not survive a fork.
 int fork_generation();
 
-/// A fork by another thread waits while one of these lives. It is for code that takes locks which
-/// are not ours, as LLVM does, and which a child would find taken for ever. They may nest, and
-/// under one a thread must not wait for another that is yet to make one.
+/// A fork by another thread waits while one of these lives. It is for code, such as LLVM, that
+/// takes locks of its own, which a forked child would find held for ever. They may nest. A thread
+/// that holds one must not wait for a thread that has yet to make one, which could deadlock with a
+/// pending fork.
 class ForkDelay {
  public:
   ForkDelay();
