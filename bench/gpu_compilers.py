@@ -77,10 +77,11 @@ def fma_share(assembly: str) -> float | None:
             if (jump := _JUMP.search(line)) and jump[1] in labels:
                 ends[labels[jump[1]]] = len(is_fma)
     loops = [(first, end) for first, end in ends.items() if any(is_fma[first:end])]
+    # The last jump of a rotated inner loop may lie after that of the loop around it.
     bodies = [
         is_fma[first:end]
         for first, end in loops
-        if not any(first < other and other_end <= end for other, other_end in loops)
+        if not any(first < other < end for other, _ in loops)
     ]
     if not bodies:
         return None

@@ -8,6 +8,7 @@
 #include "bufferize/copies.h"
 #include "module/plan_text.h"
 #include "sym/text.h"
+#include "tensor/groups.h"
 #include "tensor/rewrite.h"
 #include "tensor/spaces.h"
 #include "tensor/statements.h"
@@ -57,7 +58,7 @@ class BufferAssigner {
     for (Value value = 0; value < function_.size(); ++value) {
       const Op& op = function_[value];
       if (!op.regions.empty()) place_regions(value);
-      if (!tensor::is_statement(op) && op.fused_into < 0) address(value);
+      if (!tensor::is_statement(op) && tensor::has_buffer(op)) address(value);
     }
     return std::move(placement_);
   }
@@ -83,8 +84,8 @@ class BufferAssigner {
                                  options_.default_space};
     const std::optional<MemorySpace> space =
         tensor::infer_space(function_, value, site, [&](Value source) {
-          const bool has_buffer = function_[source].fused_into < 0;
-          return has_buffer ? std::optional(space_of(address(source))) : std::nullopt;
+          return tensor::has_buffer(function_[source]) ? std::optional(space_of(address(source)))
+                                                       : std::nullopt;
         });
     if (!space) throw Error(ErrorCode::invalid_model, tensor::uninferred_space(name(value)));
     return *space;

@@ -35,6 +35,7 @@ class DirectiveParser {
                                                       {"vectorize", Primitive::vectorize},
                                                       {"rfactor", Primitive::rfactor},
                                                       {"compute_at", Primitive::compute_at},
+                                                      {"compute_with", Primitive::compute_with},
                                                       {"compute_whole", Primitive::compute_whole},
                                                       {"store_in", Primitive::store_in},
                                                       {"pad_rows", Primitive::pad_rows},
@@ -84,6 +85,7 @@ class DirectiveParser {
         directive_.depth = lexer_.integer();
         return;
       case Primitive::compute_at:
+      case Primitive::compute_with:
         tensor();
         lexer_.expect(",");
         return loop();

@@ -22,6 +22,7 @@ enum class Primitive {
   vectorize,
   rfactor,
   compute_at,
+  compute_with,
   compute_whole,
   store_in,
   pad_rows,

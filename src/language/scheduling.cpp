@@ -159,6 +159,8 @@ class Scheduler {
         return schedule_.rfactor(loops[0], {loops.begin() + 1, loops.end()});
       case Primitive::compute_at:
         return schedule_.compute_at(stage(directive.tensors[0]), loops[0]);
+      case Primitive::compute_with:
+        return schedule_.compute_with(stage(directive.tensors[0]), loops[0]);
       case Primitive::compute_whole:
         for (const Loop axis : loops) schedule_.compute_whole(axis.stage, axis.id);
         return;

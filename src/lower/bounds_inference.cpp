@@ -158,6 +158,12 @@ Span as_span(Interval interval, const Span& enclosing) {
   return {interval.low, extent, capacity};
 }
 
+// The part of the reduction axis that the open iteration of `loop`, its outer half, takes.
+Span terms_of(const Cursor& cursor, int loop) {
+  const sym::Expr& factor = cursor.variable(cursor.variable(loop).source).factor;
+  return {cursor.value(loop) * factor, cursor.extent(loop + 1).value(), cursor.capacity(loop + 1)};
+}
+
 }  // namespace
 
 std::vector<Region> infer_bounds(const schedule::Schedule& schedule, const Cursor& cursor, int loop,
@@ -166,8 +172,13 @@ std::vector<Region> infer_bounds(const schedule::Schedule& schedule, const Curso
   std::map<Value, Sweep> sweeps{{cursor.stage(), sweep_of(cursor)}};
   for (Value stage = cursor.stage(); stage-- > 0;) {
     if (!schedule::runs_inside(schedule, stage, {cursor.stage(), loop})) continue;
-    const std::vector<int>& whole = schedule.nest(stage).whole_axes;
-    for (int axis = 0; axis < group[stage].rank(); ++axis) {
+    const schedule::Nest& nest = schedule.nest(stage);
+    // An accumulator keeps all its elements through the loops of the stage that it is computed
+    // with.
+    const bool is_held = nest.is_accumulator && nest.place->stage == cursor.stage();
+    if (is_held && nest.place->id == loop) regions[stage].push_back(terms_of(cursor, loop));
+    const std::vector<int>& whole = nest.whole_axes;
+    for (int axis = 0; axis < group[stage].rank() && !is_held; ++axis) {
       // An axis of length 1 has no loop that could skip it.
       if (group[stage].shape[axis] == 1 || std::count(whole.begin(), whole.end(), axis) > 0)
         continue;

@@ -88,18 +88,22 @@ sym::Substitution Cursor::axes(const std::function<sym::Expr(int)>& free_value) 
     axes[tensor::output_axis_name(axis)] = region_[axis].first + value(axis, free_value);
   }
   for (int axis = 0; axis < std::ssize(op().reduction); ++axis) {
-    axes[tensor::reduction_axis_name(axis)] = value(op().rank() + axis, free_value);
+    const int id = op().rank() + axis;
+    const sym::Expr first = id < std::ssize(region_) ? region_[id].first : 0;
+    axes[tensor::reduction_axis_name(axis)] = first + value(id, free_value);
   }
   return axes;
 }
 
-sym::Expr Cursor::reduction_extent(int axis) const {
+Span Cursor::reduction_span(int axis) const {
   const tensor::Op& stage = op();
-  if (!stage.reduction_bound) return stage.reduction[axis];
+  if (std::ssize(region_) > stage.rank()) return region_.back();
+  const sym::Expr& whole = stage.reduction[axis];
+  if (!stage.reduction_bound) return {0, whole, whole};
   tensor::Shape last;
   for (const Span& span : region_) last.push_back(span.first + span.extent - 1);
-  return sym::min(stage.reduction[axis],
-                  sym::substitute(*stage.reduction_bound, tensor::at_indices(last)));
+  return {0, sym::min(whole, sym::substitute(*stage.reduction_bound, tensor::at_indices(last))),
+          whole};
 }
 
 std::optional<sym::Expr> Cursor::extent(int id) const {
@@ -108,7 +112,7 @@ std::optional<sym::Expr> Cursor::extent(int id) const {
     case Derivation::axis:
       return region_[self.source].extent;
     case Derivation::reduction_axis:
-      return reduction_extent(self.source);
+      return reduction_span(self.source).extent;
     case Derivation::unit:
       return 1;
     case Derivation::merged: {
@@ -137,7 +141,7 @@ sym::Expr Cursor::capacity(int id) const {
     case Derivation::axis:
       return region_[self.source].capacity;
     case Derivation::reduction_axis:
-      return op().reduction[self.source];
+      return reduction_span(self.source).capacity;
     case Derivation::merged:
       return capacity(self.source) * capacity(self.second_source);
     case Derivation::outer:

@@ -14,6 +14,8 @@ struct Span {
   /// A bound on `extent` that the host can evaluate.
   sym::Expr capacity;
 };
+/// One for each output axis. Inside the loop that it is computed with, an accumulator has one more,
+/// for the terms that the iteration takes.
 using Region = std::vector<Span>;
 
 Region whole_region(const tensor::Shape& shape);
@@ -73,7 +75,7 @@ class Cursor {
   std::vector<Predicate> predicates(bool reducing) const;
 
  private:
-  sym::Expr reduction_extent(int axis) const;
+  Span reduction_span(int axis) const;
   void add_predicates(int id, std::vector<Predicate>& predicates) const;
   bool ends_with_region(int id, int64_t step) const;
 

@@ -1,5 +1,6 @@
 #include "lower/loops.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -7,11 +8,15 @@
 #include "kernel/software_pipelining.h"
 #include "lower/arguments.h"
 #include "lower/bounds_inference.h"
+#include "lower/compute_with.h"
 #include "lower/element.h"
 #include "lower/matrices.h"
 #include "lower/reductions.h"
+#include "lower/scope.h"
 #include "lower/threads.h"
+#include "schedule/compute_with.h"
 #include "schedule/illegal.h"
+#include "tensor/groups.h"
 #include "tensor/strides.h"
 
 namespace anyshape::lower {
@@ -23,15 +28,6 @@ using tensor::Scalar;
 using tensor::Value;
 
 namespace {
-
-/// What the enclosing loops have settled.
-struct Scope {
-  std::vector<Region> regions;
-  std::vector<Storage> storage;
-  /// The variables of enclosing stages, for prefetches.
-  sym::Substitution positions;
-  std::optional<sym::Expr> thread;
-};
 
 sym::Substitution positions_at(const Cursor& cursor, sym::Substitution positions) {
   for (int id = 0; id < std::ssize(cursor.nest().variables); ++id) {
@@ -67,10 +63,10 @@ class Generator {
       const tensor::Op& op = group[stage];
       scope.regions.push_back(whole_region(op.shape));
       scope.storage.emplace_back();
-      if (op.kind == tensor::OpKind::input || stage == schedule_.result()) {
-        scope.storage.back() = {add_buffer(stage), tensor::Shape(op.rank()), op.shape,
-                                tensor::strides_of(op)};
-      }
+      if (op.kind == tensor::OpKind::input) scope.storage.back() = add_argument(stage);
+    }
+    for (const Value stage : tensor::results_of(group)) {
+      (stage == schedule_.result() ? scope.storage[stage] : stored_[stage]) = add_argument(stage);
     }
     kernel_.name = "kernel";
     kernel_.body = compute_stages(std::nullopt, scope);
@@ -82,10 +78,17 @@ class Generator {
   }
 
  private:
-  int add_buffer(Value stage) {
-    kernel_.buffers.push_back({schedule::stage_name(schedule_, stage),
+  int add_buffer(Value stage, const std::string& suffix = {}) {
+    kernel_.buffers.push_back({schedule::stage_name(schedule_, stage) + suffix,
                                schedule_.group()[stage].type, space_of(schedule_, stage)});
     return static_cast<int>(kernel_.buffers.size()) - 1;
+  }
+
+  Storage add_argument(Value value) {
+    const tensor::Op& op = schedule_.group()[value];
+    const int buffer = add_buffer(value, op.is_also_stored ? ".stored" : "");
+    if (op.is_also_stored) kernel_.buffers[buffer].space = space_of(schedule_, schedule_.result());
+    return {buffer, tensor::Shape(op.rank()), op.shape, tensor::strides_of(op)};
   }
 
   std::vector<Value> stages_at(const std::optional<schedule::Loop>& place) const {
@@ -99,19 +102,64 @@ class Generator {
     return stages;
   }
 
-  Block compute_stages(const std::optional<schedule::Loop>& place, Scope& scope) {
+  bool has_accumulators(schedule::Loop place) const {
+    return std::ranges::any_of(stages_at(place),
+                               [&](Value stage) { return schedule_.nest(stage).is_accumulator; });
+  }
+
+  Storage allocate(Value stage, Region region, Block& block, const std::string& suffix = {}) {
+    region.resize(schedule_.group()[stage].rank());
+    auto [storage, elements] = stage_storage(Cursor(schedule_, stage, std::move(region)),
+                                             add_buffer(stage, suffix), space_of(schedule_, stage));
+    block.push_back(kernel::allocate(storage.buffer, elements));
+    return std::move(storage);
+  }
+
+  // `host` is in the loop that is their `place`, if they have one.
+  Block compute_stages(const std::optional<schedule::Loop>& place, Scope& scope,
+                       const Cursor* host = nullptr) {
     Block block;
     for (const Value stage : stages_at(place)) {
+      if (place && schedule_.nest(stage).is_accumulator) {
+        append(block, accumulate(stage, *host, place->id, scope));
+        continue;
+      }
       if (const auto shape = matrices_of(schedule_, stage)) {
         append(block, compute_in_matrices(stage, *shape, scope));
         continue;
       }
-      auto [storage, elements] = stage_storage(Cursor(schedule_, stage, scope.regions[stage]),
-                                               add_buffer(stage), space_of(schedule_, stage));
-      block.push_back(kernel::allocate(storage.buffer, elements));
-      scope.storage[stage] = std::move(storage);
+      append(block, start_accumulators_of(stage, scope));
+      scope.storage[stage] = allocate(stage, scope.regions[stage], block);
       append(block, run_stage_if_needed(stage, scope));
+      if (stored_.contains(stage)) {
+        append(block, copy_outputs(cursor_of(stage, scope), scope.storage, stored_.at(stage)));
+      }
     }
+    return block;
+  }
+
+  Block start_accumulators_of(Value host, Scope& scope) {
+    const std::vector<Value> stages = schedule::accumulators_of(schedule_, host);
+    Block block;
+    for (const Value stage : stages) {
+      scope.storage[stage] = allocate(stage, scope.regions[stage], block);
+    }
+    for (const Value stage : stages) {
+      append(block, start_accumulator(cursor_of(stage, scope), cursor_of(host, scope), scope));
+    }
+    return block;
+  }
+
+  // Adds the terms of the open iteration of the host's `loop` to the accumulator `stage`.
+  Block accumulate(Value stage, const Cursor& host, int loop, Scope& scope) {
+    const Cursor cursor = cursor_of(stage, scope);
+    Block block;
+    if (cursor.op().reducer == Reducer::max) {
+      scope.earlier[stage] = allocate(stage, cursor.region(), block, ".earlier");
+      append(block, copy_outputs(cursor, scope.storage, scope.earlier[stage]));
+    }
+    append(block, rescale(schedule_, cursor, host, loop, scope));
+    append(block, run_stage(stage, scope));
     return block;
   }
 
@@ -150,10 +198,14 @@ class Generator {
     return block;
   }
 
-  Block run_stage(Value stage, const Scope& scope) {
+  Cursor cursor_of(Value stage, const Scope& scope) const {
     Cursor cursor(schedule_, stage, scope.regions[stage]);
     cursor.enter_thread(scope.thread);
-    return run_from(cursor, 0, scope, nullptr);
+    return cursor;
+  }
+
+  Block run_stage(Value stage, const Scope& scope) {
+    return run_from(cursor_of(stage, scope), 0, scope, nullptr);
   }
 
   // The loops of a stage from `position` inwards, after whatever has to start before them.
@@ -200,8 +252,11 @@ class Generator {
         return block;
       }
       Scope narrowed{infer_bounds(schedule_, inner, loop, scope.regions), scope.storage,
-                     positions_at(inner, scope.positions), inner.thread()};
-      append(block, compute_stages(place, narrowed));
+                     positions_at(inner, scope.positions), inner.thread(), scope.earlier};
+      append(block, compute_stages(place, narrowed, &inner));
+      if (has_accumulators(place)) {
+        append(block, rescale(schedule_, inner, inner, loop, narrowed, accumulators));
+      }
       append(block, run_from(inner, next, narrowed, accumulators));
       return block;
     });
@@ -240,6 +295,7 @@ class Generator {
 
   const schedule::Schedule& schedule_;
   kernel::Kernel kernel_;
+  std::map<Value, Storage> stored_;          ///< The arguments for the stages that are also stored.
   std::map<Value, MatrixSums> matrix_sums_;  ///< Of the tensorized stages whose loops are open.
 };
 

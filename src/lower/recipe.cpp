@@ -10,15 +10,14 @@ Recipe recipe_of(const schedule::Scheduled& scheduled) {
     recipe.scratch_bytes.push_back(sym::select(block.condition.margin(), block.bytes, 0));
   }
   for (const schedule::Part& part : scheduled.parts) {
-    Launch launch{.condition = part.condition.margin()};
-    if (const auto* schedule = std::get_if<schedule::Schedule>(&part.kernel)) {
-      launch.kernel = generate_loops(*schedule);
-      launch.parameters = schedule->parameters();
-    } else {
-      launch.kernel = std::get<kernel::Kernel>(part.kernel);
+    Launch launch{.kernel = generate_loops(part.schedule),
+                  .parameters = part.schedule.parameters(),
+                  .condition = part.condition.margin()};
+    const auto inputs = std::ssize(part.schedule.group().inputs());
+    for (const int memory : part.memories) {
+      launch.operands.push_back(
+          {.memory = memory, .is_written = std::ssize(launch.operands) >= inputs});
     }
-    for (const int memory : part.memories) launch.operands.push_back({memory});
-    launch.operands.back().is_written = true;
     recipe.launches.push_back(std::move(launch));
   }
   return recipe;

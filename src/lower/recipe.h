@@ -10,7 +10,7 @@ namespace anyshape::lower {
 
 /// What one of a kernel's buffer arguments is.
 struct Operand {
-  /// Counts through the group's inputs, then its result, then the recipe's scratch blocks.
+  /// Counts through the group's inputs, then its results, then the recipe's scratch blocks.
   int memory = 0;
   sym::Expr byte_offset;
   bool is_written = false;

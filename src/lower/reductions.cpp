@@ -15,6 +15,8 @@ using tensor::Scalar;
 
 namespace {
 
+constexpr int64_t workgroup_banks = 32;
+
 int first_reduction_loop(const Nest& nest) {
   const auto found =
       std::ranges::find_if(nest.loops, [&](int loop) { return nest.variables[loop].reduces; });
@@ -28,7 +30,7 @@ bool is_folded(const schedule::Schedule& schedule, const schedule::Variable& par
 
 // Whether the accumulators hold whole results, which then need no start of their own.
 bool accumulates_all(const schedule::Schedule& schedule, const Nest& nest) {
-  return nest.accumulates_from == first_reduction_loop(nest) &&
+  return !nest.is_accumulator && nest.accumulates_from == first_reduction_loop(nest) &&
          std::ranges::all_of(nest.partial_loops,
                              [&](int loop) { return is_folded(schedule, nest.variables[loop]); });
 }
@@ -41,18 +43,32 @@ Scalar identity_of(const Cursor& cursor) {
 
 bool starts_reduction(const schedule::Schedule& schedule, const Cursor& cursor, size_t position) {
   const Nest& nest = cursor.nest();
-  return nest.loops[position] == first_reduction_loop(nest) && !accumulates_all(schedule, nest);
+  return nest.loops[position] == first_reduction_loop(nest) && !nest.is_accumulator &&
+         !accumulates_all(schedule, nest);
 }
 
 Block start_reduction(const Cursor& cursor, size_t position, const Storage& storage) {
+  return update_outputs(cursor, position, storage, identity_of, Reducer::none);
+}
+
+Block update_outputs(const Cursor& cursor, size_t position, const Storage& storage,
+                     const Element& element, Reducer reducer) {
   std::vector<int> loops;
   for (const int loop : std::span(cursor.nest().loops).subspan(position)) {
     if (!cursor.variable(loop).reduces) loops.push_back(loop);
   }
   return open_loops(cursor, loops, [&](const Cursor& inner) {
-    return Block{
-        store_at(inner, storage, identity_of(inner), Reducer::none, inner.predicates(false))};
+    return Block{store_at(inner, storage, element(inner), reducer, inner.predicates(false))};
   });
+}
+
+Block copy_outputs(const Cursor& cursor, const std::vector<Storage>& storage, const Storage& copy) {
+  const tensor::Op& op = cursor.op();
+  const Scalar own = tensor::load(cursor.stage(), op.type, tensor::output_axes(op.shape));
+  const Element element = [&](const Cursor& at) {
+    return element_at(at, own, storage, at.predicates(false));
+  };
+  return update_outputs(cursor, 0, copy, element, Reducer::none);
 }
 
 bool starts_accumulators(const Nest& nest, size_t position) {
@@ -114,6 +130,15 @@ kernel::Statement Accumulators::add(const Cursor& cursor, Scalar value,
                        std::move(guards));
 }
 
+Block Accumulators::multiply_by(const Element& factor) const {
+  std::vector<int> loops = schedule::thread_loops(cursor_.nest());
+  loops.insert(loops.end(), static_loops_.begin(), static_loops_.end());
+  return open_loops(cursor_, loops, [&](const Cursor& inner) {
+    return Block{
+        kernel::store(buffer_, slot(inner, static_loops_), factor(inner), Reducer::product)};
+  });
+}
+
 // Combines `element` over all iterations of `loops`.
 Scalar Accumulators::fold(Cursor cursor, std::span<const int> loops, const Element& element) const {
   if (loops.empty()) return element(cursor);
@@ -163,16 +188,25 @@ Block Accumulators::reduce_some_threads(const Storage& storage) const {
   const int parts = add_buffer(".parts", MemorySpace::workgroup);
   const sym::Expr thread = sym::symbol(cursor_.variable(threads[0]).name + ".part",
                                        {0, std::max<int64_t>(grid.count - 1, 1)});
-  Block block{kernel::allocate(parts, slots(kept_) * grid.count)};
+  // Where the parts of a result are neighbours, a word of padding after each row of banks keeps
+  // the threads that combine them out of one bank.
+  const bool is_padded = threads.back() == reducing_threads_.back();
+  const auto place = [&](const sym::Expr& number) {
+    return is_padded ? number + sym::floor_div(number, workgroup_banks) : number;
+  };
+  const sym::Expr pitch = place(grid.count - 1) + 1;
+  // What follows in workgroup memory stays aligned for vectors.
+  const sym::Expr words = slots(kept_) * pitch;
+  Block block{kernel::allocate(parts, is_padded ? sym::round_up(words, 4) : words)};
   block.push_back(kernel::loop(
       LoopKind::thread, thread, grid.count, open_loops(cursor_, kept_, [&](const Cursor& inner) {
         return Block{
-            kernel::store(parts, slot(inner, kept_) * grid.count + thread, own_total(inner))};
+            kernel::store(parts, slot(inner, kept_) * pitch + place(thread), own_total(inner))};
       })));
   const Element part = [&](const Cursor& at) {
-    sym::Expr index = slot(at, kept_) * grid.count;
-    for (size_t i = 0; i < threads.size(); ++i) index += at.value(threads[i]) * grid.strides[i];
-    return tensor::load(parts, at.op().type, {index});
+    sym::Expr number;
+    for (size_t i = 0; i < threads.size(); ++i) number += at.value(threads[i]) * grid.strides[i];
+    return tensor::load(parts, at.op().type, {slot(at, kept_) * pitch + place(number)});
   };
   append(block, store_results(storage, [&](const Cursor& inner) {
            return fold(inner, reducing_threads_, part);

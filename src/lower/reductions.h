@@ -13,6 +13,16 @@ namespace anyshape::lower {
 bool starts_reduction(const schedule::Schedule& schedule, const Cursor& cursor, size_t position);
 kernel::Block start_reduction(const Cursor& cursor, size_t position, const Storage& storage);
 
+/// A value for each output of a stage, at a cursor in which its output loops are open.
+using Element = std::function<tensor::Scalar(const Cursor&)>;
+/// Stores `element`, or combines it by `reducer`, in each output that the loops from `position`
+/// inwards count through.
+kernel::Block update_outputs(const Cursor& cursor, size_t position, const Storage& storage,
+                             const Element& element, tensor::Reducer reducer);
+/// Copies the cursor's region of its stage from its place in `storage` to `copy`.
+kernel::Block copy_outputs(const Cursor& cursor, const std::vector<Storage>& storage,
+                           const Storage& copy);
+
 bool starts_accumulators(const schedule::Nest& nest, size_t position);
 
 /// The private accumulators of an `rfactor`, around the loops from `position` inwards. Each thread
@@ -27,11 +37,10 @@ class Accumulators {
   kernel::Block start() const;
   kernel::Statement add(const Cursor& cursor, tensor::Scalar value,
                         std::vector<sym::Expr> guards) const;
+  kernel::Block multiply_by(const Element& factor) const;
   kernel::Block finish(const Storage& storage) const;
 
  private:
-  using Element = std::function<tensor::Scalar(const Cursor&)>;
-
   int add_buffer(const std::string& suffix, MemorySpace space) const;
   sym::Expr slot(const Cursor& cursor, const std::vector<int>& loops) const;
   sym::Expr slots(const std::vector<int>& loops) const;

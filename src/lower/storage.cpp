@@ -24,9 +24,9 @@ sym::Expr padded_row(const sym::Expr& capacity, DType type) {
 
 // Rows an odd number of words apart start in different banks. Long ones, which are read as vectors,
 // are an odd number of vectors apart.
-sym::Expr banked_row(const sym::Expr& capacity) {
+sym::Expr banked_row(const sym::Expr& capacity, int64_t lanes) {
   constexpr int64_t long_row = 64;
-  const int64_t unit = capacity.offset() >= long_row ? 4 : 1;
+  const int64_t unit = capacity.offset() >= long_row ? 4 : lanes;
   return capacity.is_constant() && capacity.offset() % (2 * unit) == 0 ? capacity + unit : capacity;
 }
 
@@ -84,9 +84,9 @@ std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, Me
   }
 
   const int innermost = tensor::innermost_axis(op);
-  if (cursor.nest().has_padded_rows && innermost >= 0) {
+  if (const int64_t lanes = cursor.nest().padded_row_lanes; lanes > 0 && innermost >= 0) {
     sym::Expr& row = storage.bounds[innermost];
-    row = storage.is_private ? padded_row(row, op.type) : banked_row(row);
+    row = storage.is_private ? padded_row(row, op.type) : banked_row(row, lanes);
   }
   storage.strides = tensor::packed_strides(storage.bounds, order);
   const sym::Expr elements = sym::product(storage.bounds);

@@ -23,7 +23,8 @@ class Dispatcher {
   /// Whether kernels can use the buffer of `address`.
   bool reaches(const module::Address& address) const;
 
-  /// `places` are those of the group's inputs, and then of its result. Kernels must reach them all.
+  /// `places` are those of the group's inputs, and then of its results. Kernels must reach them
+  /// all.
   void add_group(const tensor::Function& group, std::vector<module::Address> places);
 
  private:

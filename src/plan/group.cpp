@@ -54,7 +54,9 @@ Work ordered_work(const Function& group, const Op& op) {
 Work work_of(const Function& group) {
   const Op& result = group.ops.back();
   if (result.kind != OpKind::compute) return ordered_work(group, result);
-  Work work{.bytes_written = bytes_of(result)};
+  Work work;
+  for (const Value stored : tensor::results_of(group))
+    work.bytes_written += bytes_of(group[stored]);
   for (Value stage = group.size(); stage-- > 0;) {
     const Op& op = group[stage];
     // Few tiles of a Winograd convolution take the direct sums.
@@ -126,7 +128,8 @@ LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Reso
     result.launches.push_back({std::move(dispatch), std::move(launch.operands)});
   }
   share_work(work_of(group), recipe, result);
-  add_scratch_traffic(recipe, static_cast<int>(group.inputs().size()) + 1, result);
+  const size_t arguments = group.inputs().size() + tensor::results_of(group).size();
+  add_scratch_traffic(recipe, static_cast<int>(arguments), result);
   return result;
 }
 

@@ -10,7 +10,7 @@ namespace anyshape::plan {
 /// does not store it.
 struct PlacedGroup {
   tensor::Function function;  ///< As graph::Group has it.
-  std::vector<int> buffers;   ///< Where its inputs lie, and then its result.
+  std::vector<int> buffers;   ///< Where its inputs lie, and then its results.
   size_t first_dispatch = 0;
   size_t end_dispatch = 0;
 };

@@ -7,6 +7,7 @@
 #include "bufferize/aliases.h"
 #include "plan/dispatches.h"
 #include "plan/group.h"
+#include "tensor/groups.h"
 #include "tensor/statements.h"
 #include "tensor/strides.h"
 #include "tensor/text/text.h"
@@ -105,6 +106,7 @@ class BlockWriter {
     std::vector<Address> places;
     places.reserve(group.operands.size() + 1);
     for (const Value operand : group.operands) places.push_back(addresses_[operand]);
+    for (const Value stored : group.also_stored) places.push_back(addresses_[stored]);
     places.push_back(addresses_[group.result]);
     dispatch(group.function, std::move(places));
   }
@@ -171,22 +173,26 @@ class BlockWriter {
     return copy;
   }
 
-  // `places` are those of the group's inputs, and then of its result.
+  // `places` are those of the group's inputs, and then of its results.
   void dispatch(const Function& group, std::vector<Address> places) {
-    const Op& result = group.ops.back();
-    const Address home = places.back();
-    // Bytes that the kernel does not write must survive the transfer back.
-    const bool writes_all =
-        result.kind == OpKind::compute && home.end_byte - home.first_byte == bytes_of(result);
-    for (Address& place : places) {
-      if (dispatcher_.reaches(place)) continue;
-      place = &place == &places.back() && writes_all
-                  ? add_staging_buffer(place, dispatcher_.space())
-                  : staged(result, place, dispatcher_.space());
+    const std::vector<Address> homes = places;
+    const std::vector<Value> results = tensor::results_of(group);
+    const size_t inputs = places.size() - results.size();
+    const Op& last = group.ops.back();
+    for (size_t i = 0; i < places.size(); ++i) {
+      const Address& home = homes[i];
+      if (dispatcher_.reaches(home)) continue;
+      // Bytes that the kernel does not write must survive the transfer back.
+      const bool writes_all =
+          i >= inputs && last.kind == OpKind::compute &&
+          home.end_byte - home.first_byte == bytes_of(group[results[i - inputs]]);
+      places[i] = writes_all ? add_staging_buffer(home, dispatcher_.space())
+                             : staged(last, home, dispatcher_.space());
     }
-    const Address written = places.back();
-    dispatcher_.add_group(group, std::move(places));
-    if (written.buffer != home.buffer) transfer_range(result, home, written);
+    dispatcher_.add_group(group, places);
+    for (size_t i = inputs; i < places.size(); ++i) {
+      if (places[i].buffer != homes[i].buffer) transfer_range(last, homes[i], places[i]);
+    }
   }
 
   void add_copy(Value value) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "schedule/compute_with.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text/text.h"
@@ -275,13 +276,14 @@ void Schedule::verify() const {
     verify_pipelines(*this, stage);
     verify_matrices(*this, stage);
     verify_condition(*this, stage);
+    verify_compute_with(*this, stage);
     if (!nest.place && stage != result() && has_tasks) {
       illegal("{} is computed outside the tasks", stage_name(*this, stage));
     }
     if (nest.place) verify_place(nests_[nest.place->stage], nest.place->id);
     for (const Value operand : group_[stage].operands) {
       const std::optional<Loop>& place = nests_[operand].place;
-      if (place && !runs_inside(*this, stage, *place)) {
+      if (place && !runs_inside(*this, stage, *place) && !reads_after_loop(*this, stage, operand)) {
         const std::string read = stage_name(*this, operand);
         throw Illegal(read, fmt::format("{} reads {} outside {}, where that is computed",
                                         stage_name(*this, stage), read,

@@ -145,10 +145,7 @@ Value cache_read(tensor::Function& group, Value stage, const tensor::Scalar& par
                                              : tensor::make(std::move(node));
   });
   Op cache = tensor::compute_op(shape, tensor::substitute(safe, own_axes));
-  tensor::AxisOrder order = tensor::row_major_order(cache.rank());
-  std::erase(order, innermost);
-  order.push_back(innermost);
-  cache.strides = tensor::packed_strides(shape, order);
+  store_innermost(cache, innermost);
   insert_stage(group, stage, std::move(cache));
 
   Op& reader = group[stage + 1];
@@ -170,6 +167,52 @@ void inline_stage(tensor::Function& group, Value stage) {
     tensor::find_operands(group[user]);
   }
   tensor::remove_dead_ops(group);
+}
+
+void store_innermost(Op& stage, int axis) {
+  tensor::AxisOrder order = tensor::row_major_order(stage.rank());
+  std::erase(order, axis);
+  order.push_back(axis);
+  stage.strides = tensor::packed_strides(stage.shape, order);
+}
+
+void pad_reduction(Op& stage, int64_t multiple) {
+  const int axis = static_cast<int>(stage.reduction.size()) - 1;
+  const sym::Expr length = stage.reduction[axis] = sym::round_up(stage.reduction[axis], multiple);
+  stage.body = tensor::substitute(
+      stage.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
+  if (stage.reduction_bound)
+    stage.reduction_bound = sym::round_up(*stage.reduction_bound, multiple);
+}
+
+void pad_axis(tensor::Function& group, Value stage, int axis, int64_t multiple,
+              const tensor::Scalar& fill) {
+  Op& op = group[stage];
+  const sym::Expr last = op.shape[axis] - 1;
+  const sym::Expr length = sym::round_up(op.shape[axis], multiple);
+  if (last + 1 == length) return;
+  const tensor::AxisOrder order = tensor::axis_order(op.shape, tensor::strides_of(op));
+  op.shape[axis] = length;
+  op.strides = tensor::packed_strides(op.shape, order);
+
+  const sym::Expr index = tensor::output_axis(axis, length);
+  const sym::Substitution extended{{tensor::output_axis_name(axis), index}};
+  const sym::Substitution clamped{{tensor::output_axis_name(axis), sym::min(index, last)}};
+  if (fill && op.body->op == tensor::ScalarOp::load && op.body->bits == fill->bits &&
+      op.body->operands.empty()) {
+    tensor::ScalarNode guarded = *tensor::substitute(op.body, extended);
+    guarded.guards.push_back(last - index);
+    op.body = tensor::make(std::move(guarded));
+    return;
+  }
+  op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
+    const bool reads_stage = node.op == tensor::ScalarOp::load && group[node.source].body;
+    for (Shape* exprs : {&node.indices, &node.guards}) {
+      for (sym::Expr& expr : *exprs) expr = sym::substitute(expr, reads_stage ? extended : clamped);
+    }
+    return tensor::make(std::move(node));
+  });
+  if (fill) op.body = tensor::select(tensor::holds(last - index), op.body, fill);
 }
 
 void split_reduction(tensor::Function& group, Value stage, const sym::Expr& pieces,

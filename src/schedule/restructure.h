@@ -31,6 +31,18 @@ tensor::Value cache_read(tensor::Function& group, tensor::Value stage, const ten
 /// Replaces an elementwise stage, whose users read it without guards, by its body.
 void inline_stage(tensor::Function& group, tensor::Value stage);
 
+/// Lays a private stage out row-major, but with `axis` innermost.
+void store_innermost(tensor::Op& stage, int axis);
+
+/// Pads a reduction's last axis to a multiple of `multiple`, and its bound too. What it reads must
+/// be extended likewise, so that the further terms contribute nothing.
+void pad_reduction(tensor::Op& stage, int64_t multiple);
+/// Extends `axis` of a stage to a multiple of `multiple`. The further elements are `fill`, or
+/// without one whatever the body gives there. Stages that it reads along that axis must be extended
+/// likewise, and inputs are not read beyond their ends.
+void pad_axis(tensor::Function& group, tensor::Value stage, int axis, int64_t multiple,
+              const tensor::Scalar& fill = nullptr);
+
 /// Makes a reduction two: a new stage, the `partial`, that reduces each of `pieces` runs of its
 /// terms, and the stage itself, now the `reduction`, over those.
 void split_reduction(tensor::Function& group, tensor::Value stage, const sym::Expr& pieces,

@@ -198,6 +198,12 @@ void Schedule::compute_at(Value stage, Loop loop) {
     illegal("{} is not computed before the stage of {}", stage_name(*this, stage), leaf(loop).name);
   }
   nests_[stage].place = loop;
+  nests_[stage].is_accumulator = false;
+}
+
+void Schedule::compute_with(Value stage, Loop loop) {
+  compute_at(stage, loop);
+  nests_[stage].is_accumulator = true;
 }
 
 void Schedule::compute_if(Value stage, tensor::Scalar condition) {
@@ -206,7 +212,7 @@ void Schedule::compute_if(Value stage, tensor::Scalar condition) {
 
 void Schedule::compute_whole(Value stage, int axis) { nests_[stage].whole_axes.push_back(axis); }
 
-void Schedule::pad_rows(Value stage) { nests_[stage].has_padded_rows = true; }
+void Schedule::pad_rows(Value stage, int64_t lanes) { nests_[stage].padded_row_lanes = lanes; }
 
 void Schedule::rfactor(Loop from, const std::vector<Loop>& partial) {
   Nest& nest = nests_[from.stage];

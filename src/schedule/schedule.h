@@ -75,9 +75,10 @@ struct Nest {
   std::vector<int> loops;
   /// Inside which loop it is computed. Without one: at the start of the kernel.
   std::optional<Loop> place;
-  tensor::Scalar condition;  ///< See `Schedule::compute_if`.
+  bool is_accumulator = false;  ///< Of the reduction at `place`. See `Schedule::compute_with`.
+  tensor::Scalar condition;     ///< See `Schedule::compute_if`.
   std::vector<int> whole_axes;
-  bool has_padded_rows = false;
+  int64_t padded_row_lanes = 0;      ///< See `Schedule::pad_rows`. 0 for no padding.
   std::optional<MemorySpace> space;  ///< See `Schedule::store_in`.
   /// See `Schedule::rfactor`.
   int accumulates_from = -1;
@@ -104,7 +105,9 @@ class Schedule {
   explicit Schedule(tensor::Function group);
 
   const tensor::Function& group() const { return group_; }
-  /// The stage whose values are the kernel's result.
+  /// The stage whose values are the kernel's last result. Each part of a stage that
+  /// `is_also_stored` is copied to its result once it is computed, so those parts have to cover the
+  /// stage once.
   tensor::Value result() const { return group_.size() - 1; }
   const Nest& nest(tensor::Value stage) const { return nests_[stage]; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
@@ -133,12 +136,19 @@ class Schedule {
   void compute_if(tensor::Value stage, tensor::Scalar condition);
   /// Makes that part cover all of `axis`.
   void compute_whole(tensor::Value stage, int axis);
-  /// Starts each row of that part on a cache line, and keeps its rows out of one cache set.
-  void pad_rows(tensor::Value stage);
+  /// Starts each row of that part on a cache line, and keeps its rows out of one cache set. In
+  /// workgroup memory it keeps them out of one bank, and aligned for vectors of `lanes` elements.
+  void pad_rows(tensor::Value stage, int64_t lanes = 1);
   /// Reduces over `from` and the loops inside it into private accumulators, and then adds those to
   /// the result. There is an accumulator for each iteration of the output loops inside `from` and
   /// of the reduction loops `partial`, which must all be unrolled or vectors.
   void rfactor(Loop from, const std::vector<Loop>& partial = {});
+  /// Makes the reduction `stage` a further accumulator of another over an axis of the same length,
+  /// so that both take one pass. `loop` is the outer half of that axis, and the first loop of its
+  /// stage to have several iterations; `stage` takes the same terms in each, and lies where that
+  /// stage does. Until the loop ends only a maximum may be read, by sums of exp(x − maximum), which
+  /// are rescaled whenever it rises (schedule/compute_with.h). That is online softmax.
+  void compute_with(tensor::Value stage, Loop loop);
   /// Shares the iterations of the result's outermost loop between threads.
   void bind_tasks(Loop loop);
   /// The same between the workgroups of a GPU. Only such a schedule has thread loops.

@@ -3,6 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "tensor/groups.h"
+
 namespace anyshape::schedule {
 namespace {
 
@@ -15,17 +17,11 @@ std::vector<int> in_order(int count) {
 }  // namespace
 
 Scheduled::Scheduled(const tensor::Function& group)
-    : arguments(static_cast<int>(group.inputs().size()) + 1) {}
+    : arguments(static_cast<int>(group.inputs().size() + tensor::results_of(group).size())) {}
 
 Scheduled::Scheduled(std::string name, Schedule schedule) : Scheduled(schedule.group()) {
   family = std::move(name);
   parts.push_back({std::move(schedule), in_order(arguments)});
-}
-
-Scheduled::Scheduled(std::string name, kernel::Kernel kernel, const tensor::Function& group)
-    : Scheduled(group) {
-  family = std::move(name);
-  parts.push_back({std::move(kernel), in_order(arguments)});
 }
 
 void Scheduled::add(Scheduled other, const Condition& condition) {
@@ -60,15 +56,16 @@ Scheduled named(std::string family, Scheduled scheduled) {
 Scheduled in_sequence(const tensor::Function& group, std::vector<graph::Group> pieces,
                       const std::function<Scheduled(tensor::Function, bool)>& schedule_piece) {
   Scheduled whole(group);
-  std::map<tensor::Value, int> memory_of{{pieces.back().result, whole.arguments - 1}};
-  int next_input = 0;
-  for (const tensor::Value input : group.inputs()) memory_of[input] = next_input++;
+  std::map<tensor::Value, int> memory_of;
+  int next_argument = 0;
+  for (const tensor::Value input : group.inputs()) memory_of[input] = next_argument++;
+  for (const tensor::Value result : tensor::results_of(group)) memory_of[result] = next_argument++;
 
   for (graph::Group& piece : pieces) {
     const bool is_last = &piece == &pieces.back();
     const tensor::Op& result = piece.function.ops.back();
     const sym::Expr elements = sym::product(result.shape);
-    if (!is_last) {
+    if (!memory_of.contains(piece.result)) {
       memory_of[piece.result] = whole.arguments + static_cast<int>(whole.scratch.size());
       whole.scratch.push_back({elements * size_of(result.type)});
     }
@@ -78,6 +75,7 @@ Scheduled in_sequence(const tensor::Function& group, std::vector<graph::Group> p
     std::vector<int> memories;
     memories.reserve(piece.operands.size() + 1);
     for (const tensor::Value operand : piece.operands) memories.push_back(memory_of.at(operand));
+    for (const tensor::Value stored : piece.also_stored) memories.push_back(memory_of.at(stored));
     memories.push_back(memory_of.at(piece.result));
     whole.add(schedule_piece(std::move(piece.function), is_last), has_elements,
               std::move(memories));

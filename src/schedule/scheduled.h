@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "graph/fuse/fuse.h"
@@ -15,10 +14,9 @@ namespace anyshape::schedule {
 
 /// One of the kernels that compute a group.
 struct Part {
-  /// One that is written out is as `lower::generate_loops` leaves a schedule.
-  std::variant<Schedule, kernel::Kernel> kernel;
-  /// What its inputs and its result are, counting through the group's inputs, then the group's
-  /// result, then the scratch blocks.
+  Schedule schedule;
+  /// What its inputs and its results are, counting through the group's inputs, then the group's
+  /// results, then the scratch blocks.
   std::vector<int> memories;
   Condition condition;  ///< Where it runs.
 };
@@ -35,7 +33,6 @@ struct Scheduled {
   explicit Scheduled(const tensor::Function& group);
   /// One kernel, which takes the inputs and the result of its group in their order.
   Scheduled(std::string name, Schedule schedule);
-  Scheduled(std::string name, kernel::Kernel kernel, const tensor::Function& group);
 
   /// Adds the kernels of `other`, to run where `condition` holds too. They compute the same group,
   /// or with `memories` a piece of it, whose inputs and result lie there.
@@ -44,7 +41,7 @@ struct Scheduled {
 
   /// As reports show it. `add` takes the first that it meets.
   std::string family;
-  int arguments = 0;  ///< The group's inputs and its result.
+  int arguments = 0;  ///< The group's inputs and its results.
   std::vector<Part> parts;
   std::vector<ScratchBlock> scratch;
 };
@@ -52,8 +49,8 @@ struct Scheduled {
 /// `scheduled` under another name.
 Scheduled named(std::string family, Scheduled scheduled);
 
-/// Computes `group` by its `pieces` in turn, with a scratch block for the result of each but the
-/// last.
+/// Computes `group` by its `pieces` in turn, with a scratch block for each result of those that is
+/// none of the group's.
 Scheduled in_sequence(
     const tensor::Function& group, std::vector<graph::Group> pieces,
     const std::function<Scheduled(tensor::Function piece, bool is_last)>& schedule_piece);

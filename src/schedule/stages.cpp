@@ -49,6 +49,11 @@ std::optional<std::map<Value, int>> follow_row_axis(const Function& group, int a
       }
     }
   }
+  // The tasks have to cover every result.
+  const auto is_covered = [&](Value result) {
+    return group[result].shape[axes.at(result)] == group.ops.back().shape[axis];
+  };
+  if (!std::ranges::all_of(tensor::results_of(group), is_covered)) return std::nullopt;
   return axes;
 }
 

@@ -10,27 +10,56 @@ namespace anyshape::tensor {
 std::string_view group_kind_name(GroupKind kind) {
   constexpr auto names = std::to_array<std::string_view>(
       {"none", "map", "stencil", "reduction", "rows", "contraction", "batched_contraction", "chain",
-       "strips", "winograd_input", "winograd", "generic"});
+       "attention", "strips", "winograd_input", "winograd", "generic"});
   static_assert(names.size() == static_cast<size_t>(last_group_kind) + 1);
   return names.at(static_cast<size_t>(kind));
 }
 
 std::string_view role_name(Role role) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"none", "contraction", "reduction", "epilogue", "panels", "statistic",
-       "prologue_contraction", "prologue_reduction", "first_input_transform",
-       "second_input_transform", "first_output_transform", "second_output_transform", "tile_flag",
-       "direct_sums", "partial", "lhs_tile", "rhs_tile"});
+  constexpr auto names = std::to_array<std::string_view>({"none",
+                                                          "contraction",
+                                                          "reduction",
+                                                          "epilogue",
+                                                          "panels",
+                                                          "statistic",
+                                                          "prologue_contraction",
+                                                          "prologue_reduction",
+                                                          "scores",
+                                                          "first_input_transform",
+                                                          "second_input_transform",
+                                                          "first_output_transform",
+                                                          "second_output_transform",
+                                                          "tile_flag",
+                                                          "direct_sums",
+                                                          "logits",
+                                                          "maximum",
+                                                          "weights",
+                                                          "total",
+                                                          "partial",
+                                                          "lhs_tile",
+                                                          "rhs_tile"});
   static_assert(names.size() == static_cast<size_t>(last_role) + 1);
   return names.at(static_cast<size_t>(role));
 }
 
 bool is_contraction(Role role) {
-  return role == Role::contraction || role == Role::prologue_contraction ||
+  return role == Role::contraction || role == Role::prologue_contraction || role == Role::scores ||
          role == Role::direct_sums;
 }
 
+bool is_statistic(Role role) {
+  return role == Role::statistic || role == Role::maximum || role == Role::total;
+}
+
 GroupKind kind_of(const Function& group) { return group.ops.back().group_kind; }
+
+std::vector<Value> results_of(const Function& group) {
+  std::vector<Value> results;
+  for (Value stage = 0; stage < group.size(); ++stage) {
+    if (group[stage].is_also_stored || stage + 1 == group.size()) results.push_back(stage);
+  }
+  return results;
+}
 
 Value find_stage(const Function& group, Role role) {
   Value stage = group.size() - 1;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "tensor/function.h"
 
@@ -21,8 +22,9 @@ enum class GroupKind : uint8_t {
   rows,         ///< Stages that each need only the same row of the others: softmax, the norms.
   contraction,  ///< A GEMM or a convolution: the `contraction`, with any `epilogue`.
   batched_contraction,  ///< The same, with the stage that packs its `panels` for each batch entry.
-  chain,   ///< A batched contraction and earlier stages that share its rows, as in attention.
-  strips,  ///< A convolution and the layers before it. See graph/fuse/strips.h.
+  chain,                ///< A batched contraction and earlier stages that share its rows.
+  attention,       ///< A chain that is softmax(f(`scores`)) × values. See graph/analysis/softmax.h.
+  strips,          ///< A convolution and the layers before it. See graph/fuse/strips.h.
   winograd_input,  ///< The two input transforms of a Winograd convolution.
   winograd,        ///< The rest of one, or all of it. See graph/select/winograd.h.
   generic,         ///< None of these, so it gets a schedule that is right for any stages.
@@ -39,6 +41,8 @@ enum class Role : uint8_t {
   prologue_contraction,  ///< A packed contraction that comes before the group's own.
   prologue_reduction,    ///< Any other such reduction that is no statistic.
 
+  scores,  ///< The contraction of an attention's queries and keys.
+
   // Of a Winograd convolution, whose products are its `contraction`.
   first_input_transform,
   second_input_transform,
@@ -48,6 +52,10 @@ enum class Role : uint8_t {
   direct_sums,  ///< The plain convolution, for the few tiles that the transforms do not suit.
 
   // Of stages that schedules add.
+  logits,    ///< An attention's scores, with any scale and mask.
+  maximum,   ///< Of a row of logits.
+  weights,   ///< exp(logit − maximum)
+  total,     ///< Of a row of weights.
   partial,   ///< The partial results of split-K, with an axis for the pieces.
   lhs_tile,  ///< A staged copy of a contraction's rows,
   rhs_tile,  ///< and of its columns.
@@ -59,12 +67,19 @@ inline constexpr Role last_role = Role::rhs_tile;
 std::string_view group_kind_name(GroupKind kind);
 std::string_view role_name(Role role);
 
+/// Whether `op` has memory of its own between kernels, and does not exist only inside one.
+inline bool has_buffer(const Op& op) { return op.fused_into < 0 || op.is_also_stored; }
+
 /// Whether a stage of this role is a packed contraction.
 bool is_contraction(Role role);
+/// Whether it has one value for each row.
+bool is_statistic(Role role);
 
 // These take a group as a function of its own, as graph::extract_groups gives it.
 
 GroupKind kind_of(const Function& group);
+/// The stages that are also stored, in their order, and then the last one.
+std::vector<Value> results_of(const Function& group);
 /// The last stage that has `role`, or −1.
 Value find_stage(const Function& group, Role role);
 /// The same where the group's kind promises one.

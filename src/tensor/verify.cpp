@@ -44,6 +44,7 @@ class OpVerifier : Verifier {
     require(!op_.space || !space_name(*op_.space).empty(),
             "its memory_space is not host, device, workgroup or private");
     require(!op_.space || !is_statement(op_), "only a tensor has a memory_space");
+    require(!op_.is_also_stored || op_.kind == OpKind::compute, "only a compute is also stored");
     verify_role();
     verify_group_kind();
     verify_kind();
@@ -62,7 +63,7 @@ class OpVerifier : Verifier {
     } else if (op_.role == Role::reduction || op_.role == Role::prologue_reduction ||
                op_.role == Role::partial) {
       require(reduces, "its role needs a reduction");
-    } else if (op_.role != Role::statistic) {
+    } else if (!is_statistic(op_.role)) {
       require(!reduces, "its role needs an elementwise compute");
     }
   }
@@ -85,6 +86,7 @@ class OpVerifier : Verifier {
       case GroupKind::contraction:
       case GroupKind::batched_contraction:
       case GroupKind::chain:
+      case GroupKind::attention:
       case GroupKind::strips:
         return require_role(Role::contraction);
       case GroupKind::winograd_input:
@@ -101,7 +103,8 @@ class OpVerifier : Verifier {
   void verify_operand(Value operand) const {
     if (operand < 0 || operand >= value_) fail(fmt::format("%{} does not come before it", operand));
     const Value kernel = function_[operand].fused_into;
-    if (kernel != -1 && kernel != value_ && kernel != op_.fused_into) {
+    if (kernel != -1 && kernel != value_ && kernel != op_.fused_into &&
+        !(function_[operand].is_also_stored && value_ > kernel)) {
       fail(fmt::format("%{} exists only inside the kernel of %{}", operand, kernel));
     }
     if (op_.kind != OpKind::result && is_statement(function_[operand])) {
@@ -314,7 +317,7 @@ void verify_body(const Function& function, Verifier& scope) {
     scope.require(output.value >= 0 && output.value < function.size() &&
                       !is_statement(function[output.value]),
                   "it names no value");
-    scope.require(function[output.value].fused_into == -1, "its value exists only in a kernel");
+    scope.require(has_buffer(function[output.value]), "its value exists only in a kernel");
   }
 }
 

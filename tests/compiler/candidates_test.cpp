@@ -133,7 +133,10 @@ output "y" = %3
 output "y" = %2
 )",
        {{"b", 2}, {"m", 9}, {"n", 21}}},
-      {GroupKind::chain, attention("%5[i0, i1, i2] / %6[i0, i1]"), {{"b", 2}, {"m", 7}, {"n", 21}}},
+      {GroupKind::chain, attention("%5[i0, i1, i2] - %6[i0, i1]"), {{"b", 2}, {"m", 7}, {"n", 21}}},
+      {GroupKind::attention,
+       attention("%5[i0, i1, i2] / %6[i0, i1]"),
+       {{"b", 2}, {"m", 7}, {"n", 301}}},
       {GroupKind::strips,
        R"(
 %0 = input "x" f32[1, h, w, 16]

@@ -146,7 +146,7 @@ TEST(GpuFamilies, AttendUnderMasksThatHideWholeBlocksAndRows) {
 
 TEST(GpuFamilies, StoreTheScoresOfAnyOtherChain) {
   for (const std::string& text :
-       {attention(18, 20), attention(20, 20, "%2[i0, i1, i2]", "%7[i0, i1, i2] + 1.0")}) {
+       {attention(20, 132), attention(20, 20, "%2[i0, i1, i2]", "%7[i0, i1, i2] + 1.0")}) {
     EXPECT_THAT(families_at(text, {{"b", 2}, {"m", 67}, {"n", 37}}),
                 ElementsAre("attention", "attention"));
   }

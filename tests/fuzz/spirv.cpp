@@ -27,8 +27,8 @@ void translate_for(const native::PortableKernel& kernel, std::string_view name) 
   const Binary binary(kernel.symbol, kernel.words);
   const target::Target target = target::parse_target(name);
   Code code(kernel.symbol);
-  const std::unique_ptr<Machine> machine = make_machine(code, target);
-  translate(binary, kernel, code, *machine);
+  const std::unique_ptr<TargetHooks> hooks = make_hooks(code, target);
+  translate(binary, kernel, code, *hooks);
   close_blocks(code);
   native::Backend(code, target).optimize("no-op-module");
 }

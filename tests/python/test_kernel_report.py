@@ -101,6 +101,8 @@ BB1:
 """
     assert fma_share(assembly) == 2 / 4
     assert fma_share(assembly.split("BB1:")[0]) is None
+    rotated = assembly.replace("\ts_branch BB0\n", "").replace("BB1:\n", "BB1:\n\ts_branch BB0\n")
+    assert fma_share(rotated) == 2 / 5
 
 
 @pytest.mark.parametrize("tiles", ["1", "8", "64", "128", "split"])

@@ -173,11 +173,12 @@ Json group_facts(std::span<const plan::PlacedGroup> groups, const sym::Values& v
     // The page lists the nodes apart.
     tensor::Function bare{group.function.ops};
     for (tensor::Op& op : bare.ops) op.origins.clear();
-    return Json::object({{"first", group.first_dispatch},
-                         {"end", group.end_dispatch},
-                         {"inputs", std::move(inputs)},
-                         {"result", tensor_facts(group.function.ops.back(), *buffer, values)},
-                         {"text", tensor::to_string(bare)}});
+    return Json::object(
+        {{"first", group.first_dispatch},
+         {"end", group.end_dispatch},
+         {"inputs", std::move(inputs)},
+         {"result", tensor_facts(group.function.ops.back(), group.buffers.back(), values)},
+         {"text", tensor::to_string(bare)}});
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
+#include "graph/analysis/softmax.h"
 #include "graph/fuse/strips.h"
 #include "graph/select/winograd.h"
 #include "tensor/groups.h"
@@ -34,7 +35,8 @@ class Classifier {
     if (label_winograd()) return GroupKind::winograd;
 
     const bool has_contractions = label_contractions();
-    if (const auto anchor = find_anchor()) {
+    const bool has_one_result = tensor::results_of(group_).size() == 1;
+    if (const auto anchor = has_one_result ? find_anchor() : std::nullopt) {
       if (tensor::is_contraction(group_[anchor->stage].role)) return around_contraction(*anchor);
       if (stages_.size() == (anchor->stage == result_ ? 1U : 2U)) return around_reduction(*anchor);
     }
@@ -103,7 +105,10 @@ class Classifier {
     }
     if (anchor.is_permuted && packs) {
       label_chain(long_axes(op.shape).size());
-      return GroupKind::chain;
+      const auto softmax = match_softmax_product(group_, anchor.stage);
+      if (!softmax) return GroupKind::chain;
+      group_[softmax->scores].role = Role::scores;
+      return GroupKind::attention;
     }
     if (anchor.is_permuted && has_strips(op)) {
       label_layers();

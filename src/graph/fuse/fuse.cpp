@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
@@ -29,6 +30,11 @@ namespace {
 
 /// For each member of a group, its axes that stand for the group's rows.
 using RowAxes = std::map<Value, std::vector<int>>;
+
+// The others may have their operand computed straight into their own memory.
+bool only_reads(const Op& op) {
+  return op.kind == OpKind::compute || op.kind == OpKind::view || op.kind == OpKind::alias;
+}
 
 class Grouper {
  public:
@@ -101,10 +107,14 @@ class Grouper {
   }
 
   // The axes of `value` that its users read at their own row, if they are all in the group.
-  std::optional<std::vector<int>> row_axes_of(Value value, const RowAxes& rows) const {
-    if (function_[value].kind != OpKind::compute || uses_[value].is_output) return std::nullopt;
+  // With `may_store`, users that run after the group are passed over.
+  std::optional<std::vector<int>> row_axes_of(Value value, const RowAxes& rows,
+                                              bool may_store) const {
+    if (function_[value].kind != OpKind::compute) return std::nullopt;
+    if (uses_[value].is_output && !may_store) return std::nullopt;
     std::optional<std::vector<int>> result;
     for (const Value user : uses_[value].users) {
+      if (may_store && user > root_ && only_reads(function_[user])) continue;
       if (!rows.contains(user)) return std::nullopt;
       for (const Scalar& load : loads_of(function_[user], value)) {
         const auto axes = follow_axes(load, function_[user], rows.at(user));
@@ -115,15 +125,38 @@ class Grouper {
     return result;
   }
 
-  // Adds the producers that keep the rows and that `accepts`, latest first.
-  void join_producers(RowAxes rows,
+  // Whether the tasks of the root, one for each of its rows, would compute all of `value`, and are
+  // short enough to keep the threads as busy as a kernel of its own would.
+  bool is_covered(Value value, const std::vector<int>& axes,
+                  const std::vector<int>& root_axes) const {
+    const Op& op = function_[value];
+    tensor::Shape row = op.shape;
+    tensor::Shape root_row = function_[root_].shape;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (std::exchange(row[axes[i]], 1) != std::exchange(root_row[root_axes[i]], 1)) return false;
+    }
+    // An empty root has no tasks.
+    const auto is_empty_only_with_it = [&](const sym::Expr& extent) {
+      return extent.range().min > 0 || std::ranges::count(op.shape, extent) > 0;
+    };
+    return !axes.empty() && !op.space && std::ranges::all_of(root_row, is_empty_only_with_it) &&
+           sym::estimate(sym::product(row)) <= tuning::longest_also_stored_row;
+  }
+
+  // Adds the producers that keep the rows and that `accepts`, latest first. With `may_store`, one
+  // that later kernels read too becomes a further result.
+  void join_producers(RowAxes rows, bool may_store,
                       const std::function<bool(Value, const std::vector<int>&)>& accepts) {
     const std::vector<Value>& first = function_[rows.begin()->first].operands;
     std::set<Value, std::greater<>> candidates(first.begin(), first.end());
     while (!candidates.empty() && rows.size() < tuning::most_fused_stages) {
       const Value value = candidates.extract(candidates.begin()).value();
-      const auto axes = row_axes_of(value, rows);
-      if (!axes || !accepts(value, *axes)) continue;
+      const auto axes = row_axes_of(value, rows, may_store);
+      if (!axes) continue;
+      const bool is_needed_later = uses_[value].is_output || uses_[value].users.back() > root_;
+      if (is_needed_later && !is_covered(value, *axes, rows.at(root_))) continue;
+      if (!accepts(value, *axes)) continue;
+      function_[value].is_also_stored = is_needed_later;
       rows[value] = *axes;
       function_[value].fused_into = root_;
       candidates.insert(function_[value].operands.begin(), function_[value].operands.end());
@@ -144,7 +177,7 @@ class Grouper {
       return std::pair(axes, contraction.batch_axes.size());
     };
     const auto [axes, batch_rank] = batch_then_rows(last);
-    join_producers({{last, axes}},
+    join_producers({{last, axes}}, false,
                    [&, rank = batch_rank](Value value, const std::vector<int>& own) {
                      if (own_panels(value) >= 0) {
                        if (batch_then_rows(value) != std::pair(own, rank)) return false;
@@ -191,7 +224,7 @@ class Grouper {
   void join_rows() {
     const auto rows = find_rows();
     if (!rows) return;
-    join_producers({{root_, *rows}}, [&](Value value, const std::vector<int>&) {
+    join_producers({{root_, *rows}}, true, [&](Value value, const std::vector<int>&) {
       return is_plain(value) && epilogue_anchor(function_, uses_, value) < 0;
     });
   }
@@ -223,13 +256,15 @@ Group extract_group(const Function& function, const std::vector<Value>& members)
   std::map<Value, Value> renamed;
   for (const Value member : members) {
     for (const Value operand : function[member].operands) {
-      if (function[operand].fused_into >= 0 || renamed.contains(operand)) continue;
+      if (function[operand].fused_into == group.result || renamed.contains(operand)) continue;
       renamed[operand] = add_operand(group, function, operand);
     }
   }
   for (const Value member : members) {
     Op op = tensor::with_operands(function[member], [&](Value old) { return renamed.at(old); });
     op.fused_into = -1;
+    op.is_also_stored = op.is_also_stored && member != group.result;
+    if (op.is_also_stored) group.also_stored.push_back(member);
     renamed[member] = group.function.add(std::move(op));
   }
   group.function.outputs = {{"out", renamed[group.result]}};

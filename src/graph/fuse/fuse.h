@@ -6,14 +6,17 @@
 
 namespace anyshape::graph {
 
-/// Groups computes into kernels by setting `fused_into`, after `inline_elementwise`. A group has
-/// one stored result, and is one of:
+/// Groups computes into kernels by setting `fused_into`, after `inline_elementwise`. A group is
+/// one of:
 ///
 ///   - a contraction or a reduction across rows, with the elementwise compute that consumes it;
 ///   - a chain of batched contractions and of what lies between them, as in attention;
 ///   - a convolution with the layers before it, over strips of rows (see graph/fuse/strips.h);
 ///   - the stages of a Winograd convolution;
 ///   - computes that each need only the same row of the others, as in softmax and the norms.
+///
+/// The last compute is the group's result. In the last sort of group, a compute that later kernels
+/// read too is a further result (`is_also_stored`).
 ///
 /// It then records the kind of each group and the roles of its stages (see tensor/groups.h).
 void fuse(tensor::Function& function);
@@ -27,6 +30,8 @@ struct Group {
   std::vector<tensor::Value> operands;
   tensor::Value result = 0;
   std::vector<tensor::Value> members;
+  /// Its further results. As arguments they come after the inputs, and before `result`.
+  std::vector<tensor::Value> also_stored;
 };
 
 /// In the order that they run, without those of regions.

@@ -1,10 +1,12 @@
 // Batched contractions and what lies between them, as in attention. A task packs the panels of one
 // batch entry, then takes a few rows at a time through every stage, so that no stage is ever stored
-// for all rows.
+// for all rows. Attention also takes its keys a block at a time, by online softmax, so that the
+// scores of a long row stay in the first cache.
 
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/softmax.h"
 #include "target/tuning/cpu_schedules.h"
 
 namespace anyshape::schedule::cpu {
@@ -31,6 +33,26 @@ Axes axes_of(const Op& op) {
   return axes;
 }
 
+// Blocks of whole panels of keys, unless all keys make only one.
+KBlocking key_blocking(const Function& group) {
+  if (tensor::kind_of(group) != tensor::GroupKind::attention) return {};
+  const int64_t width = panel_width_of(group, tensor::stage_with(group, Role::scores));
+  const int64_t keys = sym::round_up(tuning::attention_key_block, width).offset();
+  const Op& product = group[tensor::stage_with(group, Role::contraction)];
+  return product.reduction[0].range().max > keys ? KBlocking{keys} : KBlocking{};
+}
+
+// Makes the two statistics further accumulators of the second product, whose outermost loop is
+// `blocks`.
+void take_softmax_online(Schedule& schedule, Loop blocks) {
+  for (const Role role : {Role::scores, Role::logits, Role::weights}) {
+    schedule.compute_at(tensor::stage_with(schedule.group(), role), blocks);
+  }
+  for (const Role role : {Role::maximum, Role::total}) {
+    schedule.compute_with(tensor::stage_with(schedule.group(), role), blocks);
+  }
+}
+
 std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
   const Value last = tensor::stage_with(group, Role::contraction);
   const Axes axes = axes_of(group[last]);
@@ -48,12 +70,13 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
       sym::max(sym::ceil_div(threads() * tuning::chain_least_tasks_per_thread, entries),
                sym::min(sym::ceil_div(threads() * tuning::chain_most_tasks_per_thread, entries),
                         sym::floor_div(rows, tuning::chain_rows_worth_packing)));
-  return {
-      {.interleaved = tiles,
-       .task_length = sym::ceil_div(sym::ceil_div(rows, height), sym::max(tasks_per_entry, 1))}};
+  return {{.interleaved = tiles,
+           .task_length = sym::ceil_div(sym::ceil_div(rows, height), sym::max(tasks_per_entry, 1)),
+           .k_blocking = key_blocking(group)}};
 }
 
 Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  if (tensor::kind_of(group) == tensor::GroupKind::attention) defer_normalization(group);
   const Value last = find_epilogue(group).value().first;
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
@@ -80,10 +103,13 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     const Op& part = schedule.group()[stage];
     schedule.compute_at(stage, part.role == Role::panels ? task : blocks.inner);
     schedule.pad_rows(stage);
+    if (stage == last) continue;
     schedule_stage(
         schedule, stage, target,
-        part.role == Role::statistic ? graph::long_axes(part.shape) : std::vector<int>{});
+        tensor::is_statistic(part.role) ? graph::long_axes(part.shape) : std::vector<int>{});
   }
+  const TileLoops loops = tile_contraction(schedule, last, target, configuration.k_blocking);
+  if (loops.k_blocks) take_softmax_online(schedule, *loops.k_blocks);
   return {"chain", std::move(schedule)};
 }
 

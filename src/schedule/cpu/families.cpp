@@ -22,6 +22,7 @@ const Family& family_of(const tensor::Function& group) {
       return contraction_family;
     case GroupKind::batched_contraction:
     case GroupKind::chain:
+    case GroupKind::attention:
       return chain_family;
     case GroupKind::strips:
       return strips_family;

@@ -1,5 +1,7 @@
 // Maps, and groups whose stages share rows.
 
+#include <algorithm>
+
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/split_k.h"
 #include "schedule/cpu/stages.h"
@@ -75,6 +77,10 @@ Scheduled apply_rows(Function group, const Configuration& configuration,
     if (stage == result) continue;
     schedule.compute_at(stage, block);
     schedule.pad_rows(stage);
+    const Op& part = schedule.group()[stage];
+    for (int axis = 0; axis < part.rank() && part.is_also_stored; ++axis) {
+      if (std::ranges::count(row_axes[stage], axis) == 0) schedule.compute_whole(stage, axis);
+    }
   }
   return {"rows", std::move(schedule)};
 }

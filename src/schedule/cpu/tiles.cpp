@@ -129,6 +129,7 @@ TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target
   if (blocking.length > 0 && loops.depth != blocking.length) {
     const Split blocks = schedule.split(loops.reduction.at(0), blocking.length);
     order.push_back(blocks.outer);
+    loops.k_blocks = blocks.outer;
     loops.reduction = {blocks.inner};
     loops.depth = blocking.length;
     loops.k_index = loops.k_index - schedule.position(blocks.outer) * blocking.length;

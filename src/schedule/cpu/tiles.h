@@ -2,6 +2,7 @@
 
 // The GEMM micro-kernel: the register tile that every contraction of every CPU family runs on.
 
+#include <optional>
 #include <vector>
 
 #include "schedule/schedule.h"
@@ -18,6 +19,8 @@ struct TileLoops {
   /// How many K indices those loops run through, and which of them they are at.
   sym::Expr depth;
   sym::Expr k_index;
+  /// Where K blocking has split an axis, the loop over its blocks.
+  std::optional<Loop> k_blocks;
 };
 
 /// K blocking: a long sum is taken in blocks whose part of a panel stays in the nearest caches. The

@@ -1,374 +1,248 @@
-// The threads are a grid of 8 by 16. Each has 4 queries, and for those 4 of a block's keys and a
-// few of the values.
+// The threads of a workgroup are a grid of 8 by 16. Each has 4 queries, and for those 4 of a
+// block's keys and a few of the values' columns. Scores and sums stay in registers; only the
+// operands of the two products and the statistics of the rows pass through workgroup memory.
 
 #include "schedule/gpu/attention.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernel/software_pipelining.h"
+#include "graph/analysis/contraction.h"
 #include "schedule/gpu/kernels.h"
-#include "schedule/gpu/query_block.h"
+#include "schedule/restructure.h"
+#include "schedule/softmax.h"
 #include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::schedule::gpu {
 
-using kernel::Block;
-using kernel::LoopKind;
-using kernel::Statement;
-using sym::Expr;
-using tensor::Reducer;
-using tensor::Scalar;
-using tensor::ScalarOp;
+using tensor::Function;
+using tensor::Op;
+using tensor::Role;
+using tensor::stage_with;
+using tensor::Value;
 
 namespace {
 
-constexpr int64_t tile_steps = tuning::gpu_tile_k;
-constexpr int64_t quad = vector_lanes;
-constexpr int64_t threads_across = 16;
-constexpr int64_t block_queries = workgroup_threads / threads_across * quad;
-constexpr int64_t block_keys = threads_across * quad;
-// Rows an odd number of vectors apart start in different banks.
-constexpr int64_t query_pitch = block_queries + quad;
-constexpr int64_t key_pitch = block_keys + quad;
-// What is left of workgroup memory beside a block's weights.
-constexpr int64_t most_staged_values = 1024;
+constexpr int64_t threads_across = tuning::gpu_attention_threads_across;
+constexpr int64_t block_queries = workgroup_threads / threads_across * vector_lanes;
+constexpr int64_t block_keys = threads_across * vector_lanes;
+constexpr int64_t tile_k = tuning::gpu_tile_k;
 
-using Body = std::function<Block(const Expr& iteration)>;
-
-Statement loop(LoopKind kind, const char* name, const Expr& extent, const Body& body) {
-  const int64_t most = extent.range().max;
-  const Expr iteration =
-      sym::symbol(std::string("attention.") + name,
-                  {0, most == sym::Range::highest ? most : std::max<int64_t>(most - 1, 1)});
-  const bool is_once = extent == 1 && kind == LoopKind::unrolled;
-  return kernel::loop(kind, iteration, extent, body(is_once ? 0 : iteration));
-}
-
-Statement unrolled(const char* name, int64_t extent, const Body& body) {
-  return loop(LoopKind::unrolled, name, extent, body);
-}
-
-Statement lanes(int64_t count, const Body& body) {
-  return loop(LoopKind::vector, "lane", count, body);
-}
-
-Statement threads(const Body& body) {
-  return loop(LoopKind::thread, "thread", workgroup_threads, body);
-}
-
-Statement own_queries(const Body& body) { return unrolled("query", quad, body); }
-
-// `count` steps, four to an iteration.
-Statement steps(const Expr& count, const Body& body) {
-  return loop(LoopKind::serial, "steps", sym::ceil_div(count, quad), [&](const Expr& iteration) {
-    return Block{
-        unrolled("step", quad, [&](const Expr& step) { return body(quad * iteration + step); })};
-  });
-}
-
-Expr first_query(const Expr& thread) { return quad * sym::floor_div(thread, threads_across); }
-Expr column_of(const Expr& thread) { return sym::mod(thread, threads_across); }
-
-Scalar number(double value) { return tensor::constant(DType::f32, value); }
-Scalar at(int buffer, const Expr& index) { return tensor::load(buffer, DType::f32, {index}); }
-Scalar exp(const Scalar& x) { return tensor::apply(ScalarOp::exp, {x}); }
-
-/// Writes what one workgroup does, and adds the buffers for that to the kernel.
-class Writer {
- public:
-  Writer(const Attention& attention, const QueryBlock& block, kernel::Kernel& kernel)
-      : block_(block),
-        kernel_(kernel),
-        features_(attention.features),
-        values_(attention.group[attention.product].shape[attention.value_axis].offset()),
-        value_lanes_(values_ <= 2 * threads_across ? 2 : quad),
-        value_vectors_(sym::ceil_div(values_, threads_across * value_lanes_).offset()),
-        own_values_(value_vectors_ * value_lanes_) {
-    parts_ = add_buffer("parts", MemorySpace::workgroup);
-    greatest_ = add_buffer("greatest", MemorySpace::private_);
-    totals_ = add_buffer("totals", MemorySpace::private_);
-    sums_ = add_buffer("sums", MemorySpace::private_);
-    scores_ = add_buffer("scores", MemorySpace::private_);
-  }
-
-  Block write() {
-    const Expr needed = block_.needed_keys();
-    const Statement blocks =
-        loop(LoopKind::serial, "block", sym::ceil_div(needed, block_keys), [&](const Expr& block) {
-          const Expr first_key = block * block_keys;
-          Block body = find_scores(first_key);
-          std::ranges::move(weigh(first_key), std::back_inserter(body));
-          std::ranges::move(add_values(first_key, sym::min(needed - first_key, block_keys)),
-                            std::back_inserter(body));
-          return body;
-        });
-    return {kernel::allocate(parts_, threads_across * query_pitch),
-            kernel::allocate(greatest_, quad),
-            kernel::allocate(totals_, quad),
-            kernel::allocate(sums_, quad * own_values_),
-            fill(greatest_, quad, -INFINITY),
-            fill(totals_, quad, 0),
-            fill(sums_, quad * own_values_, 0),
-            blocks,
-            publish(totals_),
-            fill(totals_, quad, 0),
-            collect(totals_, Reducer::sum),
-            store_results()};
-  }
-
- private:
-  int add_buffer(std::string name, MemorySpace space) {
-    kernel_.buffers.push_back({std::move(name), DType::f32, space});
-    return static_cast<int>(kernel_.buffers.size()) - 1;
-  }
-
-  static Statement fill(int buffer, int64_t elements, double value) {
-    return unrolled("element", elements, [&](const Expr& element) {
-      return Block{kernel::store(buffer, element, number(value))};
-    });
-  }
-
-  // The start of vector number `vector` of an axis that 4 divides, or of its last.
-  static Expr vector_start(const Expr& vector, int64_t extent) {
-    return quad * sym::min(vector, extent / quad - 1);
-  }
-
-  // These two combine a value for each query over the threads that share the query.
-  Statement publish(int own) const {
-    return threads([&](const Expr& thread) {
-      return Block{lanes(quad, [&](const Expr& query) {
-        const Expr index = column_of(thread) * query_pitch + first_query(thread) + query;
-        return Block{kernel::store(parts_, index, at(own, query))};
-      })};
-    });
-  }
-
-  Statement collect(int own, Reducer reducer) const {
-    return threads([&](const Expr& thread) {
-      return Block{loop(LoopKind::serial, "part", threads_across, [&](const Expr& part) {
-        return Block{lanes(quad, [&](const Expr& query) {
-          const Scalar value = at(parts_, part * query_pitch + first_query(thread) + query);
-          return Block{kernel::store(own, query, value, reducer)};
-        })};
-      })};
-    });
-  }
-
-  // A thread's keys lie 16 apart, so that neighbours read neighbours in a mask and write their
-  // weights to different banks. In the tile of keys they are one vector.
-  static Expr key_of(const Expr& column, const Expr& own) { return own * threads_across + column; }
-
-  // Copies 16 features of `rows` queries or keys, transposed.
-  Statement fetch_features(int tile, int64_t rows, const Expr& iteration,
-                           const std::function<Scalar(const Expr&, const Expr&)>& element) const {
-    constexpr int64_t vectors = tile_steps / quad;
-    constexpr int64_t rows_at_once = workgroup_threads / vectors;
-    return threads([&](const Expr& thread) {
-      return Block{unrolled("rows", rows / rows_at_once, [&](const Expr& some) {
-        const Expr row = some * rows_at_once + sym::floor_div(thread, vectors);
-        const Expr vector = sym::mod(thread, vectors);
-        const Expr start = vector_start(iteration * vectors + vector, features_);
-        return Block{lanes(quad, [&](const Expr& lane) {
-          return Block{kernel::store(tile, (quad * vector + lane) * (rows + quad) + row,
-                                     element(row, start + lane))};
-        })};
-      })};
-    });
-  }
-
-  // The first product, for a block of keys.
-  Block find_scores(const Expr& first_key) {
-    const int query_tile = add_buffer("queries", MemorySpace::workgroup);
-    const int key_tile = add_buffer("keys", MemorySpace::workgroup);
-    const auto query_at = [&](const Expr& query, const Expr& feature) {
-      return block_.query(query, feature);
-    };
-    const auto key_at = [&](const Expr& slot, const Expr& feature) {
-      const Expr key = first_key + key_of(sym::floor_div(slot, quad), sym::mod(slot, quad));
-      return block_.key(key, feature);
-    };
-    const auto multiply = [&](const Expr& thread, const Expr& step) {
-      return own_queries([&](const Expr& query) {
-        return Block{lanes(quad, [&](const Expr& key) {
-          const Scalar term = at(query_tile, step * query_pitch + first_query(thread) + query) *
-                              at(key_tile, step * key_pitch + quad * column_of(thread) + key);
-          return Block{kernel::store(scores_, quad * query + key, term, Reducer::sum)};
-        })};
-      });
-    };
-    const Body iteration_of_features = [&](const Expr& iteration) {
-      const Expr count = features_ % tile_steps == 0
-                             ? tile_steps
-                             : sym::min(features_ - iteration * tile_steps, tile_steps);
-      return Block{kernel::allocate(query_tile, tile_steps * query_pitch),
-                   kernel::allocate(key_tile, tile_steps * key_pitch),
-                   fetch_features(query_tile, block_queries, iteration, query_at),
-                   fetch_features(key_tile, block_keys, iteration, key_at),
-                   threads([&](const Expr& thread) {
-                     return Block{steps(
-                         count, [&](const Expr& step) { return Block{multiply(thread, step)}; })};
-                   })};
-    };
-    return {kernel::allocate(scores_, quad * quad), fill(scores_, quad * quad, 0),
-            loop(LoopKind::serial, "features", sym::ceil_div(features_, tile_steps),
-                 iteration_of_features)};
-  }
-
-  // Turns the products into weights, and brings what has been summed to the same scale.
-  Block weigh(const Expr& first_key) {
-    const int raised = add_buffer("raised", MemorySpace::private_);
-    const int scales = add_buffer("scales", MemorySpace::private_);
-    const Statement score = threads([&](const Expr& thread) {
-      return Block{own_queries([&](const Expr& query) {
-        return Block{kernel::store(raised, query, at(greatest_, query)),
-                     unrolled("key", quad, [&](const Expr& own) {
-                       const Expr key = first_key + key_of(column_of(thread), own);
-                       const Expr slot = quad * query + own;
-                       const Scalar value =
-                           block_.score(first_query(thread) + query, key, at(scores_, slot));
-                       return Block{kernel::store(scores_, slot, value),
-                                    kernel::store(raised, query, at(scores_, slot), Reducer::max)};
-                     })};
-      })};
-    });
-    const Statement rescale = own_queries([&](const Expr& query) {
-      // While all of a row is masked, its weights are 0.
-      const Scalar top = at(raised, query);
-      const Scalar base =
-          tensor::select(tensor::apply(ScalarOp::equal, {top, number(-INFINITY)}), number(0), top);
-      const Scalar scale = at(scales, query);
-      return Block{kernel::store(scales, query, exp(at(greatest_, query) - base)),
-                   kernel::store(greatest_, query, top),
-                   kernel::store(totals_, query, scale, Reducer::product),
-                   unrolled("value", own_values_,
-                            [&](const Expr& value) {
-                              return Block{kernel::store(sums_, query * own_values_ + value, scale,
-                                                         Reducer::product)};
-                            }),
-                   unrolled("key", quad, [&](const Expr& key) {
-                     const Expr slot = quad * query + key;
-                     return Block{kernel::store(scores_, slot, exp(at(scores_, slot) - base)),
-                                  kernel::store(totals_, query, at(scores_, slot), Reducer::sum)};
-                   })};
-    });
-    return {kernel::allocate(raised, quad),
-            kernel::allocate(scales, quad),
-            score,
-            publish(raised),
-            collect(raised, Reducer::max),
-            rescale};
-  }
-
-  Expr value_of(const Expr& thread, const Expr& vector, const Expr& lane) const {
-    return (vector * threads_across + column_of(thread)) * value_lanes_ + lane;
-  }
-
-  // Copies the values of `count` keys.
-  Statement fetch_values(int tile, const Expr& first_key, int64_t count) const {
-    const int64_t vectors = threads_across * own_values_ / quad;
-    const int64_t keys_at_once = workgroup_threads / vectors;
-    return threads([&](const Expr& thread) {
-      return Block{unrolled("rows", count / keys_at_once, [&](const Expr& some) {
-        const Expr row = some * keys_at_once + sym::floor_div(thread, vectors);
-        const Expr vector = sym::mod(thread, vectors);
-        return Block{lanes(quad, [&](const Expr& lane) {
-          const Scalar value = block_.value(first_key + row, vector_start(vector, values_) + lane);
-          return Block{kernel::store(tile, quad * (row * vectors + vector) + lane, value)};
-        })};
-      })};
-    });
-  }
-
-  // The second product, for the first `count` keys of a block.
-  Block add_values(const Expr& first_key, const Expr& count) {
-    const int weights = add_buffer("weights", MemorySpace::workgroup);
-    const int value_tile = add_buffer("values", MemorySpace::workgroup);
-    const int64_t width = threads_across * own_values_;
-    const int64_t keys_per_iteration = std::min(tile_steps, most_staged_values / width);
-    const Statement share = threads([&](const Expr& thread) {
-      return Block{unrolled("key", quad, [&](const Expr& own) {
-        return Block{lanes(quad, [&](const Expr& query) {
-          const Expr index = key_of(column_of(thread), own) * query_pitch + first_query(thread);
-          return Block{kernel::store(weights, index + query, at(scores_, quad * query + own))};
-        })};
-      })};
-    });
-    const auto multiply = [&](const Expr& thread, const Expr& key, const Expr& row) {
-      return own_queries([&](const Expr& query) {
-        return Block{unrolled("vector", value_vectors_, [&](const Expr& vector) {
-          return Block{lanes(value_lanes_, [&](const Expr& lane) {
-            const Scalar term = at(weights, key * query_pitch + first_query(thread) + query) *
-                                at(value_tile, row * width + value_of(thread, vector, lane));
-            return Block{kernel::store(sums_, query * own_values_ + vector * value_lanes_ + lane,
-                                       term, Reducer::sum)};
-          })};
-        })};
-      });
-    };
-    const Body iteration_of_keys = [&](const Expr& iteration) {
-      const Expr first = iteration * keys_per_iteration;
-      return Block{kernel::allocate(value_tile, keys_per_iteration * width),
-                   fetch_values(value_tile, first_key + first, keys_per_iteration),
-                   threads([&](const Expr& thread) {
-                     return Block{steps(keys_per_iteration, [&](const Expr& row) {
-                       return Block{multiply(thread, first + row, row)};
-                     })};
-                   })};
-    };
-    return {kernel::allocate(weights, block_keys * query_pitch), share,
-            loop(LoopKind::serial, "keys", sym::ceil_div(count, keys_per_iteration),
-                 iteration_of_keys)};
-  }
-
-  Statement store_results() const {
-    return threads([&](const Expr& thread) {
-      return Block{own_queries([&](const Expr& query) {
-        return Block{unrolled("vector", value_vectors_, [&](const Expr& vector) {
-          const Expr row = first_query(thread) + query;
-          const Statement store = lanes(value_lanes_, [&](const Expr& lane) {
-            return Block{block_.store(row, value_of(thread, vector, lane),
-                                      at(sums_, query * own_values_ + vector * value_lanes_ + lane),
-                                      at(totals_, query))};
-          });
-          const Expr exists =
-              sym::min(block_.queries_left() - 1 - row, values_ - 1 - value_of(thread, vector, 0));
-          return Block{kernel::branch(exists, {store})};
-        })};
-      })};
-    });
-  }
-
-  const QueryBlock& block_;
-  kernel::Kernel& kernel_;
-  int64_t features_;
-  int64_t values_;
-  // A thread has vectors of values, 16 vectors apart.
-  int64_t value_lanes_;
-  int64_t value_vectors_;
-  int64_t own_values_;
-
-  int parts_ = 0;
-  // For each of a thread's queries: the greatest score so far, and relative to that the total of
-  // its own keys' weights, the weighted sums of its values, and the scores of a block.
-  int greatest_ = 0;
-  int totals_ = 0;
-  int sums_ = 0;
-  int scores_ = 0;
+/// A stage's loops over a block of queries by some columns.
+struct ThreadTile {
+  std::vector<Loop> threads;
+  std::vector<Loop> own;  ///< Of one thread, with any lanes last.
 };
+
+// Gives each thread 4 queries by some runs of `lanes` columns, which lie 16 runs apart. So
+// neighbouring threads read neighbours in a mask, and different banks of workgroup memory.
+ThreadTile share_block(Schedule& schedule, Loop queries, Loop columns, int64_t lanes = 1) {
+  const Split down = schedule.split(queries, vector_lanes);
+  const std::optional<Split> vectors =
+      lanes > 1 ? std::optional(schedule.split(columns, lanes)) : std::nullopt;
+  const Split across = schedule.split(vectors ? vectors->outer : columns, threads_across);
+  ThreadTile tile{{down.outer, across.inner}, {down.inner, across.outer}};
+  for (const Loop loop : tile.own) schedule.unroll(loop);
+  if (vectors) {
+    tile.own.push_back(vectors->inner);
+    schedule.vectorize(vectors->inner);
+  }
+  move_innermost(schedule, tile.threads);
+  move_innermost(schedule, tile.own);
+  schedule.bind_threads(tile.threads);
+  return tile;
+}
+
+// Puts the K loop `k`, four indices to an iteration, between the threads and their own elements.
+void accumulate(Schedule& schedule, const ThreadTile& tile, std::vector<Loop> order, Loop k) {
+  const Split some = schedule.split(k, vector_lanes, Tail::peel);
+  order.insert(order.end(), tile.threads.begin(), tile.threads.end());
+  order.insert(order.end(), {some.outer, some.inner});
+  order.insert(order.end(), tile.own.begin(), tile.own.end());
+  move_innermost(schedule, order);
+  schedule.unroll(some.inner);
+  schedule.rfactor(order[0]);
+}
+
+// Copies `height` rows of `width` elements into workgroup memory, a vector to a thread.
+void fetch_rows(Schedule& schedule, Loop rows, Loop columns, int64_t height, int64_t width) {
+  const Split vectors = schedule.split(columns, vector_lanes);
+  const int64_t threads_a_row = sym::ceil_div(width, vector_lanes).offset();
+  const Split down = schedule.split(rows, std::min(workgroup_threads / threads_a_row, height));
+  move_innermost(schedule, {down.inner, vectors.outer, down.outer, vectors.inner});
+  schedule.bind_threads({down.inner, vectors.outer});
+  schedule.unroll(down.outer);
+  schedule.vectorize(vectors.inner);
+}
+
+/// The axes of a product that its tiles run along.
+struct GemmAxes {
+  int rows = 0;
+  int columns = 0;
+  int k = 0;  ///< Of a staged operand.
+};
+
+GemmAxes axes_of(const Op& product) {
+  const graph::Contraction contraction = graph::match_contraction(product).value();
+  return {contraction.row_axes.back(), contraction.column_axis, product.rank()};
+}
+
+// The stage that a factor of `product` loads.
+Value factor_of(const Function& group, Value product, int side) {
+  return group[product].body->operands[side]->source;
+}
+
+// Gives the queries, keys and values a stage each, which computes the panels and maps that it
+// reads.
+void stage_tiles(Function& group, const GemmAxes& first, const GemmAxes& second) {
+  const auto add_tile = [&](Role product, int side, int innermost) {
+    const Value stage = stage_with(group, product);
+    const Value tile = cache_read(group, stage, group[stage].body->operands[side], innermost);
+    group[tile].role = side == 0 ? Role::lhs_tile : Role::rhs_tile;
+  };
+  add_tile(Role::scores, 0, first.rows);
+  add_tile(Role::scores, 1, first.k);
+  add_tile(Role::contraction, 1, second.columns);
+  for (Value stage = group.size() - 1; stage-- > 0 && group[stage].body;) {
+    const Role role = group[stage].role;
+    if (role == Role::none || role == Role::panels || role == Role::statistic) {
+      inline_stage(group, stage);
+    }
+  }
+  // As in the tile of queries, the weights that a thread has for one key are one vector.
+  store_innermost(group[stage_with(group, Role::weights)], second.rows);
+}
+
+// Adds masked keys up to a whole tile, so that no thread or loop has to test for the last one.
+void pad_keys(Function& group, const GemmAxes& first, const GemmAxes& second) {
+  const Value scores = stage_with(group, Role::scores);
+  const Value product = stage_with(group, Role::contraction);
+  const tensor::Scalar zero = tensor::constant(DType::f32, 0);
+  pad_axis(group, factor_of(group, scores, 1), first.columns, tile_k, zero);
+  pad_axis(group, scores, first.columns, tile_k);
+  pad_axis(group, stage_with(group, Role::logits), second.columns, tile_k,
+           tensor::constant(DType::f32, -INFINITY));
+  pad_axis(group, stage_with(group, Role::weights), second.columns, tile_k);
+  pad_axis(group, factor_of(group, product, 1), second.k, tile_k, zero);
+  for (const Role role : {Role::maximum, Role::total, Role::contraction}) {
+    pad_reduction(group[stage_with(group, role)], tile_k);
+  }
+}
+
+void schedule_scores(Schedule& schedule, const GemmAxes& axes, Loop blocks,
+                     int64_t pipeline_depth) {
+  const Value scores = stage_with(schedule.group(), Role::scores);
+  schedule.compute_at(scores, blocks);
+  schedule.store_in(scores, MemorySpace::private_);
+  const Split features = schedule.split(schedule.reduction_axis(scores, 0), tile_k);
+  const ThreadTile tile = share_block(schedule, Schedule::axis(scores, axes.rows),
+                                      Schedule::axis(scores, axes.columns));
+  accumulate(schedule, tile, {features.outer}, features.inner);
+
+  const Value queries = factor_of(schedule.group(), scores, 0);
+  const Value keys = factor_of(schedule.group(), scores, 1);
+  schedule.compute_at(queries, features.outer);
+  schedule.compute_at(keys, features.outer);
+  fetch_rows(schedule, Schedule::axis(queries, axes.rows), Schedule::axis(queries, axes.k),
+             block_queries, tile_k);
+  fetch_rows(schedule, Schedule::axis(keys, axes.columns), Schedule::axis(keys, axes.k), block_keys,
+             tile_k);
+  for (const Value operand : {queries, keys}) schedule.pad_rows(operand, vector_lanes);
+  if (pipeline_depth > 1) schedule.pipeline(features.outer, pipeline_depth, IfUnable::skip);
+}
+
+void schedule_softmax(Schedule& schedule, const GemmAxes& axes, Loop blocks) {
+  const Value logits = stage_with(schedule.group(), Role::logits);
+  const Value weights = stage_with(schedule.group(), Role::weights);
+  const auto share = [&](Value stage) {
+    schedule.compute_at(stage, blocks);
+    return share_block(schedule, Schedule::axis(stage, axes.rows),
+                       Schedule::axis(stage, axes.columns));
+  };
+  share(logits);
+  schedule.store_in(logits, MemorySpace::private_);
+  const Loop queries = share(weights).own[0];
+  move_innermost(schedule, {queries});
+  schedule.vectorize(queries);
+  schedule.pad_rows(weights, vector_lanes);
+
+  // Each thread takes the logits that it holds.
+  const Value maximum = stage_with(schedule.group(), Role::maximum);
+  schedule.compute_with(maximum, blocks);
+  const ThreadTile tile = share_block(schedule, Schedule::axis(maximum, axes.rows),
+                                      schedule.reduction_axis(maximum, 0));
+  schedule.rfactor(tile.threads.back());
+
+  const Value total = stage_with(schedule.group(), Role::total);
+  schedule.compute_with(total, blocks);
+  reduce_across_threads(schedule, total, {Schedule::axis(total, axes.rows)},
+                        workgroup_threads / block_queries);
+}
+
+// The second product and the result. Gives the loop over blocks of keys.
+Loop schedule_sums(Schedule& schedule, const GemmAxes& axes, int64_t pipeline_depth) {
+  const Value result = schedule.result();
+  const Value product = stage_with(schedule.group(), Role::contraction);
+  const int64_t width = schedule.group()[product].shape[axes.columns].offset();
+  const int64_t lanes = width <= 2 * threads_across ? 2 : vector_lanes;
+
+  const Loop columns = consumer_loop(schedule, product, axes.columns, result);
+  const Split queries =
+      schedule.split(consumer_loop(schedule, product, axes.rows, result), block_queries);
+  std::vector<Loop> outer = schedule.loops(result);
+  for (const Loop loop : {queries.outer, queries.inner, columns}) std::erase(outer, loop);
+  outer.push_back(queries.outer);
+  schedule.compute_at(product, bind_tiles(schedule, outer));
+  schedule.store_in(product, MemorySpace::private_);
+  share_block(schedule, queries.inner, columns, lanes);
+
+  const int64_t tile_keys =
+      width * tile_k > tuning::gpu_attention_staged_values ? tile_k / 2 : tile_k;
+  const Split blocks = schedule.split(schedule.reduction_axis(product, 0), block_keys);
+  const Split keys = schedule.split(blocks.inner, tile_keys);
+  const ThreadTile tile = share_block(schedule, Schedule::axis(product, axes.rows),
+                                      Schedule::axis(product, axes.columns), lanes);
+  accumulate(schedule, tile, {blocks.outer, keys.outer}, keys.inner);
+
+  const Value values = factor_of(schedule.group(), product, 1);
+  schedule.compute_at(values, keys.outer);
+  fetch_rows(schedule, Schedule::axis(values, axes.k), Schedule::axis(values, axes.columns),
+             tile_keys, width);
+  if (pipeline_depth > 1) schedule.pipeline(keys.outer, pipeline_depth, IfUnable::skip);
+  return blocks.outer;
+}
 
 }  // namespace
 
-kernel::Kernel write_attention(const Attention& attention) {
-  kernel::Kernel kernel{
-      .name = "kernel", .buffers = QueryBlock::arguments(attention), .threads = workgroup_threads};
-  const Expr blocks = QueryBlock::count(attention, block_queries);
-  kernel.body = {loop(LoopKind::task, "task", blocks, [&](const Expr& task) {
-    const QueryBlock block(attention, block_queries, task);
-    return Writer(attention, block, kernel).write();
-  })};
-  kernel::pipeline_loops(kernel, {"attention.features", "attention.keys"});
-  return kernel;
+bool suits_online_softmax(const Function& group) {
+  if (tensor::kind_of(group) != tensor::GroupKind::attention) return false;
+  const Op& product = group[stage_with(group, Role::contraction)];
+  const int64_t width = product.shape[product.vector_axis].constant().value_or(0);
+  if (width < 2 || width > tuning::gpu_attention_most_values) return false;
+
+  // Whatever the scores are computed from has to be inlined into the tiles.
+  const std::function<bool(const Op&)> reads_maps = [&](const Op& op) {
+    return std::ranges::all_of(tensor::loads_in(op.body), [&](const tensor::Scalar& load) {
+      const Op& source = group[load->source];
+      return !source.body || (graph::is_elementwise(source) && load->guards.empty() &&
+                              load->operands.empty() && reads_maps(source));
+    });
+  };
+  return reads_maps(group[stage_with(group, Role::scores)]);
+}
+
+Schedule schedule_online_softmax(Function group, int64_t pipeline_depth) {
+  const GemmAxes first = axes_of(group[stage_with(group, Role::scores)]);
+  const GemmAxes second = axes_of(group[stage_with(group, Role::contraction)]);
+  defer_normalization(group);
+  stage_tiles(group, first, second);
+  pad_keys(group, first, second);
+
+  Schedule schedule(std::move(group));
+  const Loop blocks = schedule_sums(schedule, second, pipeline_depth);
+  schedule_scores(schedule, first, blocks, pipeline_depth);
+  schedule_softmax(schedule, second, blocks);
+  return schedule;
 }
 
 }  // namespace anyshape::schedule::gpu

@@ -18,14 +18,6 @@ const Op& last_contraction(const Function& group) {
   return group[tensor::stage_with(group, tensor::Role::contraction)];
 }
 
-std::optional<Attention> as_attention(const Function& group) {
-  const Op& op = last_contraction(group);
-  const graph::Contraction product = graph::match_contraction(op).value();
-  // Narrower products are left to the tiles, which a device's matrices may take.
-  if (product.row_axes.empty() || !graph::is_product_of_loads(op)) return std::nullopt;
-  return match_attention(unpacked(group), product.row_axes.back(), product.column_axis);
-}
-
 std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
   const Op& op = last_contraction(group);
   const sym::Expr queries = count_of(op, graph::match_contraction(op).value().row_axes);
@@ -34,7 +26,10 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
       Condition::at_most(queries, tuning::gpu_most_untiled_rows) && by_query.condition;
 
   std::vector<Configuration> result{by_query};
-  if (as_attention(group)) result.push_back({.method = Method::online_softmax});
+  if (suits_online_softmax(group)) {
+    result.push_back(
+        {.method = Method::online_softmax, .pipeline_depth = tuning::gpu_pipeline_depth});
+  }
   if (has_row_prologue(cut(group, Between::with_last_contraction).back().function)) {
     result.push_back({.method = Method::fused_softmax,
                       .tile_rows = tuning::gpu_tile_rows,
@@ -65,7 +60,7 @@ Scheduled apply(Function group, const Configuration& configuration, const target
       return named("attention",
                    rows_family.apply(unpacked(std::move(group)), configuration, target));
     case Method::online_softmax:
-      return {"attention", write_attention(as_attention(group).value()), group};
+      return {"attention", schedule_online_softmax(std::move(group), configuration.pipeline_depth)};
     case Method::fused_softmax:
       return named("attention", apply_fused_softmax(group, configuration, target));
     default:

@@ -20,6 +20,8 @@ const Family& family_of(const tensor::Function& group) {
     case GroupKind::contraction:
     case GroupKind::batched_contraction:
       return contraction_family;
+    case GroupKind::attention:
+      return chain_family;
     case GroupKind::chain:
       return tensor::find_stage(group, tensor::Role::prologue_contraction) >= 0 ? chain_family
                                                                                 : generic_family;

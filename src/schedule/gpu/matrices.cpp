@@ -53,38 +53,14 @@ const target::TileOperation* find_matrix_operation(const Op& product,
   });
 }
 
-// Lengthens the last axis of an elementwise stage with zeros.
-void extend_with_zeros(Op& stage, const sym::Expr& length) {
-  const int axis = stage.rank() - 1;
-  const sym::Expr last = std::exchange(stage.shape[axis], length) - 1;
-  if (last + 1 == length) return;
-  const sym::Expr k = tensor::output_axis(axis, length);
-  const auto at = [&](const sym::Expr& index) {
-    return tensor::substitute(stage.body, {{tensor::output_axis_name(axis), index}});
-  };
-  if (stage.body->op == tensor::ScalarOp::load && stage.body->bits == 0) {
-    tensor::ScalarNode guarded = *at(k);
-    guarded.guards.push_back(last - k);
-    stage.body = tensor::make(std::move(guarded));
-  } else {
-    stage.body = tensor::select(tensor::holds(last - k), at(sym::min(k, last)),
-                                tensor::constant_bits(stage.type, 0));
-  }
-}
-
 // Matrices have no tails, so K is rounded up to a multiple of `tile_k`, with zeros in both
 // operands.
 void fill_last_tile(Function& group, Value stage, int64_t tile_k) {
-  Op& product = group[stage];
-  const int axis = static_cast<int>(product.reduction.size()) - 1;
-  const sym::Expr length = product.reduction[axis] = sym::round_up(product.reduction[axis], tile_k);
-  product.body = tensor::substitute(
-      product.body, {{tensor::reduction_axis_name(axis), tensor::reduction_axis(axis, length)}});
-  if (product.reduction_bound)
-    product.reduction_bound = sym::round_up(*product.reduction_bound, tile_k);
-  for (const Value operand :
-       {stage_with(group, Role::lhs_tile), stage_with(group, Role::rhs_tile)}) {
-    extend_with_zeros(group[operand], length);
+  pad_reduction(group[stage], tile_k);
+  for (const Role role : {Role::lhs_tile, Role::rhs_tile}) {
+    const Value operand = stage_with(group, role);
+    pad_axis(group, operand, group[operand].rank() - 1, tile_k,
+             tensor::constant_bits(group[operand].type, 0));
   }
 }
 
@@ -92,10 +68,7 @@ void fill_last_tile(Function& group, Value stage, int64_t tile_k) {
 int orient(Function& group, Value stage, int axis) {
   Op& op = group[stage];
   const int innermost = runs_along(group, op.body, axis) ? axis : op.rank() - 1;
-  tensor::AxisOrder order = tensor::row_major_order(op.rank());
-  std::erase(order, innermost);
-  order.push_back(innermost);
-  op.strides = tensor::packed_strides(op.shape, order);
+  store_innermost(op, innermost);
   return innermost;
 }
 

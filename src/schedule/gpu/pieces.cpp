@@ -83,7 +83,8 @@ std::vector<graph::Group> cut(Function group, Between between) {
       group[panels].fused_into = root_of(stage);
     }
     if (is_contraction || group[stage].fused_into >= 0) continue;
-    if (const Value anchor = graph::epilogue_anchor(group, uses, stage); anchor >= 0) {
+    if (const Value anchor = graph::epilogue_anchor(group, uses, stage);
+        anchor >= 0 && !group[anchor].is_also_stored) {
       group[anchor].fused_into = stage;
       continue;
     }

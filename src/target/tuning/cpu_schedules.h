@@ -82,6 +82,9 @@ inline int64_t chain_cached_panel_elements(const target::Machine& machine) {
 }
 /// but no more than this, or the scores of those rows would leave the cache instead.
 inline constexpr int64_t chain_most_tiles = 4;
+/// Attention takes this many keys at a time. Their scores, logits and weights for a register tile's
+/// rows fit the L1 cache, and the rescaling between blocks is lost among their products.
+inline constexpr int64_t attention_key_block = 256;
 
 // Strips.
 

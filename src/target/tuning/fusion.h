@@ -13,6 +13,10 @@ inline constexpr int most_inlined_nodes = 256;
 /// Generating a kernel takes time quadratic in its stages, so a longer run of them is cut.
 inline constexpr size_t most_fused_stages = 32;
 
+/// A value that later kernels read too joins a row kernel only if its part of a row is no longer.
+/// Otherwise a kernel of its own shares it between threads better.
+inline constexpr double longest_also_stored_row = 8192;
+
 /// With more transformed weights than this, threads share a Winograd convolution by output channel.
 /// Each would then transform the same input, so the input transforms get a kernel of their own.
 inline constexpr double most_weights_with_fused_input_transform = 256 * 1024;

@@ -64,6 +64,13 @@ inline constexpr int64_t gpu_subgroup_tile_columns = 32;
 /// The threads that reduce one row's statistic, in a softmax that is fused into a product.
 inline constexpr int64_t gpu_threads_per_statistic = 16;
 
+/// In flash attention, the threads that share a query. Each takes a vector of a block's keys.
+inline constexpr int64_t gpu_attention_threads_across = 16;
+/// The sums of longer values would not stay in registers.
+inline constexpr int64_t gpu_attention_most_values = 128;
+/// The elements of values that fit into workgroup memory beside a block's weights.
+inline constexpr int64_t gpu_attention_staged_values = 1024;
+
 /// Split-K costs a second dispatch, so it needs a long K, and pieces that are long themselves.
 inline constexpr int64_t gpu_split_k_least_k = 2048;
 inline constexpr int64_t gpu_split_k_least_piece = 512;

@@ -139,6 +139,7 @@ class Parser {
       lexer_.expect("%");
       op.fused_into = lexer_.small_integer();
     }
+    op.is_also_stored = lexer_.accept("also_stored");
     if (lexer_.accept("group")) {
       op.group_kind = parse_name(last_group_kind, group_kind_name, "a kind of group");
     }

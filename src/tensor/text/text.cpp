@@ -148,6 +148,7 @@ std::string op_text(const Op& op, const std::string& indent) {
   if (op.space) text += fmt::format(" memory_space {}", space_name(*op.space));
   if (op.vector_axis != -1) text += fmt::format(" vector_axis {}", op.vector_axis);
   if (op.fused_into != -1) text += fmt::format(" fused_into %{}", op.fused_into);
+  if (op.is_also_stored) text += " also_stored";
   if (op.group_kind != GroupKind::none) {
     text += fmt::format(" group {}", group_kind_name(op.group_kind));
   }

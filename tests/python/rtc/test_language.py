@@ -50,6 +50,22 @@ def test_the_documented_matmul_at_awkward_sizes(device, option):
         check(kernel, device, [a, b], a @ b)
 
 
+@every_way
+def test_the_documented_online_softmax(device, option):
+    kernel = only_kernel(documented("log_sum_exp"), device, option)
+    for n, k in [(1, 1), (3, 2500), (2, 0)]:
+        x = 30 * floats(n, k) + np.arange(k, dtype=np.float32) / 10
+        x[0, :1100] = -np.inf
+        check(kernel, device, [x], np.logaddexp.reduce(x, axis=1, initial=-np.inf))
+
+
+def test_a_running_maximum_may_only_shift_an_exponent():
+    source = documented("log_sum_exp").replace("sum(exp(", "sum(abs(")
+    assert "total reads an accumulator before its loop has ended" in failure(
+        "invalid_model", compiled, source
+    )
+
+
 def test_only_a_loop_that_asks_for_it_is_pipelined():
     source = documented("matmul")
     assert compiled(source, SPIRV).loops.count("allocate ahead") == 2

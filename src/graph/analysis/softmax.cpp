@@ -1,0 +1,179 @@
+#include "graph/analysis/softmax.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "graph/analysis/access.h"
+#include "graph/analysis/contraction.h"
+#include "tensor/arithmetic.h"
+
+namespace anyshape::graph {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Reducer;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Value;
+
+namespace {
+
+bool is_number(const Scalar& value, double number) {
+  return value->op == ScalarOp::constant && tensor::to_double(value->type, value->bits) == number;
+}
+
+bool is_plain_load(const Scalar& value) {
+  return value->op == ScalarOp::load && value->guards.empty() && value->operands.empty();
+}
+
+// x, if `weight` is select(x != x, 0, x); else null.
+Scalar under_nan_guard(const Scalar& weight) {
+  if (weight->op != ScalarOp::select || !is_number(weight->operands[1], 0)) return nullptr;
+  const Scalar& kept = weight->operands[2];
+  const Scalar is_nan =
+      tensor::apply(ScalarOp::bit_not, {tensor::apply(ScalarOp::equal, {kept, kept})});
+  return tensor::same(weight->operands[0], is_nan) ? kept : nullptr;
+}
+
+// Whether `value` is max(x, `least`).
+bool is_bounded_below(const Scalar& value, double least) {
+  return value->op == ScalarOp::max && is_number(value->operands[1], least);
+}
+
+// The numerator and the denominator of a / b or of a × (1 / b).
+std::optional<std::pair<Scalar, Scalar>> as_quotient(const Scalar& value) {
+  const std::vector<Scalar>& sides = value->operands;
+  if (value->op == ScalarOp::div) return std::pair(sides[0], sides[1]);
+  if (value->op == ScalarOp::mul && sides[1]->op == ScalarOp::div &&
+      is_number(sides[1]->operands[0], 1)) {
+    return std::pair(sides[0], sides[1]->operands[1]);
+  }
+  return std::nullopt;
+}
+
+// A GEMM with rows, in which no axis is so short that it has no loop.
+std::optional<Contraction> match_float_gemm(const Op& op) {
+  if (op.type != DType::f32 || !is_packed_contraction(op) || !is_product_of_loads(op) ||
+      op.reduction.size() != 1) {
+    return std::nullopt;
+  }
+  auto contraction = match_contraction(op);
+  const bool has_rows = contraction && !contraction->row_axes.empty() &&
+                        uses_axis(contraction->rows, contraction->row_axes.back()) &&
+                        uses_reduction_axis(contraction->rows, 0);
+  return has_rows ? contraction : std::nullopt;
+}
+
+class Matcher {
+ public:
+  Matcher(const Function& group, const Op& product) : group_(group), product_(product) {}
+
+  std::optional<SoftmaxProduct> match() {
+    const auto gemm = match_float_gemm(product_);
+    if (!gemm || uses_axis(gemm->rows, gemm->column_axis) || !match_softmax(inlined(gemm->rows)) ||
+        !match_scores(gemm->row_axes.back())) {
+      return std::nullopt;
+    }
+    return result_;
+  }
+
+ private:
+  bool is_stage(Value value) const { return group_[value].kind == tensor::OpKind::compute; }
+
+  // `value` with the bodies of the elementwise stages in place of their loads.
+  Scalar inlined(const Scalar& value) {
+    return tensor::rewrite(value, [&](tensor::ScalarNode node) {
+      Scalar made = tensor::make(std::move(node));
+      if (!is_plain_load(made) || !is_stage(made->source) ||
+          !is_elementwise(group_[made->source])) {
+        return made;
+      }
+      Scalar& body = inlined_bodies_[made->source];
+      if (!body) body = inlined(group_[made->source].body);
+      return compose(*made, body);
+    });
+  }
+
+  // Whether `load` gives `term` reduced over all the keys.
+  bool is_statistic(const Scalar& load, Reducer reducer, const Scalar& term) {
+    if (!is_plain_load(load) || !is_stage(load->source)) return false;
+    const Op& op = group_[load->source];
+    return op.reducer == reducer && op.reduction == product_.reduction &&
+           !uses_reduction_axis(load, 0) && tensor::same(compose(*load, inlined(op.body)), term);
+  }
+
+  bool match_softmax(Scalar weight) {
+    if (Scalar kept = under_nan_guard(weight)) {
+      weight = std::move(kept);
+      result_.drops_nan = true;
+    }
+    const auto quotient = as_quotient(weight);
+    if (!quotient) return false;
+    auto [power, sum] = *quotient;
+    if (power->op != ScalarOp::exp || power->operands[0]->op != ScalarOp::sub) return false;
+    result_.logit = power->operands[0]->operands[0];
+    Scalar maximum = power->operands[0]->operands[1];
+    if (is_bounded_below(maximum, std::numeric_limits<float>::lowest()) &&
+        is_bounded_below(sum, 1)) {
+      maximum = Scalar(maximum->operands[0]);
+      sum = Scalar(sum->operands[0]);
+      result_.zeroes_masked_rows = true;
+    }
+    if (!is_statistic(sum, Reducer::sum, power) ||
+        !is_statistic(maximum, Reducer::max, result_.logit)) {
+      return false;
+    }
+    // A block of queries takes the bound of its last, so the bound has to rise with them.
+    const bool is_in_order = std::ranges::all_of(maximum->indices, [&](const sym::Expr& index) {
+      return index.is_constant() || plain_axis(index, product_) >= 0;
+    });
+    if (const auto& bound = group_[maximum->source].reduction_bound; bound && is_in_order) {
+      result_.visible_keys = sym::substitute(*bound, tensor::at_indices(maximum->indices));
+    }
+    return true;
+  }
+
+  bool match_scores(int query_axis) {
+    std::vector<Scalar> loads = tensor::loads_in(result_.logit);
+    std::erase_if(loads, [&](const Scalar& load) { return !is_stage(load->source); });
+    if (loads.empty() || !is_plain_load(loads[0]) ||
+        !std::ranges::all_of(loads,
+                             [&](const Scalar& load) { return tensor::same(load, loads[0]); })) {
+      return false;
+    }
+    result_.scores = loads[0]->source;
+    const Op& scores = group_[result_.scores];
+    const auto gemm = match_float_gemm(scores);
+    if (!gemm) return false;
+    const std::vector<sym::Expr>& indices = loads[0]->indices;
+    for (int axis = 0; axis < scores.rank(); ++axis) {
+      const int own = plain_axis(indices[axis], product_);
+      const bool fits =
+          axis == gemm->column_axis
+              ? indices[axis] == tensor::reduction_axis(0, product_.reduction[0])
+              : scores.shape[axis] == 1 ||
+                    (own >= 0 && (own == query_axis) == (axis == gemm->row_axes.back()));
+      if (!fits) return false;
+    }
+    return true;
+  }
+
+  const Function& group_;
+  const Op& product_;
+  std::map<Value, Scalar> inlined_bodies_;
+  SoftmaxProduct result_;
+};
+
+}  // namespace
+
+std::optional<SoftmaxProduct> match_softmax_product(const Function& group, Value product) {
+  const auto is_other_stage = [&](Value value) { return value != product && group[value].body; };
+  if (product + 1 < group.size() &&
+      std::ranges::any_of(group.ops.back().operands, is_other_stage)) {
+    return std::nullopt;
+  }
+  return Matcher(group, group[product]).match();
+}
+
+}  // namespace anyshape::graph

@@ -1,0 +1,30 @@
+#pragma once
+
+// Attention, as it is told by its structure: a product whose left operand is a softmax along K.
+
+#include <optional>
+
+#include "tensor/function.h"
+
+namespace anyshape::graph {
+
+/// Its expressions are in the axes of the product, whose reduction axis counts the keys.
+struct SoftmaxProduct {
+  /// What the softmax is taken of. It reads stored tensors, and one element of `scores`.
+  tensor::Scalar logit;
+  /// The product of queries and keys: a contraction with the same rows, and the keys as columns.
+  tensor::Value scores = 0;
+  /// All logits from this key on are −infinity.
+  std::optional<sym::Expr> visible_keys;
+  /// Whether weights that are NaN, as those of a wholly masked row are, count as 0.
+  bool drops_nan = false;
+  /// Whether the softmax is so bounded that a wholly masked row has weights of 0.
+  bool zeroes_masked_rows = false;
+};
+
+/// Nothing unless `product`, the last contraction of a group, is a packed float32 GEMM of that
+/// form, and the result needs no other stage.
+std::optional<SoftmaxProduct> match_softmax_product(const tensor::Function& group,
+                                                    tensor::Value product);
+
+}  // namespace anyshape::graph

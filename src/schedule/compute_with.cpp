@@ -1,0 +1,144 @@
+#include "schedule/compute_with.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/analysis/access.h"
+#include "schedule/illegal.h"
+#include "tensor/arithmetic.h"
+
+namespace anyshape::schedule {
+
+using tensor::Reducer;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Value;
+
+namespace {
+
+bool is_plain_load(const Scalar& value) {
+  return value->op == ScalarOp::load && value->guards.empty() && value->operands.empty();
+}
+
+/// Follows a term back to where it reads an accumulator whose loop has not ended.
+class ShiftFinder {
+ public:
+  ShiftFinder(const Schedule& schedule, Value host)
+      : group_(schedule.group()), is_running_(group_.size()) {
+    for (const Value stage : accumulators_of(schedule, host)) is_running_[stage] = true;
+    is_tainted_ = is_running_;
+    for (Value stage = 0; stage < host; ++stage) {
+      if (group_[stage].body && is_tainted(group_[stage].body)) is_tainted_[stage] = true;
+    }
+  }
+
+  bool is_tainted(const Scalar& value) const {
+    return std::ranges::any_of(tensor::loads_in(value),
+                               [&](const Scalar& load) { return is_tainted_[load->source]; });
+  }
+
+  /// Null unless `term` is exp(x − shift) times values that are final.
+  Scalar shift_in(const Scalar& term) const {
+    const std::vector<Scalar>& operands = term->operands;
+    if (is_plain_load(term) && graph::is_elementwise(group_[term->source])) {
+      return shift_in(graph::compose(*term, group_[term->source].body));
+    }
+    if (term->op == ScalarOp::mul && !is_tainted(operands[0])) return shift_in(operands[1]);
+    if ((term->op == ScalarOp::mul || term->op == ScalarOp::div) && !is_tainted(operands[1])) {
+      return shift_in(operands[0]);
+    }
+    if (term->op != ScalarOp::exp || operands[0]->op != ScalarOp::sub) return nullptr;
+    const std::vector<Scalar>& sides = operands[0]->operands;
+    return !is_tainted(sides[0]) && is_finite_maximum(sides[1], sides[0]) ? sides[1] : nullptr;
+  }
+
+ private:
+  // Only the maximum of `x` itself keeps exp(x − shift) from overflowing.
+  // While every term so far is −infinity, so is the maximum, and their difference would be NaN.
+  bool is_finite_maximum(const Scalar& shift, const Scalar& x) const {
+    if (shift->op != ScalarOp::max) return false;
+    const Scalar& maximum = shift->operands[0];
+    const Scalar& least = shift->operands[1];
+    return is_plain_load(maximum) && is_running_[maximum->source] &&
+           group_[maximum->source].reducer == Reducer::max &&
+           tensor::same(graph::compose(*maximum, group_[maximum->source].body), x) &&
+           least->op == ScalarOp::constant &&
+           std::isfinite(tensor::to_double(least->type, least->bits));
+  }
+
+  const tensor::Function& group_;
+  std::vector<bool> is_running_;
+  std::vector<bool> is_tainted_;  // It is running, or is computed from a stage that is.
+};
+
+void verify_shared_loop(const Schedule& schedule, Loop loop) {
+  const Nest& nest = schedule.nest(loop.stage);
+  const Variable& variable = nest.variables[loop.id];
+  const auto first =
+      std::ranges::find_if(nest.loops, [&](int id) { return nest.variables[id].reduces; });
+  const std::vector<int> threads = thread_loops(nest);
+  if (first == nest.loops.end() || *first != loop.id || variable.derivation != Derivation::outer ||
+      nest.variables[variable.source].derivation != Derivation::reduction_axis ||
+      (!threads.empty() && position_of(nest, threads[0]) <= position_of(nest, loop.id))) {
+    illegal(
+        "{} has further accumulators, but is not the outer half of a reduction axis, outside the "
+        "inner half and all thread loops",
+        variable.name);
+  }
+  if (loop.stage == schedule.result() || nest.is_accumulator || nest.condition || nest.matrices) {
+    illegal(
+        "{} has further accumulators, but its stage is the result, an accumulator, conditional or "
+        "on cooperative matrices",
+        variable.name);
+  }
+}
+
+}  // namespace
+
+std::vector<Value> accumulators_of(const Schedule& schedule, Value host) {
+  std::vector<Value> stages;
+  for (Value stage = 0; stage < host; ++stage) {
+    const Nest& nest = schedule.nest(stage);
+    if (nest.is_accumulator && nest.place && nest.place->stage == host) stages.push_back(stage);
+  }
+  return stages;
+}
+
+Scalar running_shift(const Schedule& schedule, Value host, Value stage) {
+  const tensor::Op& op = schedule.group()[stage];
+  const ShiftFinder finder(schedule, host);
+  if (!finder.is_tainted(op.body)) return nullptr;
+  Scalar shift = op.reducer == Reducer::sum ? finder.shift_in(op.body) : nullptr;
+  if (!shift || graph::uses_reduction_axis(shift, 0)) {
+    illegal(
+        "{} reads an accumulator before its loop has ended, but is no sum of multiples of "
+        "exp(x - max(m, c)), with m the maximum of x and c a finite number",
+        stage_name(schedule, stage));
+  }
+  return shift;
+}
+
+void verify_compute_with(const Schedule& schedule, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  if (!nest.is_accumulator || !nest.place) return;
+  const Value host = nest.place->stage;
+  verify_shared_loop(schedule, *nest.place);
+  const tensor::Shape& reduction = schedule.group()[stage].reduction;
+  if (reduction.size() != 1 || reduction != schedule.group()[host].reduction || nest.condition ||
+      nest.matrices || schedule.group()[stage].is_also_stored) {
+    illegal("{} is computed with {}, but they are not plain reductions over one axis of one length",
+            stage_name(schedule, stage), stage_name(schedule, host));
+  }
+  running_shift(schedule, host, stage);
+  running_shift(schedule, host, host);
+}
+
+bool reads_after_loop(const Schedule& schedule, Value reader, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  if (!nest.is_accumulator || !nest.place) return false;
+  const Value host = nest.place->stage;
+  const std::optional<Loop>& outer = schedule.nest(host).place;
+  return reader > host && (!outer || runs_inside(schedule, reader, *outer));
+}
+
+}  // namespace anyshape::schedule

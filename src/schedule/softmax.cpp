@@ -1,0 +1,95 @@
+#include "schedule/softmax.h"
+
+#include <limits>
+
+#include "graph/analysis/softmax.h"
+#include "schedule/restructure.h"
+#include "schedule/stages.h"
+#include "tensor/groups.h"
+#include "tensor/rewrite.h"
+
+namespace anyshape::schedule {
+
+using tensor::Function;
+using tensor::Op;
+using tensor::Reducer;
+using tensor::Role;
+using tensor::Scalar;
+using tensor::ScalarOp;
+using tensor::Shape;
+using tensor::Value;
+
+namespace {
+
+Scalar number(double value) { return tensor::constant(DType::f32, value); }
+
+Shape with(Shape shape, int axis, const sym::Expr& value) {
+  shape[axis] = value;
+  return shape;
+}
+
+// What the product gives, from the `sum` of values under weights that add up to `total`.
+Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const Scalar& total,
+                  const sym::Expr& keys) {
+  // The greatest weight is 1, so a total is 0 for a wholly masked row, and else at least 1.
+  const bool zeroes = softmax.zeroes_masked_rows || softmax.drops_nan;
+  const Scalar bounded = tensor::apply(ScalarOp::max, {total, number(1)});
+  const Scalar divisor =
+      zeroes ? bounded : tensor::select(tensor::holds(keys - 1), total, number(1));
+  Scalar mean = sum * (number(1) / divisor);
+  if (!softmax.drops_nan) return mean;
+  return tensor::select(tensor::apply(ScalarOp::equal, {total, total}), mean, number(0));
+}
+
+}  // namespace
+
+void defer_normalization(Function& group) {
+  const Value product = find_epilogue(group).value().first;
+  const graph::SoftmaxProduct softmax = graph::match_softmax_product(group, product).value();
+  Op result = group.ops.back();
+  Op sums = group[product];
+  group.ops.resize(product);
+
+  const int axis = sums.vector_axis;
+  const sym::Expr keys = sums.reduction[0];
+  const auto add = [&](Role role, Op op) {
+    op.role = role;
+    store_innermost(op, axis);
+    if (op.reducer != Reducer::none) op.reduction_bound = softmax.visible_keys;
+    return group.add(std::move(op));
+  };
+  const auto at = [&](Value stage, const sym::Expr& key) {
+    return tensor::load(group, stage, with(tensor::output_axes(sums.shape), axis, key));
+  };
+  const Shape block = with(sums.shape, axis, keys);
+  const Shape rows = with(sums.shape, axis, 1);
+  const sym::Expr own_key = tensor::output_axis(axis, keys);
+  const sym::Expr each_key = tensor::reduction_axis(0, keys);
+
+  const Value logits = add(
+      Role::logits,
+      tensor::compute_op(
+          block, tensor::substitute(softmax.logit, {{tensor::reduction_axis_name(0), own_key}})));
+  const Value maximum =
+      add(Role::maximum, tensor::reduce_op(rows, Reducer::max, {keys}, at(logits, each_key)));
+  const Scalar shift =
+      tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
+  const Value weights =
+      add(Role::weights,
+          tensor::compute_op(block, tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift})));
+  const Value total =
+      add(Role::total, tensor::reduce_op(rows, Reducer::sum, {keys}, at(weights, each_key)));
+  sums.body = at(weights, each_key) * sums.body->operands[1];
+  sums.reduction_bound = softmax.visible_keys;
+  const Value moved = group.add(std::move(sums));
+
+  result.body = tensor::rewrite(result.body, [&](tensor::ScalarNode node) {
+    if (node.op != ScalarOp::load || node.source != product) return tensor::make(std::move(node));
+    return normalized(softmax, tensor::load(group, moved, node.indices),
+                      tensor::load(group, total, with(node.indices, axis, 0)), keys);
+  });
+  group.outputs[0].value = group.add(std::move(result));
+  tensor::remove_dead_ops(group);
+}
+
+}  // namespace anyshape::schedule

@@ -1,0 +1,116 @@
+// Online softmax on both devices, against the evaluator's softmax of whole rows.
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "compiled.h"
+#include "kernel/text.h"
+#include "support/checked.h"
+
+namespace anyshape::testing {
+namespace {
+
+using tensor::Function;
+
+struct Attention {
+  std::string features = "8";
+  int values = 12;
+  std::string logit = "%3[i0, i1, i2] * 9.0";
+  std::string shift = "%5[i0, i1]";
+  std::string weight = "%6[i0, i1, i2] / %7[i0, i1]";
+  std::string queries = "m";
+  std::string keys = "n";
+
+  Function function() const {
+    Function result =
+        tensor::parse_function(fmt::format(R"(
+%0 = input "q" f32[b, {5}, {0}]
+%1 = input "k" f32[b, {6}, {0}]
+%2 = input "v" f32[b, {6}, {1}]
+%3 = compute f32[b, {5}, {6}] sum[{0}] %0[i0, i1, r0] * %1[i0, i2, r0]
+%4 = compute f32[b, {5}, {6}] {2}
+%5 = compute f32[b, {5}] max[{6}] %4[i0, i1, r0]
+%6 = compute f32[b, {5}, {6}] exp(%4[i0, i1, i2] - {3})
+%7 = compute f32[b, {5}] sum[{6}] %6[i0, i1, r0]
+%8 = compute f32[b, {5}, {6}] {4}
+%9 = compute f32[b, {5}, {1}] sum[{6}] %8[i0, i1, r0] * %2[i0, r0, i2]
+%10 = compute f32[{5}, b, {1}] %9[i1, i0, i2] + 0.5
+output "y" = %10
+)",
+                                           features, values, logit, shift, weight, queries, keys));
+    compiler::optimize(result);
+    return result;
+  }
+};
+
+bool rescales(const compiler::PlannedProgram& planned) {
+  return std::ranges::any_of(planned.kernels, [](const kernel::Kernel& kernel) {
+    return kernel::to_string(kernel).find(".earlier") != std::string::npos;
+  });
+}
+
+// `sizes` are numbers of queries and of keys.
+void check(const Attention& attention, const std::vector<std::pair<int, int>>& sizes) {
+  const Function function = attention.function();
+  Random random(1);
+  std::vector<std::vector<Array>> input_sets;
+  input_sets.reserve(sizes.size());
+  for (const auto& [queries, keys] : sizes) {
+    input_sets.push_back(
+        random_inputs(function, {{"b", 2}, {"m", queries}, {"n", keys}, {"d", 19}}, random));
+  }
+  const compiler::PlannedProgram on_gpu =
+      compiler::plan_program(function, target::parse_target("spirv"));
+  EXPECT_TRUE(rescales(on_gpu));
+  EXPECT_EQ(difference_on_gpu(on_gpu, function, input_sets, {.lanes = {32}}), "");
+
+  EXPECT_TRUE(rescales(compiler::plan_program(function, target::host_target())));
+  for (const target::Target& target : host_variants()) {
+    const module::Program program = compile(function, target);
+    for (const std::vector<Array>& inputs : input_sets) {
+      EXPECT_EQ(difference_from_evaluator(program, function, inputs), "") << describe(target);
+    }
+  }
+}
+
+TEST(OnlineSoftmax, TakesAnyNumberOfQueriesAndKeys) {
+  check({}, {{5, 0}, {5, 1}, {33, 64}, {7, 65}, {6, 1100}});
+  check({.queries = "40", .keys = "601"}, {{0, 0}});
+}
+
+TEST(OnlineSoftmax, TakesAnyWidthOfHeads) {
+  check({.features = "d", .values = 3}, {{6, 70}});
+  check({.features = "18", .values = 37}, {{6, 70}});
+  check({.features = "5", .values = 126}, {{6, 70}});
+}
+
+// The first rows have no key, and the others lose their first blocks or their last.
+const std::string causal = "select(index(i2) < index(30*i1 - 40), %3[i0, i1, i2], -inf)";
+const std::string windowed = "select(index(i2) < index(700 - 20*i1), -inf, %3[i0, i1, i2])";
+
+TEST(OnlineSoftmax, GivesAWhollyMaskedRowTheNanOfAPlainSoftmax) {
+  check({.logit = causal}, {{35, 620}});
+  check({.logit = windowed}, {{35, 620}});
+}
+
+TEST(OnlineSoftmax, GivesItZerosWhereTheSoftmaxDoes) {
+  const std::string quotient = Attention{}.weight;
+  check({.logit = windowed, .weight = fmt::format("select(~({0} == {0}), 0.0, {0})", quotient)},
+        {{9, 620}});
+  check({.logit = causal,
+         .shift = "max(%5[i0, i1], -3.4028235e38)",
+         .weight = "%6[i0, i1, i2] / max(%7[i0, i1], 1.0)"},
+        {{9, 620}});
+}
+
+TEST(OnlineSoftmax, KeepsANanOrAnInfiniteScoreToItsRow) {
+  const std::string logit =
+      "select(index(i2) == index(100*i1), select(index(i1) < index(3), nan, inf), %3[i0, i1, i2])";
+  const std::string quotient = Attention{}.weight;
+  check({.logit = logit}, {{9, 620}});
+  check({.logit = logit, .weight = fmt::format("select(~({0} == {0}), 0.0, {0})", quotient)},
+        {{9, 620}});
+}
+
+}  // namespace
+}  // namespace anyshape::testing
