@@ -7,7 +7,6 @@
 #include "base/version.h"
 #include "compiler/backend.h"
 #include "compiler/kernels.h"
-#include "graph/quantize/float16.h"
 #include "onnx/import/import.h"
 #include "onnx/proto/external_files.h"
 
@@ -34,8 +33,7 @@ onnx::Imported import_source(const runtime::Source& onnx, const module::CompileO
 onnx::Imported import_and_optimize(const runtime::Source& onnx,
                                    const module::CompileOptions& options) {
   onnx::Imported imported = import_source(onnx, options);
-  optimize(imported.function);
-  if (options.precision == module::Precision::fp16) graph::round_to_float16(imported.function);
+  optimize(imported.function, options.precision);
   return imported;
 }
 
@@ -94,9 +92,7 @@ class PipelineBuilder final : public Builder {
   }
 
   void convert(tensor::Function& function, module::Precision precision) const override {
-    if (precision == module::Precision::fp32) return;
-    optimize(function);
-    graph::round_to_float16(function);
+    if (precision != module::Precision::fp32) optimize(function, precision);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
+#include "graph/quantize/float16.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
 #include "graph/simplify/reciprocals.h"
@@ -20,13 +21,14 @@
 
 namespace anyshape::compiler {
 
-void optimize(tensor::Function& function) {
+void optimize(tensor::Function& function, module::Precision precision) {
   begin_stage("simplifying");
   tensor::verify(function);
   graph::simplify(function);
   // Siblings are told by their loads, which only now go through all views.
   graph::merge_sibling_products(function);
   graph::simplify(function);
+  if (precision == module::Precision::fp16) graph::round_to_float16(function);
 }
 
 PlannedProgram plan_program(tensor::Function function, const target::Target& target,

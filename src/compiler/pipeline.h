@@ -9,7 +9,7 @@
 namespace anyshape::compiler {
 
 /// The stages that are the same for every target.
-void optimize(tensor::Function& function);
+void optimize(tensor::Function& function, module::Precision precision = module::Precision::fp32);
 
 /// A program that lacks only its code, and the kernels that its dispatches number.
 struct PlannedProgram {

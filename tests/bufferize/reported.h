@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir_text/bufferize_report.h"
+#include "ir_text/parse_function.h"
 #include "tensor/text/text.h"
 #include "tensor/verify.h"
 

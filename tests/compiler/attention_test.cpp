@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "kernel/text.h"
 #include "support/checked.h"
 

@@ -13,6 +13,7 @@
 #include "graph/layout/reshape.h"
 #include "graph/quantize/float16.h"
 #include "graph/select/select.h"
+#include "ir_text/parse_function.h"
 #include "plan/build.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"

@@ -1,6 +1,7 @@
 // A function of each family on every target, and sizes beyond those of the random tests.
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "module/elf.h"
 #include "runtime/model.h"
 #include "support/arrays.h"

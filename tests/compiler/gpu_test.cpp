@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "function_maker.h"
+#include "ir_text/parse_function.h"
 #include "module/compute_units.h"
 #include "support/checked.h"
 #include "support/oracle.h"

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "runtime/devices/devices.h"
 #include "runtime/model.h"
 #include "runtime/tensor.h"

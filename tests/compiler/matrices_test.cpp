@@ -9,6 +9,7 @@
 #include "base/os/machine.h"
 #include "function_maker.h"
 #include "graph/quantize/float16.h"
+#include "ir_text/parse_function.h"
 #include "module/compute_units.h"
 #include "runtime/devices/devices.h"
 #include "support/checked.h"

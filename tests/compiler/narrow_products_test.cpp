@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "support/checked.h"
 #include "support/emulated.h"
 

@@ -1,6 +1,7 @@
 // Functions that random tests once found a fault with.
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 
 namespace anyshape::testing {
 namespace {

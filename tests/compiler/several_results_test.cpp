@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "support/checked.h"
 
 namespace anyshape::testing {

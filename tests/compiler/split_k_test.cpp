@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiled.h"
+#include "ir_text/parse_function.h"
 #include "runtime/model.h"
 
 namespace anyshape::testing {

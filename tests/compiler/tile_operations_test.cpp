@@ -9,6 +9,7 @@
 #include "compiled.h"
 #include "compiler/backend.h"
 #include "graph/select/select.h"
+#include "ir_text/parse_function.h"
 #include "kernel/matrices.h"
 #include "plan/build.h"
 #include "support/checked.h"

@@ -1,6 +1,7 @@
 // The text of Tensor IR or Kernel IR: parsed, verified and printed.
 
 #include "fuzz.h"
+#include "ir_text/parse_function.h"
 #include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 #include "kernel/verify.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir_text/parse_function.h"
 #include "support/oracle.h"
 #include "tensor/eval/evaluate.h"
 #include "tensor/text/text.h"

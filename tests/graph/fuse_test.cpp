@@ -1,6 +1,7 @@
 #include "graph/fuse/fuse.h"
 
 #include "after.h"
+#include "ir_text/parse_function.h"
 
 namespace anyshape::graph {
 namespace {

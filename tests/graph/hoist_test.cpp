@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ir_text/parse_function.h"
 #include "tensor/text/text.h"
 #include "tensor/verify.h"
 

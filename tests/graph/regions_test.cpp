@@ -4,6 +4,7 @@
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
 #include "graph/simplify/simplify.h"
+#include "ir_text/parse_function.h"
 
 namespace anyshape::graph {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "compiler/backend.h"
 #include "gpu_nests.h"
+#include "ir_text/parse_function.h"
 #include "nest.h"
 #include "plan/build.h"
 #include "support/arrays.h"

@@ -1,5 +1,6 @@
 #include "gpu_nests.h"
 
+#include "ir_text/parse_function.h"
 #include "plan/build.h"
 #include "schedule/restructure.h"
 #include "tensor/text/text.h"

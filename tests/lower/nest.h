@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ir_text/parse_function.h"
 #include "kernel/text.h"
 #include "kernel/verify.h"
 #include "lower/loops.h"

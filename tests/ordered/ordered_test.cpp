@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "compiler/compiled.h"
+#include "ir_text/parse_function.h"
 #include "lower/lower.h"
 #include "support/arrays.h"
 #include "support/checked.h"

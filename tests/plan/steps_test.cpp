@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "ir_text/parse_function.h"
 #include "module/plan_text.h"
 #include "module/verify.h"
 #include "plan/build.h"

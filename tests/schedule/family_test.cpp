@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "graph/fuse/classify.h"
+#include "ir_text/parse_function.h"
 #include "schedule/restructure.h"
 #include "tensor/text/text.h"
 

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "ir_text/parse_function.h"
 #include "schedule/schedule.h"
 #include "support/errors.h"
 #include "tensor/text/text.h"

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir_text/parse_function.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "tensor/text/text.h"

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir_text/parse_function.h"
 #include "support/arrays.h"
 #include "support/errors.h"
 #include "tensor/eval/evaluate.h"

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ir_text/parse_function.h"
 #include "support/arrays.h"
 #include "support/errors.h"
 #include "tensor/text/text.h"

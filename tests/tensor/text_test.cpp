@@ -1,4 +1,5 @@
 #include "tensor/text/text.h"
+#include "ir_text/parse_function.h"
 
 #include <gtest/gtest.h>
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/os/files.h"
+#include "ir_text/parse_function.h"
 #include "ir_text/parse_kernel.h"
 #include "kernel/text.h"
 #include "kernel/verify.h"

@@ -55,10 +55,6 @@ namespace anyshape::tensor {
 /// A constant of more than 16 elements is printed as `{...}`.
 std::string to_string(const Function& function);
 
-/// A constant written as `{...}` gets arbitrary elements, the same each time: floats between −1 and
-/// 1, or else 0s and 1s. Throws an `invalid_model` error that gives the line. Does not verify.
-Function parse_function(std::string_view text);
-
 std::string_view kind_name(OpKind kind);
 /// Empty for a value that is no memory space.
 std::string_view space_name(MemorySpace space);

@@ -1,3 +1,5 @@
+#include "ir_text/parse_function.h"
+
 #include <algorithm>
 #include <cstring>
 
