@@ -1,7 +1,7 @@
 """Whole models on the `cuda` and `hip` devices, and their entry points against the vendors' kits.
 
-The driver is that of tests/runtime/driver_mock. It is given the real PTX or code object, and runs
-the same kernels finalised for the CPU in their place.
+The driver is that of tests/runtime/driver_mock. It is given the real PTX or code object. It
+interprets the PTX, and in place of a code object runs the same kernels finalised for the CPU.
 """
 
 import os
@@ -44,14 +44,25 @@ def log(device, build_dir, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def portable(command, tmp_path, monkeypatch):
-    """Makes a module that has only SPIR-V, and lets the driver run its kernels."""
+def stand_in(device, command, tmp_path, monkeypatch):
+    """Lets the driver run a module's kernels."""
+
+    def extract(module):
+        if device == "hip":
+            command("inspect", module, "--target", STAND_IN, "--extract", tmp_path)
+            monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
+
+    return extract
+
+
+@pytest.fixture
+def portable(stand_in, tmp_path):
+    """Makes a module that has only SPIR-V."""
 
     def make(model):
         module = tmp_path / "model.anyshape"
         anyshape.compile(model.SerializeToString(), module, ["spirv"], strip=True)
-        command("inspect", module, "--target", STAND_IN, "--extract", tmp_path)
-        monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
+        stand_in(module)
         return module
 
     return make
@@ -89,7 +100,8 @@ def test_a_portable_module_is_finalised_once_and_runs(
 ):
     module = portable(small.classifier())
     small.assert_classifies(runner(command, module, device), 1, 3)
-    assert len(list(cache.glob("*.finalized"))) == 2  # The other is the stand-in.
+    stand_ins = 1 if device == "hip" else 0
+    assert len(list(cache.glob("*.finalized"))) == 1 + stand_ins
 
     command("inspect", module, "--target", GPUS[device], "--extract", tmp_path)
     declared = declared_bytes(device, next(tmp_path.glob(GPUS[device] + ".*")))
@@ -200,12 +212,11 @@ def output_of_script(script, *arguments):
     return subprocess.check_output(words, text=True).strip()
 
 
-def test_a_kernel_that_is_compiled_at_run_time(device, log, command, tmp_path, monkeypatch):
+def test_a_kernel_that_is_compiled_at_run_time(device, log, stand_in, tmp_path):
     program = anyshape.rtc.Program("kernel f(x: i32[n]) -> y { y = sum(x[i] * i for i < n) }")
     program.compile(f"--offload-arch={GPUS[device]}", f"--offload-arch={STAND_IN}")
     (tmp_path / "code.anyshape").write_bytes(program.code)
-    command("inspect", tmp_path / "code.anyshape", "--target", STAND_IN, "--extract", tmp_path)
-    monkeypatch.setenv("MOCK_CPU_IMAGE", str(tmp_path / f"{STAND_IN}.so"))
+    stand_in(tmp_path / "code.anyshape")
     script = """
 x, y = Tensor(np.int32([5, 6, 7]), sys.argv[1]), Tensor.empty([], np.int32, sys.argv[1])
 rtc.Module(open(sys.argv[2], "rb").read(), sys.argv[1]).kernel("f").launch(x, y)

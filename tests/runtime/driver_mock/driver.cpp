@@ -1,12 +1,13 @@
 // A CUDA or HIP driver that records its calls. It is as strict and as late as a real one may be:
 // it refuses what the vendors forbid, with a line that begins "MISUSE", and a stream does nothing
-// until it is waited for. Each call reads the environment:
+// until it is waited for. PTX runs in the interpreter of tools/ptx, whose reports are misuses too.
+// Each call reads the environment:
 //
 //   MOCK_GPUS        the architectures of the GPUs, with spaces between
 //   MOCK_LOG         a file that gets a line for each call
 //   MOCK_FAIL        "CALL CODE": that call, named as in the log, gives that error
 //   MOCK_WORKGROUPS  the most workgroups on a grid's x axis
-//   MOCK_CPU_IMAGE   the same kernels finalised for this CPU, which then stand in for the GPU's
+//   MOCK_CPU_IMAGE   the same kernels finalised for this CPU, which stand in for all but PTX
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -24,6 +25,7 @@
 #include "base/os/files.h"
 #include "module/arguments.h"
 #include "module/finalized.h"
+#include "ptx/launch.h"
 #include "runtime/devices/cuda_hip/entry_points.h"
 #include "runtime/devices/device.h"
 
@@ -48,11 +50,15 @@ struct Object {
   std::vector<std::byte> memory;
   std::vector<module::FinalizedKernel> kernels;
   std::vector<std::function<void()>> commands;
+  std::shared_ptr<ptx::Module> code;  // Of a CUDA module or function.
+  const ptx::Kernel* entry = nullptr;
 };
 
 std::mutex mutex;
 std::map<uint64_t, Object> objects;  // Memory by its address, the others by numbers from 1.
 uint64_t last_handle = 0;
+ptx::Allocations allocations;
+thread_local std::string misuse;  // Why the thread's last call failed, if it was for one.
 thread_local std::vector<int> current(is_cuda ? 0 : 1);
 
 std::string setting(const char* name, const char* otherwise = "") {
@@ -79,6 +85,7 @@ void require(bool condition, const char* rule) {
 Result call(const std::string& line, const std::function<void()>& body) {
   const std::lock_guard lock(mutex);
   log(line);
+  misuse.clear();
   std::string failing;
   Result code = 0;
   std::istringstream(setting("MOCK_FAIL")) >> failing >> code;
@@ -87,7 +94,8 @@ Result call(const std::string& line, const std::function<void()>& body) {
     body();
     return 0;
   } catch (const std::exception& error) {
-    log(std::string("MISUSE: ") + error.what());
+    misuse = error.what();
+    log("MISUSE: " + misuse);
     return 1;
   }
 }
@@ -203,10 +211,14 @@ Result mock_allocate(Address* address, size_t bytes) {
     Object object{"memory", current_device(), std::vector(bytes + 256, std::byte{0xff})};
     *address = (host_address(object.memory.data()) + 255) / 256 * 256;
     objects[*address] = std::move(object);
+    allocations.add({host_pointer(*address), bytes});
   });
 }
 Result mock_free(Address address) {
-  return call("free", [&] { destroy(host_pointer(address), "memory"); });
+  return call("free", [&] {
+    destroy(host_pointer(address), "memory");
+    allocations.remove(address);
+  });
 }
 Result mock_upload(Address to, const void* from, size_t bytes, Handle stream) {
   return enqueue(fmt::format("upload {}", bytes), stream,
@@ -227,11 +239,15 @@ Result mock_fill(Address to, unsigned char value, size_t bytes, Handle stream) {
 Result mock_load_module(Handle* module, const void* image, unsigned option_count, int* options,
                         void** values) {
   const Result result = call("load_module", [&] {
-    *module =
-        make({.kind = "module", .kernels = module::read_finalized_kernels(whole_image(image))});
+    const Bytes bytes = whole_image(image);
+    *module = make(
+        {.kind = "module",
+         .kernels = module::read_finalized_kernels(bytes),
+         .code = is_cuda ? std::make_shared<ptx::Module>(std::string(bytes.text())) : nullptr});
   });
   if (result != 0 && option_count == 2 && options[0] == cuda_error_log_option) {
-    std::snprintf(static_cast<char*>(values[0]), host_address(values[1]), "line 7 is wrong");
+    std::snprintf(static_cast<char*>(values[0]), host_address(values[1]), "%s",
+                  misuse.empty() ? "line 7 is wrong" : misuse.c_str());
   }
   return result;
 }
@@ -240,8 +256,14 @@ Result mock_unload_module(Handle module) {
 }
 Result mock_get_function(Handle* function, Handle module, const char* name) {
   return call(fmt::format("get_function {}", name), [&] {
-    *function =
-        make({.kind = "function", .kernels = {named(find(module, "module").kernels, name)}});
+    const Object& image = find(module, "module");
+    Object object{.kind = "function", .code = image.code};
+    if (is_cuda) object.entry = image.code->find_kernel(name);
+    // PTX that another compiler made has no descriptions.
+    if (object.entry == nullptr || !image.kernels.empty()) {
+      object.kernels = {named(image.kernels, name)};
+    }
+    *function = make(std::move(object));
   });
 }
 
@@ -249,24 +271,35 @@ Result mock_launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
                    unsigned threads_x, unsigned threads_y, unsigned threads_z,
                    unsigned shared_bytes, Handle stream, void** parameters, void** extra) {
   return call("launch", [&] {
-    const module::FinalizedKernel kernel = find(function, "function").kernels.at(0);
+    const Object object = find(function, "function");
+    const std::array threads{threads_x, threads_y, threads_z};
+    const std::string symbol =
+        object.entry != nullptr ? std::string(object.entry->name) : object.kernels.at(0).symbol;
+    const uint64_t fixed_bytes =
+        object.entry != nullptr ? object.entry->static_shared_bytes : object.kernels[0].fixed_bytes;
     require(parameters == nullptr && extra != nullptr && host_address(extra[0]) == parameters_key &&
                 host_address(extra[2]) == parameter_bytes_key &&
                 host_address(extra[4]) == numbers.end_key,
             "the arguments must be one buffer");
-    require(kernel.threads == std::array{threads_x, threads_y, threads_z},
+    require(object.kernels.empty() || object.kernels[0].threads == threads,
             "the threads must be the kernel's");
     require(grid_x > 0 && std::cmp_less_equal(grid_x, most_workgroups()) &&
                 uint64_t{grid_x} * threads_x <= UINT32_MAX,
             "the grid must be within the limits");
-    require(kernel.fixed_bytes + shared_bytes <= most_shared_bytes, "shared memory must fit");
+    require(fixed_bytes + shared_bytes <= most_shared_bytes, "shared memory must fit");
     const std::string block(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
     std::string digits;
     for (const unsigned char byte : block) digits += fmt::format("{:02x}", byte);
-    log(fmt::format("  {} grid {} {} {} shared {} arguments {}", kernel.symbol, grid_x, grid_y,
-                    grid_z, shared_bytes, digits));
+    log(fmt::format("  {} grid {} {} {} shared {} arguments {}", symbol, grid_x, grid_y, grid_z,
+                    shared_bytes, digits));
     find(stream, "stream").commands.emplace_back([=] {
-      run_on_cpu(kernel.symbol, {grid_x, grid_y, grid_z}, shared_bytes, block);
+      if (object.entry == nullptr) {
+        return run_on_cpu(symbol, {grid_x, grid_y, grid_z}, shared_bytes, block);
+      }
+      ptx::launch(
+          *object.code, *object.entry,
+          {{grid_x, grid_y, grid_z}, threads, shared_bytes, std::as_bytes(std::span(block))},
+          allocations);
     });
   });
 }
@@ -314,7 +347,8 @@ int mock_current_device() { return current.empty() ? -1 : current.back(); }
 // NOLINTBEGIN(readability-identifier-naming)
 Result cuGetErrorName(Result error, const char** name) {
   thread_local std::string text;
-  *name = (text = fmt::format("MOCK_{}", error)).c_str();
+  text = fmt::format("MOCK_{}{}{}", error, misuse.empty() ? "" : ": ", misuse);
+  *name = text.c_str();
   return 0;
 }
 Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
