@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/patterns.h"
+
 namespace anyshape::kernel {
 namespace {
 
@@ -17,10 +19,6 @@ bool holds_tile(const Buffer& buffer, DType type, const sym::Expr& index) {
       std::minmax(buffer.matrices->row_stride, buffer.matrices->column_stride);
   return unit == 1 && stride % (matrix_alignment_words * components_a_word(buffer)) == 0 &&
          sym::exact_div(index, matrix_alignment_words);
-}
-
-bool is_plain_load(const tensor::Scalar& value) {
-  return value->op == tensor::ScalarOp::load && value->guards.empty() && value->operands.empty();
 }
 
 bool has_shape(const Buffer& buffer, int rows, int columns) {

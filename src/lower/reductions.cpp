@@ -4,6 +4,7 @@
 
 #include "lower/element.h"
 #include "lower/threads.h"
+#include "target/tuning/padding.h"
 
 namespace anyshape::lower {
 
@@ -14,8 +15,6 @@ using tensor::Reducer;
 using tensor::Scalar;
 
 namespace {
-
-constexpr int64_t workgroup_banks = 32;
 
 int first_reduction_loop(const Nest& nest) {
   const auto found =
@@ -192,7 +191,7 @@ Block Accumulators::reduce_some_threads(const Storage& storage) const {
   // the threads that combine them out of one bank.
   const bool is_padded = threads.back() == reducing_threads_.back();
   const auto place = [&](const sym::Expr& number) {
-    return is_padded ? number + sym::floor_div(number, workgroup_banks) : number;
+    return is_padded ? number + sym::floor_div(number, tuning::workgroup_banks) : number;
   };
   const sym::Expr pitch = place(grid.count - 1) + 1;
   // What follows in workgroup memory stays aligned for vectors.

@@ -4,29 +4,25 @@
 
 #include "lower/threads.h"
 #include "schedule/illegal.h"
+#include "target/tuning/padding.h"
 #include "tensor/strides.h"
 
 namespace anyshape::lower {
 namespace {
 
-constexpr int64_t cache_line_bytes = 64;
-// Rows this far apart, or a multiple of it, compete for a few sets of the first cache.
-constexpr int64_t critical_stride_bytes = 1024;
-
 sym::Expr padded_row(const sym::Expr& capacity, DType type) {
-  const int64_t line = cache_line_bytes / size_of(type);
+  const int64_t line = tuning::row_alignment_bytes / size_of(type);
   if (capacity.range().max <= line) return capacity;
   const sym::Expr row = sym::round_up(capacity, line);
   const bool is_critical =
-      row.is_constant() && row.offset() * size_of(type) % critical_stride_bytes == 0;
+      row.is_constant() && row.offset() * size_of(type) % tuning::critical_stride_bytes == 0;
   return is_critical ? row + line : row;
 }
 
 // Rows an odd number of words apart start in different banks. Long ones, which are read as vectors,
 // are an odd number of vectors apart.
 sym::Expr banked_row(const sym::Expr& capacity, int64_t lanes) {
-  constexpr int64_t long_row = 64;
-  const int64_t unit = capacity.offset() >= long_row ? 4 : lanes;
+  const int64_t unit = capacity.offset() >= tuning::least_vector_row ? 4 : lanes;
   return capacity.is_constant() && capacity.offset() % (2 * unit) == 0 ? capacity + unit : capacity;
 }
 

@@ -5,6 +5,7 @@
 #include "ordered/sort.h"
 #include "ordered/writer.h"
 #include "sym/prove.h"
+#include "target/tuning/cpu_schedules.h"
 #include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::ordered {
@@ -20,8 +21,8 @@ struct Scatter {
 
 // On a CPU, an item takes a block of interleaved rows together, as vectors if they share positions.
 void add_in_turn(Work& work, const Scatter& scatter, const Expr& condition) {
-  constexpr int64_t block = 256;
-  constexpr int64_t lanes = 16;
+  constexpr int64_t block = tuning::scatter_interleaved_rows;
+  constexpr int64_t lanes = tuning::scatter_lanes;
   const Rows& rows = scatter.rows;
   const bool takes_blocks = rows.are_interleaved && !work.is_gpu;
   Shape shape = rows.shape;

@@ -6,6 +6,7 @@
 #include "graph/analysis/access.h"
 #include "schedule/illegal.h"
 #include "tensor/arithmetic.h"
+#include "tensor/patterns.h"
 
 namespace anyshape::schedule {
 
@@ -15,10 +16,6 @@ using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
-
-bool is_plain_load(const Scalar& value) {
-  return value->op == ScalarOp::load && value->guards.empty() && value->operands.empty();
-}
 
 /// Follows a term back to where it reads an accumulator whose loop has not ended.
 class ShiftFinder {

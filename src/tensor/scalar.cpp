@@ -12,16 +12,13 @@
 #include "sym/prove.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
+#include "tensor/patterns.h"
 #include "tensor/tile.h"
 
 namespace anyshape::tensor {
 namespace {
 
 bool is_constant(const Scalar& value) { return value->op == ScalarOp::constant; }
-
-bool is_number(const Scalar& value, double number) {
-  return is_constant(value) && to_double(value->type, value->bits) == number;
-}
 
 bool is_comparison(ScalarOp op) {
   return op == ScalarOp::equal || op == ScalarOp::less || op == ScalarOp::less_equal;

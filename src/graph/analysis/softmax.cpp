@@ -6,7 +6,7 @@
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
-#include "tensor/arithmetic.h"
+#include "tensor/patterns.h"
 
 namespace anyshape::graph {
 
@@ -18,14 +18,6 @@ using tensor::ScalarOp;
 using tensor::Value;
 
 namespace {
-
-bool is_number(const Scalar& value, double number) {
-  return value->op == ScalarOp::constant && tensor::to_double(value->type, value->bits) == number;
-}
-
-bool is_plain_load(const Scalar& value) {
-  return value->op == ScalarOp::load && value->guards.empty() && value->operands.empty();
-}
 
 // x, if `weight` is select(x != x, 0, x); else null.
 Scalar under_nan_guard(const Scalar& weight) {

@@ -5,6 +5,7 @@
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
 #include "graph/select/winograd.h"
+#include "target/tuning/graph.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -16,9 +17,6 @@ using tensor::Scalar;
 using tensor::Value;
 
 namespace {
-
-// A user that loads from the parts needs a predicated load for each of them, at every element.
-constexpr size_t most_read_parts = 4;
 
 void join_nested(Function& function) {
   const std::vector<tensor::Uses> uses = tensor::find_uses(function);
@@ -81,7 +79,7 @@ void dissolve_concats(Function& function) {
     const std::vector<Value>& users = uses[value].users;
     const auto reads_parts = [&](Value user) { return can_read_parts(function[user], value); };
     if (op.kind != OpKind::concat || constant[value] || uses[value].is_output ||
-        op.operands.size() > most_read_parts ||
+        op.operands.size() > tuning::most_read_concat_parts ||
         std::none_of(op.operands.begin(), op.operands.end(), is_copied) ||
         !std::all_of(users.begin(), users.end(), reads_parts)) {
       continue;

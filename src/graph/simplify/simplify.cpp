@@ -10,6 +10,7 @@
 #include "graph/analysis/axis_groups.h"
 #include "graph/simplify/captures.h"
 #include "sym/estimate.h"
+#include "target/tuning/graph.h"
 #include "tensor/eval/evaluate.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
@@ -26,16 +27,10 @@ using tensor::Value;
 
 namespace {
 
-// Limits of constant folding. Anything larger is left to a compiled kernel in the prepare Plan.
-constexpr double most_folded_bytes = 64 * 1024;
-constexpr double most_folded_iterations = 64 * 1024;
-// Larger constants are equal only if they are the same memory, so that weights are never read.
-constexpr size_t most_compared_bytes = 256;
-
 bool same_data(const Bytes& a, const Bytes& b) {
   if (a.size != b.size) return false;
   return a.size == 0 || a.data == b.data ||
-         (a.size <= most_compared_bytes && std::memcmp(a.data, b.data, a.size) == 0);
+         (a.size <= tuning::most_compared_bytes && std::memcmp(a.data, b.data, a.size) == 0);
 }
 
 bool same_op(const Op& a, const Op& b) {
@@ -51,7 +46,7 @@ uint64_t hash_op(const Op& op) {
   for (const sym::Expr& extent : op.shape) hash = mix(hash, extent.hash());
   for (const sym::Expr& index : op.map) hash = mix(hash, index.hash());
   for (const Value operand : op.operands) hash = mix(hash, operand);
-  if (op.data.size > most_compared_bytes)
+  if (op.data.size > tuning::most_compared_bytes)
     return mix(hash, reinterpret_cast<uintptr_t>(op.data.data));
   return mix(hash, std::hash<std::string_view>()(op.data.text()));
 }
@@ -92,7 +87,7 @@ Scalar known_element(const Op& source, const ScalarNode& load) {
   const size_t offset = position.is_constant() ? position.offset() * size : 0;
   if (offset >= source.data.size) return nullptr;
   const bool repeats =
-      source.data.size <= most_compared_bytes &&
+      source.data.size <= tuning::most_compared_bytes &&
       std::memcmp(source.data.data, source.data.data + size, source.data.size - size) == 0;
   if (!position.is_constant() && !repeats) return nullptr;
   uint64_t bits = 0;
@@ -143,8 +138,8 @@ class Simplifier {
     const Op& added = function[value];
     const double elements = sym::estimate(sym::product(added.shape));
     const bool foldable =
-        constant_[value] && elements * size_of(added.type) < most_folded_bytes &&
-        elements * sym::estimate(sym::product(added.reduction)) <= most_folded_iterations &&
+        constant_[value] && elements * size_of(added.type) < tuning::most_folded_bytes &&
+        elements * sym::estimate(sym::product(added.reduction)) <= tuning::most_folded_iterations &&
         std::all_of(
             added.operands.begin(), added.operands.end(),
             [&](Value operand) { return function[operand].kind == OpKind::constant; });

@@ -12,6 +12,7 @@
 #include "schedule/restructure.h"
 #include "schedule/softmax.h"
 #include "target/tuning/gpu_schedules.h"
+#include "tensor/patterns.h"
 
 namespace anyshape::schedule::gpu {
 
@@ -224,8 +225,8 @@ bool suits_online_softmax(const Function& group) {
   const std::function<bool(const Op&)> reads_maps = [&](const Op& op) {
     return std::ranges::all_of(tensor::loads_in(op.body), [&](const tensor::Scalar& load) {
       const Op& source = group[load->source];
-      return !source.body || (graph::is_elementwise(source) && load->guards.empty() &&
-                              load->operands.empty() && reads_maps(source));
+      return !source.body ||
+             (graph::is_elementwise(source) && is_plain_load(load) && reads_maps(source));
     });
   };
   return reads_maps(group[stage_with(group, Role::scores)]);

@@ -105,8 +105,11 @@ inline constexpr int64_t winograd_least_block_tiles = 2;
 /// unless the threads would then get fewer tasks than this.
 inline constexpr int64_t winograd_tasks_per_thread = 4;
 
-// Scan and sort.
+// Scan, sort and scatter.
 
+/// The interleaved rows that a scatter takes together, and those of them that are one vector.
+inline constexpr int64_t scatter_interleaved_rows = 256;
+inline constexpr int64_t scatter_lanes = 16;
 /// The least work of a task, in elements.
 inline constexpr int64_t ordered_task_elements = 8192;
 /// Scanning a row in chunks reads it twice, so that is done only with fewer rows than this.
