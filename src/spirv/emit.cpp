@@ -93,7 +93,9 @@ class Emitter {
       case StatementKind::let:
         return emit_let(statement);
       case StatementKind::allocate:
-        return memory_.allocate(statement.buffer, statement.value);
+        memory_.allocate(statement.buffer, statement.value);
+        if (open_loops_ > 0) memory_.clear_registers(statement.buffer);
+        return;
       case StatementKind::store:
         return emit_store(context(), statement);
       case StatementKind::prefetch:
@@ -130,7 +132,10 @@ class Emitter {
     switch (loop.loop) {
       case LoopKind::serial:
         memory_.forget_loads();
-        return builder_.loop(type, indices_.value(loop.value), emit_iteration);
+        ++open_loops_;
+        builder_.loop(type, indices_.value(loop.value), emit_iteration);
+        --open_loops_;
+        return;
       case LoopKind::task:
         return emit_iteration(emit_cast(builder_, type, DType::u32, launch_.task()));
       case LoopKind::thread: {
@@ -178,6 +183,7 @@ class Emitter {
   Indices indices_;
   Memory memory_;
   Matrices matrices_;
+  int open_loops_ = 0;  // The serial ones.
 };
 
 }  // namespace

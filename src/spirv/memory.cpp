@@ -73,6 +73,15 @@ void Memory::allocate(int buffer, const sym::Expr& elements) {
                                      builder_.array_type(element, builder_.word(state.elements)));
 }
 
+void Memory::clear_registers(int buffer) {
+  constexpr int64_t most_registers = 64;
+  const State& state = states_[buffer];
+  if (state.variable == 0 || state.elements > most_registers) return;
+  for (int64_t element = 0; element < state.elements; ++element) {
+    store(buffer, element, builder_.constant(type_of(buffer), 0));
+  }
+}
+
 bool Memory::is_register(int buffer, const sym::Expr& index) const {
   return index.is_constant() && index.offset() >= 0 && index.offset() < states_[buffer].elements;
 }

@@ -18,6 +18,10 @@ class Memory {
          kernel::WorkgroupLayout layout, std::set<int> aligned);
 
   void allocate(int buffer, const sym::Expr& elements);
+  /// Zeroes a private buffer that is small enough for registers. A variable keeps its value from
+  /// one iteration of a loop to the next, so one that idle threads leave unwritten would otherwise
+  /// hold its registers all through the loop.
+  void clear_registers(int buffer);
   bool is_argument(int buffer) const { return kernel_.buffers[buffer].is_argument(); }
   /// Whether `index` is a constant inside a private buffer: a register, which needs no guard.
   bool is_register(int buffer, const sym::Expr& index) const;

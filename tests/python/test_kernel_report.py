@@ -75,6 +75,23 @@ def test_each_compiler_gives_its_figures(products, compiler):
         assert kernel.fma_share is not None or compiler == "ptxas sm_90"
 
 
+@pytest.mark.parametrize("width", [64, 128])
+def test_attention_keeps_its_limits(width, tmp_path):
+    nodes = [
+        helper.make_node("Transpose", ["k"], ["keys"], perm=[0, 2, 1]),
+        helper.make_node("MatMul", ["q", "keys"], ["scores"]),
+        helper.make_node("Add", ["scores", "mask"], ["logits"]),
+        helper.make_node("Softmax", ["logits"], ["weights"]),
+        helper.make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    inputs = [small.tensor(name, [2, "n", width]) for name in "qkv"] + [small.tensor("mask", ["n"])]
+    model = small.model_of(nodes, inputs, [small.tensor("y", None)])
+    shapes = dict.fromkeys("qkv", (2, 128, width)) | {"mask": (128,)}
+    report = report_on(small.save(model, tmp_path), shapes, tmp_path / "code")
+    assert [dispatch.family for dispatch in report.dispatches] == ["attention"]
+    assert report.misses() == []
+
+
 def test_a_strided_read_is_a_miss(tmp_path):
     nodes = [
         helper.make_node("Slice", ["x", "zero", "end", "zero", "step"], ["some"]),
