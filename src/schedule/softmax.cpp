@@ -28,12 +28,24 @@ Shape with(Shape shape, int axis, const sym::Expr& value) {
   return shape;
 }
 
+// The greatest weight: a power of two below 1 / `keys`. With weights of up to 1, the weighted sum
+// of large values could overflow where their mean does not.
+Scalar greatest_weight(const sym::Expr& keys) {
+  const auto exponent = [](int64_t biased) {
+    return tensor::integer_constant(DType::i32, biased << 23);
+  };
+  const Scalar count =
+      tensor::bitcast(DType::i32, tensor::cast(DType::f32, tensor::index_value(keys)));
+  return tensor::bitcast(DType::f32,
+                         exponent(253) - tensor::apply(ScalarOp::bit_and, {count, exponent(255)}));
+}
+
 // What the product gives, from the `sum` of values under weights that add up to `total`.
 Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const Scalar& total,
                   const sym::Expr& keys) {
-  // The greatest weight is 1, so a total is 0 for a wholly masked row, and else at least 1.
+  // A total is 0 for a wholly masked row, and else at least the greatest weight.
   const bool zeroes = softmax.zeroes_masked_rows || softmax.drops_nan;
-  const Scalar bounded = tensor::apply(ScalarOp::max, {total, number(1)});
+  const Scalar bounded = tensor::apply(ScalarOp::max, {total, greatest_weight(keys)});
   const Scalar divisor =
       zeroes ? bounded : tensor::select(tensor::holds(keys - 1), total, number(1));
   Scalar mean = sum * (number(1) / divisor);
@@ -76,7 +88,8 @@ void defer_normalization(Function& group) {
       tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
   const Value weights =
       add(Role::weights,
-          tensor::compute_op(block, tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift})));
+          tensor::compute_op(block, tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift}) *
+                                        greatest_weight(keys)));
   const Value total =
       add(Role::total, tensor::reduce_op(rows, Reducer::sum, {keys}, at(weights, each_key)));
   sums.body = at(weights, each_key) * sums.body->operands[1];

@@ -6,6 +6,7 @@
 #include "compiled.h"
 #include "ir_text/parse_function.h"
 #include "kernel/text.h"
+#include "support/arrays.h"
 #include "support/checked.h"
 
 namespace anyshape::testing {
@@ -83,6 +84,17 @@ TEST(OnlineSoftmax, TakesAnyWidthOfHeads) {
   check({.features = "d", .values = 3}, {{6, 70}});
   check({.features = "18", .values = 37}, {{6, 70}});
   check({.features = "5", .values = 126}, {{6, 70}});
+}
+
+TEST(OnlineSoftmax, DoesNotOverflowWhereTheMeanOfTheValuesDoesNot) {
+  const Function function = Attention{.logit = "%3[i0, i1, i2] * 0.01"}.function();
+  Random random(1);
+  std::vector<std::vector<Array>> inputs{
+      random_inputs(function, {{"b", 1}, {"m", 6}, {"n", 511}}, random)};
+  inputs[0][2] = floats({1, 511, 12}, std::vector<float>(size_t{511} * 12, 3e38F));
+  EXPECT_EQ(
+      difference_from_evaluator(compile(function, target::host_target()), function, inputs[0]), "");
+  EXPECT_EQ(difference_on_gpu(function, inputs, {.lanes = {32}}), "");
 }
 
 // The first rows have no key, and the others lose their first blocks or their last.
