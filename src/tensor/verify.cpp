@@ -104,7 +104,7 @@ class OpVerifier : Verifier {
     if (operand < 0 || operand >= value_) fail(fmt::format("%{} does not come before it", operand));
     const Value kernel = function_[operand].fused_into;
     if (kernel != -1 && kernel != value_ && kernel != op_.fused_into &&
-        !(function_[operand].is_also_stored && value_ > kernel)) {
+        (!function_[operand].is_also_stored || value_ < kernel)) {
       fail(fmt::format("%{} exists only inside the kernel of %{}", operand, kernel));
     }
     if (op_.kind != OpKind::result && is_statement(function_[operand])) {
