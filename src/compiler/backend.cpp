@@ -17,9 +17,7 @@ lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (tensor::kind_of(group) == tensor::GroupKind::none) graph::classify_group(group);
   if (!target.is_gpu()) return lower::recipe_of(schedule::cpu::schedule_group(group, target));
-  // Finalised code is made from the `spirv` program, whatever its own Machine would allow.
-  return lower::recipe_of(schedule::gpu::schedule_group(
-      group, target.is_finalized ? target::parse_target("spirv") : target));
+  return lower::recipe_of(schedule::gpu::schedule_group(group, portable_form(target)));
 }
 
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {

@@ -80,8 +80,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
 module::Program compile_program(tensor::Function function, const target::Target& target,
                                 const module::CompileOptions& options) {
   if (target.is_finalized) {
-    return finalized(compile_program(std::move(function), target::parse_target("spirv"), options),
-                     target);
+    return finalized(compile_program(std::move(function), portable_form(target), options), target);
   }
   PlannedProgram planned = plan_program(std::move(function), target, options);
   add_code(planned.program, std::move(planned.kernels));

@@ -69,6 +69,14 @@ enum class StatementKind {
   /// A store of a whole matrix, in one of the forms of kernel/matrices.h. Inside a thread loop,
   /// where all threads of a subgroup run it together with the same indices.
   matrix,
+  /// Starts an asynchronous copy of 16 bytes into workgroup memory, from element `value` of
+  /// `buffer` on. `stored` is the load of the first element from an argument; where its guards
+  /// fail, the bytes are zeros. Inside a thread loop. See kernel/copies.h.
+  copy,
+  /// Makes the copies that each thread has started since its last `commit` one group.
+  commit,
+  /// Each thread waits until at most its latest `value` groups, a constant, are unfinished.
+  wait,
 };
 
 struct Statement;

@@ -109,7 +109,8 @@ class KernelPrinter {
         }
         break;
       case StatementKind::matrix:
-        text_ += "matrix ";
+      case StatementKind::copy:
+        text_ += statement.kind == StatementKind::copy ? "copy " : "matrix ";
         [[fallthrough]];
       case StatementKind::store:
         text_ += fmt::format("{}[{}] {} {}", names_.at(statement.buffer), value,
@@ -121,6 +122,12 @@ class KernelPrinter {
         break;
       case StatementKind::barrier:
         text_ += "barrier";
+        break;
+      case StatementKind::commit:
+        text_ += "commit";
+        break;
+      case StatementKind::wait:
+        text_ += "wait " + value;
         break;
       case StatementKind::subgroup_reduce:
         text_ += "subgroup_";

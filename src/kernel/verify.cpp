@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/copies.h"
 #include "kernel/matrices.h"
 #include "kernel/workgroup.h"
 #include "sym/text.h"
@@ -97,6 +98,16 @@ class BlockVerifier : tensor::Verifier {
       case StatementKind::matrix:
         verify_matrix(statement);
         break;
+      case StatementKind::copy:
+        verify_copy(statement);
+        break;
+      case StatementKind::commit:
+      case StatementKind::wait:
+        enter("a commit or a wait");
+        require_whole_workgroup();
+        require(statement.value.is_constant() && statement.value.offset() >= 0,
+                "its number of groups must be a constant, and not negative");
+        break;
     }
   }
 
@@ -179,6 +190,15 @@ class BlockVerifier : tensor::Verifier {
     verify(matrix.value);
     verify_value(matrix.stored, true);
     if (const auto problem = matrix_problem(kernel_, matrix); !problem.empty()) fail(problem);
+  }
+
+  void verify_copy(const Statement& copy) {
+    enter("a copy to", copy.buffer);
+    require(is_in_thread_loop_ && copy.stored != nullptr, "it needs a thread loop and a source");
+    use(copy.buffer);
+    verify(copy.value);
+    verify_value(copy.stored);
+    if (const auto problem = copy_problem(kernel_, copy); !problem.empty()) fail(problem);
   }
 
   void verify_data(const tensor::Scalar& value) const {

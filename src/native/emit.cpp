@@ -127,6 +127,9 @@ class Emitter {
         case StatementKind::reduce:
         case StatementKind::subgroup_reduce:
         case StatementKind::matrix:
+        case StatementKind::copy:
+        case StatementKind::commit:
+        case StatementKind::wait:
           internal_error("kernel '{}' synchronises threads, but is for a CPU", kernel_.name);
       }
     }

@@ -106,6 +106,9 @@ class Emitter {
         return emit_subgroup_reduction(statement);
       case StatementKind::matrix:
         return matrices_.emit(statement);
+      case StatementKind::copy:
+      case StatementKind::commit:
+      case StatementKind::wait:
       case StatementKind::reduce:
         internal_error("kernel '{}' has a reduction that was not expanded", kernel_.name);
     }

@@ -20,6 +20,7 @@ constexpr Architecture host_architecture = Architecture::x86_64;
 constexpr std::string_view finalized_prefix = "spirv-";
 constexpr std::string_view matrix_prefix = "spirv-matrix";
 constexpr int oldest_nvidia_generation = 75;
+constexpr int first_nvidia_generation_with_matrices = 80;
 constexpr int first_amd_generation_of_32_lanes = 0x1000;
 
 struct CpuName {
@@ -66,7 +67,9 @@ Target with_nominal_machine(Target target) {
       break;
     case Architecture::nvptx:
       machine.workgroup_threads = 1024;
-      machine.workgroup_bytes = 48 * 1024;
+      // The least of any later card, since those run this PTX too.
+      machine.workgroup_bytes =
+          (target.generation < first_nvidia_generation_with_matrices ? 48 : 99) * 1024;
       machine.subgroup_size = 32;
       break;
     case Architecture::amdgpu:
@@ -120,6 +123,19 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name, 
   return number > 0 && digits == spelling ? std::optional(number) : std::nullopt;
 }
 
+// MFMA on CDNA 2 and 3, and WMMA on RDNA 3.
+bool has_amd_matrices(int generation) {
+  return generation == 0x90a || generation >> 4 == 0x94 || generation >> 8 == 0x11;
+}
+
+Target with_matrices(Target target) {
+  target = with_nominal_machine(std::move(target));
+  target.matrices = {16, 16, 16, target.machine.subgroup_size};
+  target.features.insert({"cooperative-matrix", std::string(float16_conversion_feature)});
+  if (target.architecture == Architecture::nvptx) target.features.emplace(async_copy_feature);
+  return with_nominal_machine(std::move(target));
+}
+
 std::optional<Target> parse_gpu_target(std::string_view name) {
   const std::string text(name);
   Target target{.name = text, .features = {text}, .is_finalized = true, .processor = text};
@@ -135,14 +151,17 @@ std::optional<Target> parse_gpu_target(std::string_view name) {
     for (int older = oldest_nvidia_generation; older < *generation; ++older) {
       target.features.insert(fmt::format("sm_{}", older));
     }
-    return with_nominal_machine(std::move(target));
+    return *generation < first_nvidia_generation_with_matrices
+               ? with_nominal_machine(std::move(target))
+               : with_matrices(std::move(target));
   }
   const auto generation = number_after("gfx", name, 16);
   if (!generation || *generation < 0x100 || *generation > 0xffff) return std::nullopt;
   target.architecture = Architecture::amdgpu;
   target.triple = "amdgcn-amd-amdhsa";
   target.generation = *generation;
-  return with_nominal_machine(std::move(target));
+  return has_amd_matrices(*generation) ? with_matrices(std::move(target))
+                                       : with_nominal_machine(std::move(target));
 }
 
 // This processor, without a name.
@@ -173,6 +192,10 @@ Target parse_target(std::string_view name) {
   }
   if (std::optional<Target> target = parse_matrix_target(name)) return std::move(*target);
   if (std::optional<Target> target = parse_gpu_target(name)) return std::move(*target);
+  if (name.starts_with(finalized_prefix)) {
+    const std::optional<Target> gpu = parse_gpu_target(name.substr(finalized_prefix.size()));
+    if (gpu && gpu->matrices) return without_matrices(*gpu);
+  }
   fail(ErrorCode::unsupported,
        "target '{}' is not supported; the targets are {}, spirv, sm_NN (such as sm_90), gfxNNN "
        "(such as gfx942) and spirv-matrix-MxNxK-LANES (such as spirv-matrix-16x16x16-32)",
@@ -202,6 +225,26 @@ Target finalized_for(const Target& target) {
   Target result = target;
   if (!target.is_finalized) result.name.insert(0, finalized_prefix);
   result.is_finalized = true;
+  return result;
+}
+
+Target without_matrices(const Target& target) {
+  if (!target.matrices) return target;
+  if (target.is_portable()) return spirv_target();
+  Target result = target;
+  result.name.insert(0, finalized_prefix);
+  result.matrices.reset();
+  result.features.erase("cooperative-matrix");
+  return with_nominal_machine(std::move(result));
+}
+
+Target portable_form(const Target& target) {
+  if (!target.is_finalized) return target;
+  if (!target.matrices) return spirv_target();
+  Target result = matrix_target(*target.matrices);
+  result.name = target.name;
+  result.features.insert(target.features.begin(), target.features.end());
+  result.machine = target.machine;
   return result;
 }
 

@@ -32,10 +32,10 @@ struct Target {
   Architecture architecture = Architecture::x86_64;
   System system = System::any;
   Features features;
-  /// Of its cooperative matrices. Such code needs that very shape, and is never finalised.
+  /// Of its cooperative matrices. Such code needs that very shape.
   std::optional<MatrixShape> matrices;
-  /// Its code is made from the `spirv` program, whose Plans it keeps. So are all "sm_NN" and
-  /// "gfxNNN", and for a CPU target T, "spirv-T".
+  /// Its code is made from a SPIR-V program, whose Plans it keeps. So are all "sm_NN" and "gfxNNN",
+  /// and "spirv-T", which is the plain `spirv` program for the CPU or GPU target T.
   bool is_finalized = false;
 
   /// The same as LLVM spells it. All are empty for `spirv`, which belongs to no machine.
@@ -62,6 +62,9 @@ inline constexpr int most_workgroup_threads = 128;
 inline constexpr int most_workgroup_bytes = 16 * 1024;
 /// What the workgroups of a target with matrices may use.
 inline constexpr int most_matrix_workgroup_bytes = 32 * 1024;
+/// Features that only the finaliser gives meaning to, so that their SPIR-V is never stored.
+inline constexpr std::string_view async_copy_feature = "async-copy";
+inline constexpr std::string_view float16_conversion_feature = "float16-conversion";
 /// CooperativeMatrixKHR, which older SPIR-V headers lack.
 inline constexpr unsigned matrix_capability = 6022;
 
@@ -75,6 +78,11 @@ bool is_supported(const MatrixShape& shape);
 Target matrix_target(const MatrixShape& shape);
 /// What `spirv` becomes when it is finalised for the machine of `target`, which is not portable.
 Target finalized_for(const Target& target);
+/// "spirv-T" for the GPU target T: its code has no matrix instructions, and runs wherever T does.
+Target without_matrices(const Target& target);
+/// The portable target for which the program of a finalised one is scheduled: `spirv`, or for a GPU
+/// with matrices, SPIR-V with that GPU's features and Machine. Any other target stays as it is.
+Target portable_form(const Target& target);
 
 /// The widest vector that a CPU's instructions take, whichever its Machine prefers.
 int widest_vector_bytes(const Target& target);

@@ -152,6 +152,9 @@ class Interpreter {
           commit_writes(statement);
           break;
         case StatementKind::prefetch:
+        case StatementKind::copy:
+        case StatementKind::commit:
+        case StatementKind::wait:
           break;
         case StatementKind::barrier:
           if (threads.size() != everyone_.size()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/copies.h"
 #include "kernel/text.h"
 #include "sym/parse.h"
 #include "tensor/text/scalar_text.h"
@@ -99,15 +100,20 @@ class KernelParser {
     return block;
   }
 
+  Statement parse_store_as(StatementKind kind, Scope& scope) {
+    Statement statement = parse_store(scope);
+    statement.kind = kind;
+    return statement;
+  }
+
   Statement parse_statement(Scope& scope) {
     if (lexer_.followed_by("[")) return parse_store(scope);
     if (lexer_.accept("for")) return parse_loop(scope);
     if (lexer_.accept("allocate")) return parse_allocation(scope);
-    if (lexer_.accept("matrix")) {
-      Statement matrix = parse_store(scope);
-      matrix.kind = StatementKind::matrix;
-      return matrix;
-    }
+    if (lexer_.accept("matrix")) return parse_store_as(StatementKind::matrix, scope);
+    if (lexer_.accept("copy")) return parse_store_as(StatementKind::copy, scope);
+    if (lexer_.accept("commit")) return commit_copies();
+    if (lexer_.accept("wait")) return wait_for_copies(sym::parse_expr(lexer_, scope));
     if (lexer_.accept("barrier")) return barrier();
     if (lexer_.accept("reduce")) return parse_collective(StatementKind::reduce, scope);
     if (lexer_.accept("subgroup_reduce")) {

@@ -39,8 +39,8 @@ std::optional<compiler::PlannedProgram> plan_again(const Subject& subject,
   if (subject.is_stripped()) return std::nullopt;
   const module::Program& shown = subject.program();
   const auto [onnx, options] = runtime::compilable(subject.source(), added);
-  compiler::PlannedProgram planned = linked_compiler().plan(
-      onnx, options, shown.target.is_finalized ? target::parse_target("spirv") : shown.target);
+  compiler::PlannedProgram planned =
+      linked_compiler().plan(onnx, options, portable_form(shown.target));
   if (to_string(planned.program.run) != to_string(shown.run)) return std::nullopt;
   return planned;
 }

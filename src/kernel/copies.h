@@ -1,0 +1,21 @@
+#pragma once
+
+// Asynchronous copies from device memory into workgroup memory. A copy lands at any time up to the
+// `wait` that covers its group. Only then may its own thread read the bytes, and others after a
+// further barrier.
+
+#include "kernel/kernel.h"
+
+namespace anyshape::kernel {
+
+/// What one `copy` moves. Both its ends lie at multiples of this in their buffers.
+inline constexpr int copy_bytes = 16;
+
+Statement copy(int buffer, sym::Expr index, tensor::Scalar first);
+Statement commit_copies();
+Statement wait_for_copies(sym::Expr unfinished_groups);
+
+/// What is wrong with a `copy` statement, whose buffers exist; empty if nothing is.
+std::string_view copy_problem(const Kernel& kernel, const Statement& copy);
+
+}  // namespace anyshape::kernel
