@@ -10,16 +10,19 @@
 
 namespace anyshape::kernel {
 
-/// How `matrix` statements see a buffer. In private memory each element is a whole f32 matrix (an
-/// accumulator fragment), which is distributed over a subgroup's threads and which no other
-/// statement may touch. In workgroup memory an index says where a matrix starts. Its components are
-/// f32, or in a buffer of u32 they are f16, packed in pairs.
+/// How `matrix` statements see a buffer. In private memory each element is a whole f32 matrix,
+/// which is distributed over a subgroup's threads and which no other statement may touch. In
+/// workgroup memory an index says where a matrix starts. Its components are f32, or in a buffer of
+/// u32 they are f16, packed in pairs.
 struct Matrices {
   int rows = 0;
   int columns = 0;
   /// Strides in workgroup memory, in components of the matrix. One of them is 1.
   int row_stride = 0;
   int column_stride = 0;
+  /// A private buffer's elements are instead the thread's own components, as kernel/fragments.h
+  /// lays them out, and any statement may use them. An index says where a matrix's start.
+  bool has_fragments = false;
 };
 
 /// A flat array. Loads and stores name it by its position in `Kernel::buffers`, with one index.
@@ -64,7 +67,7 @@ enum class StatementKind {
   /// the private `buffer` across all threads, and gives each thread the result. Only outside thread
   /// loops.
   reduce,
-  /// The same over each subgroup, for f32, i32 and u32.
+  /// The same over each subgroup, or each `cluster` of one, for f32, i32 and u32.
   subgroup_reduce,
   /// A store of a whole matrix, in one of the forms of kernel/matrices.h. Inside a thread loop,
   /// where all threads of a subgroup run it together with the same indices.
@@ -93,6 +96,7 @@ struct Statement {
   std::vector<sym::Expr> guards;
   Block body;
   Block otherwise;
+  int cluster = 0;  ///< A power of two of neighbouring lanes; 0 for all.
 };
 
 struct Kernel {

@@ -65,6 +65,8 @@ inline constexpr int most_matrix_workgroup_bytes = 32 * 1024;
 /// Features that only the finaliser gives meaning to, so that their SPIR-V is never stored.
 inline constexpr std::string_view async_copy_feature = "async-copy";
 inline constexpr std::string_view float16_conversion_feature = "float16-conversion";
+/// Matrices lie in a subgroup's registers as kernel/fragments.h says. Vulkan does not tell.
+inline constexpr std::string_view fragments_feature = "known-fragments";
 /// CooperativeMatrixKHR, which older SPIR-V headers lack.
 inline constexpr unsigned matrix_capability = 6022;
 
