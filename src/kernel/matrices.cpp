@@ -26,17 +26,18 @@ bool has_shape(const Buffer& buffer, int rows, int columns) {
 }
 
 bool is_product(const Kernel& kernel, const Matrices& sums, const tensor::Scalar& value) {
-  const auto is_operand = [&](const tensor::Scalar& load) {
-    return is_plain_load(load) &&
-           holds_tile(kernel.buffers[load->source], DType::u32, load->indices[0]);
+  const auto is_operand = [&](int side) {
+    const tensor::Scalar& load = matrix_operand(value, side);
+    if (!is_plain_load(load)) return false;
+    const Buffer& buffer = kernel.buffers[load->source];
+    if (has_fragments(buffer)) return side == 0 && sums.has_fragments && holds_sums(buffer);
+    return holds_tile(buffer, DType::u32, load->indices[0]);
   };
-  if (value->op != tensor::ScalarOp::mul || !std::ranges::all_of(value->operands, is_operand)) {
-    return false;
-  }
-  const Buffer& first = kernel.buffers[value->operands[0]->source];
+  if (value->op != tensor::ScalarOp::mul || !is_operand(0) || !is_operand(1)) return false;
+  const Buffer& first = kernel.buffers[matrix_operand(value, 0)->source];
   const int depth = first.matrices.value_or(Matrices()).columns;
   return has_shape(first, sums.rows, depth) &&
-         has_shape(kernel.buffers[value->operands[1]->source], depth, sums.columns);
+         has_shape(kernel.buffers[matrix_operand(value, 1)->source], depth, sums.columns);
 }
 
 }  // namespace
@@ -56,9 +57,12 @@ std::string_view matrix_problem(const Kernel& kernel, const Statement& matrix) {
   if (!matrix.guards.empty() || matrix.reducer != reducer) {
     return "it has no guards, and only a product is added";
   }
+  if (has_fragments(target) && action != MatrixAction::multiply_add) {
+    return "fragments only take products";
+  }
   if (action == MatrixAction::store) {
     const Buffer& source = kernel.buffers[value->source];
-    const bool fits = is_plain_load(value) && holds_sums(source) &&
+    const bool fits = is_plain_load(value) && holds_sums(source) && !has_fragments(source) &&
                       holds_tile(target, DType::f32, matrix.value) &&
                       has_shape(source, target.matrices->rows, target.matrices->columns);
     return fits ? "" : "sums go to an aligned f32 matrix of their shape in workgroup memory";

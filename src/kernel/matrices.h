@@ -5,6 +5,8 @@
 namespace anyshape::kernel {
 
 /// The three forms of a `matrix` statement, in which `sums` is private and the others are not.
+/// Where `sums` has fragments, so may `a`: f32 ones, which are rounded to f16. `b` is then bitcast
+/// to f32, only to make the types agree.
 enum class MatrixAction {
   fill,          ///< sums[i] = a constant
   multiply_add,  ///< sums[i] += a[j] * b[k]
@@ -15,6 +17,16 @@ inline MatrixAction action_of(const Statement& matrix) {
   if (matrix.stored->op == tensor::ScalarOp::constant) return MatrixAction::fill;
   return matrix.stored->op == tensor::ScalarOp::load ? MatrixAction::store
                                                      : MatrixAction::multiply_add;
+}
+
+/// The load of `a` or `b` in a product.
+inline const tensor::Scalar& matrix_operand(const tensor::Scalar& product, int side) {
+  const tensor::Scalar& operand = product->operands[side];
+  return operand->op == tensor::ScalarOp::bitcast ? operand->operands[0] : operand;
+}
+
+inline bool has_fragments(const Buffer& buffer) {
+  return buffer.matrices && buffer.matrices->has_fragments;
 }
 
 /// In workgroup memory a matrix, and each of its rows or columns, starts at a multiple of this.

@@ -11,10 +11,13 @@ namespace {
 struct Accesses {
   std::set<int> reads;
   std::set<int> writes;
+  /// Written by `copy` statements. Whoever made those has ordered them before the buffer's reads.
+  std::set<int> copies;
 
   void add(const Accesses& other) {
     reads.insert(other.reads.begin(), other.reads.end());
     writes.insert(other.writes.begin(), other.writes.end());
+    copies.insert(other.copies.begin(), other.copies.end());
   }
 };
 
@@ -78,8 +81,10 @@ class BarrierPlacer {
     Accesses accesses;
     const auto collect = [&](const Statement& inner) {
       if (!inner.stored) return;
-      if (inner.kind != StatementKind::let && layout_.word_offsets.contains(inner.buffer))
-        accesses.writes.insert(inner.buffer);
+      if (inner.kind != StatementKind::let && layout_.word_offsets.contains(inner.buffer)) {
+        (inner.kind == StatementKind::copy ? accesses.copies : accesses.writes)
+            .insert(inner.buffer);
+      }
       for (const tensor::Scalar& load : tensor::loads_in(inner.stored)) {
         if (layout_.word_offsets.contains(load->source)) accesses.reads.insert(load->source);
       }
@@ -91,7 +96,8 @@ class BarrierPlacer {
 
   bool conflict(const Accesses& before, const Accesses& after) const {
     return overlap(before.writes, after.reads) || overlap(before.writes, after.writes) ||
-           overlap(before.reads, after.writes);
+           overlap(before.reads, after.writes) || overlap(before.copies, after.writes) ||
+           overlap(before.reads, after.copies) || overlap(before.writes, after.copies);
   }
 
   bool overlap(const std::set<int>& some, const std::set<int>& others) const {

@@ -1,9 +1,11 @@
 #include "kernel/software_pipelining.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "kernel/copy_pipelining.h"
 #include "target/tuning/gpu_schedules.h"
 
 namespace anyshape::kernel {
@@ -122,7 +124,8 @@ class Pipeliner {
       const auto buffer = static_cast<int>(kernel_.buffers.size() + buffers_.size());
       buffers_.push_back({"ahead" + std::to_string(buffer), made->type, MemorySpace::private_});
       allocations_.push_back(allocate(buffer, slots));
-      registers_ += slots;
+      // Two float16 values share a register.
+      registers_ += made->type == DType::f16 ? (slots + 1) / 2 : slots;
       loads.push_back(store(buffer, slot, made));
       return tensor::load(buffer, made->type, {slot});
     });
@@ -137,7 +140,7 @@ class Pipeliner {
 };
 
 struct Request {
-  const std::set<std::string>& loops;
+  const std::map<std::string, int64_t>& loops;
   std::set<int> written;
   std::map<std::string, std::string> obstacles;
 };
@@ -148,10 +151,13 @@ void pipeline_in(Block& block, Kernel& kernel, Request& request) {
     pipeline_in(statement.body, kernel, request);
     pipeline_in(statement.otherwise, kernel, request);
     if (is_loop(statement, LoopKind::serial) && request.loops.contains(statement.variable.name())) {
-      Pipeliner pipeliner(kernel, request.written);
-      Block prologue = pipeliner.rewrite(statement);
-      if (prologue.empty()) request.obstacles[statement.variable.name()] = pipeliner.obstacle();
-      std::ranges::move(prologue, std::back_inserter(result));
+      const int64_t ring = request.loops.at(statement.variable.name());
+      if (ring == 0 || !pipeline_copies(kernel, statement, ring)) {
+        Pipeliner pipeliner(kernel, request.written);
+        Block prologue = pipeliner.rewrite(statement);
+        if (prologue.empty()) request.obstacles[statement.variable.name()] = pipeliner.obstacle();
+        std::ranges::move(prologue, std::back_inserter(result));
+      }
     }
     result.push_back(std::move(statement));
   }
@@ -161,7 +167,7 @@ void pipeline_in(Block& block, Kernel& kernel, Request& request) {
 }  // namespace
 
 std::map<std::string, std::string> pipeline_loops(Kernel& kernel,
-                                                  const std::set<std::string>& loops) {
+                                                  const std::map<std::string, int64_t>& loops) {
   Request request{loops};
   visit(std::as_const(kernel.body), [&](const Statement& statement) {
     if (statement.kind == StatementKind::store) request.written.insert(statement.buffer);

@@ -104,6 +104,7 @@ class KernelPrinter {
                              declaration(statement.buffer, MemorySpace::private_), value);
         if (const auto& matrices = kernel_.buffers[statement.buffer].matrices) {
           text_ += fmt::format(" matrices {}, {}", matrices->rows, matrices->columns);
+          if (matrices->has_fragments) text_ += " fragments";
           if (matrices->row_stride == 0) break;
           text_ += fmt::format(" strides {}, {}", matrices->row_stride, matrices->column_stride);
         }
@@ -135,6 +136,7 @@ class KernelPrinter {
       case StatementKind::reduce:
         text_ += fmt::format("reduce {} {}[{}]", tensor::reducer_name(statement.reducer),
                              names_.at(statement.buffer), value);
+        if (statement.cluster != 0) text_ += fmt::format(" cluster {}", statement.cluster);
         break;
     }
   }

@@ -54,8 +54,9 @@ class BlockVerifier : tensor::Verifier {
                        exists ? kernel_.buffers[buffer].name : std::to_string(buffer)));
     }
     const Buffer& used = kernel_.buffers[buffer];
-    require(as_matrices || !used.matrices || used.space != MemorySpace::private_,
-            "a subgroup's matrices have no elements that a thread could name");
+    require(
+        as_matrices || !used.matrices || has_fragments(used) || used.space != MemorySpace::private_,
+        "a subgroup's matrices have no elements that a thread could name");
     return used;
   }
 

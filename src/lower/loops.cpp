@@ -10,6 +10,7 @@
 #include "lower/bounds_inference.h"
 #include "lower/compute_with.h"
 #include "lower/element.h"
+#include "lower/float16_pairs.h"
 #include "lower/matrices.h"
 #include "lower/reductions.h"
 #include "lower/scope.h"
@@ -37,12 +38,12 @@ sym::Substitution positions_at(const Cursor& cursor, sym::Substitution positions
 }
 
 void apply_pipelines(const schedule::Schedule& schedule, kernel::Kernel& kernel) {
-  std::set<std::string> loops;
+  std::map<std::string, int64_t> loops;
   std::set<std::string> required;
   for (Value stage = 0; stage < schedule.group().size(); ++stage) {
     const Nest& nest = schedule.nest(stage);
-    for (const auto& [loop, if_unable] : nest.pipelines) {
-      loops.insert(nest.variables[loop].name);
+    for (const auto& [loop, if_unable, ring] : nest.pipelines) {
+      loops[nest.variables[loop].name] = ring;
       if (if_unable == schedule::IfUnable::refuse) required.insert(nest.variables[loop].name);
     }
   }
@@ -74,6 +75,7 @@ class Generator {
     if (schedule_.has_workgroups()) settle_threads(kernel_);
     kernel_.scalars = free_symbols(kernel_);
     apply_pipelines(schedule_, kernel_);
+    pack_float16_pairs(kernel_);
     return std::move(kernel_);
   }
 
@@ -185,7 +187,9 @@ class Generator {
     const auto [storage, elements] = matrix_storage(cursor, add_buffer(stage), shape);
     scope.storage[stage] = storage;
     if (!cursor.nest().matrices) {
-      return pack_float16_pairs(kernel_, storage.buffer, elements, run_stage(stage, scope));
+      Block block{kernel::allocate(storage.buffer, elements)};
+      append(block, run_stage(stage, scope));
+      return block;
     }
     const MatrixSums sums(cursor, shape, kernel_);
     matrix_sums_.emplace(stage, sums);
@@ -213,7 +217,10 @@ class Generator {
                  const Accumulators* accumulators) {
     const Nest& nest = cursor.nest();
     if (position == nest.loops.size()) return {update(cursor, scope, accumulators)};
-    if (nest.matrices) {
+    if (nest.has_fragments && position + 4 == nest.loops.size()) {
+      return multiply_fragments(cursor, scope.storage, *accumulators, kernel_);
+    }
+    if (nest.matrices && !nest.has_fragments) {
       return position + 3 < nest.loops.size()
                  ? run_loop(cursor, position, scope, nullptr)
                  : matrix_sums_.at(cursor.stage()).multiply(cursor, scope.storage);

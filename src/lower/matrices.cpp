@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "graph/analysis/access.h"
+#include "kernel/fragments.h"
 #include "kernel/matrices.h"
+#include "lower/element.h"
 #include "lower/tails.h"
 #include "schedule/illegal.h"
 #include "tensor/strides.h"
@@ -22,6 +24,8 @@ using tensor::Value;
 namespace {
 
 constexpr int word_bytes = 4;
+constexpr kernel::Matrices fragment_matrices{
+    .rows = kernel::fragment_side, .columns = kernel::fragment_side, .has_fragments = true};
 
 int64_t power_of_two_over(const sym::Expr& value) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value.offset())));
@@ -39,75 +43,7 @@ Statement matrix(int buffer, sym::Expr index, Scalar value,
   return statement;
 }
 
-Statement vector_loop(const std::string& name, int64_t lanes,
-                      const std::function<Statement(const sym::Expr&)>& store) {
-  const sym::Expr lane = sym::symbol(name, {0, std::max<int64_t>(lanes - 1, 1)});
-  return kernel::loop(LoopKind::vector, lane, lanes, {store(lane)});
-}
-
-// Turns a vector loop that stores float16 elements into one that collects them in registers, and
-// one that stores them two to a word. Guards only cut a vector short, so a word takes the guards of
-// its first element.
-Block store_words(kernel::Kernel& kernel, Statement loop) {
-  const Statement store = loop.body[0];
-  const std::string name = loop.variable.name();
-  const auto first = sym::exact_div(sym::substitute(store.value, {{name, 0}}), 2);
-  if (!first || sym::stride_of(store.value, name) != sym::Expr(1)) {
-    schedule::illegal("{} stores an operand of matrices, but not along its rows", name);
-  }
-  const auto registers = static_cast<int>(kernel.buffers.size());
-  kernel.buffers.push_back(
-      {kernel.buffers[store.buffer].name + ".float16", DType::f16, MemorySpace::private_});
-  const int64_t words = (loop.value.offset() + 1) / 2;
-
-  Block block{kernel::allocate(registers, 2 * words)};
-  if (!store.guards.empty() || loop.value != 2 * words) {
-    block.push_back(vector_loop(name, 2 * words, [&](const sym::Expr& lane) {
-      return kernel::store(registers, lane, tensor::constant_bits(DType::f16, 0));
-    }));
-  }
-  loop.body[0].buffer = registers;
-  loop.body[0].value = loop.variable;
-  block.push_back(std::move(loop));
-  block.push_back(vector_loop(name + ".word", words, [&](const sym::Expr& word) {
-    const auto bits_of = [&](int which) {
-      const Scalar element = tensor::load(registers, DType::f16, {2 * word + which});
-      return tensor::cast(DType::u32, tensor::bitcast(DType::u16, element));
-    };
-    const Scalar high =
-        tensor::apply(ScalarOp::shift_left, {bits_of(1), tensor::integer_constant(DType::u32, 16)});
-    std::vector<sym::Expr> guards = store.guards;
-    for (sym::Expr& guard : guards) guard = sym::substitute(guard, {{name, 2 * word}});
-    return kernel::store(store.buffer, *first + word,
-                         tensor::apply(ScalarOp::bit_or, {bits_of(0), high}), tensor::Reducer::none,
-                         std::move(guards));
-  }));
-  return block;
-}
-
-Block with_words(kernel::Kernel& kernel, int buffer, Block block) {
-  const auto fills_it = [&](const Statement& statement) {
-    return statement.kind == kernel::StatementKind::store && statement.buffer == buffer;
-  };
-  Block result;
-  for (Statement& statement : block) {
-    if (statement.loop == LoopKind::vector && fills_it(statement.body.at(0))) {
-      append(result, store_words(kernel, std::move(statement)));
-      continue;
-    }
-    if (fills_it(statement)) {
-      schedule::illegal("{} is an operand of matrices, but is not stored as vectors",
-                        kernel.buffers[buffer].name);
-    }
-    statement.body = with_words(kernel, buffer, std::move(statement.body));
-    statement.otherwise = with_words(kernel, buffer, std::move(statement.otherwise));
-    result.push_back(std::move(statement));
-  }
-  return result;
-}
-
-// The strides of what `load` reads along the axes `down` and `across`. Its stage must hold just
-// what the tensorized loops read.
+// The strides of what `load` reads along the axes `down` and `across`.
 kernel::Matrices operand_matrices(const Cursor& cursor, const Scalar& load, const Storage& storage,
                                   const std::string& down, const std::string& across) {
   const sym::Expr position = tensor::linear_index(load->indices, storage.strides);
@@ -115,18 +51,75 @@ kernel::Matrices operand_matrices(const Cursor& cursor, const Scalar& load, cons
     return static_cast<int>(sym::stride_of(position, axis).value_or(0).constant().value_or(0));
   };
   const kernel::Matrices matrices{.row_stride = stride(down), .column_stride = stride(across)};
-  if (std::min(matrices.row_stride, matrices.column_stride) != 1 ||
-      sym::substitute(position, cursor.axes()) !=
-          tensor::linear_index(storage.origin, storage.strides)) {
-    schedule::illegal("{} is tensorized, but an operand's stage is not just its tile",
-                      cursor.variable(tensorized_loop(cursor, 2)).name);
+  if (std::min(matrices.row_stride, matrices.column_stride) != 1) {
+    schedule::illegal("{} is tensorized, but an operand does not lie in rows or in columns",
+                      cursor.variable(cursor.nest().loops.back()).name);
   }
   return matrices;
 }
 
+// The axis that `loop` was split from.
+std::string axis_of(const Cursor& cursor, int loop) {
+  const schedule::Variable& variable = cursor.variable(loop);
+  if (variable.derivation == schedule::Derivation::axis) {
+    return tensor::output_axis_name(variable.source);
+  }
+  return variable.derivation == schedule::Derivation::reduction_axis
+             ? tensor::reduction_axis_name(variable.source)
+             : axis_of(cursor, variable.source);
+}
+
+/// A thread's part in one product of fragments. The stage's last loops are those of
+/// `Schedule::tensorize_in_registers`.
+class FragmentProduct {
+ public:
+  FragmentProduct(const Cursor& cursor, const std::vector<Storage>& storage, kernel::Kernel& kernel)
+      : cursor_(cursor), storage_(storage), kernel_(kernel) {}
+
+  std::string rows() const { return axis_of(cursor_, last(2)); }
+  std::string columns() const { return axis_of(cursor_, last(1)); }
+  std::string k() const { return axis_of(cursor_, last(4)); }
+
+  /// A matrix in workgroup memory starts where the subgroup's first thread would read.
+  Scalar shared_operand(const Scalar& load, const std::string& down, const std::string& across) {
+    const Storage& source = storage_[load->source];
+    kernel::Matrices matrices = operand_matrices(cursor_, load, source, down, across);
+    matrices.rows = matrices.columns = kernel::fragment_side;
+    kernel_.buffers[source.buffer].matrices = matrices;
+    Cursor first = cursor_;
+    for (const int from_end : {1, 2}) first.open(threads().end()[-from_end], 0);
+    const sym::Expr place = element_at(first, load, storage_, {})->indices[0];
+    return tensor::load(source.buffer, DType::u32, {sym::floor_div(place, 2)});
+  }
+
+  /// Adds to `block` what collects the thread's components of the first operand, which `load` reads
+  /// from private memory.
+  Scalar private_operand(const Scalar& load, Block& block) {
+    const auto buffer = static_cast<int>(kernel_.buffers.size());
+    kernel_.buffers.push_back({"operand", DType::f32, MemorySpace::private_, fragment_matrices});
+    block.push_back(kernel::allocate(buffer, kernel::fragment_components));
+    for (int component = 0; component < kernel::fragment_components; ++component) {
+      Cursor at = cursor_;
+      at.open(last(2), kernel::fragment_row(0, component) / (kernel::fragment_side / 2));
+      at.open(last(4), kernel::fragment_column(cursor_.value(threads().back()), component));
+      block.push_back(kernel::store(buffer, component, element_at(at, load, storage_, {})));
+    }
+    return tensor::load(buffer, DType::f32, {0});
+  }
+
+ private:
+  int last(int from_end) const { return cursor_.nest().loops.end()[-from_end]; }
+  std::vector<int> threads() const { return schedule::thread_loops(cursor_.nest()); }
+
+  const Cursor& cursor_;
+  const std::vector<Storage>& storage_;
+  kernel::Kernel& kernel_;
+};
+
 }  // namespace
 
 std::optional<target::MatrixShape> matrices_of(const schedule::Schedule& schedule, Value stage) {
+  if (space_of(schedule, stage) != MemorySpace::workgroup) return std::nullopt;
   for (Value user = stage; user <= schedule.result(); ++user) {
     const auto& shape = schedule.nest(user).matrices;
     if (shape && (user == stage || !graph::loads_of(schedule.group()[user], stage).empty())) {
@@ -162,11 +155,20 @@ std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
   return {std::move(storage), elements};
 }
 
-Block pack_float16_pairs(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
-                         Block stores) {
-  kernel.buffers[buffer].type = DType::u32;
-  Block block{kernel::allocate(buffer, sym::ceil_div(elements, 2))};
-  append(block, with_words(kernel, buffer, std::move(stores)));
+Block multiply_fragments(const Cursor& cursor, const std::vector<Storage>& storage,
+                         const Accumulators& sums, kernel::Kernel& kernel) {
+  const auto [rows, columns] =
+      tensor::match_reference(*cursor.nest().tile_operation, cursor.op().body).value();
+  FragmentProduct product(cursor, storage, kernel);
+  const Scalar b = product.shared_operand(columns, product.k(), product.columns());
+  Block block;
+  const Scalar term =
+      rows->op == ScalarOp::load
+          ? product.shared_operand(rows, product.rows(), product.k()) * b
+          : product.private_operand(rows->operands[0], block) * tensor::bitcast(DType::f32, b);
+  block.push_back(sums.add(cursor, term, {}));
+  block.back().kind = kernel::StatementKind::matrix;
+  kernel.buffers[block.back().buffer].matrices = fragment_matrices;
   return block;
 }
 
@@ -220,10 +222,17 @@ Block MatrixSums::start() const {
 
 Block MatrixSums::multiply(const Cursor& cursor, const std::vector<Storage>& storage) const {
   const int k_loop = tensorized_loop(cursor, 2);
-  const std::string k =
-      tensor::reduction_axis_name(cursor.variable(cursor.variable(k_loop).source).source);
+  const std::string k = axis_of(cursor, k_loop);
   const auto [rows, columns] =
       tensor::match_reference(*cursor.nest().tile_operation, cursor.op().body).value();
+  for (const Scalar& load : {rows, columns}) {
+    const Storage& tile = storage[load->source];
+    if (sym::substitute(tensor::linear_index(load->indices, tile.strides), cursor.axes()) !=
+        tensor::linear_index(tile.origin, tile.strides)) {
+      schedule::illegal("{} is tensorized, but an operand's stage is not just its tile",
+                        cursor.variable(k_loop).name);
+    }
+  }
   kernel::Matrices a =
       operand_matrices(cursor, rows, storage[rows->source], tensor::output_axis_name(row_axis_), k);
   kernel::Matrices b = operand_matrices(cursor, columns, storage[columns->source], k,

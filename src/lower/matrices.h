@@ -5,11 +5,13 @@
 #include <array>
 
 #include "kernel/kernel.h"
+#include "lower/reductions.h"
 #include "lower/storage.h"
 
 namespace anyshape::lower {
 
-/// The shape of the matrices that `stage` is tensorized into, or else is read in.
+/// The shape of the matrices that `stage`, if it is in workgroup memory, is tensorized into or else
+/// is read in.
 std::optional<target::MatrixShape> matrices_of(const schedule::Schedule& schedule,
                                                tensor::Value stage);
 
@@ -17,10 +19,10 @@ std::optional<target::MatrixShape> matrices_of(const schedule::Schedule& schedul
 std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
                                              const target::MatrixShape& shape);
 
-/// The allocation and the `stores` of a float16 operand, as a buffer with two elements in a word.
-/// Refuses stores that are not vectors along its rows.
-kernel::Block pack_float16_pairs(kernel::Kernel& kernel, int buffer, const sym::Expr& elements,
-                                 kernel::Block stores);
+/// The `matrix` statement, and what it needs, that stands for the last loops of a stage that is
+/// tensorized in registers. It is at the place of `cursor`, and adds to `sums`.
+kernel::Block multiply_fragments(const Cursor& cursor, const std::vector<Storage>& storage,
+                                 const Accumulators& sums, kernel::Kernel& kernel);
 
 /// The sums of a tensorized stage, as a grid of matrices of which each subgroup holds a block.
 class MatrixSums {

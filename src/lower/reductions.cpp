@@ -54,7 +54,9 @@ Block update_outputs(const Cursor& cursor, size_t position, const Storage& stora
                      const Element& element, Reducer reducer) {
   std::vector<int> loops;
   for (const int loop : std::span(cursor.nest().loops).subspan(position)) {
-    if (!cursor.variable(loop).reduces) loops.push_back(loop);
+    const schedule::Variable& variable = cursor.variable(loop);
+    const bool has_copies = cursor.nest().is_replicated && variable.kind == LoopKind::thread;
+    if (!variable.reduces || has_copies) loops.push_back(loop);
   }
   return open_loops(cursor, loops, [&](const Cursor& inner) {
     return Block{store_at(inner, storage, element(inner), reducer, inner.predicates(false))};
@@ -158,6 +160,7 @@ Scalar Accumulators::own_total(const Cursor& cursor) const {
 
 Block Accumulators::store_results(const Storage& storage, const Element& result) const {
   std::vector<int> loops = output_threads_;
+  if (cursor_.nest().is_replicated) loops.push_back(reducing_threads_.at(0));
   loops.insert(loops.end(), kept_.begin(), kept_.end());
   const bool is_whole = accumulates_all(schedule_, cursor_.nest());
   return open_loops(cursor_, loops, [&](const Cursor& inner) {
@@ -166,14 +169,18 @@ Block Accumulators::store_results(const Storage& storage, const Element& result)
   });
 }
 
-// All threads reduce into the same results, and each gets them.
-Block Accumulators::reduce_workgroup(const Storage& storage) const {
+// All threads of the workgroup, or of a cluster, reduce into the same results, and each gets them.
+Block Accumulators::reduce_in_registers(const Storage& storage) const {
   const int totals = add_buffer(".total", MemorySpace::private_);
   Block block{kernel::allocate(totals, slots(kept_))};
   append(block, open_loops(cursor_, kept_, [&](const Cursor& inner) {
            return Block{kernel::store(totals, slot(inner, kept_), own_total(inner))};
          }));
   block.push_back(kernel::reduce(totals, slots(kept_).offset(), cursor_.op().reducer));
+  if (cursor_.nest().is_replicated) {
+    block.back().kind = kernel::StatementKind::subgroup_reduce;
+    block.back().cluster = static_cast<int>(cursor_.capacity(reducing_threads_.at(0)).offset());
+  }
   append(block, store_results(storage, [&](const Cursor& inner) {
            return tensor::load(totals, inner.op().type, {slot(inner, kept_)});
          }));
@@ -217,7 +224,8 @@ Block Accumulators::finish(const Storage& storage) const {
   if (reducing_threads_.empty()) {
     return store_results(storage, [&](const Cursor& inner) { return own_total(inner); });
   }
-  return output_threads_.empty() ? reduce_workgroup(storage) : reduce_some_threads(storage);
+  return output_threads_.empty() || cursor_.nest().is_replicated ? reduce_in_registers(storage)
+                                                                 : reduce_some_threads(storage);
 }
 
 }  // namespace anyshape::lower

@@ -47,7 +47,7 @@ class Accumulators {
   tensor::Scalar fold(Cursor cursor, std::span<const int> loops, const Element& element) const;
   tensor::Scalar own_total(const Cursor& cursor) const;
   kernel::Block store_results(const Storage& storage, const Element& result) const;
-  kernel::Block reduce_workgroup(const Storage& storage) const;
+  kernel::Block reduce_in_registers(const Storage& storage) const;
   kernel::Block reduce_some_threads(const Storage& storage) const;
 
   const schedule::Schedule& schedule_;

@@ -75,6 +75,9 @@ std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, Me
   if (storage.is_private && !threads.empty()) {
     Spreader spreader(cursor, std::move(threads));
     for (const int axis : order) spreader.add(axis, sym::symbol(tensor::output_axis_name(axis)));
+    if (cursor.nest().is_replicated) {
+      spreader.spread.cluster = cursor.capacity(thread_loops(cursor.nest()).back()).offset();
+    }
     storage.spread = spreader.spread;
     return {std::move(storage), spreader.slots};
   }
@@ -92,7 +95,9 @@ std::pair<Storage, sym::Expr> stage_storage(const Cursor& cursor, int buffer, Me
 sym::Expr place_in(const Storage& storage, const tensor::Shape& indices, const Cursor& cursor) {
   if (!storage.spread) return tensor::linear_index(indices, storage.strides);
   const sym::Substitution at = tensor::at_indices(indices);
-  if (cursor.thread() != sym::substitute(storage.spread->owner, at)) {
+  const std::optional<sym::Expr>& thread = cursor.thread();
+  if (!thread || sym::floor_div(*thread, storage.spread->cluster) !=
+                     sym::substitute(storage.spread->owner, at)) {
     schedule::illegal("{} may touch the private memory of another thread",
                       cursor.nest().variables.at(0).name);
   }

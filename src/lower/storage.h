@@ -21,6 +21,7 @@ struct Storage {
   struct Spread {
     sym::Expr owner;
     sym::Expr slot;
+    int64_t cluster = 1;  ///< The neighbouring threads that each have a copy. `owner` counts these.
   };
   std::optional<Spread> spread;
 };

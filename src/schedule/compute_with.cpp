@@ -40,6 +40,10 @@ class ShiftFinder {
     if (is_plain_load(term) && graph::is_elementwise(group_[term->source])) {
       return shift_in(graph::compose(*term, group_[term->source].body));
     }
+    // Rounding commutes with scaling as nearly as a float sum's order does.
+    if (term->op == ScalarOp::cast && is_float(term->type) && is_float(operands[0]->type)) {
+      return shift_in(operands[0]);
+    }
     if (term->op == ScalarOp::mul && !is_tainted(operands[0])) return shift_in(operands[1]);
     if ((term->op == ScalarOp::mul || term->op == ScalarOp::div) && !is_tainted(operands[1])) {
       return shift_in(operands[0]);
@@ -82,7 +86,8 @@ void verify_shared_loop(const Schedule& schedule, Loop loop) {
         "inner half and all thread loops",
         variable.name);
   }
-  if (loop.stage == schedule.result() || nest.is_accumulator || nest.condition || nest.matrices) {
+  if (loop.stage == schedule.result() || nest.is_accumulator || nest.condition ||
+      (nest.matrices && !nest.has_fragments)) {
     illegal(
         "{} has further accumulators, but its stage is the result, an accumulator, conditional or "
         "on cooperative matrices",

@@ -166,9 +166,32 @@ void verify_pipelines(const Schedule& schedule, Value stage) {
   }
 }
 
+void verify_fragments(const Schedule& schedule, Value stage) {
+  const Nest& nest = schedule.nest(stage);
+  const tensor::Op& op = schedule.group()[stage];
+  const Variable& k = nest.variables[nest.loops.end()[-4]];
+  const auto loads_from = [&](const tensor::Scalar& operand, MemorySpace space) {
+    return operand->op == tensor::ScalarOp::load && space_of(schedule, operand->source) == space;
+  };
+  const auto [a, b] = tensor::match_reference(*nest.tile_operation, op.body).value();
+  const bool rounds_own = a->op == tensor::ScalarOp::cast && a->operands[0]->type == DType::f32 &&
+                          loads_from(a->operands[0], MemorySpace::private_);
+  if ((!rounds_own && !loads_from(a, MemorySpace::workgroup)) ||
+      !loads_from(b, MemorySpace::workgroup)) {
+    refuse(k, "is tensorized in registers, but an operand is not in the memory that it needs");
+  }
+  const int side = nest.matrices.value().depth;
+  if (!sym::exact_div(op.reduction.back(), side) ||
+      !sym::exact_div(op.reduction_bound.value_or(0), side) ||
+      !sym::exact_div(op.shape[op.vector_axis], side)) {
+    refuse(k, "is tensorized, but may end inside a matrix");
+  }
+}
+
 void verify_matrices(const Schedule& schedule, Value stage) {
   const Nest& nest = schedule.nest(stage);
   if (!nest.matrices) return;
+  if (nest.has_fragments) return verify_fragments(schedule, stage);
   const tensor::Op& op = schedule.group()[stage];
   const auto inner = [&](int depth) { return nest.variables[nest.loops.end()[-depth]]; };
   const Variable k = inner(1);

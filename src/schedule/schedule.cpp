@@ -251,6 +251,12 @@ void Schedule::pipeline(Loop loop, int64_t depth, IfUnable if_unable) {
   nests_[loop.stage].pipelines.push_back({loop.id, if_unable});
 }
 
+void Schedule::pipeline_copies(Loop loop, int64_t depth, const target::Target& target) {
+  if (depth < 2) illegal("{} is pipelined to the depth {}, but needs 2", leaf(loop).name, depth);
+  const int64_t ring = target.has(target::async_copy_feature) ? depth : 0;
+  nests_[loop.stage].pipelines.push_back({loop.id, IfUnable::skip, ring});
+}
+
 sym::Expr Schedule::position(Loop loop) const {
   return sym::symbol(nests_[loop.stage].variables[loop.id].name);
 }

@@ -66,6 +66,7 @@ enum class IfUnable { refuse, skip };
 struct Pipeline {
   int loop = 0;
   IfUnable if_unable = IfUnable::refuse;
+  int64_t ring = 0;  ///< The depth of `Schedule::pipeline_copies`.
 };
 
 /// How one compute of a group is run.
@@ -89,6 +90,16 @@ struct Nest {
   const target::TileOperation* tile_operation = nullptr;
   /// If that takes fragments, the shape of the matrices that its last three loops become.
   std::optional<target::MatrixShape> matrices;
+  bool has_fragments =
+      false;  ///< It is four loops instead. See `Schedule::tensorize_in_registers`.
+  bool is_replicated = false;  ///< See `Schedule::reduce_in_fragments`.
+};
+
+/// A stage's loops over a tile that lies in registers as matrices do. See kernel/fragments.h.
+struct FragmentLoops {
+  std::vector<Loop> threads;     ///< The subgroups, the rows of lanes, and the lanes in a row.
+  std::vector<Loop> matrices;    ///< Of a subgroup, down and across.
+  std::vector<Loop> components;  ///< The halves across, the halves down, and a pair of columns.
 };
 
 struct Parameter {
@@ -177,6 +188,18 @@ class Schedule {
   /// They and the sum are in workgroup memory.
   void tensorize(std::optional<Loop> rows, Loop columns, Loop k,
                  const target::TileOperation& operation, const target::Target& target);
+  /// Gives each thread the elements that it would have of matrices, and each subgroup
+  /// `subgroup_rows` of the rows. These loops become the stage's innermost.
+  FragmentLoops share_fragments(Loop rows, Loop columns, int64_t subgroup_rows);
+  /// As `tensorize` on fragments, for a `target` that says where they lie. The sum is private, and
+  /// shared out as `share_fragments` does it. So may be its first operand, as float32 that the term
+  /// rounds. One product can thus feed another through elementwise stages, without leaving
+  /// registers.
+  void tensorize_in_registers(Loop rows, Loop columns, Loop k, int64_t subgroup_rows,
+                              const target::TileOperation& operation, const target::Target& target);
+  /// Reduces along the rows of such a tile, whose columns are the reduction loop `k`. The result is
+  /// private, and all the lanes of a row have it.
+  void reduce_in_fragments(Loop rows, Loop k, int64_t subgroup_rows);
   /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
   void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element);
@@ -184,6 +207,9 @@ class Schedule {
   /// inputs of the workgroup stages computed at `loop` are loaded into registers during the
   /// iteration before. Only the depth 2, double buffering, is implemented.
   void pipeline(Loop loop, int64_t depth, IfUnable if_unable = IfUnable::refuse);
+  /// The same by asynchronous copies into a ring of `depth` buffers, for the operands of matrices
+  /// that are plain copies. If there are none, or `target` has no such copies, it is `pipeline`.
+  void pipeline_copies(Loop loop, int64_t depth, const target::Target& target);
 
   /// The iteration that an enclosing loop, or a variable that enclosing loops decide, is at.
   sym::Expr position(Loop loop) const;

@@ -42,10 +42,10 @@ Scalar greatest_weight(const sym::Expr& keys) {
 
 // What the product gives, from the `sum` of values under weights that add up to `total`.
 Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const Scalar& total,
-                  const sym::Expr& keys) {
+                  const sym::Expr& keys, const Scalar& greatest) {
   // A total is 0 for a wholly masked row, and else at least the greatest weight.
   const bool zeroes = softmax.zeroes_masked_rows || softmax.drops_nan;
-  const Scalar bounded = tensor::apply(ScalarOp::max, {total, greatest_weight(keys)});
+  const Scalar bounded = tensor::apply(ScalarOp::max, {total, greatest});
   const Scalar divisor =
       zeroes ? bounded : tensor::select(tensor::holds(keys - 1), total, number(1));
   Scalar mean = sum * (number(1) / divisor);
@@ -86,20 +86,23 @@ void defer_normalization(Function& group) {
       add(Role::maximum, tensor::reduce_op(rows, Reducer::max, {keys}, at(logits, each_key)));
   const Scalar shift =
       tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
+  // No sum of float16 values overflows, and smaller weights would underflow as float16.
+  const Scalar greatest = softmax.has_float16 ? number(1) : greatest_weight(keys);
+  const Scalar power = tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift});
   const Value weights =
-      add(Role::weights,
-          tensor::compute_op(block, tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift}) *
-                                        greatest_weight(keys)));
+      add(Role::weights, tensor::compute_op(block, softmax.has_float16 ? power : power * greatest));
   const Value total =
       add(Role::total, tensor::reduce_op(rows, Reducer::sum, {keys}, at(weights, each_key)));
-  sums.body = at(weights, each_key) * sums.body->operands[1];
+  Scalar weight = at(weights, each_key);
+  if (softmax.has_float16) weight = tensor::cast(DType::f32, tensor::cast(DType::f16, weight));
+  sums.body = weight * sums.body->operands[1];
   sums.reduction_bound = softmax.visible_keys;
   const Value moved = group.add(std::move(sums));
 
   result.body = tensor::rewrite(result.body, [&](tensor::ScalarNode node) {
     if (node.op != ScalarOp::load || node.source != product) return tensor::make(std::move(node));
     return normalized(softmax, tensor::load(group, moved, node.indices),
-                      tensor::load(group, total, with(node.indices, axis, 0)), keys);
+                      tensor::load(group, total, with(node.indices, axis, 0)), keys, greatest);
   });
   group.outputs[0].value = group.add(std::move(result));
   tensor::remove_dead_ops(group);

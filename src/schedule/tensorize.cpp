@@ -3,6 +3,7 @@
 // Fragments become `matrix` statements in lower/matrices.h.
 
 #include "graph/analysis/contraction.h"
+#include "kernel/fragments.h"
 #include "schedule/illegal.h"
 #include "schedule/schedule.h"
 #include "schedule/stages.h"
@@ -78,6 +79,55 @@ void Schedule::tensorize(std::optional<Loop> rows, Loop columns, Loop k,
     vectorize(vectors.inner);
   }
   rfactor(first_accumulated_loop(nest, k));
+}
+
+FragmentLoops Schedule::share_fragments(Loop rows, Loop columns, int64_t subgroup_rows) {
+  constexpr int side = kernel::fragment_side;
+  const Split subgroups = split(rows, subgroup_rows);
+  const Split down = split(subgroups.inner, side);
+  const Split halves_down = split(down.inner, side / 2);
+  const Split across = split(columns, side);
+  const Split halves_across = split(across.inner, side / 2);
+  const Split pairs = split(halves_across.inner, 2);
+  FragmentLoops loops{{subgroups.outer, halves_down.inner, pairs.outer},
+                      {down.outer, across.outer},
+                      {halves_across.outer, halves_down.outer, pairs.inner}};
+  move_innermost(*this, loops.threads);
+  bind_threads(loops.threads);
+  for (const std::vector<Loop>& own : {loops.matrices, loops.components}) {
+    move_innermost(*this, own);
+    for (const Loop loop : own) unroll(loop);
+  }
+  return loops;
+}
+
+void Schedule::tensorize_in_registers(Loop rows, Loop columns, Loop k, int64_t subgroup_rows,
+                                      const TileOperation& operation,
+                                      const target::Target& target) {
+  const std::string name = leaf(k).name;
+  check_operation(name, group_[k.stage], operation, target);
+  if (operation.packing != Packing::fragments || !target.has(target::fragments_feature)) {
+    illegal("{} is tensorized in registers, but '{}' has no known fragments on target '{}'", name,
+            operation.name, target.name);
+  }
+  const FragmentLoops loops = share_fragments(rows, columns, subgroup_rows);
+  const Split depth = split(k, kernel::fragment_side);
+  move_innermost(*this, {depth.outer, loops.matrices[0], loops.matrices[1], depth.inner});
+  move_innermost(*this, loops.components);
+  unroll(depth.outer);
+  unroll(depth.inner);
+  store_in(k.stage, MemorySpace::private_);
+  Nest& nest = nests_[k.stage];
+  nest.tile_operation = &operation;
+  nest.matrices = target.matrices;
+  nest.has_fragments = true;
+  rfactor(first_accumulated_loop(nest, depth.outer));
+}
+
+void Schedule::reduce_in_fragments(Loop rows, Loop k, int64_t subgroup_rows) {
+  rfactor(share_fragments(rows, k, subgroup_rows).threads.back());
+  store_in(k.stage, MemorySpace::private_);
+  nests_[k.stage].is_replicated = true;
 }
 
 }  // namespace anyshape::schedule

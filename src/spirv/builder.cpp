@@ -91,6 +91,8 @@ Words Builder::finish(int threads) {
   }
   if (has_matrices()) append(words, spv::OpExtension, literal("SPV_KHR_cooperative_matrix"));
   append(words, spv::OpExtInstImport, Words{glsl_} + literal("GLSL.std.450"));
+  for (const auto& [set, id] : imports_)
+    append(words, spv::OpExtInstImport, Words{id} + literal(set));
   append(words, spv::OpMemoryModel,
          {spv::AddressingModelPhysicalStorageBuffer64,
           has_matrices() ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
@@ -288,6 +290,12 @@ Id Builder::pure(spv::Op op, Id type, const Words& operands) {
 size_t Builder::depth_of(Id value) const {
   const auto found = depths_.find(value);
   return found == depths_.end() ? 0 : found->second;
+}
+
+Id Builder::imported(const std::string& set) {
+  Id& id = imports_[set];
+  if (id == 0) id = new_id();
+  return id;
 }
 
 Id Builder::extended(uint32_t number, DType result, const Words& operands) {

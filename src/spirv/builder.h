@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <spirv/unified1/spirv.hpp>
+#include <string>
 #include <vector>
 
 #include "base/dtype.h"
@@ -60,6 +61,8 @@ class Builder {
   Id pure(spv::Op op, DType result, const Words& operands) {
     return pure(op, type(result), operands);
   }
+  /// A further set of extended instructions.
+  Id imported(const std::string& set);
   /// An instruction of GLSL.std.450.
   Id extended(uint32_t number, DType result, const Words& operands);
   Id select(DType result, Id condition, Id then, Id otherwise) {
@@ -103,6 +106,7 @@ class Builder {
   Id first_label_ = new_id();
   Id label_ = first_label_;
   std::set<spv::Capability> capabilities_;
+  std::map<std::string, Id> imports_;
   std::set<uint32_t> float_widths_;
   std::set<Id> workgroup_pointers_;  ///< Includes their types.
   std::map<Words, Id> declared_;

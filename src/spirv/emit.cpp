@@ -7,6 +7,7 @@
 #include "module/spirv_image.h"
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
+#include "spirv/copies.h"
 #include "spirv/matrices.h"
 #include "spirv/stores.h"
 #include "spirv/subgroups.h"
@@ -109,6 +110,7 @@ class Emitter {
       case StatementKind::copy:
       case StatementKind::commit:
       case StatementKind::wait:
+        return emit_copy_statement(context(), statement);
       case StatementKind::reduce:
         internal_error("kernel '{}' has a reduction that was not expanded", kernel_.name);
     }
@@ -175,8 +177,11 @@ class Emitter {
     const DType type = kernel_.buffers[reduction.buffer].type;
     for (int64_t element = 0; element < reduction.value.offset(); ++element) {
       const Id own = memory_.load(reduction.buffer, element);
-      memory_.store(reduction.buffer, element,
-                    emit_subgroup_reduce(builder_, reduction.reducer, type, own));
+      memory_.store(
+          reduction.buffer, element,
+          reduction.cluster == 0
+              ? emit_subgroup_reduce(builder_, reduction.reducer, type, own)
+              : emit_cluster_reduce(builder_, reduction.reducer, type, own, reduction.cluster));
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/fragments.h"
 #include "kernel/matrices.h"
 
 namespace anyshape::spirv {
@@ -56,6 +57,9 @@ Words Matrices::layout_of(int buffer) {
 
 Id Matrices::load_operand(const tensor::Scalar& load, Use use) {
   const Id type = type_of(load->source, use);
+  if (has_fragments(kernel_.buffers[load->source])) {
+    return builder_.pure(spv::OpFConvert, type, {load_sums(load->source, load->indices[0])});
+  }
   const Id pointer = memory_.quad_pointer(load->source, load->indices[0]);
   const auto buffer = static_cast<uint32_t>(load->source);
   return builder_.once({op_load, type, pointer, buffer, memory_.version(load->source)}, [&] {
@@ -65,28 +69,47 @@ Id Matrices::load_operand(const tensor::Scalar& load, Use use) {
   });
 }
 
+Id Matrices::load_sums(int buffer, const sym::Expr& index) {
+  const Id type = type_of(buffer, Use::sums);
+  if (!has_fragments(kernel_.buffers[buffer])) {
+    return builder_.instruction(spv::OpLoad, type, {variable(buffer, index)});
+  }
+  Id sums = builder_.pure(spv::OpCompositeConstruct, type, {builder_.constant(DType::f32, 0)});
+  for (uint32_t component = 0; component < kernel::fragment_components; ++component) {
+    sums = builder_.pure(spv::OpCompositeInsert, type,
+                         {memory_.load(buffer, index + component), sums, component});
+  }
+  return sums;
+}
+
+void Matrices::store_sums(int buffer, const sym::Expr& index, Id sums) {
+  if (!has_fragments(kernel_.buffers[buffer])) {
+    return builder_.statement(spv::OpStore, {variable(buffer, index), sums});
+  }
+  for (uint32_t component = 0; component < kernel::fragment_components; ++component) {
+    memory_.store(buffer, index + component,
+                  builder_.pure(spv::OpCompositeExtract, DType::f32, {sums, component}));
+  }
+}
+
 void Matrices::emit(const kernel::Statement& matrix) {
   const tensor::Scalar& value = matrix.stored;
   const Id type = type_of(matrix.buffer, Use::sums);
-  const auto sums = [&](int buffer, const sym::Expr& index) {
-    return builder_.instruction(spv::OpLoad, type, {variable(buffer, index)});
-  };
-  const auto set_sums = [&](Id result) {
-    builder_.statement(spv::OpStore, {variable(matrix.buffer, matrix.value), result});
-  };
+  const auto set_sums = [&](Id result) { store_sums(matrix.buffer, matrix.value, result); };
   switch (action_of(matrix)) {
     case kernel::MatrixAction::fill:
       return set_sums(builder_.instruction(spv::OpCompositeConstruct, type,
                                            {builder_.constant(DType::f32, value->bits)}));
     case kernel::MatrixAction::multiply_add:
-      return set_sums(builder_.instruction(op_multiply_add, type,
-                                           {load_operand(value->operands[0], Use::first_operand),
-                                            load_operand(value->operands[1], Use::second_operand),
-                                            sums(matrix.buffer, matrix.value)}));
+      return set_sums(
+          builder_.instruction(op_multiply_add, type,
+                               {load_operand(kernel::matrix_operand(value, 0), Use::first_operand),
+                                load_operand(kernel::matrix_operand(value, 1), Use::second_operand),
+                                load_sums(matrix.buffer, matrix.value)}));
     case kernel::MatrixAction::store: {
       Words operands = layout_of(matrix.buffer);
       operands.insert(operands.begin(), {memory_.quad_pointer(matrix.buffer, matrix.value),
-                                         sums(value->source, value->indices[0])});
+                                         load_sums(value->source, value->indices[0])});
       return builder_.statement(op_store, operands);
     }
   }

@@ -23,6 +23,8 @@ class Matrices {
   Id variable(int buffer, const sym::Expr& index);
   Words layout_of(int buffer);
   Id load_operand(const tensor::Scalar& load, Use use);
+  Id load_sums(int buffer, const sym::Expr& index);
+  void store_sums(int buffer, const sym::Expr& index, Id sums);
 
   Builder& builder_;
   Memory& memory_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "kernel/matrices.h"
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
 
@@ -49,7 +50,8 @@ Memory::Memory(Builder& builder, Indices& indices, Launch& launch, const kernel:
       states_(kernel.buffers.size()) {
   kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
     if (statement.kind == kernel::StatementKind::store ||
-        statement.kind == kernel::StatementKind::matrix) {
+        statement.kind == kernel::StatementKind::matrix ||
+        statement.kind == kernel::StatementKind::copy) {
       states_[statement.buffer].is_read_only = false;
     }
   });
@@ -61,8 +63,11 @@ Memory::Memory(Builder& builder, Indices& indices, Launch& launch, const kernel:
 void Memory::allocate(int buffer, const sym::Expr& elements) {
   State& state = states_[buffer];
   ++state.version;
-  if (kernel_.buffers[buffer].space != MemorySpace::private_ || kernel_.buffers[buffer].matrices)
+  const kernel::Buffer& allocated = kernel_.buffers[buffer];
+  if (allocated.space != MemorySpace::private_ ||
+      (allocated.matrices && !has_fragments(allocated))) {
     return;
+  }
   if (!elements.is_constant()) {
     internal_error("kernel '{}': the private buffer '{}' needs a constant size on a GPU",
                    kernel_.name, kernel_.buffers[buffer].name);

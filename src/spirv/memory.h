@@ -41,6 +41,9 @@ class Memory {
 
   /// A pointer to the four words from `index` on, in workgroup memory of a constant size.
   Id quad_pointer(int buffer, const sym::Expr& index);
+  /// A pointer to `lanes` elements of an argument.
+  Id device_pointer(int buffer, const sym::Expr& index, int lanes);
+  bool is_aligned(int argument) const { return aligned_.contains(argument); }
   /// Changes whenever the buffer's contents may have.
   uint32_t version(int buffer) const { return states_[buffer].version; }
 
@@ -59,7 +62,6 @@ class Memory {
   DType type_of(int buffer) const { return kernel_.buffers[buffer].type; }
   Words key_of(int buffer, const sym::Expr& index, Id condition, uint64_t fill);
   Id read(int buffer, const sym::Expr& index);
-  Id device_pointer(int buffer, const sym::Expr& index, int lanes);
   uint32_t alignment_of(int buffer, const sym::Expr& first, int lanes) const;
   Id read_device(int buffer, const sym::Expr& first, int lanes);
   void write_device(int buffer, const sym::Expr& first, int lanes, Id value);

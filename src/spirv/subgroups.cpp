@@ -54,4 +54,16 @@ Id emit_subgroup_reduce(Builder& builder, Reducer reducer, DType type, Id value)
                              {builder.word(spv::ScopeSubgroup), spv::GroupOperationReduce, value});
 }
 
+Id emit_cluster_reduce(Builder& builder, Reducer reducer, DType type, Id value, int cluster) {
+  builder.require(spv::CapabilityGroupNonUniform);
+  builder.require(spv::CapabilityGroupNonUniformShuffle);
+  for (int distance = 1; distance < cluster; distance *= 2) {
+    const Id other =
+        builder.instruction(spv::OpGroupNonUniformShuffleXor, builder.type(type),
+                            {builder.word(spv::ScopeSubgroup), value, builder.word(distance)});
+    value = emit_combine(builder, reducer, type, value, other);
+  }
+  return value;
+}
+
 }  // namespace anyshape::spirv

@@ -9,5 +9,8 @@ namespace anyshape::spirv {
 Id emit_subgroup_count(Builder& builder, int threads);
 /// Combines `value`, an f32, i32 or u32, over the subgroup.
 Id emit_subgroup_reduce(Builder& builder, tensor::Reducer reducer, DType type, Id value);
+/// The same over each `cluster` neighbouring lanes, which is a power of two.
+Id emit_cluster_reduce(Builder& builder, tensor::Reducer reducer, DType type, Id value,
+                       int cluster);
 
 }  // namespace anyshape::spirv

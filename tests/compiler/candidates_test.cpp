@@ -35,20 +35,20 @@ struct Example {
   sym::Values sizes;
 };
 
-std::string attention(std::string_view weight) {
+std::string attention(std::string_view weight, int features = 8, int values = 12) {
   return fmt::format(R"(
-%0 = input "q" f32[b, m, 8]
-%1 = input "k" f32[b, n, 8]
-%2 = input "v" f32[b, n, 12]
-%3 = compute f32[b, m, n] sum[8] %0[i0, i1, r0] * %1[i0, i2, r0]
+%0 = input "q" f32[b, m, {1}]
+%1 = input "k" f32[b, n, {1}]
+%2 = input "v" f32[b, n, {2}]
+%3 = compute f32[b, m, n] sum[{1}] %0[i0, i1, r0] * %1[i0, i2, r0]
 %4 = compute f32[b, m] max[n] %3[i0, i1, r0]
 %5 = compute f32[b, m, n] exp(%3[i0, i1, i2] - %4[i0, i1])
 %6 = compute f32[b, m] sum[n] %5[i0, i1, r0]
-%7 = compute f32[b, m, n] {}
-%8 = compute f32[b, m, 12] sum[n] %7[i0, i1, r0] * %2[i0, r0, i2]
+%7 = compute f32[b, m, n] {0}
+%8 = compute f32[b, m, {2}] sum[n] %7[i0, i1, r0] * %2[i0, r0, i2]
 output "y" = %8
 )",
-                     weight);
+                     weight, features, values);
 }
 
 std::string product(int k, int n) {
@@ -250,7 +250,7 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {
     const std::vector<std::vector<Array>> inputs{random_inputs(function, example.sizes, random)};
     for (size_t n = 0; n < planner.count; ++n) {
       EXPECT_EQ(
-          difference_on_gpu(planner.plan(n), function, inputs, {.lanes = {32}, .on_vulkan = false}),
+          difference_on_gpu(planner.plan(n), function, inputs, {.lanes = {32}, .on_vulkan = false, .tolerance = target.matrices ? 2e-3 : 2e-4}),
           "")
           << "candidate " << n << example.text;
     }
@@ -261,6 +261,8 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {
   }
   check({GroupKind::contraction, product(50, 19), {{"m", 11}}},
         target::parse_target("spirv-matrix-16x16x16-32"));
+  check({GroupKind::attention, attention("%5[i0, i1, i2] / %6[i0, i1]", 16, 32), {{"b", 2}, {"m", 7}, {"n", 70}}},
+        portable_form(target::parse_target("sm_80")));
   EXPECT_EQ(methods.size(), static_cast<size_t>(Method::cut) + 1);
 }
 

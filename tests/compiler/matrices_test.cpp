@@ -24,9 +24,9 @@ constexpr const char* usual_card = "spirv-matrix-16x16x16-32";
 
 struct Trial {
   Trial(tensor::Function original, const std::string& name) : function(std::move(original)) {
-    const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES");
-    const target::Target target =
-        on_device ? runtime::best_target_of_device("vulkan") : target::parse_target(name);
+    const target::Target named = target::parse_target(name);
+    const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES") && named.is_portable();
+    target = on_device ? runtime::best_target_of_device("vulkan") : portable_form(named);
     checks = {.lanes = {target.matrices.value().lanes}, .on_vulkan = on_device};
     compiler::optimize(function);
     graph::round_to_float16(function);
@@ -42,16 +42,34 @@ struct Trial {
     int count = 0;
     for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
       if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
-      EXPECT_LE(sym::evaluate(dispatch.scratch_bytes, sizes), target::most_matrix_workgroup_bytes);
+      EXPECT_LE(sym::evaluate(dispatch.scratch_bytes, sizes), target.machine.workgroup_bytes);
       count += kernel::uses_matrices(planned.kernels[dispatch.kernel]) ? 1 : 0;
     }
     return count;
   }
 
+  // The most statements of a kind that a kernel of the run has at `sizes`.
+  int most_statements(kernel::StatementKind kind, sym::Values sizes) const {
+    sizes.emplace(module::threads_symbol, module::nominal_compute_units);
+    int most = 0;
+    for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
+      if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
+      int count = 0;
+      kernel::visit(planned.kernels[dispatch.kernel].body,
+                    [&](const kernel::Statement& statement) { count += statement.kind == kind ? 1 : 0; });
+      most = std::max(most, count);
+    }
+    return most;
+  }
+
   tensor::Function function;
+  target::Target target;
   compiler::PlannedProgram planned;
   GpuChecks checks;
 };
+
+constexpr auto every_kind_of_card = {usual_card, "sm_80", "gfx942"};
+const std::string threads(module::threads_symbol);
 
 TEST(Matrices, MultiplyInEveryShapeWithTailsOnAllSides) {
   const tensor::Function function = tensor::parse_function(R"(
@@ -64,55 +82,106 @@ output "y" = %3
   for (const char* shape : {"16x16x16-32", "16x16x16-64", "16x8x16-32", "8x8x8-8", "32x32x32-4"}) {
     const Trial trial(function, std::string("spirv-matrix-") + shape);
     EXPECT_EQ(trial.dispatches_at({{"m", 67}}), 1) << shape;
-    EXPECT_EQ(trial.dispatches_at({{"m", 1}}), 0) << shape;
+    EXPECT_EQ(trial.dispatches_at({{"m", 1}}), 1) << shape;
+  }
+}
+
+TEST(Matrices, TakeEveryTileByTheSizeOfTheDevice) {
+  for (const char* card : every_kind_of_card) {
+    const Trial trial(tensor::parse_function(R"(
+%0 = input "a" f32[m, 320]
+%1 = constant f32[320, 200] {...}
+%2 = compute f32[m, 200] sum[320] %0[i0, r0] * %1[r0, i1]
+output "y" = %2
+)"),
+                      card);
+    for (const int units : {1, 8, 32, 132}) {
+      const sym::Values sizes{{"m", 131}, {threads, units}};
+      EXPECT_EQ(trial.dispatches_at(sizes), 1) << card << " " << units;
+      const bool is_async = trial.target.has(target::async_copy_feature);
+      EXPECT_EQ(trial.most_statements(kernel::StatementKind::copy, sizes), is_async ? 4 : 0);
+    }
+    EXPECT_EQ(trial.dispatches_at({{"m", 1}}), 0) << card;
   }
 }
 
 TEST(Matrices, TakeTransposedOperandsOfAnySize) {
-  const Trial trial(tensor::parse_function(R"(
+  for (const char* card : every_kind_of_card) {
+    const Trial trial(tensor::parse_function(R"(
 %0 = input "a" f32[k, m]
 %1 = input "b" f32[n, k]
 %2 = compute f32[m, n] sum[k] %0[r0, i0] * %1[i1, r0]
 output "y" = %2
 )"),
-                    usual_card);
-  for (const int steps : {0, 1, 32, 77}) {
-    EXPECT_EQ(trial.dispatches_at({{"m", 37}, {"n", 69}, {"k", steps}}), 1);
+                      card);
+    for (const int steps : {0, 1, 32, 177}) {
+      for (const int units : {1, 128}) {
+        EXPECT_EQ(trial.dispatches_at({{"m", 37}, {"n", 69}, {"k", steps}, {threads, units}}), 1);
+      }
+    }
   }
 }
 
 TEST(Matrices, ConvolveWithBorders) {
-  for (const int channels : {3, 16, 32}) {
-    const Trial trial(tensor::parse_function(fmt::format(R"(
-%0 = input "x" f32[b, {0}, h, w]
-%1 = constant f32[24, {0}, 3, 3] {{...}}
-%2 = compute f32[b, 24, h, w] sum[3, 3, {0}] %0[i0, r2, i2 + r0 - 1, i3 + r1 - 1 if i2 + r0 >= 1 and i2 + r0 < h + 1 and i3 + r1 >= 1 and i3 + r1 < w + 1] * %1[i1, r2, r0, r1]
-output "y" = %2
+  for (const char* card : every_kind_of_card) {
+    for (const int channels : {3, 16, 32}) {
+      const Trial trial(tensor::parse_function(fmt::format(R"(
+%0 = input "nhwc" f32[b, h, w, {0}]
+%1 = view f32[b, {0}, h, w] %0[i0, i2, i3, i1]
+%2 = constant f32[24, {0}, 3, 3] {{...}}
+%3 = compute f32[b, 24, h, w] sum[3, 3, {0}] %1[i0, r2, i2 + r0 - 1, i3 + r1 - 1 if i2 + r0 >= 1 and i2 + r0 < h + 1 and i3 + r1 >= 1 and i3 + r1 < w + 1] * %2[i1, r2, r0, r1]
+output "y" = %3
 )",
-                                                         channels)),
-                      usual_card);
-    EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"h", 5}, {"w", 7}}), 1) << channels;
+                                                           channels)),
+                        card);
+      for (const int units : {1, 128}) {
+        const sym::Values sizes{{"b", 2}, {"h", 5}, {"w", 15}, {threads, units}};
+        EXPECT_EQ(trial.dispatches_at(sizes), 1) << card << " " << channels;
+      }
+    }
   }
 }
 
-TEST(Matrices, AttendWithAndWithoutACausalMask) {
-  for (const char* score :
-       {"%2[i0, i1, i2]", "select(index(i2) <= index(i1), %2[i0, i1, i2], -inf)"}) {
-    Trial trial(tensor::parse_function(fmt::format(R"(
-%0 = input "q" f32[b, n, 20]
-%1 = input "k" f32[b, n, 20]
-%2 = compute f32[b, n, n] sum[20] %0[i0, i1, r0] * %1[i0, i2, r0]
-%3 = compute f32[b, n, n] {}
+tensor::Function attention(std::string_view score, int features, int values) {
+  return tensor::parse_function(fmt::format(R"(
+%0 = input "q" f32[b, n, {1}]
+%1 = input "k" f32[b, n, {1}]
+%2 = compute f32[b, n, n] sum[{1}] %0[i0, i1, r0] * %1[i0, i2, r0]
+%3 = compute f32[b, n, n] {0}
 %4 = compute f32[b, n] max[n] %3[i0, i1, r0]
 %5 = compute f32[b, n, n] exp(%3[i0, i1, i2] - %4[i0, i1])
 %6 = compute f32[b, n] sum[n] %5[i0, i1, r0]
 %7 = compute f32[b, n, n] %5[i0, i1, i2] / %6[i0, i1]
-%8 = input "v" f32[b, n, 20]
-%9 = compute f32[b, n, 20] sum[n] %7[i0, i1, r0] * %8[i0, r0, i2]
+%8 = input "v" f32[b, n, {2}]
+%9 = compute f32[b, n, {2}] sum[n] %7[i0, i1, r0] * %8[i0, r0, i2]
 output "y" = %9
 )",
-                                                   score)),
-                usual_card);
+                                            score, features, values));
+}
+
+constexpr auto plain_and_causal_scores = {"%2[i0, i1, i2]",
+                                          "select(index(i2) <= index(i1), %2[i0, i1, i2], -inf)"};
+
+TEST(Matrices, AttendInOneDispatchWhereFragmentsAreKnown) {
+  for (const char* score : plain_and_causal_scores) {
+    for (const auto& [features, values] : {std::pair(32, 32), std::pair(80, 48)}) {
+      Trial trial(attention(score, features, values), "sm_80");
+      // Weights are rounded before they are normalised.
+      trial.checks.tolerance = 2e-3;
+      for (const int units : {1, 128}) {
+        for (const int tokens : {5, 201}) {
+          const sym::Values sizes{{"b", 2}, {"n", tokens}, {threads, units}};
+          EXPECT_EQ(trial.dispatches_at(sizes), 1) << score << " " << features << " " << tokens;
+          EXPECT_GT(trial.most_statements(kernel::StatementKind::copy, sizes), 0);
+        }
+      }
+    }
+  }
+}
+
+TEST(Matrices, AttendWithAndWithoutACausalMask) {
+  for (const char* score : plain_and_causal_scores) {
+    Trial trial(attention(score, 20, 20), usual_card);
     // A probability may be rounded the other way.
     trial.checks.tolerance = 1e-3;
     EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"n", 101}}), 2) << score;
@@ -123,9 +192,9 @@ output "y" = %9
 TEST(Matrices, RunRandomFunctions) {
   int with_matrices = 0;
   for (const Theme theme : {Theme::products, Theme::images, Theme::attention}) {
-    for (const int seed : seeds(5)) {
+    for (const int seed : seeds(8)) {
       Random random(seed);
-      Trial trial(random_function(theme, random), usual_card);
+      Trial trial(random_function(theme, random), seed % 2 == 0 ? usual_card : "sm_80");
       trial.checks.tolerance = 4e-3;
       const auto inputs = random_input_sets(trial.function, random, 3);
       EXPECT_EQ(difference_on_gpu(trial.planned, trial.function, inputs, trial.checks), "")

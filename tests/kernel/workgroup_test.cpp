@@ -73,9 +73,9 @@ for k in n {
   for t in 8 thread { tile[t] = in[first + t] * 2.0 }
 )" + compute + "}");
   const std::string before = to_string(kernel);
-  pipeline_loops(kernel, {"another"});
+  pipeline_loops(kernel, {{"another", 0}});
   EXPECT_EQ(to_string(kernel), before);
-  EXPECT_TRUE(pipeline_loops(kernel, {"k"}).empty());
+  EXPECT_TRUE(pipeline_loops(kernel, {{"k", 0}}).empty());
   EXPECT_EQ(to_string(kernel), to_string(kernel_of(R"(
 allocate ahead3: f32[1]
 if n >= 1 { for t in 8 thread { ahead3[0] = in[t] } }
@@ -96,7 +96,7 @@ for k in n {
   for t in 8 thread { out[t] = tile[7 - t] }
 })");
   const std::string before = to_string(kernel);
-  EXPECT_TRUE(pipeline_loops(kernel, {"k"}).contains("k"));
+  EXPECT_TRUE(pipeline_loops(kernel, {{"k", 0}}).contains("k"));
   EXPECT_EQ(to_string(kernel), before);
 }
 

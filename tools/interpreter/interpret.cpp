@@ -7,8 +7,10 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "interpreter/copies.h"
 #include "interpreter/matrices.h"
 #include "interpreter/values.h"
+#include "kernel/matrices.h"
 #include "kernel/verify.h"
 #include "kernel/workgroup.h"
 #include "tensor/arithmetic.h"
@@ -27,6 +29,7 @@ struct CompiledStatement {
   std::vector<Index> matrices;  ///< Where those of a `matrix` statement are, its own first.
   std::vector<CompiledStatement> body;
   std::vector<CompiledStatement> otherwise;
+  Index source;  ///< Of a copy.
 };
 
 struct Write {
@@ -57,6 +60,7 @@ class Interpreter {
     iterations_.assign(kernel_.threads, 0);
     memory_.start_workgroup(task);
     run(body_, everyone_);
+    copies_.end_workgroup();
     most_iterations_ = std::max(most_iterations_, std::ranges::max(iterations_));
   }
 
@@ -109,10 +113,15 @@ class Interpreter {
       if (statement.kind == StatementKind::matrix) {
         compiled.matrices = {compiled.value};
         const tensor::Scalar& value = statement.stored;
-        for (const auto& part : value->operands.empty() ? std::vector{value} : value->operands) {
+        for (const auto& part : value->operands.empty() ? std::vector{value}
+                                                        : std::vector{matrix_operand(value, 0),
+                                                                      matrix_operand(value, 1)}) {
           for (const sym::Expr& index : part->indices)
             compiled.matrices.push_back(indices_.add(index));
         }
+      } else if (statement.kind == StatementKind::copy) {
+        compiled.source = indices_.add(statement.stored->indices[0]);
+        compiled.guards = values_.compile(statement.stored->guards);
       } else if (statement.kind == StatementKind::loop) {
         // In lockstep, the threads that are still in a loop are all at the same iteration.
         compiled.variable = statement.loop == LoopKind::thread
@@ -152,9 +161,15 @@ class Interpreter {
           commit_writes(statement);
           break;
         case StatementKind::prefetch:
+          break;
         case StatementKind::copy:
+          start_copies(compiled, threads);
+          break;
         case StatementKind::commit:
+          copies_.commit();
+          break;
         case StatementKind::wait:
+          copies_.wait(statement.value.offset());
           break;
         case StatementKind::barrier:
           if (threads.size() != everyone_.size()) {
@@ -167,7 +182,7 @@ class Interpreter {
           run_collective(statement, kernel_.threads);
           break;
         case StatementKind::subgroup_reduce:
-          run_collective(statement, dispatch_.lanes);
+          run_collective(statement, statement.cluster != 0 ? statement.cluster : dispatch_.lanes);
           break;
         case StatementKind::matrix:
           run_in_subgroups(compiled, threads);
@@ -275,6 +290,14 @@ class Interpreter {
     writes_.clear();
   }
 
+  void start_copies(const CompiledStatement& copy, const Threads& threads) {
+    for (const int thread : threads) {
+      std::optional<int64_t> source;
+      if (values_.all_hold(copy.guards, thread)) source = values_.integer(copy.source, thread);
+      copies_.start(*copy.statement, source, values_.integer(copy.value, thread), thread);
+    }
+  }
+
   void run_in_subgroups(const CompiledStatement& compiled, const Threads& threads) {
     std::map<int, Threads> subgroups;
     for (const int thread : threads)
@@ -318,6 +341,7 @@ class Interpreter {
   Threads everyone_;
   Indices indices_;
   Memory memory_;
+  Copies copies_{memory_};
   Values values_;
   Index thread_;
   std::vector<CompiledStatement> body_;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernel/fragments.h"
 #include "kernel/matrices.h"
 #include "tensor/arithmetic.h"
 
@@ -12,6 +13,26 @@ struct Component {
   float value = 0;
   Poison poison;
 };
+
+// The lane that has a component of a matrix, and which of its own that is.
+std::pair<int, int> fragment_of(int component) {
+  static const auto places = [] {
+    std::vector<std::pair<int, int>> result(size_t{fragment_side} * fragment_side);
+    for (int lane = 0; lane < fragment_lanes; ++lane) {
+      for (int own = 0; own < fragment_components; ++own) {
+        result[fragment_row(lane / fragment_row_lanes, own) * fragment_side +
+               fragment_column(lane % fragment_row_lanes, own)] = {lane, own};
+      }
+    }
+    return result;
+  }();
+  return places[component];
+}
+
+float rounded_to_float16(float value) {
+  const tensor::Scalar rounded = tensor::cast(DType::f16, tensor::constant(DType::f32, value));
+  return static_cast<float>(tensor::to_double(DType::f16, rounded->bits));
+}
 
 /// One matrix of a buffer, as a subgroup reaches it.
 class Matrix {
@@ -53,11 +74,14 @@ class Matrix {
 
  private:
   int lanes() const { return static_cast<int>(subgroup_.size()); }
-  int thread_of(int component) const { return subgroup_[component % lanes()]; }
+  int thread_of(int component) const {
+    return subgroup_[shape.has_fragments ? fragment_of(component).first : component % lanes()];
+  }
   int64_t index_of(int64_t offset) const {
     return index_ * private_share(buffer_, lanes()) + offset;
   }
   int64_t place_of(int component) const {
+    if (shape.has_fragments) return fragment_of(component).second;
     if (buffer_.space == MemorySpace::private_) return component / lanes();
     return component / shape.columns * shape.row_stride +
            component % shape.columns * shape.column_stride;
@@ -71,7 +95,10 @@ class Matrix {
 };
 
 void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix& second) {
-  const std::vector<Component> a = first.read();
+  std::vector<Component> a = first.read();
+  if (first.shape.has_fragments) {
+    for (Component& component : a) component.value = rounded_to_float16(component.value);
+  }
   const std::vector<Component> b = second.read();
   const int depth = first.shape.columns;
   const int columns = second.shape.columns;
@@ -88,7 +115,7 @@ void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix
 }  // namespace
 
 int64_t private_share(const Buffer& buffer, int lanes) {
-  if (!buffer.matrices || buffer.space != MemorySpace::private_) return 1;
+  if (!buffer.matrices || has_fragments(buffer) || buffer.space != MemorySpace::private_) return 1;
   return (buffer.matrices->rows * buffer.matrices->columns + lanes - 1) / lanes;
 }
 
@@ -105,7 +132,7 @@ void run_matrix(const Kernel& kernel, Memory& memory, const Statement& matrix,
           target.size(), {static_cast<float>(tensor::to_double(DType::f32, value->bits))}));
     case MatrixAction::multiply_add: {
       std::vector<Component> sums = target.read();
-      add_product(sums, operand(value->operands[0], 0), operand(value->operands[1], 1));
+      add_product(sums, operand(matrix_operand(value, 0), 0), operand(matrix_operand(value, 1), 1));
       return target.write(sums);
     }
     case MatrixAction::store:

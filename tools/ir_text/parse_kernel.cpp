@@ -117,7 +117,9 @@ class KernelParser {
     if (lexer_.accept("barrier")) return barrier();
     if (lexer_.accept("reduce")) return parse_collective(StatementKind::reduce, scope);
     if (lexer_.accept("subgroup_reduce")) {
-      return parse_collective(StatementKind::subgroup_reduce, scope);
+      Statement reduction = parse_collective(StatementKind::subgroup_reduce, scope);
+      if (lexer_.accept("cluster")) reduction.cluster = lexer_.small_integer();
+      return reduction;
     }
     if (lexer_.accept("if")) {
       sym::Expr condition = sym::parse_condition(lexer_, scope);
@@ -181,6 +183,7 @@ class KernelParser {
     if (lexer_.accept("matrices")) {
       Matrices& matrices = kernel_.buffers[buffer].matrices.emplace();
       parse_pair(matrices.rows, matrices.columns);
+      matrices.has_fragments = lexer_.accept("fragments");
       if (lexer_.accept("strides")) parse_pair(matrices.row_stride, matrices.column_stride);
     }
     return allocation;

@@ -35,7 +35,7 @@ tensor::Function& function_of(Ir& ir) {
 }
 
 target::Target target_of(std::string_view options) {
-  return target::parse_target(options.empty() ? "x86-64-v3" : options);
+  return portable_form(target::parse_target(options.empty() ? "x86-64-v3" : options));
 }
 
 template <void (*pass)(tensor::Function&)>

@@ -7,6 +7,8 @@
 #include "graph/analysis/moves.h"
 #include "graph/quantize/narrow_panels.h"
 #include "graph/simplify/simplify.h"
+#include "tensor/arithmetic.h"
+#include "tensor/patterns.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -24,6 +26,7 @@ namespace {
 // Simplify folds the widening of a constant below this size, so such a float32 constant may have
 // been float16. A table below it is not worth rounding to float16.
 constexpr size_t small_bytes = size_t{64} * 1024;
+constexpr double least_deferred_scale = 1.0 / 16;
 
 Value add_cast(Function& function, Value value, DType type, const Op& user) {
   Op cast = tensor::compute_op(function[value].shape,
@@ -114,14 +117,29 @@ Scalar float16_behind(Function& function, const Scalar& load) {
   return direct ? direct : float16;
 }
 
+// The load and the constant whose product `load` reads, if that constant is as mild as the scale of
+// an attention's queries or keys. Scaling the sums instead lets the kernel that makes the operand
+// round it too.
+std::optional<std::pair<Scalar, Scalar>> as_scaled_load(const Function& function,
+                                                        const Scalar& load) {
+  const Op& op = function[load->source];
+  if (!is_plain_load(load) || !is_elementwise(op) || op.body->op != ScalarOp::mul) return {};
+  const Scalar& element = op.body->operands[0];
+  const Scalar& scale = op.body->operands[1];
+  if (!is_plain_load(element) || scale->op != ScalarOp::constant) return {};
+  const double factor = tensor::to_double(scale->type, scale->bits);
+  if (!(factor >= least_deferred_scale && factor <= 1)) return {};
+  return std::pair(compose(*load, element), scale);
+}
+
 class Rounder {
  public:
   Value add(Function& function, Op op) {
     extend_constants(function, constant_);
     if (is_wide_product(function, op)) {
-      const Scalar first = rounded(function, op.body->operands[0], op);
-      op.body = first * rounded(function, op.body->operands[1], op);
-    } else if (op.body) {
+      return add_product(function, std::move(op));
+    }
+    if (op.body) {
       op.body = tensor::rewrite(op.body, [&](ScalarNode node) {
         if (!is_lookup(function, node)) return tensor::make(std::move(node));
         const Value table = add_cast(function, node.source, DType::f16, op);
@@ -132,6 +150,24 @@ class Rounder {
   }
 
  private:
+  static Value add_product(Function& function, Op op) {
+    Scalar scale;
+    std::vector<Scalar> factors = op.body->operands;
+    for (Scalar& factor : factors) {
+      if (const auto scaled = as_scaled_load(function, factor)) {
+        factor = scaled->first;
+        scale = scale ? scale * scaled->second : scaled->second;
+      }
+      factor = rounded(function, factor, op);
+    }
+    op.body = factors[0] * factors[1];
+    const Value product = function.add(op);
+    if (!scale) return product;
+    Op result = tensor::compute_op(op.shape, tensor::copy_op(function, product).body * scale);
+    result.origins = op.origins;
+    return function.add(std::move(result));
+  }
+
   bool is_wide_product(Function& function, Op op) const {
     if (!is_product_of_loads(op) || op.type != DType::f32) return false;
     bool has_columns = false;

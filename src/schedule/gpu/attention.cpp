@@ -5,19 +5,15 @@
 #include "schedule/gpu/attention.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "graph/analysis/contraction.h"
+#include "schedule/gpu/attention_stages.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/restructure.h"
-#include "schedule/softmax.h"
 #include "target/tuning/gpu_schedules.h"
-#include "tensor/patterns.h"
 
 namespace anyshape::schedule::gpu {
 
 using tensor::Function;
-using tensor::Op;
 using tensor::Role;
 using tensor::stage_with;
 using tensor::Value;
@@ -74,60 +70,6 @@ void fetch_rows(Schedule& schedule, Loop rows, Loop columns, int64_t height, int
   schedule.bind_threads({down.inner, vectors.outer});
   schedule.unroll(down.outer);
   schedule.vectorize(vectors.inner);
-}
-
-/// The axes of a product that its tiles run along.
-struct GemmAxes {
-  int rows = 0;
-  int columns = 0;
-  int k = 0;  ///< Of a staged operand.
-};
-
-GemmAxes axes_of(const Op& product) {
-  const graph::Contraction contraction = graph::match_contraction(product).value();
-  return {contraction.row_axes.back(), contraction.column_axis, product.rank()};
-}
-
-// The stage that a factor of `product` loads.
-Value factor_of(const Function& group, Value product, int side) {
-  return group[product].body->operands[side]->source;
-}
-
-// Gives the queries, keys and values a stage each, which computes the panels and maps that it
-// reads.
-void stage_tiles(Function& group, const GemmAxes& first, const GemmAxes& second) {
-  const auto add_tile = [&](Role product, int side, int innermost) {
-    const Value stage = stage_with(group, product);
-    const Value tile = cache_read(group, stage, group[stage].body->operands[side], innermost);
-    group[tile].role = side == 0 ? Role::lhs_tile : Role::rhs_tile;
-  };
-  add_tile(Role::scores, 0, first.rows);
-  add_tile(Role::scores, 1, first.k);
-  add_tile(Role::contraction, 1, second.columns);
-  for (Value stage = group.size() - 1; stage-- > 0 && group[stage].body;) {
-    const Role role = group[stage].role;
-    if (role == Role::none || role == Role::panels || role == Role::statistic) {
-      inline_stage(group, stage);
-    }
-  }
-  // As in the tile of queries, the weights that a thread has for one key are one vector.
-  store_innermost(group[stage_with(group, Role::weights)], second.rows);
-}
-
-// Adds masked keys up to a whole tile, so that no thread or loop has to test for the last one.
-void pad_keys(Function& group, const GemmAxes& first, const GemmAxes& second) {
-  const Value scores = stage_with(group, Role::scores);
-  const Value product = stage_with(group, Role::contraction);
-  const tensor::Scalar zero = tensor::constant(DType::f32, 0);
-  pad_axis(group, factor_of(group, scores, 1), first.columns, tile_k, zero);
-  pad_axis(group, scores, first.columns, tile_k);
-  pad_axis(group, stage_with(group, Role::logits), second.columns, tile_k,
-           tensor::constant(DType::f32, -INFINITY));
-  pad_axis(group, stage_with(group, Role::weights), second.columns, tile_k);
-  pad_axis(group, factor_of(group, product, 1), second.k, tile_k, zero);
-  for (const Role role : {Role::maximum, Role::total, Role::contraction}) {
-    pad_reduction(group[stage_with(group, role)], tile_k);
-  }
 }
 
 void schedule_scores(Schedule& schedule, const GemmAxes& axes, Loop blocks,
@@ -215,29 +157,10 @@ Loop schedule_sums(Schedule& schedule, const GemmAxes& axes, int64_t pipeline_de
 
 }  // namespace
 
-bool suits_online_softmax(const Function& group) {
-  if (tensor::kind_of(group) != tensor::GroupKind::attention) return false;
-  const Op& product = group[stage_with(group, Role::contraction)];
-  const int64_t width = product.shape[product.vector_axis].constant().value_or(0);
-  if (width < 2 || width > tuning::gpu_attention_most_values) return false;
-
-  // Whatever the scores are computed from has to be inlined into the tiles.
-  const std::function<bool(const Op&)> reads_maps = [&](const Op& op) {
-    return std::ranges::all_of(tensor::loads_in(op.body), [&](const tensor::Scalar& load) {
-      const Op& source = group[load->source];
-      return !source.body ||
-             (graph::is_elementwise(source) && is_plain_load(load) && reads_maps(source));
-    });
-  };
-  return reads_maps(group[stage_with(group, Role::scores)]);
-}
-
 Schedule schedule_online_softmax(Function group, int64_t pipeline_depth) {
-  const GemmAxes first = axes_of(group[stage_with(group, Role::scores)]);
-  const GemmAxes second = axes_of(group[stage_with(group, Role::contraction)]);
-  defer_normalization(group);
-  stage_tiles(group, first, second);
-  pad_keys(group, first, second);
+  const auto [first, second] = stage_attention(group, tile_k);
+  // As in the tile of queries, the weights that a thread has for one key are one vector.
+  store_innermost(group[stage_with(group, Role::weights)], second.rows);
 
   Schedule schedule(std::move(group));
   const Loop blocks = schedule_sums(schedule, second, pipeline_depth);

@@ -1,9 +1,11 @@
 // Chains of batched contractions, as in attention.
 
 #include "schedule/gpu/attention.h"
+#include "schedule/gpu/attention_stages.h"
 #include "schedule/gpu/families.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/matrices.h"
+#include "schedule/gpu/matrix_attention.h"
 #include "schedule/gpu/pieces.h"
 #include "target/tuning/gpu_schedules.h"
 
@@ -26,7 +28,8 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
       Condition::at_most(queries, tuning::gpu_most_untiled_rows) && by_query.condition;
 
   std::vector<Configuration> result{by_query};
-  if (suits_online_softmax(group)) {
+  std::ranges::move(matrix_attention_candidates(group, target), std::back_inserter(result));
+  if (suits_online_softmax(group) && graph::is_product_of_loads(op)) {
     result.push_back(
         {.method = Method::online_softmax, .pipeline_depth = tuning::gpu_pipeline_depth});
   }
@@ -43,11 +46,9 @@ Scheduled apply_fused_softmax(const Function& group, const Configuration& config
                               const target::Target& target) {
   const auto schedule_piece = [&](Function piece, bool is_last) -> Scheduled {
     if (!is_last) return schedule_group(piece, target);
-    if (target.matrices) {
-      if (auto tensorized = schedule_matrices(piece, *target.matrices)) {
-        return {"attention", std::move(*tensorized)};
-      }
-    }
+    const std::vector<Configuration> tiles =
+        matrix_candidates(piece, target, {&tuning::matrix_tile_after_softmax, 1});
+    if (!tiles.empty()) return {"attention", schedule_matrices(std::move(piece), tiles[0], target)};
     return {"attention", schedule_contraction(std::move(piece), configuration.tile_rows,
                                               configuration.pipeline_depth, target)};
   };
@@ -61,6 +62,8 @@ Scheduled apply(Function group, const Configuration& configuration, const target
                    rows_family.apply(unpacked(std::move(group)), configuration, target));
     case Method::online_softmax:
       return {"attention", schedule_online_softmax(std::move(group), configuration.pipeline_depth)};
+    case Method::softmax_on_matrices:
+      return {"attention", schedule_matrix_attention(std::move(group), configuration, target)};
     case Method::fused_softmax:
       return named("attention", apply_fused_softmax(group, configuration, target));
     default:

@@ -20,8 +20,9 @@ enum class Method {
   split_k,         ///< A kernel for the partial results of `pieces`, and one that combines them.
   unpacked,        ///< Contractions are scheduled as any other reductions.
   online_softmax,  ///< Attention that stores no scores.
-  fused_softmax,   ///< Attention that stores them, and takes their softmax in its second product.
-  cut,             ///< Smaller groups, each by its own family.
+  softmax_on_matrices,  ///< The same in the registers of matrices.
+  fused_softmax,  ///< Attention that stores them, and takes their softmax in its second product.
+  cut,            ///< Smaller groups, each by its own family.
 };
 
 /// A method leaves alone the members that it has no use for.
@@ -31,7 +32,9 @@ struct Configuration {
   int64_t tile_rows = 1;  ///< Of a workgroup.
   int64_t pipeline_depth = 1;
   sym::Expr pieces = 1;
-  int64_t row_threads = 0;  ///< The most that a workgroup for one row has.
+  int64_t row_threads = 0;   ///< The most that a workgroup for one row has.
+  int64_t tile_columns = 0;  ///< These two are of tiles on matrices.
+  int64_t tile_k = 0;
 };
 
 using Family = schedule::Family<Configuration>;
@@ -52,7 +55,7 @@ extern const Family generic_family;
 
 /// By the group's kind.
 const Family& family_of(const tensor::Function& group);
-/// `target` is `spirv`, with or without matrices.
+/// `target` is portable. See `target::portable_form`.
 Scheduled schedule_group(const tensor::Function& group, const target::Target& target);
 
 }  // namespace anyshape::schedule::gpu

@@ -1,13 +1,33 @@
 #pragma once
 
-#include <optional>
+// Contractions on cooperative matrices.
 
-#include "schedule/schedule.h"
+#include <vector>
+
+#include "schedule/gpu/families.h"
+#include "target/tile_operations.h"
+#include "target/tuning/gpu_matrices.h"
 
 namespace anyshape::schedule::gpu {
 
-/// As `schedule_contraction`, on cooperative matrices. Nothing unless both operands are float16,
-/// and the result has enough rows and columns.
-std::optional<Schedule> schedule_matrices(tensor::Function group, const target::MatrixShape& shape);
+/// The row of the table that takes the term of `product` as fragments of two loads; or null.
+const target::TileOperation* find_matrix_operation(const tensor::Op& product,
+                                                   const target::Target& target);
+
+/// The `matrices` configurations of a group that `schedule_contraction` would take, from those of
+/// `tiles` that suit it. The last has no condition. There are none unless both operands are
+/// float16, and the result has enough rows and columns.
+std::vector<Configuration> matrix_candidates(
+    const tensor::Function& group, const target::Target& target,
+    std::span<const tuning::MatrixTile> tiles = tuning::matrix_tiles);
+Schedule schedule_matrices(tensor::Function group, const Configuration& configuration,
+                           const target::Target& target);
+
+/// Has the workgroup fetch a stage that is an operand of matrices, in vectors along the axis on
+/// which its source runs. Its tile is `length` long on `axis`, and `tile_k` on its last axis.
+void fetch_matrix_operand(Schedule& schedule, tensor::Value stage, int axis, int64_t length,
+                          int64_t tile_k);
+/// Lays that stage out accordingly. Comes before the Schedule.
+void orient_matrix_operand(tensor::Function& group, tensor::Value stage, int axis);
 
 }  // namespace anyshape::schedule::gpu

@@ -1,6 +1,7 @@
 // The contraction family: which kernels a GEMM or a convolution gets, and at which sizes each runs.
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -38,16 +39,40 @@ std::string name_of(const Configuration& tiling) {
   return tiling.method == Method::split_k ? "split" : std::to_string(tiling.tile_rows);
 }
 
-std::vector<Configuration> as_forced(std::vector<Configuration> tilings) {
+std::string forced_tiling() {
   const char* value = std::getenv("ANYSHAPE_GPU_TILES");
-  const std::string forced = value == nullptr ? "" : value;
-  if (forced.empty()) return tilings;
+  return value == nullptr ? "" : value;
+}
+
+// The tile on matrices that is forced, as ROWSxCOLUMNSxK/STAGES.
+std::optional<tuning::MatrixTile> forced_matrix_tile() {
+  const std::string forced = forced_tiling();
+  const std::array<int64_t, 5> sides{16, 32, 64, 128, 256};
+  for (const int64_t rows : sides) {
+    for (const int64_t columns : sides) {
+      for (const int64_t k : sides) {
+        const std::string start = fmt::format("{}x{}x{}/", rows, columns, k);
+        if (forced.size() == start.size() + 1 && forced.starts_with(start) &&
+            forced.back() >= '2' && forced.back() <= '9') {
+          return tuning::MatrixTile{rows, columns, k, forced.back() - '0'};
+        }
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Configuration> as_forced(std::vector<Configuration> tilings) {
+  const std::string forced = forced_tiling();
+  if (forced.empty() || forced_matrix_tile()) return tilings;
   const std::vector<std::string> names{"1", std::to_string(tuning::gpu_few_rows_tile),
                                        std::to_string(tuning::gpu_tile_rows),
                                        std::to_string(tuning::gpu_tall_tile_rows), "split"};
   if (std::ranges::count(names, forced) == 0) {
-    fail(ErrorCode::invalid_input, "ANYSHAPE_GPU_TILES is '{}', but must be one of {}", forced,
-         join(names));
+    fail(ErrorCode::invalid_input,
+         "ANYSHAPE_GPU_TILES is '{}', but must be one of {}, or a tile on matrices such as "
+         "128x128x32/4",
+         forced, join(names));
   }
   const auto found = std::ranges::find(tilings, forced, name_of);
   if (found == tilings.end()) return tilings;
@@ -106,13 +131,15 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   const Op& op = group[tensor::stage_with(group, Role::contraction)];
   const graph::Contraction contraction = graph::match_contraction(op).value();
   std::vector<Configuration> result = tilings_for(group, op, contraction);
-  const Condition has_rows =
-      !Condition::at_most(count_of(op, contraction.row_axes), tuning::gpu_most_untiled_rows);
-  if (target.matrices && result.back().tile_rows >= tuning::gpu_tile_rows && !has_rows.is_never() &&
-      schedule_matrices(group, *target.matrices)) {
-    result.insert(result.begin(), {Method::matrices, has_rows});
-  }
-  return result;
+  if (result.back().tile_rows < tuning::gpu_tile_rows) return result;
+  std::vector<Configuration> on_matrices;
+  if (const auto tile = forced_matrix_tile())
+    on_matrices = matrix_candidates(group, target, {&*tile, 1});
+  if (on_matrices.empty()) on_matrices = matrix_candidates(group, target);
+  if (on_matrices.empty()) return result;
+  // Matrices take all but a single row, whose kernel is bound by reading the columns anyway.
+  if (result[0].method == Method::few_rows) on_matrices.insert(on_matrices.begin(), result[0]);
+  return on_matrices;
 }
 
 Scheduled apply_tiles(Function group, const Configuration& configuration,
@@ -138,7 +165,7 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     case Method::few_rows:
       return {"contraction", schedule_few_rows(std::move(group), configuration.tile_rows, target)};
     case Method::matrices:
-      return {"contraction", schedule_matrices(std::move(group), target.matrices.value()).value()};
+      return {"contraction", schedule_matrices(std::move(group), configuration, target)};
     case Method::split_k:
       return apply_split_k(std::move(group), configuration, target);
     default:

@@ -48,14 +48,9 @@ inline constexpr int64_t most_k_block_shortfall = 8;
 
 // A GPU's workgroup tile.
 
-/// The columns of a panel. Wider ones would leave too few rows to a workgroup's threads, and the
-/// sums of cooperative matrices would not fit workgroup memory.
+/// The columns of a panel. Wider ones would leave too few rows to a workgroup's threads.
 inline constexpr int64_t narrowest_workgroup_panel = 16;
 inline constexpr int64_t widest_workgroup_panel = 64;
-/// The rows of a workgroup's tile of cooperative matrices, and the K indices that it stages at a
-/// time. With the widest panel, its operands and its sums each fit workgroup memory.
-inline constexpr int64_t matrix_tile_rows = 64;
-inline constexpr int64_t most_matrix_tile_k = 32;
 /// With fewer rows or columns than this, a cooperative matrix would be nearly all padding.
 inline constexpr int64_t least_matrix_side = 4;
 
