@@ -1,5 +1,8 @@
 #include "compiler/backend.h"
 
+#include <algorithm>
+#include <tuple>
+
 #include "base/progress.h"
 #include "graph/fuse/classify.h"
 #include "native/compile.h"
@@ -12,6 +15,30 @@
 #include "tensor/groups.h"
 
 namespace anyshape::compiler {
+namespace {
+
+// The portable form, without the features that only name a GPU's generation. A schedule goes by
+// what a GPU can do, so several generations can share a program.
+target::Target shared_form(const target::Target& target) {
+  target::Target form = portable_form(target);
+  const auto is_generation = [&](const std::string& feature) {
+    return feature == target.processor || feature.starts_with("sm_");
+  };
+  std::erase_if(form.features, is_generation);
+  std::erase_if(form.machine.features, is_generation);
+  return form;
+}
+
+bool schedule_alike(const target::Target& a, const target::Target& b) {
+  const auto traits = [](const target::Target& form) {
+    const target::Machine& machine = form.machine;
+    return std::tie(form.features, form.matrices, machine.features, machine.workgroup_threads,
+                    machine.workgroup_bytes, machine.subgroup_size);
+  };
+  return traits(a) == traits(b);
+}
+
+}  // namespace
 
 lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
@@ -28,7 +55,8 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
   };
   if (program.target.is_gpu()) {
     std::vector<spirv::Aligned> aligned = spirv::find_aligned(program, kernels);
-    keep(spirv::compile_kernels(std::move(kernels), std::move(aligned)));
+    keep(spirv::compile_kernels(std::move(kernels), std::move(aligned),
+                                program.target.has(target::float16_conversion_feature)));
   } else {
     keep(native::compile_kernels(std::move(kernels), program.target));
   }
@@ -45,13 +73,17 @@ std::vector<module::StoredProgram> programs_for(
     std::span<const target::Target> targets,
     const std::function<module::Program(const target::Target&)>& compile) {
   std::vector<module::StoredProgram> programs;
-  std::optional<module::Program> portable;
+  std::vector<module::Program> portables;
   for (const target::Target& target : targets) {
-    if (!target.is_gpu() || target.matrices) {
+    if (!target.is_gpu()) {
       programs.push_back({compile(target)});
       continue;
     }
-    if (!portable) portable = compile(target::parse_target("spirv"));
+    const target::Target form = shared_form(target);
+    auto portable = std::ranges::find_if(portables, [&](const module::Program& other) {
+      return schedule_alike(other.target, form);
+    });
+    if (portable == portables.end()) portable = portables.insert(portable, compile(form));
     programs.push_back({target.is_portable() ? *portable : finalized(*portable, target)});
   }
   return programs;

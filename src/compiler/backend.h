@@ -20,8 +20,8 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
 /// The `spirv` program with code for `target`, which is finalised, in place of its shaders.
 module::Program finalized(module::Program portable, const target::Target& target);
 
-/// One program for each of `targets`. `compile` gets each CPU target, and `spirv` once for all the
-/// targets with workgroups.
+/// One program for each of `targets`. `compile` gets each CPU target, and one portable form for
+/// all the targets with workgroups that are scheduled alike, such as sm_80 and sm_90.
 std::vector<module::StoredProgram> programs_for(
     std::span<const target::Target> targets,
     const std::function<module::Program(const target::Target&)>& compile);

@@ -117,14 +117,18 @@ Scalar encode(DType type, const Scalar& value) {
 }
 
 /// `operand` has been expanded, and had the type `from` before.
-Scalar expand_cast(DType to, DType from, const Scalar& operand) {
-  const Scalar value = is_narrow(from) ? decode(from, operand) : operand;
+Scalar expand_cast(DType to, DType from, const Scalar& operand, bool keeps_float16) {
+  const Scalar value = keeps_float16 && from == DType::f16
+                           ? cast(DType::f32, bitcast(from, operand))
+                       : is_narrow(from) ? decode(from, operand)
+                                         : operand;
+  if (keeps_float16 && to == DType::f16) {
+    return bitcast(storage_type(to), cast(to, bitcast(DType::f32, float_bits(value))));
+  }
   return cast(storage_type(to), is_narrow(to) ? encode(to, value) : value);
 }
 
-}  // namespace
-
-Scalar expand_narrow(const Scalar& value) {
+Scalar expand(const Scalar& value, bool keeps_float16) {
   bool has_narrow = false;
   tensor::visit(value,
                 [&](const Scalar& node) { has_narrow = has_narrow || is_narrow(node->type); });
@@ -135,19 +139,26 @@ Scalar expand_narrow(const Scalar& value) {
     tensor::ScalarNode node = *old;
     node.type = storage_type(node.type);
     for (Scalar& operand : node.operands) operand = expanded.at(operand.get());
-    expanded[old.get()] = node.op == ScalarOp::cast
-                              ? expand_cast(old->type, old->operands[0]->type, node.operands[0])
-                              : tensor::make(std::move(node));
+    expanded[old.get()] = node.op == ScalarOp::cast ? expand_cast(old->type, old->operands[0]->type,
+                                                                  node.operands[0], keeps_float16)
+                                                    : tensor::make(std::move(node));
   });
   // CSE over what the expansions built.
   return tensor::rewrite(expanded.at(value.get()), tensor::make);
 }
 
-void expand_narrow(Kernel& kernel) {
+void expand(Kernel& kernel, bool keeps_float16) {
   for (Buffer& buffer : kernel.buffers) buffer.type = storage_type(buffer.type);
-  visit(kernel.body, [](Statement& statement) {
-    if (statement.stored) statement.stored = expand_narrow(statement.stored);
+  visit(kernel.body, [&](Statement& statement) {
+    if (statement.stored) statement.stored = expand(statement.stored, keeps_float16);
   });
 }
+
+}  // namespace
+
+Scalar expand_narrow(const Scalar& value) { return expand(value, false); }
+void expand_narrow(Kernel& kernel) { expand(kernel, false); }
+Scalar expand_narrow_but_float16(const Scalar& value) { return expand(value, true); }
+void expand_narrow_but_float16(Kernel& kernel) { expand(kernel, true); }
 
 }  // namespace anyshape::kernel

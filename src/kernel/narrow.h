@@ -9,4 +9,9 @@ namespace anyshape::kernel {
 tensor::Scalar expand_narrow(const tensor::Scalar& value);
 void expand_narrow(Kernel& kernel);
 
+/// The same for a target that converts f16 itself. The only f16 values that stay are those in
+/// f32(bitcast<f16>(bits)) and bitcast<u16>(f16(an f32)).
+tensor::Scalar expand_narrow_but_float16(const tensor::Scalar& value);
+void expand_narrow_but_float16(Kernel& kernel);
+
 }  // namespace anyshape::kernel

@@ -42,6 +42,8 @@ void register_targets() {
   // The machine combiner reassociates the sums of an integer micro-kernel into trees, which makes
   // it spill.
   set_default("x86-machine-combiner", false);
+  // Addresses in NVIDIA's shared memory get 32 bits, as in its registers.
+  set_default("nvptx-short-ptr", true);
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "spirv/float16.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
 
@@ -281,6 +282,9 @@ Id emit_cast(Builder& builder, DType to, DType from, Id value) {
 Id emit_arithmetic(Builder& builder, ScalarOp op, DType result_type, DType operand_type,
                    const Words& operands) {
   if (op == ScalarOp::select) return builder.pure(spv::OpSelect, result_type, operands);
+  if (result_type == DType::f16 || operand_type == DType::f16) {
+    return emit_float16_cast(builder, op, result_type, operands[0]);
+  }
   if (op == ScalarOp::bitcast && is_float(result_type) != is_float(operand_type)) {
     return builder.pure(spv::OpBitcast, result_type, operands);
   }

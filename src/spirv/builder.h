@@ -63,6 +63,7 @@ class Builder {
   }
   /// A further set of extended instructions.
   Id imported(const std::string& set);
+  Id glsl() const { return glsl_; }
   /// An instruction of GLSL.std.450.
   Id extended(uint32_t number, DType result, const Words& operands);
   Id select(DType result, Id condition, Id then, Id otherwise) {

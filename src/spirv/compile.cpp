@@ -9,6 +9,20 @@
 #include "spirv/launch.h"
 
 namespace anyshape::spirv {
+namespace {
+
+// Debian's validator is older than cooperative matrices, and none knows asynchronous copies. The
+// finaliser validates both, and `./dev matrices` runs a newer validator.
+bool is_known_to_validator(const kernel::Kernel& kernel) {
+  using enum kernel::StatementKind;
+  bool has_copies = false;
+  kernel::visit(kernel.body, [&](const kernel::Statement& each) {
+    has_copies = has_copies || each.kind == copy || each.kind == commit || each.kind == wait;
+  });
+  return !has_copies && !kernel::uses_matrices(kernel);
+}
+
+}  // namespace
 
 std::vector<Aligned> find_aligned(const module::Program& program,
                                   const std::vector<kernel::Kernel>& kernels) {
@@ -35,7 +49,8 @@ std::vector<Aligned> find_aligned(const module::Program& program,
   return aligned;
 }
 
-Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned) {
+Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned,
+                      bool converts_float16) {
   aligned.resize(kernels.size());
   std::string complaint;
   spvtools::SpirvTools validator(SPV_ENV_VULKAN_1_2);
@@ -47,9 +62,8 @@ Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> 
     report_progress(shaders.size(), kernels.size());
     const std::string name = kernel.name;
     image.kernels.push_back({name, argument_layout(kernel)});
-    // Debian's validator is older than the extension. `./dev matrices` runs a newer one.
-    const bool is_known = !kernel::uses_matrices(kernel);
-    shaders.push_back({name, emit(std::move(kernel), aligned[shaders.size()])});
+    const bool is_known = is_known_to_validator(kernel);
+    shaders.push_back({name, emit(std::move(kernel), aligned[shaders.size()], converts_float16)});
     if (is_known && !validator.Validate(shaders.back().words)) {
       internal_error("the SPIR-V of kernel '{}' is invalid: {}", name, complaint);
     }

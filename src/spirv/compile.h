@@ -19,8 +19,10 @@ std::vector<Aligned> find_aligned(const module::Program& program,
 /// A SPIR-V module for Vulkan 1.2 that runs `kernel`, which has threads, barriers in place and no
 /// `reduce` left, with the arguments of module/arguments.h. Expands maths functions, narrow types
 /// and unrolled loops itself, and corrects division. Indices and guards are 32-bit unless they hold
-/// an i64 scalar or a constant that needs more.
-std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned = {});
+/// an i64 scalar or a constant that needs more. `converts_float16` says that the target has
+/// `float16_conversion_feature`.
+std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned = {},
+                           bool converts_float16 = false);
 
 struct Image {
   std::vector<module::KernelEntry> kernels;
@@ -28,6 +30,7 @@ struct Image {
 };
 
 /// Emits and validates `kernels`, which have distinct names.
-Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned = {});
+Image compile_kernels(std::vector<kernel::Kernel> kernels, std::vector<Aligned> aligned = {},
+                      bool converts_float16 = false);
 
 }  // namespace anyshape::spirv

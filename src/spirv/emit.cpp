@@ -196,10 +196,10 @@ class Emitter {
 
 }  // namespace
 
-std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned) {
+std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned, bool converts_float16) {
   if (kernel.threads < 1) internal_error("kernel '{}' has no threads", kernel.name);
   kernel::verify(kernel);
-  kernel::expand_narrow(kernel);
+  converts_float16 ? kernel::expand_narrow_but_float16(kernel) : kernel::expand_narrow(kernel);
   // The layout is computed before unrolling, which merges scopes, so that it matches the size that
   // the Plan gives workgroup memory.
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);

@@ -40,6 +40,22 @@ void promise_alignment(Ir access, const Value& pointer, uint64_t offset, uint32_
   }
 }
 
+// A float16 cooperative matrix is kept in the words that instructions take, so that a loop carries
+// those and not their halves.
+bool is_kept_in_pairs(const Type& type) { return type.use && type.scalar == DType::f16; }
+
+// The address of an array's element. A positive constant term of `index` is added separately, which
+// LLVM cannot do for fear of overflow. The rest does not overflow, since `index` is not negative.
+Ir element_address(const Code& code, Ir array, Ir index, uint64_t stride) {
+  if (LLVMIsAInstruction(index) != nullptr && LLVMGetInstructionOpcode(index) == LLVMAdd) {
+    Ir term = LLVMGetOperand(index, 1);
+    if (LLVMIsAConstantInt(term) != nullptr && LLVMConstIntGetSExtValue(term) > 0) {
+      return code.offset(code.offset(array, LLVMGetOperand(index, 0), stride), term, stride);
+    }
+  }
+  return code.offset(array, index, stride);
+}
+
 // Whether a fence must be device-wide. One that orders only workgroup memory need not be, whatever
 // scope it asks for, since no other workgroup sees that memory.
 bool is_device_wide(const Value& scope, const Value& semantics) {
@@ -116,13 +132,34 @@ Parts emit_relaxed(const Code& code, TargetHooks& hooks, const Operation& operat
 
 }  // namespace
 
+bool is_volatile(const Operation& access) {
+  // A barrier orders every access, be it marked NonPrivatePointer or not.
+  constexpr uint32_t hints = uint32_t{spv::MemoryAccessAlignedMask} |
+                             spv::MemoryAccessNontemporalMask |
+                             spv::MemoryAccessNonPrivatePointerMask;
+  return !access.literals.empty() && (access.literals[0] & ~hints) != 0;
+}
+
+uint32_t alignment_of(const Operation& access) {
+  const bool is_given =
+      access.literals.size() > 1 && (access.literals[0] & spv::MemoryAccessAlignedMask) != 0;
+  return is_given ? access.literals[1] : 0;
+}
+
 Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32_t alignment) {
+  if (const Type& type = *pointer.type->element; is_kept_in_pairs(type)) {
+    return unpack_pairs(code, map_parts(type.length / 2, [&](size_t word) {
+                          return code.read(code.type(DType::u32),
+                                           code.offset(pointer[0], 4 * word));
+                        }));
+  }
   const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
   return map_parts(leaves.size(), [&](size_t part) {
     const Type& leaf = *leaves[part].type;
     Ir value = code.read(is_bool(leaf) ? code.type(DType::u8) : leaf.in_register,
                          code.offset(pointer[0], leaves[part].offset));
     LLVMSetVolatile(value, is_volatile && !is_threads_own(pointer));
+    if (pointer.is_constant_memory && !is_volatile) code.mark_invariant(value);
     promise_alignment(value, pointer, leaves[part].offset, alignment);
     return is_bool(leaf) ? code.is_set(value) : value;
   });
@@ -130,15 +167,16 @@ Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32
 
 void emit_store(const Code& code, const Value& pointer, const Parts& parts, bool is_volatile,
                 uint32_t alignment) {
+  if (is_kept_in_pairs(*pointer.type->element)) {
+    const Parts words = pack_pairs(code, parts);
+    for (size_t i = 0; i < words.size(); ++i) code.write(words[i], code.offset(pointer[0], 4 * i));
+    return;
+  }
   const std::vector<Type::Member> leaves = leaves_of(*pointer.type->element);
   // A quad is stored as one vector, because LLVM's SLP vectoriser groups a register tile's
   // arithmetic by its stores.
   if (!is_volatile && std::has_single_bit(alignment) && is_quad(leaves)) {
-    Ir vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(parts[0]), leaves.size()));
-    for (int part = 0; part < std::ssize(leaves); ++part) {
-      vector = LLVMBuildInsertElement(code.get(), vector, parts[part], code.int32(part), "");
-    }
-    LLVMSetAlignment(code.write(vector, pointer[0]), alignment);
+    LLVMSetAlignment(code.write(code.vector_of(parts), pointer[0]), alignment);
     return;
   }
   for (size_t part = 0; part < leaves.size(); ++part) {
@@ -152,6 +190,7 @@ Value emit_access_chain(const Code& code, Types& types, const Operation& chain) 
   const Value& base = chain.operands[0];
   Ir address = base[0];
   const Type* type = base.type->element;
+  bool is_constant_memory = base.is_constant_memory;
   std::span<const Value> indices = std::span(chain.operands).subspan(1);
   if (chain.op == spv::OpPtrAccessChain) {
     address = code.offset(address, indices[0][0], base.type->stride);
@@ -162,14 +201,16 @@ Value emit_access_chain(const Code& code, Types& types, const Operation& chain) 
       const Type::Member& member = type->members[index.number()];
       address = code.offset(address, member.offset);
       type = member.type;
+      is_constant_memory = is_constant_memory || member.is_constant_memory;
     } else {
-      address = code.offset(address, index[0], type->stride);
+      address = element_address(code, address, index[0], type->stride);
       type = type->element;
     }
   }
   return {types.pointing_to(chain.type, type),
           {address},
-          chain.operands.size() == 1 ? base.buffer_bytes : nullptr};
+          chain.operands.size() == 1 ? base.buffer_bytes : nullptr,
+          is_constant_memory};
 }
 
 Ir emit_array_length(const Code& code, const Operation& operation) {

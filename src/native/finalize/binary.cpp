@@ -104,13 +104,19 @@ std::vector<Id> postorder(const Function& function, bool follows_merges) {
 }  // namespace
 
 Binary::Binary(std::string name, std::span<const uint32_t> words)
-    : name_(std::move(name)), words_(words) {
-  validate(words, fmt::format("the SPIR-V of the kernel '{}'", name_));
-  for (Parsed& parsed : parse(words)) {
-    if (has_no_meaning(parsed)) continue;
+    : name_(std::move(name)), form_(to_known_form(words)) {
+  validate(form_.words, fmt::format("the SPIR-V of the kernel '{}'", name_));
+  for (Parsed& parsed : parse(form_.words)) {
     Instruction& instruction = parsed.instruction;
+    instruction.is_async_copy =
+        instruction.op == spv::OpExtInst && instruction.ids[0] == form_.async_copy_set;
+    if (has_no_meaning(parsed) && !instruction.is_async_copy) continue;
+    if (const auto id = form_.left_out.find(instruction.position); id != form_.left_out.end()) {
+      instruction.ids.push_back(id->second);
+    }
     if (instruction.op == spv::OpExtInst) {
-      if (parsed.set != SPV_EXT_INST_TYPE_GLSL_STD_450) refuse(instruction);
+      if (parsed.set != SPV_EXT_INST_TYPE_GLSL_STD_450 && !instruction.is_async_copy)
+        refuse(instruction);
       instruction.ids.erase(instruction.ids.begin());
     }
     add(std::move(instruction));
@@ -138,7 +144,7 @@ void Binary::add(Instruction instruction) {
     case spv::OpFunctionEnd:
       return;
     default:
-      if (is_subgroup_operation(instruction.op) || is_subgroup_barrier(instruction)) {
+      if (is_collective(instruction.op) || is_subgroup_barrier(instruction)) {
         has_subgroup_operations_ = true;
       }
       ++use_counts_[instruction.type];
@@ -175,12 +181,18 @@ int Binary::use_count(Id id) const {
 void Binary::refuse(const Instruction& instruction, std::string_view reason) const {
   std::string text;
   spvtools::SpirvTools(newest_environment)
-      .Disassemble(words_.data(), words_.size(), &text, SPV_BINARY_TO_TEXT_OPTION_SHOW_BYTE_OFFSET);
+      .Disassemble(form_.words.data(), form_.words.size(), &text,
+                   SPV_BINARY_TO_TEXT_OPTION_SHOW_BYTE_OFFSET);
   const size_t end = text.find(fmt::format(" ; 0x{:08x}", sizeof(uint32_t) * instruction.position));
   std::string shown = std::string("Op") + spvOpcodeString(instruction.op);
   if (end != std::string::npos) {
     const size_t start = text.rfind('\n', end) + 1;
     shown = text.substr(start, end - start);
+  }
+  // Name the instruction as the module has it.
+  if (const size_t vendor = shown.find("NV ");
+      vendor != std::string::npos && !form_.left_out.empty()) {
+    shown.replace(vendor, std::string::npos, "KHR");
   }
   fail(ErrorCode::unsupported, "the kernel '{}' cannot be finalised: '{}' is not supported{}{}",
        name_, shown, reason.empty() ? "" : ": ", reason);
@@ -188,6 +200,11 @@ void Binary::refuse(const Instruction& instruction, std::string_view reason) con
 
 bool is_subgroup_operation(spv::Op op) {
   return op >= spv::OpGroupNonUniformElect && op <= spv::OpGroupNonUniformQuadSwap;
+}
+
+bool is_collective(spv::Op op) {
+  return is_subgroup_operation(op) || op == spv::OpCooperativeMatrixLoadNV ||
+         op == spv::OpCooperativeMatrixStoreNV || op == spv::OpCooperativeMatrixMulAddNV;
 }
 
 std::span<const Id> successors(const Instruction& terminator) {

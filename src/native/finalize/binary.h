@@ -9,12 +9,15 @@
 #include <tuple>
 #include <vector>
 
+#include "native/finalize/extensions.h"
+
 namespace anyshape::native::finalizer {
 
 using Id = uint32_t;
 
 /// A decoded SPIR-V instruction. Its operands are separated into ids and literal words, each in
-/// their order. An OpExtInst is from GLSL.std.450, and its set operand is left out.
+/// their order. An OpExtInst has no set operand. The id that a matrix instruction has `left_out` in
+/// extensions.h is its last.
 struct Instruction {
   spv::Op op = spv::OpNop;
   Id type = 0;
@@ -22,6 +25,8 @@ struct Instruction {
   std::vector<Id> ids;
   std::vector<uint32_t> literals;
   size_t position = 0;  ///< Of its first word.
+  /// An OpExtInst is from target/async_copies.h, or else from GLSL.std.450.
+  bool is_async_copy = false;
 };
 
 struct Function {
@@ -34,7 +39,7 @@ struct Function {
 /// A valid SPIR-V module, without its non-semantic instructions.
 class Binary {
  public:
-  /// Throws an `invalid_model` error if `words` is not valid for Vulkan. They must outlive this.
+  /// Throws an `invalid_model` error if `words` is not valid for Vulkan.
   Binary(std::string name, std::span<const uint32_t> words);
 
   const std::string& name() const { return name_; }
@@ -47,7 +52,7 @@ class Binary {
   std::optional<uint32_t> decorated(Id target, spv::Decoration kind, int member = -1) const;
   /// The number of uses of `id`, not counting names and decorations.
   int use_count(Id id) const;
-  /// A subgroup barrier counts as one.
+  /// Subgroup barriers and all else that `is_collective` count.
   bool has_subgroup_operations() const { return has_subgroup_operations_; }
 
   /// Throws an `unsupported` error that shows `instruction` as a disassembler would.
@@ -58,7 +63,7 @@ class Binary {
   bool is_subgroup_barrier(const Instruction& instruction) const;
 
   std::string name_;
-  std::span<const uint32_t> words_;
+  KnownForm form_;
   std::vector<Instruction> declarations_;
   std::map<Id, Function> functions_;
   std::map<std::tuple<Id, uint32_t, int>, Instruction> decorations_;
@@ -69,6 +74,9 @@ class Binary {
 };
 
 bool is_subgroup_operation(spv::Op op);
+/// Whether a subgroup's threads run it together: such an operation, or a matrix's load, store or
+/// product.
+bool is_collective(spv::Op op);
 
 /// The labels that a block's last instruction may go to.
 std::span<const Id> successors(const Instruction& terminator);

@@ -1,6 +1,24 @@
 #include "native/finalize/code.h"
 
+#include <algorithm>
+
 namespace anyshape::native::finalizer {
+namespace {
+
+// Undoes Code::offset by a number of bytes.
+std::pair<Ir, uint64_t> split_constant_offset(Ir pointer) {
+  const bool is_offset = LLVMIsAConstantExpr(pointer) != nullptr
+                             ? LLVMGetConstOpcode(pointer) == LLVMGetElementPtr
+                             : LLVMIsAGetElementPtrInst(pointer) != nullptr;
+  if (!is_offset || LLVMIsAConstantInt(LLVMGetOperand(pointer, 1)) == nullptr ||
+      LLVMGetGEPSourceElementType(pointer) !=
+          LLVMInt8TypeInContext(LLVMGetTypeContext(LLVMTypeOf(pointer)))) {
+    return {pointer, 0};
+  }
+  return {LLVMGetOperand(pointer, 0), LLVMConstIntGetSExtValue(LLVMGetOperand(pointer, 1))};
+}
+
+}  // namespace
 
 Ir Code::start_function(const std::string& name, LLVMTypeRef result,
                         std::vector<LLVMTypeRef> parameters) {
@@ -54,11 +72,68 @@ Ir Code::read(LLVMTypeRef type, Ir pointer) const {
 Ir Code::write(Ir value, Ir pointer) const { return LLVMBuildStore(get(), value, pointer); }
 
 Ir Code::offset(Ir pointer, uint64_t bytes) const {
-  return bytes == 0 ? pointer : element_pointer(type(DType::u8), pointer, int64(bytes));
+  const auto [base, before] = split_constant_offset(pointer);
+  bytes += before;
+  return bytes == 0 ? base : element_pointer(type(DType::u8), base, int64(bytes));
 }
 
 Ir Code::offset(Ir pointer, Ir index, uint64_t stride) const {
-  return element_pointer(bytes_type(stride), pointer, index);
+  if (LLVMIsAConstantInt(index) != nullptr) {
+    return offset(pointer, LLVMConstIntGetSExtValue(index) * stride);
+  }
+  const auto [base, bytes] = split_constant_offset(pointer);
+  return offset(element_pointer(bytes_type(stride), base, index), bytes);
+}
+
+void Code::set_metadata(Ir instruction, std::string_view kind, std::vector<Ir> values) const {
+  LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
+                  LLVMMDNodeInContext(context(), values.data(), values.size()));
+}
+
+void Code::mark_invariant(Ir load) const { set_metadata(load, "invariant.load", {}); }
+
+Ir Code::mark_below(Ir call, uint32_t end) const {
+  set_metadata(call, "range", {int32(0), int32(end)});
+  return call;
+}
+
+Ir Code::vector_of(const std::vector<Ir>& elements) const {
+  if (elements.size() == 1) return elements[0];
+  Ir vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(elements[0]), elements.size()));
+  for (int i = 0; i < std::ssize(elements); ++i) {
+    vector = LLVMBuildInsertElement(get(), vector, elements[i], int32(i), "");
+  }
+  return vector;
+}
+
+std::vector<Ir> Code::elements_of(Ir vector) const {
+  std::vector<Ir> elements(lanes_of(vector), vector);
+  if (elements.size() == 1) return elements;
+  for (int i = 0; i < std::ssize(elements); ++i) {
+    elements[i] = LLVMBuildExtractElement(get(), vector, int32(i), "");
+  }
+  return elements;
+}
+
+std::vector<Ir> Code::assembly(std::string_view text, std::string_view constraints,
+                               std::vector<LLVMTypeRef> results, std::vector<Ir> operands) const {
+  std::vector<LLVMTypeRef> types(operands.size());
+  std::ranges::transform(operands, types.begin(), LLVMTypeOf);
+  LLVMTypeRef signature = LLVMFunctionType(
+      results.empty() ? void_type()
+                      : LLVMStructTypeInContext(context(), results.data(), results.size(), 0),
+      types.data(), types.size(), 0);
+  Ir callee = LLVMGetInlineAsm(signature, text.data(), text.size(), constraints.data(),
+                               constraints.size(), 1, 0, LLVMInlineAsmDialectATT, 0);
+  Ir all = LLVMBuildCall2(get(), signature, callee, operands.data(), operands.size(), "");
+  for (const std::string_view name : {"convergent", "nounwind"}) {
+    const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
+    LLVMAddCallSiteAttribute(all, LLVMAttributeFunctionIndex,
+                             LLVMCreateEnumAttribute(context(), kind, 0));
+  }
+  std::vector<Ir> values(results.size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = LLVMBuildExtractValue(get(), all, i, "");
+  return values;
 }
 
 Ir Code::like(Ir model, int64_t value) { return LLVMConstInt(LLVMTypeOf(model), value, 1); }

@@ -12,7 +12,8 @@ inline constexpr uint32_t block_alignment = 32;
 /// A Builder that also writes variables and structured control flow.
 class Code : public Builder {
  public:
-  using Builder::Builder;
+  explicit Code(const std::string& name, bool converts_float16 = false)
+      : Builder(name), converts_float16_(converts_float16) {}
 
   /// Adds a function that never unwinds, and moves the insertion point to its body.
   Ir start_function(const std::string& name, LLVMTypeRef result,
@@ -32,8 +33,23 @@ class Code : public Builder {
   Ir read(LLVMTypeRef type, Ir pointer) const;
   Ir write(Ir value, Ir pointer) const;
   Ir offset(Ir pointer, uint64_t bytes) const;
-  /// `index` is signed.
+  /// `index` is signed. The constant part of an address stays last, where it becomes the immediate
+  /// of an instruction and accesses can share the rest.
   Ir offset(Ir pointer, Ir index, uint64_t stride) const;
+  /// Promises that nothing writes what `load` reads while the kernel runs.
+  void mark_invariant(Ir load) const;
+  /// Promises that the i32 result of `call` is below `end`.
+  Ir mark_below(Ir call, uint32_t end) const;
+
+  /// One element stands for itself.
+  Ir vector_of(const std::vector<Ir>& elements) const;
+  std::vector<Ir> elements_of(Ir vector) const;
+  /// Inline assembly with no results or several, which is neither removed nor moved.
+  std::vector<Ir> assembly(std::string_view text, std::string_view constraints,
+                           std::vector<LLVMTypeRef> results, std::vector<Ir> operands) const;
+
+  /// Whether the target has instructions that convert between f16 and f32.
+  bool converts_float16() const { return converts_float16_; }
 
   /// The constant `value`, with the integer type of `model`.
   static Ir like(Ir model, int64_t value);
@@ -59,6 +75,9 @@ class Code : public Builder {
   void for_each_bit(Ir mask, const std::function<void(Ir)>& body) const;
 
  private:
+  void set_metadata(Ir instruction, std::string_view kind, std::vector<Ir> values) const;
+
+  bool converts_float16_;
   Ir function_ = nullptr;
 };
 

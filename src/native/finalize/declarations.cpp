@@ -38,7 +38,7 @@ Declarations::Declarations(const Binary& binary, const PortableKernel& kernel, C
       kernel_(kernel),
       code_(code),
       hooks_(hooks),
-      types_(binary, code, hooks),
+      types_(binary, code, hooks, kernel.arguments.has_value()),
       interface_{{kernel.symbol}, kernel.arguments, binary.has_subgroup_operations()} {
   choose_entry_point();
   // A throwaway function for the builder to emit into. Operations on constants fold, so it stays
@@ -169,9 +169,17 @@ void Declarations::declare(const Instruction& instruction) {
       return check_decoration(instruction);
     case spv::OpVariable:
       return declare_variable(instruction);
+    case spv::OpTypeCooperativeMatrixNV: {
+      std::vector<uint64_t> numbers;
+      for (const Id id : std::span(instruction.ids).subspan(1)) {
+        numbers.push_back(constant_at(instruction, id).number());
+      }
+      return types_.declare_cooperative_matrix(instruction, numbers);
+    }
     default:
       break;
   }
+  if (instruction.is_async_copy) binary_.refuse(instruction);
   if (instruction.type != 0) {
     Value value{&result_type(instruction), constant(instruction)};
     values_[instruction.result] = std::move(value);

@@ -40,7 +40,7 @@ void check_symbols(std::span<const PortableKernel> kernels) {
 Bytes finalize_kernel(const PortableKernel& kernel, const target::Target& target) {
   using namespace finalizer;
   const Binary binary(kernel.symbol, kernel.words);
-  Code code(kernel.symbol);
+  Code code(kernel.symbol, target.has(target::float16_conversion_feature));
   const std::unique_ptr<TargetHooks> hooks = make_hooks(code, target);
   translate(binary, kernel, code, *hooks);
   return hooks->finish();

@@ -7,6 +7,21 @@
 #include "native/arithmetic.h"
 
 namespace anyshape::native::finalizer {
+namespace {
+
+// One of the casts that kernel::expand_narrow_but_float16 keeps. An f16 is held as its bits.
+Ir emit_float16_cast(const Code& code, const tensor::ScalarNode& cast, Ir operand) {
+  if (cast.op == tensor::ScalarOp::bitcast) return operand;
+  LLVMTypeRef half = LLVMHalfTypeInContext(code.context());
+  if (cast.type == DType::f16) {
+    Ir rounded = LLVMBuildFPTrunc(code.get(), operand, half, "");
+    return LLVMBuildBitCast(code.get(), rounded, code.type(DType::u16), "");
+  }
+  return LLVMBuildFPExt(code.get(), LLVMBuildBitCast(code.get(), operand, half, ""),
+                        code.type(DType::f32), "");
+}
+
+}  // namespace
 
 tensor::Scalar Formulas::input(Ir value, DType type) {
   inputs_.push_back(value);
@@ -14,7 +29,10 @@ tensor::Scalar Formulas::input(Ir value, DType type) {
 }
 
 Ir Formulas::emit(const tensor::Scalar& formula) const {
-  const tensor::Scalar expanded = kernel::expand_narrow(kernel::expand_math(formula));
+  const tensor::Scalar plain = kernel::expand_math(formula);
+  const tensor::Scalar expanded = code_.converts_float16()
+                                      ? kernel::expand_narrow_but_float16(plain)
+                                      : kernel::expand_narrow(plain);
   std::unordered_map<const tensor::ScalarNode*, Ir> emitted;
   tensor::visit(expanded, [&](const tensor::Scalar& node) {
     Ir value = nullptr;
@@ -22,6 +40,8 @@ Ir Formulas::emit(const tensor::Scalar& formula) const {
       value = inputs_[node->source];
     } else if (node->op == tensor::ScalarOp::constant) {
       value = code_.constant(code_.type(node->type), node->bits);
+    } else if (node->type == DType::f16 || node->operands[0]->type == DType::f16) {
+      value = emit_float16_cast(code_, *node, emitted.at(node->operands[0].get()));
     } else {
       const Parts operands = map_parts(
           node->operands.size(), [&](size_t i) { return emitted.at(node->operands[i].get()); });

@@ -75,6 +75,7 @@ std::optional<Parts> emit_move(const Code& code, const Operation& operation) {
     case spv::OpSpecConstantComposite:
     case spv::OpCompositeConstruct:
     case spv::OpCopyLogical: {
+      if (type.use && operands.size() == 1) return Parts(type.part_count, operands[0][0]);
       // An array whose length is a specialisation constant may be longer than its list of
       // constituents.
       Parts parts = concatenated(operands);

@@ -122,11 +122,24 @@ class Subgroup {
   Ir bit_of_ballot(Ir lane) const { return has_bit(given_ballot(), lane); }
 
   Ir value_at(Ir value, Ir lane) {
+    return exchange(value,
+                    [&](Ir word) { return hooks_.shuffle(active_, word, within_subgroup(lane)); });
+  }
+
+  // The value of the lane whose number differs in `bit`, a power of two. Every lane must be active.
+  Ir value_across(Ir value, int bit) {
+    if (!hooks_.has_butterfly(bit)) {
+      return value_at(value, code_.binary(LLVMXor, lane_, code_.int32(bit)));
+    }
+    return exchange(value, [&](Ir word) { return hooks_.butterfly(word, bit); });
+  }
+
+  Ir exchange(Ir value, const std::function<Ir(Ir)>& move_word) {
     Ir bits = code_.resize(code_.to_bits(value), 64);
     Ir result = code_.int64(0);
     for (int low = 0; low < Code::width_of(LLVMTypeOf(value)); low += 32) {
       Ir word = code_.resize(code_.binary(LLVMLShr, bits, code_.int64(low)), 32);
-      word = code_.resize(hooks_.shuffle(active_, word, within_subgroup(lane)), 64);
+      word = code_.resize(move_word(word), 64);
       result = code_.binary(LLVMOr, result, code_.binary(LLVMShl, word, code_.int64(low)));
     }
     return code_.from_bits(result, LLVMTypeOf(value));
@@ -206,7 +219,7 @@ class Subgroup {
         Ir combined = combine(earlier(step), value);
         value = code_.select(has_earlier(step), combined, value);
       } else {
-        value = combine(value, value_at(value, code_.binary(LLVMXor, lane_, code_.int32(step))));
+        value = combine(value, value_across(value, step));
       }
     }
     if (!is_exclusive()) return value;
@@ -236,6 +249,7 @@ class Subgroup {
     }
     return map_parts(operand(1).parts.size(), [&](size_t part) {
       Ir value = operand(1)[part];
+      if (active_ == all_) return in_doubling_steps(value, cluster);
       Ir result = code_.variable(LLVMTypeOf(value));
       code_.branch(
           code_.compare(LLVMIntEQ, active_, all_),

@@ -1,7 +1,9 @@
 #include "native/finalize/translate.h"
 
 #include "native/finalize/access.h"
+#include "native/finalize/copies.h"
 #include "native/finalize/declarations.h"
+#include "native/finalize/matrices.h"
 #include "native/finalize/operations.h"
 #include "native/finalize/subgroups.h"
 
@@ -150,16 +152,7 @@ class Translator {
   }
 
   bool is_volatile(const Operation& access) const {
-    constexpr uint32_t hints =
-        uint32_t{spv::MemoryAccessAlignedMask} | spv::MemoryAccessNontemporalMask;
-    return declarations_.has_volatile_memory() ||
-           (!access.literals.empty() && (access.literals[0] & ~hints) != 0);
-  }
-
-  static uint32_t alignment_of(const Operation& access) {
-    const bool is_given =
-        access.literals.size() > 1 && (access.literals[0] & spv::MemoryAccessAlignedMask) != 0;
-    return is_given ? access.literals[1] : 0;
+    return declarations_.has_volatile_memory() || finalizer::is_volatile(access);
   }
 
   Value emit_instruction(InlinedFrame& call, const Instruction& instruction) {
@@ -167,6 +160,9 @@ class Translator {
     if (instruction.op == spv::OpLoopMerge) hooks_.poll();
     if (instruction.op == spv::OpSelectionMerge || instruction.op == spv::OpLoopMerge) return {};
     if (instruction.op == spv::OpPhi) return {type, read(call.phis[instruction.result])};
+    if (instruction.op == spv::OpCooperativeMatrixLengthNV) {
+      return {type, {code_.int32(declarations_.types().at(instruction.ids[0]).length)}};
+    }
 
     Operation operation{instruction.op, type, {}, instruction.literals};
     const bool is_call = instruction.op == spv::OpFunctionCall;
@@ -174,6 +170,10 @@ class Translator {
       operation.operands.push_back(value_of(call, instruction, id));
     }
     std::vector<Value>& operands = operation.operands;
+    if (instruction.is_async_copy) {
+      emit_async_copy(hooks_, code_, operation);
+      return {type};
+    }
     switch (instruction.op) {
       case spv::OpFunctionCall:
         return {type, emit_call(binary_.function(instruction.ids[0]), *type, std::move(operands))};
@@ -211,6 +211,13 @@ class Translator {
   }
 
   std::optional<Parts> compute(const Operation& operation) {
+    if (has_cooperative_matrices(operation)) {
+      if (is_collective(operation.op)) {
+        ++meetings_;
+        hooks_.converge();
+      }
+      return emit_matrix_operation(code_, hooks_, thread_, operation);
+    }
     if (is_subgroup_operation(operation.op)) {
       ++meetings_;
       return emit_subgroup_operation(code_, hooks_, thread_, operation);

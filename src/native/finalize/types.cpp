@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/align.h"
+#include "base/error.h"
 
 namespace anyshape::native::finalizer {
 namespace {
@@ -75,7 +76,8 @@ Type Types::structure(const Instruction& instruction) {
     }
     const std::optional<uint32_t> stated = decorated(spv::DecorationOffset);
     const uint64_t offset = stated ? *stated : align_up(type.bytes, member->alignment);
-    type.members.push_back({member, offset});
+    type.members.push_back(
+        {member, offset, is_of_module_ && decorated(spv::DecorationNonWritable).has_value()});
     type.bytes = std::max(type.bytes, offset + member->bytes);
     type.alignment = std::max(type.alignment, member->alignment);
     type.part_count += member->part_count;
@@ -134,6 +136,26 @@ bool Types::declare(const Instruction& instruction, uint64_t length) {
   if (type.depth > most_depth) binary_.refuse(instruction, "it is nested too deeply");
   declared_[instruction.result] = std::move(type);
   return true;
+}
+
+void Types::declare_cooperative_matrix(const Instruction& instruction,
+                                       std::span<const uint64_t> numbers) {
+  const MatrixUnit* unit = hooks_.matrix_unit();
+  if (numbers.size() != 4) binary_.refuse(instruction);
+  if (unit == nullptr) binary_.refuse(instruction, "the target has no matrix instructions");
+  const Type& component = at(instruction.ids[0]);
+  if (numbers[0] != spv::ScopeSubgroup || numbers[1] != matrix_side || numbers[2] != matrix_side ||
+      numbers[3] > static_cast<uint64_t>(MatrixUse::sums) ||
+      (component.scalar != DType::f16 && component.scalar != DType::f32)) {
+    binary_.refuse(instruction,
+                   fmt::format("it is {} x {}, and the target's matrices are a subgroup's {} x {} "
+                               "of float16 or float32",
+                               numbers[1], numbers[2], matrix_side, matrix_side));
+  }
+  const auto use = static_cast<MatrixUse>(numbers[3]);
+  Type& type = declared_[instruction.result] = sequence(component, unit->layout(use).components());
+  type.use = use;
+  type.alignment = sizeof(uint32_t);
 }
 
 const Type* Types::pointing_to(const Type* pointer, const Type* element) {

@@ -37,6 +37,19 @@ Parts map_parts(size_t count, const std::function<Ir(size_t)>& part) {
   return parts;
 }
 
+Parts pack_pairs(const Code& code, const Parts& halves) {
+  return map_parts(halves.size() / 2, [&](size_t word) {
+    Ir high = code.binary(LLVMShl, code.resize(halves[2 * word + 1], 32), code.int32(16));
+    return code.binary(LLVMOr, code.resize(halves[2 * word], 32), high);
+  });
+}
+
+Parts unpack_pairs(const Code& code, const Parts& words) {
+  return map_parts(2 * words.size(), [&](size_t half) {
+    return code.resize(code.binary(LLVMLShr, words[half / 2], code.int32(half % 2 * 16)), 16);
+  });
+}
+
 DType type_of(Ir value, bool is_signed) {
   LLVMTypeRef type = LLVMTypeOf(value);
   const int width = Code::width_of(type);

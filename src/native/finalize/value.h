@@ -1,20 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "native/finalize/binary.h"
 #include "native/finalize/code.h"
+#include "native/finalize/targets/matrix_unit.h"
 
 namespace anyshape::native::finalizer {
 
 /// A SPIR-V type with its layout in memory: as decorated, or else packed at natural alignments.
 struct Type {
-  /// A sequence is a vector, a matrix of columns or an array.
+  /// A sequence is a vector, a matrix of columns, an array, or the components that one thread
+  /// holds of a cooperative matrix.
   enum class Kind { none, scalar, pointer, sequence, structure };
   struct Member {
     const Type* type = nullptr;
     uint64_t offset = 0;
+    bool is_constant_memory = false;
   };
 
   Kind kind = Kind::none;
@@ -27,6 +31,7 @@ struct Type {
   uint64_t stride = 0;
   bool is_matrix = false;
   bool is_block = false;
+  std::optional<MatrixUse> use;  ///< Of a cooperative matrix.
   std::vector<Member> members;
 
   uint64_t bytes = 0;
@@ -46,6 +51,8 @@ struct Value {
   const Type* type = nullptr;
   Parts parts;
   Ir buffer_bytes = nullptr;  ///< Of a pointer to a whole buffer that is bound as an argument.
+  /// Of a pointer: nothing writes there while the kernel runs.
+  bool is_constant_memory = false;
 
   /// A scalar stands for every part of a vector.
   Ir operator[](size_t part) const { return parts[parts.size() == 1 ? 0 : part]; }
@@ -63,6 +70,10 @@ struct Operation {
 
 /// Part by part, for a result of `count` parts.
 Parts map_parts(size_t count, const std::function<Ir(size_t)>& part);
+
+/// Between 16-bit parts and the i32 words that hold two each, the earlier in the low bits.
+Parts pack_pairs(const Code& code, const Parts& halves);
+Parts unpack_pairs(const Code& code, const Parts& words);
 
 /// The type that arithmetic gives the scalar `value`.
 DType type_of(Ir value, bool is_signed);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr unsigned private_space = 5;
 constexpr int oldest_generation = 0x900;
+constexpr int swizzled_lanes = 32;
 constexpr int code_object_version = 500;
 // Of grid_size_x in hsa_kernel_dispatch_packet_t. It counts threads, and y and z follow it.
 constexpr uint64_t grid_size_offset = 12;
@@ -27,7 +28,8 @@ class AmdgpuHooks final : public TargetHooks {
       : code_(code),
         target_(target),
         lanes_(target.machine.subgroup_size),
-        backend_(code, target, lanes_ == 64 ? "+wavefrontsize64" : "+wavefrontsize32") {
+        backend_(code, target, lanes_ == 64 ? "+wavefrontsize64" : "+wavefrontsize32"),
+        matrix_unit_(make_matrix_unit(code, target)) {
     constexpr std::string_view flag = "amdhsa_code_object_version";
     LLVMAddModuleFlag(code.module(), LLVMModuleFlagBehaviorError, flag.data(), flag.size(),
                       LLVMValueAsMetadata(code.int32(code_object_version)));
@@ -39,9 +41,11 @@ class AmdgpuHooks final : public TargetHooks {
   }
 
   Thread begin(const Interface& interface) override {
-    kernel_ = begin_gpu_kernel(code_, interface, target_, [&](char axis) {
-      return code_.intrinsic(fmt::format("llvm.amdgcn.workitem.id.{}", axis), {}, {});
-    });
+    is_uniform_ = interface.is_uniform();
+    kernel_ = begin_gpu_kernel(
+        code_, interface, target_, target_.machine.workgroup_bytes, [&](char axis) {
+          return code_.intrinsic(fmt::format("llvm.amdgcn.workitem.id.{}", axis), {}, {});
+        });
     declare_as_kernel(interface);
     Thread thread = kernel_.thread;
     Ir packet = code_.intrinsic("llvm.amdgcn.dispatch.ptr", {}, {});
@@ -77,6 +81,7 @@ class AmdgpuHooks final : public TargetHooks {
   void keep_on_device(Ir atomic) override { set_scope(atomic, "agent"); }
 
   Ir converge() override {
+    if (is_uniform_) return kernel_.lanes;
     code_.intrinsic("llvm.amdgcn.wave.barrier", {}, {});
     return ballot(nullptr, code_.constant(code_.type(DType::boolean), 1));
   }
@@ -90,6 +95,25 @@ class AmdgpuHooks final : public TargetHooks {
     Ir byte = code_.binary(LLVMMul, lane, code_.int32(sizeof(uint32_t)));
     return code_.intrinsic("llvm.amdgcn.ds.bpermute", {}, {byte, value});
   }
+
+  bool has_butterfly(int bit) const override { return bit < swizzled_lanes; }
+
+  // Within a quad, DPP permutes an operand for free. Its control has two bits for each lane's
+  // source. A swizzle's has masks of five bits to AND, OR and XOR a lane's number with.
+  Ir butterfly(Ir value, int bit) override {
+    if (bit > 2) {
+      return code_.intrinsic("llvm.amdgcn.ds.swizzle", {},
+                             {value, code_.int32(bit << 10 | (swizzled_lanes - 1))});
+    }
+    int control = 0;
+    for (int lane = 0; lane < 4; ++lane) control |= (lane ^ bit) << 2 * lane;
+    Ir all = code_.int32(0xF);
+    return code_.intrinsic("llvm.amdgcn.update.dpp", {LLVMTypeOf(value)},
+                           {code_.int32(0), value, code_.int32(control), all, all,
+                            code_.constant(code_.type(DType::boolean), 1)});
+  }
+
+  const MatrixUnit* matrix_unit() const override { return matrix_unit_.get(); }
 
  private:
   void declare_as_kernel(const Interface& interface) const {
@@ -124,7 +148,9 @@ class AmdgpuHooks final : public TargetHooks {
   const target::Target& target_;
   int lanes_;
   Backend backend_;
+  std::unique_ptr<MatrixUnit> matrix_unit_;
   GpuKernel kernel_;
+  bool is_uniform_ = false;
 };
 
 }  // namespace

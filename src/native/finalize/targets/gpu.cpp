@@ -1,5 +1,7 @@
 #include "native/finalize/targets/gpu.h"
 
+#include <utility>
+
 #include "base/align.h"
 #include "base/error.h"
 
@@ -81,6 +83,14 @@ Ir add_workgroup_memory(const Code& code, const std::string& name, uint32_t byte
   return memory;
 }
 
+Ir emit_present_lanes(const Code& code, Ir thread, uint32_t threads, int lanes) {
+  Ir all = code.int64(~uint64_t{0} >> (64 - lanes));
+  const uint32_t rest = threads % lanes;
+  if (rest == 0) return all;
+  return code.select(code.compare(LLVMIntULT, thread, code.int32(threads - rest)), all,
+                     code.int64((uint64_t{1} << rest) - 1));
+}
+
 }  // namespace
 
 unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space) {
@@ -97,8 +107,7 @@ unsigned gpu_address_space(spv::StorageClass storage, unsigned private_space) {
 }
 
 GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
-
-                           const std::function<Ir(char)>& thread_id) {
+                           uint32_t most_fixed_bytes, const std::function<Ir(char)>& thread_id) {
   GpuKernel kernel{.description = interface.kernel};
   module::FinalizedKernel& description = kernel.description;
   description.fixed_bytes = align_up(description.fixed_bytes, block_alignment);
@@ -108,21 +117,33 @@ GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target:
          "the kernel '{}' has {} bytes of workgroup memory, but {} grants only {}",
          description.symbol, bytes, target.name, target.machine.workgroup_bytes);
   }
+  const bool is_moved = description.fixed_bytes > most_fixed_bytes;
+  if (is_moved && description.least_sized_bytes != 0) {
+    fail(ErrorCode::unsupported,
+         "the kernel '{}' has {} bytes of workgroup memory beside an array that is sized at the "
+         "launch, but {} grants only {}",
+         description.symbol, description.fixed_bytes, target.name, most_fixed_bytes);
+  }
+  if (is_moved) description.least_sized_bytes = std::exchange(description.fixed_bytes, 0);
   const Parameters parameters = parameters_of(code, interface);
   kernel.function = code.start_function(description.symbol, code.void_type(), parameters.types());
   code.mark(kernel.function, "convergent");
 
   Thread& thread = kernel.thread;
   thread.arguments = parameters.emit_block(kernel.function);
-  thread.fixed_memory =
-      add_workgroup_memory(code, description.symbol + "$fixed", description.fixed_bytes);
   thread.sized_memory = add_workgroup_memory(code, description.symbol + "$sized", 0);
+  thread.fixed_memory =
+      is_moved ? thread.sized_memory
+               : add_workgroup_memory(code, description.symbol + "$fixed", description.fixed_bytes);
   thread.index = code.int32(0);
   for (int axis = 2; axis >= 0; --axis) {
     if (description.threads[axis] == 1) continue;
     Ir before = code.binary(LLVMMul, thread.index, code.int32(description.threads[axis]));
-    thread.index = code.binary(LLVMAdd, before, thread_id("xyz"[axis]));
+    thread.index = code.binary(LLVMAdd, before,
+                               code.mark_below(thread_id("xyz"[axis]), description.threads[axis]));
   }
+  kernel.lanes = emit_present_lanes(code, thread.index, interface.thread_count(),
+                                    target.machine.subgroup_size);
   return kernel;
 }
 

@@ -22,12 +22,14 @@ struct GpuKernel {
   /// Without its workgroup's place in the grid.
   Thread thread;
   module::FinalizedKernel description;
+  Ir lanes = nullptr;  ///< Those that the thread's subgroup starts with, as the bits of an i64.
 };
 
 /// Starts a function whose parameters fill the block of module/finalized.h. `thread_id` gives a
 /// thread's position on an axis. Throws an `unsupported` error if the kernel has more workgroup
-/// memory than the target's Machine.
+/// memory than the target's Machine. Memory of constant size beyond `most_fixed_bytes` is described
+/// as sized, so that the launch provides it.
 GpuKernel begin_gpu_kernel(Code& code, const Interface& interface, const target::Target& target,
-                           const std::function<Ir(char)>& thread_id);
+                           uint32_t most_fixed_bytes, const std::function<Ir(char)>& thread_id);
 
 }  // namespace anyshape::native::finalizer

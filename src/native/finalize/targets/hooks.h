@@ -9,6 +9,7 @@
 #include "module/arguments.h"
 #include "module/finalized.h"
 #include "native/finalize/code.h"
+#include "native/finalize/targets/matrix_unit.h"
 #include "target/target.h"
 
 namespace anyshape::native::finalizer {
@@ -18,6 +19,9 @@ struct Interface {
   std::optional<module::ArgumentLayout> arguments;
   bool has_subgroup_operations = false;
 
+  /// Whether a subgroup's threads always reach barriers and collective operations all together.
+  /// Those of a module's kernels do, by the rules of kernel/kernel.h.
+  bool is_uniform() const { return arguments.has_value(); }
   uint32_t thread_count() const {
     return kernel.threads[0] * kernel.threads[1] * kernel.threads[2];
   }
@@ -66,6 +70,17 @@ class TargetHooks {
   virtual Ir ballot(Ir active, Ir condition) = 0;
   /// The i32 `value` of the thread at `lane`, which is below `lanes()`; any if that is not active.
   virtual Ir shuffle(Ir active, Ir value, Ir lane) = 0;
+  /// A cheaper shuffle, from the lane whose number differs in `bit`. All lanes must be active.
+  virtual bool has_butterfly(int /*bit*/) const { return false; }
+  virtual Ir butterfly(Ir /*value*/, int /*bit*/) { return nullptr; }
+
+  /// Null if the target has no cooperative matrices.
+  virtual const MatrixUnit* matrix_unit() const { return nullptr; }
+
+  /// The instructions of target/async_copies.h. The first is false if the target has none.
+  virtual bool start_copy(Ir /*destination*/, Ir /*source*/, Ir /*condition*/) { return false; }
+  virtual void commit_copies() {}
+  virtual void wait_for_copies(uint32_t /*unfinished_groups*/) {}
 };
 
 /// These set `code`'s module to the target. The first chooses among the others.

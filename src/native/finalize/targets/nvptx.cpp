@@ -8,12 +8,17 @@
 #include "base/error.h"
 #include "native/backend.h"
 #include "native/finalize/targets/gpu.h"
+#include "native/finalize/targets/nvptx_peepholes.h"
 
 namespace anyshape::native::finalizer {
 namespace {
 
 constexpr int lane_count = 32;
 constexpr uint32_t most_threads_in_z = 64;
+// More shared memory than this has to be dynamic.
+constexpr uint32_t most_static_bytes = 48 * 1024;
+constexpr int ampere = 80;
+constexpr int copy_bytes = 16;
 // A barrier comes after every call of `converge`.
 constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
 // If a loop carries this many words, ptxas may spill a few registers to fit one more workgroup on a
@@ -46,7 +51,10 @@ target::Target newest_known(target::Target target) {
 class NvptxHooks final : public TargetHooks {
  public:
   NvptxHooks(Code& code, const target::Target& target)
-      : code_(code), target_(target), backend_(code, newest_known(target)) {}
+      : code_(code),
+        target_(target),
+        backend_(code, newest_known(target)),
+        matrix_unit_(make_matrix_unit(code, target)) {}
 
   int lanes() const override { return lane_count; }
   unsigned address_space(spv::StorageClass storage) const override {
@@ -59,8 +67,8 @@ class NvptxHooks final : public TargetHooks {
       fail(ErrorCode::unsupported, "the kernel '{}' has {} threads along z, but {} grants only {}",
            interface.kernel.symbol, threads[2], target_.name, most_threads_in_z);
     }
-    has_meetings_ = interface.has_subgroup_operations;
-    kernel_ = begin_gpu_kernel(code_, interface, target_,
+    has_meetings_ = interface.has_subgroup_operations && !interface.is_uniform();
+    kernel_ = begin_gpu_kernel(code_, interface, target_, most_static_bytes,
                                [&](char axis) { return special_register("tid", axis); });
     LLVMSetFunctionCallConv(kernel_.function, LLVMPTXKernelCallConv);
     annotate("kernel", 1);
@@ -71,18 +79,14 @@ class NvptxHooks final : public TargetHooks {
       thread.workgroup[axis] = special_register("ctaid", letter);
       thread.workgroup_count[axis] = special_register("nctaid", letter);
     }
-    warp_ = code_.int32(-1);
-    if (const uint32_t rest = interface.thread_count() % lane_count; rest != 0) {
-      Ir is_whole =
-          code_.compare(LLVMIntULT, thread.index, code_.int32(interface.thread_count() - rest));
-      warp_ = code_.select(is_whole, warp_, code_.int32((1U << rest) - 1));
-    }
+    warp_ = code_.resize(kernel_.lanes, 32);
     return thread;
   }
 
   Bytes finish() override {
     LLVMBuildRetVoid(code_.get());
     backend_.optimize(gpu_passes);
+    if (target_.generation >= ampere) use_sm80_instructions(code_, kernel_.function);
     const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
     std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
     // The directive is patched into the text, since LLVM has already read all annotations.
@@ -100,7 +104,9 @@ class NvptxHooks final : public TargetHooks {
     code_.intrinsic(is_device_wide ? "llvm.nvvm.membar.gl" : "llvm.nvvm.membar.cta", {}, {});
   }
 
-  Ir converge() override { return code_.resize(meet(++meeting_count_), 64); }
+  Ir converge() override {
+    return has_meetings_ ? code_.resize(meet(++meeting_count_), 64) : kernel_.lanes;
+  }
 
   Ir ballot(Ir active, Ir condition) override {
     Ir mask = code_.resize(active, 32);
@@ -111,6 +117,38 @@ class NvptxHooks final : public TargetHooks {
   Ir shuffle(Ir active, Ir value, Ir lane) override {
     return code_.intrinsic("llvm.nvvm.shfl.sync.idx.i32", {},
                            {code_.resize(active, 32), value, lane, code_.int32(lane_count - 1)});
+  }
+
+  bool has_butterfly(int /*bit*/) const override { return true; }
+
+  Ir butterfly(Ir value, int bit) override {
+    return code_.intrinsic("llvm.nvvm.shfl.sync.bfly.i32", {},
+                           {code_.int32(-1), value, code_.int32(bit), code_.int32(lane_count - 1)});
+  }
+
+  const MatrixUnit* matrix_unit() const override { return matrix_unit_.get(); }
+
+  // LLVM 19's intrinsics need both addresses to have one width.
+  bool start_copy(Ir destination, Ir source, Ir condition) override {
+    if (target_.generation < ampere) return false;
+    if (condition == code_.constant(code_.type(DType::boolean), 1)) {
+      code_.assembly("cp.async.cg.shared.global [$0], [$1], 16;", "r,l,~{memory}", {},
+                     {destination, source});
+    } else {
+      Ir bytes = code_.select(condition, code_.int32(copy_bytes), code_.int32(0));
+      code_.assembly("cp.async.cg.shared.global [$0], [$1], 16, $2;", "r,l,r,~{memory}", {},
+                     {destination, source, bytes});
+    }
+    return true;
+  }
+
+  void commit_copies() override {
+    if (target_.generation >= ampere) code_.intrinsic("llvm.nvvm.cp.async.commit.group", {}, {});
+  }
+
+  void wait_for_copies(uint32_t unfinished_groups) override {
+    if (target_.generation < ampere) return;
+    code_.intrinsic("llvm.nvvm.cp.async.wait.group", {}, {code_.int32(unfinished_groups)});
   }
 
  private:
@@ -152,6 +190,7 @@ class NvptxHooks final : public TargetHooks {
   Code& code_;
   const target::Target& target_;
   Backend backend_;
+  std::unique_ptr<MatrixUnit> matrix_unit_;
   GpuKernel kernel_;
   Ir warp_ = nullptr;  ///< The lanes that the thread's warp starts with.
   bool has_meetings_ = false;
