@@ -40,7 +40,7 @@ if(ANYSHAPE_BUILD_COMPILER)
   anyshape_tests(schedule ir_text)
   anyshape_tests(lower support)
   anyshape_tests(plan ir_text)
-  anyshape_tests(native support)
+  anyshape_tests(native support ptx)
   set_source_files_properties(native/finalize_test.cpp PROPERTIES
     COMPILE_DEFINITIONS ANYSHAPE_SHADERS="${CMAKE_CURRENT_SOURCE_DIR}/native/shaders")
   add_executable(print_layouts native/layouts/print_layouts.cpp)

@@ -121,6 +121,21 @@ TEST(Finalize, DescribesASpecialisedKernel) {
   EXPECT_THAT(description(), HasSubstr("fixed 416 sized 0"));
 }
 
+TEST(Finalize, MakesLargeWorkgroupMemoryDynamicOnNvidiasGpus) {
+  const auto ptx_with_words = [](int count) {
+    return code_of(compile(fmt::format(R"(
+      layout(binding = 0) buffer B {{ uint i; }};
+      shared uint a[{}];
+      void main() {{ a[i] = 1; barrier(); i = a[5]; }})",
+                                       count)),
+                   "sm_80");
+  };
+  EXPECT_THAT(ptx_with_words(12288),
+              AllOf(HasSubstr("fixed 49152 sized 0"), Not(HasSubstr("$sized"))));
+  EXPECT_THAT(ptx_with_words(15000), AllOf(HasSubstr("fixed 0 sized 60000"),
+                                           HasSubstr(".extern .shared"), Not(HasSubstr("$fixed"))));
+}
+
 TEST(Finalize, GivesGpusTheirBarriersAtomicsAndShufflesAndKeepsTheRounding) {
   const PortableKernel kernel = compile(R"(
     #extension GL_KHR_shader_subgroup_shuffle : require
@@ -204,7 +219,12 @@ TEST(Finalize, RefusesAnInstructionByItsName) {
 TEST(Finalize, RefusesWhatPassesATargetsLimits) {
   const PortableKernel large = compile("shared uint a[15000]; void main() { a[0] = 1; }");
   EXPECT_EQ(refusal_of(large, "gfx90a"), "no error");
-  EXPECT_THAT(refusal_of(large, "sm_90"), HasSubstr("60000 bytes of workgroup memory"));
+  EXPECT_THAT(refusal_of(large, "sm_75"), HasSubstr("60000 bytes of workgroup memory"));
+  EXPECT_THAT(refusal_of(compile(R"(layout(constant_id = 0) const uint words = 3;
+                                    shared uint a[15000], b[words];
+                                    void main() { a[0] = b[0]; })"),
+                         "sm_90"),
+              HasSubstr("beside an array that is sized at the launch"));
   PortableKernel deep = compile("layout(local_size_z_id = 1) in; void main() {}");
   deep.constants[1] = 65;
   EXPECT_THAT(refusal_of(deep, "sm_90"), HasSubstr("65 threads along z"));

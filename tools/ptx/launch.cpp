@@ -121,7 +121,8 @@ class Block {
 
 }  // namespace
 
-void launch(Module& module, const Kernel& kernel, const Launch& launch, Allocations& allocations) {
+Counts launch(Module& module, const Kernel& kernel, const Launch& launch,
+              Allocations& allocations) {
   require_suitable(kernel, launch);
   const os::DefaultFloatMode float_mode;
   Memory memory(kernel, product(launch.threads), launch.dynamic_shared_bytes, launch.parameters,
@@ -136,6 +137,7 @@ void launch(Module& module, const Kernel& kernel, const Launch& launch, Allocati
            module.line(fault.site.line));
     }
   }
+  return memory.counts();
 }
 
 }  // namespace anyshape::ptx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ptx/counts.h"
 #include "ptx/module.h"
 
 namespace anyshape::ptx {
@@ -27,6 +28,6 @@ struct Launch {
 /// junk. None of that is a fault, because tiles compute on values that they then discard.
 ///
 /// A warp runs until it waits at a barrier, so a thread that spins on another's store never ends.
-void launch(Module& module, const Kernel& kernel, const Launch& launch, Allocations& allocations);
+Counts launch(Module& module, const Kernel& kernel, const Launch& launch, Allocations& allocations);
 
 }  // namespace anyshape::ptx

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ptx/allocations.h"
+#include "ptx/counts.h"
 #include "ptx/parser.h"
 #include "ptx/races.h"
 
@@ -39,6 +40,7 @@ class Memory {
   void begin_block();
 
   Races& races() { return races_; }
+  Counts& counts() { return counts_; }
 
   const std::byte* read(Space space, uint64_t address, uint32_t bytes, Site site,
                         Access access = Access::read) {
@@ -96,6 +98,7 @@ class Memory {
   std::map<const Allocations::Allocation*, Region> globals_;
   Region* recent_ = &shared_;
   Races races_;
+  Counts counts_;
 };
 
 }  // namespace anyshape::ptx

@@ -6,7 +6,7 @@
 
 #include "native/finalize/binary.h"
 #include "native/finalize/code.h"
-#include "native/finalize/targets/matrix_unit.h"
+#include "native/finalize/targets/fragment_layouts.h"
 
 namespace anyshape::native::finalizer {
 

@@ -127,6 +127,17 @@ void wmma(Decoder& d) {
   return action == "mma" ? wmma_product(d, shape) : wmma_access(d, shape, action == "store");
 }
 
+// The 32 banks of shared memory hold eight rows of 16 bytes side by side. A block takes one pass
+// for each distinct row in the busiest of those eight places.
+void count_block(Counts& counts, std::span<const uint64_t> rows) {
+  std::array<uint64_t, 8> passes{};
+  for (auto row = rows.begin(); row != rows.end(); ++row) {
+    if (std::find(rows.begin(), row, *row) == row) ++passes[*row / 16 % 8];
+  }
+  ++counts.matrix_blocks;
+  counts.matrix_bank_conflicts += std::ranges::max(passes) - 1;
+}
+
 // Lanes 8i to 8i + 7 give the addresses of the rows of matrix i, which has 8 × 8 elements of 16
 // bits. Register i of a lane has elements 2 (lane % 4) and the next of row lane / 4, or with
 // `.trans` of that column.
@@ -154,6 +165,7 @@ void move_matrices(Decoder& d) {
       }
     }
     for (size_t i = 0; i < count; ++i) {
+      count_block(warp.memory().counts(), std::span(rows).subspan(8 * i, 8));
       for (int lane = 0; lane < warp_lanes; ++lane) {
         const Site site = warp.site(lane);
         uint64_t word = is_store ? warp.get(registers[i], lane) : 0;

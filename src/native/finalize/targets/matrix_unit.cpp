@@ -5,14 +5,6 @@
 namespace anyshape::native::finalizer {
 namespace {
 
-MatrixPlace add_steps(MatrixPlace place, const std::vector<MatrixPlace>& steps, int number) {
-  for (size_t bit = 0; bit < steps.size(); ++bit) {
-    if ((number >> bit & 1) == 0) continue;
-    place = {place.row + steps[bit].row, place.column + steps[bit].column};
-  }
-  return place;
-}
-
 // One coordinate of a lane's place. Bits that move by the same distance move together.
 Ir emit_coordinate(const Code& code, const std::vector<MatrixPlace>& steps, int MatrixPlace::* axis,
                    Ir lane) {
@@ -32,15 +24,10 @@ Ir emit_coordinate(const Code& code, const std::vector<MatrixPlace>& steps, int 
 
 }  // namespace
 
-MatrixPlace FragmentLayout::place(int lane, int component) const {
-  return add_steps(add_steps({}, lane_steps, lane), component_steps, component);
-}
-
 std::unique_ptr<MatrixUnit> make_matrix_unit(const Code& code, const target::Target& target) {
   if (!target.matrices) return nullptr;
-  return target.architecture == target::Architecture::nvptx
-             ? make_nvidia_matrix_unit(code)
-             : make_amd_matrix_unit(code, target.matrices->lanes);
+  return target.architecture == target::Architecture::nvptx ? make_nvidia_matrix_unit(code, target)
+                                                            : make_amd_matrix_unit(code, target);
 }
 
 Ir emit_lane_address(const Code& code, const StoredMatrix& matrix,

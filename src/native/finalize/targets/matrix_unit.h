@@ -4,33 +4,9 @@
 #include <vector>
 
 #include "native/finalize/code.h"
-#include "target/target.h"
+#include "native/finalize/targets/fragment_layouts.h"
 
 namespace anyshape::native::finalizer {
-
-/// The rows, the columns and the depth of every matrix unit's product.
-inline constexpr int matrix_side = 16;
-
-/// Numbered as SPIR-V's CooperativeMatrixUse.
-enum class MatrixUse { first_operand, second_operand, sums };
-
-struct MatrixPlace {
-  int row = 0;
-  int column = 0;
-
-  auto operator<=>(const MatrixPlace&) const = default;
-};
-
-/// Which elements of a matrix a subgroup's lanes hold. Each set bit in the number of the lane, and
-/// in that of its component, adds one step to the element's place.
-struct FragmentLayout {
-  std::vector<MatrixPlace> lane_steps;
-  std::vector<MatrixPlace> component_steps;
-
-  int components() const { return 1 << component_steps.size(); }
-  MatrixPlace place(int lane, int component) const;
-  bool operator==(const FragmentLayout&) const = default;
-};
 
 /// A matrix in memory: lines of adjacent elements, which are its rows or its columns.
 struct StoredMatrix {
@@ -43,9 +19,10 @@ struct StoredMatrix {
 /// The matrix instructions of a GPU. Float16 components are passed in pairs, as i32 words.
 class MatrixUnit {
  public:
+  explicit MatrixUnit(const target::Target& target) : target_(target) {}
   virtual ~MatrixUnit() = default;
 
-  virtual FragmentLayout layout(MatrixUse use) const = 0;
+  FragmentLayout layout(MatrixUse use) const { return fragment_layout(target_, use); }
   virtual std::vector<Ir> multiply_add(const std::vector<Ir>& first, const std::vector<Ir>& second,
                                        const std::vector<Ir>& sums) const = 0;
   /// Loads a float16 matrix, or returns nothing if no instruction beats ordinary loads.
@@ -53,12 +30,15 @@ class MatrixUnit {
                                Ir /*lane*/) const {
     return {};
   }
+
+ private:
+  const target::Target& target_;
 };
 
 /// Null if `target` has no matrices. The first chooses between the others.
 std::unique_ptr<MatrixUnit> make_matrix_unit(const Code& code, const target::Target& target);
-std::unique_ptr<MatrixUnit> make_nvidia_matrix_unit(const Code& code);
-std::unique_ptr<MatrixUnit> make_amd_matrix_unit(const Code& code, int lanes);
+std::unique_ptr<MatrixUnit> make_nvidia_matrix_unit(const Code& code, const target::Target& target);
+std::unique_ptr<MatrixUnit> make_amd_matrix_unit(const Code& code, const target::Target& target);
 
 /// The address of the element whose place is the sum of `steps` for the set bits of `lane`.
 Ir emit_lane_address(const Code& code, const StoredMatrix& matrix,

@@ -1,6 +1,4 @@
-// A 16 × 16 product is two `mma.m16n8k16`, for the left and the right half of the columns. The
-// layouts are those of the PTX ISA's "Matrix Fragments for mma.m16n8k16", with the right half's
-// registers after the left's.
+// A 16 × 16 product is two `mma.m16n8k16`, for the left and the right half of the columns.
 //
 // The instructions are inline assembly because LLVM 19's intrinsics for them are not convergent, so
 // that it could sink one into a branch that only some lanes take.
@@ -15,14 +13,8 @@ constexpr uint64_t block_line_bytes = 16;
 
 class NvidiaMatrixUnit final : public MatrixUnit {
  public:
-  explicit NvidiaMatrixUnit(const Code& code) : code_(code) {}
-
-  FragmentLayout layout(MatrixUse use) const override {
-    if (use == MatrixUse::second_operand) {
-      return {{{2, 0}, {4, 0}, {0, 1}, {0, 2}, {0, 4}}, {{1, 0}, {8, 0}, {0, 8}}};
-    }
-    return {{{0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}}, {{0, 1}, {8, 0}, {0, 8}}};
-  }
+  NvidiaMatrixUnit(const Code& code, const target::Target& target)
+      : MatrixUnit(target), code_(code) {}
 
   std::vector<Ir> multiply_add(const std::vector<Ir>& first, const std::vector<Ir>& second,
                                const std::vector<Ir>& sums) const override {
@@ -66,8 +58,9 @@ class NvidiaMatrixUnit final : public MatrixUnit {
 
 }  // namespace
 
-std::unique_ptr<MatrixUnit> make_nvidia_matrix_unit(const Code& code) {
-  return std::make_unique<NvidiaMatrixUnit>(code);
+std::unique_ptr<MatrixUnit> make_nvidia_matrix_unit(const Code& code,
+                                                    const target::Target& target) {
+  return std::make_unique<NvidiaMatrixUnit>(code, target);
 }
 
 }  // namespace anyshape::native::finalizer
