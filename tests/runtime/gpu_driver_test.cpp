@@ -82,6 +82,8 @@ TEST_P(GpuDriver, CallsComeInOrder) {
   std::vector<std::string> log = calls();
   if (is_cuda()) {
     ASSERT_EQ(log.at(0), "retain_context");
+    ASSERT_EQ(log.at(3), "allow_dynamic_bytes 100352");
+    log.erase(log.begin() + 3);
     log.erase(log.begin());
   }
   log.resize(3);
@@ -122,11 +124,15 @@ TEST_P(GpuDriver, ALaunchBeyondTheGridIsCutByItsTasks) {
 TEST_P(GpuDriver, WorkgroupMemoryIsSizedAtTheLaunchAndBounded) {
   EXPECT_THAT(launched(twice, {1, 2}, {.tasks = 1, .scratch_bytes = 1001}),
               ElementsAre(HasSubstr("shared 1004")));
-  const auto too_much = [&] { launched(twice, {1, 2}, {.tasks = 1, .scratch_bytes = 49152}); };
+  // CUDA refuses more than 48 KiB to a kernel that has not asked for it.
+  const int64_t most = is_cuda() ? 99 << 10 : 64 << 10;
+  EXPECT_THAT(launched(twice, {1, 2}, {.tasks = 1, .scratch_bytes = most - 1024}),
+              ElementsAre(HasSubstr(fmt::format("shared {}", most - 1024))));
+  const auto too_much = [&] { launched(twice, {1, 2}, {.tasks = 1, .scratch_bytes = most}); };
   EXPECT_EQ(failure_of(too_much),
-            "unsupported: node 'n': at these sizes it needs 50176 bytes of "
-            "workgroup memory, but " +
-                name() + " allows 49152");
+            fmt::format("unsupported: node 'n': at these sizes it needs {} bytes of workgroup "
+                        "memory, but {} allows {}",
+                        most + 1024, name(), most));
 }
 
 TEST_P(GpuDriver, ThreadsShareAModelAndKeepTheirOwnCurrentDevice) {

@@ -42,7 +42,6 @@ constexpr bool is_cuda = true;
 constexpr bool is_cuda = false;
 #endif
 constexpr Numbers numbers = is_cuda ? cuda_numbers : hip_numbers;
-constexpr unsigned most_shared_bytes = 48 * 1024;
 
 struct Object {
   std::string kind;
@@ -52,6 +51,11 @@ struct Object {
   std::vector<std::function<void()>> commands;
   std::shared_ptr<ptx::Module> code;  // Of a CUDA module or function.
   const ptx::Kernel* entry = nullptr;
+  int most_dynamic_bytes = 0;  // Of a function's shared memory.
+
+  int static_bytes() const {
+    return static_cast<int>(entry != nullptr ? entry->static_shared_bytes : kernels[0].fixed_bytes);
+  }
 };
 
 std::mutex mutex;
@@ -71,6 +75,13 @@ std::vector<std::string> gpus() {
   std::vector<std::string> names{std::istream_iterator<std::string>(words), {}};
   std::erase_if(names, [](const std::string& name) { return name.starts_with("sm_") != is_cuda; });
   return names;
+}
+
+int most_shared_bytes(int device) {
+  const std::string gpu = gpus().at(device);
+  if (!is_cuda || gpu.starts_with("sm_7")) return 64 * 1024;
+  if (gpu == "sm_80" || gpu == "sm_87") return 163 * 1024;
+  return (gpu == "sm_90" || gpu == "sm_100" ? 227 : 99) * 1024;
 }
 
 int most_workgroups() { return std::stoi(setting("MOCK_WORKGROUPS", "2147483647")); }
@@ -193,7 +204,7 @@ Result mock_get_attribute(int* value, int attribute, int device) {
   return call("get_attribute", [&] {
     std::map<int, int> values{{numbers.is_integrated_attribute, 0},
                               {numbers.most_workgroups_attribute, most_workgroups()},
-                              {numbers.most_shared_bytes_attribute, most_shared_bytes},
+                              {numbers.most_shared_bytes_attribute, most_shared_bytes(device)},
                               {numbers.compute_units_attribute, 40}};
     if (is_cuda) {
       const int generation = std::stoi(gpus().at(device).substr(3));
@@ -263,6 +274,8 @@ Result mock_get_function(Handle* function, Handle module, const char* name) {
     if (object.entry == nullptr || !image.kernels.empty()) {
       object.kernels = {named(image.kernels, name)};
     }
+    const int without_asking = is_cuda ? 48 * 1024 : most_shared_bytes(current_device());
+    object.most_dynamic_bytes = without_asking - object.static_bytes();
     *function = make(std::move(object));
   });
 }
@@ -275,8 +288,6 @@ Result mock_launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     const std::array threads{threads_x, threads_y, threads_z};
     const std::string symbol =
         object.entry != nullptr ? std::string(object.entry->name) : object.kernels.at(0).symbol;
-    const uint64_t fixed_bytes =
-        object.entry != nullptr ? object.entry->static_shared_bytes : object.kernels[0].fixed_bytes;
     require(parameters == nullptr && extra != nullptr && host_address(extra[0]) == parameters_key &&
                 host_address(extra[2]) == parameter_bytes_key &&
                 host_address(extra[4]) == numbers.end_key,
@@ -286,7 +297,7 @@ Result mock_launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     require(grid_x > 0 && std::cmp_less_equal(grid_x, most_workgroups()) &&
                 uint64_t{grid_x} * threads_x <= UINT32_MAX,
             "the grid must be within the limits");
-    require(fixed_bytes + shared_bytes <= most_shared_bytes, "shared memory must fit");
+    require(std::cmp_less_equal(shared_bytes, object.most_dynamic_bytes), "shared memory must fit");
     const std::string block(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
     std::string digits;
     for (const unsigned char byte : block) digits += fmt::format("{:02x}", byte);
@@ -356,6 +367,21 @@ Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
 }
 Result cuDevicePrimaryCtxRelease_v2(int /*device*/) {
   return call("release_context", [] {});
+}
+Result cuFuncGetAttribute(int* value, int attribute, Handle function) {
+  return call("get_static_bytes", [&] {
+    require(attribute == cuda_static_shared_bytes_attribute, "the attribute must be known");
+    *value = find(function, "function").static_bytes();
+  });
+}
+Result cuFuncSetAttribute(Handle function, int attribute, int value) {
+  return call(fmt::format("allow_dynamic_bytes {}", value), [&] {
+    Object& object = find(function, "function");
+    require(attribute == cuda_most_dynamic_shared_bytes_attribute, "the attribute must be known");
+    require(object.static_bytes() + value <= most_shared_bytes(object.device),
+            "shared memory must fit");
+    object.most_dynamic_bytes = value;
+  });
 }
 Result cuCtxPushCurrent_v2(Handle context) {
   current.push_back(static_cast<int>(host_address(context)) - 1);

@@ -46,7 +46,10 @@ static_assert(cuda_numbers.end_key == CU_LAUNCH_PARAM_END_AS_INT);
 static_assert(cuda_numbers.is_integrated_attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED);
 static_assert(cuda_numbers.most_workgroups_attribute == CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
 static_assert(cuda_numbers.most_shared_bytes_attribute ==
-              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(cuda_static_shared_bytes_attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+static_assert(cuda_most_dynamic_shared_bytes_attribute ==
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(cuda_numbers.compute_units_attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(cuda_major_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(cuda_minor_attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

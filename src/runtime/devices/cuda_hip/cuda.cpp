@@ -54,6 +54,14 @@ class Cuda final : public Driver {
     return module;
   }
 
+  // Without this a launch gets at most 48 KiB.
+  void allow_shared_bytes(Handle function, int bytes) const override {
+    int fixed = 0;
+    call(get_function_attribute_, &fixed, cuda_static_shared_bytes_attribute, function);
+    call(set_function_attribute_, function, cuda_most_dynamic_shared_bytes_attribute,
+         bytes - fixed);
+  }
+
   std::string error_name(Result result) const override {
     const char* name = nullptr;
     const bool is_known = get_error_name_.function(result, &name) == 0 && name != nullptr;

@@ -25,6 +25,8 @@ class DriverCode final : public Code {
       for (const WorkgroupKernel& kernel : described) {
         Function& loaded = functions_.emplace_back(Function{kernel});
         driver.call(driver.api.get_function, &loaded.handle, module_.get(), kernel.symbol.c_str());
+        if (kernel.least_sized_bytes == 0) continue;
+        driver.allow_shared_bytes(loaded.handle, context_->gpu.most_shared_bytes);
       }
     });
   }

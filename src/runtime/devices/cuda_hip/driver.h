@@ -52,6 +52,8 @@ class Driver {
   virtual int enter(int device, Handle context) const = 0;
   virtual void leave(int previous) const noexcept = 0;
   virtual Handle load_module(const std::string& image) const = 0;
+  /// Lets launches of `function` have `bytes` of shared memory, static and dynamic together.
+  virtual void allow_shared_bytes(Handle function, int bytes) const = 0;
   virtual std::string error_name(Result result) const = 0;
 
   const std::string_view title;  ///< "CUDA" or "HIP".

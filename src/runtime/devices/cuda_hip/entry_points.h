@@ -53,11 +53,14 @@ using Address = uint64_t;
     (float* milliseconds, Handle start, Handle end))
 
 // X(member, symbol, type) of what only one of them has.
-#define ANYSHAPE_CUDA_FUNCTIONS(X)                                                 \
-  X(get_error_name, cuGetErrorName, Result(Result error, const char** name))       \
-  X(retain_context, cuDevicePrimaryCtxRetain, Result(Handle* context, int device)) \
-  X(release_context, cuDevicePrimaryCtxRelease_v2, Result(int device))             \
-  X(push_context, cuCtxPushCurrent_v2, Result(Handle context))                     \
+#define ANYSHAPE_CUDA_FUNCTIONS(X)                                                                 \
+  X(get_error_name, cuGetErrorName, Result(Result error, const char** name))                       \
+  X(retain_context, cuDevicePrimaryCtxRetain, Result(Handle* context, int device))                 \
+  X(release_context, cuDevicePrimaryCtxRelease_v2, Result(int device))                             \
+  X(get_function_attribute, cuFuncGetAttribute,                                                    \
+    Result(int* value, int attribute, Handle function))                                            \
+  X(set_function_attribute, cuFuncSetAttribute, Result(Handle function, int attribute, int value)) \
+  X(push_context, cuCtxPushCurrent_v2, Result(Handle context))                                     \
   X(pop_context, cuCtxPopCurrent_v2, Result(Handle* context))
 
 #define ANYSHAPE_HIP_FUNCTIONS(X)                               \
@@ -76,15 +79,17 @@ inline constexpr uintptr_t parameter_bytes_key = 2;
 struct Numbers {
   uintptr_t end_key;
   int is_integrated_attribute;
-  int most_workgroups_attribute;  ///< On the x axis.
-  int most_shared_bytes_attribute;
+  int most_workgroups_attribute;    ///< On the x axis.
+  int most_shared_bytes_attribute;  ///< After `Driver::allow_shared_bytes`.
   int compute_units_attribute;
 };
-inline constexpr Numbers cuda_numbers{0, 18, 5, 8, 16};
+inline constexpr Numbers cuda_numbers{0, 18, 5, 97, 16};
 inline constexpr Numbers hip_numbers{3, 16, 29, 74, 63};
 
 inline constexpr int cuda_major_attribute = 75;
 inline constexpr int cuda_minor_attribute = 76;
+inline constexpr int cuda_static_shared_bytes_attribute = 1;
+inline constexpr int cuda_most_dynamic_shared_bytes_attribute = 8;
 inline constexpr int cuda_error_log_option = 5;
 inline constexpr int cuda_error_log_bytes_option = 6;
 

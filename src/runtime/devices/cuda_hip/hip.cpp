@@ -43,6 +43,9 @@ class Hip final : public Driver {
     return module;
   }
 
+  // Every kernel may have all of it.
+  void allow_shared_bytes(Handle /*function*/, int /*bytes*/) const override {}
+
   std::string error_name(Result result) const override {
     const char* name = get_error_name_.function(result);
     return name != nullptr ? name : fmt::format("error {}", result);
