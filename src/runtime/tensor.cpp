@@ -58,11 +58,28 @@ std::vector<int64_t> row_major_strides(std::span<const int64_t> shape) {
   return strides;
 }
 
-Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type,
-                             std::vector<int64_t> shape) {
-  DeviceMemory memory = device->allocate(byte_count(type, shape));
+Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape,
+                             bool is_pooled) {
+  DeviceMemory memory = device->allocate_tensor(byte_count(type, shape), is_pooled);
   std::vector<int64_t> strides = row_major_strides(shape);
   return {std::move(device), std::move(memory), type, std::move(shape), std::move(strides)};
+}
+
+Tensor borrow_tensor(std::shared_ptr<Device> device, std::shared_ptr<const void> owner,
+                     uint64_t address, DType type, std::vector<int64_t> shape,
+                     std::vector<int64_t> strides) {
+  const int64_t bytes = byte_count(type, shape);
+  if (bytes > 0 && !device->is_host() && address % size_of(type) != 0) {
+    fail(invalid, "the address {:#x} is not aligned for elements of {}", address, onnx_name(type));
+  }
+  Tensor tensor{
+      std::move(device), {.address = address}, type, std::move(shape), std::move(strides)};
+  // With negative strides, the memory starts before the first element.
+  const Access extent = tensor.extent();
+  tensor.offset = static_cast<int64_t>(address - extent.begin) / size_of(type);
+  tensor.memory =
+      tensor.device->borrow({std::move(owner), extent.begin, extent.end - extent.begin});
+  return tensor;
 }
 
 Tensor view_of(const Tensor& tensor, int64_t offset, std::vector<int64_t> shape,
@@ -85,9 +102,12 @@ Input input_of(std::string_view name, const Tensor& tensor) {
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  // On the host, two owners may have borrowed the same memory.
-  const bool on_host = a.device->is_host() && b.device->is_host();
-  if (!on_host && (a.memory.owner != b.memory.owner || a.memory.address != b.memory.address)) {
+  // Two owners may have borrowed the same memory.
+  const bool may_be_borrowed =
+      (a.device->is_host() && b.device->is_host()) ||
+      (a.device == b.device && (a.memory.is_shared() || b.memory.is_shared()));
+  if (!may_be_borrowed &&
+      (a.memory.owner != b.memory.owner || a.memory.address != b.memory.address)) {
     return false;
   }
   const Access first = a.extent();

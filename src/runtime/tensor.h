@@ -31,9 +31,14 @@ std::vector<int64_t> row_major_strides(std::span<const int64_t> shape);
 /// Row-major, with all its bits 0.
 Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape);
 /// Row-major, and may hold another tensor's old contents, so no user may see it until it is
-/// written.
-Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type,
-                             std::vector<int64_t> shape);
+/// written. For `is_pooled` see Device::allocate_tensor.
+Tensor make_unwritten_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64_t> shape,
+                             bool is_pooled = true);
+/// On another library's memory, which `owner` keeps alive if it is not null. `address` is that of
+/// the element whose indices are all 0. Throws `invalid_input` and `unsupported`.
+Tensor borrow_tensor(std::shared_ptr<Device> device, std::shared_ptr<const void> owner,
+                     uint64_t address, DType type, std::vector<int64_t> shape,
+                     std::vector<int64_t> strides);
 
 /// `offset` counts from the first element of `tensor`. Throws an `invalid_input` error if an
 /// element would lie outside the memory.
@@ -59,6 +64,12 @@ void read(const Tensor& from, std::byte* to);
 Array read(const Tensor& from);
 /// The two may overlap, and may be on different devices.
 void copy(const Tensor& to, const Tensor& from);
+
+/// Waits for the default stream, if another library may use `tensor` there.
+void await_sharers(const Tensor& tensor);
+/// To be called before a library gets the address of a GPU's `tensor`, for use on those streams.
+/// Throws `unsupported` if its device shares no memory.
+void share(const Tensor& tensor, Sharing streams);
 
 /// Between tensors of one type, shape and device that do not overlap. The host copies at once.
 void queue_copy(Queue& queue, const Tensor& to, const Tensor& from);

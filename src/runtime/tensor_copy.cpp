@@ -49,11 +49,13 @@ void copy_on_host(const Tensor& like, const Side& to, const Side& from) {
   });
 }
 
-void with_queue(Device& device, const std::function<void(Queue&)>& use) {
-  const std::unique_ptr<Code> code = device.load({});
+// The queue is on the tensor's device, and follows the work of those who share its memory.
+void with_queue(const Tensor& tensor, const std::function<void(Queue&)>& use) {
+  const std::unique_ptr<Code> code = tensor.device->load({});
   const RunOptions options;
   const std::unique_ptr<Queue> queue = code->make_queue();
   queue->begin(options);
+  if (tensor.memory.is_shared()) queue->follow_default_stream();
   use(*queue);
   queue->finish();
 }
@@ -75,7 +77,7 @@ Tensor make_tensor(std::shared_ptr<Device> device, DType type, std::vector<int64
   const size_t bytes = tensor.memory.size;
   constexpr size_t most_uploaded = size_t{64} << 10U;
   const std::vector<std::byte> zeros(std::min(bytes, most_uploaded));
-  with_queue(*tensor.device, [&](Queue& queue) {
+  with_queue(tensor, [&](Queue& queue) {
     // Only the first zeros are uploaded. The device then doubles them by copying.
     queue.upload(start, zeros.data(), zeros.size());
     for (size_t done = zeros.size(); done < bytes; done *= 2) {
@@ -99,7 +101,7 @@ void write(const Tensor& to, const Input& from) {
   const std::vector<int64_t> strides = row_major_strides(to.shape);
   const Side source{host_address(packed ? packed.get() : from.data), strides};
   if (to.device->is_host()) return copy_on_host(to, side_of(to), source);
-  with_queue(*to.device, [&](Queue& queue) {
+  with_queue(to, [&](Queue& queue) {
     for_each_run(to, side_of(to), source, [&](uint64_t target, uint64_t data, size_t bytes) {
       queue.upload(target, host_pointer(data), bytes);
     });
@@ -111,7 +113,7 @@ void read(const Tensor& from, std::byte* to) {
   const std::vector<int64_t> strides = row_major_strides(from.shape);
   const Side target{host_address(to), strides};
   if (from.device->is_host()) return copy_on_host(from, target, side_of(from));
-  with_queue(*from.device, [&](Queue& queue) {
+  with_queue(from, [&](Queue& queue) {
     for_each_run(from, target, side_of(from), [&](uint64_t data, uint64_t source, size_t bytes) {
       queue.download(host_pointer(data), source, bytes);
     });
@@ -136,7 +138,27 @@ void copy(const Tensor& to, const Tensor& from) {
     return copy(to, temporary);
   }
   if (on_host) return copy_on_host(to, side_of(to), side_of(from));
-  with_queue(*to.device, [&](Queue& queue) { queue_copy(queue, to, from); });
+  with_queue(from.memory.is_shared() ? from : to,
+             [&](Queue& queue) { queue_copy(queue, to, from); });
+}
+
+void await_sharers(const Tensor& tensor) {
+  if (tensor.memory.is_shared()) with_queue(tensor, [](Queue& /*queue*/) {});
+}
+
+void share(const Tensor& tensor, Sharing streams) {
+  std::atomic<Sharing>* sharing = tensor.memory.sharing;
+  if (sharing == nullptr) {
+    fail(ErrorCode::unsupported, "the tensor is on '{}', whose memory is not shared",
+         tensor.device->name());
+  }
+  if (streams == Sharing::any_stream) {
+    await_sharers(tensor);
+    *sharing = streams;
+  } else {
+    Sharing unshared = Sharing::none;
+    sharing->compare_exchange_strong(unshared, streams);
+  }
 }
 
 void queue_copy(Queue& queue, const Tensor& to, const Tensor& from) {

@@ -25,12 +25,17 @@ class GpuDriver : public FinalizedDeviceTest {
 
   static void expect_all_given_back(const std::vector<std::string>& log) {
     for (const auto& [made, freed] : {std::pair("allocate", "free"),
+                                      {"allocate_pinned", "free_pinned"},
                                       {"load_module", "unload_module"},
+                                      {"create_graph", "destroy_graph"},
+                                      {"instantiate", "destroy_instance"},
                                       {"create_stream", "destroy_stream"},
                                       {"create_event", "destroy_event"},
                                       {"retain_context", "release_context"}}) {
       const char* failing = std::getenv("MOCK_FAIL");
-      const int refused = failing != nullptr && std::string_view(failing).starts_with(made) ? 1 : 0;
+      const int refused =
+          failing != nullptr && std::string_view(failing).starts_with(made + std::string(" ")) ? 1
+                                                                                               : 0;
       EXPECT_EQ(std::ranges::count(log, made) - refused, std::ranges::count(log, freed)) << made;
     }
   }
@@ -90,11 +95,11 @@ TEST_P(GpuDriver, CallsComeInOrder) {
   EXPECT_THAT(log, ElementsAre("load_module", "get_function twice", "get_function look_up"));
   run(*model, {0, 1, 2});
   calls();
-  // A later run allocates nothing and waits once, for the output and two fault records.
-  run(*model, {2, 1, 0});
+  // A later run allocates nothing and waits once, for the output and the lookup's fault record.
+  run(*model, {2, 1});
   EXPECT_THAT(calls(),
-              ElementsAre("upload 24", "launch", StartsWith("  look_up grid 3 1 1"), "launch",
-                          StartsWith("  twice grid 3 1 1"), "download 12", "download 48", "wait"));
+              ElementsAre("upload 16", "launch", StartsWith("  look_up grid 2 1 1"), "launch",
+                          StartsWith("  twice grid 2 1 1"), "download 8", "download 24", "wait"));
   model.reset();
   EXPECT_EQ(calls().back() == "release_context", is_cuda());
 }
@@ -163,21 +168,17 @@ TEST_P(GpuDriver, ACancelledRunLaunchesNothingMore) {
                              cancel = dispatch == 1;
                            }};
   EXPECT_THAT(failure_of([&] { run(*model, {0}, options); }), StartsWith("cancelled"));
-  EXPECT_THAT(calls(), Contains("launch").Times(1));
+  EXPECT_THAT(calls(), Contains("launch").Times(0));
   EXPECT_THAT(run(*model, {0}), ElementsAre(4));
 }
 
 TEST_P(GpuDriver, EachCallThatFailsGivesItsErrorAndLeaksNothing) {
   const std::vector<std::tuple<std::string, int, std::string>> failures{
-      {"load_module", 209, "unsupported"},
-      {"get_function", 500, "invalid_model"},
-      {"create_stream", 2, "out_of_memory"},
-      {"allocate", 2, "out_of_memory"},
-      {"upload", 1, "internal"},
-      {"fill", 999, "device_unavailable"},
-      {"launch", 701, "unsupported"},
-      {"download", 700, "device_lost"},
-      {"wait", 702, "device_lost"}};
+      {"load_module", 209, "unsupported"},     {"get_function", 500, "invalid_model"},
+      {"create_stream", 2, "out_of_memory"},   {"allocate", 2, "out_of_memory"},
+      {"allocate_pinned", 2, "out_of_memory"}, {"upload", 1, "internal"},
+      {"fill", 999, "device_unavailable"},     {"launch", 701, "unsupported"},
+      {"download", 700, "device_lost"},        {"wait", 702, "device_lost"}};
   for (const auto& [call, code, error] : failures) {
     SCOPED_TRACE(call);
     fail_in(call, code);
@@ -186,6 +187,40 @@ TEST_P(GpuDriver, EachCallThatFailsGivesItsErrorAndLeaksNothing) {
     EXPECT_THAT(failure, HasSubstr(fmt::format("failed with MOCK_{}", code)));
     expect_all_given_back(calls());
   }
+}
+
+TEST_P(GpuDriver, AGraphThatFailsGivesItsErrorAndLeaksNothing) {
+  if (!is_cuda()) GTEST_SKIP() << "only CUDA has graphs";
+  for (const char* call : {"create_graph", "add_node", "instantiate", "launch_graph"}) {
+    SCOPED_TRACE(call);
+    fail_in(call, 2);
+    auto model = open_example();
+    run(*model, {0});
+    EXPECT_THAT(failure_of([&] { run(*model, {0}); }), StartsWith("out_of_memory"));
+    EXPECT_THAT(run(*model, {0}), ElementsAre(4));
+    model.reset();
+    expect_all_given_back(calls());
+  }
+}
+
+TEST_P(GpuDriver, OnlyARunOfManyMillisecondsWaitsSoThatItCanBeStopped) {
+  unsetenv("MOCK_CPU_IMAGE");
+  const std::atomic<bool> cancel = false;
+  const RunOptions options{.cancel = &cancel};
+  const auto code = open_device(name())->load(example().programs[0].program);
+  const auto queue = code->make_queue();
+  const auto waits_in_ten_launches = [&](int64_t operations) {
+    const std::array<uint64_t, 2> arguments{};
+    queue->begin(options);
+    for (int i = 0; i < 10; ++i) {
+      queue->launch({twice, std::as_bytes(std::span(arguments)), {}, {1, operations}});
+    }
+    queue->finish();
+    return std::ranges::count(calls(), "wait");
+  };
+  // 40 compute units are taken to do 10^12 operations in the longest stretch.
+  EXPECT_EQ(waits_in_ten_launches(100'000'000'000), 1);
+  EXPECT_EQ(waits_in_ten_launches(500'000'000'000), 5);
 }
 
 TEST_P(GpuDriver, AnErrorNamesTheVendorsCallAndItsLog) {

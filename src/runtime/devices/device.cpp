@@ -6,6 +6,11 @@
 
 namespace anyshape::runtime {
 
+DeviceMemory Device::borrow(DeviceMemory memory) {
+  if (is_host()) return memory;
+  fail(ErrorCode::unsupported, "'{}' cannot use another library's memory", name());
+}
+
 void reserve(Device& device, DeviceMemory& memory, size_t bytes) {
   if (memory.owner != nullptr && bytes <= memory.size) return;
   memory = {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,11 +17,18 @@
 
 namespace anyshape::runtime {
 
+/// The streams on which other libraries may have work that uses some memory of a GPU.
+enum class Sharing : uint8_t { none, default_stream, any_stream };
+
 /// Memory that goes back to its device with its last owner. No unfinished command may use it then.
 struct DeviceMemory {
   std::shared_ptr<const void> owner;
   uint64_t address = 0;
   size_t size = 0;
+  /// Lives as long as `owner`. Null unless this is a GPU's memory that other libraries can have.
+  std::atomic<Sharing>* sharing = nullptr;
+
+  bool is_shared() const { return sharing != nullptr && *sharing != Sharing::none; }
 };
 
 /// The addresses from `begin` up to `end`, which a command reads, or may also write.
@@ -51,6 +59,7 @@ struct Launch {
   /// Only for finalised code of a shader that is no module's kernel: its workgroups on each axis,
   /// whose product is `work.tasks`. `arguments` is then the whole block of module/finalized.h.
   std::optional<std::array<uint32_t, 3>> grid;
+  bool may_fault = true;  ///< False if its kernel checks no index.
 };
 
 struct Fault {
@@ -80,6 +89,9 @@ class Queue {
   virtual void download(std::byte* to, uint64_t from, size_t bytes) = 0;
   virtual void copy(uint64_t to, uint64_t from, size_t bytes) = 0;
 
+  /// Later commands start after the work that other libraries now have on the GPU's default stream.
+  virtual void follow_default_stream() {}
+
   /// Waits for the commands so far; more may follow. Gives the first bad index, after which the
   /// other commands may or may not have run. Throws `cancelled` and `device_lost`.
   virtual std::optional<Fault> finish() = 0;
@@ -107,6 +119,12 @@ class Device {
 
   /// Aligned to 64 bytes, with any contents. Throws `out_of_memory`.
   virtual DeviceMemory allocate(size_t bytes) = 0;
+  /// The same for a Tensor. If `is_pooled`, the device may keep the memory for a later one.
+  virtual DeviceMemory allocate_tensor(size_t bytes, bool /*is_pooled*/) { return allocate(bytes); }
+  /// Frees what the device keeps for reuse.
+  virtual void release_memory() {}
+  /// Another library's memory, for a Tensor. Throws `invalid_input` if it is not this device's.
+  virtual DeviceMemory borrow(DeviceMemory memory);
   /// `program` is for one of the device's targets. With no kernels, its queues still copy.
   virtual std::unique_ptr<Code> load(const module::Program& program) = 0;
 };

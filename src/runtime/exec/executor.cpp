@@ -41,7 +41,7 @@ std::vector<Array> Executor::attempt(std::span<const Input> inputs, const RunOpt
   Budget budget(*limit_);
   // If the run fails, its workspace is dropped.
   auto workspace = std::static_pointer_cast<Workspace>(budget.take_kept(this));
-  if (workspace == nullptr) workspace = std::make_shared<Workspace>();
+  if (workspace == nullptr) workspace = std::make_shared<Workspace>(plan_.resources.device);
   std::vector<Array> outputs = run_once(plan_, *workspace, inputs, options, budget, alone);
   const uint64_t bytes = workspace->held_bytes();
   budget.keep(this, std::move(workspace), bytes);
@@ -51,6 +51,7 @@ std::vector<Array> Executor::attempt(std::span<const Input> inputs, const RunOpt
 void Executor::release_memory() {
   plan_.output_pool->keep_at_most(0);
   limit_->release(this);
+  plan_.resources.device.release_memory();
 }
 
 }  // namespace anyshape::runtime

@@ -64,6 +64,8 @@ class Run {
 
     const Setting setting{device_, *workspace_.queue, options_, workspace_.starts};
     setting.queue.begin(options_);
+    if (workspace_.tensors && workspace_.tensors->has_shared())
+      setting.queue.follow_default_stream();
     next_ = workspace_.memory.address + sized.arena_bytes;
     place_inputs();
     if (workspace_.interpreter) {
@@ -209,7 +211,7 @@ class Run {
   // Gives the address at which kernels can write the output, or 0 if it must be downloaded.
   uint64_t place_output(size_t output, size_t size) {
     if (is_tensor(output))
-      return workspace_.tensors->place_output(output, size, *loaded_.output_pool);
+      return workspace_.tensors->place_output(output, size, *loaded_.output_pool, budget_);
     Bytes& bytes = outputs_[output].bytes;
     bytes.size = size;
     if (has_destination(output)) {

@@ -25,11 +25,15 @@ struct Footprint {
 
 /// All that one run in flight writes, other than its outputs. The next run uses it again.
 struct Workspace {
+  /// A GPU's run can be so short that sizing it again would show, so more shapes are remembered.
+  explicit Workspace(const Device& device)
+      : shapes(device.is_host(), device.is_host() ? ShapeCache<SizedPlan>::few : 64) {}
+
   std::vector<const Input*> inputs;
   std::vector<uint64_t> input_addresses;
   std::vector<uint64_t> starts;  ///< Of each buffer.
   std::vector<int64_t> symbol_values;
-  ShapeCache<SizedPlan> shapes{true};
+  ShapeCache<SizedPlan> shapes;
   SizedPlan final_sizes;  ///< Of the outputs of a Plan with steps.
 
   Footprint largest;  ///< Of each part, in any run so far.

@@ -151,7 +151,10 @@ void Segment::launch(SizedSegment& sized, uint64_t arena, const Setting& setting
     }
     Launch launch{
         slots.kernel, {arguments, slots.argument_bytes}, sized.accesses, work, first_ + position};
-    if (is_described) launch.origin = origin_of(dispatches_[position]);
+    if (is_described) {
+      launch.origin = origin_of(dispatches_[position]);
+      launch.may_fault = !dispatches_[position].index_origins.empty();
+    }
     if (setting.options.before_launch) setting.options.before_launch(launch.dispatch, work);
     setting.queue.launch(launch);
   }

@@ -50,7 +50,7 @@ TensorPlacer::TensorPlacer(const module::Plan& plan, const std::shared_ptr<Devic
       outputs_(plan.outputs.size()),
       input_grows_(inputs.size()) {
   for (const Input* input : inputs) {
-    if (input->tensor == nullptr) continue;
+    if (input->tensor == nullptr || input->tensor->device == device) continue;
     require_on(*input->tensor, *device, fmt::format("input '{}'", input->name));
   }
   for (size_t i = 0; i < destinations.size(); ++i) {
@@ -121,6 +121,14 @@ void TensorPlacer::require_shapes(const SizedPlan& sized) const {
   }
 }
 
+bool TensorPlacer::has_shared() const {
+  const auto is_shared = [](const Tensor* tensor) {
+    return tensor != nullptr && tensor->memory.is_shared();
+  };
+  return std::ranges::any_of(inputs_, is_shared, &Input::tensor) ||
+         std::ranges::any_of(outputs_, is_shared, &Output::given);
+}
+
 bool TensorPlacer::is_written_directly(const Output& output) const {
   return output.grows ||
          (output.is_alone && output.given->is_row_major() && !output.given->is_empty());
@@ -139,13 +147,14 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
   const int64_t bytes = byte_count(tensor.type, tensor.shape);
   budget.charge(bytes);
   budget.hold(bytes);
-  const Tensor& temporary =
-      input_temporaries_.emplace_back(make_unwritten_tensor(device_, tensor.type, tensor.shape));
+  const Tensor& temporary = input_temporaries_.emplace_back(
+      make_unwritten_tensor(device_, tensor.type, tensor.shape, !budget.is_limited()));
   queue_copy(queue, temporary, tensor);
   return temporary.address();
 }
 
-uint64_t TensorPlacer::place_output(size_t output, size_t bytes, OutputPool& pool) {
+uint64_t TensorPlacer::place_output(size_t output, size_t bytes, OutputPool& pool,
+                                    const Budget& budget) {
   Output& place = outputs_[output];
   // A Tensor of the wrong size is not written, and is refused later, when the output's shape is
   // known.
@@ -157,7 +166,7 @@ uint64_t TensorPlacer::place_output(size_t output, size_t bytes, OutputPool& poo
     const std::shared_ptr<std::byte> memory = pool.take(bytes);
     place.own = {memory, host_address(memory.get()), bytes};
   } else {
-    place.own = device_->allocate(bytes);
+    place.own = device_->allocate_tensor(bytes, !budget.is_limited());
   }
   return place.own.address;
 }

@@ -29,9 +29,12 @@ class TensorPlacer {
   /// Refuses a Tensor of the wrong shape, as far as the sizes of the inputs tell.
   void require_shapes(const SizedPlan& sized) const;
 
+  /// Whether another library has the memory of any of the Tensors.
+  bool has_shared() const;
+
   /// For an input that is not empty.
   uint64_t place_input(size_t input, Queue& queue, Budget& budget);
-  uint64_t place_output(size_t output, size_t bytes, OutputPool& pool);
+  uint64_t place_output(size_t output, size_t bytes, OutputPool& pool, const Budget& budget);
 
   /// Once the run's commands have finished, completes the Tensors. Gives the bytes of new memory.
   size_t deliver(std::span<const Array> outputs, Queue& queue);

@@ -82,6 +82,7 @@ class ShaderKernel final : public Kernel {
     for (const Tensor& tensor : arguments.tensors) {
       buffers.push_back(argument_of(tensor, buffers.size(), is_empty));
     }
+    std::ranges::for_each(arguments.tensors, await_sharers);
     if (!is_empty) shader_->run(buffers, *arguments.grid, arguments.push_constants);
   }
 

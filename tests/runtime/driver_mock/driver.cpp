@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <functional>
 #include <iterator>
@@ -43,14 +44,25 @@ constexpr bool is_cuda = false;
 #endif
 constexpr Numbers numbers = is_cuda ? cuda_numbers : hip_numbers;
 
+using Command = std::function<void()>;
+
+/// A place in a stream.
+struct Mark {
+  Handle stream = nullptr;
+  bool is_passed = false;
+};
+
 struct Object {
   std::string kind;
   int device = 0;
   std::vector<std::byte> memory;
   std::vector<module::FinalizedKernel> kernels;
-  std::vector<std::function<void()>> commands;
+  std::deque<Command> commands;
   std::shared_ptr<ptx::Module> code;  // Of a CUDA module or function.
   const ptx::Kernel* entry = nullptr;
+  std::shared_ptr<Mark> mark;  // Where an event was last recorded.
+  std::vector<Command> nodes;  // Of a graph or an instance, each after the one before.
+  Handle graph = nullptr;      // Of an instance.
   int most_dynamic_bytes = 0;  // Of a function's shared memory.
 
   int static_bytes() const {
@@ -59,7 +71,8 @@ struct Object {
 };
 
 std::mutex mutex;
-std::map<uint64_t, Object> objects;  // Memory by its address, the others by numbers from 1.
+std::map<uint64_t, Object> objects;     // Memory by its address, the others by numbers from 1.
+std::map<int, Object> default_streams;  // By device.
 uint64_t last_handle = 0;
 ptx::Allocations allocations;
 thread_local std::string misuse;  // Why the thread's last call failed, if it was for one.
@@ -123,6 +136,8 @@ Handle make(Object object) {
 }
 
 Object& find(const void* handle, const char* kind) {
+  if (handle == default_stream && std::string_view(kind) == "stream")
+    return default_streams[current_device()];
   const auto found = objects.find(host_address(handle));
   require(found != objects.end() && found->second.kind == kind, "a handle must be live");
   require(found->second.device == current_device(), "a handle must be the current device's");
@@ -143,8 +158,43 @@ std::byte* range(Address address, size_t bytes) {
   return host_pointer(address);
 }
 
-Result enqueue(const std::string& line, Handle stream, const std::function<void()>& command) {
+Result enqueue(const std::string& line, Handle stream, const Command& command) {
   return call(line, [&] { find(stream, "stream").commands.push_back(command); });
+}
+
+// Up to `mark`, or else to the end. After a failure the stream is empty.
+void advance(Object& stream, const Mark* mark = nullptr) {
+  std::deque<Command> commands = std::exchange(stream.commands, {});
+  for (; !commands.empty() && (mark == nullptr || !mark->is_passed); commands.pop_front()) {
+    commands.front()();
+  }
+  stream.commands = std::move(commands);
+}
+
+void reach(const std::shared_ptr<Mark>& mark) {
+  if (mark != nullptr && !mark->is_passed) advance(find(mark->stream, "stream"), mark.get());
+}
+
+// What lies at `address`, if that is memory of the driver's.
+const Object* memory_at(Address address) {
+  const auto next = objects.upper_bound(address);
+  if (next == objects.begin()) return nullptr;
+  const auto& [start, object] = *std::prev(next);
+  return address + 256 < start + object.memory.size() ? &object : nullptr;
+}
+
+std::string transfer_line(const char* name, const void* host, size_t bytes) {
+  const std::lock_guard lock(mutex);
+  return fmt::format("{} {}{}", name, bytes, memory_at(host_address(host)) ? "" : " pageable");
+}
+
+Address allocate(const char* kind, size_t bytes) {
+  require(bytes > 0, "an allocation must have bytes");
+  // A float read from what was never written is a NaN.
+  Object object{kind, current_device(), std::vector(bytes + 256, std::byte{0xff})};
+  const Address address = (host_address(object.memory.data()) + 255) / 256 * 256;
+  objects[address] = std::move(object);
+  return address;
 }
 
 Bytes whole_image(const void* image) {
@@ -177,6 +227,38 @@ void run_on_cpu(const std::string& symbol, const module::CpuGrid& grid, unsigned
     reinterpret_cast<module::CpuKernel>(entry)(
         arguments.data(), task, &scratch[-host_address(scratch.data()) % 64], &state);
   }
+}
+
+// Checks a launch, logs it and copies its arguments.
+Command command_for(const KernelNode& node) {
+  const auto& [function, grid, threads, shared_bytes, parameters, extra] = node;
+  const Object object = find(function, "function");
+  const std::string symbol =
+      object.entry != nullptr ? std::string(object.entry->name) : object.kernels.at(0).symbol;
+  require(parameters == nullptr && extra != nullptr && host_address(extra[0]) == parameters_key &&
+              host_address(extra[2]) == parameter_bytes_key &&
+              host_address(extra[4]) == numbers.end_key,
+          "the arguments must be one buffer");
+  require(object.kernels.empty() || object.kernels[0].threads == threads,
+          "the threads must be the kernel's");
+  require(grid[0] > 0 && std::cmp_less_equal(grid[0], most_workgroups()) &&
+              uint64_t{grid[0]} * threads[0] <= UINT32_MAX,
+          "the grid must be within the limits");
+  require(std::cmp_less_equal(shared_bytes, object.most_dynamic_bytes), "shared memory must fit");
+  const std::string block(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
+  std::string digits;
+  for (const unsigned char byte : block) digits += fmt::format("{:02x}", byte);
+  log(fmt::format("  {} grid {} {} {} shared {} arguments {}", symbol, grid[0], grid[1], grid[2],
+                  shared_bytes, digits));
+  return [object, symbol, node, block] {
+    if (object.entry == nullptr) {
+      return run_on_cpu(symbol, {node.grid[0], node.grid[1], node.grid[2]}, node.shared_bytes,
+                        block);
+    }
+    ptx::launch(*object.code, *object.entry,
+                {node.grid, node.threads, node.shared_bytes, std::as_bytes(std::span(block))},
+                allocations);
+  };
 }
 
 }  // namespace
@@ -217,11 +299,7 @@ Result mock_get_attribute(int* value, int attribute, int device) {
 
 Result mock_allocate(Address* address, size_t bytes) {
   return call("allocate", [&] {
-    require(bytes > 0, "an allocation must have bytes");
-    // A float read from what was never written is a NaN.
-    Object object{"memory", current_device(), std::vector(bytes + 256, std::byte{0xff})};
-    *address = (host_address(object.memory.data()) + 255) / 256 * 256;
-    objects[*address] = std::move(object);
+    *address = allocate("memory", bytes);
     allocations.add({host_pointer(*address), bytes});
   });
 }
@@ -231,12 +309,27 @@ Result mock_free(Address address) {
     allocations.remove(address);
   });
 }
+Result mock_allocate_pinned(void** memory, size_t bytes, unsigned /*flags*/) {
+  return call("allocate_pinned", [&] { *memory = host_pointer(allocate("pinned", bytes)); });
+}
+Result mock_free_pinned(void* memory) {
+  return call("free_pinned", [&] { destroy(memory, "pinned"); });
+}
+Result mock_get_pointer_attribute(void* value, int attribute, Address address) {
+  const Object* object = nullptr;
+  const Result result = call("get_pointer_attribute", [&] {
+    require(attribute == device_of_pointer_attribute, "the attribute must be known");
+    object = memory_at(address);
+    if (object != nullptr) *static_cast<int*>(value) = object->device;
+  });
+  return result == 0 && object == nullptr ? invalid_value : result;
+}
 Result mock_upload(Address to, const void* from, size_t bytes, Handle stream) {
-  return enqueue(fmt::format("upload {}", bytes), stream,
+  return enqueue(transfer_line("upload", from, bytes), stream,
                  [=] { std::memcpy(range(to, bytes), from, bytes); });
 }
 Result mock_download(void* to, Address from, size_t bytes, Handle stream) {
-  return enqueue(fmt::format("download {}", bytes), stream,
+  return enqueue(transfer_line("download", to, bytes), stream,
                  [=] { std::memcpy(to, range(from, bytes), bytes); });
 }
 Result mock_copy(Address to, Address from, size_t bytes, Handle stream) {
@@ -284,34 +377,13 @@ Result mock_launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
                    unsigned threads_x, unsigned threads_y, unsigned threads_z,
                    unsigned shared_bytes, Handle stream, void** parameters, void** extra) {
   return call("launch", [&] {
-    const Object object = find(function, "function");
-    const std::array threads{threads_x, threads_y, threads_z};
-    const std::string symbol =
-        object.entry != nullptr ? std::string(object.entry->name) : object.kernels.at(0).symbol;
-    require(parameters == nullptr && extra != nullptr && host_address(extra[0]) == parameters_key &&
-                host_address(extra[2]) == parameter_bytes_key &&
-                host_address(extra[4]) == numbers.end_key,
-            "the arguments must be one buffer");
-    require(object.kernels.empty() || object.kernels[0].threads == threads,
-            "the threads must be the kernel's");
-    require(grid_x > 0 && std::cmp_less_equal(grid_x, most_workgroups()) &&
-                uint64_t{grid_x} * threads_x <= UINT32_MAX,
-            "the grid must be within the limits");
-    require(std::cmp_less_equal(shared_bytes, object.most_dynamic_bytes), "shared memory must fit");
-    const std::string block(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
-    std::string digits;
-    for (const unsigned char byte : block) digits += fmt::format("{:02x}", byte);
-    log(fmt::format("  {} grid {} {} {} shared {} arguments {}", symbol, grid_x, grid_y, grid_z,
-                    shared_bytes, digits));
-    find(stream, "stream").commands.emplace_back([=] {
-      if (object.entry == nullptr) {
-        return run_on_cpu(symbol, {grid_x, grid_y, grid_z}, shared_bytes, block);
-      }
-      ptx::launch(
-          *object.code, *object.entry,
-          {{grid_x, grid_y, grid_z}, threads, shared_bytes, std::as_bytes(std::span(block))},
-          allocations);
-    });
+    find(stream, "stream")
+        .commands.push_back(command_for({function,
+                                         {grid_x, grid_y, grid_z},
+                                         {threads_x, threads_y, threads_z},
+                                         shared_bytes,
+                                         parameters,
+                                         extra}));
   });
 }
 
@@ -322,12 +394,34 @@ Result mock_destroy_stream(Handle stream) {
   return call("destroy_stream", [&] { destroy(stream, "stream"); });
 }
 Result mock_wait(Handle stream) {
-  const Result result = call("wait", [&] {
-    for (const auto& command : std::exchange(find(stream, "stream").commands, {})) command();
-  });
+  const Result result = call(stream == default_stream ? "wait_for_default_stream" : "wait",
+                             [&] { advance(find(stream, "stream")); });
   const std::lock_guard lock(mutex);
-  if (result != 0) objects[host_address(stream)].commands.clear();
+  if (result != 0 && stream != default_stream) objects[host_address(stream)].commands.clear();
   return result;
+}
+Result mock_poll(Handle stream) {
+  bool is_busy = false;
+  const Result result = call("poll", [&] { is_busy = !find(stream, "stream").commands.empty(); });
+  return is_busy ? not_ready : result;
+}
+Result mock_wait_for_all() {
+  return call("wait_for_all", [&] {
+    advance(find(default_stream, "stream"));
+    for (auto& [handle, object] : objects) {
+      if (object.device == current_device()) advance(object);
+    }
+  });
+}
+Result mock_wait_for_event(Handle event) {
+  return call("wait_for_event", [&] { reach(find(event, "event").mark); });
+}
+Result mock_follow_event(Handle stream, Handle event, unsigned /*flags*/) {
+  return call("follow_event", [&] {
+    find(stream, "stream").commands.emplace_back([mark = find(event, "event").mark] {
+      reach(mark);
+    });
+  });
 }
 Result mock_create_event(Handle* event, unsigned /*flags*/) {
   return call("create_event", [&] { *event = make({"event"}); });
@@ -336,12 +430,16 @@ Result mock_destroy_event(Handle event) {
   return call("destroy_event", [&] { destroy(event, "event"); });
 }
 Result mock_record_event(Handle event, Handle stream) {
-  return enqueue("record_event", stream, [=] { find(event, "event").memory.resize(1); });
+  return call("record_event", [&] {
+    const auto mark = find(event, "event").mark = std::make_shared<Mark>(Mark{stream});
+    find(stream, "stream").commands.emplace_back([mark] { mark->is_passed = true; });
+  });
 }
 Result mock_get_elapsed(float* milliseconds, Handle start, Handle end) {
   return call("get_elapsed", [&] {
     for (Handle event : {start, end}) {
-      require(!std::exchange(find(event, "event").memory, {}).empty(), "an event must have passed");
+      const std::shared_ptr<Mark> mark = std::exchange(find(event, "event").mark, nullptr);
+      require(mark != nullptr && mark->is_passed, "an event must have passed");
     }
     *milliseconds = 0.25;
   });
@@ -381,6 +479,47 @@ Result cuFuncSetAttribute(Handle function, int attribute, int value) {
     require(object.static_bytes() + value <= most_shared_bytes(object.device),
             "shared memory must fit");
     object.most_dynamic_bytes = value;
+  });
+}
+Result cuGraphCreate(Handle* graph, unsigned /*flags*/) {
+  return call("create_graph", [&] { *graph = make({"graph"}); });
+}
+Result cuGraphDestroy(Handle graph) {
+  return call("destroy_graph", [&] { destroy(graph, "graph"); });
+}
+// A node's handle is its position, counted from 1.
+Result cuGraphAddKernelNode(Handle* node, Handle graph, const Handle* earlier, size_t count,
+                            const KernelNode* kernel) {
+  return call("add_node", [&] {
+    std::vector<Command>& nodes = find(graph, "graph").nodes;
+    require(nodes.empty() ? count == 0 : count == 1 && host_address(*earlier) == nodes.size(),
+            "a node must follow the one before");
+    nodes.push_back(command_for(*kernel));
+    *node = host_pointer(nodes.size());
+  });
+}
+Result cuGraphInstantiateWithFlags(Handle* instance, Handle graph, uint64_t /*flags*/) {
+  return call("instantiate", [&] {
+    *instance = make({.kind = "instance", .nodes = find(graph, "graph").nodes, .graph = graph});
+  });
+}
+Result cuGraphExecDestroy(Handle instance) {
+  return call("destroy_instance", [&] { destroy(instance, "instance"); });
+}
+Result cuGraphExecKernelNodeSetParams(Handle instance, Handle node, const KernelNode* kernel) {
+  return call("update_node", [&] {
+    Object& object = find(instance, "instance");
+    find(object.graph, "graph");
+    object.nodes.at(host_address(node) - 1) = command_for(*kernel);
+  });
+}
+Result cuGraphLaunch(Handle instance, Handle stream) {
+  return call("launch_graph", [&] {
+    find(stream, "stream")
+        .commands.emplace_back([instance, nodes = find(instance, "instance").nodes] {
+          find(instance, "instance");
+          for (const Command& node : nodes) node();
+        });
   });
 }
 Result cuCtxPushCurrent_v2(Handle context) {

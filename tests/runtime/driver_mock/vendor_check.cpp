@@ -5,6 +5,13 @@
 
 #ifdef CHECK_CUDA
 #include <cuda.h>
+// The header gives these names to later versions, and declares the first only for its own use.
+#undef cuGraphAddKernelNode
+#undef cuGraphExecKernelNodeSetParams
+CUresult cuGraphAddKernelNode(CUgraphNode*, CUgraph, const CUgraphNode*, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS_v1*);
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1*);
 #else
 #define __HIP_DISABLE_CPP_FUNCTIONS__  // Its overloads would hide the exported functions.
 #include <hip/hip_runtime_api.h>
@@ -39,6 +46,15 @@ constexpr bool is_called_alike(OurResult (*)(Ours...), TheirResult (*)(Theirs...
 #ifdef CHECK_CUDA
 #define CHECK_SHARED(member, cuda, hip, parameters) CHECK_FUNCTION(member, cuda, Result parameters)
 ANYSHAPE_CUDA_FUNCTIONS(CHECK_FUNCTION)
+ANYSHAPE_GRAPH_FUNCTIONS(CHECK_FUNCTION)
+static_assert(offsetof(KernelNode, grid) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, gridDimX));
+static_assert(offsetof(KernelNode, threads) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, blockDimX));
+static_assert(offsetof(KernelNode, shared_bytes) ==
+              offsetof(CUDA_KERNEL_NODE_PARAMS_v1, sharedMemBytes));
+static_assert(offsetof(KernelNode, extra) == offsetof(CUDA_KERNEL_NODE_PARAMS_v1, extra));
+static_assert(untimed_event == CU_EVENT_DISABLE_TIMING);
+static_assert(device_of_pointer_attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(invalid_value == CUDA_ERROR_INVALID_VALUE && not_ready == CUDA_ERROR_NOT_READY);
 static_assert(non_blocking_stream == CU_STREAM_NON_BLOCKING);
 static_assert(parameters_key == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
 static_assert(parameter_bytes_key == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
@@ -59,6 +75,9 @@ static_assert(cuda_error_log_bytes_option == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
 #define CHECK_SHARED(member, cuda, hip, parameters) CHECK_FUNCTION(member, hip, Result parameters)
 ANYSHAPE_HIP_FUNCTIONS(CHECK_FUNCTION)
 static_assert(non_blocking_stream == hipStreamNonBlocking);
+static_assert(untimed_event == hipEventDisableTiming);
+static_assert(device_of_pointer_attribute == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(invalid_value == hipErrorInvalidValue && not_ready == hipErrorNotReady);
 static_assert(hip_numbers.is_integrated_attribute == hipDeviceAttributeIntegrated);
 static_assert(hip_numbers.most_workgroups_attribute == hipDeviceAttributeMaxGridDimX);
 static_assert(hip_numbers.most_shared_bytes_attribute == hipDeviceAttributeMaxSharedMemoryPerBlock);

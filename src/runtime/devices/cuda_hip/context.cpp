@@ -15,6 +15,12 @@ std::shared_ptr<void> Context::own(Handle handle, const Entry<Result(Handle)>& d
           }};
 }
 
+std::shared_ptr<void> Context::make_event(unsigned flags) {
+  Handle event = nullptr;
+  driver.call(driver.api.create_event, &event, flags);
+  return own(event, driver.api.destroy_event);
+}
+
 DeviceMemory Context::allocate(size_t bytes) {
   Address address = 0;
   // CUDA refuses an allocation of 0 bytes, and HIP gives no address for one.

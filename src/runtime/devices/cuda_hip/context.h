@@ -56,6 +56,8 @@ class Context : public std::enable_shared_from_this<Context> {
 
   /// `handle` is given to `destroy` when its last owner goes.
   std::shared_ptr<void> own(Handle handle, const Entry<Result(Handle)>& destroy);
+  /// The GPU must be current.
+  std::shared_ptr<void> make_event(unsigned flags);
   DeviceMemory allocate(size_t bytes);
   void require_usable() const;
 

@@ -17,6 +17,10 @@ class Cuda final : public Driver {
 #define ANYSHAPE_FIND(member, symbol, type) find(member##_, #symbol);
     ANYSHAPE_CUDA_FUNCTIONS(ANYSHAPE_FIND)
 #undef ANYSHAPE_FIND
+    GraphApi& graphs = graph_api.emplace();
+#define ANYSHAPE_FIND(member, symbol, type) find(graphs.member, #symbol);
+    ANYSHAPE_GRAPH_FUNCTIONS(ANYSHAPE_FIND)
+#undef ANYSHAPE_FIND
   }
 
   std::string architecture(int device) const override {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,12 @@ struct Api {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define ANYSHAPE_DECLARE(member, cuda, hip, parameters) Entry<Result parameters> member;
   ANYSHAPE_DRIVER_FUNCTIONS(ANYSHAPE_DECLARE)
+#undef ANYSHAPE_DECLARE
+};
+
+struct GraphApi {
+#define ANYSHAPE_DECLARE(member, symbol, type) Entry<type> member;
+  ANYSHAPE_GRAPH_FUNCTIONS(ANYSHAPE_DECLARE)
 #undef ANYSHAPE_DECLARE
 };
 
@@ -59,6 +66,7 @@ class Driver {
   const std::string_view title;  ///< "CUDA" or "HIP".
   const Numbers numbers;
   Api api;
+  std::optional<GraphApi> graph_api;
 
  protected:
   /// Loads the first of `libraries` that has `symbol`. `remedy` is for when there is none.

@@ -3,17 +3,19 @@
 #include <memory>
 #include <span>
 
-#include "runtime/devices/cuda_hip/context.h"
-#include "runtime/devices/workgroups.h"
+#include "runtime/devices/cuda_hip/launcher.h"
+#include "runtime/devices/cuda_hip/memory_pool.h"
 
 namespace anyshape::runtime::cuda_hip {
 
-struct Function {
-  WorkgroupKernel kernel;
-  Handle handle = nullptr;
+/// What all the queues of a GPU share.
+struct OpenGpu {
+  std::shared_ptr<Context> context;
+  std::shared_ptr<MemoryPool> memory = std::make_shared<MemoryPool>(context);
+  StreamPool streams{*context};
 };
 
-/// A stream of its own, in which commands run in order. It must not outlive its arguments.
-std::unique_ptr<Queue> make_queue(Context& context, std::span<const Function> functions);
+/// It has one of the GPU's streams to itself, and must not outlive its arguments.
+std::unique_ptr<Queue> make_queue(OpenGpu& gpu, std::span<const Function> functions);
 
 }  // namespace anyshape::runtime::cuda_hip
