@@ -19,6 +19,8 @@ class ArrayView {
   ArrayView& operator=(const ArrayView&) = delete;
   ~ArrayView() { PyBuffer_Release(&buffer_); }
 
+  /// Only if `value` gives its elements by the buffer protocol.
+  bool try_buffer(nanobind::handle value);
   /// Converts what is not yet an array in this machine's byte order; a plain list or number takes
   /// the type `wanted`, if there is one. False if the elements are of no type that Anyshape has.
   bool open(std::string_view name, nanobind::handle value, std::optional<DType> wanted);
@@ -29,8 +31,6 @@ class ArrayView {
   runtime::Input input(std::string_view name) const;
 
  private:
-  bool try_buffer(nanobind::handle value);
-
   Py_buffer buffer_{};
   DType type_ = DType::f32;
   nanobind::object converted_;

@@ -6,11 +6,13 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <list>
 #include <map>
 
 #include "arrays.h"
 #include "base/failure.h"
 #include "base/version.h"
+#include "dlpack.h"
 #include "module/needs_constants.h"
 #include "options.h"
 #include "rtc.h"
@@ -143,6 +145,7 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
   if (!items.is_valid()) throw nb::python_error();
   const runtime::InputBinder& binder = model.sizer().binder();
   std::vector<ArrayView> views(items.size());
+  std::list<runtime::Tensor> borrowed;
   std::vector<runtime::Input> inputs;
   inputs.reserve(views.size());
   for (const auto [key, value] : items) {
@@ -152,8 +155,13 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
       continue;
     }
     ArrayView& view = views[inputs.size()];
-    if (!view.open(name, value, model.stored().program.run.inputs[binder.position_of(name)].type)) {
-      binder.refuse_type(name, view.foreign_type());
+    if (!view.try_buffer(value)) {
+      if (std::optional<runtime::Tensor> tensor = borrow_gpu_input(value)) {
+        inputs.push_back(runtime::input_of(name, borrowed.emplace_back(std::move(*tensor))));
+        continue;
+      }
+      const DType wanted = model.stored().program.run.inputs[binder.position_of(name)].type;
+      if (!view.open(name, value, wanted)) binder.refuse_type(name, view.foreign_type());
     }
     inputs.push_back(view.input(name));
   }

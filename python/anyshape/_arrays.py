@@ -58,7 +58,7 @@ def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
     """Returns `value` in native byte order. Lists and numbers take the ONNX type `wanted`."""
     is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
     if is_foreign and (tensor := _native.borrow_to_read(value)):
-        return shared_array(tensor)
+        return shared_array(tensor) if tensor.device == "cpu" else tensor.read()
     try:
         array = np.asarray(value)
         if wanted is not None and isinstance(value, list | tuple | int | float):

@@ -17,6 +17,8 @@ Index = SupportsIndex | slice | EllipsisType | None
 
 # DLPack's DLDeviceType.
 _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "vulkan": 7, "hip": 10}
+# What the protocol calls the default stream.
+_DEFAULT_STREAMS = {_DEVICE_TYPES["cuda"]: 1, _DEVICE_TYPES["hip"]: 0}
 
 
 class SupportsDLPack(Protocol):
@@ -27,7 +29,7 @@ class Tensor:
     """Strided elements that stay on a device, and pass between the models that run there.
 
     `Tensor(array, device)` makes a copy. Indexing gives a view, as NumPy's basic indexing does, and
-    assigning to an index writes through one. On the CPU, DLPack shares its memory both ways.
+    assigning to an index writes through one. DLPack shares its memory both ways, except on Vulkan.
     """
 
     __slots__ = ("_native",)
@@ -52,18 +54,18 @@ class Tensor:
 
     @classmethod
     def from_dlpack(cls, array: object, /) -> Self:
-        """A tensor on the memory of another library's writable array on the CPU."""
+        """A tensor on the memory of another library's writable array on a CPU or GPU."""
         if isinstance(array, np.ndarray) and array.dtype.isnative and not array.dtype.hasobject:
             # NumPy exports none of the types of ml_dtypes.
             bits = array.view(f"u{array.itemsize}") if array.itemsize <= 2 else array
             native = _native.borrow(bits, onnx_type(array.dtype))
         else:
             native = _native.borrow(array)
-        if native is None or not shared_array(native).flags.aligned:
+        if native is None or (native.device == "cpu" and not shared_array(native).flags.aligned):
             raise Error(
                 "invalid_input",
-                f"this {type(array).__name__} gives no writable, aligned elements on the CPU by "
-                "DLPack; Tensor(array) makes a copy",
+                f"this {type(array).__name__} gives no writable, aligned elements by DLPack; "
+                "Tensor(array) makes a copy",
             )
         return cls._of(native)
 
@@ -107,12 +109,17 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """A GPU's memory is not shared, but a consumer that asks for the CPU gets a copy."""
-        moves = self.device != "cpu" and dl_device == (_DEVICE_TYPES["cpu"], 0)
-        is_copied = copy is not False if moves else copy and self.device == "cpu"
-        source = Tensor(self) if is_copied else self
+        """Vulkan's memory is not shared, but a consumer that asks for the CPU gets a copy."""
+        source = self
+        if dl_device == (_DEVICE_TYPES["cpu"], 0) and self.device != "cpu" and copy is not False:
+            source = Tensor(self)
+        elif copy:
+            source = Tensor(self, self.device)
+        kind, index = source.__dlpack_device__()
         try:
-            lent = _native.lend(source._native)
+            if kind != _DEVICE_TYPES["cpu"]:
+                _native.share(source._native, stream in (None, _DEFAULT_STREAMS.get(kind)))
+            lent = _native.lend(source._native, kind, index)
         except Error as error:
             raise BufferError(str(error)) from error  # The protocol names the type.
         return lent.__dlpack__(max_version=max_version, dl_device=dl_device)

@@ -108,11 +108,11 @@ def test_what_cannot_be_written_in_place_is_refused(array):
     assert "Tensor(array) makes a copy" in failure(Tensor.from_dlpack, array)
 
 
-def test_a_gpus_tensor_is_copied_only_on_request():
+def test_a_vulkan_tensor_is_copied_only_on_request():
     array = numbers(2, 3)
     tensor = Tensor(array, "vulkan")
     assert tensor.__dlpack_device__()[0] == 7
-    with pytest.raises(BufferError, match="only the CPU's memory is shared"):
+    with pytest.raises(BufferError, match="whose memory is not shared"):
         np.from_dlpack(tensor)
     with pytest.raises(BufferError):
         np.from_dlpack(tensor, device="cpu", copy=False)

@@ -35,7 +35,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        self.bind_ortvalue_input(name, value_at(buffer_ptr, device_type, element_type, shape))
+        value = value_at(buffer_ptr, device_type, device_id, element_type, shape)
+        self.bind_ortvalue_input(name, value)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._places[_known(name, "output", self._output_ports)] = _value(ortvalue)
@@ -58,7 +59,8 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise Error("invalid_input", "buffer_ptr needs element_type and shape")
         else:
-            self.bind_ortvalue_output(name, value_at(buffer_ptr, device_type, element_type, shape))
+            value = value_at(buffer_ptr, device_type, device_id, element_type, shape)
+            self.bind_ortvalue_output(name, value)
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were first bound."""
@@ -77,7 +79,7 @@ class IOBinding:
         self._outputs.clear()
 
     def synchronize_inputs(self) -> None:
-        """Every copy has finished when its call returns."""
+        """Every copy has finished when its call returns, and a run follows the default stream."""
 
     def synchronize_outputs(self) -> None:
         """Every run has finished when its call returns."""

@@ -16,8 +16,8 @@ from anyshape._tensor import Tensor
 #: A NumPy type, or a TensorProto.DataType.
 ElementType = DTypeLike | int
 
-# The GPU values whose address has been given out, by device and address.
-_ADDRESSED: weakref.WeakValueDictionary[tuple[str, int], "OrtValue"] = weakref.WeakValueDictionary()
+# The values on Vulkan whose address has been given out.
+_ADDRESSED: weakref.WeakValueDictionary[int, "OrtValue"] = weakref.WeakValueDictionary()
 
 
 class OrtValue:
@@ -29,6 +29,7 @@ class OrtValue:
         self._tensor = tensor
         # By this, `run` takes it as it takes a Tensor.
         self._native = tensor._native
+        self._device_name = tensor.device.partition(":")[0]
 
     @classmethod
     def ortvalue_from_numpy(
@@ -77,12 +78,14 @@ class OrtValue:
 
     def data_ptr(self) -> int:
         address = _native.address(self._native)
-        if self.device_name() != "cpu":
-            _ADDRESSED[self.device_name(), address] = self
+        if self._device_name == "vulkan":
+            _ADDRESSED[address] = self
+        elif self._device_name != "cpu":
+            _native.share(self._native, False)
         return address
 
     def device_name(self) -> str:
-        return self._tensor.device.partition(":")[0]
+        return self._device_name
 
     def shape(self) -> list[int]:
         return self._native.shape
@@ -125,14 +128,14 @@ def device_named(device_type: str, device_id: int) -> str:
 
 
 def value_at(
-    address: int, device_type: str, element_type: ElementType, shape: Sequence[int]
+    address: int, device_type: str, device_id: int, element_type: ElementType, shape: Sequence[int]
 ) -> OrtValue:
-    """Row-major elements that the caller keeps alive. A GPU's must be those of an OrtValue."""
+    """Row-major elements that the caller keeps alive. Vulkan's must be those of an OrtValue."""
     dtype = _dtype_of(element_type)
     extents = [count("an extent", extent) for extent in shape]
     size = math.prod(extents) * dtype.itemsize
-    if device_type != "cpu":
-        value = _ADDRESSED.get((device_type, address))
+    if device_type == "vulkan":
+        value = _ADDRESSED.get(address)
         if value is None or (value.shape(), value._tensor.dtype) != (extents, dtype):
             raise Error(
                 "unsupported",
@@ -142,10 +145,14 @@ def value_at(
         return value
     if _is_packed_in_onnx(dtype):
         raise Error("unsupported", f"elements of {dtype} cannot be bound by a pointer")
+    device = device_named(device_type, device_id)
     if size == 0:
-        return OrtValue(Tensor.empty(extents, dtype))
+        return OrtValue(Tensor.empty(extents, dtype, device))
     if count("buffer_ptr", address, bits=64) == 0:
         raise Error("invalid_input", "buffer_ptr is null")
+    if device != "cpu":
+        native = _native.borrow_address(device, address, onnx_type(dtype), extents)
+        return OrtValue(Tensor._of(native))
     memory = memoryview((ctypes.c_char * size).from_address(address))
     return OrtValue.from_dlpack(np.frombuffer(memory, dtype).reshape(extents))
 
