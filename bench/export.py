@@ -16,7 +16,7 @@ def _tensors(network: Network, feed: Feed) -> tuple[torch.Tensor, ...]:
     return tuple(torch.from_numpy(feed[name]) for name in network.inputs)
 
 
-def _write(network: Network, example: Feed, exporter: str, path: Path) -> None:
+def write_onnx(network: Network, example: Feed, exporter: str, path: Path) -> None:
     options: dict[str, Any]
     if exporter == "dynamo":
         # The shapes mirror `forward`'s parameters, of which `*inputs` counts as one.
@@ -64,5 +64,5 @@ def export(model: Model, exporter: str, path: Path) -> float:
     with torch.no_grad(), warnings.catch_warnings():
         # The tracers warn of every branch that they might have got wrong; the check settles it.
         warnings.simplefilter("ignore")
-        _write(network, model.inputs(network.example_dims), exporter, path)
+        write_onnx(network, model.inputs(network.example_dims), exporter, path)
         return _check(model, network, path)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import timm
 import torch
 import torchvision
 import transformers
@@ -77,7 +76,7 @@ class _UNet(nn.Module):
         return self.head(x)
 
 
-def _seeded(make: Callable[[], nn.Module]) -> nn.Module:
+def seeded(make: Callable[[], nn.Module]) -> nn.Module:
     """Builds a convolutional network whose seeded weights behave like trained ones.
 
     Fresh weights have zero biases and identity norms, which would hide a dropped term, and let
@@ -97,30 +96,39 @@ def _seeded(make: Callable[[], nn.Module]) -> nn.Module:
     return module
 
 
-def _classifier(module: nn.Module) -> Network:
+def classifier(module: nn.Module) -> Network:
     return Network(module, {"pixel_values": _IMAGE}, {"logits": {0: "batch"}}, (2, 160, 192))
 
 
-def _text_encoder(repository: str, outputs: dict[str, Axes]) -> Network:
+def _timm(name: str) -> Network:
+    import timm  # Late, since the hardware check does without it.
+
+    return classifier(timm.create_model(name, pretrained=True))
+
+
+def text_encoder(model: nn.Module, outputs: dict[str, Axes]) -> Network:
     def encode(model: Any, ids: Tensor, mask: Tensor, types: Tensor) -> tuple[Tensor, ...]:
         result = model(input_ids=ids, attention_mask=mask, token_type_ids=types)
         return tuple(result[name] for name in outputs)
 
-    module = Adapter(transformers.AutoModel.from_pretrained(repository), encode)
     inputs = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), _TEXT)
-    return Network(module, inputs, outputs, (2, 19))
+    return Network(Adapter(model, encode), inputs, outputs, (2, 19))
+
+
+def _text_encoder(repository: str, outputs: dict[str, Axes]) -> Network:
+    return text_encoder(transformers.AutoModel.from_pretrained(repository), outputs)
 
 
 def _load_distilgpt2() -> nn.Module:
     return transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 
 
-def _distilgpt2() -> Network:
+def text_decoder(model: nn.Module) -> Network:
     def predict(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
         return model(input_ids=ids, attention_mask=mask, use_cache=False).logits
 
     inputs = {"input_ids": _TEXT, "attention_mask": _TEXT}
-    return Network(Adapter(_load_distilgpt2(), predict), inputs, {"logits": _TEXT}, (2, 19))
+    return Network(Adapter(model, predict), inputs, {"logits": _TEXT}, (2, 19))
 
 
 def _distilgpt2_step() -> Network:
@@ -167,13 +175,13 @@ def _whisper_tiny() -> Network:
 
 #: Builds the network for each name in the catalogue, downloading its weights if it has any.
 NETWORKS: dict[str, Callable[[], Network]] = {
-    "resnet18": lambda: _classifier(timm.create_model("resnet18.a1_in1k", pretrained=True)),
-    "mobilenetv2": lambda: _classifier(_seeded(torchvision.models.mobilenet_v2)),
+    "resnet18": lambda: _timm("resnet18.a1_in1k"),
+    "mobilenetv2": lambda: classifier(seeded(torchvision.models.mobilenet_v2)),
     "minilm": lambda: _text_encoder(
         "sentence-transformers/all-MiniLM-L6-v2", {"last_hidden_state": _TEXT}
     ),
-    "distilgpt2": _distilgpt2,
-    "resnet50": lambda: _classifier(timm.create_model("resnet50.a1_in1k", pretrained=True)),
+    "distilgpt2": lambda: text_decoder(_load_distilgpt2()),
+    "resnet50": lambda: _timm("resnet50.a1_in1k"),
     "bert": lambda: _text_encoder(
         "google-bert/bert-base-uncased", {"last_hidden_state": _TEXT, "pooler_output": {0: "batch"}}
     ),
@@ -181,6 +189,6 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "distilgpt2-step": _distilgpt2_step,
     "whisper-tiny": _whisper_tiny,
     "unet": lambda: Network(
-        _seeded(_UNet), {"pixel_values": _IMAGE}, {"logits": _IMAGE}, (2, 64, 96)
+        seeded(_UNet), {"pixel_values": _IMAGE}, {"logits": _IMAGE}, (2, 64, 96)
     ),
 }

@@ -1,1 +1,1 @@
-"""The hardware check: `pack` makes a bundle, in which the package `check` runs."""
+"""The hardware check, and the kit that carries it to a machine with a GPU."""

@@ -72,7 +72,10 @@ def compare(got, wanted, case: Case) -> None:
 
 
 def run_test(name: str, device: str) -> Outcome:
-    case = node_tests()[name]
+    return run_case(node_tests()[name], device)
+
+
+def run_case(case: Case, device: str) -> Outcome:
     try:
         prepared = anyshape.backend.prepare(case.model, device, threads=1)
         for inputs, outputs in case.data_sets:
