@@ -138,6 +138,29 @@ TEST(NarrowProducts, AgreeWithTheEvaluatorOnAGpu) {
   }
 }
 
+// A K of 1,888 leaves some threads without a run in the last of two iterations.
+TEST(NarrowProducts, ShareWordsAlongKBetweenTheThreadsOfAGpu) {
+  for (const std::string_view text : {R"(
+%0 = input "a" f32[m, 1888]
+%1 = constant u8[1888, 19] {...}
+%2 = constant u8[59, 19] {...}
+%3 = constant f32[59, 19] {...}
+%4 = compute f32[1888, 19] f32((i32(%1[i0, i1]) & 15_i32) - (i32(%2[i0/32, i1]) & 15_i32)) * %3[i0/32, i1]
+%5 = compute f32[m, 19] sum[1888] %0[i0, r0] * %4[r0, i1]
+output "y" = %5
+)",
+                                      R"(
+%0 = input "a" f32[m, 96]
+%1 = constant i8[96, 19] {...}
+%2 = compute f32[96, 19] f32(i32(%1[i0, i1]) * 3_i32)
+%3 = compute f32[m, 19] sum[96] %0[i0, r0] * %2[r0, i1]
+output "y" = %3
+)"}) {
+    const tensor::Function function = function_of({.text = text});
+    EXPECT_EQ(difference_on_gpu(function, input_sets(function), {.lanes = {32}}), "") << text;
+  }
+}
+
 TEST(NarrowProducts, KeepTheirWeightsNarrow) {
   for (const Case& example : cases) {
     tensor::Function function = function_of(example);

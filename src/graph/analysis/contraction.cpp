@@ -73,6 +73,20 @@ bool is_packed_contraction(const Op& op) {
   return op.vector_axis >= 0 && match_contraction(op).has_value();
 }
 
+Scalar scale_of_sums(const Op& op) {
+  const bool is_scaled = op.body->op == ScalarOp::mul &&
+                         op.body->operands[0]->op == ScalarOp::mul &&
+                         uses_axis(op.body->operands[0], op.vector_axis);
+  return is_scaled ? op.body->operands[1] : nullptr;
+}
+
+Scalar plain_product(const Op& op) {
+  const Scalar scale = scale_of_sums(op);
+  if (!scale) return op.body;
+  const std::vector<Scalar>& factors = op.body->operands[0]->operands;
+  return factors[0] * (factors[1] * scale);
+}
+
 int vector_lanes(const target::Target& target, DType type) {
   return target.machine.vector_bytes / std::max(size_of(type), 4);
 }
@@ -116,7 +130,8 @@ int64_t panel_width(const target::Target& target, const sym::Expr& columns) {
 }
 
 int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns) {
-  return std::min(panel_width(target, columns), usual_panel_width(target));
+  const int64_t width = panel_width(target, columns);
+  return target.is_gpu() ? width : std::min(width, usual_panel_width(target));
 }
 
 Scalar add_panels(tensor::Function& function, const Op& op, const Contraction& contraction,

@@ -34,6 +34,12 @@ bool is_packed_contraction(const tensor::Op& op);
 /// Whether `op` sums just the products of two loads.
 bool is_product_of_loads(const tensor::Op& op);
 
+/// A packed term of the form (row × weight) × scale says that several products may be summed
+/// before they are scaled. Gives that scale, or null for a term of any other form.
+tensor::Scalar scale_of_sums(const tensor::Op& op);
+/// The term of a packed contraction on elements, as row × column with any scale in the column.
+tensor::Scalar plain_product(const tensor::Op& op);
+
 int vector_lanes(const target::Target& target, DType type);
 /// The most rows that a register tile of `width` columns can have, if it applies `operation`.
 int tile_rows(const target::Target& target, const target::TileOperation& operation, int64_t width);
@@ -42,7 +48,7 @@ int tile_rows(const target::Target& target, int64_t width);
 /// The width of the tile that wastes least on `columns` columns: a CPU's register tile, or a GPU's
 /// workgroup tile.
 int64_t panel_width(const target::Target& target, const sym::Expr& columns);
-/// The same for a tile that needs a few registers more, to decode its columns.
+/// The same for narrow columns. A CPU's tile needs a few registers more to decode them.
 int64_t narrow_panel_width(const target::Target& target, const sym::Expr& columns);
 
 /// Stores `element`, which is written in the axes of `op` and in reduction axes of the extents

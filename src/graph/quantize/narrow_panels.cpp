@@ -7,7 +7,9 @@
 #include "base/narrow.h"
 #include "graph/analysis/access.h"
 #include "graph/quantize/dequantization.h"
+#include "graph/quantize/word_fields.h"
 #include "target/tuning/selection.h"
+#include "tiles/words.h"
 
 namespace anyshape::graph {
 
@@ -60,6 +62,13 @@ std::vector<Scalar> path_to_stored(const Function& function, const Op& op) {
   return path;
 }
 
+// Whether a GPU stores `value` in words. Along a shorter K they would be mostly padding.
+bool suits_words(const Function& function, const Op& op, const Scalar& value) {
+  const auto range = range_of(function, value);
+  return range && range->max - range->min < 256 &&
+         op.reduction.back().range().min >= tuning::few_channels;
+}
+
 class Packer {
  public:
   Packer(Function& function, const Op& op, const Contraction& contraction, int64_t width)
@@ -68,9 +77,40 @@ class Packer {
   // Stores the last node of `path` in panels, and builds the others again on top of its load. Their
   // other operands, the scales and zero points, get panels with one element for each block.
   Scalar pack(const std::vector<Scalar>& path) {
-    Scalar result = bits_of(function_, path.back()) == 4 ? store_nibbles(path.back())
-                                                         : store_blocks(path.back(), 1);
+    return rebuild(path, path.size() - 1,
+                   bits_of(function_, path.back()) == 4 ? store_nibbles(path.back())
+                                                        : store_blocks(path.back(), 1));
+  }
+
+  // The same with words. If only zero points lie between the stored value and its conversion to
+  // f32, all that is one step.
+  Scalar pack_words(const std::vector<Scalar>& path) {
+    const Scalar& stored = path.back();
+    const int64_t least = range_of(function_, stored).value_or(sym::Range()).min;
+    const WordField field = store_words(stored, least);
+    std::vector<Scalar> zero_points;
     for (size_t level = path.size() - 1; level-- > 0;) {
+      const Scalar& node = path[level];
+      if (node->op == ScalarOp::cast && node->type == DType::f32) {
+        Scalar zero_point = integer(-least);
+        for (const Scalar& own : zero_points) zero_point = zero_point + store_parameter(own);
+        return rebuild(path, level, centred_float(field, zero_point));
+      }
+      if (node->type != DType::i32 || !range_of(function_, node)) break;
+      if (node->op == ScalarOp::sub && node->operands[0] == path[level + 1]) {
+        zero_points.push_back(node->operands[1]);
+      } else if (node->op != ScalarOp::cast) {
+        break;
+      }
+    }
+    return rebuild(path, path.size() - 1,
+                   tensor::cast(stored->type, extract(field) + integer(least)));
+  }
+
+ private:
+  // The first node of `path`, with `result` in place of the one at `level`.
+  Scalar rebuild(const std::vector<Scalar>& path, size_t level, Scalar result) {
+    while (level-- > 0) {
       tensor::ScalarNode node = *path[level];
       for (Scalar& operand : node.operands) {
         operand = operand == path[level + 1] ? result : store_parameter(operand);
@@ -80,7 +120,6 @@ class Packer {
     return result;
   }
 
- private:
   const sym::Expr& depth() const { return op_.reduction.back(); }
   sym::Expr k_index(const sym::Expr& extent) const {
     return tensor::reduction_axis(depth_axis(op_), extent);
@@ -140,6 +179,19 @@ class Packer {
     return tensor::cast(value->type, own + least);
   }
 
+  WordField store_words(const Scalar& value, int64_t least) {
+    const int bits = bits_of(function_, value);
+    const int count = wide_bits / bits;
+    const Scalar narrow = tensor::cast(DType::i32, value) - integer(least);
+    std::vector<Scalar> parts;
+    parts.reserve(count);
+    for (int part = 0; part < count; ++part) {
+      const sym::Expr k = k_index(sym::ceil_div(depth(), count)) * count + part;
+      parts.push_back(kept_inside(function_, at_k(narrow, k), depth() - 1 - k));
+    }
+    return {store(tiles::word_of(parts, bits), count), bits, k_index(depth())};
+  }
+
   Function& function_;
   const Op& op_;
   const Contraction& contraction_;
@@ -154,9 +206,18 @@ bool has_narrow_columns(const Function& function, const Op& op) {
 }
 
 tensor::Value pack_narrow_contraction(Function& function, Op op, const Contraction& contraction,
-                                      int64_t width) {
+                                      const target::Target& target, bool may_scale_sum) {
   const std::vector<Scalar> path = path_to_stored(function, op);
-  op.body = contraction.rows * Packer(function, op, contraction, width).pack(path);
+  Packer packer(function, op, contraction,
+                narrow_panel_width(target, op.shape[contraction.column_axis]));
+  const bool has_words = target.is_gpu() && suits_words(function, op, path.back());
+  const Scalar weight = has_words ? packer.pack_words(path) : packer.pack(path);
+  if (has_words && may_scale_sum && weight->op == ScalarOp::mul && path[0]->op == ScalarOp::mul) {
+    const int scale = path[0]->operands[0] == path[1] ? 1 : 0;
+    op.body = contraction.rows * weight->operands[1 - scale] * weight->operands[scale];
+  } else {
+    op.body = contraction.rows * weight;
+  }
   op.vector_axis = contraction.column_axis;
   return function.add(std::move(op));
 }

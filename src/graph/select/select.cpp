@@ -68,10 +68,8 @@ class Selector {
       swapped.body = op.body->operands[1] * op.body->operands[0];
       if (match_product(swapped)) op = std::move(swapped);
     }
-    // Summing the integers and scaling afterwards is more accurate than summing dequantised
-    // factors, but gives other last bits.
-    const bool may_scale_sum = fast_math_ && sensitivity < Sensitivity::thresholds;
-    if (op.type == DType::i32 || (may_scale_sum && is_constant(op.body->operands[1]))) {
+    if (op.type == DType::i32 ||
+        (may_scale_sum(sensitivity) && is_constant(op.body->operands[1]))) {
       if (const auto result = add_dot_products(function, op, target_)) return *result;
     }
     if (op.type != DType::f32) {
@@ -88,6 +86,12 @@ class Selector {
 
  private:
   bool is_constant(const Scalar& load) const { return constant_[load->source]; }
+
+  // Summing the integers and scaling afterwards is more accurate than summing dequantised factors,
+  // but gives other last bits.
+  bool may_scale_sum(Sensitivity sensitivity) const {
+    return fast_math_ && sensitivity < Sensitivity::thresholds;
+  }
 
   Value add_contraction(Function& function, Op op, Sensitivity sensitivity) {
     // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
@@ -111,8 +115,8 @@ class Selector {
     op.vector_axis = contraction->column_axis;
     if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&
         (target_.is_gpu() || !has_strips(op))) {
-      return pack_narrow_contraction(function, std::move(op), *contraction,
-                                     narrow_panel_width(target_, columns));
+      return pack_narrow_contraction(function, std::move(op), *contraction, target_,
+                                     may_scale_sum(sensitivity));
     }
     if (is_constant(contraction->columns) && target_.is_gpu()) {
       fill_up_channels(function, op);

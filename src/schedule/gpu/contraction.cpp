@@ -163,6 +163,7 @@ bool runs_along(const Function& group, const Scalar& value, int axis) {
 
 void stage_operands(Function& group, Value product, const graph::Contraction& contraction,
                     const std::function<Scalar(const Scalar&)>& part) {
+  group[product].body = graph::plain_product(group[product]);
   flatten_axes(group, product, contraction.row_axes);
   const auto stage_factor = [&](int factor, int innermost, Role role) {
     const Value reader = tensor::stage_with(group, Role::contraction);

@@ -88,6 +88,10 @@ inline constexpr int64_t gpu_few_rows_most_k = int64_t{32} * 1024;
 inline constexpr int64_t gpu_sector_bytes = 32;
 /// With one row there is little arithmetic between loads, so several are in flight.
 inline constexpr int64_t gpu_gemv_loads_in_flight = 4;
+/// For weights in words, an iteration takes up to this many vectors of them, as long as that leaves
+/// at most the given share of the threads' iterations idle.
+inline constexpr int64_t gpu_gemv_words_in_flight = 8;
+inline constexpr double gpu_gemv_most_idle_share = 0.2;
 
 // Scan, sort and scatter.
 

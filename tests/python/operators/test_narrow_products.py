@@ -101,6 +101,9 @@ def block_product(a, nibbles, scale, zero, block, rounds):
         (1201, 35, 128, "packed"),
         (200, 131, 16, "floats"),
         (32, 600, 32, None),
+        # One row on a GPU: with threads that lack a last run, and with several blocks in a run.
+        (1888, 21, 32, "packed"),
+        (4096, 20, 16, "floats"),
     ],
 )
 def test_block_weights(depth, columns, block, zero_points, level):
@@ -123,6 +126,20 @@ def test_block_weights(depth, columns, block, zero_points, level):
     model.check(
         "m", ROWS, lambda a: block_product(a, nibbles, scale, zero, block, level == 4), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_block_weights_pass_on_infinities_and_nan(fast_math):
+    nibbles, scale = table(U8, 40, 59, 16), scales(40, 59)
+    operands = Input("m 1888"), nibbles, scale
+    model = single("com.microsoft.MatMulNBits", *operands, K=1888, N=40, block_size=32)
+    a = weights(3, 1888)
+    a[0, -1], a[1, 7], a[2, 900] = np.inf, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = block_product(a, nibbles, scale, np.full((40, 59), 8), 32, False)
+    session = model.session(fast_math=fast_math)
+    for rows in (slice(0, 1), slice(1, 2), slice(2, 3), slice(0, 3)):
+        np.testing.assert_array_equal(session.run(None, {"a": a[rows]})[0], expected[rows])
 
 
 def test_rounded_activations_at_their_extremes():
@@ -172,6 +189,22 @@ def test_dequantised_weights(dtype, attributes, shape, rounds):
         zero=table(dtype, *shape),
     )
     model.check("m", ROWS[1:], atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attributes", "shape"),
+    [
+        (I8, "axis = 1", (70,)),
+        (U8, "axis = 0, block_size = 24", (48, 70)),
+        (U8, "axis = 0", (1152,)),
+        (ml_dtypes.int4, "axis = 0, block_size = 128", (9, 70)),
+    ],
+)
+def test_dequantised_weights_along_a_k_that_threads_can_share(dtype, attributes, shape):
+    w, scale, zero = table(dtype, 1152, 70), scales(*shape), table(dtype, *shape)
+    nodes = f"b = DequantizeLinear<{attributes}>(w, scale, zero) y = MatMul(x, b)"
+    model = Model(nodes, x=Input("m 1152"), w=w, scale=scale, zero=zero)
+    model.check("m", [1, 5, 40], atol=2e-3)
 
 
 def test_a_scale_for_each_row_of_an_image_is_not_read_in_its_padding():
