@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from bench.disassembly import fma_share
 from bench.report import build_folder
 
 
@@ -26,8 +28,13 @@ class Compiled:
     spills: int
     #: The subgroups that one SIMD unit can hold.
     occupancy: int
-    #: Of the inner loop's instructions. None if there is no such loop, or no disassembly.
-    fma_share: float | None
+    #: Empty if there is no disassembler.
+    assembly: str = field(repr=False)
+
+    @property
+    def fma_share(self) -> float | None:
+        """Of the inner loop's instructions. None if there is no such loop, or no disassembly."""
+        return fma_share(self.assembly)
 
 
 @dataclass(frozen=True)
@@ -51,42 +58,9 @@ class Unit:
 UNITS = {
     "gfx942": Unit(64, 512, 8, 8, 64 << 10),
     "gfx1100": Unit(32, 1536, 24, 16, 128 << 10),
+    "sm_80": Unit(32, 512, 8, 16, 164 << 10),
     "sm_90": Unit(32, 512, 8, 16, 228 << 10),
 }
-
-_LABEL = re.compile(r"^(?:[0-9a-f]+ )?<?(BB\d+|L\d+|\.L_x_\d+)>?:")
-_INSTRUCTION = re.compile(r"^\s+(?:/\*[0-9a-f]+\*/\s+)?(?:@!?\w+ )?([A-Za-z]\w*)")
-_JUMP = re.compile(r"(?:s_c?branch\w*|BRA)\b.*?(BB\d+|\bL\d+|\.L_x_\d+)")
-_FMA = re.compile(r"v_(?:dual_|pk_)?fmac?_f32|\bFFMA\b")
-
-
-def fma_share(assembly: str) -> float | None:
-    """Returns the share of FMAs among the instructions of the innermost loop that has the most.
-
-    A dual-issue pair or a packed FMA counts as two. Waits, hints and branches all count.
-    """
-    is_fma: list[bool] = []
-    labels: dict[str, int] = {}
-    ends: dict[int, int] = {}
-    for line in assembly.splitlines():
-        if label := _LABEL.match(line):
-            labels[label[1]] = len(is_fma)
-        elif _INSTRUCTION.match(line):
-            halves = [line] * 2 if "v_pk_fma_f32" in line else line.split(" :: ")
-            is_fma += [_FMA.search(half) is not None for half in halves]
-            if (jump := _JUMP.search(line)) and jump[1] in labels:
-                ends[labels[jump[1]]] = len(is_fma)
-    loops = [(first, end) for first, end in ends.items() if any(is_fma[first:end])]
-    # The last jump of a rotated inner loop may lie after that of the loop around it.
-    bodies = [
-        is_fma[first:end]
-        for first, end in loops
-        if not any(first < other < end for other, _ in loops)
-    ]
-    if not bodies:
-        return None
-    body = max(bodies, key=sum)
-    return sum(body) / len(body)
 
 
 def output_of(*words: str | Path, **environment: str) -> subprocess.CompletedProcess[str]:
@@ -104,6 +78,25 @@ def output_of(*words: str | Path, **environment: str) -> subprocess.CompletedPro
 def build_tool(name: str) -> Path:
     """Returns a program of the build folder."""
     return build_folder() / "bin" / name
+
+
+def ptx_tools() -> Path:
+    """Returns the environment that has requirements-ptx.txt."""
+    return Path(os.environ.get("ANYSHAPE_PTX_TOOLS") or build_folder().parent / "ptx-tools")
+
+
+def planned(
+    model: Path,
+    shapes: Mapping[str, Sequence[int]],
+    folder: Path,
+    percent: int = 100,
+    all_kernels: bool = False,
+    options: Sequence[str] = (),
+) -> Any:
+    """Runs `anyshape-traffic`, which writes the kernels into `folder`, and returns its JSON."""
+    words = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items() if shape]
+    tool, scope = build_tool("anyshape-traffic"), "all" if all_kernels else "heavy"
+    return json.loads(output_of(tool, model, folder, str(percent), scope, *options, *words).stdout)
 
 
 def _sections(text: str, heading: str) -> dict[str, str]:
@@ -137,7 +130,7 @@ def _radv(folder: Path, family: str) -> dict[str, Compiled]:
             facts["VGPRs"],
             facts["Spilled VGPRs"] + facts["Spilled SGPRs"] + facts["Scratch size"] // 4,
             facts["Subgroups per SIMD"],
-            fma_share(facts["Assembly"]),
+            facts["Assembly"],
         )
     return kernels
 
@@ -166,29 +159,37 @@ def _amdgpu(folder: Path, target: str) -> dict[str, Compiled]:
             registers,
             sum(spilled) or -(-scratch // 4),
             UNITS[target].occupancy(registers, threads, shared),
-            fma_share(code[fields["name"]]),
+            code[fields["name"]],
         )
     return kernels
 
 
-def _nvdisasm() -> str | None:
-    """It is in the full CUDA toolkit, and in the triton package that torch brings."""
+def nvdisasm() -> str | None:
+    """Returns that program, which is in the full CUDA toolkit and in the triton package."""
+    packages = list(ptx_tools().glob("lib/*/site-packages/triton"))
     triton = importlib.util.find_spec("triton")
-    folders = [os.environ.get("PATH", "")]
     if triton is not None and triton.origin is not None:
-        folders.append(str(Path(triton.origin).parent / "backends/nvidia/bin"))
-    return shutil.which("nvdisasm", path=os.pathsep.join(folders))
+        packages.append(Path(triton.origin).parent)
+    folders = [str(package / "backends/nvidia/bin") for package in packages]
+    return shutil.which("nvdisasm", path=os.pathsep.join([os.environ.get("PATH", ""), *folders]))
+
+
+def assemble(source: Path, target: str) -> tuple[str, str]:
+    """Returns what ptxas reports on a PTX file, and the SASS if there is nvdisasm."""
+    image = source.with_suffix(".cubin")
+    log = output_of("ptxas", "--verbose", f"-arch={target}", source, "-o", image).stderr
+    if (disassembler := nvdisasm()) is None:
+        return log, ""
+    text = output_of(disassembler, "--print-code", image).stdout
+    source.with_suffix(".s").write_text(text)
+    return log, text
 
 
 def _ptxas(folder: Path, target: str) -> dict[str, Compiled]:
-    source, image = folder / f"{target}.ptx", folder / f"{target}.cubin"
-    log = output_of("ptxas", "--verbose", f"-arch={target}", source, "-o", image).stderr
+    source = folder / f"{target}.ptx"
+    log, text = assemble(source, target)
     entries = _sections(source.read_text(), r"^\.visible \.entry (\w+)")
-    code = {}
-    if nvdisasm := _nvdisasm():
-        text = output_of(nvdisasm, "--print-code", image).stdout
-        (folder / f"{target}.s").write_text(text)
-        code = _sections(text, r"^\.text\.(\w+):$")
+    code = _sections(text, r"^\.text\.(\w+):$")
     kernels = {}
     for name, facts in _sections(log, r"Compiling entry function '(\w+)'").items():
         registers = _number(r"Used (\d+) registers", facts)
@@ -198,9 +199,18 @@ def _ptxas(folder: Path, target: str) -> dict[str, Compiled]:
             registers,
             -(-(spilled or _number(r"(\d+) bytes stack frame", facts)) // 4),
             UNITS[target].occupancy(registers, _number(r"\.reqntid (\d+)", entries[name]), shared),
-            fma_share(code.get(name, "")),
+            code.get(name, ""),
         )
     return kernels
+
+
+def compiled_for(folder: Path, target: str) -> dict[str, Compiled]:
+    """Returns the kernels that were finalised for `target`, each with its disassembly."""
+    if target.startswith("gfx"):
+        return _amdgpu(folder, target)
+    if nvdisasm() is None:
+        raise MissingToolError("there is no nvdisasm, which comes with requirements-ptx.txt")
+    return _ptxas(folder, target)
 
 
 #: Each takes the folder, and leaves its disassembly there.

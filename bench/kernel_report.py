@@ -6,7 +6,6 @@ limit.
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,8 +14,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from bench import main_loops, matrix_report
 from bench.catalogue import MODELS, SUITES
-from bench.gpu_compilers import COMPILERS, Compiled, MissingToolError, build_tool, output_of
+from bench.gpu_compilers import COMPILERS, Compiled, MissingToolError, planned
 from bench.report import markdown_table, run_main
 
 DEFAULT_CASES = ("minilm:1,128", "bert:1,128", "resnet50:1,224,224", "distilgpt2:1,64")
@@ -88,9 +88,7 @@ def report_on(
     compilers: Iterable[str] = COMPILERS,
 ) -> Report:
     """Reports on the dispatches that hold `percent` of the arithmetic. `folder` must be empty."""
-    words = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items() if shape]
-    tool, scope = build_tool("anyshape-traffic"), "all" if all_kernels else "heavy"
-    facts = json.loads(output_of(tool, model, folder, str(percent), scope, *words).stdout)
+    facts = planned(model, shapes, folder, percent, all_kernels)
     dispatches = []
     for own in facts["dispatches"]:
         first = own["workgroups"][0]
@@ -166,28 +164,71 @@ def _case(text: str) -> tuple[str, tuple[int, ...]]:
     return name, dims
 
 
-def main() -> int:
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    return name, tuple(map(int, sizes.split(",")))
+
+
+def _report_models(arguments: argparse.Namespace, folder: Path) -> list[str]:
+    misses = []
+    usual = matrix_report.DEFAULT_CASES if arguments.matrices else DEFAULT_CASES
+    for name, dims in arguments.cases or map(_case, usual):
+        label = f"{name}-{'x'.join(map(str, dims))}"
+        model = MODELS[name].require()
+        shapes = {key: value.shape for key, value in MODELS[name].inputs(dims).items()}
+        if arguments.matrices:
+            for target in arguments.target or matrix_report.TARGETS:
+                own = matrix_report.report_on(model, shapes, folder / f"{label}-{target}", target)
+                print(f"## {label}, {target}\n\n{matrix_report.describe(own)}\n", flush=True)
+                misses += own.misses()
+        else:
+            own_folder = folder / label
+            report = report_on(model, shapes, own_folder, arguments.percent, arguments.all_kernels)
+            print(f"## {label}\n\n{describe(report)}\n", flush=True)
+            misses += report.misses()
+    return misses
+
+
+def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", type=_case, metavar="MODEL[:N,N...]")
     parser.add_argument("--percent", type=int, default=90, help="of the FLOPs to cover")
     parser.add_argument("--all-kernels", action="store_true", help="look for spills in every one")
     parser.add_argument("--keep", type=Path, help="a new folder for the code and its disassembly")
+    other = parser.add_argument_group("other reports").add_mutually_exclusive_group()
+    other.add_argument("--matrices", action="store_true", help="the use of matrix units in fp16")
+    other.add_argument("--triton", action="store_true", help="main loops beside Triton's")
+    other.add_argument("--loops", type=Path, metavar="FILE", help="an ONNX file's, in fp16")
+    parser.add_argument(
+        "--target", action="append", choices=matrix_report.TARGETS, help="for --matrices"
+    )
+    parser.add_argument(
+        "--shape", action="append", type=_shape, metavar="INPUT=N,N...", help="for --loops"
+    )
     arguments = parser.parse_args()
     if arguments.keep is not None and arguments.keep.exists():
         parser.error(f"{arguments.keep} exists")
-    has_missed = False
-    for name, dims in arguments.cases or map(_case, DEFAULT_CASES):
-        label = f"{name}-{'x'.join(map(str, dims))}"
-        shapes = {key: value.shape for key, value in MODELS[name].inputs(dims).items()}
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = (arguments.keep or Path(temporary)) / label
-            report = report_on(
-                MODELS[name].require(), shapes, folder, arguments.percent, arguments.all_kernels
-            )
-        print(f"## {label}\n\n{describe(report)}\n", flush=True)
-        has_missed = has_missed or bool(report.misses())
-    return int(has_missed)
+    if arguments.cases and (arguments.triton or arguments.loops):
+        parser.error("--triton and --loops take no MODEL")
+    if (arguments.target and not arguments.matrices) or (arguments.shape and not arguments.loops):
+        parser.error("--target needs --matrices, and --shape needs --loops")
+    return arguments
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.keep or Path(temporary)
+        if arguments.loops:
+            loops = main_loops.matrix_loops(arguments.loops, dict(arguments.shape or ()), folder)
+            print(main_loops.describe(loops) if loops else "No loop has matrix instructions.")
+            return 0
+        if arguments.triton:
+            misses = main_loops.compare(folder)
+            print(*(f"MISS: {miss}" for miss in misses), sep="\n")
+            return int(bool(misses))
+        return int(bool(_report_models(arguments, folder)))
 
 
 if __name__ == "__main__":
-    run_main(main, MissingToolError)
+    run_main(main, MissingToolError, RuntimeError)

@@ -13,8 +13,10 @@ import anyshape
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from bench import main_loops, matrix_report
 from bench.catalogue import MODELS
-from bench.gpu_compilers import COMPILERS, fma_share
+from bench.disassembly import MATRIX, fma_share, main_loop
+from bench.gpu_compilers import COMPILERS
 from bench.kernel_report import DEFAULT_CASES, report_on
 
 
@@ -120,6 +122,81 @@ BB1:
     assert fma_share(assembly.split("BB1:")[0]) is None
     rotated = assembly.replace("\ts_branch BB0\n", "").replace("BB1:\n", "BB1:\n\ts_branch BB0\n")
     assert fma_share(rotated) == 2 / 5
+
+
+def test_a_matrix_loop_is_counted_with_its_loads():
+    assembly = """
+        /*0000*/                   LDG.E.128 R4, [R2.64] ;
+.L_x_0:
+        /*0010*/               @P0 LDGSTS.E.BYPASS.128 [R1], [R2.64] ;
+        /*0020*/                   LDG.E.U16 R8, [R2.64] ;
+        /*0030*/                   LDGDEPBAR ;
+        /*0040*/                   HMMA.16816.F32 R12, R4, R8, R12 ;
+        /*0050*/                   HMMA.1688.F32 R12, R4, R8, R12 ;
+        /*0060*/              @!P1 BRA `(.L_x_0) ;
+"""
+    loop = main_loops.MatrixLoop("ours", main_loop(assembly, MATRIX))
+    assert loop.instructions_an_hmma() == 6 / 2
+    assert loop.bytes_a_flop() == 32 * (16 + 2) / (2 * 16 * 8 * (16 + 8))
+    assert main_loops.misses_beside([loop], [loop]) == []
+    leaner = main_loops.MatrixLoop("theirs", loop.sass[:1] + loop.sass[3:])
+    assert len(main_loops.misses_beside([loop], [leaner])) == 2
+
+
+@pytest.mark.parametrize(
+    ("target", "pitch", "runs_along_k", "ways"),
+    [
+        ("sm_80", 64, True, 4),
+        ("sm_80", 80, True, 1),
+        ("sm_80", 128, False, 8),
+        ("gfx1100", 80, True, 1),
+        ("gfx1100", 128, False, 1),
+        ("gfx942", 72, True, 1),
+        ("gfx942", 80, True, 2),
+        ("gfx942", 128, False, 2),
+        ("gfx942", 144, False, 1),
+    ],
+)
+def test_bank_ways_follow_from_an_operands_pitch(target, pitch, runs_along_k, ways):
+    assert matrix_report.bank_ways(target, pitch, runs_along_k) == ways
+
+
+def test_only_products_with_matrix_instructions_count_for_the_share(tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+        helper.make_node("MatMul", ["row", "w"], ["step"]),
+    ]
+    inputs = [small.tensor("x", ["m", 256]), small.tensor("row", [1, 256])]
+    outputs = [small.tensor(name, None) for name in ("y", "step")]
+    path = small.save(small.model_of(nodes, inputs, outputs, w=weights(256, 128)), tmp_path)
+    report = matrix_report.report_on(path, {"x": (255, 256)}, tmp_path / "code", "gfx1100")
+    assert [product.has_matrices for product in report.products] == [True, False]
+    assert report.matrix_share() == pytest.approx(255 / 256, abs=0.01)
+    assert report.products[0].bank_ways >= 1
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_narrow_weights_get_the_tiles_of_float32_and_whole_sectors(bits, tmp_path):
+    node = helper.make_node(
+        "MatMulNBits",
+        ["x", "w", "scales"],
+        ["y"],
+        domain="com.microsoft",
+        **{"K": 1024, "N": 128, "bits": bits, "block_size": 32},
+    )
+    model = small.model_of(
+        [node],
+        [small.tensor("x", ["m", 1024])],
+        [small.tensor("y", None)],
+        w=np.random.default_rng(0).integers(0, 256, (128, 32, 4 * bits), np.uint8),
+        scales=weights(128, 32),
+    )
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    path = small.save(model, tmp_path)
+    for rows in (1, 128):
+        report = report_on(path, {"x": (rows, 1024)}, tmp_path / str(rows), compilers=())
+        assert [dispatch.is_large for dispatch in report.dispatches] == [rows > 1]
+        assert report.misses() == []
 
 
 @pytest.mark.parametrize("tiles", ["1", "8", "64", "128", "split"])

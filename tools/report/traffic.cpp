@@ -1,4 +1,4 @@
-// anyshape-traffic: plans a model for `spirv`, finds the dispatches that hold most of its
+// anyshape-traffic: plans a model for a GPU target, finds the dispatches that hold most of its
 // arithmetic at one size, and counts their memory accesses in the checking interpreter.
 
 #include <algorithm>
@@ -15,6 +15,7 @@
 #include "compiler/backend.h"
 #include "compiler/pipeline.h"
 #include "interpreter/interpret.h"
+#include "kernel/matrices.h"
 #include "kernel/text.h"
 #include "module/compute_units.h"
 #include "module/spirv_image.h"
@@ -28,9 +29,21 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* usage =
-    "usage: anyshape-traffic MODEL.onnx FOLDER PERCENT heavy|all [INPUT=N,N,...]...\n"
+    "usage: anyshape-traffic MODEL.onnx FOLDER PERCENT heavy|all [OPTION]... [INPUT=N,N,...]...\n"
     "Prints JSON on the dispatches that hold PERCENT of the arithmetic. Writes the code of their\n"
-    "kernels, or of all, into FOLDER. Each input with an open dimension needs its shape.\n";
+    "kernels, or of all, into FOLDER. Each input with an open dimension needs its shape.\n"
+    "  --target=T         spirv, which is finalised for three GPUs, or one such as sm_80\n"
+    "  --fp16             compile with precision fp16\n"
+    "  --compute-units=N  of the device, which the choice of tiles goes by\n"
+    "  --no-accesses      do not run the interpreter\n";
+
+struct Options {
+  target::Target target = target::parse_target("spirv");
+  module::CompileOptions compile;
+  int64_t compute_units = module::nominal_compute_units;
+  bool counts_accesses = true;
+  std::vector<std::string> shapes;
+};
 
 int64_t parse_number(std::string_view text) {
   int64_t value = 0;
@@ -41,20 +54,43 @@ int64_t parse_number(std::string_view text) {
   return value;
 }
 
-compiler::PlannedProgram plan_model(const std::string& path) {
-  const runtime::Source source = runtime::open_source(path);
-  tensor::Function function = onnx::import_model({source.bytes, source.open_external}).function;
-  compiler::optimize(function);
-  return compiler::plan_program(std::move(function), target::parse_target("spirv"));
+Options parse_options(std::span<const std::string> words) {
+  Options options;
+  for (const std::string& word : words) {
+    const std::string_view value = std::string_view(word).substr(word.find('=') + 1);
+    if (word.starts_with("--target=")) {
+      options.target = target::parse_target(value);
+    } else if (word.starts_with("--compute-units=")) {
+      options.compute_units = parse_number(value);
+    } else if (word == "--fp16") {
+      options.compile.precision = module::Precision::fp16;
+    } else if (word == "--no-accesses") {
+      options.counts_accesses = false;
+    } else {
+      options.shapes.push_back(word);
+    }
+  }
+  if (!options.target.is_gpu() || options.compute_units < 1) {
+    fail(ErrorCode::invalid_input, "it needs a GPU target, with at least one compute unit");
+  }
+  return options;
 }
 
-sym::Values bind_sizes(const module::Plan& plan, std::span<const std::string> shapes) {
+compiler::PlannedProgram plan_model(const std::string& path, const Options& options) {
+  const runtime::Source source = runtime::open_source(path);
+  tensor::Function function = onnx::import_model({source.bytes, source.open_external}).function;
+  compiler::optimize(function, options.compile.precision);
+  return compiler::plan_program(std::move(function), portable_form(options.target),
+                                options.compile);
+}
+
+sym::Values bind_sizes(const module::Plan& plan, const Options& options) {
   if (!plan.steps.empty()) fail(ErrorCode::unsupported, "the model has control flow");
-  sym::Values sizes{{std::string(module::threads_symbol), module::nominal_compute_units}};
+  sym::Values sizes{{std::string(module::threads_symbol), options.compute_units}};
   for (const module::Growth& growth : plan.growths) {
     sizes[growth.in_place.name()] = sizes[growth.spare.name()] = 0;
   }
-  for (const std::string& text : shapes) {
+  for (const std::string& text : options.shapes) {
     const size_t mark = text.rfind('=');
     const auto port = std::ranges::find(plan.inputs, text.substr(0, mark), &module::Port::name);
     if (mark == std::string::npos || port == plan.inputs.end() ||
@@ -152,16 +188,57 @@ json measure(const kernel::Kernel& kernel, const module::Dispatch& dispatch,
                           {"multiply_adds", traffic.multiply_adds},
                           {"operand_bytes", traffic.operand_bytes}});
   }
+  return workgroups;
+}
+
+// How the operands of `matrix` statements lie in workgroup memory.
+json matrix_operands(const kernel::Kernel& kernel) {
+  std::set<std::pair<int, bool>> layouts;
+  kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
+    if (statement.kind != kernel::StatementKind::matrix ||
+        statement.stored->op != tensor::ScalarOp::mul) {
+      return;
+    }
+    for (const int side : {0, 1}) {
+      for (const tensor::Scalar& load : tensor::loads_in(statement.stored->operands[side])) {
+        const kernel::Buffer& buffer = kernel.buffers[load->source];
+        if (buffer.space != MemorySpace::workgroup || !buffer.matrices) continue;
+        const kernel::Matrices& own = *buffer.matrices;
+        const int pitch = std::max(own.row_stride, own.column_stride);
+        layouts.emplace(pitch * size_of(buffer.type) / kernel::components_a_word(buffer),
+                        (side == 0 ? own.column_stride : own.row_stride) == 1);
+      }
+    }
+  });
+  json operands = json::array();
+  for (const auto& [pitch, runs_along_k] : layouts) {
+    operands.push_back({{"pitch_bytes", pitch}, {"runs_along_k", runs_along_k}});
+  }
+  return operands;
+}
+
+bool sums_products(const kernel::Kernel& kernel) {
+  bool found = false;
+  kernel::visit(kernel.body, [&](const kernel::Statement& statement) {
+    found = found || (statement.reducer == tensor::Reducer::sum && statement.stored &&
+                      statement.stored->op == tensor::ScalarOp::mul);
+  });
+  return found;
+}
+
+json describe(const kernel::Kernel& kernel, const module::Dispatch& dispatch,
+              const sym::Values& sizes) {
   return {{"kernel", kernel.name},
           {"family", dispatch.family},
-          {"tasks", call.tasks},
+          {"tasks", sym::evaluate(dispatch.tasks, sizes)},
           {"threads", kernel.threads},
-          {"workgroup_bytes", call.workgroup_bytes},
-          {"workgroups", workgroups}};
+          {"workgroup_bytes", sym::evaluate(dispatch.scratch_bytes, sizes)},
+          {"sums_products", sums_products(kernel)},
+          {"matrix_operands", matrix_operands(kernel)}};
 }
 
 void write_code(compiler::PlannedProgram planned, const std::set<int>& chosen,
-                const std::filesystem::path& folder) {
+                const target::Target& target, const std::filesystem::path& folder) {
   module::Program& program = planned.program;
   compiler::add_code(program, planned.kernels);
   std::vector<module::KernelEntry> entries;
@@ -173,16 +250,21 @@ void write_code(compiler::PlannedProgram planned, const std::set<int>& chosen,
     os::write_file(folder / (symbol + ".txt"), kernel::to_string(planned.kernels[number]));
   }
   program.kernels = std::move(entries);
-  for (const std::filesystem::path name : {"gfx942.hsaco", "gfx1100.hsaco", "sm_90.ptx"}) {
-    const target::Target target = target::parse_target(name.stem().string());
-    os::write_file(folder / name, native::finalize(program, target).text());
+  std::vector<std::string> names{target.name};
+  if (target.is_portable()) names = {"gfx942", "gfx1100", "sm_90"};
+  for (const std::string& name : names) {
+    const target::Target gpu = target::parse_target(name);
+    const bool is_ptx = gpu.architecture == target::Architecture::nvptx;
+    os::write_file(folder / (name + (is_ptx ? ".ptx" : ".hsaco")),
+                   native::finalize(program, gpu).text());
   }
 }
 
 void run(std::span<const std::string> words) {
-  compiler::PlannedProgram planned = plan_model(words[0]);
+  const Options options = parse_options(words.subspan(4));
+  compiler::PlannedProgram planned = plan_model(words[0], options);
   const int64_t percent = parse_number(words[2]);
-  const sym::Values sizes = bind_sizes(planned.program.run, words.subspan(4));
+  const sym::Values sizes = bind_sizes(planned.program.run, options);
   const std::vector<GroupWork> all = find_work(planned.program.run, sizes);
   int64_t total = 0;
   for (const GroupWork& work : all) total += work.operations;
@@ -194,7 +276,10 @@ void run(std::span<const std::string> words) {
     if (percent < 100 && covered * 100 >= total * percent) break;
     covered += work.operations;
     for (const module::Dispatch* dispatch : work.dispatches) {
-      json entry = measure(planned.kernels[dispatch->kernel], *dispatch, sizes);
+      const kernel::Kernel& kernel = planned.kernels[dispatch->kernel];
+      json entry = describe(kernel, *dispatch, sizes);
+      if (options.counts_accesses) entry["workgroups"] = measure(kernel, *dispatch, sizes);
+      entry["group"] = &work - all.data();
       entry["count"] = work.count;
       entry["operations"] = dispatch == work.dispatches[0] ? work.operations : 0;
       dispatches.push_back(std::move(entry));
@@ -205,7 +290,7 @@ void run(std::span<const std::string> words) {
     chosen.insert(number);
   }
   os::make_folder(words[1]);
-  write_code(std::move(planned), chosen, words[1]);
+  write_code(std::move(planned), chosen, options.target, words[1]);
   fmt::print("{}\n", json{{"operations", total}, {"dispatches", dispatches}}.dump());
 }
 
