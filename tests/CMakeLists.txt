@@ -51,6 +51,13 @@ if(ANYSHAPE_BUILD_COMPILER)
     COMMAND test_spirv --gtest_filter=-*WhateverTheirSize/4:*WhateverTheirSize/16)
   set_tests_properties(spirv_finalized PROPERTIES ENVIRONMENT ANYSHAPE_FORCE_SPIRV=1)
   anyshape_tests(ordered support)
+  # The same on a device without shaderInt64.
+  foreach(layer spirv ordered)
+    add_dependencies(test_${layer} vulkan_mock)
+    add_test(NAME ${layer}_without_int64 COMMAND test_${layer})
+    set_tests_properties(${layer}_without_int64 PROPERTIES ENVIRONMENT
+      "VULKAN_MOCK_FAULT=no_int64;LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/runtime/vulkan_mock")
+  endforeach()
   anyshape_tests(compiler support)
   add_subdirectory(fuzz)
 endif()

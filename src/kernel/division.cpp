@@ -180,13 +180,16 @@ Scalar exact_reciprocal(const Scalar& x) {
   return is_exact ? like(x, 1) / x : nullptr;
 }
 
-// Only erf and log of f32 can do with the device's own division. Their divisors are of modest size,
-// and no exact result depends on the quotient: erf clamps it, and in log it affects only the small
-// terms. tanh needs exact division, since it must saturate at exactly 1.
+// Only erf, log and pow of f32 can do with the device's own division. Their divisors are of modest
+// size, and no exact result depends on the quotient: erf clamps it, in log it affects only the small
+// terms, and pow corrects it. tanh needs exact division, since it must saturate at exactly 1.
 bool needs_exact_division(const tensor::ScalarNode& function) {
   return function.type != DType::f32 ||
-         (function.op != ScalarOp::erf && function.op != ScalarOp::log);
+         (function.op != ScalarOp::erf && function.op != ScalarOp::log &&
+          function.op != ScalarOp::pow);
 }
+
+bool is_not_pow(const tensor::ScalarNode& function) { return function.op != ScalarOp::pow; }
 
 }  // namespace
 
@@ -195,11 +198,15 @@ Scalar correct_division(const Scalar& value, const Scalar& is_exact) {
     Scalar plain = tensor::make(node);
     if (!is_float(node.type) || plain->op == ScalarOp::constant) return plain;
     if (node.op == ScalarOp::sqrt) return select(is_exact, plain, exact_root(node.operands[0]));
+    if (node.op == ScalarOp::pow) {
+      const Scalar portable = pow_without_doubles(node.operands[0], node.operands[1]);
+      return is_two(node.operands[1]) ? portable : select(is_exact, plain, portable);
+    }
     if (node.op != ScalarOp::div) return plain;
     if (const Scalar factor = exact_reciprocal(node.operands[1])) return node.operands[0] * factor;
     return select(is_exact, plain, exact_quotient(node.operands[0], node.operands[1]));
   };
-  return expand_math(tensor::rewrite(expand_math(value, needs_exact_division), correct));
+  return expand_math(tensor::rewrite(expand_math(value, needs_exact_division), correct), is_not_pow);
 }
 
 void correct_division(Kernel& kernel, const Scalar& is_exact) {

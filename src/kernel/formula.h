@@ -3,6 +3,7 @@
 #include <limits>
 #include <vector>
 
+#include "tensor/arithmetic.h"
 #include "tensor/scalar.h"
 
 /// Shorthand for the formulas of the maths functions.
@@ -14,6 +15,10 @@ using tensor::ScalarOp;
 /// The constant `value`, with the type of `model`.
 inline Scalar like(const Scalar& model, double value) {
   return tensor::constant(model->type, value);
+}
+
+inline bool is_two(const Scalar& x) {
+  return x->op == ScalarOp::constant && tensor::to_double(x->type, x->bits) == 2;
 }
 
 inline Scalar unary(ScalarOp op, const Scalar& x) { return tensor::apply(op, {x}); }

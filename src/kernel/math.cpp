@@ -1,7 +1,7 @@
 // exp, tanh and erf sit in the hottest loops, so they have the shortest polynomials that are
-// accurate enough: minimax fits of the relative error. The others use Taylor series. Many GPUs have
-// no 64-bit arithmetic, so only pow, whose logarithm needs the extra bits, works in f64. No
-// function depends on whether multiply_add rounds once or twice.
+// accurate enough: minimax fits of the relative error. The others use Taylor series. The logarithm
+// in pow needs extra bits, which it gets from f64, or from pairs of f32 on a device that may have no
+// f64. No function depends on whether multiply_add rounds once or twice.
 
 #include "kernel/math.h"
 
@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "kernel/double_math.h"
+#include "kernel/float_pairs.h"
 #include "kernel/formula.h"
 #include "kernel/sine.h"
 #include "tensor/arithmetic.h"
@@ -125,16 +126,60 @@ Scalar wide_exp(const Scalar& argument) {
   return exp_series(multiply_add(n, like(x, -std::numbers::ln2), x), 10) * power;
 }
 
+Scalar power_in_doubles(const Scalar& magnitude, const Scalar& y) {
+  return tensor::cast(DType::f32, wide_exp(tensor::cast(DType::f64, y) * wide_log(magnitude)));
+}
+
+// log2(m) = 2 atanh(s) / ln 2 for s = (m − 1) / (m + 1). The quotient is corrected by its remainder,
+// so a device's own division will do.
+pairs::Pair paired_log2(const Scalar& x) {
+  const auto [n, m] = split_near_one(x);
+  const Scalar dividend = m - like(x, 1);
+  const pairs::Pair divisor = pairs::exact_sum(like(x, 1), m);
+  const Scalar reciprocal = like(x, 1) / divisor.high;
+  const Scalar estimate = dividend * reciprocal;
+  const pairs::Pair taken = pairs::exact_product(estimate, divisor.high);
+  const Scalar remainder = (dividend - taken.high) - multiply_add(estimate, divisor.low, taken.low);
+  const pairs::Pair s{estimate, remainder * reciprocal};
+  std::vector<double> series;
+  for (int degree = 1; degree <= 15; degree += 2) series.push_back(2 * std::numbers::log2e / degree);
+  const pairs::Pair fraction = pairs::product(s, pairs::polynomial(pairs::product(s, s), series, 3));
+  const pairs::Pair total = pairs::exact_sum(n, fraction.high);
+  return {with_edges_of_log(x, total.high), total.low + fraction.low};
+}
+
+// 2^n is applied as two factors, so that only the last product can overflow or become denormal.
+Scalar paired_exp2(const pairs::Pair& x) {
+  constexpr double limit = 160;
+  const Scalar high = clamp(x.high, -limit, limit);
+  // Beyond the limit the low part may be large, or NaN.
+  const Scalar low = tensor::select(binary(ScalarOp::equal, high, x.high), x.low, like(high, 0));
+  const Scalar n = unary(ScalarOp::round, high);
+  std::vector<double> series{1};
+  for (int degree = 1; degree <= 8; ++degree) {
+    series.push_back(series.back() * std::numbers::ln2 / degree);
+  }
+  const pairs::Pair power = pairs::polynomial(pairs::exact_sum(high - n, low), series, 3);
+  const Exponent half = nearest_exponent(n, 0.5);
+  return (power.high + power.low) * half.power * nearest_exponent(n - half.whole, 1).power;
+}
+
+Scalar power_in_pairs(const Scalar& magnitude, const Scalar& y) {
+  const pairs::Pair logarithm = paired_log2(magnitude);
+  const pairs::Pair exponent = pairs::exact_product(logarithm.high, y);
+  return paired_exp2({exponent.high, multiply_add(logarithm.low, y, exponent.low)});
+}
+
 Scalar is_whole(const Scalar& x) { return binary(ScalarOp::equal, unary(ScalarOp::floor, x), x); }
 
-Scalar expand_pow(const Scalar& x, const Scalar& y) {
-  if (y->op == ScalarOp::constant && tensor::to_double(y->type, y->bits) == 2) return x * x;
+// `power` need be right only for a base that is not negative or 1, and an exponent that is not 0.
+Scalar expand_pow(const Scalar& x, const Scalar& y, Scalar (*power)(const Scalar&, const Scalar&)) {
+  if (is_two(y)) return x * x;
   const auto both = [](const Scalar& a, const Scalar& b) {
     return binary(ScalarOp::bit_and, a, b);
   };
   const Scalar magnitude = unary(ScalarOp::abs, x);
-  const Scalar logarithm = wide_log(magnitude);
-  Scalar result = tensor::cast(DType::f32, wide_exp(tensor::cast(DType::f64, y) * logarithm));
+  Scalar result = power(magnitude, y);
   const Scalar is_one = binary(ScalarOp::bit_or, binary(ScalarOp::equal, magnitude, 1),
                                binary(ScalarOp::equal, y, 0));
   result = tensor::select(is_one, like(x, 1), result);
@@ -173,13 +218,17 @@ Scalar expand(const tensor::ScalarNode& node) {
     case ScalarOp::cos:
       return expand_sine(operand(0), node.op == ScalarOp::cos);
     case ScalarOp::pow:
-      return expand_pow(operand(0), operand(1));
+      return expand_pow(operand(0), operand(1), power_in_doubles);
     default:
       return nullptr;
   }
 }
 
 }  // namespace
+
+Scalar pow_without_doubles(const Scalar& x, const Scalar& y) {
+  return expand_pow(x, y, power_in_pairs);
+}
 
 Scalar expand_math(const Scalar& value) {
   return expand_math(value, [](const tensor::ScalarNode&) { return true; });

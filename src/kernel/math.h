@@ -12,4 +12,8 @@ tensor::Scalar expand_math(const tensor::Scalar& value,
                            bool (*is_chosen)(const tensor::ScalarNode& function));
 void expand_math(Kernel& kernel);
 
+/// pow of f32 values, for a device that may have no f64, and may divide as badly as Vulkan allows.
+/// It is as accurate as the usual expansion, but for a denormal result, which is rounded twice.
+tensor::Scalar pow_without_doubles(const tensor::Scalar& x, const tensor::Scalar& y);
+
 }  // namespace anyshape::kernel

@@ -135,6 +135,34 @@ TYPED_TEST(Division, SoAreRoots) {
       [](auto a, auto) { return std::sqrt(a); });
 }
 
+using Pow = Division<float>;
+
+TEST_F(Pow, NeedsNeitherDoublesNorAnExactQuotient) {
+  const auto formula = [](auto& a, auto& b) {
+    Scalar value = corrected(tensor::apply(ScalarOp::pow, {a, b}));
+    tensor::visit(value, [](const Scalar& node) { EXPECT_LE(size_of(node->type), 4); });
+    return value;
+  };
+  // The largest results magnify the logarithm's error most.
+  Pairs pairs;
+  for (const auto& bases : {testing::evenly(0.5, 2, 4001), testing::evenly(0.9999, 1.0001, 201),
+                            testing::magnitudes(Limits::denorm_min(), Limits::max(), 2000)}) {
+    for (const float base : bases) {
+      if (base <= 0 || base == 1) continue;
+      for (const double exponent : {-100.3, 0.37, 127.9}) {
+        pairs.emplace_back(base, exponent / std::log2(double{base}));
+      }
+    }
+  }
+  const std::vector<float> results = run(formula, pairs);
+  double worst = 0;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const double exact = std::pow(double{pairs[i].first}, double{pairs[i].second});
+    worst = std::max(worst, testing::ulps(results[i], exact));
+  }
+  EXPECT_LE(worst, 0.55);
+}
+
 TYPED_TEST(Division, TheWorstDeviceUsesAllTheErrorThatVulkanAllowsOnBothSides) {
   const auto [below, above] =
       this->errors_of([](auto& a, auto&) { return a / tensor::constant(a->type, 3); },

@@ -1,6 +1,8 @@
 """Real models with only SPIR-V agree with ONNX Runtime on Vulkan and, finalised, on the CPU."""
 
+import os
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -40,3 +42,32 @@ def test_the_second_load_of_a_portable_module_compiles_nothing(
         assert error <= TOLERANCE
     assert len(list(tmp_path.glob("cache/*.finalized"))) == (device == "cpu")
     shutil.rmtree(tmp_path)
+
+
+def print_error_without_64_bits(name):
+    (device,) = [device for device in anyshape.devices() if device.name == "vulkan:0"]
+    assert not {"shaderInt64", "shaderFloat64"} & set(device.capabilities)
+    model, reference = MODELS[name], OnnxRuntime(threads=1)
+    reference.open(model.require())
+    session = anyshape.InferenceSession(model.require(), device=device)
+    for dims in model.check_dims[1:3]:
+        feed = model.inputs(dims)
+        outputs = zip(session.run(None, feed), reference.run(feed), strict=True)
+        print(max(relative_error(actual, wanted) for actual, wanted in outputs))
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_a_vulkan_device_needs_neither_int64_nor_float64(name, monkeypatch, capsys):
+    MODELS[name].require()
+    loader = Path(os.environ["ANYSHAPE_BUILD_DIR"]).absolute() / "tests/runtime/vulkan_mock"
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(loader), os.pathsep)
+    monkeypatch.setenv("VULKAN_MOCK_FAULT", "no_64_bits")
+    monkeypatch.setenv("ANYSHAPE_VULKAN_CHECK", "1")
+    monkeypatch.setenv("ANYSHAPE_NO_CACHE", "1")
+    script = f"import {Path(__file__).stem} as tests; tests.print_error_without_64_bits({name!r})"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
+    first, second = map(float, printed.split())
+    with capsys.disabled():
+        print(f"\n{name} without 64 bits: {first:.1e}, {second:.1e}", end=" ")
+    assert max(first, second) <= TOLERANCE

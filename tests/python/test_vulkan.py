@@ -162,7 +162,7 @@ def mock_loader(build_dir, monkeypatch):
     ("fault", "message"),
     [
         ("old", ") lacks Vulkan 1.2"),
-        ("no_int64", ") lacks the feature shaderInt64, which the model needs"),
+        ("no_64_bits", ") lacks the feature shaderFloat64, which the model needs"),
         ("no_memory", "the Vulkan device ran out of memory while allocating"),
         ("lost_on_submit", "the Vulkan device was lost"),
         ("misuse", "the Vulkan validation layer reports: "),
@@ -171,7 +171,7 @@ def mock_loader(build_dir, monkeypatch):
 def test_a_fault_of_the_device_is_one_clear_error(
     fault, message, command, mock_loader, tmp_path, monkeypatch
 ):
-    path = small.save(small.difference(element=onnx.TensorProto.INT64), tmp_path)
+    path = small.save(small.difference(element=onnx.TensorProto.DOUBLE), tmp_path)
     monkeypatch.setenv("VULKAN_MOCK_FAULT", fault)
     monkeypatch.setenv("ANYSHAPE_VULKAN_CHECK", "1")
     result = command("run", path, "--device", "vulkan", "--dim", "batch=2", status=1)
@@ -195,6 +195,35 @@ def open_without_infinities():
 def test_a_driver_that_may_lose_infinities_takes_no_model_with_floats(mock_loader, monkeypatch):
     monkeypatch.setenv("VULKAN_MOCK_FAULT", "no_infinities")
     in_a_new_process(open_without_infinities)
+
+
+def run_without_64_bits():
+    features = anyshape.devices()[1].capabilities
+    assert "shaderInt64" not in features and "shaderFloat64" not in features
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        mixed (int64[n] i, float[n] x) => (int64[n] q, int64[3] top, int64[3] at, float[n] p) {
+          large = Constant<value = int64 {5000000011}>()
+          three = Constant<value_ints = [3]>()
+          product = Mul(i, large)
+          q = Div(product, three)
+          top, at = TopK(q, three)
+          taken = Gather(x, i)
+          p = Pow(taken, x)
+        }""")
+    i, x = np.int64([4, 0, 2, 1, 3]), np.float32([0.3, 7.5, 2, 3, 11])
+    session = on_vulkan(model)
+    q, top, at, p = session.run(None, {"i": i, "x": x})
+    np.testing.assert_array_equal(q, i * 5000000011 // 3)
+    assert at.tolist() == [0, 4, 2] and top.tolist() == q[at].tolist()
+    np.testing.assert_array_equal(p, np.float32(np.float64(x[i]) ** x))
+    with pytest.raises(anyshape.Error, match="index -1099511627776 is outside"):
+        session.run(None, {"i": np.int64([0, 1, -(2**40), 2, 3]), "x": x})
+
+
+def test_a_model_without_doubles_needs_no_64_bit_feature(mock_loader, monkeypatch):
+    monkeypatch.setenv("VULKAN_MOCK_FAULT", "no_64_bits")
+    in_a_new_process(run_without_64_bits)
 
 
 def in_a_new_process(scenario):

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include "base/failure_of.h"
 #include "runtime/devices/vulkan/checker.h"
+#include "runtime/devices/vulkan/matrices.h"
 #include "runtime/devices/vulkan/shader.h"
 #include "runtime/shaders.h"
 
@@ -37,6 +38,24 @@ TEST(VulkanAdapter, PrefersDiscreteThenIntegratedThenSoftware) {
   adapters.resize(1);
   EXPECT_EQ(failure_of([&] { choose_adapter(adapters, 1); }),
             "device_unavailable: there is no device 'vulkan:1', only device 'vulkan:0' (G)");
+}
+
+TEST(VulkanAdapter, AsksOnlyIntelsDriverForItsNarrowestSubgroups) {
+  Adapter adapter = usable(0, VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
+  VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes{
+      .minSubgroupSize = 8,
+      .maxSubgroupSize = 32,
+      .maxComputeWorkgroupSubgroups = 64,
+      .requiredSubgroupSizeStages = VK_SHADER_STAGE_COMPUTE_BIT};
+  EXPECT_EQ(lanes_to_require(adapter, sizes), 0);
+  adapter.properties.vendorID = 0x8086;
+  EXPECT_EQ(lanes_to_require(adapter, sizes), 8);
+  sizes.maxComputeWorkgroupSubgroups = 8;
+  EXPECT_EQ(lanes_to_require(adapter, sizes), 0);
+  sizes.minSubgroupSize = 16;
+  EXPECT_EQ(lanes_to_require(adapter, sizes), 16);
+  sizes.requiredSubgroupSizeStages = 0;
+  EXPECT_EQ(lanes_to_require(adapter, sizes), 0);
 }
 
 TEST(VulkanShader, LosesTheRoundingModesThatTheDeviceLacks) {

@@ -78,6 +78,7 @@ TEST(Capabilities, NoneIsNeededForFloatsWithShortIndices) {
            "y[64*block + t] = x[(n*t + tiny)/brief if t < n]",
            "y[t] = exp(x[t]) + log(x[t]) + erf(x[t]) + tanh(x[t])",
            "y[t] = sin(x[t]) + cos(x[t])",
+           "y[t] = pow(x[t], y[t])",
            "y[t] = y[t] / sqrt(x[t])",
            "y[t] = select(index(t) < index(block + 1), f32(index(n)), 0.0)",
            "i[t] = i32(min(index(t), i64(i[t])))",

@@ -1,6 +1,10 @@
 """Cooperative matrices. `./dev matrices` runs the marked tests, with newer tools than Debian's."""
 
+import ctypes
+import os
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,6 +125,23 @@ def test_the_device_runs_them(name, dtype, own_target, tmp_path):
     path = tmp_path / "model.anyshape"
     anyshape.compile(model.bytes, path, targets=[own_target], precision="fp16", strip=True)
     assert_agrees(anyshape.InferenceSession(path, device="vulkan"), model, sizes)
+
+
+def print_required_lanes():
+    assert_agrees(PRODUCT.session(device="vulkan", precision="fp16"), PRODUCT, SIZES)
+    print(ctypes.c_int64.in_dll(ctypes.CDLL("libvulkan.so.1"), "vulkan_mock_required_lanes").value)
+
+
+@pytest.mark.matrices
+@pytest.mark.parametrize("vendor", ["intel", "other"])
+def test_only_intels_driver_is_asked_for_a_subgroup_size(
+    vendor, own_target, build_dir, monkeypatch
+):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_dir / "tests/runtime/vulkan_mock"), os.pathsep)
+    monkeypatch.setenv("VULKAN_MOCK_FAULT", vendor)
+    script = f"import {Path(__file__).stem} as tests; tests.print_required_lanes()"
+    lanes = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
+    assert int(lanes) == (int(own_target.split("-")[-1]) if vendor == "intel" else 0)
 
 
 @pytest.mark.matrices

@@ -15,6 +15,7 @@
 extern "C" {
 [[gnu::visibility("default")]] int64_t vulkan_mock_recordings = 0;
 [[gnu::visibility("default")]] int64_t vulkan_mock_dispatches = 0;
+[[gnu::visibility("default")]] int64_t vulkan_mock_required_lanes = 0;
 }
 
 namespace {
@@ -30,6 +31,7 @@ Function real = nullptr;
 void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
   real<PFN_vkGetPhysicalDeviceProperties>(device, properties);
   if (has_fault("old")) properties->apiVersion = VK_API_VERSION_1_1;
+  if (has_fault("intel")) properties->vendorID = 0x8086;
   if (has_fault("idle")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
 }
 
@@ -47,7 +49,8 @@ void get_chained_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2
 
 void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
   real<PFN_vkGetPhysicalDeviceFeatures2>(device, features);
-  if (has_fault("no_int64")) features->features.shaderInt64 = VK_FALSE;
+  if (has_fault("no_int64") || has_fault("no_64_bits")) features->features.shaderInt64 = VK_FALSE;
+  if (has_fault("no_64_bits")) features->features.shaderFloat64 = VK_FALSE;
 }
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info,
@@ -78,6 +81,16 @@ void push(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags 
 VkResult begin(VkCommandBuffer commands, const VkCommandBufferBeginInfo* info) {
   ++vulkan_mock_recordings;
   return real<PFN_vkBeginCommandBuffer>(commands, info);
+}
+
+VkResult make_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                        const VkComputePipelineCreateInfo* infos,
+                        const VkAllocationCallbacks* callbacks, VkPipeline* pipelines) {
+  using Lanes = VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT;
+  if (const auto* lanes = static_cast<const Lanes*>(infos->stage.pNext)) {
+    vulkan_mock_required_lanes = lanes->requiredSubgroupSize;
+  }
+  return real<PFN_vkCreateComputePipelines>(device, cache, count, infos, callbacks, pipelines);
 }
 
 // The argument gives only the type. A VkResult of 0 is success.
@@ -125,6 +138,7 @@ extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAd
   if (name == "vkGetPhysicalDeviceProperties") return wrap(get_properties, found);
   if (name == "vkGetPhysicalDeviceProperties2") return wrap(get_chained_properties, found);
   if (name == "vkGetPhysicalDeviceFeatures2") return wrap(get_features, found);
+  if (name == "vkCreateComputePipelines") return wrap(make_pipelines, found);
   if (name == "vkAllocateMemory") return wrap(allocate, found);
   if (name == "vkQueueSubmit") return wrap(submit, found);
   if (name == "vkWaitForFences") return wrap(wait, found);

@@ -111,7 +111,7 @@ std::vector<Adapter> list_adapters(const Instance& instance) {
   std::vector<Adapter> adapters;
   for (VkPhysicalDevice device : instance.physical_devices()) {
     adapters.push_back(describe(instance.api(), device, static_cast<int>(adapters.size())));
-    adapters.back().matrices = find_matrices(instance, adapters.back());
+    find_matrices(instance, adapters.back());
   }
   return adapters;
 }

@@ -28,6 +28,8 @@ struct Adapter {
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
   std::optional<target::MatrixShape> matrices;
+  /// The subgroup size that kernels with matrices ask for. 0 takes the one that the device reports.
+  uint32_t required_lanes = 0;
   std::optional<uint32_t> queue_family;  ///< One that computes.
   uint32_t timestamp_bits = 0;
 

@@ -18,7 +18,7 @@ Context::Context(Instance& instance, const Adapter& adapter)
                           .queueCreateInfoCount = 1,
                           .pQueueCreateInfos = &queue,
                           .pEnabledFeatures = &features.core};
-  MatrixFeatures matrix_features;
+  MatrixFeatures matrix_features(adapter.required_lanes != 0);
   if (adapter.matrices) {
     features.vulkan12.pNext = matrix_features.chain();
     info.enabledExtensionCount = MatrixFeatures::extensions.size();

@@ -35,7 +35,7 @@ bool has_extensions(const Instance& instance, VkPhysicalDevice device) {
 }
 
 // The extension itself promises matrices in compute shaders.
-bool has_features(const Instance& instance, const Adapter& adapter) {
+bool has_features(const Instance& instance, const Adapter& adapter, MatrixFeatures& features) {
   const VkPhysicalDeviceVulkan12Features& common = adapter.features.vulkan12;
   if (common.shaderFloat16 == VK_FALSE || common.vulkanMemoryModel == VK_FALSE ||
       common.vulkanMemoryModelDeviceScope == VK_FALSE ||
@@ -44,10 +44,18 @@ bool has_features(const Instance& instance, const Adapter& adapter) {
       instance.layer_version() < first_version || !has_extensions(instance, adapter.handle)) {
     return false;
   }
-  MatrixFeatures features;
   VkPhysicalDeviceFeatures2 chain{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, features.chain()};
   instance.api().vkGetPhysicalDeviceFeatures2(adapter.handle, &chain);
-  return features.are_all_set();
+  return features.has_matrices();
+}
+
+VkPhysicalDeviceSubgroupSizeControlPropertiesEXT subgroup_sizes(const Instance& instance,
+                                                                const Adapter& adapter) {
+  VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
+  VkPhysicalDeviceProperties2 chain{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
+  instance.api().vkGetPhysicalDeviceProperties2(adapter.handle, &chain);
+  return sizes;
 }
 
 // The tiles were chosen for sides of 16.
@@ -57,32 +65,49 @@ int distance_from_best(const target::MatrixShape& shape) {
 
 }  // namespace
 
-MatrixFeatures::MatrixFeatures()
+MatrixFeatures::MatrixFeatures(bool requires_lanes)
     : subgroups_{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
                  .pNext = &matrices_,
+                 .subgroupSizeControl = requires_lanes ? VK_TRUE : VK_FALSE,
                  .computeFullSubgroups = VK_TRUE} {}
 
-bool MatrixFeatures::are_all_set() const {
+bool MatrixFeatures::has_matrices() const {
   return matrices_.cooperative_matrix != VK_FALSE && subgroups_.computeFullSubgroups != VK_FALSE;
 }
 
-std::optional<target::MatrixShape> find_matrices(const Instance& instance, const Adapter& adapter) {
-  if (!has_features(instance, adapter)) return std::nullopt;
+// Intel's GPUs report 32 lanes, but their least size is the width of the hardware. A wider subgroup
+// has no more registers, so a tile of sums would spill.
+uint32_t lanes_to_require(const Adapter& adapter,
+                          const VkPhysicalDeviceSubgroupSizeControlPropertiesEXT& sizes) {
+  constexpr uint32_t intel = 0x8086;
+  const bool is_allowed = (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+                          uint64_t{sizes.minSubgroupSize} * sizes.maxComputeWorkgroupSubgroups >=
+                              target::most_workgroup_threads;
+  return adapter.properties.vendorID == intel && is_allowed ? sizes.minSubgroupSize : 0;
+}
+
+void find_matrices(const Instance& instance, Adapter& adapter) {
+  MatrixFeatures features;
+  if (!has_features(instance, adapter, features)) return;
   const auto list = reinterpret_cast<ListOffers>(
       instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
-  if (list == nullptr) return std::nullopt;
-  std::optional<target::MatrixShape> best;
+  if (list == nullptr) return;
+  if (features.can_require_lanes()) {
+    adapter.required_lanes = lanes_to_require(adapter, subgroup_sizes(instance, adapter));
+  }
+  const uint32_t lanes =
+      adapter.required_lanes != 0 ? adapter.required_lanes : adapter.properties11.subgroupSize;
+  std::optional<target::MatrixShape>& best = adapter.matrices;
   for (const Offer& offer : enumerate<Offer>(list, adapter.handle)) {
     const target::MatrixShape shape{static_cast<int>(offer.rows), static_cast<int>(offer.columns),
                                     static_cast<int>(offer.depth),
-                                    static_cast<int>(adapter.properties11.subgroupSize)};
+                                    static_cast<int>(lanes)};
     if (offer.types == std::array{float16, float16, float32, float32} &&
         offer.scope == subgroup_scope && offer.saturates == VK_FALSE && is_supported(shape) &&
         (!best || distance_from_best(shape) < distance_from_best(*best))) {
       best = shape;
     }
   }
-  return best;
 }
 
 }  // namespace anyshape::runtime::vulkan

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/fingerprint.h"
 #include "module/spirv_image.h"
+#include "runtime/devices/vulkan/lower_int64.h"
 #include "runtime/devices/vulkan/shader.h"
 #include "runtime/load/cache.h"
 
@@ -34,12 +35,17 @@ Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> word
                    "reading a kernel");
   // A driver may crash on a shader that the layer has just refused.
   context.instance.raise_reports();
-  // This also holds subgroups to the size that the device reports, which the kernel was made for.
+  // Full subgroups have the size that is asked for, or else the one that the device reports.
+  const bool needs_lanes = has_matrices(words);
   const VkPipelineShaderStageCreateFlags flags =
-      has_matrices(words) ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT : 0;
+      needs_lanes ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT : 0;
+  const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT lanes{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+      .requiredSubgroupSize = context.adapter.required_lanes};
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .pNext = needs_lanes && lanes.requiredSubgroupSize != 0 ? &lanes : nullptr,
                 .flags = flags,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = *shader,
@@ -58,8 +64,9 @@ Pipelines::Pipelines(Context& context, const module::Program& program)
       cache_key_(cache_key(context.adapter.properties, program.image)) {
   context.require_usable();
   for (const module::KernelEntry& entry : program.kernels) {
-    std::vector<uint32_t> words =
-        adapt_shader(module::read_shader(program.image, entry.symbol), context.adapter);
+    std::vector<uint32_t> words = module::read_shader(program.image, entry.symbol);
+    if (context.adapter.features.core.shaderInt64 == VK_FALSE) words = lower_int64(words);
+    words = adapt_shader(words, context.adapter);
     const bool is_sized = has_sized_workgroup_memory(words);
     kernels_.push_back({entry.arguments, std::move(words), is_sized});
   }

@@ -1,0 +1,63 @@
+#include "kernel/float_pairs.h"
+
+#include "kernel/formula.h"
+
+namespace anyshape::kernel::pairs {
+namespace {
+
+using formula::multiply_add;
+using tensor::Scalar;
+using tensor::ScalarOp;
+
+// Two halves of 12 significant bits, whose products are exact.
+Pair halves(const Scalar& x) {
+  const Scalar bits = formula::binary(ScalarOp::bit_and, tensor::bitcast(DType::u32, x),
+                                      tensor::constant_bits(DType::u32, 0xfffff000));
+  const Scalar high = tensor::bitcast(DType::f32, bits);
+  return {high, x - high};
+}
+
+}  // namespace
+
+Pair constant(double value) {
+  return {tensor::constant(DType::f32, value),
+          tensor::constant(DType::f32, value - static_cast<float>(value))};
+}
+
+Pair exact_sum(const Scalar& a, const Scalar& b) {
+  const Scalar high = a + b;
+  return {high, (a - high) + b};
+}
+
+Pair exact_product(const Scalar& a, const Scalar& b) {
+  const Pair x = halves(a);
+  const Pair y = halves(b);
+  const Scalar high = a * b;
+  Scalar low = multiply_add(x.high, y.high, formula::unary(ScalarOp::neg, high));
+  low = multiply_add(x.low, y.high, multiply_add(x.high, y.low, low));
+  return {high, multiply_add(x.low, y.low, low)};
+}
+
+Pair sum(const Pair& a, const Pair& b) {
+  const Pair highs = exact_sum(a.high, b.high);
+  return {highs.high, highs.low + (a.low + b.low)};
+}
+
+Pair product(const Pair& a, const Pair& b) {
+  const Pair highs = exact_product(a.high, b.high);
+  return {highs.high, multiply_add(a.high, b.low, multiply_add(a.low, b.high, highs.low))};
+}
+
+Pair polynomial(const Pair& x, const std::vector<double>& coefficients, int precise) {
+  const Scalar rounded = x.high + x.low;
+  const Scalar tail =
+      rounded * formula::polynomial(rounded, {coefficients.begin() + precise, coefficients.end()});
+  const Pair last = constant(coefficients[precise - 1]);
+  Pair result = exact_sum(last.high, tail + last.low);
+  for (int degree = precise - 2; degree >= 0; --degree) {
+    result = sum(constant(coefficients[degree]), product(result, x));
+  }
+  return result;
+}
+
+}  // namespace anyshape::kernel::pairs
