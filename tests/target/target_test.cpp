@@ -52,6 +52,9 @@ TEST(Target, CodeRunsWhereAllItsFeaturesAre) {
   EXPECT_TRUE(runs("sm_86", "sm_120"));
   EXPECT_FALSE(runs("sm_120", "sm_86"));
   EXPECT_FALSE(runs("gfx90a", "gfx942"));
+  EXPECT_TRUE(runs("spirv-sm_80", "sm_90"));
+  EXPECT_TRUE(runs("sm_75", "spirv-sm_90"));
+  EXPECT_FALSE(runs("sm_80", "spirv-sm_90"));
   EXPECT_TRUE(runs("spirv", "spirv-matrix-16x16x16-32"));
   EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv"));
   EXPECT_FALSE(runs("spirv-matrix-16x16x16-32", "spirv-matrix-16x16x16-64"));
@@ -67,7 +70,7 @@ TEST(Target, CpuStandsForNoTargetThatIsOnlyTakenByName) {
 TEST(Target, EachHasOneSpelling) {
   for (const char* name :
        {"", "sm_", "sm_090", "sm_-90", "sm_90 ", "sm_70", "sm_99999999999", "SM_90", "gfx", "gfx9",
-        "gfx90A", "gfx0942", "gfx942:xnack-", "spirv-", "spirv-spirv", "spirv-sm_90"}) {
+        "gfx90A", "gfx0942", "gfx942:xnack-", "spirv-", "spirv-spirv", "spirv-sm_75"}) {
     EXPECT_THAT(failure_of([&] { parse_target(name); }),
                 testing::StartsWith(fmt::format("unsupported: target '{}'", name)));
   }

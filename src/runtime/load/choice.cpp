@@ -20,9 +20,15 @@ bool is_taken(const target::Target& code, const Request& request) {
   return code.is_cpu() && code.is_finalized;
 }
 
-// Ranks the programs that a CPU can run: first those with CPU schedules, then by vector width.
-std::tuple<bool, int, size_t> merit(const target::Target& code) {
-  return {!code.is_finalized, code.machine.vector_bytes, code.features.size()};
+// Ranks the programs that a machine can take. A GPU's first are those with matrices. A CPU's are
+// those with CPU schedules, by vector width.
+std::tuple<bool, bool, int, size_t> merit(const target::Target& code) {
+  return {code.matrices.has_value(), !code.is_finalized, code.machine.vector_bytes,
+          code.features.size()};
+}
+
+bool can_be_finalized(const target::Target& code, const target::Target& machine) {
+  return code.is_portable() && (!code.matrices || code.matrices == machine.matrices);
 }
 
 template <typename Accepts>
@@ -38,14 +44,16 @@ std::optional<module::Module> best_of(const module::Module& module, const Accept
   return module::Module{.signature = module.signature, .programs = {*best}};
 }
 
-// Whether compiling for `machine` may put products on matrices, which the code in `program` does
-// not.
-bool gains_matrices(const module::Program& program, const target::Target& machine) {
+// Whether compiling `graph` for `machine` may give better products than the portable `program` has.
+// Only those of float16 are scheduled for a GPU's own matrices and Machine.
+bool gains_by_compiling(const module::Graph& graph, const module::Program& program,
+                        const target::Target& machine) {
   const auto has_float16 = [](const std::vector<module::Port>& ports) {
     return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
   };
-  return machine.matrices && program.target.name != machine.name &&
-         (has_float16(program.prepare.outputs) || has_float16(program.run.inputs));
+  return machine.matrices && program.target.is_portable() && program.target.name != machine.name &&
+         (graph.options.precision != module::Precision::fp32 ||
+          has_float16(program.prepare.outputs) || has_float16(program.run.inputs));
 }
 
 std::string what_is_needed(const Request& request) {
@@ -62,7 +70,7 @@ bool is_spirv_forced() { return os::is_switched_on("ANYSHAPE_FORCE_SPIRV"); }
 Request request_of_device(std::string_view device) {
   if (!is_spirv_forced()) return {best_target_of_device(device)};
   const target::Target machine = targets_of_device(device).front();
-  return {machine.is_cpu() ? finalized_for(target::host_target()) : machine};
+  return {machine.is_cpu() ? finalized_for(target::host_target()) : without_matrices(machine)};
 }
 
 Compilable graph_of(const module::Graph& graph, const module::CompileOptions& added) {
@@ -79,19 +87,21 @@ Choice choose(const Source& source, const Request& request, const module::Compil
   }
   const module::Module module = module::read_module(source.bytes);
   choice.is_stripped = !module.graph;
+  const auto gains = [&](const module::Module& chosen) {
+    return module.graph && gains_by_compiling(*module.graph, chosen.programs[0].program, machine);
+  };
   if (needs_recompilation(module.graph ? module.graph->options : module::CompileOptions(),
                           options)) {
     choice.reason = "compile options cannot be applied to compiled code";
   } else {
     choice.ready = best_of(module, [&](const auto& code) { return is_taken(code, request); });
-    if (choice.ready && request.may_compile && module.graph &&
-        gains_matrices(choice.ready->programs[0].program, machine)) {
+    if (choice.ready && request.may_compile && gains(*choice.ready)) {
       return {.graph = graph_of(*module.graph, options)};
     }
     if (choice.ready) return choice;
     if (machine.is_finalized || (machine.is_cpu() && !request.is_exact)) {
       choice.portable =
-          best_of(module, [](const auto& code) { return code.is_portable() && !code.matrices; });
+          best_of(module, [&](const auto& code) { return can_be_finalized(code, machine); });
     }
     const std::string offered = join(module::offered_targets(source.bytes));
     choice.reason =
@@ -100,7 +110,7 @@ Choice choose(const Source& source, const Request& request, const module::Compil
             : fmt::format("the module has code for {}, but {}", offered, what_is_needed(request));
     if (choice.portable) choice.remedy = "anyshape finalize MODULE -o OUT --target " + machine.name;
   }
-  if (module.graph && !(choice.portable && machine.is_finalized)) {
+  if (module.graph && (!choice.portable || !machine.is_finalized || gains(*choice.portable))) {
     choice.graph = graph_of(*module.graph, options);
     choice.portable.reset();
   }

@@ -25,7 +25,7 @@ struct Choice {
   std::optional<module::Module> ready;
   /// What to compile for the machine.
   std::optional<Compilable> graph;
-  /// The module, cut down to its `spirv` program, which has to be finalised.
+  /// The module, cut down to a portable program, which has to be finalised.
   std::optional<module::Module> portable;
 
   bool is_stripped = false;  ///< The source has no graph.
@@ -33,10 +33,10 @@ struct Choice {
   std::string remedy;        ///< The command that would make it so.
 };
 
-/// A machine takes code for its own target, else for its family, else the portable `spirv` program.
-/// A CPU compiles the graph rather than take that program, since GPU schedules are slow there. So
-/// does a device with cooperative matrices, for a model with float16 in it. Throws an `unsupported`
-/// error that lists what the module offers if nothing fits.
+/// A machine takes code for its own target, else for its family, else a portable program: the one
+/// for its matrices, or `spirv`. A CPU compiles the graph rather than take such a program, since GPU
+/// schedules are slow there. So does a GPU with matrices, for a model with float16 in it. Throws an
+/// `unsupported` error that lists what the module offers if nothing fits.
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options);
 
 /// Whether ANYSHAPE_FORCE_SPIRV is set.
