@@ -4,10 +4,12 @@
 #include <tuple>
 
 #include "base/progress.h"
+#include "compiler/known_answer.h"
 #include "graph/fuse/classify.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
+#include "runtime/load/known_answer.h"
 #include "schedule/cpu/families.h"
 #include "schedule/gpu/families.h"
 #include "spirv/compile.h"
@@ -64,8 +66,14 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
 
 module::Program finalized(module::Program portable, const target::Target& target) {
   begin_stage("finalising for " + target.name);
+  std::optional<module::Module> test = runtime::known_answer_test(portable);
   portable.image = native::finalize(portable, target);
   portable.target = target;
+  if (test) {
+    module::Program& program = test->programs[0].program;
+    program = finalized(std::move(program), target);
+    runtime::attach_known_answer_test(portable, *test);
+  }
   return portable;
 }
 
@@ -83,7 +91,10 @@ std::vector<module::StoredProgram> programs_for(
     auto portable = std::ranges::find_if(portables, [&](const module::Program& other) {
       return schedule_alike(other.target, form);
     });
-    if (portable == portables.end()) portable = portables.insert(portable, compile(form));
+    if (portable == portables.end()) {
+      portable = portables.insert(portable, compile(form));
+      add_known_answer_test(*portable);
+    }
     programs.push_back({target.is_portable() ? *portable : finalized(*portable, target)});
   }
   return programs;

@@ -112,6 +112,8 @@ class Device {
 
   /// As `devices` lists it.
   virtual std::string name() const = 0;
+  /// Changes with a GPU's hardware and with the version of its driver.
+  virtual std::string identity() const { return name(); }
   /// Whether its memory is the host's, so that nothing needs to be transferred.
   virtual bool is_host() const = 0;
   /// The value of module::threads_symbol.

@@ -1,7 +1,10 @@
 #include "runtime/devices/spirv_reader.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "module/spirv_image.h"
+#include "target/target.h"
 
 namespace anyshape::runtime {
 
@@ -18,6 +21,12 @@ std::vector<SpirvInstruction> instructions_of(std::span<const uint32_t> words) {
     words = words.subspan(count);
   }
   return instructions;
+}
+
+bool has_matrices(std::span<const uint32_t> words) {
+  return std::ranges::any_of(instructions_of(words), [](const SpirvInstruction& instruction) {
+    return instruction.is(SpvOpCapability, 2) && instruction.words[1] == target::matrix_capability;
+  });
 }
 
 }  // namespace anyshape::runtime

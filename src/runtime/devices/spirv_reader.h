@@ -21,4 +21,7 @@ struct SpirvInstruction {
 /// `words`.
 std::vector<SpirvInstruction> instructions_of(std::span<const uint32_t> words);
 
+/// Whether the shader declares cooperative matrices.
+bool has_matrices(std::span<const uint32_t> words);
+
 }  // namespace anyshape::runtime

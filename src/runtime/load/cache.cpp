@@ -142,4 +142,12 @@ void store_finalized(const std::string& folder, const std::string& key, std::str
   store_code(folder, key, "finalized", std::string(code));
 }
 
+std::string load_verdict(const std::string& folder, const std::string& key) {
+  return load_code(folder, key, "verdict");
+}
+
+void store_verdict(const std::string& folder, const std::string& key, const std::string& verdict) {
+  store_code(folder, key, "verdict", verdict);
+}
+
 }  // namespace anyshape::runtime

@@ -50,4 +50,8 @@ void store_pipelines(const std::string& folder, const std::string& key, const st
 std::string load_finalized(const std::string& folder, const std::string& key);
 void store_finalized(const std::string& folder, const std::string& key, std::string_view code);
 
+/// The same for the outcome of a known-answer test.
+std::string load_verdict(const std::string& folder, const std::string& key);
+void store_verdict(const std::string& folder, const std::string& key, const std::string& verdict);
+
 }  // namespace anyshape::runtime

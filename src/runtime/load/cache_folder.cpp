@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 bool is_ours(const os::FolderEntry& file) {
   constexpr size_t shortest_key = 32;
   constexpr std::array kinds{".anyshape",  ".links",     ".copy", ".digest",
-                             ".pipelines", ".finalized", ".lock"};
+                             ".pipelines", ".finalized", ".verdict", ".lock"};
   const std::string_view name = file.name;
   const size_t key_length = name.find_first_not_of("0123456789abcdef");
   if (key_length == name.npos || key_length < shortest_key) return false;

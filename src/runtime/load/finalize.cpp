@@ -4,6 +4,7 @@
 #include "base/fingerprint.h"
 #include "base/progress.h"
 #include "runtime/load/cache.h"
+#include "runtime/load/known_answer.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -38,6 +39,8 @@ std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
 
 bool finalize(module::Program& program, const target::Target& target, const Builder& builder,
               bool allow_compile) {
+  std::optional<module::Module> test = known_answer_test(program);
+  if (test && !finalize(test->programs[0].program, target, builder, allow_compile)) return false;
   if (!program.kernels.empty()) {
     std::function<Bytes()> make;
     if (allow_compile) make = [&] { return builder.finalize(program, target, current_watcher()); };
@@ -46,6 +49,7 @@ bool finalize(module::Program& program, const target::Target& target, const Buil
     program.image = std::move(*image);
   }
   program.target = target;
+  if (test) attach_known_answer_test(program, *test);
   return true;
 }
 

@@ -13,6 +13,7 @@
 #include "runtime/load/cache.h"
 #include "runtime/load/choice.h"
 #include "runtime/load/finalize.h"
+#include "runtime/load/known_answer.h"
 #include "runtime/load/recompilation.h"
 #include "runtime/load/weights.h"
 
@@ -79,10 +80,11 @@ std::optional<CacheEntry> cache_entry(const Source& source, const module::Compil
                     compiler + (tiles == nullptr ? "" : tiles));
 }
 
-std::unique_ptr<Model> load_or_compile(const Source& source, const Options& options) {
-  const Request request = request_of(options);
+// Null if the program has matrix instructions, and the device fails their test.
+std::unique_ptr<Model> load_or_compile(const Source& source, const Request& request,
+                                       const std::shared_ptr<Device>& device,
+                                       const Options& options) {
   const target::Target& target = request.machine;
-  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
   Choice choice = choose(source, request, options.compile);
   const bool may_separate = options.builder != nullptr && !choice.is_stripped &&
                             options.compile.separate_dimensions.empty();
@@ -90,7 +92,8 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Options& opti
   if (!sharing.shared_limit) {
     sharing.shared_limit = std::make_shared<MemoryLimit>(options.memory_limit);
   }
-  const auto load = [&](module::Module module) {
+  const auto load = [&](module::Module module) -> std::unique_ptr<Model> {
+    if (!passes_known_answer_test(module.programs.at(0).program, device)) return nullptr;
     auto model =
         std::make_unique<Model>(std::move(module.signature), std::move(module.programs.at(0)),
                                 device, sharing.shared_limit);
@@ -114,7 +117,14 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Options& opti
   }
 
   if (!options.allow_compile) refuse_to_compile(choice, options);
-  auto model = load(compile(*options.builder, graph, {&target, 1}, false));
+  module::Module compiled = compile(*options.builder, graph, {&target, 1}, false);
+  if (!passes_known_answer_test(compiled.programs.at(0).program, device)) {
+    // The next opening finds the verdict by this program, without compiling it again.
+    source.verify();
+    if (entry) entry->store(compiled);
+    return nullptr;
+  }
+  auto model = load(std::move(compiled));
   source.verify();
   if (entry) entry->store({.signature = model->signature(), .programs = {model->stored()}});
   if (entry && options.share_weights && device->is_host()) {
@@ -122,6 +132,20 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Options& opti
   }
   os::release_pages(source.bytes);
   return model;
+}
+
+std::unique_ptr<Model> load_or_compile(const Source& source, const Options& options) {
+  Request request = request_of(options);
+  const std::shared_ptr<Device> device = open_device(options.device, options.threads);
+  if (auto model = load_or_compile(source, request, device, options)) return model;
+  request.machine = without_matrices(request.machine);
+  try {
+    return load_or_compile(source, request, device, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    fail(error.code(), "device '{}' failed the test of its matrix instructions: {}", device->name(),
+         error.what());
+  }
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ std::vector<target::Target> targets_of_file(const Options& options);
 
 /// Takes a module's best program for the device, as runtime/load/choice.h orders them. What has to
 /// be finalised or compiled is first looked for in the disk cache, which never gets the weights of
-/// a model that came from memory.
+/// a model that came from memory. A device that fails a program's known-answer test gets one
+/// without matrices.
 std::unique_ptr<Model> open_model(const Source& source, const Options& options);
 
 /// Writes a module file, from an ONNX model or from a module that holds its graph, and gives its

@@ -6,6 +6,8 @@
 //   MOCK_GPUS        the architectures of the GPUs, with spaces between
 //   MOCK_LOG         a file that gets a line for each call
 //   MOCK_FAIL        "CALL CODE": that call, named as in the log, gives that error
+//   MOCK_VERSION     the driver's version
+//   MOCK_MISREAD     "FROM TO": the driver takes each FROM in PTX for TO
 //   MOCK_WORKGROUPS  the most workgroups on a grid's x axis
 //   MOCK_CPU_IMAGE   the same kernels finalised for this CPU, which stand in for all but PTX
 
@@ -197,8 +199,18 @@ Address allocate(const char* kind, size_t bytes) {
   return address;
 }
 
+Bytes misread(std::string text) {
+  std::string from;
+  std::string to;
+  std::istringstream(setting("MOCK_MISREAD")) >> from >> to;
+  for (size_t at = 0; !from.empty() && (at = text.find(from, at)) != text.npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+  return Bytes::copy(text.data(), text.size());
+}
+
 Bytes whole_image(const void* image) {
-  if (is_cuda) return Bytes::copy(image, std::strlen(static_cast<const char*>(image)));
+  if (is_cuda) return misread(static_cast<const char*>(image));
   Elf64_Ehdr header;
   std::memcpy(&header, image, sizeof header);
   return Bytes::copy(image, header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr));
@@ -269,6 +281,9 @@ Result mock_initialize(unsigned flags) {
   constexpr Result no_device = 100;
   if (gpus().empty()) return no_device;
   return call("initialize", [&] { require(flags == 0, "the flags must be 0"); });
+}
+Result mock_get_version(int* version) {
+  return call("get_version", [&] { *version = std::stoi(setting("MOCK_VERSION", "13000")); });
 }
 Result mock_count_devices(int* count) {
   return call("count_devices", [&] { *count = static_cast<int>(gpus().size()); });

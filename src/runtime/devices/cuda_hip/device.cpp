@@ -47,6 +47,11 @@ class DriverDevice final : public Device {
       : gpu_(new OpenGpu{context}), context_(*context) {}
 
   std::string name() const override { return context_.gpu.name; }
+  std::string identity() const override {
+    int version = 0;
+    context_.driver.call(context_.driver.api.get_version, &version);
+    return fmt::format("{} {} {}", name(), context_.gpu.description, version);
+  }
   bool is_host() const override { return false; }
   int threads() const override { return context_.gpu.compute_units; }
   DeviceMemory allocate(size_t bytes) override { return gpu_->memory->allocate(bytes); }

@@ -84,6 +84,13 @@ std::string Adapter::title() const {
   return fmt::format("device 'vulkan:{}' ({})", index, std::string_view(properties.deviceName));
 }
 
+std::string Adapter::identity() const {
+  const std::string_view uuid(reinterpret_cast<const char*>(properties.pipelineCacheUUID),
+                              VK_UUID_SIZE);
+  return fmt::format("{} {} {} {}", properties.vendorID, properties.deviceID,
+                     properties.driverVersion, uuid);
+}
+
 std::string_view Adapter::shortcoming() const {
   if (properties.apiVersion < VK_API_VERSION_1_2) return "Vulkan 1.2";
   if (features.vulkan12.bufferDeviceAddress == VK_FALSE) return "the feature bufferDeviceAddress";

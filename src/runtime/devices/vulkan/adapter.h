@@ -35,6 +35,8 @@ struct Adapter {
 
   /// As "device 'vulkan:0' (llvmpipe)".
   std::string title() const;
+  /// Changes with the kind of hardware and with the driver. It is not text.
+  std::string identity() const;
   /// The first minimum requirement that it does not meet. Empty if it is usable.
   std::string_view shortcoming() const;
   std::string_view kind() const;

@@ -23,6 +23,7 @@ class VulkanDevice final : public Device, public std::enable_shared_from_this<Vu
         compute_units_(count_compute_units(instance, adapter)) {}
 
   std::string name() const override { return fmt::format("vulkan:{}", context->adapter.index); }
+  std::string identity() const override { return name() + " " + context->adapter.identity(); }
   bool is_host() const override { return false; }
   int threads() const override { return compute_units_; }
   DeviceMemory allocate(size_t bytes) override { return allocator->allocate(bytes); }

@@ -6,22 +6,12 @@
 #include "base/error.h"
 #include "base/fingerprint.h"
 #include "module/spirv_image.h"
+#include "runtime/devices/spirv_reader.h"
 #include "runtime/devices/vulkan/lower_int64.h"
 #include "runtime/devices/vulkan/shader.h"
 #include "runtime/load/cache.h"
 
 namespace anyshape::runtime::vulkan {
-namespace {
-
-std::string cache_key(const VkPhysicalDeviceProperties& device, const Bytes& image) {
-  const std::string_view uuid(reinterpret_cast<const char*>(device.pipelineCacheUUID),
-                              VK_UUID_SIZE);
-  return fingerprint_list(
-      {fmt::format("{} {} {}", device.vendorID, device.deviceID, device.driverVersion),
-       std::string(uuid), fingerprint(image)});
-}
-
-}  // namespace
 
 Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> words,
                                 const char* entry_point, VkPipelineLayout layout,
@@ -61,7 +51,7 @@ Owned<VkPipeline> make_pipeline(Context& context, std::span<const uint32_t> word
 Pipelines::Pipelines(Context& context, const module::Program& program)
     : context_(context),
       cache_folder_(default_cache_folder()),
-      cache_key_(cache_key(context.adapter.properties, program.image)) {
+      cache_key_(fingerprint_list({context.adapter.identity(), fingerprint(program.image)})) {
   context.require_usable();
   for (const module::KernelEntry& entry : program.kernels) {
     std::vector<uint32_t> words = module::read_shader(program.image, entry.symbol);

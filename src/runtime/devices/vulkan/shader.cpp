@@ -144,12 +144,6 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
   return adapted;
 }
 
-bool has_matrices(std::span<const uint32_t> words) {
-  return std::ranges::any_of(instructions_of(words), [](const SpirvInstruction& instruction) {
-    return instruction.is(SpvOpCapability, 2) && instruction.words[1] == target::matrix_capability;
-  });
-}
-
 bool has_sized_workgroup_memory(std::span<const uint32_t> words) {
   return std::ranges::any_of(instructions_of(words), [](const SpirvInstruction& instruction) {
     return instruction.is(SpvOpDecorate, 4) && instruction.words[2] == SpvDecorationSpecId &&

@@ -17,6 +17,5 @@ std::vector<uint32_t> adapt_shader(std::span<const uint32_t> words, const Adapte
 
 /// Whether the shader has the constant module::workgroup_words_constant.
 bool has_sized_workgroup_memory(std::span<const uint32_t> words);
-bool has_matrices(std::span<const uint32_t> words);
 
 }  // namespace anyshape::runtime::vulkan
