@@ -181,8 +181,8 @@ Scalar exact_reciprocal(const Scalar& x) {
 }
 
 // Only erf, log and pow of f32 can do with the device's own division. Their divisors are of modest
-// size, and no exact result depends on the quotient: erf clamps it, in log it affects only the small
-// terms, and pow corrects it. tanh needs exact division, since it must saturate at exactly 1.
+// size, and no exact result depends on the quotient: erf clamps it, in log it affects only the
+// small terms, and pow corrects it. tanh needs exact division, since it must saturate at exactly 1.
 bool needs_exact_division(const tensor::ScalarNode& function) {
   return function.type != DType::f32 ||
          (function.op != ScalarOp::erf && function.op != ScalarOp::log &&
@@ -206,7 +206,8 @@ Scalar correct_division(const Scalar& value, const Scalar& is_exact) {
     if (const Scalar factor = exact_reciprocal(node.operands[1])) return node.operands[0] * factor;
     return select(is_exact, plain, exact_quotient(node.operands[0], node.operands[1]));
   };
-  return expand_math(tensor::rewrite(expand_math(value, needs_exact_division), correct), is_not_pow);
+  return expand_math(tensor::rewrite(expand_math(value, needs_exact_division), correct),
+                     is_not_pow);
 }
 
 void correct_division(Kernel& kernel, const Scalar& is_exact) {

@@ -1,7 +1,7 @@
 // exp, tanh and erf sit in the hottest loops, so they have the shortest polynomials that are
 // accurate enough: minimax fits of the relative error. The others use Taylor series. The logarithm
-// in pow needs extra bits, which it gets from f64, or from pairs of f32 on a device that may have no
-// f64. No function depends on whether multiply_add rounds once or twice.
+// in pow needs extra bits, which it gets from f64, or from pairs of f32 on a device that may have
+// no f64. No function depends on whether multiply_add rounds once or twice.
 
 #include "kernel/math.h"
 
@@ -130,8 +130,8 @@ Scalar power_in_doubles(const Scalar& magnitude, const Scalar& y) {
   return tensor::cast(DType::f32, wide_exp(tensor::cast(DType::f64, y) * wide_log(magnitude)));
 }
 
-// log2(m) = 2 atanh(s) / ln 2 for s = (m − 1) / (m + 1). The quotient is corrected by its remainder,
-// so a device's own division will do.
+// log2(m) = 2 atanh(s) / ln 2 for s = (m − 1) / (m + 1). The quotient is corrected by its
+// remainder, so a device's own division will do.
 pairs::Pair paired_log2(const Scalar& x) {
   const auto [n, m] = split_near_one(x);
   const Scalar dividend = m - like(x, 1);
@@ -142,8 +142,10 @@ pairs::Pair paired_log2(const Scalar& x) {
   const Scalar remainder = (dividend - taken.high) - multiply_add(estimate, divisor.low, taken.low);
   const pairs::Pair s{estimate, remainder * reciprocal};
   std::vector<double> series;
-  for (int degree = 1; degree <= 15; degree += 2) series.push_back(2 * std::numbers::log2e / degree);
-  const pairs::Pair fraction = pairs::product(s, pairs::polynomial(pairs::product(s, s), series, 3));
+  for (int degree = 1; degree <= 15; degree += 2)
+    series.push_back(2 * std::numbers::log2e / degree);
+  const pairs::Pair fraction =
+      pairs::product(s, pairs::polynomial(pairs::product(s, s), series, 3));
   const pairs::Pair total = pairs::exact_sum(n, fraction.high);
   return {with_edges_of_log(x, total.high), total.low + fraction.low};
 }

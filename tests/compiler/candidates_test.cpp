@@ -250,7 +250,9 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {
     const std::vector<std::vector<Array>> inputs{random_inputs(function, example.sizes, random)};
     for (size_t n = 0; n < planner.count; ++n) {
       EXPECT_EQ(
-          difference_on_gpu(planner.plan(n), function, inputs, {.lanes = {32}, .on_vulkan = false, .tolerance = target.matrices ? 2e-3 : 2e-4}),
+          difference_on_gpu(
+              planner.plan(n), function, inputs,
+              {.lanes = {32}, .on_vulkan = false, .tolerance = target.matrices ? 2e-3 : 2e-4}),
           "")
           << "candidate " << n << example.text;
     }
@@ -261,7 +263,9 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnAGpu) {
   }
   check({GroupKind::contraction, product(50, 19), {{"m", 11}}},
         target::parse_target("spirv-matrix-16x16x16-32"));
-  check({GroupKind::attention, attention("%5[i0, i1, i2] / %6[i0, i1]", 16, 32), {{"b", 2}, {"m", 7}, {"n", 70}}},
+  check({GroupKind::attention,
+         attention("%5[i0, i1, i2] / %6[i0, i1]", 16, 32),
+         {{"b", 2}, {"m", 7}, {"n", 70}}},
         portable_form(target::parse_target("sm_80")));
   EXPECT_EQ(methods.size(), static_cast<size_t>(Method::cut) + 1);
 }

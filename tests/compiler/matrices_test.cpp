@@ -55,8 +55,9 @@ struct Trial {
     for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
       if (sym::evaluate(dispatch.tasks, sizes) == 0) continue;
       int count = 0;
-      kernel::visit(planned.kernels[dispatch.kernel].body,
-                    [&](const kernel::Statement& statement) { count += statement.kind == kind ? 1 : 0; });
+      kernel::visit(planned.kernels[dispatch.kernel].body, [&](const kernel::Statement& statement) {
+        count += statement.kind == kind ? 1 : 0;
+      });
       most = std::max(most, count);
     }
     return most;

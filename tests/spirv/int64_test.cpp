@@ -22,7 +22,8 @@ std::vector<uint64_t> hard_integers(size_t count, unsigned seed) {
   std::vector<uint64_t> values(count);
   for (uint64_t& value : values) {
     for (int digit = 0; digit < 4; ++digit) {
-      const std::array<uint64_t, 6> digits{0, 1, 0x8000, 0xffff, random() % 65536, random() % 65536};
+      const std::array<uint64_t, 6> digits{
+          0, 1, 0x8000, 0xffff, random() % 65536, random() % 65536};
       value = value << 16U | digits[random() % digits.size()];
     }
     value >>= random() % 2 * (random() % 64);

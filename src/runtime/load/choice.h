@@ -34,9 +34,9 @@ struct Choice {
 };
 
 /// A machine takes code for its own target, else for its family, else a portable program: the one
-/// for its matrices, or `spirv`. A CPU compiles the graph rather than take such a program, since GPU
-/// schedules are slow there. So does a GPU with matrices, for a model with float16 in it. Throws an
-/// `unsupported` error that lists what the module offers if nothing fits.
+/// for its matrices, or `spirv`. A CPU compiles the graph rather than take such a program, since
+/// GPU schedules are slow there. So does a GPU with matrices, for a model with float16 in it.
+/// Throws an `unsupported` error that lists what the module offers if nothing fits.
 Choice choose(const Source& source, const Request& request, const module::CompileOptions& options);
 
 /// Whether ANYSHAPE_FORCE_SPIRV is set.

@@ -13,8 +13,8 @@ namespace anyshape::runtime {
 std::optional<Bytes> cached_code(const Builder& builder, std::string_view input,
                                  const target::Target& target, const std::function<Bytes()>& make);
 
-/// Turns a portable program into one for `target`, which is finalised, through the disk cache. Gives
-/// false and changes nothing if that needs compiling, which is not allowed.
+/// Turns a portable program into one for `target`, which is finalised, through the disk cache.
+/// Gives false and changes nothing if that needs compiling, which is not allowed.
 bool finalize(module::Program& program, const target::Target& target, const Builder& builder,
               bool allow_compile = true);
 

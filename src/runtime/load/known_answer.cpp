@@ -37,7 +37,8 @@ Square small_integers(int64_t side, std::minstd_rand& random) {
 Square transposed(const Square& a) {
   Square result(a.side);
   for (int64_t i = 0; i < a.side; ++i) {
-    for (int64_t j = 0; j < a.side; ++j) result.elements[i * a.side + j] = a.elements[j * a.side + i];
+    for (int64_t j = 0; j < a.side; ++j)
+      result.elements[i * a.side + j] = a.elements[j * a.side + i];
   }
   return result;
 }

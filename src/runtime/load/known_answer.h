@@ -19,8 +19,9 @@ void attach_known_answer_test(module::Program& program, const module::Module& te
 std::optional<module::Module> known_answer_test(const module::Program& program);
 
 /// Whether `program` has no test, or `device` passes it. The verdict is cached in the process and
-/// on disk, by the device, its driver and the test's code. The process's first failure of each gives
-/// a warning.
-bool passes_known_answer_test(const module::Program& program, const std::shared_ptr<Device>& device);
+/// on disk, by the device, its driver and the test's code. The process's first failure of each
+/// gives a warning.
+bool passes_known_answer_test(const module::Program& program,
+                              const std::shared_ptr<Device>& device);
 
 }  // namespace anyshape::runtime

@@ -29,7 +29,7 @@ struct KernelNode {
 // X(member, CUDA's symbol, HIP's symbol, parameters). Each returns a Result.
 #define ANYSHAPE_DRIVER_FUNCTIONS(X)                                                               \
   X(initialize, cuInit, hipInit, (unsigned flags))                                                 \
-  X(get_version, cuDriverGetVersion, hipDriverGetVersion, (int* version)) \
+  X(get_version, cuDriverGetVersion, hipDriverGetVersion, (int* version))                          \
   X(count_devices, cuDeviceGetCount, hipGetDeviceCount, (int* count))                              \
   X(get_device, cuDeviceGet, hipDeviceGet, (int* device, int index))                               \
   X(get_name, cuDeviceGetName, hipDeviceGetName, (char* name, int capacity, int device))           \

@@ -237,7 +237,9 @@ class Lowering {
   Id comparison(const Instruction& value) {
     const Pair a = pairs_.split(value.argument(0));
     const Pair b = pairs_.split(value.argument(1));
-    const auto opposite = [&](Id test) { return pairs_.emit(SpvOpLogicalNot, value.type(), {test}); };
+    const auto opposite = [&](Id test) {
+      return pairs_.emit(SpvOpLogicalNot, value.type(), {test});
+    };
     switch (value.op) {
       case SpvOpIEqual:
         return pairs_.is_equal(a, b);

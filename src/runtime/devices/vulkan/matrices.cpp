@@ -100,8 +100,7 @@ void find_matrices(const Instance& instance, Adapter& adapter) {
   std::optional<target::MatrixShape>& best = adapter.matrices;
   for (const Offer& offer : enumerate<Offer>(list, adapter.handle)) {
     const target::MatrixShape shape{static_cast<int>(offer.rows), static_cast<int>(offer.columns),
-                                    static_cast<int>(offer.depth),
-                                    static_cast<int>(lanes)};
+                                    static_cast<int>(offer.depth), static_cast<int>(lanes)};
     if (offer.types == std::array{float16, float16, float32, float32} &&
         offer.scope == subgroup_scope && offer.saturates == VK_FALSE && is_supported(shape) &&
         (!best || distance_from_best(shape) < distance_from_best(*best))) {

@@ -12,8 +12,8 @@ namespace anyshape::runtime::vulkan {
 struct Adapter;
 
 /// Gives `adapter` the best of its shapes that kernels can be made for, if it has all else that
-/// they need, and its `required_lanes`. It gets none under a validation layer that is older than the
-/// extension, and would refuse it.
+/// they need, and its `required_lanes`. It gets none under a validation layer that is older than
+/// the extension, and would refuse it.
 void find_matrices(const Instance& instance, Adapter& adapter);
 
 /// The subgroup size to ask for on a device that allows `sizes`, or 0 for none.
