@@ -6,6 +6,8 @@
 #include "base/progress.h"
 #include "compiler/known_answer.h"
 #include "graph/fuse/classify.h"
+#include "graph/fuse/rounded_copies.h"
+#include "lower/rounded_copy.h"
 #include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
@@ -44,6 +46,12 @@ bool schedule_alike(const target::Target& a, const target::Target& b) {
 
 lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
+  if (auto rest = graph::without_rounded_copy(group)) {
+    const size_t arguments = rest->inputs().size() + tensor::results_of(*rest).size();
+    lower::Recipe recipe = recipe_for(std::move(*rest), target);
+    lower::add_rounded_copy(recipe, static_cast<int>(arguments) - 1);
+    return recipe;
+  }
   if (tensor::kind_of(group) == tensor::GroupKind::none) graph::classify_group(group);
   if (!target.is_gpu()) return lower::recipe_of(schedule::cpu::schedule_group(group, target));
   return lower::recipe_of(schedule::gpu::schedule_group(group, portable_form(target)));

@@ -4,6 +4,7 @@
 #include "compiler/backend.h"
 #include "graph/fuse/fuse.h"
 #include "graph/fuse/hoist.h"
+#include "graph/fuse/rounded_copies.h"
 #include "graph/layout/concat.h"
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
@@ -54,6 +55,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   tensor::Function prepare = graph::hoist_constants(function);
   graph::fuse(prepare);
   graph::fuse(function);
+  if (target.is_gpu()) graph::join_rounded_copies(function);
   tensor::verify(prepare);
   tensor::verify(function);
 

@@ -189,11 +189,12 @@ bool needs_exact_division(const tensor::ScalarNode& function) {
           function.op != ScalarOp::pow);
 }
 
-bool is_not_pow(const tensor::ScalarNode& function) { return function.op != ScalarOp::pow; }
-
 }  // namespace
 
-Scalar correct_division(const Scalar& value, const Scalar& is_exact) {
+Scalar correct_division(const Scalar& value, const Scalar& is_exact, Exp exp) {
+  const auto is_kept = [&](const tensor::ScalarNode& function) {
+    return exp == Exp::kept && function.op == ScalarOp::exp && function.type == DType::f32;
+  };
   const auto correct = [&](tensor::ScalarNode node) -> Scalar {
     Scalar plain = tensor::make(node);
     if (!is_float(node.type) || plain->op == ScalarOp::constant) return plain;
@@ -206,8 +207,13 @@ Scalar correct_division(const Scalar& value, const Scalar& is_exact) {
     if (const Scalar factor = exact_reciprocal(node.operands[1])) return node.operands[0] * factor;
     return select(is_exact, plain, exact_quotient(node.operands[0], node.operands[1]));
   };
-  return expand_math(tensor::rewrite(expand_math(value, needs_exact_division), correct),
-                     is_not_pow);
+  const Scalar with_exact_divisions = expand_math(value, [&](const tensor::ScalarNode& function) {
+    return needs_exact_division(function) && !is_kept(function);
+  });
+  return expand_math(tensor::rewrite(with_exact_divisions, correct),
+                     [&](const tensor::ScalarNode& function) {
+                       return function.op != ScalarOp::pow && !is_kept(function);
+                     });
 }
 
 void correct_division(Kernel& kernel, const Scalar& is_exact) {

@@ -236,7 +236,8 @@ Scalar expand_math(const Scalar& value) {
   return expand_math(value, [](const tensor::ScalarNode&) { return true; });
 }
 
-Scalar expand_math(const Scalar& value, bool (*is_chosen)(const tensor::ScalarNode& function)) {
+Scalar expand_math(const Scalar& value,
+                   const std::function<bool(const tensor::ScalarNode&)>& is_chosen) {
   const Scalar expanded = tensor::rewrite(value, [&](tensor::ScalarNode node) {
     const Scalar replacement = is_chosen(node) ? expand(node) : nullptr;
     return replacement ? replacement : tensor::make(std::move(node));

@@ -9,7 +9,7 @@ namespace anyshape::kernel {
 tensor::Scalar expand_math(const tensor::Scalar& value);
 /// Only the functions for which `is_chosen` holds.
 tensor::Scalar expand_math(const tensor::Scalar& value,
-                           bool (*is_chosen)(const tensor::ScalarNode& function));
+                           const std::function<bool(const tensor::ScalarNode&)>& is_chosen);
 void expand_math(Kernel& kernel);
 
 /// pow of f32 values, for a device that may have no f64, and may divide as badly as Vulkan allows.

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "kernel/division.h"
+#include "kernel/estimates.h"
 #include "kernel/matrices.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
@@ -204,7 +205,9 @@ std::vector<uint32_t> emit(kernel::Kernel kernel, const Aligned& aligned, bool c
   // the Plan gives workgroup memory.
   kernel::WorkgroupLayout layout = kernel::lay_out_workgroup(kernel);
   kernel::unroll_loops(kernel);
-  kernel::correct_division(kernel, tensor::holds(sym::index(exact_division, 2) - 1));
+  const tensor::Scalar is_exact = tensor::holds(sym::index(exact_division, 2) - 1);
+  kernel::uses_matrices(kernel) ? kernel::estimate_math(kernel, is_exact)
+                                : kernel::correct_division(kernel, is_exact);
   return Emitter(kernel, std::move(layout), aligned).emit();
 }
 

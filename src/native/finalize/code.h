@@ -51,6 +51,10 @@ class Code : public Builder {
   /// Whether the target has instructions that convert between f16 and f32.
   bool converts_float16() const { return converts_float16_; }
 
+  /// The target's estimate of 2^x for an f32. Hooks set it for a module's kernel, which has
+  /// expanded each exp that needs more; see kernel/estimates.h.
+  std::function<Ir(Ir)> estimate_exp2;
+
   /// The constant `value`, with the integer type of `model`.
   static Ir like(Ir model, int64_t value);
   static int width_of(LLVMTypeRef type);

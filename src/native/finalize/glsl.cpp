@@ -1,6 +1,7 @@
 #include "native/finalize/glsl.h"
 
 #include <algorithm>
+#include <numbers>
 
 #include "kernel/formula.h"
 #include "native/finalize/access.h"
@@ -201,6 +202,13 @@ std::optional<Parts> emit_glsl_function(const Code& code, const Operation& opera
   if (name == GLSLstd450FindILsb || name == GLSLstd450FindSMsb || name == GLSLstd450FindUMsb) {
     return map_parts(first.parts.size(),
                      [&](size_t part) { return emit_found_bit(code, name, first[part]); });
+  }
+  if (name == GLSLstd450Exp && code.estimate_exp2 &&
+      LLVMTypeOf(first[0]) == code.type(DType::f32)) {
+    Ir factor = LLVMConstReal(code.type(DType::f32), std::numbers::log2e);
+    return map_parts(first.parts.size(), [&](size_t part) {
+      return code.estimate_exp2(code.binary(LLVMFMul, first[part], factor));
+    });
   }
   const bool is_signed = name == GLSLstd450SAbs || name == GLSLstd450SSign ||
                          name == GLSLstd450SMin || name == GLSLstd450SMax ||

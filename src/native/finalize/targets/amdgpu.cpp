@@ -42,6 +42,9 @@ class AmdgpuHooks final : public TargetHooks {
 
   Thread begin(const Interface& interface) override {
     is_uniform_ = interface.is_uniform();
+    if (interface.arguments) {
+      code_.estimate_exp2 = [this](Ir x) { return code_.elementwise("llvm.amdgcn.exp2", {x}); };
+    }
     kernel_ = begin_gpu_kernel(
         code_, interface, target_, target_.machine.workgroup_bytes, [&](char axis) {
           return code_.intrinsic(fmt::format("llvm.amdgcn.workitem.id.{}", axis), {}, {});

@@ -68,6 +68,11 @@ class NvptxHooks final : public TargetHooks {
            interface.kernel.symbol, threads[2], target_.name, most_threads_in_z);
     }
     has_meetings_ = interface.has_subgroup_operations && !interface.is_uniform();
+    if (interface.arguments) {
+      code_.estimate_exp2 = [this](Ir x) {
+        return code_.intrinsic("llvm.nvvm.ex2.approx.ftz.f", {}, {x});
+      };
+    }
     kernel_ = begin_gpu_kernel(code_, interface, target_, most_static_bytes,
                                [&](char axis) { return special_register("tid", axis); });
     LLVMSetFunctionCallConv(kernel_.function, LLVMPTXKernelCallConv);

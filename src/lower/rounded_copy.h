@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lower/recipe.h"
+
+namespace anyshape::lower {
+
+/// Gives a recipe one more result, after its last, which is the float32 `memory`. Wherever a kernel
+/// stores an element of that, it stores the same one rounded to float16 in the new result.
+void add_rounded_copy(Recipe& recipe, int memory);
+
+}  // namespace anyshape::lower
