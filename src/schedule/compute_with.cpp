@@ -17,6 +17,8 @@ using tensor::Value;
 
 namespace {
 
+bool is_real(DType type) { return is_float(type) || type == DType::f16; }
+
 /// Follows a term back to where it reads an accumulator whose loop has not ended.
 class ShiftFinder {
  public:
@@ -41,7 +43,7 @@ class ShiftFinder {
       return shift_in(graph::compose(*term, group_[term->source].body));
     }
     // Rounding commutes with scaling as nearly as a float sum's order does.
-    if (term->op == ScalarOp::cast && is_float(term->type) && is_float(operands[0]->type)) {
+    if (term->op == ScalarOp::cast && is_real(term->type) && is_real(operands[0]->type)) {
       return shift_in(operands[0]);
     }
     if (term->op == ScalarOp::mul && !is_tainted(operands[0])) return shift_in(operands[1]);

@@ -173,7 +173,6 @@ TEST(Matrices, AttendInOneDispatchWhereFragmentsAreKnown) {
         for (const int tokens : {5, 201}) {
           const sym::Values sizes{{"b", 2}, {"n", tokens}, {threads, units}};
           EXPECT_EQ(trial.dispatches_at(sizes), 1) << score << " " << features << " " << tokens;
-          EXPECT_GT(trial.most_statements(kernel::StatementKind::copy, sizes), 0);
         }
       }
     }

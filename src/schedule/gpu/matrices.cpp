@@ -147,7 +147,8 @@ std::vector<Configuration> matrix_candidates(const Function& group, const target
 
 void orient_matrix_operand(Function& group, Value stage, int axis) {
   Op& op = group[stage];
-  store_innermost(op, runs_along(group, op.body, axis) ? axis : op.rank() - 1);
+  const int k_axis = op.rank() - 1;
+  store_innermost(op, runs_along(group, op.body, k_axis) ? k_axis : axis);
 }
 
 void fetch_matrix_operand(Schedule& schedule, Value stage, int axis, int64_t length,

@@ -156,23 +156,22 @@ sym::Expr reduction_length(const Function& group) {
   return sym::product(group[tensor::stage_with(group, Role::reduction)].reduction);
 }
 
-Configuration one_kernel_for(const Function& group, bool along_rows,
-                             const target::Machine& machine) {
+Configuration one_kernel_for(const Function& group, bool along_rows) {
   if (sym::estimate(reduction_length(group)) <=
       (along_rows ? tuning::gpu_longest_serial_row : tuning::gpu_longest_serial_column)) {
     return {Method::stencil};
   }
   if (!along_rows) return {Method::columns};
-  return {.method = Method::rows, .row_threads = machine.workgroup_threads};
+  return {.method = Method::rows, .row_threads = workgroup_threads};
 }
 
 std::vector<Configuration> reduction_candidates(const Function& group,
-                                                const target::Target& target) {
+                                                const target::Target& /*target*/) {
   const bool along_rows = reduces_along_rows(group);
   const sym::Expr length = reduction_length(group);
   const int64_t longest =
       along_rows ? tuning::gpu_longest_unsplit_row : tuning::gpu_longest_unsplit_column;
-  Configuration whole = one_kernel_for(group, along_rows, target.machine);
+  Configuration whole = one_kernel_for(group, along_rows);
   whole.condition = Condition::at_most(length, longest);
   const sym::Expr pieces = sym::ceil_div(length, longest / tuning::gpu_least_reduction_pieces);
   return {whole,
@@ -208,15 +207,15 @@ const Family rows_family{rows_candidates, apply_rows};
 const Family reduction_family{reduction_candidates, apply_reduction};
 
 Scheduled schedule_reduction(Function group, bool along_rows, const target::Target& target) {
-  const Configuration configuration = one_kernel_for(group, along_rows, target.machine);
+  const Configuration configuration = one_kernel_for(group, along_rows);
   return apply_reduction(std::move(group), configuration, target);
 }
 
 Configuration row_kernel_for(const Function& group, const target::Machine& machine) {
   RowAxes rows = shared_rows(group);
-  const int64_t threads = threads_for_row(group, rows, machine.workgroup_threads);
+  const int64_t threads = threads_for_row(group, rows, workgroup_threads);
   // Room for the partial results of one reduction across threads.
-  sym::Expr bytes = machine.workgroup_threads * 2 * static_cast<int64_t>(sizeof(double));
+  sym::Expr bytes = workgroup_threads * 2 * static_cast<int64_t>(sizeof(double));
   sym::Expr iterations;  // Of the busiest thread.
   for (const Value stage : stages_of(group)) {
     const Op& op = group[stage];
@@ -233,7 +232,7 @@ Configuration row_kernel_for(const Function& group, const target::Machine& machi
   return {.method = Method::rows,
           .condition = Condition::at_most(bytes, most_bytes) &&
                        Condition::at_most(iterations, tuning::gpu_most_row_iterations),
-          .row_threads = machine.workgroup_threads};
+          .row_threads = workgroup_threads};
 }
 
 void reduce_across_threads(Schedule& schedule, Value stage, std::vector<Loop> outputs,
