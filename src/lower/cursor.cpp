@@ -9,6 +9,21 @@ namespace anyshape::lower {
 using schedule::Derivation;
 using schedule::Variable;
 
+namespace {
+
+// Idle subgroups compute junk in such a stage. A branch around it would cost the others more, since
+// each register would have to be merged with the value that it has on the other path.
+bool stays_in_fragments(const schedule::Schedule& schedule, tensor::Value stage) {
+  for (tensor::Value product = 0; product < schedule.result(); ++product) {
+    if (schedule.nest(product).has_fragments) {
+      return space_of(schedule, stage) == MemorySpace::private_;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
 Region whole_region(const tensor::Shape& shape) {
   Region region;
   for (const sym::Expr& extent : shape) region.push_back({0, extent, extent});
@@ -25,6 +40,7 @@ Cursor::Cursor(const schedule::Schedule& schedule, tensor::Value stage, Region r
       guarded_(nest().variables.size()) {}
 
 int Cursor::unguarded_threads() const {
+  if (stays_in_fragments(*schedule_, stage_)) return -1;
   for (const int loop : schedule::thread_loops(nest())) {
     if (iterations_[loop] && !guarded_[loop] && extent(loop)) return loop;
   }

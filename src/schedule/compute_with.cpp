@@ -50,12 +50,22 @@ class ShiftFinder {
     if ((term->op == ScalarOp::mul || term->op == ScalarOp::div) && !is_tainted(operands[1])) {
       return shift_in(operands[0]);
     }
-    if (term->op != ScalarOp::exp || operands[0]->op != ScalarOp::sub) return nullptr;
-    const std::vector<Scalar>& sides = operands[0]->operands;
-    return !is_tainted(sides[0]) && is_finite_maximum(sides[1], sides[0]) ? sides[1] : nullptr;
+    if (term->op != ScalarOp::exp) return nullptr;
+    const Scalar& exponent = operands[0];
+    if (exponent->op != ScalarOp::mul || !is_shrinking_scale(exponent->operands[1])) {
+      return subtracted_maximum(exponent);
+    }
+    const Scalar maximum = subtracted_maximum(exponent->operands[0]);
+    return maximum ? maximum * exponent->operands[1] : nullptr;
   }
 
  private:
+  Scalar subtracted_maximum(const Scalar& difference) const {
+    if (difference->op != ScalarOp::sub) return nullptr;
+    const std::vector<Scalar>& sides = difference->operands;
+    return !is_tainted(sides[0]) && is_finite_maximum(sides[1], sides[0]) ? sides[1] : nullptr;
+  }
+
   // Only the maximum of `x` itself keeps exp(x − shift) from overflowing.
   // While every term so far is −infinity, so is the maximum, and their difference would be NaN.
   bool is_finite_maximum(const Scalar& shift, const Scalar& x) const {
@@ -98,6 +108,12 @@ void verify_shared_loop(const Schedule& schedule, Loop loop) {
 }
 
 }  // namespace
+
+bool is_shrinking_scale(const Scalar& factor) {
+  if (factor->op != ScalarOp::constant) return false;
+  const double value = tensor::to_double(factor->type, factor->bits);
+  return value > 0 && value <= 1;
+}
 
 std::vector<Value> accumulators_of(const Schedule& schedule, Value host) {
   std::vector<Value> stages;

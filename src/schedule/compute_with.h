@@ -23,4 +23,8 @@ void verify_compute_with(const Schedule& schedule, tensor::Value stage);
 /// that is still in memory.
 bool reads_after_loop(const Schedule& schedule, tensor::Value reader, tensor::Value stage);
 
+/// Whether `factor` is a constant in (0, 1]. An exponent x − m may be multiplied by such a scale,
+/// which then belongs to the shift too.
+bool is_shrinking_scale(const tensor::Scalar& factor);
+
 }  // namespace anyshape::schedule

@@ -1,11 +1,14 @@
 #include "schedule/softmax.h"
 
+#include <cmath>
 #include <limits>
 
 #include "graph/analysis/softmax.h"
+#include "schedule/compute_with.h"
 #include "schedule/restructure.h"
 #include "schedule/stages.h"
 #include "tensor/groups.h"
+#include "tensor/patterns.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::schedule {
@@ -38,6 +41,18 @@ Scalar greatest_weight(const sym::Expr& keys) {
       tensor::bitcast(DType::i32, tensor::cast(DType::f32, tensor::index_value(keys)));
   return tensor::bitcast(DType::f32,
                          exponent(253) - tensor::apply(ScalarOp::bit_and, {count, exponent(255)}));
+}
+
+// Splits a logit into a score and a constant scale of at most 1, which can wait until the maximum
+// has been subtracted. The scale is null if there is none.
+std::pair<Scalar, Scalar> without_scale(const Scalar& logit) {
+  const std::vector<Scalar>& parts = logit->operands;
+  if (logit->op == ScalarOp::select && is_number(parts[2], -INFINITY)) {
+    const auto [score, scale] = without_scale(parts[1]);
+    return {tensor::select(parts[0], score, parts[2]), scale};
+  }
+  if (logit->op == ScalarOp::mul && is_shrinking_scale(parts[1])) return {parts[0], parts[1]};
+  return {logit, nullptr};
 }
 
 // What the product gives, from the `sum` of values under weights that add up to `total`.
@@ -78,17 +93,21 @@ void defer_normalization(Function& group) {
   const sym::Expr own_key = tensor::output_axis(axis, keys);
   const sym::Expr each_key = tensor::reduction_axis(0, keys);
 
-  const Value logits = add(
-      Role::logits,
-      tensor::compute_op(
-          block, tensor::substitute(softmax.logit, {{tensor::reduction_axis_name(0), own_key}})));
+  // Matrix units take the products so quickly that each instruction on a score counts.
+  const auto [logit, scale] =
+      softmax.has_float16 ? without_scale(softmax.logit) : std::pair(softmax.logit, Scalar());
+  const Value logits =
+      add(Role::logits,
+          tensor::compute_op(
+              block, tensor::substitute(logit, {{tensor::reduction_axis_name(0), own_key}})));
   const Value maximum =
       add(Role::maximum, tensor::reduce_op(rows, Reducer::max, {keys}, at(logits, each_key)));
   const Scalar shift =
       tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
   // No sum of float16 values overflows, and smaller weights would underflow as float16.
   const Scalar greatest = softmax.has_float16 ? number(1) : greatest_weight(keys);
-  const Scalar power = tensor::apply(ScalarOp::exp, {at(logits, own_key) - shift});
+  const Scalar distance = at(logits, own_key) - shift;
+  const Scalar power = tensor::apply(ScalarOp::exp, {scale ? distance * scale : distance});
   const Value weights =
       add(Role::weights, tensor::compute_op(block, softmax.has_float16 ? power : power * greatest));
   const Value total =

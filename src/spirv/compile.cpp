@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "kernel/matrices.h"
+#include "module/gpu_alignment.h"
 #include "module/spirv_image.h"
 #include "spirv/launch.h"
 
@@ -33,11 +34,8 @@ std::vector<Aligned> find_aligned(const module::Program& program,
       Aligned& own = aligned.at(dispatch.kernel);
       for (int argument = 0; argument < std::ssize(dispatch.addresses); ++argument) {
         const module::Address& address = dispatch.addresses[argument];
-        // A buffer of any other kind may be a caller's tensor or part of a file, with unknown
-        // alignment.
-        const module::BufferKind kind = plan->buffers[address.buffer].kind;
-        if ((kind != module::BufferKind::arena && kind != module::BufferKind::prepared) ||
-            sym::mod(address.byte_offset, argument_alignment) != 0) {
+        if (plan->buffers[address.buffer].kind == module::BufferKind::pooled ||
+            sym::mod(address.byte_offset, module::gpu_alignment) != 0) {
           own.erase(argument);
         } else if (!is_dispatched[dispatch.kernel]) {
           own.insert(argument);

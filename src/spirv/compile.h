@@ -9,8 +9,7 @@
 
 namespace anyshape::spirv {
 
-inline constexpr int argument_alignment = 16;
-/// The buffer arguments of a kernel whose addresses are multiples of `argument_alignment`.
+/// The buffer arguments of a kernel whose addresses are multiples of `module::gpu_alignment`.
 using Aligned = std::set<int>;
 /// For each of `kernels`, the arguments that are aligned in every dispatch of `program`.
 std::vector<Aligned> find_aligned(const module::Program& program,

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "kernel/matrices.h"
+#include "module/gpu_alignment.h"
 #include "spirv/arithmetic.h"
 #include "spirv/compile.h"
 
@@ -220,7 +221,7 @@ Id Memory::device_pointer(int buffer, const sym::Expr& index, int lanes) {
 uint32_t Memory::alignment_of(int buffer, const sym::Expr& first, int lanes) const {
   const int element = size_of(type_of(buffer));
   if (!aligned_.contains(buffer) || sym::mod(first, lanes) != 0) return element;
-  return std::min(element * lanes, argument_alignment);
+  return std::min(element * lanes, module::gpu_alignment);
 }
 
 Id Memory::read_device(int buffer, const sym::Expr& first, int lanes) {

@@ -140,7 +140,8 @@ bool is_volatile(const Operation& access) {
   return !access.literals.empty() && (access.literals[0] & ~hints) != 0;
 }
 
-uint32_t alignment_of(const Operation& access) {
+uint32_t alignment_of(const Code& code, const Operation& access) {
+  if (!code.has_aligned_buffers) return 1;
   const bool is_given =
       access.literals.size() > 1 && (access.literals[0] & spv::MemoryAccessAlignedMask) != 0;
   return is_given ? access.literals[1] : 0;

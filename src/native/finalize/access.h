@@ -8,7 +8,7 @@ namespace anyshape::native::finalizer {
 
 /// What the memory operands of a load or store say. The alignment is 0 if they give none.
 bool is_volatile(const Operation& access);
-uint32_t alignment_of(const Operation& access);
+uint32_t alignment_of(const Code& code, const Operation& access);
 
 /// `alignment` is what the instruction promises of the pointer, or 0.
 Parts emit_load(const Code& code, const Value& pointer, bool is_volatile, uint32_t alignment = 0);

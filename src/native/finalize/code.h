@@ -51,6 +51,8 @@ class Code : public Builder {
   /// Whether the target has instructions that convert between f16 and f32.
   bool converts_float16() const { return converts_float16_; }
 
+  /// False on a CPU, where a module's kernel gets the caller's memory however it is aligned.
+  bool has_aligned_buffers = true;
   /// The target's estimate of 2^x for an f32. Hooks set it for a module's kernel, which has
   /// expanded each exp that needs more; see kernel/estimates.h.
   std::function<Ir(Ir)> estimate_exp2;

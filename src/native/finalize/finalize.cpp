@@ -41,6 +41,7 @@ Bytes finalize_kernel(const PortableKernel& kernel, const target::Target& target
   using namespace finalizer;
   const Binary binary(kernel.symbol, kernel.words);
   Code code(kernel.symbol, target.has(target::float16_conversion_feature));
+  code.has_aligned_buffers = !target.is_cpu();
   const std::unique_ptr<TargetHooks> hooks = make_hooks(code, target);
   translate(binary, kernel, code, *hooks);
   return hooks->finish();

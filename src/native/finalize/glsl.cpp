@@ -194,6 +194,17 @@ Ir emit_found_bit(const Code& code, GLSLstd450 name, Ir x) {
                      true);
 }
 
+// A constant factor of the exponent joins log₂ e.
+Ir emit_exp_estimate(const Code& code, Ir x) {
+  Ir factor = LLVMConstReal(LLVMTypeOf(x), std::numbers::log2e);
+  if (LLVMIsAInstruction(x) != nullptr && LLVMGetInstructionOpcode(x) == LLVMFMul &&
+      LLVMIsConstant(LLVMGetOperand(x, 1)) != 0) {
+    factor = code.binary(LLVMFMul, factor, LLVMGetOperand(x, 1));
+    x = LLVMGetOperand(x, 0);
+  }
+  return code.estimate_exp2(code.binary(LLVMFMul, x, factor));
+}
+
 }  // namespace
 
 std::optional<Parts> emit_glsl_function(const Code& code, const Operation& operation) {
@@ -205,10 +216,8 @@ std::optional<Parts> emit_glsl_function(const Code& code, const Operation& opera
   }
   if (name == GLSLstd450Exp && code.estimate_exp2 &&
       LLVMTypeOf(first[0]) == code.type(DType::f32)) {
-    Ir factor = LLVMConstReal(code.type(DType::f32), std::numbers::log2e);
-    return map_parts(first.parts.size(), [&](size_t part) {
-      return code.estimate_exp2(code.binary(LLVMFMul, first[part], factor));
-    });
+    return map_parts(first.parts.size(),
+                     [&](size_t part) { return emit_exp_estimate(code, first[part]); });
   }
   const bool is_signed = name == GLSLstd450SAbs || name == GLSLstd450SSign ||
                          name == GLSLstd450SMin || name == GLSLstd450SMax ||

@@ -74,7 +74,7 @@ class Access {
         pointer_[0],
         code_.binary(LLVMMul, elements, Code::like(elements, pointer_.type->element->bytes)),
         operands.back().number() == 0};
-    uint64_t known = line_alignment | alignment_of(operation);
+    uint64_t known = line_alignment | alignment_of(code_, operation);
     if (LLVMIsAConstantInt(matrix.line_bytes) != nullptr) {
       known |= LLVMConstIntGetZExtValue(matrix.line_bytes);
     }

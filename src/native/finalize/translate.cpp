@@ -182,12 +182,12 @@ class Translator {
       case spv::OpCopyObject:
         return operands[0];
       case spv::OpLoad:
-        return {type,
-                emit_load(code_, operands[0], is_volatile(operation), alignment_of(operation))};
+        return {type, emit_load(code_, operands[0], is_volatile(operation),
+                                alignment_of(code_, operation))};
       case spv::OpStore:
         emitted_parts_ += operands[1].parts.size();
         emit_store(code_, operands[0], operands[1].parts, is_volatile(operation),
-                   alignment_of(operation));
+                   alignment_of(code_, operation));
         return {};
       case spv::OpAccessChain:
       case spv::OpInBoundsAccessChain:

@@ -3,9 +3,14 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "module/gpu_alignment.h"
 
 namespace anyshape::runtime {
 namespace {
+
+bool is_aligned(const Tensor& tensor) {
+  return tensor.device->is_host() || tensor.address() % module::gpu_alignment == 0;
+}
 
 // Whether `tensor` has the strides of a row-major one that is `spare` longer on `axis`.
 bool has_spare(const Tensor& tensor, int axis, int64_t spare) {
@@ -82,7 +87,7 @@ std::optional<int64_t> TensorPlacer::spare_in_place(const module::Growth& growth
   std::optional<int64_t> spare;
   for (size_t i = 0; i < growth.outputs.size(); ++i) {
     const Output& output = outputs_[growth.outputs[i]];
-    if (!output.is_alone || output.given->is_empty() ||
+    if (!output.is_alone || output.given->is_empty() || !is_aligned(*output.given) ||
         !starts(*inputs_[growth.inputs[i]], *output.given, growth.axis)) {
       return std::nullopt;
     }
@@ -130,8 +135,8 @@ bool TensorPlacer::has_shared() const {
 }
 
 bool TensorPlacer::is_written_directly(const Output& output) const {
-  return output.grows ||
-         (output.is_alone && output.given->is_row_major() && !output.given->is_empty());
+  return output.grows || (output.is_alone && output.given->is_row_major() &&
+                          !output.given->is_empty() && is_aligned(*output.given));
 }
 
 uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
@@ -141,7 +146,7 @@ uint64_t TensorPlacer::place_input(size_t input, Queue& queue, Budget& budget) {
            is_written_directly(output);
   };
   if (input_grows_[input] ||
-      (tensor.is_row_major() && std::ranges::none_of(outputs_, overwrites))) {
+      (tensor.is_row_major() && is_aligned(tensor) && std::ranges::none_of(outputs_, overwrites))) {
     return tensor.address();
   }
   const int64_t bytes = byte_count(tensor.type, tensor.shape);

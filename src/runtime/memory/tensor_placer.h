@@ -14,10 +14,10 @@ namespace anyshape::runtime {
 /// Decides where the kernels of one run find the inputs and outputs that are Tensors.
 ///
 /// Kernels use a Tensor in place if it is row-major, or is a KV cache that grows in place (see
-/// module::Growth). Otherwise they use a row-major temporary. An input that may alias an output
-/// written in place gets a temporary too, and outputs that may alias each other are delivered in
-/// their order. So a run acts as if it read all its inputs first, and then wrote each output in
-/// turn.
+/// module::Growth), and on a GPU is also aligned. Otherwise they use a row-major temporary. An
+/// input that may alias an output written in place gets a temporary too, and outputs that may alias
+/// each other are delivered in their order. So a run acts as if it read all its inputs first, and
+/// then wrote each output in turn.
 class TensorPlacer {
  public:
   /// `inputs` are in the Plan's order. The arguments must outlive this, as must its commands.

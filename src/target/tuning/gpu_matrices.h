@@ -38,6 +38,6 @@ inline constexpr int64_t matrix_attention_keys = 64;
 /// A subgroup takes two matrices of queries, and so loads half as many keys and values for each, if
 /// the values are no longer than this and each compute unit still gets this many workgroups.
 inline constexpr int64_t matrix_attention_tall_most_values = 64;
-inline constexpr int64_t matrix_attention_tall_fill = 2;
+inline constexpr int64_t matrix_attention_tall_fill = 1;
 
 }  // namespace anyshape::tuning

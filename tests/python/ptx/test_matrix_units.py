@@ -57,7 +57,9 @@ def test_a_model_agrees_with_onnx_runtime(name, with_gpu):  # noqa: F811
 def test_a_product_uses_the_unit_and_only_registers(name, target, instruction, command, tmp_path):
     code = code_of(MODELS[name][0], target, command, tmp_path)
     assert instruction in code
-    assert not re.search(r"\.local|match\.any|(vgpr_spill_count|private_segment_fixed_size): +[1-9]", code)
+    assert not re.search(
+        r"\.local|match\.any|(vgpr_spill_count|private_segment_fixed_size): +[1-9]", code
+    )
 
 
 def test_float16_casts_are_instructions_that_round_to_nearest_even(with_gpu, command, tmp_path):  # noqa: F811

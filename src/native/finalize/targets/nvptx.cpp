@@ -70,6 +70,7 @@ class NvptxHooks final : public TargetHooks {
     has_meetings_ = interface.has_subgroup_operations && !interface.is_uniform();
     if (interface.arguments) {
       code_.estimate_exp2 = [this](Ir x) {
+        has_estimates_ = true;
         return code_.intrinsic("llvm.nvvm.ex2.approx.ftz.f", {}, {x});
       };
     }
@@ -91,7 +92,8 @@ class NvptxHooks final : public TargetHooks {
   Bytes finish() override {
     LLVMBuildRetVoid(code_.get());
     backend_.optimize(gpu_passes);
-    if (target_.generation >= ampere) use_sm80_instructions(code_, kernel_.function);
+    if (target_.generation >= ampere)
+      use_sm80_instructions(code_, kernel_.function, has_estimates_);
     const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
     std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
     // The directive is patched into the text, since LLVM has already read all annotations.
@@ -198,6 +200,7 @@ class NvptxHooks final : public TargetHooks {
   std::unique_ptr<MatrixUnit> matrix_unit_;
   GpuKernel kernel_;
   Ir warp_ = nullptr;  ///< The lanes that the thread's warp starts with.
+  bool has_estimates_ = false;
   bool has_meetings_ = false;
   int32_t meeting_count_ = 0;
 };

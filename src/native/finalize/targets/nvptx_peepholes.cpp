@@ -31,15 +31,42 @@ Ir as_rounded_pair(const Code& code, Ir word) {
   return nullptr;
 }
 
+bool is_comparison(Ir value, LLVMRealPredicate predicate, Ir first) {
+  return is(value, LLVMFCmp) && LLVMGetFCmpPredicate(value) == predicate &&
+         LLVMGetOperand(value, 0) == first;
+}
+
+// (b < a or a is NaN) ? a : b is `max.NaN`, but for the sign of a zero.
+Ir as_maximum(const Code& code, Ir choice) {
+  if (!is(choice, LLVMSelect) || LLVMTypeOf(choice) != code.type(DType::f32)) return nullptr;
+  Ir either = LLVMGetOperand(choice, 0);
+  Ir a = LLVMGetOperand(choice, 1);
+  Ir b = LLVMGetOperand(choice, 2);
+  if (!is(either, LLVMOr)) return nullptr;
+  for (const int side : {0, 1}) {
+    Ir less = LLVMGetOperand(either, side);
+    Ir unordered = LLVMGetOperand(either, 1 - side);
+    const bool compares = (is_comparison(less, LLVMRealOLT, b) && LLVMGetOperand(less, 1) == a) ||
+                          (is_comparison(less, LLVMRealOGT, a) && LLVMGetOperand(less, 1) == b);
+    if (compares && is_comparison(unordered, LLVMRealUNO, a) &&
+        LLVMIsNull(LLVMGetOperand(unordered, 1)) != 0) {
+      return code.intrinsic("llvm.nvvm.fmax.nan.f", {}, {a, b});
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-void use_sm80_instructions(const Code& code, Ir function) {
+void use_sm80_instructions(const Code& code, Ir function, bool has_estimates) {
   for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block != nullptr;
        block = LLVMGetNextBasicBlock(block)) {
     for (Ir old = LLVMGetFirstInstruction(block); old != nullptr;
          old = LLVMGetNextInstruction(old)) {
       LLVMPositionBuilderBefore(code.get(), old);
-      if (Ir better = as_rounded_pair(code, old)) LLVMReplaceAllUsesWith(old, better);
+      Ir better = as_rounded_pair(code, old);
+      if (better == nullptr && has_estimates) better = as_maximum(code, old);
+      if (better != nullptr) LLVMReplaceAllUsesWith(old, better);
     }
   }
 }
