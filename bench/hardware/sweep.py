@@ -9,7 +9,10 @@ from bench.hardware.settings import Settings
 from bench.hardware.workloads import Row
 
 #: The values of ANYSHAPE_GPU_TILES for each precision.
-TILES = {"fp32": ("1", "8", "64", "128", "split"), "fp16": ("64", "128", "split")}
+TILES = {
+    "fp32": ("1", "8", "64", "128", "split"),
+    "fp16": ("128x128x32/4", "128x64x64/3", "64x64x64/3", "32x32x128/3", "16x16x128/4"),
+}
 #: For each row of each engine.
 SECONDS = 0.02
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernel/copies.h"
+#include "kernel/peeling.h"
 
 namespace anyshape::kernel {
 namespace {
@@ -161,7 +162,7 @@ bool pipeline_copies(const Kernel& kernel, Statement& loop, int64_t depth) {
     block.push_back(kernel::loop(LoopKind::serial, early, depth - 1, ring.fetch(loop, early)));
   }
   const sym::Expr iterations = loop.value;
-  block.push_back(std::move(loop));
+  std::ranges::move(peel_last_iteration(std::move(loop)), std::back_inserter(block));
   // The ring's scope ends with the branch, so that what follows can take its memory.
   loop = branch(iterations - 1, std::move(block));
   return true;

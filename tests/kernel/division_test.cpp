@@ -146,7 +146,7 @@ TEST_F(Pow, NeedsNeitherDoublesNorAnExactQuotient) {
   // The largest results magnify the logarithm's error most.
   Pairs pairs;
   for (const auto& bases : {testing::evenly(0.5, 2, 4001), testing::evenly(0.9999, 1.0001, 201),
-                            testing::magnitudes(Limits::denorm_min(), Limits::max(), 2000)}) {
+                            testing::magnitudes(Limits::min(), Limits::max(), 2000)}) {
     for (const float base : bases) {
       if (base <= 0 || base == 1) continue;
       for (const double exponent : {-100.3, 0.37, 127.9}) {

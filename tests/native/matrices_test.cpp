@@ -142,13 +142,13 @@ TEST(CooperativeMatrices, ComputeByElementAndRepeatALineAtStrideZero) {
     %by_row = MatrixLoad %C %first_in %1_ %0_ 2 16
     %scaled = OpMatrixTimesScalar %C %x %two
     %sum = OpFAdd %C %scaled %by_column
-    %result = OpFMul %C %sum %by_row
+    %result = OpFSub %C %sum %by_row
     MatrixStore %first_quad %result %1_ %5_ 32
     OpControlBarrier %2_ %2_ %barrier
     %again = MatrixLoad %C %first_quad %1_ %5_ 32
     MatrixStore %first_out %again %0_ %16_ 2 16)");
   EXPECT_EQ(run_as_ptx(kernel, float32_input(), side * side).words,
-            floats_of([](int i, int j) { return (2 * element(i, j) + element(j)) * element(i); }));
+            floats_of([](int i, int j) { return 2 * element(i, j) + element(j) - element(i); }));
 }
 
 native::PortableKernel with_sums_as_operand() {

@@ -96,24 +96,27 @@ std::vector<Configuration> tilings_for(const Function& group, const Op& op,
   const int64_t shared_k =
       tensor::find_stage(group, Role::panels) < 0 ? k.constant().value_or(0) : 0;
 
+  const sym::Expr compute_units = threads();
+  constexpr int64_t usual = tuning::gpu_tile_rows;
+  const int64_t pieces = split_k_pieces(shared_k, op.reduction[k_axes.back()].offset());
+
   std::vector<Configuration> tilings;
   if (k_axes.size() == 1 && shared_k % tuning::gpu_few_rows_k_threads == 0 &&
       shared_k >= tuning::gpu_few_rows_least_k && shared_k <= tuning::gpu_few_rows_most_k) {
     tilings.push_back({Method::few_rows, Condition::at_most(rows, 1)});
-    tilings.push_back({Method::few_rows, Condition::at_most(rows, tuning::gpu_most_few_rows),
-                       tuning::gpu_few_rows_tile});
+    const Condition has_enough_tiles =
+        Condition::at_least(rows, tuning::gpu_most_few_rows + 1) &&
+        Condition::at_least(tuning::gpu_few_rows_idle_units * pieces * tiles(usual), compute_units);
+    tilings.push_back({Method::few_rows, !has_enough_tiles, tuning::gpu_few_rows_tile});
   } else if (k_axes.size() == 1 || rows.is_constant()) {
     // A convolution over an image of a few pixels is too rare for a kernel of its own.
     tilings.push_back({Method::unpacked, Condition::at_most(rows, tuning::gpu_most_untiled_rows)});
   }
   if (contraction.row_axes.empty()) return {{tilings[0].method}};
 
-  const sym::Expr compute_units = threads();
-  constexpr int64_t usual = tuning::gpu_tile_rows;
   constexpr int64_t tall = tuning::gpu_tall_tile_rows;
   constexpr int64_t depth = tuning::gpu_pipeline_depth;
-  if (const int64_t pieces = split_k_pieces(shared_k, op.reduction[k_axes.back()].offset());
-      pieces > 1) {
+  if (pieces > 1) {
     const Condition leaves_units_idle = !Condition::at_least(tiles(usual), compute_units);
     tilings.push_back({Method::split_k, leaves_units_idle, usual, depth, pieces});
   }

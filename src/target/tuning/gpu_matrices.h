@@ -39,5 +39,7 @@ inline constexpr int64_t matrix_attention_keys = 64;
 /// the values are no longer than this and each compute unit still gets this many workgroups.
 inline constexpr int64_t matrix_attention_tall_most_values = 64;
 inline constexpr int64_t matrix_attention_tall_fill = 1;
+/// A loop that never has this many iterations is not worth a second body for its last.
+inline constexpr int64_t least_peeled_iterations = 9;
 
 }  // namespace anyshape::tuning

@@ -80,6 +80,8 @@ inline constexpr int64_t gpu_split_k_most_pieces = 8;
 /// do, which pays for reading the columns up to four times.
 inline constexpr int64_t gpu_few_rows_tile = 8;
 inline constexpr int64_t gpu_most_few_rows = 4 * gpu_few_rows_tile;
+/// It takes more rows too, if tiles would give work to fewer than one in this many compute units.
+inline constexpr int64_t gpu_few_rows_idle_units = 2;
 /// The most threads that share the K of one of its results, and the range of K that suits them.
 inline constexpr int64_t gpu_few_rows_k_threads = 32;
 inline constexpr int64_t gpu_few_rows_least_k = 2 * gpu_few_rows_k_threads;

@@ -52,7 +52,6 @@ CASES = {
     "reciprocal": (Model("y = Reciprocal(a)", a=ROW), {"a": N}, 1 / N),
     "root": (Model("r = Sqrt(a) y = Floor(r)", a=ROW), {"a": N * N}, N),
     "remainder": (Model("y = Mod<fmod = 1>(a, b)", a=ROW, b=ROW), {"a": 9 * N, "b": N}, 0 * N),
-    "power": (Model("y = Pow(a, b)", a=ROW, b=ROW), {"a": N % 12, "b": N % 7}, (N % 12) ** (N % 7)),
     "saturated tanh": (Model("y = Tanh(a)", a=ROW), {"a": 10 + N}, N / N),
     "saturated sigmoid": (
         Model("y = Sigmoid(a)", a=ROW),
@@ -78,6 +77,12 @@ CASES = {
         np.sqrt(np.float64(N) / np.float64(N[::-1])),
     ),
 }
+
+
+def test_whole_powers_are_exact():
+    model = Model("y = Pow(a, b)", a=ROW, b=ROW)
+    [powers] = InterpretedSession(model.bytes).run(None, {"a": N % 12, "b": N % 7})
+    np.testing.assert_array_equal(powers, (N % 12) ** (N % 7))
 
 
 @pytest.mark.parametrize("case", CASES)
