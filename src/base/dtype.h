@@ -35,6 +35,7 @@ enum class DType : uint8_t {
 
 int size_of(DType type);
 bool is_float(DType type);
+inline bool is_16_bit_float(DType type) { return type == DType::f16 || type == DType::bf16; }
 bool is_signed_integer(DType type);
 /// A float of under 32 bits or an integer of under 8. It is stored, moved and cast, but is no
 /// operand of arithmetic, and is neither `is_float` nor `is_signed_integer`. An element of under 8

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/narrow.h"
@@ -58,7 +59,7 @@ std::optional<std::string> difference(const Array& actual, const Array& expected
     return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
   }
   const bool inexact = is_real(actual.type);
-  const double least = precision == module::Precision::fp16 ? 0.02 : 0;
+  const double least = std::array{0.0, 0.02, 0.1}.at(static_cast<size_t>(precision));
   const double absolute = inexact ? absolute_tolerance(expected, least) : 0;
   const double relative = std::max(relative_tolerance(actual.type), least);
   size_t wrong = 0;

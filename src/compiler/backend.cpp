@@ -49,7 +49,7 @@ lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   if (auto rest = graph::without_rounded_copy(group)) {
     const size_t arguments = rest->inputs().size() + tensor::results_of(*rest).size();
     lower::Recipe recipe = recipe_for(std::move(*rest), target);
-    lower::add_rounded_copy(recipe, static_cast<int>(arguments) - 1);
+    lower::add_rounded_copy(recipe, static_cast<int>(arguments) - 1, group.ops.back().type);
     return recipe;
   }
   if (tensor::kind_of(group) == tensor::GroupKind::none) graph::classify_group(group);

@@ -22,8 +22,8 @@ bool uses_matrices(const module::Program& portable) {
   });
 }
 
-// The first product fetches a caller's tensors, and the others an aligned one, in either layout.
-tensor::Function products() {
+// The last product has transposed operands, of the type `last`.
+tensor::Function products(DType last) {
   tensor::Function function;
   const tensor::Shape shape{side, side};
   const Value a = function.add(tensor::input_op("a", DType::f32, shape));
@@ -31,7 +31,12 @@ tensor::Function products() {
   const sym::Expr i = tensor::output_axis(0, side);
   const sym::Expr j = tensor::output_axis(1, side);
   const sym::Expr k = tensor::reduction_axis(0, side);
-  const auto at = [&](Value value, const sym::Expr& row, const sym::Expr& column) {
+  const auto at = [&](Value value, const sym::Expr& row, const sym::Expr& column,
+                      DType half = DType::f16) {
+    for (const DType type : {half, DType::f32}) {
+      value = function.add(
+          tensor::compute_op(shape, tensor::cast(type, tensor::copy_op(function, value).body)));
+    }
     return tensor::load(function, value, {row, column});
   };
   const auto add_sum = [&](const tensor::Scalar& term) {
@@ -41,12 +46,13 @@ tensor::Function products() {
   };
   const Value p = add_sum(at(a, i, k) * at(b, k, j));
   function.outputs.push_back({"plain", add_sum(at(p, i, k) * at(a, k, j))});
-  function.outputs.push_back({"transposed", add_sum(at(p, k, i) * at(b, j, k))});
+  function.outputs.push_back({"transposed", add_sum(at(p, k, i, last) * at(b, j, k, last))});
   return function;
 }
 
 module::Module compile_test(const target::Target& target) {
-  tensor::Function function = products();
+  tensor::Function function =
+      products(target.has(target::bfloat16_matrix_feature) ? DType::bf16 : DType::f16);
   module::Module test;
   const auto declared = [](const std::string& name) {
     return module::DeclaredTensor{name, DType::f32, {{side}, {side}}};
@@ -57,7 +63,6 @@ module::Module compile_test(const target::Target& target) {
   for (const tensor::Output& output : function.outputs) {
     test.signature.outputs.push_back(declared(output.name));
   }
-  optimize(function, module::Precision::fp16);
   module::Program portable = compile_program(std::move(function), target, {});
   if (!uses_matrices(portable)) {
     internal_error("the known-answer test for {} has no matrix instructions", target.name);

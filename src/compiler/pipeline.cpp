@@ -9,7 +9,7 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
 #include "graph/simplify/reciprocals.h"
@@ -18,6 +18,7 @@
 #include "module/verify.h"
 #include "plan/build.h"
 #include "plan/growth.h"
+#include "target/tile_operations.h"
 #include "tensor/verify.h"
 
 namespace anyshape::compiler {
@@ -37,6 +38,10 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
   begin_stage("choosing algorithms for " + target.name);
+  if (options.precision == module::Precision::fast &&
+      find_tile_operation(target, DType::bf16) != nullptr) {
+    graph::round_to_bfloat16(function);
+  }
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
   graph::multiply_by_reciprocals(function);

@@ -13,7 +13,7 @@ namespace anyshape::kernel {
 /// How `matrix` statements see a buffer. In private memory each element is a whole f32 matrix,
 /// which is distributed over a subgroup's threads and which no other statement may touch. In
 /// workgroup memory an index says where a matrix starts. Its components are f32, or in a buffer of
-/// u32 they are f16, packed in pairs.
+/// u32 they are of the type `half`, packed in pairs.
 struct Matrices {
   int rows = 0;
   int columns = 0;
@@ -23,6 +23,7 @@ struct Matrices {
   /// A private buffer's elements are instead the thread's own components, as kernel/fragments.h
   /// lays them out, and any statement may use them. An index says where a matrix's start.
   bool has_fragments = false;
+  DType half = DType::f16;  ///< Or bf16.
 };
 
 /// A flat array. Loads and stores name it by its position in `Kernel::buffers`, with one index.

@@ -36,8 +36,9 @@ bool is_product(const Kernel& kernel, const Matrices& sums, const tensor::Scalar
   if (value->op != tensor::ScalarOp::mul || !is_operand(0) || !is_operand(1)) return false;
   const Buffer& first = kernel.buffers[matrix_operand(value, 0)->source];
   const int depth = first.matrices.value_or(Matrices()).columns;
-  return has_shape(first, sums.rows, depth) &&
-         has_shape(kernel.buffers[matrix_operand(value, 1)->source], depth, sums.columns);
+  const Buffer& second = kernel.buffers[matrix_operand(value, 1)->source];
+  return has_shape(first, sums.rows, depth) && has_shape(second, depth, sums.columns) &&
+         (has_fragments(first) || half_of(first) == half_of(second));
 }
 
 }  // namespace
@@ -71,7 +72,7 @@ std::string_view matrix_problem(const Kernel& kernel, const Statement& matrix) {
   if (action == MatrixAction::fill) return value->type == DType::f32 ? "" : "it needs an f32";
   return is_product(kernel, *target.matrices, value)
              ? ""
-             : "it needs two aligned matrices in workgroup memory, whose shapes fit";
+             : "it needs two aligned matrices in workgroup memory, whose shapes and types fit";
 }
 
 }  // namespace anyshape::kernel

@@ -5,8 +5,8 @@
 namespace anyshape::kernel {
 
 /// The three forms of a `matrix` statement, in which `sums` is private and the others are not.
-/// Where `sums` has fragments, so may `a`: f32 ones, which are rounded to f16. `b` is then bitcast
-/// to f32, only to make the types agree.
+/// Where `sums` has fragments, so may `a`: f32 ones, which are rounded to `b`'s type. `b` is then
+/// bitcast to f32, only to make the types agree.
 enum class MatrixAction {
   fill,          ///< sums[i] = a constant
   multiply_add,  ///< sums[i] += a[j] * b[k]
@@ -28,6 +28,8 @@ inline const tensor::Scalar& matrix_operand(const tensor::Scalar& product, int s
 inline bool has_fragments(const Buffer& buffer) {
   return buffer.matrices && buffer.matrices->has_fragments;
 }
+
+inline DType half_of(const Buffer& buffer) { return buffer.matrices.value_or(Matrices()).half; }
 
 /// In workgroup memory a matrix, and each of its rows or columns, starts at a multiple of this.
 inline constexpr int matrix_alignment_words = 4;

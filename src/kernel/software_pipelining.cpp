@@ -124,8 +124,8 @@ class Pipeliner {
       const auto buffer = static_cast<int>(kernel_.buffers.size() + buffers_.size());
       buffers_.push_back({"ahead" + std::to_string(buffer), made->type, MemorySpace::private_});
       allocations_.push_back(allocate(buffer, slots));
-      // Two float16 values share a register.
-      registers_ += made->type == DType::f16 ? (slots + 1) / 2 : slots;
+      // Two 16-bit floats share a register.
+      registers_ += is_16_bit_float(made->type) ? (slots + 1) / 2 : slots;
       loads.push_back(store(buffer, slot, made));
       return tensor::load(buffer, made->type, {slot});
     });

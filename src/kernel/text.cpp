@@ -105,6 +105,7 @@ class KernelPrinter {
         if (const auto& matrices = kernel_.buffers[statement.buffer].matrices) {
           text_ += fmt::format(" matrices {}, {}", matrices->rows, matrices->columns);
           if (matrices->has_fragments) text_ += " fragments";
+          if (matrices->half == DType::bf16) text_ += " bf16";
           if (matrices->row_stride == 0) break;
           text_ += fmt::format(" strides {}, {}", matrices->row_stride, matrices->column_stride);
         }

@@ -10,7 +10,7 @@
 #include "lower/bounds_inference.h"
 #include "lower/compute_with.h"
 #include "lower/element.h"
-#include "lower/float16_pairs.h"
+#include "lower/half_pairs.h"
 #include "lower/matrices.h"
 #include "lower/reductions.h"
 #include "lower/scope.h"
@@ -75,7 +75,7 @@ class Generator {
     if (schedule_.has_workgroups()) settle_threads(kernel_);
     kernel_.scalars = free_symbols(kernel_);
     apply_pipelines(schedule_, kernel_);
-    pack_float16_pairs(kernel_);
+    pack_half_pairs(kernel_);
     return std::move(kernel_);
   }
 

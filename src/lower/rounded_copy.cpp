@@ -27,14 +27,14 @@ void insert_argument(kernel::Kernel& kernel, int place, kernel::Buffer buffer) {
 }
 
 // The two stores come under one branch, so that they share their value.
-Block with_copies(Block block, int result) {
+Block with_copies(Block block, int result, DType half) {
   Block all;
   for (Statement& statement : block) {
     const bool is_vector = statement.loop == kernel::LoopKind::vector;
     Block both = is_vector ? statement.body : Block{statement};
     if (both.at(0).kind != StatementKind::store || both[0].buffer != result) {
-      statement.body = with_copies(std::move(statement.body), result);
-      statement.otherwise = with_copies(std::move(statement.otherwise), result);
+      statement.body = with_copies(std::move(statement.body), result, half);
+      statement.otherwise = with_copies(std::move(statement.otherwise), result, half);
       all.push_back(std::move(statement));
       continue;
     }
@@ -47,9 +47,8 @@ Block with_copies(Block block, int result) {
       uniform.push_back(guard);
       return true;
     });
-    both.push_back(kernel::store(result + 1, both[0].value,
-                                 tensor::cast(DType::f16, both[0].stored), tensor::Reducer::none,
-                                 both[0].guards));
+    both.push_back(kernel::store(result + 1, both[0].value, tensor::cast(half, both[0].stored),
+                                 tensor::Reducer::none, both[0].guards));
     if (is_vector) {
       statement.body = std::move(both);
       both = {std::move(statement)};
@@ -62,7 +61,7 @@ Block with_copies(Block block, int result) {
 
 }  // namespace
 
-void add_rounded_copy(Recipe& recipe, int memory) {
+void add_rounded_copy(Recipe& recipe, int memory, DType half) {
   for (Launch& launch : recipe.launches) {
     for (Operand& operand : launch.operands) operand.memory += operand.memory > memory ? 1 : 0;
     const auto found = std::ranges::find(launch.operands, memory, &Operand::memory);
@@ -70,8 +69,8 @@ void add_rounded_copy(Recipe& recipe, int memory) {
     const auto result = static_cast<int>(found - launch.operands.begin());
     launch.operands.insert(found + 1, {.memory = memory + 1, .is_written = true});
     kernel::Kernel& kernel = launch.kernel;
-    insert_argument(kernel, result + 1, {"rounded", DType::f16, kernel.buffers[result].space});
-    kernel.body = with_copies(std::move(kernel.body), result);
+    insert_argument(kernel, result + 1, {"rounded", half, kernel.buffers[result].space});
+    kernel.body = with_copies(std::move(kernel.body), result, half);
   }
 }
 

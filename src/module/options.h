@@ -25,10 +25,11 @@ using Names = std::set<std::string>;
 template <typename Enumeration>
 inline constexpr std::array<const char*, 0> enumerator_names{};
 
-/// What the operands of a float32 model's products are rounded to.
-enum class Precision { fp32, fp16 };
+/// What the operands of a float32 model's products are rounded to. `fast` leaves that to the
+/// target.
+enum class Precision { fp32, fp16, fast };
 template <>
-inline constexpr std::array enumerator_names<Precision>{"fp32", "fp16"};
+inline constexpr std::array enumerator_names<Precision>{"fp32", "fp16", "fast"};
 
 /// All that decides what the compiler makes of a model for a target. Each member has a row in
 /// `option_table`.
@@ -107,7 +108,7 @@ inline constexpr Option option_table[] = {
     {option_member<&CompileOptions::constants>(), "constants", "consts", "--const",
      "Compile for one value of an input"},
     {option_member<&CompileOptions::precision>(), "precision", "precision", "--precision",
-     "fp32, or fp16 to round the operands of products"},
+     "fp32; or fp16 or fast, to round the operands of products"},
     {option_member<&CompileOptions::fast_math>(), "fast_math", "fast_math", "--no-fast-math",
      "Use no algorithm that loosens rounding"},
     {option_member<&CompileOptions::separate_dimensions>(), "separate_dimensions"},

@@ -17,7 +17,7 @@ using tensor::Value;
 
 namespace {
 
-bool is_real(DType type) { return is_float(type) || type == DType::f16; }
+bool is_real(DType type) { return is_float(type) || is_16_bit_float(type); }
 
 /// Follows a term back to where it reads an accumulator whose loop has not ended.
 class ShiftFinder {

@@ -93,9 +93,10 @@ void defer_normalization(Function& group) {
   const sym::Expr own_key = tensor::output_axis(axis, keys);
   const sym::Expr each_key = tensor::reduction_axis(0, keys);
 
+  const DType operands = softmax.operand_type;
   // Matrix units take the products so quickly that each instruction on a score counts.
   const auto [logit, scale] =
-      softmax.has_float16 ? without_scale(softmax.logit) : std::pair(softmax.logit, Scalar());
+      operands != DType::f32 ? without_scale(softmax.logit) : std::pair(softmax.logit, Scalar());
   const Value logits =
       add(Role::logits,
           tensor::compute_op(
@@ -105,15 +106,15 @@ void defer_normalization(Function& group) {
   const Scalar shift =
       tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
   // No sum of float16 values overflows, and smaller weights would underflow as float16.
-  const Scalar greatest = softmax.has_float16 ? number(1) : greatest_weight(keys);
+  const Scalar greatest = operands == DType::f16 ? number(1) : greatest_weight(keys);
   const Scalar distance = at(logits, own_key) - shift;
   const Scalar power = tensor::apply(ScalarOp::exp, {scale ? distance * scale : distance});
-  const Value weights =
-      add(Role::weights, tensor::compute_op(block, softmax.has_float16 ? power : power * greatest));
+  const Value weights = add(
+      Role::weights, tensor::compute_op(block, operands == DType::f16 ? power : power * greatest));
   const Value total =
       add(Role::total, tensor::reduce_op(rows, Reducer::sum, {keys}, at(weights, each_key)));
   Scalar weight = at(weights, each_key);
-  if (softmax.has_float16) weight = tensor::cast(DType::f32, tensor::cast(DType::f16, weight));
+  weight = tensor::cast(DType::f32, tensor::cast(operands, weight));
   sums.body = weight * sums.body->operands[1];
   sums.reduction_bound = softmax.visible_keys;
   const Value moved = group.add(std::move(sums));

@@ -13,8 +13,12 @@ namespace anyshape::spirv {
 namespace {
 
 constexpr uint32_t version_1_5 = 0x00010500;
-// NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
+// NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange)
 constexpr auto matrix_capability = static_cast<spv::Capability>(target::matrix_capability);
+constexpr std::array bfloat16_capabilities{
+    static_cast<spv::Capability>(target::bfloat16_capabilities[0]),
+    static_cast<spv::Capability>(target::bfloat16_capabilities[1])};
+// NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
 
 Words operator+(Words first, const Words& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -90,6 +94,9 @@ Words Builder::finish(int threads) {
     append(words, spv::OpCapability, {capability});
   }
   if (has_matrices()) append(words, spv::OpExtension, literal("SPV_KHR_cooperative_matrix"));
+  if (capabilities_.contains(bfloat16_capabilities[0])) {
+    append(words, spv::OpExtension, literal("SPV_KHR_bfloat16"));
+  }
   append(words, spv::OpExtInstImport, Words{glsl_} + literal("GLSL.std.450"));
   for (const auto& [set, id] : imports_)
     append(words, spv::OpExtInstImport, Words{id} + literal(set));
@@ -151,6 +158,11 @@ Id Builder::float16_type() {
   require(spv::CapabilityFloat16);
   float_widths_.insert(16);
   return unique_type(spv::OpTypeFloat, {16});
+}
+
+Id Builder::bfloat16_type() {
+  for (const spv::Capability capability : bfloat16_capabilities) require(capability);
+  return unique_type(spv::OpTypeFloat, {16, target::bfloat16_encoding});
 }
 
 Id Builder::memory_type(DType type, int lanes) {

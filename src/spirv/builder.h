@@ -40,6 +40,8 @@ class Builder {
   Id memory_type(DType type, int lanes = 1);
   /// float16, which only matrices are made of.
   Id float16_type();
+  /// Only as the component of matrices.
+  Id bfloat16_type();
   Id unique_type(spv::Op op, const Words& operands);
   Id array_type(Id element, Id length) { return unique_type(spv::OpTypeArray, {element, length}); }
   Id pointer_type(spv::StorageClass storage, Id pointee);

@@ -25,9 +25,11 @@ kernel::Matrices Matrices::shape_of(int buffer) const {
   return kernel_.buffers[buffer].matrices.value_or(kernel::Matrices());
 }
 
-Id Matrices::type_of(int buffer, Use use) {
+Id Matrices::type_of(int buffer, Use use, DType component_type) {
   const kernel::Matrices shape = shape_of(buffer);
-  const Id component = use == Use::sums ? builder_.type(DType::f32) : builder_.float16_type();
+  const Id component = component_type == DType::f32   ? builder_.type(DType::f32)
+                       : component_type == DType::f16 ? builder_.float16_type()
+                                                      : builder_.bfloat16_type();
   return builder_.unique_type(
       op_type, {component, builder_.word(spv::ScopeSubgroup), builder_.word(shape.rows),
                 builder_.word(shape.columns), builder_.word(static_cast<uint32_t>(use))});
@@ -55,8 +57,8 @@ Words Matrices::layout_of(int buffer) {
           spv::MemoryAccessNonPrivatePointerMask};
 }
 
-Id Matrices::load_operand(const tensor::Scalar& load, Use use) {
-  const Id type = type_of(load->source, use);
+Id Matrices::load_operand(const tensor::Scalar& load, Use use, DType half) {
+  const Id type = type_of(load->source, use, half);
   if (has_fragments(kernel_.buffers[load->source])) {
     return builder_.pure(spv::OpFConvert, type, {load_sums(load->source, load->indices[0])});
   }
@@ -100,12 +102,15 @@ void Matrices::emit(const kernel::Statement& matrix) {
     case kernel::MatrixAction::fill:
       return set_sums(builder_.instruction(spv::OpCompositeConstruct, type,
                                            {builder_.constant(DType::f32, value->bits)}));
-    case kernel::MatrixAction::multiply_add:
-      return set_sums(
-          builder_.instruction(op_multiply_add, type,
-                               {load_operand(kernel::matrix_operand(value, 0), Use::first_operand),
-                                load_operand(kernel::matrix_operand(value, 1), Use::second_operand),
-                                load_sums(matrix.buffer, matrix.value)}));
+    case kernel::MatrixAction::multiply_add: {
+      const tensor::Scalar& second = kernel::matrix_operand(value, 1);
+      const DType half = shape_of(second->source).half;
+      return set_sums(builder_.instruction(
+          op_multiply_add, type,
+          {load_operand(kernel::matrix_operand(value, 0), Use::first_operand, half),
+           load_operand(second, Use::second_operand, half),
+           load_sums(matrix.buffer, matrix.value)}));
+    }
     case kernel::MatrixAction::store: {
       Words operands = layout_of(matrix.buffer);
       operands.insert(operands.begin(), {memory_.quad_pointer(matrix.buffer, matrix.value),

@@ -19,10 +19,10 @@ class Matrices {
   enum class Use : uint32_t { first_operand, second_operand, sums };
 
   kernel::Matrices shape_of(int buffer) const;
-  Id type_of(int buffer, Use use);
+  Id type_of(int buffer, Use use, DType component_type = DType::f32);
   Id variable(int buffer, const sym::Expr& index);
   Words layout_of(int buffer);
-  Id load_operand(const tensor::Scalar& load, Use use);
+  Id load_operand(const tensor::Scalar& load, Use use, DType half);
   Id load_sums(int buffer, const sym::Expr& index);
   void store_sums(int buffer, const sym::Expr& index, Id sums);
 

@@ -131,7 +131,8 @@ bool has_amd_matrices(int generation) {
 Target with_matrices(Target target) {
   target = with_nominal_machine(std::move(target));
   target.matrices = {16, 16, 16, target.machine.subgroup_size};
-  target.features.insert({"cooperative-matrix", std::string(float16_conversion_feature)});
+  target.features.insert({"cooperative-matrix", std::string(bfloat16_matrix_feature),
+                          std::string(float16_conversion_feature)});
   if (target.architecture == Architecture::nvptx) {
     target.features.insert({std::string(async_copy_feature), std::string(fragments_feature)});
   }

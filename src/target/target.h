@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -65,10 +66,14 @@ inline constexpr int most_matrix_workgroup_bytes = 32 * 1024;
 /// Features that only the finaliser gives meaning to, so that their SPIR-V is never stored.
 inline constexpr std::string_view async_copy_feature = "async-copy";
 inline constexpr std::string_view float16_conversion_feature = "float16-conversion";
+inline constexpr std::string_view bfloat16_matrix_feature = "bfloat16-matrix";
 /// Matrices lie in a subgroup's registers as kernel/fragments.h says. Vulkan does not tell.
 inline constexpr std::string_view fragments_feature = "known-fragments";
 /// CooperativeMatrixKHR, which older SPIR-V headers lack.
 inline constexpr unsigned matrix_capability = 6022;
+/// BFloat16TypeKHR and BFloat16CooperativeMatrixKHR, and the operand of OpTypeFloat, likewise.
+inline constexpr std::array<unsigned, 2> bfloat16_capabilities{5116, 5118};
+inline constexpr unsigned bfloat16_encoding = 0;
 
 /// Takes any well-formed name of a GPU, known to the compiler or not. Throws an `unsupported` error
 /// that lists the forms of names.

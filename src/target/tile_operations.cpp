@@ -7,6 +7,7 @@ namespace {
 
 constexpr TileOperand f32{DType::f32};
 constexpr TileOperand f16{DType::f16};
+constexpr TileOperand bf16{DType::bf16};
 constexpr TileOperand u8{DType::u8, 0, 255};
 constexpr TileOperand s8{DType::i8, -128, 127};
 constexpr TileOperand s16{DType::i16, -32768, 32767};
@@ -34,6 +35,16 @@ constexpr auto table = std::to_array<TileOperation>({
      .feature = "cooperative-matrix",
      .a = f16,
      .b = f16,
+     .accumulator = DType::f32,
+     .m = 0,
+     .n = 0,
+     .k = 0,
+     .packing = Packing::fragments,
+     .reference = "f32(a[0]) * f32(b[0])"},
+    {.name = "bfloat16_matrix",
+     .feature = bfloat16_matrix_feature,
+     .a = bf16,
+     .b = bf16,
      .accumulator = DType::f32,
      .m = 0,
      .n = 0,

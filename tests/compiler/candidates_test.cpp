@@ -11,7 +11,7 @@
 #include "graph/fuse/hoist.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 #include "graph/select/select.h"
 #include "ir_text/parse_function.h"
 #include "plan/build.h"

@@ -8,7 +8,7 @@
 
 #include "base/os/machine.h"
 #include "function_maker.h"
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 #include "ir_text/parse_function.h"
 #include "module/compute_units.h"
 #include "runtime/devices/devices.h"
@@ -23,13 +23,15 @@ namespace {
 constexpr const char* usual_card = "spirv-matrix-16x16x16-32";
 
 struct Trial {
-  Trial(tensor::Function original, const std::string& name) : function(std::move(original)) {
+  Trial(tensor::Function original, const std::string& name,
+        void (*round)(tensor::Function&) = graph::round_to_float16)
+      : function(std::move(original)) {
     const target::Target named = target::parse_target(name);
     const bool on_device = os::is_switched_on("ANYSHAPE_TEST_MATRICES") && named.is_portable();
     target = on_device ? runtime::best_target_of_device("vulkan") : portable_form(named);
     checks = {.lanes = {target.matrices.value().lanes}, .on_vulkan = on_device};
     compiler::optimize(function);
-    graph::round_to_float16(function);
+    round(function);
     planned = compiler::plan_program(function, target);
   }
 
@@ -160,8 +162,8 @@ output "y" = %9
                                             score, features, values));
 }
 
-constexpr auto plain_and_causal_scores = {"%2[i0, i1, i2]",
-                                          "select(index(i2) <= index(i1), %2[i0, i1, i2], -inf)"};
+constexpr auto plain_and_causal_scores = {
+    "%2[i0, i1, i2]", "select(index(i2) <= index(i1), %2[i0, i1, i2] * 0.3, -inf)"};
 
 TEST(Matrices, AttendInOneDispatchWhereFragmentsAreKnown) {
   for (const char* score : plain_and_causal_scores) {
@@ -175,6 +177,62 @@ TEST(Matrices, AttendInOneDispatchWhereFragmentsAreKnown) {
           EXPECT_EQ(trial.dispatches_at(sizes), 1) << score << " " << features << " " << tokens;
         }
       }
+    }
+  }
+}
+
+TEST(Matrices, AttendInBfloat16) {
+  Trial trial(attention("%2[i0, i1, i2] * 0.3", 32, 32), "sm_80", graph::round_to_bfloat16);
+  trial.checks.tolerance = 2e-2;
+  EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"n", 150}}), 1);
+}
+
+TEST(Matrices, StoreWhatASkipConnectionReadsInBothTypesAtOnce) {
+  const tensor::Function function = tensor::parse_function(R"(
+%0 = input "x" f16[m, 64]
+%1 = compute f32[m, 64] f32(%0[i0, i1])
+%2 = constant f32[64, 64] {...}
+%3 = compute f32[m, 64] sum[64] %1[i0, r0] * %2[r0, i1]
+%4 = compute f32[m, 64] max(%3[i0, i1], 0.0)
+%5 = compute f32[m, 64] sum[64] %4[i0, r0] * %2[r0, i1]
+%6 = compute f32[m, 64] %5[i0, i1] + %4[i0, i1]
+%7 = compute f32[m] max[64] %6[i0, r0]
+%8 = compute f32[m, 64] %6[i0, i1] - %7[i0]
+%9 = compute f32[m, 64] sum[64] %8[i0, r0] * %2[r0, i1]
+%10 = compute f32[m, 64] %9[i0, i1] + %8[i0, i1]
+output "y" = %10
+)");
+  for (const char* card : every_kind_of_card) {
+    Trial trial(function, card);
+    trial.checks.tolerance = 4e-3;
+    EXPECT_EQ(trial.dispatches_at({{"m", 70}}), 3) << card;
+    EXPECT_EQ(trial.dispatches_at({{"m", 1}}), 0) << card;
+    EXPECT_EQ(
+        std::ranges::count(trial.planned.program.run.dispatches, "map", &module::Dispatch::family),
+        0)
+        << card;
+  }
+}
+
+TEST(SmallProducts, GiveMostComputeUnitsAWorkgroup) {
+  for (const auto precision : {module::Precision::fp32, module::Precision::fp16}) {
+    for (const auto& [k, n] : {std::pair(384, 384), {384, 1152}, {384, 1536}, {1536, 384}}) {
+      tensor::Function function = tensor::parse_function(fmt::format(R"(
+%0 = input "x" f32[m, {0}]
+%1 = constant f32[{0}, {1}] {{...}}
+%2 = compute f32[m, {1}] sum[{0}] %0[i0, r0] * %1[r0, i1]
+output "y" = %2
+)",
+                                                                     k, n));
+      compiler::optimize(function, precision);
+      const compiler::PlannedProgram planned =
+          compiler::plan_program(function, portable_form(target::parse_target("sm_90")));
+      int64_t workgroups = 0;
+      for (const module::Dispatch& dispatch : planned.program.run.dispatches) {
+        if (dispatch.family != "contraction") continue;
+        workgroups += sym::evaluate(dispatch.tasks, {{"m", 128}, {threads, 132}});
+      }
+      EXPECT_GE(workgroups, 100) << k << " " << n;
     }
   }
 }
@@ -194,8 +252,10 @@ TEST(Matrices, RunRandomFunctions) {
   for (const Theme theme : {Theme::products, Theme::images, Theme::attention}) {
     for (const int seed : seeds(8)) {
       Random random(seed);
-      Trial trial(random_function(theme, random), seed % 2 == 0 ? usual_card : "sm_80");
-      trial.checks.tolerance = 4e-3;
+      const bool is_bfloat16 = seed % 4 == 3;
+      Trial trial(random_function(theme, random), seed % 2 == 0 ? usual_card : "sm_80",
+                  is_bfloat16 ? graph::round_to_bfloat16 : graph::round_to_float16);
+      trial.checks.tolerance = is_bfloat16 ? 3e-2 : 4e-3;
       const auto inputs = random_input_sets(trial.function, random, 3);
       EXPECT_EQ(difference_on_gpu(trial.planned, trial.function, inputs, trial.checks), "")
           << "seed " << seed << "\n"

@@ -61,6 +61,33 @@ TEST(MatrixStatements, NeedABarrierAndAWholeSubgroupThatAgrees) {
               HasSubstr("name different matrices"));
 }
 
+std::string copying(std::string_view before_reading, int first = 0) {
+  return fmt::format(R"(kernel k(in: device f32, out: device f32) threads 8 {{
+  allocate a: workgroup u32[32]
+  for t in 8 thread {{
+    copy a[4*t] = in[4*t + {} if t < 7]
+  }}
+  {}
+  for t in 8 thread {{
+    out[t] = bitcast_f32(a[28 - 4*t])
+  }}
+}}
+)",
+                     first, before_reading);
+}
+
+TEST(Copies, LandAtTheWaitAndFillWithZeros) {
+  Interpreted run(parse_kernel(copying("commit\nwait 0\nbarrier")));
+  EXPECT_EQ(run.run(), "no error");
+  EXPECT_THAT(run.first(3), ::testing::ElementsAre(0, 24, 20));
+}
+
+TEST(Copies, NeedAWaitABarrierAndAlignment) {
+  EXPECT_THAT(fault_of(copying("commit\nwait 1\nbarrier")), HasSubstr("never written"));
+  EXPECT_THAT(fault_of(copying("commit\nwait 0")), HasSubstr("with no barrier between"));
+  EXPECT_THAT(fault_of(copying("commit\nwait 0\nbarrier", 1)), HasSubstr("not aligned"));
+}
+
 TEST(MatrixStatements, AreAlignedAndOpaque) {
   EXPECT_THAT(fault_of(text_with("barrier", "matrix sums[0] += a[2] * a[0]")),
               HasSubstr("two aligned matrices"));

@@ -29,9 +29,9 @@ std::pair<int, int> fragment_of(int component) {
   return places[component];
 }
 
-float rounded_to_float16(float value) {
-  const tensor::Scalar rounded = tensor::cast(DType::f16, tensor::constant(DType::f32, value));
-  return static_cast<float>(tensor::to_double(DType::f16, rounded->bits));
+float rounded_to(DType half, float value) {
+  const tensor::Scalar rounded = tensor::cast(half, tensor::constant(DType::f32, value));
+  return static_cast<float>(tensor::to_double(half, rounded->bits));
 }
 
 /// One matrix of a buffer, as a subgroup reaches it.
@@ -57,7 +57,7 @@ class Matrix {
       const auto [bits, poison] = memory_.load(number_, index_of(place / packed), thread_of(i));
       const double value = packed == 1
                                ? tensor::to_double(DType::f32, bits)
-                               : tensor::to_double(DType::f16, bits >> (16 * (place % 2)) & 0xFFFF);
+                               : tensor::to_double(shape.half, bits >> (16 * (place % 2)) & 0xFFFF);
       components[i] = {static_cast<float>(value), poison};
     }
     return components;
@@ -97,7 +97,7 @@ class Matrix {
 void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix& second) {
   std::vector<Component> a = first.read();
   if (first.shape.has_fragments) {
-    for (Component& component : a) component.value = rounded_to_float16(component.value);
+    for (Component& component : a) component.value = rounded_to(second.shape.half, component.value);
   }
   const std::vector<Component> b = second.read();
   const int depth = first.shape.columns;

@@ -184,6 +184,7 @@ class KernelParser {
       Matrices& matrices = kernel_.buffers[buffer].matrices.emplace();
       parse_pair(matrices.rows, matrices.columns);
       matrices.has_fragments = lexer_.accept("fragments");
+      if (lexer_.accept("bf16")) matrices.half = DType::bf16;
       if (lexer_.accept("strides")) parse_pair(matrices.row_stride, matrices.column_stride);
     }
     return allocation;

@@ -12,7 +12,7 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
 #include "graph/simplify/reciprocals.h"

@@ -44,19 +44,22 @@ std::optional<std::pair<Scalar, Scalar>> as_quotient(const Scalar& value) {
   return std::nullopt;
 }
 
-bool is_widened_float16(const Scalar& factor) {
-  return factor->op == ScalarOp::cast && factor->operands[0]->op == ScalarOp::load &&
-         factor->operands[0]->type == DType::f16;
-}
-
-bool is_float16_product(const Op& op) {
-  return op.body->op == ScalarOp::mul && std::ranges::all_of(op.body->operands, is_widened_float16);
+// The 16-bit float that both factors are widened from, or else f32.
+DType operand_type_of(const Op& op) {
+  const auto stored = [](const Scalar& factor) {
+    const bool is_widened =
+        factor->op == ScalarOp::cast && factor->operands[0]->op == ScalarOp::load;
+    return is_widened ? factor->operands[0]->type : DType::f32;
+  };
+  if (op.body->op != ScalarOp::mul) return DType::f32;
+  const DType type = stored(op.body->operands[0]);
+  return is_16_bit_float(type) && stored(op.body->operands[1]) == type ? type : DType::f32;
 }
 
 // A GEMM with rows, in which no axis is so short that it has no loop.
 std::optional<Contraction> match_float_gemm(const Op& op) {
   if (op.type != DType::f32 || !is_packed_contraction(op) ||
-      (!is_product_of_loads(op) && !is_float16_product(op)) || op.reduction.size() != 1) {
+      (!is_product_of_loads(op) && operand_type_of(op) == DType::f32) || op.reduction.size() != 1) {
     return std::nullopt;
   }
   auto contraction = match_contraction(op);
@@ -74,8 +77,10 @@ class Matcher {
     const auto gemm = match_float_gemm(product_);
     if (!gemm || uses_axis(gemm->rows, gemm->column_axis)) return std::nullopt;
     Scalar weight = inlined(gemm->rows);
-    result_.has_float16 = is_float16_product(product_);
-    if (result_.has_float16 && weight->op == ScalarOp::cast) weight = Scalar(weight->operands[0]);
+    result_.operand_type = operand_type_of(product_);
+    if (result_.operand_type != DType::f32 && weight->op == ScalarOp::cast) {
+      weight = Scalar(weight->operands[0]);
+    }
     if (weight->type != DType::f32 || !match_softmax(weight) ||
         !match_scores(gemm->row_axes.back())) {
       return std::nullopt;
@@ -150,7 +155,7 @@ class Matcher {
     result_.scores = loads[0]->source;
     const Op& scores = group_[result_.scores];
     const auto gemm = match_float_gemm(scores);
-    if (!gemm || is_float16_product(scores) != result_.has_float16) return false;
+    if (!gemm || operand_type_of(scores) != result_.operand_type) return false;
     const std::vector<sym::Expr>& indices = loads[0]->indices;
     for (int axis = 0; axis < scores.rank(); ++axis) {
       const int own = plain_axis(indices[axis], product_);

@@ -20,12 +20,12 @@ struct SoftmaxProduct {
   bool drops_nan = false;
   /// Whether the softmax is so bounded that a wholly masked row has weights of 0.
   bool zeroes_masked_rows = false;
-  /// Whether the values are float16, and the weights are rounded to that.
-  bool has_float16 = false;
+  /// Of both products' operands, to which the weights are rounded.
+  DType operand_type = DType::f32;
 };
 
 /// Nothing unless `product`, the last contraction of a group, is a packed GEMM of that form
-/// on float32 or float16, and the result needs no other stage.
+/// on float32 or a 16-bit float, and the result needs no other stage.
 std::optional<SoftmaxProduct> match_softmax_product(const tensor::Function& group,
                                                     tensor::Value product);
 

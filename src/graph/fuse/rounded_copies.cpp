@@ -18,14 +18,15 @@ using tensor::Value;
 namespace {
 
 bool is_rounded_copy(const Function& function, const Op& op) {
-  if (op.group_kind != tensor::GroupKind::map || op.type != DType::f16 || op.operands.size() != 1) {
+  if (op.group_kind != tensor::GroupKind::map || !is_16_bit_float(op.type) ||
+      op.operands.size() != 1) {
     return false;
   }
   const Op& source = function[op.operands[0]];
   return source.type == DType::f32 && is_elementwise(source) && source.shape == op.shape &&
          tensor::same_strides(op.shape, tensor::strides_of(source), tensor::strides_of(op)) &&
          tensor::same(op.body,
-                      tensor::cast(DType::f16, tensor::copy_op(function, op.operands[0]).body));
+                      tensor::cast(op.type, tensor::copy_op(function, op.operands[0]).body));
 }
 
 // Another user may have the value computed straight into its own memory.

@@ -1,6 +1,6 @@
 #pragma once
 
-// A skip connection reads in float32 what the next product reads in float16. The kernel that
+// A skip connection reads in float32 what the next product reads in 16 bits. The kernel that
 // computes such a tensor can store both.
 
 #include <optional>
@@ -9,8 +9,8 @@
 
 namespace anyshape::graph {
 
-/// Runs after `fuse`. A map that only rounds a group's elementwise result to float16, in the same
-/// layout, becomes the end of that group, and the earlier result a further one.
+/// Runs after `fuse`. A map that only rounds a group's elementwise result to a 16-bit float, in the
+/// same layout, becomes the end of that group, and the earlier result a further one.
 void join_rounded_copies(tensor::Function& function);
 
 /// Such a group as it was without that map, but not classified; nothing for any other group.

@@ -6,7 +6,7 @@
 #include "graph/fuse/strips.h"
 #include "graph/quantize/dot_products.h"
 #include "graph/quantize/exact_sums.h"
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 #include "graph/quantize/narrow_panels.h"
 #include "graph/select/few_channels.h"
 #include "graph/select/streams.h"
@@ -107,8 +107,9 @@ class Selector {
     if (!contraction) return function.add(std::move(op));
     const sym::Expr columns = op.shape[contraction->column_axis];
     const int64_t width = panel_width(target_, columns);
-    if (find_tile_operation(target_, DType::f16) != nullptr) {
-      if (const auto result = pack_float16(function, op, *contraction, width)) return *result;
+    for (const DType half : {DType::f16, DType::bf16}) {
+      if (find_tile_operation(target_, half) == nullptr) continue;
+      if (const auto result = pack_halves(function, op, half, *contraction, width)) return *result;
     }
     // A convolution that can be fused into strips has few weights. They are stored as float32,
     // since the fusion gains more than narrow panels would.

@@ -40,9 +40,9 @@ void promise_alignment(Ir access, const Value& pointer, uint64_t offset, uint32_
   }
 }
 
-// A float16 cooperative matrix is kept in the words that instructions take, so that a loop carries
-// those and not their halves.
-bool is_kept_in_pairs(const Type& type) { return type.use && type.scalar == DType::f16; }
+// A cooperative matrix of 16-bit floats is kept in the words that instructions take, so that a loop
+// carries those and not their halves.
+bool is_kept_in_pairs(const Type& type) { return type.use && is_16_bit_float(type.scalar); }
 
 // The address of an array's element. A positive constant term of `index` is added separately, which
 // LLVM cannot do for fear of overflow. The rest does not overflow, since `index` is not negative.

@@ -111,6 +111,13 @@ Binary::Binary(std::string name, std::span<const uint32_t> words)
     instruction.is_async_copy =
         instruction.op == spv::OpExtInst && instruction.ids[0] == form_.async_copy_set;
     if (has_no_meaning(parsed) && !instruction.is_async_copy) continue;
+    if (const uint32_t type = form_.bfloat16_type; type != 0) {
+      instruction.is_bfloat16 = instruction.result == type;
+      if (instruction.op != spv::OpTypeCooperativeMatrixNV &&
+          (instruction.type == type || std::ranges::count(instruction.ids, type) > 0)) {
+        refuse(instruction, "bfloat16 is only the component of matrices");
+      }
+    }
     if (const auto id = form_.left_out.find(instruction.position); id != form_.left_out.end()) {
       instruction.ids.push_back(id->second);
     }

@@ -27,6 +27,7 @@ struct Instruction {
   size_t position = 0;  ///< Of its first word.
   /// An OpExtInst is from target/async_copies.h, or else from GLSL.std.450.
   bool is_async_copy = false;
+  bool is_bfloat16 = false;  ///< Of an OpTypeFloat.
 };
 
 struct Function {

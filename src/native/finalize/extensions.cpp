@@ -37,6 +37,10 @@ class Rewriter {
   bool rewrite(uint32_t op, Words operands) {
     switch (op) {
       case spv::OpCapability:
+        if (operands.size() == 1 &&
+            std::ranges::count(target::bfloat16_capabilities, operands[0]) > 0) {
+          return append(op, {spv::CapabilityFloat16});
+        }
         if (operands != Words{target::matrix_capability} &&
             operands != Words{conversions_capability}) {
           return false;
@@ -49,6 +53,13 @@ class Rewriter {
         return append(op, literal("SPV_NV_cooperative_matrix"));
       case spv::OpExtInstImport:
         return import(std::move(operands));
+      case spv::OpTypeFloat:
+        if (operands.size() != 3 || operands[1] != 16 || operands[2] != target::bfloat16_encoding ||
+            form_.bfloat16_type != 0) {
+          return false;
+        }
+        form_.bfloat16_type = operands[0];
+        return append(op, {operands[0], 16});
       case op_type:
         return declare_type(std::move(operands));
       case op_load:

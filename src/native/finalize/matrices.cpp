@@ -32,7 +32,7 @@ class Access {
         matrix_(stored_matrix(operation)) {}
 
   Parts load() const {
-    const bool is_narrow = type_.scalar == DType::f16;
+    const bool is_narrow = is_16_bit_float(type_.scalar);
     if (is_narrow && !is_volatile_) {
       const Parts words = unit_.load(use_, matrix_, lane_);
       if (!words.empty()) return unpack_pairs(code_, words);
@@ -56,7 +56,7 @@ class Access {
   void store(const Parts& parts) const {
     for_each_run([&](Ir address, int first, int length, uint64_t alignment) {
       Parts own(parts.begin() + first, parts.begin() + first + length);
-      if (type_.scalar == DType::f16 && length > 1) own = pack_pairs(code_, own);
+      if (is_16_bit_float(type_.scalar) && length > 1) own = pack_pairs(code_, own);
       Ir run = code_.write(code_.vector_of(own), address);
       LLVMSetAlignment(run, alignment);
       LLVMSetVolatile(run, is_volatile_);
@@ -124,14 +124,15 @@ bool has_known_layout(const Operation& access) {
 std::optional<Parts> emit_multiply_add(const Code& code, const MatrixUnit& unit,
                                        const Operation& operation) {
   const std::vector<Value>& operands = operation.operands;
-  if (!is_matrix_of(operands[0], MatrixUse::first_operand, DType::f16) ||
-      !is_matrix_of(operands[1], MatrixUse::second_operand, DType::f16) ||
+  const DType half = operands[0].type->scalar;
+  if (!is_16_bit_float(half) || !is_matrix_of(operands[0], MatrixUse::first_operand, half) ||
+      !is_matrix_of(operands[1], MatrixUse::second_operand, half) ||
       !is_matrix_of(operands[2], MatrixUse::sums, DType::f32) ||
       !is_matrix_of({operation.type}, MatrixUse::sums, DType::f32)) {
     return std::nullopt;
   }
-  return unit.multiply_add(pack_pairs(code, operands[0].parts), pack_pairs(code, operands[1].parts),
-                           operands[2].parts);
+  return unit.multiply_add(half, pack_pairs(code, operands[0].parts),
+                           pack_pairs(code, operands[1].parts), operands[2].parts);
 }
 
 // Whether a thread holds the same elements of the result and of each matrix among the operands.
@@ -141,6 +142,23 @@ bool keeps_layout(const MatrixUnit& unit, const Operation& operation) {
            const std::optional<MatrixUse> own = operand.type->use;
            return !own || unit.layout(*own) == unit.layout(*use);
          });
+}
+
+bool has_bfloat16(const Operation& operation) {
+  return operation.type->scalar == DType::bf16 ||
+         std::ranges::any_of(operation.operands, [](const Value& operand) {
+           return operand.type->scalar == DType::bf16;
+         });
+}
+
+// No other arithmetic takes bfloat16.
+std::optional<Parts> emit_bfloat16_rounding(const Code& code, const MatrixUnit& unit,
+                                            const Operation& operation) {
+  const Value& wide = operation.operands[0];
+  if (operation.op != spv::OpFConvert || wide.type->scalar != DType::f32) return std::nullopt;
+  return unpack_pairs(code, map_parts(wide.parts.size() / 2, [&](size_t word) {
+                        return unit.round_to_bfloat16(code, wide[2 * word], wide[2 * word + 1]);
+                      }));
 }
 
 }  // namespace
@@ -174,6 +192,7 @@ std::optional<Parts> emit_matrix_operation(const Code& code, const TargetHooks& 
     case spv::OpFDiv:
     case spv::OpMatrixTimesScalar:
       if (!keeps_layout(unit, operation)) return std::nullopt;
+      if (has_bfloat16(operation)) return emit_bfloat16_rounding(code, unit, operation);
       [[fallthrough]];
     case spv::OpUndef:
     case spv::OpCompositeConstruct:

@@ -102,6 +102,7 @@ bool Types::declare(const Instruction& instruction, uint64_t length) {
       break;
     case spv::OpTypeFloat:
       type = scalar(literals[0] == 16 ? DType::f16 : literals[0] == 32 ? DType::f32 : DType::f64);
+      if (instruction.is_bfloat16) type.scalar = DType::bf16;
       break;
     case spv::OpTypeVector:
       type = sequence(at(instruction.ids[0]), literals[0]);
@@ -146,10 +147,10 @@ void Types::declare_cooperative_matrix(const Instruction& instruction,
   const Type& component = at(instruction.ids[0]);
   if (numbers[0] != spv::ScopeSubgroup || numbers[1] != matrix_side || numbers[2] != matrix_side ||
       numbers[3] > static_cast<uint64_t>(MatrixUse::sums) ||
-      (component.scalar != DType::f16 && component.scalar != DType::f32)) {
+      (!is_16_bit_float(component.scalar) && component.scalar != DType::f32)) {
     binary_.refuse(instruction,
                    fmt::format("it is {} x {}, and the target's matrices are a subgroup's {} x {} "
-                               "of float16 or float32",
+                               "of float16, bfloat16 or float32",
                                numbers[1], numbers[2], matrix_side, matrix_side));
   }
   const auto use = static_cast<MatrixUse>(numbers[3]);

@@ -40,9 +40,6 @@ struct Region {
   std::vector<Tensor> unrounded_outputs;
 };
 
-/// Whether values of `type` are kept as float32 between nodes.
-inline bool is_16_bit_float(DType type) { return type == DType::f16 || type == DType::bf16; }
-
 /// Builds a function with partial evaluation, so that an operator is written once for real tensors,
 /// constants and shapes. A small result whose operands are constants becomes a constant; one that
 /// also depends on sizes becomes an array of symbolic elements.

@@ -45,15 +45,15 @@ std::optional<module::Module> best_of(const module::Module& module, const Accept
 }
 
 // Whether compiling `graph` for `machine` may give better products than the portable `program` has.
-// Only those of float16 are scheduled for a GPU's own matrices and Machine.
+// Only those of 16-bit floats are scheduled for a GPU's own matrices and Machine.
 bool gains_by_compiling(const module::Graph& graph, const module::Program& program,
                         const target::Target& machine) {
-  const auto has_float16 = [](const std::vector<module::Port>& ports) {
-    return std::ranges::count(ports, DType::f16, &module::Port::type) > 0;
+  const auto has_halves = [](const std::vector<module::Port>& ports) {
+    return std::ranges::any_of(ports, is_16_bit_float, &module::Port::type);
   };
   return machine.matrices && program.target.is_portable() && program.target.name != machine.name &&
          (graph.options.precision != module::Precision::fp32 ||
-          has_float16(program.prepare.outputs) || has_float16(program.run.inputs));
+          has_halves(program.prepare.outputs) || has_halves(program.run.inputs));
 }
 
 std::string what_is_needed(const Request& request) {

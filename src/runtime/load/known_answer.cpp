@@ -18,8 +18,8 @@
 namespace anyshape::runtime {
 namespace {
 
-// With elements from −2 to 2, a sum of this many products is exact in float16.
-constexpr int64_t longest_side = 512;
+// A sum of this many products of the elements below stays under 256, and so is exact in bfloat16.
+constexpr int64_t longest_side = 255;
 
 struct Square {
   explicit Square(int64_t side) : side(side), elements(side * side) {}
@@ -30,7 +30,7 @@ struct Square {
 
 Square small_integers(int64_t side, std::minstd_rand& random) {
   Square square(side);
-  for (float& element : square.elements) element = static_cast<float>(random() % 5) - 2;
+  for (float& element : square.elements) element = static_cast<float>(random() % 3) - 1;
   return square;
 }
 

@@ -1,4 +1,4 @@
-"""Float16 models on the GPUs' matrix units. NVIDIA's code runs in the interpreter of tools/ptx."""
+"""Models in 16 bits on the GPUs' matrix units. NVIDIA's code runs in the interpreter of tools/ptx."""
 
 import re
 import subprocess
@@ -18,13 +18,17 @@ MODELS = {
         single("Conv", Input("1 32 n 9"), weights(48, 32, 3, 3), pads=[1, 1, 1, 1]),
         (3, 17),
     ),
+    "gelu": (
+        Model("p = MatMul(x, w) y = Gelu(p)", x=Input("n 64"), w=weights(64, 96)),
+        (1, 40),
+    ),
     "attention": (single("Attention", HEADS, HEADS, HEADS, opset=23), (5, 70)),
 }
 
 
-def code_of(model, target, command, folder):
+def code_of(model, target, command, folder, precision="fp16"):
     """PTX, or the disassembly and notes of a code object."""
-    anyshape.compile(model.bytes, folder / "m.anyshape", [target], precision="fp16")
+    anyshape.compile(model.bytes, folder / "m.anyshape", [target], precision=precision)
     command("inspect", folder / "m.anyshape", "--target", target, "--extract", folder)
     if target.startswith("sm_"):
         return (folder / f"{target}.ptx").read_text()
@@ -34,14 +38,15 @@ def code_of(model, target, command, folder):
     )
 
 
+@pytest.mark.parametrize(("precision", "error"), [("fp16", 2e-3), ("fast", 16e-3)])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_agrees_with_onnx_runtime(name, with_gpu):  # noqa: F811
+def test_a_model_agrees_with_onnx_runtime(name, precision, error, with_gpu):  # noqa: F811
     model, sizes = MODELS[name]
     feeds = [model.feed(n=n) for n in sizes]
     peer = peer_session(model.bytes)
-    for feed, (y,) in zip(feeds, with_gpu(run_model, model.bytes, feeds, "fp16"), strict=True):
+    for feed, (y,) in zip(feeds, with_gpu(run_model, model.bytes, feeds, precision), strict=True):
         (wanted,) = peer.run(None, feed)
-        np.testing.assert_allclose(y, wanted, rtol=0, atol=2e-3 * np.abs(wanted).max())
+        np.testing.assert_allclose(y, wanted, rtol=0, atol=error * np.abs(wanted).max())
 
 
 @pytest.mark.parametrize("name", ["product", "convolution"])
@@ -60,6 +65,45 @@ def test_a_product_uses_the_unit_and_only_registers(name, target, instruction, c
     assert not re.search(
         r"\.local|match\.any|(vgpr_spill_count|private_segment_fixed_size): +[1-9]", code
     )
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx90a", "gfx942", "gfx1100"])
+def test_fast_precision_multiplies_bfloat16(target, command, tmp_path):
+    code = code_of(MODELS["product"][0], target, command, tmp_path, "fast")
+    assert re.search(r"(mma\.sync|v_mfma|v_wmma)\S*bf16", code)
+
+
+def test_fast_precision_keeps_the_range_of_float32(with_gpu):  # noqa: F811
+    model = MODELS["product"][0]
+    x = model.feed(n=20)["a"] * np.float32([[1e30], [1e-30]] * 10)
+    [[y]] = with_gpu(run_model, model.bytes, [{"a": x}], "fast")
+    wanted = np.float64(x) @ weights(160, 200)
+    assert (np.abs(y - wanted).max(1) < 16e-3 * np.abs(wanted).max(1)).all()
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_fast_precision_is_float32_where_that_is_quickest(device):
+    model = MODELS["product"][0]
+    exact, fast = (
+        anyshape.InferenceSession(model.bytes, device=device, precision=each).run(
+            None, model.feed(n=9)
+        )
+        for each in ("fp32", "fast")
+    )
+    np.testing.assert_array_equal(fast, exact)
+
+
+def run_misaligned(model, x):
+    given, y = (anyshape.Tensor.empty((1, 65), np.float16, "cuda")[:, 1:] for _ in range(2))
+    given[...] = x
+    anyshape.InferenceSession(model, device="cuda").run(None, {"x": given}, out={"y": y})
+    return y.numpy()
+
+
+def test_tensors_need_no_alignment(with_gpu):  # noqa: F811
+    model = Model("y = Neg(x)", x=Input("n 64", np.float16))
+    x = model.feed(n=1)["x"]
+    np.testing.assert_array_equal(with_gpu(run_misaligned, model.bytes, x), -x)
 
 
 def test_float16_casts_are_instructions_that_round_to_nearest_even(with_gpu, command, tmp_path):  # noqa: F811

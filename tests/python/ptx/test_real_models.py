@@ -19,7 +19,12 @@ SHAPES = {
     "resnet18": [(1, 17, 15), (2, 33, 40)],
     "distilgpt2-step": [(1, 1, 17), (2, 3, 0)],
 }
-MOST_ERROR = {"fp32": TOLERANCE, "fp16": TOLERANCES["float16"], "int8": TOLERANCES["int8"]}
+MOST_ERROR = {
+    "fp32": TOLERANCE,
+    "fp16": TOLERANCES["float16"],
+    "fast": 8 * TOLERANCES["float16"],
+    "int8": TOLERANCES["int8"],
+}
 
 
 def run_peer(path, feeds):
@@ -42,7 +47,7 @@ def test_a_real_model_agrees_with_onnx_runtime(name, precision, tmp_path, capsys
     if precision == "int8":
         to_int8(path, path := tmp_path / "int8.onnx")
         theirs = run_peer(path, feeds)
-    options = {"precision": "fp16"} if precision == "fp16" else {}
+    options = {} if precision == "int8" else {"precision": precision}
     session = anyshape.InferenceSession(path, device="cuda", **options)
     for dims, feed, wanted, unrounded in zip(SHAPES[name], feeds, theirs, exact, strict=True):
         found = errors(session.run(None, feed), wanted)

@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "native/finalize/formulas.h"
+#include "native/finalize/value.h"
+
 namespace anyshape::native::finalizer {
 namespace {
 
@@ -23,6 +26,14 @@ Ir emit_coordinate(const Code& code, const std::vector<MatrixPlace>& steps, int 
 }
 
 }  // namespace
+
+Ir MatrixUnit::round_to_bfloat16(const Code& code, Ir low, Ir high) const {
+  Formulas formulas(code);
+  const auto rounded = [&](Ir value) {
+    return formulas.emit(tensor::cast(DType::bf16, formulas.input(value, DType::f32)));
+  };
+  return pack_pairs(code, {rounded(low), rounded(high)})[0];
+}
 
 std::unique_ptr<MatrixUnit> make_matrix_unit(const Code& code, const target::Target& target) {
   if (!target.matrices) return nullptr;

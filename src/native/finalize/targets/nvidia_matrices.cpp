@@ -16,7 +16,8 @@ class NvidiaMatrixUnit final : public MatrixUnit {
   NvidiaMatrixUnit(const Code& code, const target::Target& target)
       : MatrixUnit(target), code_(code) {}
 
-  std::vector<Ir> multiply_add(const std::vector<Ir>& first, const std::vector<Ir>& second,
+  std::vector<Ir> multiply_add(DType type, const std::vector<Ir>& first,
+                               const std::vector<Ir>& second,
                                const std::vector<Ir>& sums) const override {
     std::vector<Ir> result;
     for (const size_t half : {0, 1}) {
@@ -24,12 +25,19 @@ class NvidiaMatrixUnit final : public MatrixUnit {
       operands.insert(operands.end(), &second[2 * half], &second[2 * half] + 2);
       operands.insert(operands.end(), &sums[4 * half], &sums[4 * half] + 4);
       const std::vector<Ir> own = code_.assembly(
-          "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-          "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
+          std::string("mma.sync.aligned.m16n8k16.row.col.f32.") +
+              (type == DType::f16 ? "f16.f16" : "bf16.bf16") +
+              ".f32 "
+              "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
           "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", std::vector(4, code_.type(DType::f32)), operands);
       result.insert(result.end(), own.begin(), own.end());
     }
     return result;
+  }
+
+  Ir round_to_bfloat16(const Code& code, Ir low, Ir high) const override {
+    Ir pair = code.intrinsic("llvm.nvvm.ff2bf16x2.rn", {}, {high, low});
+    return LLVMBuildBitCast(code.get(), pair, code.type(DType::u32), "");
   }
 
   // Each register is one 8 × 8 block, and eight lanes give the addresses of its lines. The pair in

@@ -4,8 +4,8 @@
 
 namespace anyshape::lower {
 
-/// Turns each float16 operand of matrices into a buffer with two elements in a word. Refuses stores
+/// Turns each operand of matrices into a buffer with two elements in a word. Refuses stores
 /// to one that are not vectors along its rows.
-void pack_float16_pairs(kernel::Kernel& kernel);
+void pack_half_pairs(kernel::Kernel& kernel);
 
 }  // namespace anyshape::lower

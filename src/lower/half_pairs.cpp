@@ -1,6 +1,7 @@
-#include "lower/float16_pairs.h"
+#include "lower/half_pairs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lower/tails.h"
 #include "schedule/illegal.h"
@@ -21,7 +22,7 @@ Statement vector_loop(const std::string& name, int64_t lanes,
   return kernel::loop(LoopKind::vector, lane, lanes, {store(lane)});
 }
 
-// Turns a vector loop that stores float16 elements into one that collects them in registers, and
+// Turns a vector loop that stores 16-bit floats into one that collects them in registers, and
 // one that stores them two to a word. Guards only cut a vector short, so a word takes the guards of
 // its first element.
 Block store_words(kernel::Kernel& kernel, Statement loop) {
@@ -31,15 +32,16 @@ Block store_words(kernel::Kernel& kernel, Statement loop) {
   if (!first || sym::stride_of(store.value, name) != sym::Expr(1)) {
     schedule::illegal("{} stores an operand of matrices, but not along its rows", name);
   }
+  const DType half = store.stored->type;
   const auto registers = static_cast<int>(kernel.buffers.size());
   kernel.buffers.push_back(
-      {kernel.buffers[store.buffer].name + ".float16", DType::f16, MemorySpace::private_});
+      {kernel.buffers[store.buffer].name + ".halves", half, MemorySpace::private_});
   const int64_t words = (loop.value.offset() + 1) / 2;
 
   Block block{kernel::allocate(registers, 2 * words)};
   if (!store.guards.empty() || loop.value != 2 * words) {
     block.push_back(vector_loop(name, 2 * words, [&](const sym::Expr& lane) {
-      return kernel::store(registers, lane, tensor::constant_bits(DType::f16, 0));
+      return kernel::store(registers, lane, tensor::constant_bits(half, 0));
     }));
   }
   loop.body[0].buffer = registers;
@@ -47,7 +49,7 @@ Block store_words(kernel::Kernel& kernel, Statement loop) {
   block.push_back(std::move(loop));
   block.push_back(vector_loop(name + ".word", words, [&](const sym::Expr& word) {
     const auto bits_of = [&](int which) {
-      const Scalar element = tensor::load(registers, DType::f16, {2 * word + which});
+      const Scalar element = tensor::load(registers, half, {2 * word + which});
       return tensor::cast(DType::u32, tensor::bitcast(DType::u16, element));
     };
     const Scalar high =
@@ -88,10 +90,11 @@ Block with_words(kernel::Kernel& kernel, int buffer, Block block) {
 
 }  // namespace
 
-void pack_float16_pairs(kernel::Kernel& kernel) {
+void pack_half_pairs(kernel::Kernel& kernel) {
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
-    if (!kernel.buffers[buffer].matrices || kernel.buffers[buffer].type != DType::f16) continue;
-    kernel.buffers[buffer].type = DType::u32;
+    kernel::Buffer& tile = kernel.buffers[buffer];
+    if (!tile.matrices || !is_16_bit_float(tile.type)) continue;
+    tile.matrices->half = std::exchange(tile.type, DType::u32);
     kernel.body = with_words(kernel, buffer, std::move(kernel.body));
   }
 }

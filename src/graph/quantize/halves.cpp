@@ -1,4 +1,4 @@
-#include "graph/quantize/float16.h"
+#include "graph/quantize/halves.h"
 
 #include <algorithm>
 #include <cstring>
@@ -56,9 +56,9 @@ Value add_rearranged(Function& function, Value value, Value source) {
 }
 
 // The casts go before any reshape, where they can join the kernel that produces the value.
-Value add_rounded(Function& function, Value value, const Op& user) {
-  const Value float16 = add_cast(function, before_rearranging(function, value), DType::f16, user);
-  return add_rearranged(function, value, add_cast(function, float16, DType::f32, user));
+Value add_rounded(Function& function, Value value, DType half, const Op& user) {
+  const Value narrow = add_cast(function, before_rearranging(function, value), half, user);
+  return add_rearranged(function, value, add_cast(function, narrow, DType::f32, user));
 }
 
 // `load` with `source` in place of its own, which has the same shape and may have another type.
@@ -70,51 +70,50 @@ Scalar redirected(const Function& function, ScalarNode load, Value source) {
   return tensor::make(std::move(load));
 }
 
-bool fits_float16(const Op& constant) {
+bool fits(const Op& constant, DType half) {
   if (constant.data.size >= small_bytes) return false;
   for (size_t offset = 0; offset < constant.data.size; offset += sizeof(uint32_t)) {
     uint32_t bits = 0;
     std::memcpy(&bits, constant.data.data + offset, sizeof bits);
-    const Scalar float16 = tensor::cast(DType::f16, tensor::constant_bits(DType::f32, bits));
-    if (tensor::cast(DType::f32, float16)->bits != bits) return false;
+    const Scalar element = tensor::cast(half, tensor::constant_bits(DType::f32, bits));
+    if (tensor::cast(DType::f32, element)->bits != bits) return false;
   }
   return true;
 }
 
-bool widens_float16(const Scalar& value) {
-  return value->op == ScalarOp::cast && value->operands[0]->type == DType::f16;
+bool widens(const Scalar& value, DType half) {
+  return value->op == ScalarOp::cast && value->operands[0]->type == half;
 }
 
-// The float16 tensor that `value` widens, or −1.
-Value add_float16_source(Function& function, Value value) {
+// The tensor of `half` that `value` widens, or −1.
+Value add_half_source(Function& function, Value value, DType half) {
   Op op = function[value];
   if (only_rearranges(op)) {
-    const Value narrow = add_float16_source(function, before_rearranging(function, value));
+    const Value narrow = add_half_source(function, before_rearranging(function, value), half);
     return narrow < 0 ? -1 : add_rearranged(function, value, narrow);
   }
   if (op.kind == OpKind::constant) {
-    return fits_float16(op) ? add_cast(function, value, DType::f16, op) : -1;
+    return fits(op, half) ? add_cast(function, value, half, op) : -1;
   }
-  if (!is_elementwise(op) || !widens_float16(op.body)) return -1;
-  op.type = DType::f16;
+  if (!is_elementwise(op) || !widens(op.body, half)) return -1;
+  op.type = half;
   op.body = Scalar(op.body->operands[0]);
   const bool is_copy = is_index_map(op) && function[op.body->source].shape == op.shape &&
                        tensor::same(op.body, tensor::copy_op(function, op.body->source).body);
   return is_copy ? op.body->source : function.add(std::move(op));
 }
 
-// The float16 element that `load` only widens, or null.
-Scalar float16_behind(Function& function, const Scalar& load) {
-  const Value narrow = add_float16_source(function, load->source);
+// The element of `half` that `load` only widens, or null.
+Scalar half_behind(Function& function, const Scalar& load, DType half) {
+  const Value narrow = add_half_source(function, load->source, half);
   if (narrow < 0) return nullptr;
-  Scalar float16 = redirected(function, *load, narrow);
-  if (tensor::cast(DType::f32, tensor::constant_bits(DType::f16, float16->bits))->bits !=
-      load->bits) {
+  Scalar element = redirected(function, *load, narrow);
+  if (tensor::cast(DType::f32, tensor::constant_bits(half, element->bits))->bits != load->bits) {
     return nullptr;
   }
   const Op& source = function[narrow];
-  const Scalar direct = is_index_map(source) ? compose(*float16, source.body) : nullptr;
-  return direct ? direct : float16;
+  const Scalar direct = is_index_map(source) ? compose(*element, source.body) : nullptr;
+  return direct ? direct : element;
 }
 
 // The load and the constant whose product `load` reads, if that constant is as mild as the scale of
@@ -134,12 +133,14 @@ std::optional<std::pair<Scalar, Scalar>> as_scaled_load(const Function& function
 
 class Rounder {
  public:
+  explicit Rounder(DType half) : half_(half) {}
+
   Value add(Function& function, Op op) {
     extend_constants(function, constant_);
     if (is_wide_product(function, op)) {
       return add_product(function, std::move(op));
     }
-    if (op.body) {
+    if (op.body && half_ == DType::f16) {
       op.body = tensor::rewrite(op.body, [&](ScalarNode node) {
         if (!is_lookup(function, node)) return tensor::make(std::move(node));
         const Value table = add_cast(function, node.source, DType::f16, op);
@@ -150,7 +151,7 @@ class Rounder {
   }
 
  private:
-  static Value add_product(Function& function, Op op) {
+  Value add_product(Function& function, Op op) const {
     Scalar scale;
     std::vector<Scalar> factors = op.body->operands;
     for (Scalar& factor : factors) {
@@ -170,11 +171,16 @@ class Rounder {
 
   bool is_wide_product(Function& function, Op op) const {
     if (!is_product_of_loads(op) || op.type != DType::f32) return false;
+    const auto widens_to = [&](const Scalar& load, DType half) {
+      return add_half_source(function, load->source, half) >= 0;
+    };
+    const auto is_float16 = [&](const Scalar& load) { return widens_to(load, DType::f16); };
+    if (half_ == DType::bf16 && std::ranges::all_of(op.body->operands, is_float16)) return false;
     bool has_columns = false;
     for (int order = 0; order < 2; ++order) {
       const Scalar second = op.body->operands[1];
-      if (constant_[second->source] && has_narrow_columns(function, op) &&
-          add_float16_source(function, second->source) < 0) {
+      if (constant_[second->source] && has_narrow_columns(function, op) && !is_float16(second) &&
+          !widens_to(second, half_)) {
         return false;
       }
       has_columns = has_columns || match_product(op);
@@ -188,28 +194,33 @@ class Rounder {
            function[node.source].data.size >= small_bytes;
   }
 
-  static Scalar rounded(Function& function, const Scalar& load, const Op& user) {
-    if (add_float16_source(function, load->source) >= 0) return load;
-    return redirected(function, *load, add_rounded(function, load->source, user));
+  Scalar rounded(Function& function, const Scalar& load, const Op& user) const {
+    if (add_half_source(function, load->source, half_) >= 0) return load;
+    return redirected(function, *load, add_rounded(function, load->source, half_, user));
   }
 
+  DType half_;
   std::vector<bool> constant_;
 };
 
-}  // namespace
-
-void round_to_float16(Function& function) {
-  tensor::rewrite_regions(function, round_to_float16);
-  Rounder rounder;
+void round_operands(Function& function, DType half) {
+  tensor::rewrite_regions(function, [&](Function& region) { round_operands(region, half); });
+  Rounder rounder(half);
   tensor::rewrite_ops(
       function, [&](Function& result, Op op, Value) { return rounder.add(result, std::move(op)); });
   share_equal_ops(function);
 }
 
-std::optional<Value> pack_float16(Function& function, Op op, const Contraction& contraction,
-                                  int64_t width) {
-  const Scalar rows = float16_behind(function, contraction.rows);
-  const Scalar columns = rows ? float16_behind(function, contraction.columns) : nullptr;
+}  // namespace
+
+void round_to_float16(Function& function) { round_operands(function, DType::f16); }
+
+void round_to_bfloat16(Function& function) { round_operands(function, DType::bf16); }
+
+std::optional<Value> pack_halves(Function& function, Op op, DType half,
+                                 const Contraction& contraction, int64_t width) {
+  const Scalar rows = half_behind(function, contraction.rows, half);
+  const Scalar columns = rows ? half_behind(function, contraction.columns, half) : nullptr;
   if (!columns) return std::nullopt;
   const Scalar panels = add_panels(function, op, contraction, width, op.reduction, columns);
   op.body = tensor::cast(DType::f32, rows) * tensor::cast(DType::f32, panels);
