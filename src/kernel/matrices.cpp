@@ -17,7 +17,7 @@ bool holds_tile(const Buffer& buffer, DType type, const sym::Expr& index) {
   }
   const auto [unit, stride] =
       std::minmax(buffer.matrices->row_stride, buffer.matrices->column_stride);
-  return unit == 1 && stride % (matrix_alignment_words * components_a_word(buffer)) == 0 &&
+  return unit == 1 && stride % (matrix_alignment_words / 2 * components_a_word(buffer)) == 0 &&
          sym::exact_div(index, matrix_alignment_words);
 }
 

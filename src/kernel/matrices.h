@@ -32,6 +32,7 @@ inline bool has_fragments(const Buffer& buffer) {
 inline DType half_of(const Buffer& buffer) { return buffer.matrices.value_or(Matrices()).half; }
 
 /// In workgroup memory a matrix, and each of its rows or columns, starts at a multiple of this.
+/// Only the finaliser also takes rows or columns at half of that.
 inline constexpr int matrix_alignment_words = 4;
 
 /// How many of a matrix's components share an element of `buffer`.

@@ -148,7 +148,8 @@ std::pair<Storage, sym::Expr> matrix_storage(const Cursor& cursor, int buffer,
                       cursor.variable(0).name);
   }
   // Rows that are an odd number of vectors apart start in different banks.
-  row += kernel::matrix_alignment_words * word_bytes / size_of(op.type);
+  const int64_t lanes = cursor.nest().padded_row_lanes;
+  row += lanes > 0 ? lanes : kernel::matrix_alignment_words * word_bytes / size_of(op.type);
   storage.strides =
       tensor::packed_strides(storage.bounds, tensor::axis_order(op.shape, tensor::strides_of(op)));
   const sym::Expr elements = sym::product(storage.bounds);

@@ -47,13 +47,16 @@ Id Matrices::variable(int buffer, const sym::Expr& index) {
   return variable;
 }
 
-// The layout and stride operands of a matrix load or store. The stride is in units of the pointer's
-// element type.
-Words Matrices::layout_of(int buffer) {
+// The pointer, layout and stride of a matrix load or store, and its memory operands. The stride is
+// in units of the pointer's element type.
+Words Matrices::place_of(int buffer, const sym::Expr& index) {
   const kernel::Matrices shape = shape_of(buffer);
-  const int unit = kernel::matrix_alignment_words * components_a_word(kernel_.buffers[buffer]);
-  return {builder_.word(shape.column_stride == 1 ? row_major : column_major),
-          builder_.word(std::max(shape.row_stride, shape.column_stride) / unit),
+  const int words =
+      std::max(shape.row_stride, shape.column_stride) / components_a_word(kernel_.buffers[buffer]);
+  const bool has_quads = words % kernel::matrix_alignment_words == 0;
+  return {has_quads ? memory_.quad_pointer(buffer, index) : memory_.word_pointer(buffer, index),
+          builder_.word(shape.column_stride == 1 ? row_major : column_major),
+          builder_.word(has_quads ? words / kernel::matrix_alignment_words : words),
           spv::MemoryAccessNonPrivatePointerMask};
 }
 
@@ -62,13 +65,10 @@ Id Matrices::load_operand(const tensor::Scalar& load, Use use, DType half) {
   if (has_fragments(kernel_.buffers[load->source])) {
     return builder_.pure(spv::OpFConvert, type, {load_sums(load->source, load->indices[0])});
   }
-  const Id pointer = memory_.quad_pointer(load->source, load->indices[0]);
+  const Words place = place_of(load->source, load->indices[0]);
   const auto buffer = static_cast<uint32_t>(load->source);
-  return builder_.once({op_load, type, pointer, buffer, memory_.version(load->source)}, [&] {
-    Words operands = layout_of(load->source);
-    operands.insert(operands.begin(), pointer);
-    return builder_.instruction(op_load, type, operands);
-  });
+  return builder_.once({op_load, type, place[0], buffer, memory_.version(load->source)},
+                       [&] { return builder_.instruction(op_load, type, place); });
 }
 
 Id Matrices::load_sums(int buffer, const sym::Expr& index) {
@@ -112,9 +112,8 @@ void Matrices::emit(const kernel::Statement& matrix) {
            load_sums(matrix.buffer, matrix.value)}));
     }
     case kernel::MatrixAction::store: {
-      Words operands = layout_of(matrix.buffer);
-      operands.insert(operands.begin(), {memory_.quad_pointer(matrix.buffer, matrix.value),
-                                         load_sums(value->source, value->indices[0])});
+      Words operands = place_of(matrix.buffer, matrix.value);
+      operands.insert(operands.begin() + 1, load_sums(value->source, value->indices[0]));
       return builder_.statement(op_store, operands);
     }
   }

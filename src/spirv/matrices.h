@@ -21,7 +21,7 @@ class Matrices {
   kernel::Matrices shape_of(int buffer) const;
   Id type_of(int buffer, Use use, DType component_type = DType::f32);
   Id variable(int buffer, const sym::Expr& index);
-  Words layout_of(int buffer);
+  Words place_of(int buffer, const sym::Expr& index);
   Id load_operand(const tensor::Scalar& load, Use use, DType half);
   Id load_sums(int buffer, const sym::Expr& index);
   void store_sums(int buffer, const sym::Expr& index, Id sums);

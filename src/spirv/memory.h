@@ -41,6 +41,9 @@ class Memory {
 
   /// A pointer to the four words from `index` on, in workgroup memory of a constant size.
   Id quad_pointer(int buffer, const sym::Expr& index);
+  Id word_pointer(int buffer, const sym::Expr& index) {
+    return word_pointer(word_position(buffer, index, 0));
+  }
   /// A pointer to `lanes` elements of an argument.
   Id device_pointer(int buffer, const sym::Expr& index, int lanes);
   bool is_aligned(int argument) const { return aligned_.contains(argument); }

@@ -135,6 +135,8 @@ Target with_matrices(Target target) {
                           std::string(float16_conversion_feature)});
   if (target.architecture == Architecture::nvptx) {
     target.features.insert({std::string(async_copy_feature), std::string(fragments_feature)});
+  } else if (target.matrices->lanes == 64) {
+    target.features.insert("mfma");
   }
   return with_nominal_machine(std::move(target));
 }

@@ -83,7 +83,7 @@ TEST(Copies, LandAtTheWaitAndFillWithZeros) {
 }
 
 TEST(Copies, NeedAWaitABarrierAndAlignment) {
-  EXPECT_THAT(fault_of(copying("commit\nwait 1\nbarrier")), HasSubstr("never written"));
+  EXPECT_THAT(fault_of(copying("commit\nwait 1\nbarrier")), HasSubstr("from unwritten memory"));
   EXPECT_THAT(fault_of(copying("commit\nwait 0")), HasSubstr("with no barrier between"));
   EXPECT_THAT(fault_of(copying("commit\nwait 0\nbarrier", 1)), HasSubstr("not aligned"));
 }

@@ -28,6 +28,8 @@ namespace {
 // What a thread moves at a time: sixteen bytes. Rows in workgroup memory are padded by as much.
 constexpr int64_t operands_a_vector = 8;
 constexpr int64_t results_a_vector = 4;
+// In MFMA, 16 lanes at a time load this many from a row each, so such rows are padded by as much.
+constexpr int64_t mfma_operands_a_lane = 4;
 // The vectors of results whose loads are in flight together. The epilogue's code grows with them.
 constexpr int64_t unrolled_results = 8;
 
@@ -200,6 +202,12 @@ Schedule schedule_matrices(Function group, const Configuration& configuration,
   schedule.compute_at(rhs, iterations);
   fetch_matrix_operand(schedule, lhs, row_axis, configuration.tile_rows, tile_k);
   fetch_matrix_operand(schedule, rhs, column_axis, configuration.tile_columns, tile_k);
+  for (const Value operand : {lhs, rhs}) {
+    const Op& op = schedule.group()[operand];
+    if (target.has("mfma") && tensor::innermost_axis(op) == op.rank() - 1) {
+      schedule.pad_rows(operand, mfma_operands_a_lane);
+    }
+  }
   schedule.pipeline_copies(iterations, std::max<int64_t>(configuration.pipeline_depth, 2), target);
   share_statistics(schedule, lhs, row_axis, workgroup);
   return schedule;

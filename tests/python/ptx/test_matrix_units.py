@@ -1,4 +1,4 @@
-"""Models in 16 bits on the GPUs' matrix units. NVIDIA's code runs in the interpreter of tools/ptx."""
+"""Models in 16 bits on matrix units. NVIDIA's code runs in the interpreter of tools/ptx."""
 
 import re
 import subprocess

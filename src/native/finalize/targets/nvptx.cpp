@@ -21,8 +21,8 @@ constexpr int ampere = 80;
 constexpr int copy_bytes = 16;
 // A barrier comes after every call of `converge`.
 constexpr int32_t at_barrier = std::numeric_limits<int32_t>::max();
-// If a loop carries this many words, ptxas may spill a few registers to fit one more workgroup on a
-// multiprocessor.
+// If a loop carries this many words, or is that of attention on matrices, ptxas may spill a few
+// registers to fit one more workgroup on a multiprocessor.
 constexpr uint64_t many_carried_words = 64;
 
 // The largest number of words that the phis of any one block carry.
@@ -94,7 +94,8 @@ class NvptxHooks final : public TargetHooks {
     backend_.optimize(gpu_passes);
     if (target_.generation >= ampere)
       use_sm80_instructions(code_, kernel_.function, has_estimates_);
-    const bool wants_registers = carried_words(code_, kernel_.function) >= many_carried_words;
+    const bool wants_registers =
+        has_estimates_ || carried_words(code_, kernel_.function) >= many_carried_words;
     std::string text = std::string(backend_.emit().text()) + module::describe(kernel_.description);
     // The directive is patched into the text, since LLVM has already read all annotations.
     if (wants_registers) text.insert(text.find("\n.reqntid"), "\n.minnctapersm 1");
