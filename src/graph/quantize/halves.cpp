@@ -127,7 +127,8 @@ std::optional<std::pair<Scalar, Scalar>> as_scaled_load(const Function& function
   const Scalar& scale = op.body->operands[1];
   if (!is_plain_load(element) || scale->op != ScalarOp::constant) return {};
   const double factor = tensor::to_double(scale->type, scale->bits);
-  if (!(factor >= least_deferred_scale && factor <= 1)) return {};
+  const bool is_mild = factor >= least_deferred_scale && factor <= 1;
+  if (!is_mild) return {};
   return std::pair(compose(*load, element), scale);
 }
 
