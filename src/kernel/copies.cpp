@@ -20,8 +20,9 @@ std::string_view copy_problem(const Kernel& kernel, const Statement& copy) {
   if (target.space != MemorySpace::workgroup || target.type != DType::u32) {
     return "it must go to words in workgroup memory";
   }
-  if (first->op != tensor::ScalarOp::load || !first->operands.empty() || first->bits != 0 ||
-      !kernel.buffers[first->source].is_argument()) {
+  const bool reads_argument = first->op == tensor::ScalarOp::load && first->operands.empty() &&
+                              kernel.buffers[first->source].is_argument();
+  if (first->bits != 0 || (!reads_argument && !only_fills(copy))) {
     return "its source must be a load of an argument, with zeros for a fill";
   }
   if (!copy.guards.empty() || copy.reducer != tensor::Reducer::none) {

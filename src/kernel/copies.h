@@ -12,6 +12,10 @@ namespace anyshape::kernel {
 inline constexpr int copy_bytes = 16;
 
 Statement copy(int buffer, sym::Expr index, tensor::Scalar first);
+/// Whether its source's guards are known to fail, so that the load has become the constant 0.
+inline bool only_fills(const Statement& copy) {
+  return copy.stored->op == tensor::ScalarOp::constant;
+}
 Statement commit_copies();
 Statement wait_for_copies(sym::Expr unfinished_groups);
 

@@ -46,6 +46,10 @@ void emit_copy_statement(const Context& context, const kernel::Statement& statem
     context.memory.forget_loads();
     return emit_instruction(builder, AsyncCopy::wait, {builder.word(statement.value.offset())});
   }
+  if (only_fills(statement)) {
+    return context.memory.store_together(statement.buffer, statement.value,
+                                         Words(kernel::copy_bytes / 4, builder.word(0)));
+  }
   const tensor::Scalar& first = statement.stored;
   const Id condition = context.indices.all_hold(first->guards);
   if (!context.memory.is_aligned(first->source)) return copy_now(context, statement, condition);

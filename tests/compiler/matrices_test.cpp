@@ -12,6 +12,7 @@
 #include "ir_text/parse_function.h"
 #include "module/compute_units.h"
 #include "runtime/devices/devices.h"
+#include "spirv/compile.h"
 #include "support/checked.h"
 #include "support/oracle.h"
 #include "target/target.h"
@@ -260,6 +261,7 @@ TEST(Matrices, RunRandomFunctions) {
       EXPECT_EQ(difference_on_gpu(trial.planned, trial.function, inputs, trial.checks), "")
           << "seed " << seed << "\n"
           << tensor::to_string(trial.function);
+      EXPECT_NO_THROW(spirv::compile_kernels(trial.planned.kernels)) << "seed " << seed;
       with_matrices += std::ranges::any_of(trial.planned.kernels, kernel::uses_matrices) ? 1 : 0;
     }
   }

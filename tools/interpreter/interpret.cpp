@@ -10,6 +10,7 @@
 #include "interpreter/copies.h"
 #include "interpreter/matrices.h"
 #include "interpreter/values.h"
+#include "kernel/copies.h"
 #include "kernel/matrices.h"
 #include "kernel/verify.h"
 #include "kernel/workgroup.h"
@@ -119,7 +120,7 @@ class Interpreter {
           for (const sym::Expr& index : part->indices)
             compiled.matrices.push_back(indices_.add(index));
         }
-      } else if (statement.kind == StatementKind::copy) {
+      } else if (statement.kind == StatementKind::copy && !only_fills(statement)) {
         compiled.source = indices_.add(statement.stored->indices[0]);
         compiled.guards = values_.compile(statement.stored->guards);
       } else if (statement.kind == StatementKind::loop) {
@@ -293,7 +294,9 @@ class Interpreter {
   void start_copies(const CompiledStatement& copy, const Threads& threads) {
     for (const int thread : threads) {
       std::optional<int64_t> source;
-      if (values_.all_hold(copy.guards, thread)) source = values_.integer(copy.source, thread);
+      if (!only_fills(*copy.statement) && values_.all_hold(copy.guards, thread)) {
+        source = values_.integer(copy.source, thread);
+      }
       copies_.start(*copy.statement, source, values_.integer(copy.value, thread), thread);
     }
   }

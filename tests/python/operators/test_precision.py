@@ -110,4 +110,6 @@ def test_the_flag_halves_packed_weights_and_verifies(tmp_path, command):
         sizes[precision] = os.path.getsize(module)
     assert sizes["fp16"] < 0.6 * sizes["fp32"]
     assert "agree" in command("verify", model, "--precision", "fp16", "--dim", "n=2").stdout
-    assert "'fp32' and 'fp16'" in command("run", model, "--precision", "half", status=1).stderr
+    assert (
+        "'fp32', 'fp16' and 'fast'" in command("run", model, "--precision", "half", status=1).stderr
+    )

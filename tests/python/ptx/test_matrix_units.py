@@ -18,6 +18,8 @@ MODELS = {
         single("Conv", Input("1 32 n 9"), weights(48, 32, 3, 3), pads=[1, 1, 1, 1]),
         (3, 17),
     ),
+    "short product": (single("MatMul", Input("n 8"), weights(8, 144)), (2, 150)),
+    "ragged product": (single("MatMul", Input("n 24"), weights(24, 144)), (2, 150)),
     "gelu": (
         Model("p = MatMul(x, w) y = Gelu(p)", x=Input("n 64"), w=weights(64, 96)),
         (1, 40),
