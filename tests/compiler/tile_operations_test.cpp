@@ -41,6 +41,15 @@ std::vector<Target> cpu_targets_with(const TileOperation& operation) {
   return targets;
 }
 
+std::vector<Target> gpu_targets_with(const TileOperation& operation) {
+  std::vector<Target> targets;
+  for (const char* name : {"spirv-matrix-16x16x16-32", "sm_80", "gfx942"}) {
+    Target target = portable_form(target::parse_target(name));
+    if (is_available(operation, target)) targets.push_back(std::move(target));
+  }
+  return targets;
+}
+
 // Compiles a function that is one sum over [rows, columns] as the micro-kernel of `operation`, in
 // tiles of 3 rows by 2 vectors. The code is generated for `emitted`.
 module::Program tensorized(const Function& function, const TileOperation& operation,
@@ -220,7 +229,7 @@ class TileOperations : public ::testing::TestWithParam<size_t> {};
 TEST_P(TileOperations, ComputeTheirReferenceBodies) {
   const TileOperation& operation = target::tile_operations()[GetParam()];
   const std::vector<Target> targets = operation.packing == Packing::fragments
-                                          ? std::vector{target::matrix_target({16, 16, 16, 32})}
+                                          ? gpu_targets_with(operation)
                                           : cpu_targets_with(operation);
   ASSERT_FALSE(targets.empty());
   for (const Target& target : targets) {
