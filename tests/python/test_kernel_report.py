@@ -35,7 +35,7 @@ def representative():
         helper.make_node("Conv", ["stem", "second"], ["features"], pads=[1] * 4),
         helper.make_node("GlobalMaxPool", ["features"], ["pooled"]),
     ]
-    shapes = {"x": (128, 256), "tall": (4096, 128), "few": (7, 256), "image": (1, 3, 32, 128)}
+    shapes = {"x": (2048, 256), "tall": (4096, 128), "few": (7, 256), "image": (1, 3, 32, 128)}
     inputs = [small.tensor(name, [name, *shape[1:]]) for name, shape in shapes.items()]
     model = small.model_of(
         nodes,
@@ -193,7 +193,7 @@ def test_narrow_weights_get_the_tiles_of_float32_and_whole_sectors(bits, tmp_pat
     )
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     path = small.save(model, tmp_path)
-    for rows in (1, 128):
+    for rows in (1, 2048):
         report = report_on(path, {"x": (rows, 1024)}, tmp_path / str(rows), compilers=())
         assert [dispatch.is_large for dispatch in report.dispatches] == [rows > 1]
         assert report.misses() == []

@@ -35,7 +35,7 @@ def test_the_tests_and_what_they_start_have_the_switches():
         ("onnxruntime", "import soak"),
         ("onnxruntime", "import onnx_models"),
         ("onnxruntime", "import random_graphs"),
-        ("onnxruntime", "import bench.hardware.cases"),
+        ("onnxruntime", "import bench.hardware.chains as it; it.Chain((8,)).write(None, None)"),
         ("onnxruntime", "import bench.engines as it; it.OnnxRuntime(1)"),
         ("openvino", "import bench.engines as it; it.OpenVino(1)"),
     ],
