@@ -72,10 +72,14 @@ void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
   }
 }
 
-module::Program finalized(module::Program portable, const target::Target& target) {
+Bytes finalized_image(const module::Program& portable, const target::Target& target) {
   begin_stage("finalising for " + target.name);
+  return native::finalize(portable, target);
+}
+
+module::Program finalized(module::Program portable, const target::Target& target) {
   std::optional<module::Module> test = runtime::known_answer_test(portable);
-  portable.image = native::finalize(portable, target);
+  portable.image = finalized_image(portable, target);
   portable.target = target;
   if (test) {
     module::Program& program = test->programs[0].program;

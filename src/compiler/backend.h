@@ -17,7 +17,9 @@ lower::Recipe recipe_for(tensor::Function group, const target::Target& target);
 /// Gives `program` the code of `kernels` for its target.
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
 
-/// The `spirv` program with code for `target`, which is finalised, in place of its shaders.
+/// The code for `target`, which is finalised, from the shaders of `portable`.
+Bytes finalized_image(const module::Program& portable, const target::Target& target);
+/// `portable` and its known-answer test, each with such code in place of its shaders.
 module::Program finalized(module::Program portable, const target::Target& target);
 
 /// One program for each of `targets`. `compile` gets each CPU target, and one portable form for

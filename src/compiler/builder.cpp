@@ -72,7 +72,7 @@ class PipelineBuilder final : public Builder {
   Bytes finalize(const module::Program& portable, const target::Target& target,
                  Watcher* watcher) const override {
     const Compiling compiling(watcher);
-    return finalized(portable, target).image;
+    return finalized_image(portable, target);
   }
 
   const runtime::rtc::Compiler& kernel_compiler() const override {

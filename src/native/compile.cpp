@@ -1,6 +1,6 @@
 #include "native/compile.h"
 
-#include "kernel/math.h"
+#include "kernel/math/math.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"

@@ -110,9 +110,9 @@ Id emit_float(Builder& builder, ScalarOp op, DType type, const Words& operands) 
       return emit_round(builder, type, operands[0]);
     case ScalarOp::sqrt:
       return builder.extended(GLSLstd450Sqrt, type, operands);
-    case ScalarOp::exp:  // See kernel/estimates.h.
+    case ScalarOp::exp:  // See kernel/math/estimates.h.
       return builder.extended(GLSLstd450Exp, type, operands);
-    case ScalarOp::pow:  // Only finalised code uses its result; see kernel/division.h.
+    case ScalarOp::pow:  // Only finalised code uses its result; see kernel/math/division.h.
       return builder.extended(GLSLstd450Pow, type, operands);
     case ScalarOp::multiply_add:
       return builder.extended(GLSLstd450Fma, type, operands);

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "kernel/division.h"
-#include "kernel/estimates.h"
+#include "kernel/math/division.h"
+#include "kernel/math/estimates.h"
 #include "kernel/matrices.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"

@@ -1,6 +1,6 @@
 // ANYSHAPE_TEST_COUNT sets the number of operands of each kind.
 
-#include "kernel/division.h"
+#include "kernel/math/division.h"
 
 #include <gtest/gtest.h>
 

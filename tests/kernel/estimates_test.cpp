@@ -1,4 +1,4 @@
-#include "kernel/estimates.h"
+#include "kernel/math/estimates.h"
 
 #include <gtest/gtest.h>
 

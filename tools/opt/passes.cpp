@@ -19,7 +19,7 @@
 #include "graph/simplify/siblings.h"
 #include "graph/simplify/simplify.h"
 #include "ir_text/bufferize_report.h"
-#include "kernel/math.h"
+#include "kernel/math/math.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "lower/lower.h"

@@ -17,7 +17,7 @@
 #include "base/error.h"
 #include "compiler/pipeline.h"
 #include "guard_pages/device.h"
-#include "kernel/division.h"
+#include "kernel/math/division.h"
 #include "kernel/narrow.h"
 #include "onnx/import/import.h"
 #include "runtime/devices/devices.h"

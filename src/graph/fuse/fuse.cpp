@@ -31,11 +31,6 @@ namespace {
 /// For each member of a group, its axes that stand for the group's rows.
 using RowAxes = std::map<Value, std::vector<int>>;
 
-// The others may have their operand computed straight into their own memory.
-bool only_reads(const Op& op) {
-  return op.kind == OpKind::compute || op.kind == OpKind::view || op.kind == OpKind::alias;
-}
-
 class Grouper {
  public:
   explicit Grouper(Function& function) : function_(function), uses_(tensor::find_uses(function)) {}
@@ -284,6 +279,10 @@ void record_kinds_and_roles(Function& function) {
 }
 
 }  // namespace
+
+bool only_reads(const Op& op) {
+  return op.kind == OpKind::compute || op.kind == OpKind::view || op.kind == OpKind::alias;
+}
 
 void fuse(Function& function) {
   tensor::rewrite_regions(function, fuse);

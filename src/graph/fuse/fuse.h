@@ -21,6 +21,9 @@ namespace anyshape::graph {
 /// It then records the kind of each group and the roles of its stages (see tensor/groups.h).
 void fuse(tensor::Function& function);
 
+/// False for an operation that may have its operand computed straight into its own memory.
+bool only_reads(const tensor::Op& op);
+
 /// A kernel's computes as a function of their own: an input, with its strides, for each stored
 /// value that they read, then the computes, of which the last is the result. A scan, sort
 /// or scatter stands alone, after an input for each of its operands.

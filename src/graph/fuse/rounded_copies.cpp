@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/analysis/access.h"
+#include "graph/fuse/fuse.h"
 #include "tensor/groups.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
@@ -12,7 +13,6 @@ namespace anyshape::graph {
 
 using tensor::Function;
 using tensor::Op;
-using tensor::OpKind;
 using tensor::Value;
 
 namespace {
@@ -29,12 +29,9 @@ bool is_rounded_copy(const Function& function, const Op& op) {
                       tensor::cast(op.type, tensor::copy_op(function, op.operands[0]).body));
 }
 
-// Another user may have the value computed straight into its own memory.
 bool is_only_read(const Function& function, Value value, const tensor::Uses& uses) {
-  return !function[value].space && std::ranges::all_of(uses.users, [&](Value user) {
-    const OpKind kind = function[user].kind;
-    return kind == OpKind::compute || kind == OpKind::view || kind == OpKind::alias;
-  });
+  return !function[value].space &&
+         std::ranges::all_of(uses.users, [&](Value user) { return only_reads(function[user]); });
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ class Code : public Builder {
   /// False on a CPU, where a module's kernel gets the caller's memory however it is aligned.
   bool has_aligned_buffers = true;
   /// The target's estimate of 2^x for an f32. Hooks set it for a module's kernel, which has
-  /// expanded each exp that needs more; see kernel/estimates.h.
+  /// expanded each exp that needs more; see kernel/math/estimates.h.
   std::function<Ir(Ir)> estimate_exp2;
 
   /// The constant `value`, with the integer type of `model`.

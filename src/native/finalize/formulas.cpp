@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "kernel/math.h"
+#include "kernel/math/math.h"
 #include "kernel/narrow.h"
 #include "native/arithmetic.h"
 

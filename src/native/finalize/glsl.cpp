@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
-#include "kernel/formula.h"
+#include "kernel/math/formula.h"
 #include "native/finalize/access.h"
 #include "native/finalize/formulas.h"
 #include "native/finalize/glsl_scalars.h"

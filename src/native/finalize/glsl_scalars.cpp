@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "kernel/formula.h"
+#include "kernel/math/formula.h"
 
 namespace anyshape::native::finalizer {
 namespace {

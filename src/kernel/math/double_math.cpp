@@ -1,9 +1,9 @@
-#include "kernel/double_math.h"
+#include "kernel/math/double_math.h"
 
 #include <limits>
 #include <numbers>
 
-#include "kernel/formula.h"
+#include "kernel/math/formula.h"
 
 namespace anyshape::kernel {
 namespace {

@@ -1,6 +1,6 @@
-#include "kernel/float_pairs.h"
+#include "kernel/math/float_pairs.h"
 
-#include "kernel/formula.h"
+#include "kernel/math/formula.h"
 
 namespace anyshape::kernel::pairs {
 namespace {

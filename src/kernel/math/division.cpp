@@ -4,12 +4,12 @@
 // unsound. Here the device only estimates the result for the two significands. The remainder, the
 // rounding, the exponent and the special values are all integer arithmetic, which is exact.
 
-#include "kernel/division.h"
+#include "kernel/math/division.h"
 
 #include <cmath>
 
-#include "kernel/formula.h"
-#include "kernel/math.h"
+#include "kernel/math/formula.h"
+#include "kernel/math/math.h"
 #include "tensor/arithmetic.h"
 
 namespace anyshape::kernel {

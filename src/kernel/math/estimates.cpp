@@ -1,10 +1,10 @@
-#include "kernel/estimates.h"
+#include "kernel/math/estimates.h"
 
 #include <cmath>
 #include <numbers>
 
-#include "kernel/division.h"
-#include "kernel/formula.h"
+#include "kernel/math/division.h"
+#include "kernel/math/formula.h"
 
 namespace anyshape::kernel {
 namespace {

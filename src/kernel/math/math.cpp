@@ -3,16 +3,16 @@
 // in pow needs extra bits, which it gets from f64, or from pairs of f32 on a device that may have
 // no f64. No function depends on whether multiply_add rounds once or twice.
 
-#include "kernel/math.h"
+#include "kernel/math/math.h"
 
 #include <limits>
 #include <numbers>
 
 #include "base/error.h"
-#include "kernel/double_math.h"
-#include "kernel/float_pairs.h"
-#include "kernel/formula.h"
-#include "kernel/sine.h"
+#include "kernel/math/double_math.h"
+#include "kernel/math/float_pairs.h"
+#include "kernel/math/formula.h"
+#include "kernel/math/sine.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
 

@@ -1,10 +1,10 @@
-#include "kernel/sine.h"
+#include "kernel/math/sine.h"
 
 #include <array>
 #include <limits>
 #include <numbers>
 
-#include "kernel/formula.h"
+#include "kernel/math/formula.h"
 
 namespace anyshape::kernel {
 namespace {
