@@ -3,6 +3,7 @@
 #include "sym/expr.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/mix.h"
 #include "sym/range.h"
@@ -58,6 +59,45 @@ int compare_monomials(const std::vector<Atom>& a, const std::vector<Atom>& b) {
 
 bool atom_before(const Atom& a, const Atom& b) { return compare(a, b) < 0; }
 
+bool term_before(const Term& a, const Term& b) {
+  return compare_monomials(a.factors, b.factors) < 0;
+}
+
+// `terms` are sorted, and not empty.
+void combine_equal_terms(std::vector<Term>& terms) {
+  auto kept = terms.begin();
+  for (auto next = kept + 1; next != terms.end(); ++next) {
+    if (!term_before(*kept, *next)) {
+      kept->coefficient = checked_add(kept->coefficient, next->coefficient);
+    } else if (++kept != next) {
+      *kept = std::move(*next);
+    }
+  }
+  terms.erase(kept + 1, terms.end());
+}
+
+// a + scale × b, by merging their sorted terms.
+Expr add_multiple(const Expr& a, int64_t scale, const Expr& b) {
+  const int64_t offset = checked_add(a.offset(), checked_multiply(scale, b.offset()));
+  if (b.is_constant() || scale == 0) return a.with_offset(offset);
+  if (a.is_constant() && scale == 1) return b.with_offset(offset);
+  std::span<const Term> rest = a.terms();
+  std::vector<Term> terms;
+  terms.reserve(rest.size() + b.terms().size());
+  for (const Term& term : b.terms()) {
+    int64_t coefficient = checked_multiply(scale, term.coefficient);
+    for (; !rest.empty(); rest = rest.subspan(1)) {
+      const int order = compare_monomials(rest[0].factors, term.factors);
+      if (order > 0) break;
+      if (order < 0) terms.push_back(rest[0]);
+      if (order == 0) coefficient = checked_add(coefficient, rest[0].coefficient);
+    }
+    if (coefficient != 0) terms.push_back({coefficient, term.factors});
+  }
+  terms.insert(terms.end(), rest.begin(), rest.end());
+  return {std::move(terms), offset};
+}
+
 Atom finish(AtomNode node) {
   node.hash = mix(mix(static_cast<uint64_t>(node.kind), node.range.min), node.range.max);
   for (const char letter : node.name) node.hash = mix(node.hash, letter);
@@ -68,24 +108,21 @@ Atom finish(AtomNode node) {
 }  // namespace
 
 Expr::Expr(std::vector<Term> terms, int64_t offset) : offset_(offset) {
-  for (Term& term : terms) std::sort(term.factors.begin(), term.factors.end(), atom_before);
-  std::sort(terms.begin(), terms.end(), [](const Term& a, const Term& b) {
-    return compare_monomials(a.factors, b.factors) < 0;
-  });
-  Polynomial result{.range = {0, 0}};
   for (Term& term : terms) {
-    if (term.factors.empty()) {
-      offset_ = checked_add(offset_, term.coefficient);
-    } else if (!result.terms.empty() &&
-               compare_monomials(result.terms.back().factors, term.factors) == 0) {
-      int64_t& coefficient = result.terms.back().coefficient;
-      coefficient = checked_add(coefficient, term.coefficient);
-    } else {
-      result.terms.push_back(std::move(term));
-    }
+    if (term.factors.size() > 1) std::ranges::sort(term.factors, atom_before);
   }
-  std::erase_if(result.terms, [](const Term& term) { return term.coefficient == 0; });
-  if (result.terms.empty()) return;
+  // Most lists are in order already, and have no two terms to combine.
+  if (std::ranges::adjacent_find(terms, std::not_fn(term_before)) != terms.end()) {
+    std::ranges::sort(terms, term_before);
+    combine_equal_terms(terms);
+  }
+  if (!terms.empty() && terms.back().factors.empty()) {
+    offset_ = checked_add(offset_, terms.back().coefficient);
+    terms.pop_back();
+  }
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (terms.empty()) return;
+  Polynomial result{.terms = std::move(terms), .range = {0, 0}};
   for (const Term& term : result.terms) {
     Range range{term.coefficient, term.coefficient};
     result.hash = mix(result.hash, term.coefficient);
@@ -107,6 +144,12 @@ Expr::Expr(std::vector<Term> terms, int64_t offset) : offset_(offset) {
 }
 
 Expr::Expr(Atom atom) : Expr({Term{1, {std::move(atom)}}}, 0) {}
+
+Expr Expr::with_offset(int64_t offset) const {
+  Expr result = *this;
+  result.offset_ = offset;
+  return result;
+}
 
 std::span<const Term> Expr::terms() const {
   if (is_constant()) return {};
@@ -138,7 +181,11 @@ Range Expr::range() const {
 
 uint64_t Expr::hash() const { return mix(is_constant() ? 0 : polynomial_->hash, offset_); }
 
-bool operator==(const Expr& a, const Expr& b) { return a.hash() == b.hash() && compare(a, b) == 0; }
+bool operator==(const Expr& a, const Expr& b) {
+  if (a.offset_ != b.offset_ || a.is_constant() != b.is_constant()) return false;
+  return a.polynomial_ == b.polynomial_ ||
+         (a.polynomial_->hash == b.polynomial_->hash && compare(a, b) == 0);
+}
 
 int compare(const Expr& a, const Expr& b) {
   if (a.polynomial_ != b.polynomial_) {
@@ -182,27 +229,19 @@ Expr index(std::string name, const Expr& extent) {
   return Expr(finish({.name = std::move(name), .operands = {extent}, .range = range}));
 }
 
-Expr operator+(const Expr& a, const Expr& b) {
-  const int64_t offset = checked_add(a.offset(), b.offset());
-  if (a.is_constant() && b.is_constant()) return offset;
-  if (a == 0) return b;
-  if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-  return {std::move(terms), offset};
-}
+Expr operator+(const Expr& a, const Expr& b) { return add_multiple(a, 1, b); }
 
-Expr operator-(const Expr& a) { return a * -1; }
+Expr operator-(const Expr& a) { return add_multiple(0, -1, a); }
 
-Expr operator-(const Expr& a, const Expr& b) { return a + -b; }
+Expr operator-(const Expr& a, const Expr& b) { return add_multiple(a, -1, b); }
 
 Expr operator*(const Expr& a, const Expr& b) {
+  if (a.is_constant()) return add_multiple(0, a.offset(), b);
+  if (b.is_constant()) return add_multiple(0, b.offset(), a);
   const int64_t offset = checked_multiply(a.offset(), b.offset());
-  if (a.is_constant() && b.is_constant()) return offset;
-  if (a == 1) return b;
-  if (b == 1) return a;
   check_atoms(a.terms().size() * b.terms().size());
   std::vector<Term> terms;
+  terms.reserve((a.terms().size() + 1) * (b.terms().size() + 1));
   for (const Term& left : a.terms()) {
     for (const Term& right : b.terms()) {
       Term term{checked_multiply(left.coefficient, right.coefficient), left.factors};

@@ -39,6 +39,8 @@ class Expr {
   /// The terms other than the constant one, in canonical order.
   std::span<const Term> terms() const;
   int64_t offset() const { return offset_; }
+  /// The same terms, which are shared, with another constant one.
+  Expr with_offset(int64_t offset) const;
 
   bool is_constant() const { return polynomial_ == nullptr; }
   std::optional<int64_t> constant() const;

@@ -51,11 +51,14 @@ Division divide(const Expr& dividend, const Expr& divisor) {
 }
 
 std::optional<Linear> linear_in(const Expr& expr, const Atom& atom) {
+  const auto is_it = [&](const Atom& factor) {
+    return factor->hash == atom->hash && compare(factor, atom) == 0;
+  };
   std::vector<Term> with;
   std::vector<Term> without;
+  without.reserve(expr.terms().size());
   for (Term term : expr.terms()) {
-    const auto count =
-        std::erase_if(term.factors, [&](const Atom& factor) { return compare(factor, atom) == 0; });
+    const auto count = std::erase_if(term.factors, is_it);
     if (count > 1) return std::nullopt;
     (count == 1 ? with : without).push_back(std::move(term));
   }
@@ -64,6 +67,7 @@ std::optional<Linear> linear_in(const Expr& expr, const Atom& atom) {
 
 std::vector<Atom> atoms_of(const Expr& expr) {
   std::vector<Atom> atoms;
+  atoms.reserve(expr.terms().size());
   for (const Term& term : expr.terms()) {
     for (const Atom& factor : term.factors) {
       const auto place = std::lower_bound(atoms.begin(), atoms.end(), factor, before);

@@ -83,6 +83,22 @@ class Prover {
   int steps_left_ = 48;
 };
 
+// The iterations of an unrolled loop, and the versions of a tail, ask the same questions again and
+// again. So each thread remembers its latest answers, in a table of a fixed size.
+bool proves(const Expr& expr) {
+  const Range range = expr.range();
+  if (range.min >= 0 || range.max < 0) return range.min >= 0;
+  struct Verdict {
+    Expr expr;
+    bool is_proved = true;
+  };
+  constexpr size_t slots = 1024;
+  thread_local std::vector<Verdict> verdicts(slots);
+  Verdict& verdict = verdicts[expr.hash() % slots];
+  if (verdict.expr != expr) verdict = {expr, Prover().prove(expr)};
+  return verdict.is_proved;
+}
+
 // Whether `greater` − `lesser` ≥ `margin`, which is 0 or 1.
 bool proves_gap(const Expr& lesser, const Expr& greater, int64_t margin) {
   const Range low = lesser.range();
@@ -90,7 +106,7 @@ bool proves_gap(const Expr& lesser, const Expr& greater, int64_t margin) {
   // Every value is an int64_t, so here even an unbounded range ends at its limit.
   if (margin == 0 ? low.max <= high.min : low.max < high.min) return true;
   try {
-    return Prover().prove(greater - lesser - margin);
+    return proves(greater - lesser - margin);
   } catch (const Error&) {
     return false;  // A coefficient overflowed.
   }

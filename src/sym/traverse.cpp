@@ -82,30 +82,43 @@ int64_t evaluate_atom(const AtomNode& atom, const Values& values) {
 }  // namespace
 
 Expr replace_atoms(const Expr& expr, const Replace& replace) {
+  if (expr.is_constant()) return expr;
   std::vector<std::pair<Atom, Expr>> changes;
   for (const Atom& atom : atoms_of(expr)) {
     if (auto replacement = replace_atom(atom, replace)) changes.emplace_back(atom, *replacement);
   }
   if (changes.empty()) return expr;
-  std::vector<Term> terms{{expr.offset(), {}}};
+  const auto change_of = [&](const Atom& factor) {
+    return std::ranges::find_if(changes, [&](const auto& entry) {
+      return entry.first->hash == factor->hash && compare(entry.first, factor) == 0;
+    });
+  };
+  std::vector<Term> terms;
+  terms.reserve(2 * expr.terms().size());
+  int64_t offset = expr.offset();
   for (const Term& term : expr.terms()) {
     Term kept{term.coefficient, {}};
     Expr changed = 1;
     for (const Atom& factor : term.factors) {
-      const auto change = std::find_if(changes.begin(), changes.end(), [&](const auto& entry) {
-        return entry.first->hash == factor->hash && compare(entry.first, factor) == 0;
-      });
-      if (change == changes.end()) {
-        kept.factors.push_back(factor);
-      } else {
+      if (const auto change = change_of(factor); change != changes.end()) {
         changed *= change->second;
+      } else {
+        kept.factors.push_back(factor);
       }
     }
-    const Expr result = changed * Expr({std::move(kept)}, 0);
-    terms.insert(terms.end(), result.terms().begin(), result.terms().end());
-    terms.push_back({result.offset(), {}});
+    for (const Term& part : changed.terms()) {
+      Term& product = terms.emplace_back(
+          Term{checked_multiply(kept.coefficient, part.coefficient), part.factors});
+      product.factors.insert(product.factors.end(), kept.factors.begin(), kept.factors.end());
+    }
+    kept.coefficient = checked_multiply(kept.coefficient, changed.offset());
+    if (kept.factors.empty()) {
+      offset = checked_add(offset, kept.coefficient);
+    } else if (kept.coefficient != 0) {
+      terms.push_back(std::move(kept));
+    }
   }
-  return {std::move(terms), 0};
+  return {std::move(terms), offset};
 }
 
 Expr substitute(const Expr& expr, const Substitution& substitution) {
