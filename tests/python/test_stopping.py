@@ -32,10 +32,10 @@ def noise(count):
 LONG_KERNELS = {
     "pool": (
         """g (float[1, 1, n, n] x) => (y) {
-            y = MaxPool<kernel_shape = [1001, 1001], pads = [500, 500, 500, 500]>(x)
+            y = MaxPool<kernel_shape = [4001, 4001], pads = [2000, 2000, 2000, 2000]>(x)
         }""",
         lambda n: {"x": ones(1, 1, n, n)},
-        1000,
+        4000,
         1,
     ),
     "product": (
@@ -72,7 +72,7 @@ LONG_KERNELS = {
     "Fourier transform": (
         "g (float[1, n, 1] x) => (y) { y = DFT(x) }",
         lambda n: {"x": ones(1, n, 1)},
-        1_000_003,
+        12_000_017,
         3,
     ),
     "sort": (

@@ -233,3 +233,24 @@ def test_max_roi_pool():
     model = single("MaxRoiPool", IMAGE, Input("3 5"), pooled_shape=[2, 3], spatial_scale=0.5)
     boxes = floats(0, 1, 3, 19, 14, 1, -6, -5, 8, 7, 1, 40, 4, 45, 5).reshape(3, 5)
     model.check("n h w", [(2, 5, 5), (2, 13, 8)], fill=lambda **_: {"b": boxes})
+
+
+def test_roi_align_of_boxes_of_many_sizes():
+    operands = IMAGE, Input("r 4"), Input("r", np.int64, 0, 2)
+    model = single("RoiAlign", *operands, output_height=2, output_width=3)
+    corners = weights(40, 2, low=0) * 12
+    boxes = np.hstack([corners, corners + weights(2, 40, low=0).T * 9])
+    boxes[7], boxes[11] = (-5, -5, 40, 30), (3, 3, 3, 3)
+    model.check("n h w r", [(2, 20, 17, 40)], fill=lambda **_: {"b": boxes})
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [7, 5], "pads": [3, 1, 2, 2]},
+        {"kernel_shape": [9, 8], "strides": [2, 2], "pads": [4, 4, 4, 4], "ceil_mode": 1},
+    ],
+)
+def test_pools_with_large_windows(operator, window):
+    single(operator, IMAGE, **window).check("n h w", [(1, 7, 5), (2, 20, 23)])

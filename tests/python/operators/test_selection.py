@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_models import Input, assert_same, floats, ints, single
+from checked_session import CheckedSession
+from onnx_models import Input, Model, assert_same, floats, ints, single
 
 
 def test_non_zero_finds_none_some_or_all():
@@ -48,3 +49,27 @@ def test_non_max_suppression_stops_when_no_box_is_left():
         "NonMaxSuppression", Input("1 n 4"), Input("1 1 n"), ints(2**63 - 1), floats(0.1)
     )
     model.check("n", [2, 300])
+
+
+def test_non_max_suppression_goes_on_until_it_has_enough():
+    """The best 1,200 boxes are all the same, so only a third attempt finds the others."""
+    boxes = np.float32(np.arange(1500).clip(1199)[None, :, None] * 2 + [0, 0, 1, 1])
+    scores = -np.arange(1500, dtype=np.float32).reshape(1, 1, -1)
+    scores = np.concatenate([scores, -scores], 1)
+    model = single("NonMaxSuppression", Input("1 n 4"), Input("1 2 n"), ints(5), floats(0.5))
+    model.check_feeds([{"a": boxes, "b": scores}])
+
+
+def test_a_gather_by_a_range_reads_nothing_beyond_its_table():
+    model = Model(
+        "s = Shape(x) n = Squeeze(s, axes) r = Range(zero, n, one) g = Gather(x, r) y = Exp(g)",
+        x=Input("n"),
+        axes=ints(0),
+        zero=np.array(0),
+        one=np.array(1),
+    )
+    for mode in ("guard-pages", "worst-accuracy"):
+        session = CheckedSession(model.bytes, mode)
+        for n in (1, 5, 21):
+            feed = model.feed(n=n)
+            np.testing.assert_allclose(session.run(None, feed)[0], np.exp(feed["x"]), rtol=1e-5)

@@ -25,7 +25,17 @@ def test_dft_of_any_length(parts, inverse, function):
     model.check("b n", sizes, lambda a: parts_of(function(complex_of(a), axis=1)))
 
 
-@pytest.mark.parametrize("length", [6, 400, 521, 1024, 1200])
+@pytest.mark.parametrize(("inverse", "function"), [(0, np.fft.fft), (1, np.fft.ifft)])
+def test_long_transforms_of_open_length_keep_their_digits(inverse, function):
+    session = single("DFT", Input("b n 2"), inverse=inverse).session()
+    for length in (2, 1024, 1031, 3000):
+        x = weights(2, length, 2)
+        wanted = function(complex_of(x))
+        error = complex_of(session.run(None, {"a": x})[0]) - wanted
+        assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(wanted), length
+
+
+@pytest.mark.parametrize("length", [6, 400, 521, 1024, 1042, 1200])
 def test_dft_cut_or_padded_to_a_fixed_length(length):
     model = single("DFT", Input("b n 1"), number(length), onesided=1)
     model.check(

@@ -53,7 +53,7 @@ void grid_sample(Node& node) {
       const Scalar coordinate = grid.at(join(join({i[0]}, part(i, 2)), {axes - 1 - axis}));
       taps.push_back(taps_along(coordinate, x.shape[axis + 2]));
     }
-    return sample_image(node, x, i[0], i[1], taps);
+    return sample_image(x, i[0], i[1], taps);
   }));
 }
 

@@ -1,7 +1,5 @@
 #include "onnx/operators/image/sampling.h"
 
-#include "onnx/operators/tensor/gather.h"
-
 namespace anyshape::onnx {
 
 Taps linear_taps(const Scalar& place) {
@@ -40,8 +38,10 @@ Taps with_zeros_outside(Taps taps, const Expr& extent) {
 }
 
 Scalar clamped_cell(const Scalar& cell, const Expr& extent) {
-  const Scalar index = tensor::cast(DType::i64, cell);
-  return minimum(maximum(index, number(index, 0)), tensor::index_value(extent - 1));
+  // Few CPUs convert vectors of floats to 64-bit integers.
+  const Scalar index = tensor::cast(DType::i32, cell);
+  const Scalar last = size_as(DType::i32, sym::min(extent - 1, INT32_MAX));
+  return tensor::cast(DType::i64, minimum(maximum(index, number(index, 0)), last));
 }
 
 void require_cells(Node& node, const Tensor& x) {
@@ -70,11 +70,14 @@ Scalar interpolate_taps(const std::vector<Taps>& taps, const Shape& extents,
   return along_next_axis();
 }
 
-Scalar sample_image(Node& node, const Tensor& x, const Expr& batch, const Expr& channel,
+Scalar sample_image(const Tensor& x, const Expr& batch, const Expr& channel,
                     const std::vector<Taps>& taps) {
   return interpolate_taps(taps, part(x.shape, 2), [&](const Scalars& cells) {
-    return gathered(node, x, join({batch, channel}, Indices(cells.size())), axis_range(2, x.rank()),
-                    cells);
+    // The cells have been clamped, and need no check.
+    Indices position{batch, channel};
+    for (int axis = 0; axis < std::ssize(cells); ++axis)
+      position.push_back(tensor::data_index(axis));
+    return tensor::indirect_load(x.value, x.type, std::move(position), cells);
   });
 }
 

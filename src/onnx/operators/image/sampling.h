@@ -32,7 +32,7 @@ void require_cells(Node& node, const Tensor& x);
 Scalar interpolate_taps(const std::vector<Taps>& taps, const Shape& extents,
                         const std::function<Scalar(const Scalars& cells)>& read);
 /// The same, of the image `x[batch, channel]`.
-Scalar sample_image(Node& node, const Tensor& x, const Expr& batch, const Expr& channel,
+Scalar sample_image(const Tensor& x, const Expr& batch, const Expr& channel,
                     const std::vector<Taps>& taps);
 
 }  // namespace anyshape::onnx

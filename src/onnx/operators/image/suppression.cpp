@@ -1,5 +1,6 @@
 // NonMaxSuppression. Each iteration of a loop takes the best open box of every batch and class, and
-// drops the boxes that overlap it.
+// drops the boxes that overlap it. That runs on only the best-scored boxes, and again on more of
+// them if it has not taken enough.
 
 #include <array>
 
@@ -38,33 +39,34 @@ Scalar overlaps(const Edges<Scalar>& a, const Edges<Scalar>& b, const Scalar& th
   return both(meet, less(threshold, area(shared) / (area(a) + area(b) - area(shared))));
 }
 
-/// The boxes of each batch and class by falling score, as far as any passes the threshold.
-struct Candidates {
-  Tensor order;
-  Tensor states;
+// The first attempt has this many candidates for each box that may be taken, and each further one
+// this many times as many as the last.
+constexpr int64_t first_candidates_a_box = 2;
+constexpr int64_t growth = 4;
+constexpr int64_t least_candidates = 256;
+
+struct Scores {
+  Tensor keys;
+  /// For each batch and class, how many boxes pass the threshold.
+  Tensor passing;
+  Expr most_passing;
 };
 
-Candidates find_candidates(Node& node, const Tensor& scores) {
+Scores read_scores(Node& node, const Tensor& scores) {
   if (!node.has_input(4)) {
-    const Tensor order = sorted_positions(node, scores, 2, true, scores.shape[2]);
-    return {order,
-            node.builder.compute(order.shape, [](const Indices&) { return state(State::open); })};
+    const auto all = [&](const Indices&) { return size_as(DType::i32, scores.shape[2]); };
+    return {scores, node.builder.compute(part(scores.shape, 0, 2), all), scores.shape[2]};
   }
   const Scalar threshold = only_element(node, node.input_like(4, scores), "its score threshold");
   const Tensor passing = reduce_axes(
       node, scores.shape, {2}, false, Reducer::sum,
       [&](const Indices& i) { return cast(DType::i32, less(threshold, scores.at(i))); });
-  const Expr most =
-      read_greatest(node, passing.shape, [&](const Indices& i) { return passing.at(i); });
   // A NaN does not pass, but would come first.
   const Tensor keys = map(node, scores, [&](const Scalar& score) {
     return select(less(threshold, score), score, identity(Reducer::max, score->type));
   });
-  const Tensor order = sorted_positions(node, keys, 2, true, most);
-  return {order, node.builder.compute(order.shape, [&](const Indices& i) {
-            const Scalar passes = less(size_as(DType::i32, i[2]), passing.at({i[0], i[1]}));
-            return select(passes, state(State::open), state(State::dropped));
-          })};
+  return {keys, passing,
+          read_greatest(node, passing.shape, [&](const Indices& i) { return passing.at(i); })};
 }
 
 /// One iteration. It takes the first open box. If none is open it takes any, which changes nothing.
@@ -93,6 +95,64 @@ Iteration take_best(Node& node, const Tensor& states, const Edges<Tensor>& edges
   return {{next}, {}, any_open - 1};
 }
 
+Scalar is_taken(const Scalar& value) { return equal(value, state(State::taken)); }
+
+/// The states of the boxes in `order`, once at most `limit` are taken in each batch and class.
+Tensor suppress(Node& node, const Tensor& boxes, const Tensor& order, const Tensor& passing,
+                const Expr& limit) {
+  const bool is_centred = node.flag("center_point_box");
+  const Scalar threshold = node.has_input(3)
+                               ? only_element(node, node.input_like(3, boxes), "its IoU threshold")
+                               : tensor::constant(boxes.type, 0);
+  Edges<Tensor> edges;
+  for (size_t edge = 0; edge < edges.size(); ++edge) {
+    edges.at(edge) = node.builder.compute(order.shape, [&](const Indices& i) {
+      Edges<Scalar> box;
+      for (int entry = 0; entry < 4; ++entry) {
+        box.at(entry) = gathered(node, boxes, {i[0], 0, entry}, {1}, {order.at(i)});
+      }
+      return edges_of(box, is_centred).at(edge);
+    });
+  }
+  const Tensor states = node.builder.compute(order.shape, [&](const Indices& i) {
+    const Scalar passes = less(size_as(DType::i32, i[2]), passing.at({i[0], i[1]}));
+    return select(passes, state(State::open), state(State::dropped));
+  });
+  const auto iteration = [&](const Expr&, const Tensors& carried) {
+    return take_best(node, carried[0], edges, threshold);
+  };
+  return repeat(node.builder, sym::min(limit, order.shape[2]), {states}, iteration).at(0);
+}
+
+/// The positions of as many of the best boxes as it takes, and their states.
+Tensors suppress_enough(Node& node, const Tensor& boxes, const Scores& scores, const Expr& limit) {
+  const auto attempt = [&](const Expr&, const Tensors& last) -> Iteration {
+    const Expr wanted = sym::max(growth * last[0].shape[2],
+                                 sym::max(first_candidates_a_box * limit, least_candidates));
+    const Expr count = node.builder.define(sym::min(wanted, scores.most_passing), any_size);
+    const Tensor order = sorted_positions(node, scores.keys, 2, true, count);
+    const Tensor states = suppress(node, boxes, order, scores.passing, limit);
+    const Tensor taken =
+        reduce_axes(node, states.shape, {2}, false, Reducer::sum,
+                    [&](const Indices& i) { return cast(DType::i32, is_taken(states.at(i))); });
+    const Expr is_short = read_greatest(node, taken.shape, [&](const Indices& i) {
+      return cast(DType::i32, both(less(taken.at(i), size_as(DType::i32, limit)),
+                                   less(size_as(DType::i32, count), scores.passing.at(i))));
+    });
+    return {{order, states}, {}, is_short - 1};
+  };
+  const Shape none = with(scores.keys.shape, 2, 0);
+  // Far more than any number of boxes needs.
+  constexpr int64_t most_attempts = 32;
+  const Tensors last =
+      repeat(node.builder, most_attempts,
+             {node.builder.alloc(DType::i64, none), node.builder.alloc(DType::i32, none)}, attempt);
+  const Expr count = node.facts.require_equal(last[0].shape[2], last[1].shape[2],
+                                              {"it has {} boxes, but {} states"});
+  const Shape shape = with(none, 2, count);
+  return {node.builder.conform(last[0], shape), node.builder.conform(last[1], shape)};
+}
+
 void non_max_suppression(Node& node) {
   const Tensor boxes = node.float_input(0);
   const Tensor scores = node.input_like(1, boxes);
@@ -102,34 +162,13 @@ void non_max_suppression(Node& node) {
                            {"its boxes have a batch size of {}, but its scores {}"});
   node.facts.require_equal(boxes.shape[1], scores.shape[2], {"it has {} boxes, but scores for {}"});
   node.facts.require_equal(boxes.shape[2], 4, {"its boxes have {} coordinates, not {}"});
-  const bool is_centred = node.flag("center_point_box");
-  const Expr limit = node.has_input(2) ? node.size_input(2, "its limit on boxes") : 0;
-  const Scalar threshold = node.has_input(3)
-                               ? only_element(node, node.input_like(3, boxes), "its IoU threshold")
-                               : tensor::constant(boxes.type, 0);
+  const Expr given = node.has_input(2) ? node.size_input(2, "its limit on boxes") : 0;
+  const Expr limit = sym::max(sym::min(given, scores.shape[2]), 0);
 
-  const Candidates candidates = find_candidates(node, scores);
-  const Shape& shape = candidates.order.shape;
-  Edges<Tensor> edges;
-  for (size_t edge = 0; edge < edges.size(); ++edge) {
-    edges.at(edge) = node.builder.compute(shape, [&](const Indices& i) {
-      Edges<Scalar> box;
-      for (int entry = 0; entry < 4; ++entry) {
-        box.at(entry) = gathered(node, boxes, {i[0], 0, entry}, {1}, {candidates.order.at(i)});
-      }
-      return edges_of(box, is_centred).at(edge);
-    });
-  }
-  const auto iteration = [&](const Expr&, const std::vector<Tensor>& carried) {
-    return take_best(node, carried[0], edges, threshold);
-  };
-  const Tensor states =
-      repeat(node.builder, sym::min(limit, shape[2]), {candidates.states}, iteration).at(0);
-
-  const Tensor is_taken =
-      map(node, states, [](const Scalar& value) { return equal(value, state(State::taken)); });
-  const Tensor taken = true_positions(node, flatten(node, is_taken));
-  const Tensor numbers = slices_at(node, flatten(node, candidates.order), 0, taken);
+  const Tensors candidates = suppress_enough(node, boxes, read_scores(node, scores), limit);
+  const Shape& shape = candidates[0].shape;
+  const Tensor taken = true_positions(node, flatten(node, map(node, candidates[1], is_taken)));
+  const Tensor numbers = slices_at(node, flatten(node, candidates[0]), 0, taken);
   node.produce(node.builder.compute({taken.shape[0], 3}, [&](const Indices& i) {
     Scalars columns = coordinates(taken.at({i[0]}), shape);
     columns[2] = numbers.at({i[0]});

@@ -1,110 +1,11 @@
 // Fourier transforms, windows and mel filters. The last axis of a signal is its real part, and
 // perhaps its imaginary part.
 
-#include <numbers>
-
 #include "onnx/control/control_flow.h"
-#include "onnx/operators/common.h"
+#include "onnx/operators/math/fourier.h"
 
 namespace anyshape::onnx {
 namespace {
-
-/// Up to this length a transform is one product with a matrix, which takes 16 bytes × length².
-constexpr int64_t longest_matrix = 512;
-
-struct Phasor {
-  Scalar cosine;
-  Scalar sine;
-};
-
-/// At `step` / `period` of a full turn. Quarter turns are taken out in integers, so they are exact.
-Phasor phasor(DType type, const Expr& step, const Expr& period) {
-  const Expr place = sym::mod(step, period);
-  const Expr quarters = sym::floor_div(8 * place + period, 2 * period);
-  const Scalar angle = size_as(type, 4 * place - quarters * period) / size_as(type, period) *
-                       tensor::constant(type, std::numbers::pi / 2);
-  const Scalar cosine = unary(ScalarOp::cos, angle);
-  const Scalar sine = unary(ScalarOp::sin, angle);
-  const auto rotated = [&](const Expr& by) {
-    const Scalar value = select(tensor::holds(-sym::mod(by, 2)), cosine, sine);
-    return select(tensor::holds(1 - sym::mod(by + 1, 4)), value, number(value, 0) - value);
-  };
-  return {rotated(quarters), rotated(quarters - 1)};
-}
-
-/// The 2 × 2 real matrix of a complex product: what component `from` (0 real, 1 imaginary) of a
-/// number contributes to component `to` of its product with `factor`.
-Scalar share(const Phasor& factor, const Expr& from, const Expr& to) {
-  return select(tensor::holds(equality(from, to)), factor.cosine,
-                factor.sine * size_as(factor.sine->type, to - from));
-}
-
-/// The largest factor that a matrix can take, if it is worth splitting `length`; otherwise 1.
-int64_t first_radix(const Expr& length) {
-  int64_t radix = 1;
-  if (length.constant().value_or(0) <= longest_matrix) return radix;
-  for (int64_t factor = 2; factor <= longest_matrix && factor * factor <= length.offset();
-       ++factor) {
-    if (length.offset() % factor == 0) radix = factor;
-  }
-  return radix;
-}
-
-Tensor transform(Node& node, const Tensor& x, const Expr& bins, int direction);
-
-/// One Cooley–Tukey step: transforms of length `radix`, twiddle factors, and transforms of the
-/// remaining length.
-Tensor transform_in_factors(Node& node, const Tensor& x, int64_t radix, int direction) {
-  const int axis = x.rank() - 2;
-  const Expr& length = x.shape[axis];
-  const Shape batch = part(x.shape, 0, axis);
-  const Expr rest = sym::floor_div(length, radix);
-  const auto exchange = [&](const Indices& i) {
-    return with(with(i, axis, i[axis + 1]), axis + 1, i[axis]);
-  };
-  const auto transposed = [&](const Tensor& y) {
-    return node.builder.view(y, exchange(y.shape), exchange);
-  };
-  const Tensor grid = node.builder.reshape(x, join(batch, {radix, rest, x.shape.back()}));
-  const Tensor first = transposed(transform(node, transposed(grid), radix, direction));
-  const Tensor twiddles = node.builder.compute({radix, rest, 2, 2}, [&](const Indices& i) {
-    return share(phasor(x.type, direction * i[0] * i[1], length), i[2], i[3]);
-  });
-  const Tensor rotated = node.builder.compute(first.shape, [&](const Indices& i) {
-    const auto term = [&](int from) {
-      return first.at(with(i, axis + 2, from)) *
-             twiddles.at({i[axis], i[axis + 1], from, i.back()});
-    };
-    return term(0) + term(1);
-  });
-  return node.builder.reshape(transposed(transform(node, rotated, rest, direction)),
-                              join(batch, {length, 2}));
-}
-
-/// The first `bins` sums along the last axis but one. `direction` is the sign of the exponent.
-Tensor transform(Node& node, const Tensor& x, const Expr& bins, int direction) {
-  const int axis = x.rank() - 2;
-  const Expr& length = x.shape[axis];
-  if (const int64_t radix = first_radix(length); radix > 1) {
-    return narrow(node, transform_in_factors(node, x, radix, direction), axis, 0, bins);
-  }
-  const Shape batch = part(x.shape, 0, axis);
-  const Shape reduction = part(x.shape, axis);
-  const auto coefficient = [&](const Indices& i) {
-    const Expr bin = sym::floor_div(i[2], 2);
-    return share(phasor(x.type, direction * i[0] * bin, length), i[1], sym::mod(i[2], 2));
-  };
-  std::optional<Tensor> matrix;
-  if (length.range().max <= longest_matrix) {
-    matrix = node.builder.compute(join(reduction, {2 * bins}), coefficient);
-  }
-  const Tensor sums = node.builder.reduce(
-      join(batch, {2 * bins}), Reducer::sum, reduction, [&](const Indices& i, const Indices& r) {
-        const Indices entry = join(r, {i.back()});
-        return x.at(join(part(i, 0, axis), r)) * (matrix ? matrix->at(entry) : coefficient(entry));
-      });
-  return node.builder.reshape(sums, join(batch, {bins, 2}));
-}
 
 Tensor signal_input(Node& node) {
   Tensor x = node.float_input(0);
@@ -148,8 +49,8 @@ Tensor transform_along(Node& node, const Tensor& x, int axis) {
         both(tensor::holds(2 * place - length - 1), tensor::holds(i.back() - 1));
     return select(is_conjugate, unary(ScalarOp::neg, value), value);
   });
-  const Tensor sums =
-      transform(node, whole, bin_count(length, is_one_sided && !is_inverse), is_inverse ? 1 : -1);
+  const Tensor sums = fourier_transform(node, whole, bin_count(length, is_one_sided && !is_inverse),
+                                        is_inverse ? 1 : -1);
   const Shape shape = with(exchange(sums.shape), last + 1, is_mirrored ? 1 : 2);
   return node.builder.compute(shape, [&](const Indices& i) {
     const Scalar sum = sums.at(exchange(i));
@@ -191,7 +92,7 @@ void short_time_fourier_transform(Node& node) {
         const Scalar sample = x.at({i[0], i[1] * step + i[2], i[3]});
         return window ? sample * window->at({i[2]}) : sample;
       });
-  node.produce(transform(node, frames, bin_count(length, node.flag("onesided", true)), -1));
+  node.produce(fourier_transform(node, frames, bin_count(length, node.flag("onesided", true)), -1));
 }
 
 /// Σ weights[k] × cos(k × the angle).

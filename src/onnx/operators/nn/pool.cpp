@@ -22,9 +22,38 @@ struct Pooling {
 
   /// `function` must leave the reducer's identity as it is.
   Tensor reduce(Node& node, Reducer reducer, const Unary& function = std::identity()) const {
-    return node.builder.reduce(shape, reducer, kernel, [&](const Indices& i, const Indices& r) {
-      return function(load(i, r, reducer));
-    });
+    if (!is_better_by_axes()) {
+      return node.builder.reduce(shape, reducer, kernel, [&](const Indices& i, const Indices& r) {
+        return function(load(i, r, reducer));
+      });
+    }
+    Tensor pooled = x;
+    for (int axis = 0; axis < std::ssize(window); ++axis) {
+      Window one(window.size(), {.kernel = 1});
+      one[axis] = window[axis];
+      const auto element = [&](const Indices& i, const Indices& r) {
+        const Scalar value =
+            load_window(pooled, one, part(i, 0, 2), part(i, 2),
+                        with(Indices(window.size()), axis, r[0]), identity(reducer, x.type));
+        return axis == 0 ? function(value) : value;
+      };
+      pooled = node.builder.reduce(with(pooled.shape, axis + 2, shape[axis + 2]), reducer,
+                                   {kernel[axis]}, element);
+    }
+    return pooled;
+  }
+
+  /// Whether windows overlap so much that pooling one axis after another halves the work.
+  bool is_better_by_axes() const {
+    double whole = 1;
+    double by_axes = 0;
+    for (const WindowAxis& axis : window) {
+      if (axis.output == 1) return false;
+      const auto taps = static_cast<double>(axis.kernel.offset());
+      whole *= taps;
+      by_axes = by_axes * static_cast<double>(axis.stride) + taps;
+    }
+    return 2 * by_axes <= whole;
   }
 };
 
