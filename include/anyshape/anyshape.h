@@ -118,7 +118,7 @@ ANYSHAPE_API anyshape_code anyshape_options_set_const(anyshape_options* options,
 ANYSHAPE_API anyshape_code anyshape_options_set(anyshape_options* options, const char* keyword,
                                                 const char* value);
 /* "fp32"; "fp16" to round the operands of a float32 model's products to float16; or "fast" to
- * round them to bfloat16 where the device multiplies that more quickly. */
+ * round them to whichever 16 bits the device multiplies more quickly than float32. */
 ANYSHAPE_API anyshape_code anyshape_options_set_precision(anyshape_options* options,
                                                           const char* precision);
 /* On by default. It allows rewrites that change the last bits, such as Winograd convolutions. */

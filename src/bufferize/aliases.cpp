@@ -33,7 +33,9 @@ std::vector<Value> find_concats(const Function& function) {
     const tensor::Shape strides = tensor::strides_of(op);
     for (const Value& part : op.operands) {
       const Op& written = function[part];
-      const bool is_computed = written.kind == OpKind::compute;
+      const bool is_computed =
+          written.kind == OpKind::compute ||
+          (written.kind == OpKind::concat && concats[written.operands[0]] == part);
       if ((is_computed ? concats[part] >= 0 : &part != op.operands.data()) ||
           !tensor::same_strides(written.shape, tensor::strides_of(written), strides)) {
         internal_error("%{} cannot be written into its place in %{}", part, value);

@@ -12,8 +12,9 @@ bool is_row_major(const tensor::Op& op);
 /// Whether two tensors of equal shapes, which may be written differently, have the same strides.
 bool same_layout(const tensor::Op& a, const tensor::Op& b);
 
-/// For each value, the concat that it is computed straight into, or −1. A first operand that is not
-/// a compute gets −1, since the concat then grows that operand's buffer in place.
+/// For each value, the concat that it is computed straight into, or −1. That may be so of a concat
+/// of computes too. Any other first operand gets −1, since the concat then grows that operand's
+/// buffer in place.
 std::vector<tensor::Value> find_concats(const tensor::Function& function);
 
 /// A read by the kernel or statement at `position`. The function's outputs count as read at

@@ -115,8 +115,11 @@ class Analyzer {
     } else if (!op.regions.empty()) {
       visit_regions(value);
     } else if (const Value concat = concats_[value]; concat >= 0) {
-      facts_[value] = {.storage = concat, .is_whole = false};
-      if (function_[concat].operands[0] == value) try_to_extend(concat);
+      Value whole = concat;
+      while (concats_[whole] >= 0) whole = concats_[whole];
+      facts_[value] = {.storage = whole, .is_whole = false};
+      if (whole == concat && op.kind == OpKind::compute && function_[concat].operands[0] == value)
+        try_to_extend(concat);
     } else if (op.kind == OpKind::concat && concats_[op.operands[0]] < 0) {
       internal_error("%{} cannot be written into its place in %{}", op.operands[0], value);
     }

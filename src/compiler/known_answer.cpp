@@ -22,8 +22,8 @@ bool uses_matrices(const module::Program& portable) {
   });
 }
 
-// The last product has transposed operands, of the type `last`.
-tensor::Function products(DType last) {
+// The first product is of operands of the type `first`, and the last has transposed ones of `last`.
+tensor::Function products(DType first, DType last) {
   tensor::Function function;
   const tensor::Shape shape{side, side};
   const Value a = function.add(tensor::input_op("a", DType::f32, shape));
@@ -32,8 +32,8 @@ tensor::Function products(DType last) {
   const sym::Expr j = tensor::output_axis(1, side);
   const sym::Expr k = tensor::reduction_axis(0, side);
   const auto at = [&](Value value, const sym::Expr& row, const sym::Expr& column,
-                      DType half = DType::f16) {
-    for (const DType type : {half, DType::f32}) {
+                      DType narrow = DType::f16) {
+    for (const DType type : {narrow, narrow == DType::i8 ? DType::i32 : DType::f32}) {
       value = function.add(
           tensor::compute_op(shape, tensor::cast(type, tensor::copy_op(function, value).body)));
     }
@@ -44,7 +44,7 @@ tensor::Function products(DType last) {
     sum.origins = {"the known-answer test"};
     return function.add(std::move(sum));
   };
-  const Value p = add_sum(at(a, i, k) * at(b, k, j));
+  const Value p = add_sum(at(a, i, k, first) * at(b, k, j, first));
   function.outputs.push_back({"plain", add_sum(at(p, i, k) * at(a, k, j))});
   function.outputs.push_back({"transposed", add_sum(at(p, k, i, last) * at(b, j, k, last))});
   return function;
@@ -52,7 +52,8 @@ tensor::Function products(DType last) {
 
 module::Module compile_test(const target::Target& target) {
   tensor::Function function =
-      products(target.has(target::bfloat16_matrix_feature) ? DType::bf16 : DType::f16);
+      products(target.has(target::int8_matrix_feature) ? DType::i8 : DType::f16,
+               target.has(target::bfloat16_matrix_feature) ? DType::bf16 : DType::f16);
   module::Module test;
   const auto declared = [](const std::string& name) {
     return module::DeclaredTensor{name, DType::f32, {{side}, {side}}};

@@ -9,6 +9,8 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
+#include "graph/layout/words.h"
+#include "graph/quantize/fixed_point.h"
 #include "graph/quantize/halves.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
@@ -38,9 +40,9 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
   begin_stage("choosing algorithms for " + target.name);
-  if (options.precision == module::Precision::fast &&
-      find_tile_operation(target, DType::bf16) != nullptr) {
-    graph::round_to_bfloat16(function);
+  if (options.precision == module::Precision::fast) {
+    if (find_tile_operation(target, DType::bf16) != nullptr) graph::round_to_bfloat16(function);
+    graph::round_to_int16(function, target);
   }
   // Algorithms come first, since they say which layouts are wanted.
   graph::select_algorithms(function, target, options.fast_math);
@@ -54,6 +56,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   graph::eliminate_contiguous(function);
   // Only now is the layout of each reshape's input final.
   graph::lower_reshape(function);
+  graph::alias_words(function);
 
   begin_stage("fusing for " + target.name);
   // Before fusion, which would otherwise put work on constants into kernels of the run.
@@ -67,7 +70,6 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   begin_stage("scheduling for " + target.name);
   // Bufferizes; then schedules and lowers each group.
   const plan::Scheduler scheduler = [&](tensor::Function group) {
-    report_step();
     return recipe_for(std::move(group), target);
   };
   const bufferize::Options memory{target.is_gpu() ? MemorySpace::device : MemorySpace::host,

@@ -11,8 +11,13 @@ namespace anyshape::kernel {
 /// What one `copy` moves. Both its ends lie at multiples of this in their buffers.
 inline constexpr int copy_bytes = 16;
 
+/// Whether a copy can fill with what `load` gives where its guards fail: zeros, or any whole word.
+inline bool can_fill(const tensor::Scalar& load) {
+  return load->bits == 0 || size_of(load->type) == 4;
+}
+
 Statement copy(int buffer, sym::Expr index, tensor::Scalar first);
-/// Whether its source's guards are known to fail, so that the load has become the constant 0.
+/// Whether its source's guards are known to fail, so that the load has become its fill.
 inline bool only_fills(const Statement& copy) {
   return copy.stored->op == tensor::ScalarOp::constant;
 }

@@ -32,7 +32,7 @@ std::optional<Statement> as_copy(const Kernel& kernel, const Statement& vector) 
   const int64_t lanes = copy_bytes / size_of(tile.type);
   if (vector.body.size() != 1 || vector.value != lanes || !tile.matrices ||
       tile.space != MemorySpace::workgroup || load->op != tensor::ScalarOp::load ||
-      !kernel.buffers[load->source].is_argument() || !load->operands.empty() || load->bits != 0) {
+      !kernel.buffers[load->source].is_argument() || !load->operands.empty() || !can_fill(load)) {
     return std::nullopt;
   }
   const std::string& lane = vector.variable.name();

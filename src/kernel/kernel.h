@@ -10,10 +10,10 @@
 
 namespace anyshape::kernel {
 
-/// How `matrix` statements see a buffer. In private memory each element is a whole f32 matrix,
+/// How `matrix` statements see a buffer. In private memory each element is a whole matrix,
 /// which is distributed over a subgroup's threads and which no other statement may touch. In
-/// workgroup memory an index says where a matrix starts. Its components are f32, or in a buffer of
-/// u32 they are of the type `half`, packed in pairs.
+/// workgroup memory an index says where a matrix starts. Its components are f32 or i32, or in a u32
+/// buffer pairs of `half`. In an operand of a product, an i32 is four signed bytes along K.
 struct Matrices {
   int rows = 0;
   int columns = 0;
@@ -75,7 +75,7 @@ enum class StatementKind {
   matrix,
   /// Starts an asynchronous copy of 16 bytes into workgroup memory, from element `value` of
   /// `buffer` on. `stored` is the load of the first element from an argument; where its guards
-  /// fail, the bytes are zeros. Inside a thread loop. See kernel/copies.h.
+  /// fail, the bytes are its fill. Inside a thread loop. See kernel/copies.h.
   copy,
   /// Makes the copies that each thread has started since its last `commit` one group.
   commit,

@@ -30,7 +30,7 @@ Block start_accumulator(const Cursor& accumulator, const Cursor& host, const Sco
 }
 
 Block rescale(const schedule::Schedule& schedule, const Cursor& sum, const Cursor& host, int loop,
-              const Scope& scope, const Accumulators* registers) {
+              const Scope& scope, const std::function<Block(const Element&)>& multiply) {
   const Scalar shift = schedule::running_shift(schedule, host.stage(), sum.stage());
   if (!shift) return {};
   std::vector<Storage> before = scope.storage;
@@ -40,10 +40,11 @@ Block rescale(const schedule::Schedule& schedule, const Cursor& sum, const Curso
     return tensor::apply(tensor::ScalarOp::exp, {element_at(at, shift, before, predicates) -
                                                  element_at(at, shift, scope.storage, predicates)});
   };
-  const size_t inside = &sum == &host ? schedule::position_of(host.nest(), loop) + 1 : 0;
-  Block block = registers != nullptr ? registers->multiply_by(factor)
-                                     : update_outputs(sum, inside, scope.storage[sum.stage()],
-                                                      factor, Reducer::product);
+  const size_t inside =
+      sum.stage() == host.stage() ? schedule::position_of(host.nest(), loop) + 1 : 0;
+  Block block =
+      multiply ? multiply(factor)
+               : update_outputs(sum, inside, scope.storage[sum.stage()], factor, Reducer::product);
   // In the first iteration the sums are still 0.
   return only_if(host.value(loop) - 1, std::move(block));
 }

@@ -13,8 +13,9 @@ kernel::Block start_accumulator(const Cursor& accumulator, const Cursor& host, c
 
 /// Brings the sums so far from the earlier maximum's scale to that of the present one, if they have
 /// a scale. `host` has just entered the shared loop. `sum` is at the start of an accumulator, or is
-/// `host`; its sums are in `registers`, or without those in its storage.
+/// `host`. Its sums are in its storage, unless `multiply` says how to multiply them.
 kernel::Block rescale(const schedule::Schedule& schedule, const Cursor& sum, const Cursor& host,
-                      int loop, const Scope& scope, const Accumulators* registers = nullptr);
+                      int loop, const Scope& scope,
+                      const std::function<kernel::Block(const Element&)>& multiply = {});
 
 }  // namespace anyshape::lower

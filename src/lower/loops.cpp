@@ -193,7 +193,8 @@ class Generator {
     }
     const MatrixSums sums(cursor, shape, kernel_);
     matrix_sums_.emplace(stage, sums);
-    Block block = sums.start();
+    Block block = start_accumulators_of(stage, scope);
+    append(block, sums.start());
     append(block, run_stage(stage, scope));
     matrix_sums_.erase(stage);
     // Only now, so that it can take the operands' place.
@@ -262,11 +263,21 @@ class Generator {
                      positions_at(inner, scope.positions), inner.thread(), scope.earlier};
       append(block, compute_stages(place, narrowed, &inner));
       if (has_accumulators(place)) {
-        append(block, rescale(schedule_, inner, inner, loop, narrowed, accumulators));
+        append(block,
+               rescale(schedule_, inner, inner, loop, narrowed, multiplier(inner, accumulators)));
       }
       append(block, run_from(inner, next, narrowed, accumulators));
       return block;
     });
+  }
+
+  // What multiplies the sums of the cursor's stage, if they are not in its storage.
+  std::function<Block(const Element&)> multiplier(const Cursor& cursor,
+                                                  const Accumulators* accumulators) const {
+    if (accumulators != nullptr) return std::bind_front(&Accumulators::multiply_by, accumulators);
+    const auto sums = matrix_sums_.find(cursor.stage());
+    if (sums == matrix_sums_.end()) return {};
+    return std::bind_front(&MatrixSums::multiply_by, &sums->second, std::cref(cursor));
   }
 
   static Block prefetches(const Cursor& cursor, int loop, const Scope& scope) {

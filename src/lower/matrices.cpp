@@ -182,8 +182,8 @@ MatrixSums::MatrixSums(const Cursor& cursor, const target::MatrixShape& shape,
       column_axis_(tensorized_loop(cursor, 1)),
       own_{power_of_two_over(sym::ceil_div(cursor.capacity(row_axis_), shape.rows)),
            power_of_two_over(sym::ceil_div(cursor.capacity(column_axis_), shape.columns))} {
-  kernel.buffers.push_back(
-      {"sums", DType::f32, MemorySpace::private_, kernel::Matrices{shape.rows, shape.columns}});
+  kernel.buffers.push_back({"sums", cursor.op().type, MemorySpace::private_,
+                            kernel::Matrices{shape.rows, shape.columns}});
   // A square block loads the fewest operands for its products.
   for (int count = shape.lanes; count < target::most_workgroup_threads; count *= 2) {
     const int side = own_[0] >= own_[1] ? 0 : 1;
@@ -216,7 +216,7 @@ Block MatrixSums::in_subgroups(Block body) const {
 Block MatrixSums::start() const {
   Block block{kernel::allocate(buffer_, own_[0] * own_[1])};
   append(block, in_subgroups(for_each_matrix([&](int64_t slot, const auto&, const auto&) {
-           return matrix(buffer_, slot, tensor::constant(DType::f32, 0));
+           return matrix(buffer_, slot, tensor::constant(kernel_.buffers[buffer_].type, 0));
          })));
   return block;
 }
@@ -246,7 +246,9 @@ Block MatrixSums::multiply(const Cursor& cursor, const std::vector<Storage>& sto
     const int buffer = storage[load->source].buffer;
     kernel_.buffers[buffer].matrices = matrices;
     const sym::Expr place = row * matrices.row_stride + column * matrices.column_stride;
-    return tensor::load(buffer, DType::u32, {sym::floor_div(place, 2)});
+    return is_16_bit_float(load->type)
+               ? tensor::load(buffer, DType::u32, {sym::floor_div(place, 2)})
+               : tensor::load(buffer, load->type, {place});
   };
   Block body;
   for (int64_t first = 0; first < cursor.capacity(k_loop).offset(); first += shape_.depth) {
@@ -259,6 +261,41 @@ Block MatrixSums::multiply(const Cursor& cursor, const std::vector<Storage>& sto
   return in_subgroups(std::move(body));
 }
 
+// No thread knows which rows it holds. So the factors go into workgroup memory as one column of
+// matrices, which every column of the sums is multiplied by.
+Block MatrixSums::multiply_by(const Cursor& cursor, const Element& factor) const {
+  constexpr int threads = target::most_workgroup_threads;
+  const int64_t rows = subgroups_[0] * own_[0] * shape_.rows;
+  const int pitch = shape_.columns + kernel::matrix_alignment_words;
+  if (rows > threads) {
+    schedule::illegal("{} rescales more rows of matrices than there are threads",
+                      cursor.variable(row_axis_).name);
+  }
+  const auto factors = static_cast<int>(kernel_.buffers.size());
+  kernel_.buffers.push_back({"factors", DType::f32, MemorySpace::workgroup,
+                             kernel::Matrices{shape_.rows, shape_.columns, pitch, 1}});
+  const int64_t threads_a_row = std::min<int64_t>(threads / rows, shape_.columns);
+  const int64_t each = shape_.columns / threads_a_row;
+  const sym::Expr thread = sym::index("factors.thread", rows * threads_a_row);
+  const sym::Expr row = sym::floor_div(thread, threads_a_row);
+  const sym::Expr lane = sym::index("factors.lane", each);
+  Cursor at = cursor;
+  at.open(row_axis_, sym::min(row, cursor.extent(row_axis_).value() - 1));
+  at.open(column_axis_, 0);
+  Statement store = kernel::store(
+      factors, row * pitch + sym::mod(thread, threads_a_row) * each + lane, factor(at));
+  if (each > 1) store = kernel::loop(LoopKind::vector, lane, each, {std::move(store)});
+
+  Block block{kernel::allocate(factors, rows * pitch),
+              kernel::loop(LoopKind::thread, thread, rows * threads_a_row, {std::move(store)})};
+  append(block,
+         in_subgroups(for_each_matrix([&](int64_t slot, const sym::Expr& first, const auto&) {
+           return matrix(buffer_, slot, tensor::load(factors, DType::f32, {first * pitch}),
+                         tensor::Reducer::product);
+         })));
+  return block;
+}
+
 Block MatrixSums::finish(const Storage& storage) const {
   const auto down = static_cast<int>(storage.strides[row_axis_].offset());
   const auto across = static_cast<int>(storage.strides[column_axis_].offset());
@@ -266,7 +303,7 @@ Block MatrixSums::finish(const Storage& storage) const {
   return in_subgroups(
       for_each_matrix([&](int64_t slot, const sym::Expr& row, const sym::Expr& column) {
         return matrix(storage.buffer, row * down + column * across,
-                      tensor::load(buffer_, DType::f32, {slot}));
+                      tensor::load(buffer_, kernel_.buffers[buffer_].type, {slot}));
       }));
 }
 

@@ -33,6 +33,9 @@ class MatrixSums {
   kernel::Block start() const;
   /// Stands for the three tensorized loops.
   kernel::Block multiply(const Cursor& cursor, const std::vector<Storage>& storage) const;
+  /// Multiplies the sums by a `factor` that is the same along each row. `cursor` is outside those
+  /// three loops.
+  kernel::Block multiply_by(const Cursor& cursor, const Element& factor) const;
   kernel::Block finish(const Storage& storage) const;
 
  private:

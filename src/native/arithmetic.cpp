@@ -1,5 +1,8 @@
 #include "native/arithmetic.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.h"
 #include "tensor/operations.h"
 
@@ -10,31 +13,62 @@ using tensor::ScalarOp;
 
 namespace {
 
-// A saturating cast to a short integer, by clamping. LLVM's own is scalarised on x86.
-Ir emit_short_cast(const Builder& builder, DType to, Ir value) {
+// A saturating cast of an f32 to a short integer or an i32, by clamping. LLVM's own is scalarised
+// on x86.
+Ir emit_clamping_cast(const Builder& builder, DType to, Ir value) {
   const int lanes = Builder::lanes_of(value);
-  const int values = 1 << (8 * size_of(to));
-  const int least = is_signed_integer(to) ? -values / 2 : 0;
-  const auto number = [&](int x) { return LLVMConstReal(builder.type(DType::f32), x); };
-  // NaN is replaced explicitly, because on AArch64 a signalling NaN gets past the clamp.
-  value = builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
+  const double values = std::ldexp(1, 8 * size_of(to));
+  const double least = is_signed_integer(to) ? -values / 2 : 0;
+  const auto number = [&](double x) { return LLVMConstReal(builder.type(DType::f32), x); };
+  // The greatest i32 is no f32.
+  const double most = std::min<double>(least + values - 1, std::nextafter(0x1p31F, 0.0F));
+  // NaN becomes 0. A lower bound of 0 does that, but on AArch64 only to a quiet NaN, as a sum is.
+  const bool is_sum =
+      LLVMIsAInstruction(value) != nullptr && LLVMGetInstructionOpcode(value) == LLVMFAdd;
+  Ir clamped = least == 0 && is_sum
+                   ? value
+                   : builder.select(builder.compare(LLVMRealORD, value, value), value, number(0));
   for (const auto& [inside, bound] :
-       {std::pair(LLVMRealOGT, least), std::pair(LLVMRealOLT, least + values - 1)}) {
-    value = builder.select(builder.compare(inside, value, number(bound)), value, number(bound));
+       {std::pair(LLVMRealOGT, least), std::pair(LLVMRealOLT, most)}) {
+    clamped =
+        builder.select(builder.compare(inside, clamped, number(bound)), clamped, number(bound));
   }
-  Ir whole = LLVMBuildFPToSI(builder.get(), value, builder.type(DType::i32, lanes), "");
-  return LLVMBuildTrunc(builder.get(), whole, builder.type(to, lanes), "");
+  Ir whole = LLVMBuildFPToSI(builder.get(), clamped, builder.type(DType::i32, lanes), "");
+  if (to != DType::i32) return LLVMBuildTrunc(builder.get(), whole, builder.type(to, lanes), "");
+  return builder.select(builder.compare(LLVMRealOGT, value, number(most)), builder.int32(INT32_MAX),
+                        whole);
+}
+
+// An f16 is held as its bits.
+Ir emit_float16_cast(const Builder& builder, DType to, Ir value) {
+  const int lanes = Builder::lanes_of(value);
+  LLVMTypeRef half = Builder::widened(LLVMHalfTypeInContext(builder.context()), lanes);
+  LLVMTypeRef type = builder.type(to, lanes);
+  if (to != DType::f16)
+    return LLVMBuildFPExt(builder.get(), LLVMBuildBitCast(builder.get(), value, half, ""), type,
+                          "");
+  // A NaN loses its payload, as on a processor without the instruction.
+  constexpr int32_t quiet_bit = 0x400000;
+  Ir bits = LLVMBuildBitCast(builder.get(), value, builder.type(DType::i32, lanes), "");
+  Ir nan = builder.binary(LLVMAnd, builder.binary(LLVMOr, bits, builder.int32(quiet_bit)),
+                          builder.int32(-quiet_bit));
+  value = builder.select(builder.compare(LLVMRealUNO, value, value),
+                         LLVMBuildBitCast(builder.get(), nan, LLVMTypeOf(value), ""), value);
+  return LLVMBuildBitCast(builder.get(), LLVMBuildFPTrunc(builder.get(), value, half, ""), type,
+                          "");
 }
 
 Ir emit_cast(const Builder& builder, DType to, DType from, Ir value) {
   LLVMTypeRef type = builder.type(to, Builder::lanes_of(value));
+  if (to == DType::f16 || from == DType::f16) return emit_float16_cast(builder, to, value);
   if (to == DType::boolean) {
     Ir zero = LLVMConstNull(LLVMTypeOf(value));
     return is_float(from) ? builder.compare(LLVMRealUNE, value, zero)
                           : builder.compare(LLVMIntNE, value, zero);
   }
   if (is_float(from) && is_float(to)) return LLVMBuildFPCast(builder.get(), value, type, "");
-  if (from == DType::f32 && size_of(to) < 4) return emit_short_cast(builder, to, value);
+  if (from == DType::f32 && (size_of(to) < 4 || (to == DType::i32 && Builder::lanes_of(value) > 1)))
+    return emit_clamping_cast(builder, to, value);
   if (is_float(from)) {
     return builder.intrinsic(is_signed_integer(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                              {type, LLVMTypeOf(value)}, {value});

@@ -3,6 +3,8 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -72,6 +74,16 @@ LLVMTargetRef find_target(const target::Target& target) {
   return found;
 }
 
+// Loop strength reduction takes a third of the time that LLVM spends on a CPU's kernel, and gains
+// nothing there: the emitter has hoisted each base pointer, and all accesses share their offsets.
+class WithoutStrengthReduction final : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef /*unit*/) override {
+    return pass != "Loop Strength Reduction";
+  }
+};
+
 // Without a handler, LLVM ends the process at the first error.
 void keep_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
   if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
@@ -114,6 +126,12 @@ void Backend::optimize(const char* passes) const {
     const Owned<char*, LLVMDisposeErrorMessage> text(LLVMGetErrorMessage(error));
     internal_error("LLVM failed to optimise a kernel: {}", text.get());
   }
+}
+
+void Backend::skip_strength_reduction() const {
+  // Never destroyed, since a thread may still be compiling when the process exits.
+  static auto& gate = *new WithoutStrengthReduction;
+  llvm::unwrap(builder_.context())->setOptPassGate(gate);
 }
 
 Bytes Backend::emit() const {

@@ -24,6 +24,8 @@ class Backend {
 
   /// Verifies the module and runs `passes`, which are written as for `opt`.
   void optimize(const char* passes) const;
+  /// Has `emit` leave the addresses in loops as they were written.
+  void skip_strength_reduction() const;
   /// A relocatable ELF object, or for NVIDIA's GPUs PTX text.
   Bytes emit() const;
 

@@ -27,6 +27,8 @@ Bytes compile_object(Builder& builder, Ir function, const target::Target& target
   const Backend backend(builder, target, target.extensions.c_str());
   set_cpu_attributes(builder, function, target);
   backend.optimize(passes);
+  // AArch64 has no address of a base, an index and an offset.
+  if (target.architecture == target::Architecture::x86_64) backend.skip_strength_reduction();
   return backend.emit();
 }
 

@@ -2,41 +2,14 @@
 
 #include <llvm-c/Core.h>
 
-#include <algorithm>
-#include <atomic>
-#include <future>
-
 #include "base/os/memory.h"
-#include "base/os/stack.h"
-#include "base/os/threads.h"
-#include "base/progress.h"
+#include "base/parallel.h"
 
 namespace anyshape::native {
 
 std::vector<Bytes> compile_each(size_t count, const std::function<Bytes(size_t)>& compile) {
   std::vector<Bytes> objects(count);
-  std::atomic<size_t> next = 0;
-  std::atomic<size_t> done = 0;
-  const auto work = [&] {
-    try {
-      for (size_t i = next++; i < count; i = next++, ++done) {
-        report_progress(done, count);
-        const os::ForkDelay while_in_llvm;
-        objects[i] = compile(i);
-      }
-    } catch (...) {
-      next = count;  // The other threads take no more.
-      throw;
-    }
-  };
-  const os::ForkWindow while_waiting_for_helpers;
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(os::available_cpus(), count)) {
-    helpers.push_back(
-        std::async(std::launch::async | std::launch::deferred, os::with_ample_stack, work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
+  run_in_parallel(count, [&](size_t i) { objects[i] = compile(i); });
   return objects;
 }
 

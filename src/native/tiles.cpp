@@ -71,6 +71,12 @@ Ir emit_pmaddwd(const Tile& tile, Ir sum) {
   return tile.add(sum, call_pmaddwd(tile, tile.as(DType::i16, a), weights));
 }
 
+Ir emit_pmaddwd_wide(const Tile& tile, Ir sum) {
+  const auto [a, b] = tile.words<2>();
+  Ir first = tile.as(DType::i16, a);
+  return tile.add(sum, call_pmaddwd(tile, first, tile.as(DType::i16, b)));
+}
+
 Ir emit_pmaddwd_crossed(const Tile& tile, Ir sum) {
   const auto [a0, a1, b0, b1] = tile.words<4>();
   const auto inner_sum = [&](Ir a, Ir b) {
@@ -105,6 +111,11 @@ Ir emit_vpdpwssd(const Tile& tile, Ir sum) {
   return call_vnni(tile, "vpdpwssd", sum, a, weights);
 }
 
+Ir emit_vpdpwssd_wide(const Tile& tile, Ir sum) {
+  const auto [a, b] = tile.words<2>();
+  return call_vnni(tile, "vpdpwssd", sum, a, b);
+}
+
 Ir emit_sdot(const Tile& tile, Ir sum) {
   const auto [a, b] = tile.words<2>();
   const Builder& builder = tile.builder;
@@ -127,6 +138,9 @@ constexpr auto emitters = std::to_array<Emitter>({
     {"pmaddubsw", emit_pmaddubsw},
     {"pmaddwd_crossed", emit_pmaddwd_crossed},
     {"pmaddwd", emit_pmaddwd},
+    {"vpdpwssd_wide", emit_vpdpwssd_wide},
+    {"vpdpwssd_wide_vex", emit_vpdpwssd_wide},
+    {"pmaddwd_wide", emit_pmaddwd_wide},
 });
 
 // `count` lanes from number `first` on, of `low` and then `high` side by side.

@@ -35,6 +35,7 @@ class Resources {
   std::vector<PlacedGroup> groups_;
 };
 
+/// Several threads may call it at once.
 using Scheduler = std::function<lower::Recipe(tensor::Function group)>;
 
 /// Bufferizes a fused function, and schedules and lowers each of its groups into dispatches. Its

@@ -1,5 +1,6 @@
 #include "plan/dispatches.h"
 
+#include "base/parallel.h"
 #include "tensor/rewrite.h"
 #include "tensor/strides.h"
 #include "tensor/text/text.h"
@@ -30,6 +31,19 @@ bool Dispatcher::reaches(const module::Address& address) const {
   return space == space_ || space == MemorySpace::device;
 }
 
+void Dispatcher::generate_ahead(const std::vector<graph::Group>& groups) {
+  std::vector<std::pair<const Function*, GroupKernels*>> jobs;
+  for (const graph::Group& group : groups) {
+    std::string text = text_of_work(group.function);
+    if (lowered_.contains(text)) continue;
+    const auto [entry, is_new] = generated_.try_emplace(std::move(text));
+    if (is_new) jobs.emplace_back(&group.function, &entry->second);
+  }
+  run_in_parallel(jobs.size(), [&](size_t i) {
+    *jobs[i].second = generate_kernels(*jobs[i].first, scheduler_);
+  });
+}
+
 void Dispatcher::add_group(const Function& group, std::vector<module::Address> places) {
   Op all;
   for (Value value = group.size(); value-- > 0;) {
@@ -38,7 +52,11 @@ void Dispatcher::add_group(const Function& group, std::vector<module::Address> p
   }
   if (all.copy_reason.empty()) all.copy_reason = "no kernel before or after it can do its indexing";
   const auto [entry, is_new] = lowered_.try_emplace(text_of_work(group));
-  if (is_new) entry->second = lower_group(group, scheduler_, resources_);
+  if (is_new) {
+    auto ahead = generated_.extract(entry->first);
+    entry->second = lower_group(
+        group, ahead ? std::move(ahead.mapped()) : generate_kernels(group, scheduler_), resources_);
+  }
 
   const size_t first = plan_.dispatches.size();
   PlacedGroup placed{group, {}, first, first + entry->second.launches.size()};

@@ -23,6 +23,8 @@ class Dispatcher {
   /// Whether kernels can use the buffer of `address`.
   bool reaches(const module::Address& address) const;
 
+  /// Generates the kernels of `groups` on all processors, for when each is added.
+  void generate_ahead(const std::vector<graph::Group>& groups);
   /// `places` are those of the group's inputs, and then of its results. Kernels must reach them
   /// all.
   void add_group(const tensor::Function& group, std::vector<module::Address> places);
@@ -35,6 +37,7 @@ class Dispatcher {
   /// Keyed by the group's text. A model's layers repeat, so each distinct group is scheduled and
   /// lowered only once.
   std::map<std::string, LoweredGroup> lowered_;
+  std::map<std::string, GroupKernels> generated_;
 };
 
 }  // namespace anyshape::plan

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "graph/analysis/moves.h"
-#include "lower/lower.h"
 #include "tensor/groups.h"
 #include "tensor/tile.h"
 
@@ -107,11 +106,19 @@ void add_scratch_traffic(const lower::Recipe& recipe, int first_block, LoweredGr
 
 sym::Expr bytes_of(const Op& op) { return sym::product(op.shape) * size_of(op.type); }
 
-LoweredGroup lower_group(const Function& group, const Scheduler& scheduler, Resources& resources) {
-  lower::Recipe recipe = scheduler(group);
+GroupKernels generate_kernels(const Function& group, const Scheduler& scheduler) {
+  GroupKernels result{scheduler(group)};
+  for (lower::Launch& launch : result.recipe.launches) {
+    result.kernels.push_back(lower::finish(std::move(launch.kernel), launch.parameters));
+  }
+  return result;
+}
+
+LoweredGroup lower_group(const Function& group, GroupKernels kernels, Resources& resources) {
+  lower::Recipe& recipe = kernels.recipe;
   LoweredGroup result{.scratch_bytes = recipe.scratch_bytes};
   for (lower::Launch& launch : recipe.launches) {
-    lower::Lowered lowered = lower::finish(std::move(launch.kernel), launch.parameters);
+    lower::Lowered& lowered = kernels.kernels[result.launches.size()];
     // With no result there is no task, so a kernel may take each axis of its result to have an
     // iteration.
     const sym::Expr tasks = sym::select(bytes_of(group.ops.back()) - 1,

@@ -80,6 +80,7 @@ class BlockWriter {
 
   Block run() {
     const std::vector<graph::Group> groups = graph::extract_groups(function_);
+    dispatcher_.generate_ahead(groups);
     auto group = groups.begin();
     for (Value value = 0; value < function_.size(); ++value) {
       if (group != groups.end() && group->result == value) {
@@ -102,7 +103,8 @@ class BlockWriter {
   }
 
   void add_group(const graph::Group& group) {
-    if (const Value concat = concats_[group.result]; concat >= 0) make_room(concat);
+    for (Value concat = concats_[group.result]; concat >= 0; concat = concats_[concat])
+      make_room(concat);
     std::vector<Address> places;
     places.reserve(group.operands.size() + 1);
     for (const Value operand : group.operands) places.push_back(addresses_[operand]);

@@ -98,11 +98,9 @@ void verify_shared_loop(const Schedule& schedule, Loop loop) {
         "inner half and all thread loops",
         variable.name);
   }
-  if (loop.stage == schedule.result() || nest.is_accumulator || nest.condition ||
-      (nest.matrices && !nest.has_fragments)) {
+  if (loop.stage == schedule.result() || nest.is_accumulator || nest.condition) {
     illegal(
-        "{} has further accumulators, but its stage is the result, an accumulator, conditional or "
-        "on cooperative matrices",
+        "{} has further accumulators, but its stage is the result, an accumulator or conditional",
         variable.name);
   }
 }

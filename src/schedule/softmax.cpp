@@ -55,6 +55,20 @@ std::pair<Scalar, Scalar> without_scale(const Scalar& logit) {
   return {logit, nullptr};
 }
 
+// A score is a sum, whose order of summation moves its last bits more than this does.
+Scalar with_reciprocals(const Scalar& logit, Value scores) {
+  return tensor::rewrite(logit, [&](tensor::ScalarNode node) {
+    const bool scales_score = node.op == ScalarOp::div && node.operands[0]->op == ScalarOp::load &&
+                              node.operands[0]->source == scores &&
+                              node.operands[1]->op == ScalarOp::constant;
+    const Scalar reciprocal = scales_score ? number(1) / node.operands[1] : nullptr;
+    const bool is_close =
+        reciprocal &&
+        std::isnormal(static_cast<float>(tensor::to_double(DType::f32, reciprocal->bits)));
+    return is_close ? node.operands[0] * reciprocal : tensor::make(std::move(node));
+  });
+}
+
 // What the product gives, from the `sum` of values under weights that add up to `total`.
 Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const Scalar& total,
                   const sym::Expr& keys, const Scalar& greatest) {
@@ -95,8 +109,9 @@ void defer_normalization(Function& group) {
 
   const DType operands = softmax.operand_type;
   // Matrix units take the products so quickly that each instruction on a score counts.
+  const Scalar whole = with_reciprocals(softmax.logit, softmax.scores);
   const auto [logit, scale] =
-      operands != DType::f32 ? without_scale(softmax.logit) : std::pair(softmax.logit, Scalar());
+      operands != DType::f32 ? without_scale(whole) : std::pair(whole, Scalar());
   const Value logits =
       add(Role::logits,
           tensor::compute_op(
@@ -106,11 +121,14 @@ void defer_normalization(Function& group) {
   const Scalar shift =
       tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
   // No sum of float16 values overflows, and smaller weights would underflow as float16.
-  const Scalar greatest = operands == DType::f16 ? number(1) : greatest_weight(keys);
+  const bool has_float16 = softmax.weight_type == DType::f16;
+  const Scalar greatest = has_float16 ? number(1) : greatest_weight(keys);
   const Scalar distance = at(logits, own_key) - shift;
   const Scalar power = tensor::apply(ScalarOp::exp, {scale ? distance * scale : distance});
-  const Value weights = add(
-      Role::weights, tensor::compute_op(block, operands == DType::f16 ? power : power * greatest));
+  Scalar stored = has_float16 ? power : power * greatest;
+  if (softmax.weight_type != operands)
+    stored = tensor::cast(DType::f32, tensor::cast(softmax.weight_type, stored));
+  const Value weights = add(Role::weights, tensor::compute_op(block, stored));
   const Value total =
       add(Role::total, tensor::reduce_op(rows, Reducer::sum, {keys}, at(weights, each_key)));
   Scalar weight = at(weights, each_key);

@@ -5,6 +5,7 @@
 #include "graph/analysis/contraction.h"
 #include "module/check.h"
 #include "schedule/restructure.h"
+#include "sym/estimate.h"
 #include "tensor/strides.h"
 
 namespace anyshape::schedule {
@@ -146,6 +147,25 @@ std::vector<int> contiguous_run(const Function& group, const Op& op) {
     run.insert(run.begin(), axes.back());
   }
   return run;
+}
+
+int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::Scalar& load) {
+  const sym::Expr position =
+      tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
+  for (const int axis : stored_axes(op)) {
+    if (sym::stride_of(position, tensor::output_axis_name(axis)) == sym::Expr(1)) return axis;
+  }
+  return -1;
+}
+
+bool reads_across_rows(const tensor::Function& group, double least_side) {
+  const Op& op = group.ops.back();
+  const tensor::Scalar load = graph::leading_load(group, op);
+  if (!load || !load->operands.empty()) return false;
+  const int read = contiguous_axis(group, op, load);
+  const int written = tensor::innermost_axis(op);
+  return read >= 0 && read != written && graph::uses_axis(load, written) &&
+         std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) >= least_side;
 }
 
 RowAxes shared_rows(const Function& group) {

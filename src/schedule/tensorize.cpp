@@ -67,7 +67,7 @@ void Schedule::tensorize(std::optional<Loop> rows, Loop columns, Loop k,
   if (operation.packing == Packing::fragments) {
     if (!rows) illegal("{} is tensorized into matrices, but without a loop over rows", name);
     move_innermost(*this, {*rows, columns, k});
-    nest.matrices = target.matrices;
+    nest.matrices = matrix_shape(operation, target);
     return;
   }
   move_innermost(*this, rows ? std::vector{k, *rows, columns} : std::vector{k, columns});

@@ -97,6 +97,9 @@ Words Builder::finish(int threads) {
   if (capabilities_.contains(bfloat16_capabilities[0])) {
     append(words, spv::OpExtension, literal("SPV_KHR_bfloat16"));
   }
+  if (capabilities_.contains(spv::CapabilityDotProduct)) {
+    append(words, spv::OpExtension, literal("SPV_KHR_integer_dot_product"));
+  }
   append(words, spv::OpExtInstImport, Words{glsl_} + literal("GLSL.std.450"));
   for (const auto& [set, id] : imports_)
     append(words, spv::OpExtInstImport, Words{id} + literal(set));

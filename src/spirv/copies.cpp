@@ -23,10 +23,10 @@ void copy_now(const Context& context, const kernel::Statement& copy, Id conditio
   const int bytes = size_of(first->type);
   std::vector<sym::Expr> indices(kernel::copy_bytes / bytes);
   for (int i = 0; i < std::ssize(indices); ++i) indices[i] = first->indices[0] + i;
-  context.memory.load_together(first->source, indices, condition, 0);
+  context.memory.load_together(first->source, indices, condition, first->bits);
   Words words(kernel::copy_bytes / 4, builder.word(0));
   for (int i = 0; i < std::ssize(indices); ++i) {
-    const Id element = context.memory.load(first->source, indices[i], condition, 0);
+    const Id element = context.memory.load(first->source, indices[i], condition, first->bits);
     const Id shifted =
         builder.pure(spv::OpShiftLeftLogical, u32, {element, builder.word(8 * (i * bytes % 4))});
     Id& word = words[i * bytes / 4];
@@ -46,17 +46,23 @@ void emit_copy_statement(const Context& context, const kernel::Statement& statem
     context.memory.forget_loads();
     return emit_instruction(builder, AsyncCopy::wait, {builder.word(statement.value.offset())});
   }
-  if (only_fills(statement)) {
-    return context.memory.store_together(statement.buffer, statement.value,
-                                         Words(kernel::copy_bytes / 4, builder.word(0)));
-  }
   const tensor::Scalar& first = statement.stored;
+  const auto fill = [&] {
+    context.memory.store_together(statement.buffer, statement.value,
+                                  Words(kernel::copy_bytes / 4, builder.word(first->bits)));
+  };
+  if (only_fills(statement)) return fill();
   const Id condition = context.indices.all_hold(first->guards);
   if (!context.memory.is_aligned(first->source)) return copy_now(context, statement, condition);
-  emit_instruction(builder, AsyncCopy::copy,
-                   {context.memory.quad_pointer(statement.buffer, statement.value),
-                    context.memory.device_pointer(first->source, first->indices[0], 1),
-                    condition != 0 ? condition : builder.constant(DType::boolean, 1)});
+  // The instruction itself fills only with zeros.
+  const auto start = [&](Id has_source) {
+    emit_instruction(builder, AsyncCopy::copy,
+                     {context.memory.quad_pointer(statement.buffer, statement.value),
+                      context.memory.device_pointer(first->source, first->indices[0], 1),
+                      has_source != 0 ? has_source : builder.constant(DType::boolean, 1)});
+  };
+  if (first->bits == 0) return start(condition);
+  builder.branch(condition, [&] { start(0); }, fill);
 }
 
 }  // namespace anyshape::spirv

@@ -18,6 +18,8 @@ constexpr auto op_multiply_add = static_cast<spv::Op>(4459);
 // NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
 constexpr uint32_t row_major = 0;
 constexpr uint32_t column_major = 1;
+// The operand that declares the components of A, B, C and the result as signed.
+constexpr uint32_t all_signed = 0xF;
 
 }  // namespace
 
@@ -25,14 +27,30 @@ kernel::Matrices Matrices::shape_of(int buffer) const {
   return kernel_.buffers[buffer].matrices.value_or(kernel::Matrices());
 }
 
-Id Matrices::type_of(int buffer, Use use, DType component_type) {
-  const kernel::Matrices shape = shape_of(buffer);
-  const Id component = component_type == DType::f32   ? builder_.type(DType::f32)
-                       : component_type == DType::f16 ? builder_.float16_type()
-                                                      : builder_.bfloat16_type();
+Id Matrices::component_type(DType type) {
+  switch (type) {
+    case DType::f16:
+      return builder_.float16_type();
+    case DType::bf16:
+      return builder_.bfloat16_type();
+    case DType::i8:
+      return builder_.memory_type(type);
+    default:
+      return builder_.type(type);
+  }
+}
+
+Id Matrices::type_of(int buffer, Use use, DType component) {
+  kernel::Matrices shape = shape_of(buffer);
+  if (component == DType::i8) (use == Use::first_operand ? shape.columns : shape.rows) *= 4;
   return builder_.unique_type(
-      op_type, {component, builder_.word(spv::ScopeSubgroup), builder_.word(shape.rows),
-                builder_.word(shape.columns), builder_.word(static_cast<uint32_t>(use))});
+      op_type,
+      {component_type(component), builder_.word(spv::ScopeSubgroup), builder_.word(shape.rows),
+       builder_.word(shape.columns), builder_.word(static_cast<uint32_t>(use))});
+}
+
+Id Matrices::type_of_sums(int buffer) {
+  return type_of(buffer, Use::sums, kernel_.buffers[buffer].type);
 }
 
 Id Matrices::variable(int buffer, const sym::Expr& index) {
@@ -42,7 +60,7 @@ Id Matrices::variable(int buffer, const sym::Expr& index) {
   }
   Id& variable = variables_[{buffer, index.offset()}];
   if (variable == 0) {
-    variable = builder_.variable(spv::StorageClassFunction, type_of(buffer, Use::sums));
+    variable = builder_.variable(spv::StorageClassFunction, type_of_sums(buffer));
   }
   return variable;
 }
@@ -60,8 +78,8 @@ Words Matrices::place_of(int buffer, const sym::Expr& index) {
           spv::MemoryAccessNonPrivatePointerMask};
 }
 
-Id Matrices::load_operand(const tensor::Scalar& load, Use use, DType half) {
-  const Id type = type_of(load->source, use, half);
+Id Matrices::load_operand(const tensor::Scalar& load, Use use, DType component) {
+  const Id type = type_of(load->source, use, component);
   if (has_fragments(kernel_.buffers[load->source])) {
     return builder_.pure(spv::OpFConvert, type, {load_sums(load->source, load->indices[0])});
   }
@@ -72,7 +90,7 @@ Id Matrices::load_operand(const tensor::Scalar& load, Use use, DType half) {
 }
 
 Id Matrices::load_sums(int buffer, const sym::Expr& index) {
-  const Id type = type_of(buffer, Use::sums);
+  const Id type = type_of_sums(buffer);
   if (!has_fragments(kernel_.buffers[buffer])) {
     return builder_.instruction(spv::OpLoad, type, {variable(buffer, index)});
   }
@@ -96,21 +114,25 @@ void Matrices::store_sums(int buffer, const sym::Expr& index, Id sums) {
 
 void Matrices::emit(const kernel::Statement& matrix) {
   const tensor::Scalar& value = matrix.stored;
-  const Id type = type_of(matrix.buffer, Use::sums);
+  const Id type = type_of_sums(matrix.buffer);
   const auto set_sums = [&](Id result) { store_sums(matrix.buffer, matrix.value, result); };
   switch (action_of(matrix)) {
     case kernel::MatrixAction::fill:
       return set_sums(builder_.instruction(spv::OpCompositeConstruct, type,
-                                           {builder_.constant(DType::f32, value->bits)}));
+                                           {builder_.constant(value->type, value->bits)}));
     case kernel::MatrixAction::multiply_add: {
       const tensor::Scalar& second = kernel::matrix_operand(value, 1);
-      const DType half = shape_of(second->source).half;
-      return set_sums(builder_.instruction(
-          op_multiply_add, type,
-          {load_operand(kernel::matrix_operand(value, 0), Use::first_operand, half),
-           load_operand(second, Use::second_operand, half),
-           load_sums(matrix.buffer, matrix.value)}));
+      const DType component = operand_type_of(kernel_.buffers[second->source]);
+      Words operands{load_operand(kernel::matrix_operand(value, 0), Use::first_operand, component),
+                     load_operand(second, Use::second_operand, component),
+                     load_sums(matrix.buffer, matrix.value)};
+      if (component == DType::i8) operands.push_back(all_signed);
+      return set_sums(builder_.instruction(op_multiply_add, type, operands));
     }
+    case kernel::MatrixAction::scale:
+      return set_sums(builder_.instruction(
+          spv::OpFMul, type,
+          {load_sums(matrix.buffer, matrix.value), load_operand(value, Use::sums, DType::f32)}));
     case kernel::MatrixAction::store: {
       Words operands = place_of(matrix.buffer, matrix.value);
       operands.insert(operands.begin() + 1, load_sums(value->source, value->indices[0]));

@@ -19,10 +19,12 @@ class Matrices {
   enum class Use : uint32_t { first_operand, second_operand, sums };
 
   kernel::Matrices shape_of(int buffer) const;
-  Id type_of(int buffer, Use use, DType component_type = DType::f32);
+  Id component_type(DType type);
+  Id type_of(int buffer, Use use, DType component);
+  Id type_of_sums(int buffer);
   Id variable(int buffer, const sym::Expr& index);
   Words place_of(int buffer, const sym::Expr& index);
-  Id load_operand(const tensor::Scalar& load, Use use, DType half);
+  Id load_operand(const tensor::Scalar& load, Use use, DType component);
   Id load_sums(int buffer, const sym::Expr& index);
   void store_sums(int buffer, const sym::Expr& index, Id sums);
 

@@ -1,6 +1,8 @@
 #include "spirv/values.h"
 
+#include "base/error.h"
 #include "spirv/arithmetic.h"
+#include "tensor/tile.h"
 
 namespace anyshape::spirv {
 
@@ -73,6 +75,8 @@ Id Values::emit(const Scalar& node, DType type) {
       return emit_choice(*node, type);
     case ScalarOp::checked_index:
       return emit_checked_index(*node, type);
+    case ScalarOp::tile:
+      return emit_tile(*node);
     case ScalarOp::bitcast:
       operand_type = node->operands[0]->type;
       break;
@@ -111,6 +115,24 @@ Id Values::emit_load(const tensor::ScalarNode& load) {
   }
   return context_.memory.load(load.source, load.indices[0], context_.indices.all_hold(load.guards),
                               load.bits);
+}
+
+Id Values::emit_tile(const tensor::ScalarNode& tile) {
+  const target::TileOperation& operation = tensor::tile_operation_of(tile);
+  if (operation.feature != target::dot_product_feature) {
+    internal_error("SPIR-V has no tile operation '{}'", operation.name);
+  }
+  Builder& builder = context_.builder;
+  builder.require(spv::CapabilityDotProduct);
+  builder.require(spv::CapabilityDotProductInput4x8BitPacked);
+  Id sum = 0;
+  for (size_t first = 0; first < tile.operands.size(); first += 2) {
+    const Id dot = builder.pure(spv::OpSDot, DType::i32,
+                                {value(tile.operands[first]), value(tile.operands[first + 1]),
+                                 spv::PackedVectorFormatPackedVectorFormat4x8Bit});
+    sum = sum == 0 ? dot : builder.pure(spv::OpIAdd, DType::i32, {sum, dot});
+  }
+  return sum;
 }
 
 Id Values::emit_choice(const tensor::ScalarNode& choice, DType type) {

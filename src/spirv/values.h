@@ -34,6 +34,7 @@ class Values {
   Id value(const tensor::Scalar& node, DType type);
   Id emit(const tensor::Scalar& node, DType type);
   Id emit_load(const tensor::ScalarNode& load);
+  Id emit_tile(const tensor::ScalarNode& tile);
   Id emit_choice(const tensor::ScalarNode& choice, DType type);
   Id emit_checked_index(const tensor::ScalarNode& node, DType type);
 

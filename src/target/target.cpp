@@ -97,8 +97,9 @@ Target cpu_target(const CpuName& cpu) {
 }
 
 Target spirv_target() {
-  return with_nominal_machine(
-      {.name = "spirv", .architecture = Architecture::spirv, .features = {"fma"}});
+  return with_nominal_machine({.name = "spirv",
+                               .architecture = Architecture::spirv,
+                               .features = {"fma", std::string(dot_product_feature)}});
 }
 
 std::optional<Target> parse_matrix_target(std::string_view name) {
@@ -132,6 +133,7 @@ Target with_matrices(Target target) {
   target = with_nominal_machine(std::move(target));
   target.matrices = {16, 16, 16, target.machine.subgroup_size};
   target.features.insert({"cooperative-matrix", std::string(bfloat16_matrix_feature),
+                          std::string(int8_matrix_feature),
                           std::string(float16_conversion_feature)});
   if (target.architecture == Architecture::nvptx) {
     target.features.insert({std::string(async_copy_feature), std::string(fragments_feature)});

@@ -67,8 +67,12 @@ inline constexpr int most_matrix_workgroup_bytes = 32 * 1024;
 inline constexpr std::string_view async_copy_feature = "async-copy";
 inline constexpr std::string_view float16_conversion_feature = "float16-conversion";
 inline constexpr std::string_view bfloat16_matrix_feature = "bfloat16-matrix";
+inline constexpr std::string_view int8_matrix_feature = "int8-matrix";
 /// Matrices lie in a subgroup's registers as kernel/fragments.h says. Vulkan does not tell.
 inline constexpr std::string_view fragments_feature = "known-fragments";
+/// OpSDot on packed bytes. All SPIR-V may use it, since a Vulkan device that lacks it gets the
+/// kernel with plain arithmetic in its place.
+inline constexpr std::string_view dot_product_feature = "integer-dot-product";
 /// CooperativeMatrixKHR, which older SPIR-V headers lack.
 inline constexpr unsigned matrix_capability = 6022;
 /// BFloat16TypeKHR and BFloat16CooperativeMatrixKHR, and the operand of OpTypeFloat, likewise.

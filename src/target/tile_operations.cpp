@@ -6,8 +6,11 @@ namespace anyshape::target {
 namespace {
 
 constexpr TileOperand f32{DType::f32};
+constexpr TileOperand f64{DType::f64};
 constexpr TileOperand f16{DType::f16};
 constexpr TileOperand bf16{DType::bf16};
+constexpr TileOperand i32{DType::i32, INT32_MIN, INT32_MAX};
+constexpr TileOperand i64{DType::i64, INT64_MIN, INT64_MAX};
 constexpr TileOperand u8{DType::u8, 0, 255};
 constexpr TileOperand s8{DType::i8, -128, 127};
 constexpr TileOperand s16{DType::i16, -32768, 32767};
@@ -31,6 +34,27 @@ constexpr auto table = std::to_array<TileOperation>({
      .packing = Packing::elements,
      .temporaries = 1,
      .reference = "a[0] * b[0]"},
+    {.name = "multiply_float64",
+     .a = f64,
+     .b = f64,
+     .accumulator = DType::f64,
+     .packing = Packing::elements,
+     .temporaries = 1,
+     .reference = "a[0] * b[0]"},
+    {.name = "multiply_int32",
+     .a = i32,
+     .b = i32,
+     .accumulator = DType::i32,
+     .packing = Packing::elements,
+     .temporaries = 1,
+     .reference = "a[0] * b[0]"},
+    {.name = "multiply_int64",
+     .a = i64,
+     .b = i64,
+     .accumulator = DType::i64,
+     .packing = Packing::elements,
+     .temporaries = 1,
+     .reference = "a[0] * b[0]"},
     {.name = "cooperative_matrix",
      .feature = "cooperative-matrix",
      .a = f16,
@@ -51,6 +75,22 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 0,
      .packing = Packing::fragments,
      .reference = "f32(a[0]) * f32(b[0])"},
+    {.name = "int8_matrix",
+     .feature = int8_matrix_feature,
+     .a = s8,
+     .b = s8,
+     .m = 0,
+     .n = 0,
+     .k = 4,
+     .packing = Packing::fragments,
+     .reference = four_products},
+    {.name = "packed_dot",
+     .feature = dot_product_feature,
+     .a = s8,
+     .b = s8,
+     .n = 1,
+     .k = 4,
+     .reference = four_products},
     {.name = "vpdpbusd",
      .feature = "avx512vnni",
      .a = u8,
@@ -107,11 +147,40 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 2,
      .temporaries = 1,
      .reference = two_products},
+    // The same with weights of 16 bits, which take twice the memory.
+    {.name = "vpdpwssd_wide",
+     .feature = "avx512vnni",
+     .a = s16,
+     .b = s16,
+     .k = 2,
+     .reference = two_products},
+    {.name = "vpdpwssd_wide_vex",
+     .feature = "avxvnni",
+     .a = s16,
+     .b = s16,
+     .k = 2,
+     .reference = two_products},
+    {.name = "pmaddwd_wide",
+     .feature = "x86-64-v2",
+     .a = s16,
+     .b = s16,
+     .k = 2,
+     .temporaries = 1,
+     .reference = two_products},
 });
 
 }  // namespace
 
 std::span<const TileOperation> tile_operations() { return table; }
+
+bool takes_words(const TileOperation& operation) { return operation.k > 1; }
+
+MatrixShape matrix_shape(const TileOperation& operation, const Target& target) {
+  MatrixShape shape = target.matrices.value();
+  // A matrix has as many bytes as one of 16-bit floats.
+  if (takes_words(operation)) shape.depth /= 2;
+  return shape;
+}
 
 bool is_available(const TileOperation& operation, const Target& target) {
   // Finalised code has only the instructions of the portable program.

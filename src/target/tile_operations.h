@@ -28,7 +28,8 @@ enum class Packing {
   /// A thread's vectors, with K values side by side in the i32 words of each lane, the first
   /// lowest. The IR has a `tile` node (tensor/tile.h).
   words,
-  /// A subgroup's fragments, from workgroup memory. The IR keeps the product of widened elements.
+  /// A subgroup's fragments, from workgroup memory. The IR keeps the product of widened floats, or
+  /// the `tile` node of a row on words that has the same operands.
   fragments,
 };
 
@@ -52,7 +53,7 @@ struct TileOperation {
   TileOperand b;
   DType accumulator = DType::i32;
   /// M × N × K. A thread's N is that of 16 bytes, and grows with the vector. All are 0 where the
-  /// shape is that of `Target::matrices`.
+  /// shape is that of `matrix_shape`, but for the K of a word.
   int m = 1;
   int n = 4;
   int k = 1;
@@ -71,6 +72,11 @@ struct TileOperation {
   std::string_view reference;
 };
 
+/// Whether the operands are integers that lie side by side in words.
+bool takes_words(const TileOperation& operation);
+/// The matrices of a row on fragments that `target` has. The depth counts words, if it takes those.
+MatrixShape matrix_shape(const TileOperation& operation, const Target& target);
+
 /// Of several that fit the same operands, the fastest comes first.
 std::span<const TileOperation> tile_operations();
 
@@ -78,8 +84,8 @@ bool is_available(const TileOperation& operation, const Target& target);
 /// The first that `target` has and that `fits`; or null.
 const TileOperation* find_tile_operation(const Target& target,
                                          const std::function<bool(const TileOperation&)>& fits);
-/// The first that multiplies two operands of the float type `type`; or null. Every target has one
-/// for f32, and none for f64, whose sums run as plain reductions.
+/// The first that multiplies two operands of `type`; or null. Every target has one for f32, f64,
+/// i32 and i64.
 const TileOperation* find_tile_operation(const Target& target, DType type);
 
 }  // namespace anyshape::target

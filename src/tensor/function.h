@@ -25,9 +25,11 @@ enum class OpKind {
   reshape,     ///< The operand's elements in row-major order.
   concat,      ///< The operands joined along `axis`.
   contiguous,  ///< A row-major copy.
-  alias,       ///< A lowered reshape: the operand's memory, from its first element, at `strides`.
-  alloc,       ///< An unwritten tensor, or a copy of its one operand, in `space` if that is given.
-  insert,      ///< Operand 0, with operand 1 written over it from the index `map` on.
+  /// A lowered reshape: the operand's memory, from its first element, at `strides`. Narrow integers
+  /// may be seen as i32 words.
+  alias,
+  alloc,   ///< An unwritten tensor, or a copy of its one operand, in `space` if that is given.
+  insert,  ///< Operand 0, with operand 1 written over it from the index `map` on.
   /// Operand 0, with each element of operand 2 written, or combined by the reducer, at its own
   /// index but for `axis`, where operand 1 (i64, of the same shape, in range) gives the position.
   /// Updates of one element take effect in their order along `axis`.

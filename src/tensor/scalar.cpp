@@ -96,6 +96,25 @@ Scalar fold_guards(ScalarNode& node) {
   return nullptr;
 }
 
+// An index from data that turns out to be symbolic becomes part of the load's own indices. Only
+// there do the predicates of a loop's spare iterations see it.
+void fold_data_indices(ScalarNode& load) {
+  const auto is_symbolic = [](const Scalar& operand) { return operand->op == ScalarOp::index; };
+  if (std::ranges::none_of(load.operands, is_symbolic)) return;
+  sym::Substitution values;
+  std::vector<Scalar> kept;
+  for (int position = 0; position < std::ssize(load.operands); ++position) {
+    const Scalar& operand = load.operands[position];
+    values[data_index(position).name()] =
+        is_symbolic(operand) ? operand->indices[0] : data_index(static_cast<int>(kept.size()));
+    if (!is_symbolic(operand)) kept.push_back(operand);
+  }
+  load.operands = std::move(kept);
+  for (auto* list : {&load.indices, &load.guards}) {
+    for (sym::Expr& expr : *list) expr = sym::substitute(expr, values);
+  }
+}
+
 Scalar fold(ScalarNode& node) {
   switch (node.op) {
     case ScalarOp::constant:
@@ -104,6 +123,7 @@ Scalar fold(ScalarNode& node) {
       return node.indices[0].is_constant() ? integer_constant(node.type, node.indices[0].offset())
                                            : nullptr;
     case ScalarOp::load:
+      fold_data_indices(node);
       return fold_guards(node);
     case ScalarOp::tile:
       return std::ranges::all_of(node.operands, is_constant)

@@ -21,8 +21,7 @@ Scalar parse_reference(const TileOperation& operation) {
   return parse_scalar(lexer, {}, [&] {
     const bool is_b = lexer.name() == "b";
     const DType element = is_b ? operation.b.type : operation.a.type;
-    return LoadSource{is_b ? 1 : 0,
-                      operation.packing == target::Packing::words ? DType::i32 : element};
+    return LoadSource{is_b ? 1 : 0, takes_words(operation) ? DType::i32 : element};
   });
 }
 
@@ -78,7 +77,7 @@ Scalar reference_body(const TileOperation& operation, std::span<const Scalar> op
     const Scalar term = rewrite(reference_of(operation), [&](ScalarNode node) {
       if (node.op != ScalarOp::load) return make(std::move(node));
       const auto own = operands.subspan(first + node.source * words, words);
-      if (operation.packing != target::Packing::words) return own[0];
+      if (!takes_words(operation)) return own[0];
       return unpacked(own, (node.source == 0 ? operation.a : operation.b).type,
                       node.indices[0].offset(), operation.k);
     });
@@ -104,11 +103,16 @@ int applications_of(const ScalarNode& node) {
 std::optional<std::array<Scalar, 2>> match_reference(const TileOperation& operation,
                                                      const Scalar& term) {
   std::array<Scalar, 2> operands;
-  if (operation.packing == target::Packing::words ||
-      !matches(reference_of(operation), term, operands)) {
-    return std::nullopt;
+  if (operation.packing == target::Packing::words) return std::nullopt;
+  if (!takes_words(operation)) {
+    return matches(reference_of(operation), term, operands) ? std::optional(operands)
+                                                            : std::nullopt;
   }
-  return operands;
+  if (term->op != ScalarOp::tile || term->operands.size() != 2) return std::nullopt;
+  const TileOperation& named = tile_operation_of(*term);
+  const bool is_alike = named.a.type == operation.a.type && named.b.type == operation.b.type &&
+                        named.reference == operation.reference;
+  return is_alike ? std::optional(std::array{term->operands[0], term->operands[1]}) : std::nullopt;
 }
 
 int count_applications(const TileOperation& operation, const Scalar& term) {

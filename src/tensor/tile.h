@@ -27,8 +27,9 @@ const target::TileOperation& tile_operation_of(const ScalarNode& node);
 /// The number of applications that `node` sums.
 int applications_of(const ScalarNode& node);
 
-/// The a and b for which `term` is the reference body of `operation`, which does not take words.
-/// They may be any expressions of its operand types, such as one that decodes a weight.
+/// The a and b for which `term` is the reference body of `operation`, which is on elements or
+/// fragments. They may be any expressions of its operand types, such as one that decodes a weight,
+/// or words.
 std::optional<std::array<Scalar, 2>> match_reference(const target::TileOperation& operation,
                                                      const Scalar& term);
 /// How often `term` applies `operation`; 0 if it is no term of that. Around `tile` nodes a term may

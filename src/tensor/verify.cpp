@@ -143,7 +143,10 @@ class OpVerifier : Verifier {
         break;
       case OpKind::alias:
         require(op_.strides.has_value(), "it needs strides");
-        only_operand();
+        require(op_.operands.size() == 1, "it takes one operand");
+        require(op_.type == function_[op_.operands[0]].type ||
+                    (op_.type == DType::i32 && size_of(function_[op_.operands[0]].type) < 4),
+                "it has neither the type of its operand, nor words of that");
         break;
       case OpKind::reshape:
         require(may_be_equal(sym::product(op_.shape), sym::product(only_operand().shape)),

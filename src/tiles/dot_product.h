@@ -4,8 +4,8 @@
 // not simply sum products. What makes up for that stands behind this interface, in the folder of
 // its architecture, so that whoever packs a contraction treats all rows alike.
 //
-// K is packed so that word w of n holds the K indices w, w + n, w + 2n and on, with zeros beyond K
-// in the rows. The rows are the operation's operand a, and the weights, which are signed bytes, b.
+// A word holds neighbours along K, with zeros beyond K. The rows are the operation's operand a, and
+// the weights, which are signed bytes, b.
 
 #include <functional>
 #include <memory>
@@ -49,6 +49,9 @@ class DotProduct {
   DotProduct& operator=(const DotProduct&) = delete;
 
   const target::TileOperation& operation() const { return operation_; }
+
+  /// Whether word w of n has to hold the K indices w, w + n, w + 2n and on instead.
+  virtual bool spreads_words() const { return false; }
 
   /// The operands to apply it to. They may have more words than `rows`, for which operations are
   /// added to `function`.

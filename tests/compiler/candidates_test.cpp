@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "compiler/backend.h"
@@ -184,7 +185,9 @@ class Planner {
     const auto as_usual = [&](Function group) {
       return compiler::recipe_for(std::move(group), target_);
     };
+    std::mutex mutex;
     const auto by_candidate = [&](const Function& group) {
+      const std::lock_guard lock(mutex);
       if (tensor::kind_of(group) == GroupKind::none) return as_usual(group);
       const auto& family = family_of_(group);
       const std::vector<Configuration> candidates = family.candidates(group, target_);

@@ -182,6 +182,49 @@ TEST(Matrices, AttendInOneDispatchWhereFragmentsAreKnown) {
   }
 }
 
+TEST(Matrices, AttendInOneDispatchWhereTheyAreOpaque) {
+  for (const char* card : {usual_card, "gfx942", "gfx1100"}) {
+    for (const char* score : plain_and_causal_scores) {
+      for (const auto& [features, values] : {std::pair(32, 32), std::pair(64, 48)}) {
+        Trial trial(attention(score, features, values), card);
+        trial.checks.tolerance = 2e-3;
+        EXPECT_EQ(trial.dispatches_at({{"b", 2}, {"n", 5}}), 1) << card << " " << score;
+        EXPECT_EQ(trial.dispatches_at({{"b", 1}, {"n", 101}, {threads, 1}}), 1)
+            << card << " " << score;
+      }
+    }
+  }
+}
+
+TEST(RoundedAttention, StaysFusedWithoutMatrices) {
+  for (const char* name : {"spirv", "x86-64-v3"}) {
+    tensor::Function function = attention("%2[i0, i1, i2] * 0.3", 32, 32);
+    compiler::optimize(function, module::Precision::fp16);
+    const compiler::PlannedProgram planned =
+        compiler::plan_program(function, target::parse_target(name));
+    const sym::Values sizes{{"b", 2}, {"n", 2000}, {threads, 8}};
+    for (const module::Buffer& buffer : planned.program.run.buffers) {
+      EXPECT_LT(sym::evaluate(buffer.bytes, sizes), 2000 * 2000) << name;
+    }
+  }
+}
+
+TEST(Matrices, MultiplyBytesExactly) {
+  const tensor::Function function = tensor::parse_function(R"(
+%0 = input "x" u8[m, 200]
+%1 = constant i8[200, 72] {...}
+%2 = compute i32[m, 200] i32(%0[i0, i1]) - 7_i32
+%3 = compute i32[200, 72] i32(%1[i0, i1]) - 3_i32
+%4 = compute i32[m, 72] sum[200] %2[i0, r0] * %3[r0, i1]
+output "y" = %4
+)");
+  for (const char* card : {"sm_80", "gfx942", "gfx1100"}) {
+    const Trial trial(function, card);
+    EXPECT_EQ(trial.dispatches_at({{"m", 5}}), 1) << card;
+    EXPECT_EQ(trial.dispatches_at({{"m", 150}, {threads, 1}}), 1) << card;
+  }
+}
+
 TEST(Matrices, AttendInBfloat16) {
   Trial trial(attention("%2[i0, i1, i2] * 0.3", 32, 32), "sm_80", graph::round_to_bfloat16);
   trial.checks.tolerance = 2e-2;

@@ -126,7 +126,7 @@ struct WordProduct {
 
   Array sums_of_products() const {
     const int64_t parts = values_a_word();
-    std::vector<int32_t> sums(rows * columns);
+    std::vector<uint32_t> sums(rows * columns);
     for (int64_t i = 0; i < rows * columns; ++i) {
       for (int64_t word = 0; word < depth * words; ++word) {
         for (int64_t part = 0; part < parts; ++part) {
@@ -224,10 +224,32 @@ void check_fragments(const TileOperation& operation, const Target& target) {
   EXPECT_EQ(difference_on_gpu(planned, reference, inputs, checks), "");
 }
 
+// A GPU's rows on words, by a thread or as fragments, which the GPU's family takes for int8.
+void check_bytes_on_gpu(const TileOperation& operation, const Target& target) {
+  Function function = tensor::parse_function(R"(
+%0 = input "a" i8[67, 50]
+%1 = input "b" i8[50, 70]
+%2 = compute i32[67, 50] i32(%0[i0, i1])
+%3 = compute i32[50, 70] i32(%1[i0, i1])
+%4 = compute i32[67, 70] sum[50] %2[i0, r0] * %3[r0, i1]
+output "y" = %4
+)");
+  Random random(1);
+  const std::vector<std::vector<Array>> inputs{random_inputs(function, {}, random)};
+  const compiler::PlannedProgram planned = compiler::plan_program(function, target);
+  const bool has_fragments = operation.packing == Packing::fragments;
+  EXPECT_EQ(std::ranges::any_of(planned.kernels, kernel::uses_matrices), has_fragments);
+  GpuChecks checks;
+  if (has_fragments) checks = {.lanes = {target.machine.subgroup_size}, .on_vulkan = false};
+  EXPECT_EQ(difference_on_gpu(planned, function, inputs, checks), "");
+}
+
 class TileOperations : public ::testing::TestWithParam<size_t> {};
 
 TEST_P(TileOperations, ComputeTheirReferenceBodies) {
   const TileOperation& operation = target::tile_operations()[GetParam()];
+  if (operation.feature == target::dot_product_feature)
+    return check_bytes_on_gpu(operation, target::parse_target("spirv"));
   const std::vector<Target> targets = operation.packing == Packing::fragments
                                           ? gpu_targets_with(operation)
                                           : cpu_targets_with(operation);
@@ -242,7 +264,8 @@ TEST_P(TileOperations, ComputeTheirReferenceBodies) {
         check_words(operation, target);
         break;
       case Packing::fragments:
-        check_fragments(operation, target);
+        takes_words(operation) ? check_bytes_on_gpu(operation, target)
+                               : check_fragments(operation, target);
         break;
     }
   }

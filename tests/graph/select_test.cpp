@@ -56,14 +56,23 @@ output "y" = %2
               HasSubstr("%3 = compute f32[64, n] vector_axis 0 sum[5] %0[r0, i1] * %2["));
 }
 
-TEST(Select, LeavesASumWithoutColumnsAndOneOfIntegers) {
+TEST(Select, PacksProductsOfFloat64AndOfWideIntegers) {
+  for (const char* type : {"f64", "i32", "i64"}) {
+    const std::string text = selected(fmt::format(R"(
+%0 = input "x" {0}[n, k]
+%1 = compute {0}[n, n] sum[k] %0[i0, r0] * %0[i1, r0]
+output "y" = %1
+)",
+                                                  type));
+    EXPECT_THAT(text, HasSubstr(fmt::format("{}[n, n] vector_axis 1 sum[k]", type)));
+  }
+}
+
+TEST(Select, LeavesASumWithoutColumns) {
   constexpr std::string_view before = R"(
 %0 = input "x" f32[n, k]
-%1 = input "w" i32[n, k]
-%2 = compute f32[n] sum[k] %0[i0, r0] * %0[i0, r0]
-%3 = compute i32[n, n] sum[k] %1[i0, r0] * %1[i1, r0]
-output "a" = %2
-output "b" = %3
+%1 = compute f32[n] sum[k] %0[i0, r0] * %0[i0, r0]
+output "y" = %1
 )";
   EXPECT_EQ(selected(before), before);
 }

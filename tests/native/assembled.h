@@ -60,8 +60,12 @@ inline native::PortableKernel assembled(const std::string& body, int threads = 3
     OpCapability GroupNonUniformArithmetic
     OpCapability GroupNonUniformClustered
     OpCapability VulkanMemoryModel
+    OpCapability DotProduct
+    OpCapability DotProductInputAll
+    OpCapability DotProductInput4x8BitPacked
     OpCapability !6022
     OpExtension "SPV_KHR_cooperative_matrix"
+    OpExtension "SPV_KHR_integer_dot_product"
     !0x0007000b %copies "Anyshape.AsyncCopy"
     OpMemoryModel PhysicalStorageBuffer64 Vulkan
     OpEntryPoint GLCompute %main "main" %index %pushed %tile

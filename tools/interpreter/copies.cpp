@@ -15,7 +15,7 @@ void Copies::start(const Statement& copy, std::optional<int64_t> source, int64_t
     throw Fault("a copy is not aligned");
   }
   for (int word = 0; word < words; ++word) {
-    Element value;
+    Element value{source ? 0 : copy.stored->bits};
     for (int byte = 0; byte < 4 && source; byte += bytes) {
       const Element part =
           memory_.load(copy.stored->source, *source + (4 * word + byte) / bytes, thread);

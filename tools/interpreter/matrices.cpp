@@ -10,7 +10,7 @@ namespace anyshape::kernel::interpreter {
 namespace {
 
 struct Component {
-  float value = 0;
+  double value = 0;  ///< A float, or an i32 exactly.
   Poison poison;
 };
 
@@ -29,9 +29,9 @@ std::pair<int, int> fragment_of(int component) {
   return places[component];
 }
 
-float rounded_to(DType half, float value) {
+double rounded_to(DType half, double value) {
   const tensor::Scalar rounded = tensor::cast(half, tensor::constant(DType::f32, value));
-  return static_cast<float>(tensor::to_double(half, rounded->bits));
+  return tensor::to_double(half, rounded->bits);
 }
 
 /// One matrix of a buffer, as a subgroup reaches it.
@@ -47,6 +47,7 @@ class Matrix {
         subgroup_(subgroup) {}
 
   int size() const { return shape.rows * shape.columns; }
+  bool has_integers() const { return buffer_.type == DType::i32; }
 
   /// In row-major order.
   std::vector<Component> read() const {
@@ -56,17 +57,19 @@ class Matrix {
       const int64_t place = place_of(i);
       const auto [bits, poison] = memory_.load(number_, index_of(place / packed), thread_of(i));
       const double value = packed == 1
-                               ? tensor::to_double(DType::f32, bits)
+                               ? tensor::to_double(buffer_.type, bits)
                                : tensor::to_double(shape.half, bits >> (16 * (place % 2)) & 0xFFFF);
-      components[i] = {static_cast<float>(value), poison};
+      components[i] = {value, poison};
     }
     return components;
   }
 
   void write(const std::vector<Component>& components) const {
     for (int i = 0; i < size(); ++i) {
-      memory_.store(number_, index_of(place_of(i)), thread_of(i),
-                    {std::bit_cast<uint32_t>(components[i].value), components[i].poison});
+      const double value = components[i].value;
+      const uint32_t bits = has_integers() ? static_cast<uint32_t>(static_cast<int64_t>(value))
+                                           : std::bit_cast<uint32_t>(static_cast<float>(value));
+      memory_.store(number_, index_of(place_of(i)), thread_of(i), {bits, components[i].poison});
     }
   }
 
@@ -94,6 +97,15 @@ class Matrix {
   std::span<const int> subgroup_;
 };
 
+int dot_of_bytes(double first, double second) {
+  int sum = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<int8_t>(static_cast<int32_t>(first) >> shift) *
+           static_cast<int8_t>(static_cast<int32_t>(second) >> shift);
+  }
+  return sum;
+}
+
 void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix& second) {
   std::vector<Component> a = first.read();
   if (first.shape.has_fragments) {
@@ -106,7 +118,9 @@ void add_product(std::vector<Component>& sums, const Matrix& first, const Matrix
     for (int step = 0; step < depth; ++step) {
       const Component& x = a[i / columns * depth + step];
       const Component& y = b[step * columns + i % columns];
-      sums[i].value += x.value * y.value;
+      double& sum = sums[i].value;
+      sum = first.has_integers() ? sum + dot_of_bytes(x.value, y.value)
+                                 : static_cast<float>(sum + x.value * y.value);
       if (!sums[i].poison) sums[i].poison = x.poison ? x.poison : y.poison;
     }
   }
@@ -128,11 +142,20 @@ void run_matrix(const Kernel& kernel, Memory& memory, const Statement& matrix,
   };
   switch (action_of(matrix)) {
     case MatrixAction::fill:
-      return target.write(std::vector<Component>(
-          target.size(), {static_cast<float>(tensor::to_double(DType::f32, value->bits))}));
+      return target.write(
+          std::vector<Component>(target.size(), {tensor::to_double(value->type, value->bits)}));
     case MatrixAction::multiply_add: {
       std::vector<Component> sums = target.read();
       add_product(sums, operand(matrix_operand(value, 0), 0), operand(matrix_operand(value, 1), 1));
+      return target.write(sums);
+    }
+    case MatrixAction::scale: {
+      std::vector<Component> sums = target.read();
+      const std::vector<Component> factors = operand(value, 0).read();
+      for (size_t i = 0; i < sums.size(); ++i) {
+        sums[i] = {sums[i].value * factors[i].value,
+                   sums[i].poison ? sums[i].poison : factors[i].poison};
+      }
       return target.write(sums);
     }
     case MatrixAction::store:

@@ -8,6 +8,7 @@
 #include "interpreter/worst_case.h"
 #include "tensor/arithmetic.h"
 #include "tensor/operations.h"
+#include "tensor/tile.h"
 
 namespace anyshape::kernel::interpreter {
 
@@ -38,7 +39,8 @@ std::vector<Index> Values::compile(const std::vector<sym::Expr>& guards) {
   return result;
 }
 
-Value Values::compile(const tensor::Scalar& root) {
+Value Values::compile(const tensor::Scalar& term) {
+  const tensor::Scalar& root = roots_.emplace_back(tensor::expand_tiles(term));
   Value value;
   std::map<const tensor::ScalarNode*, int> numbers;
   tensor::visit(root, [&](const tensor::Scalar& scalar) {

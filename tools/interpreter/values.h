@@ -56,6 +56,7 @@ class Values {
   Meter* meter_;
   int threads_;
   Accuracy accuracy_;
+  std::vector<tensor::Scalar> roots_;  ///< Keeps the nodes of compiled values alive.
   std::vector<Element> elements_;
   module::IndexFault index_fault_;
 };

@@ -12,6 +12,7 @@
 #include "graph/layout/growth.h"
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
+#include "graph/layout/words.h"
 #include "graph/quantize/halves.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
@@ -121,6 +122,8 @@ constexpr auto table = std::to_array<Pass>({
     {"assign-layouts", "", "give strides to what is stored", on_function<graph::assign_layouts>},
     {"eliminate-contiguous", "", "drop needless copies", on_function<graph::eliminate_contiguous>},
     {"lower-reshape", "", "turn reshapes into aliases", on_function<graph::lower_reshape>},
+    {"alias-words", "", "read narrow integers as words where they lie",
+     on_function<graph::alias_words>},
     {"hoist", "prepare", "take out work on constants; or go on with that work", hoist},
     {"inline", "", "move elementwise computes into their users",
      on_function<graph::inline_elementwise>},

@@ -56,7 +56,8 @@ std::optional<Contraction> match_product(const Op& op) {
 }
 
 std::optional<Contraction> match_contraction(const Op& op) {
-  if (is_product_of_loads(op)) return op.type == DType::f32 ? match_product(op) : std::nullopt;
+  if (is_product_of_loads(op))
+    return op.type == DType::f32 || op.vector_axis >= 0 ? match_product(op) : std::nullopt;
   if (op.reducer != tensor::Reducer::sum || op.vector_axis < 0 ||
       !tensor::has_tile_operation(op.body))
     return std::nullopt;

@@ -56,6 +56,19 @@ DType operand_type_of(const Op& op) {
   return is_16_bit_float(type) && stored(op.body->operands[1]) == type ? type : DType::f32;
 }
 
+// The 16-bit float that `value` has been rounded to and widened from, or else f32.
+DType rounding_of(const Scalar& value) {
+  if (value->op != ScalarOp::cast) return DType::f32;
+  const Scalar& narrow = value->operands[0];
+  return narrow->op == ScalarOp::cast && is_16_bit_float(narrow->type) ? narrow->type : DType::f32;
+}
+
+bool holds_type(const Scalar& value, DType type) {
+  bool found = false;
+  tensor::visit(value, [&](const Scalar& node) { found = found || node->type == type; });
+  return found;
+}
+
 // A GEMM with rows, in which no axis is so short that it has no loop.
 std::optional<Contraction> match_float_gemm(const Op& op) {
   if (op.type != DType::f32 || !is_packed_contraction(op) ||
@@ -80,6 +93,14 @@ class Matcher {
     result_.operand_type = operand_type_of(product_);
     if (result_.operand_type != DType::f32 && weight->op == ScalarOp::cast) {
       weight = Scalar(weight->operands[0]);
+    }
+    result_.weight_type = result_.operand_type;
+    // Without matrices, a product of rounded operands has them as float32.
+    const DType half = rounding_of(weight);
+    if (result_.operand_type == DType::f32 && half != DType::f32 &&
+        holds_type(inlined(gemm->columns), half)) {
+      result_.weight_type = half;
+      weight = Scalar(weight->operands[0]->operands[0]);
     }
     if (weight->type != DType::f32 || !match_softmax(weight) ||
         !match_scores(gemm->row_axes.back())) {

@@ -20,8 +20,10 @@ struct SoftmaxProduct {
   bool drops_nan = false;
   /// Whether the softmax is so bounded that a wholly masked row has weights of 0.
   bool zeroes_masked_rows = false;
-  /// Of both products' operands, to which the weights are rounded.
+  /// Of both products' operands.
   DType operand_type = DType::f32;
+  /// What the weights are rounded to: that type, or a 16-bit float that the values have too.
+  DType weight_type = DType::f32;
 };
 
 /// Nothing unless `product`, the last contraction of a group, is a packed GEMM of that form

@@ -1,6 +1,7 @@
 #include "graph/layout/concat.h"
 
 #include <algorithm>
+#include <map>
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
@@ -40,6 +41,63 @@ void join_nested(Function& function) {
   tensor::remove_dead_ops(function);
 }
 
+// Whether `value` is a concat that may lie within another. See `assign_layouts`.
+bool is_computed_concat(const Function& function, Value value) {
+  if (function[value].kind != OpKind::concat) return false;
+  while (function[value].kind == OpKind::concat) value = function[value].operands[0];
+  return function[value].kind == OpKind::compute;
+}
+
+// Where `part` starts in its operand, if it is a view that only narrows that along `axis`.
+std::optional<sym::Expr> slice_start(const Function& function, const Op& part, int axis) {
+  if (part.kind != OpKind::view) return std::nullopt;
+  const tensor::Shape& whole = function[part.operands[0]].shape;
+  const tensor::Shape at = tensor::output_axes(part.shape);
+  if (whole.size() != at.size()) return std::nullopt;
+  for (int other = 0; other < part.rank(); ++other) {
+    if (other != axis && (whole[other] != part.shape[other] || part.map[other] != at[other]))
+      return std::nullopt;
+  }
+  return part.map[axis] - at[axis];
+}
+
+// Replaces the pieces of a Split, where they follow each other in a concat, by what was split.
+void rejoin_slices(const Function& function, Op& concat) {
+  std::vector<Value>& parts = concat.operands;
+  for (auto first = parts.begin(); first != parts.end(); ++first) {
+    if (function[*first].kind != OpKind::view) continue;
+    const Value whole = function[*first].operands[0];
+    sym::Expr end = 0;
+    for (auto last = first;
+         last != parts.end() && slice_start(function, function[*last], concat.axis) == end &&
+         function[*last].operands[0] == whole;
+         ++last) {
+      end += function[*last].shape[concat.axis];
+      if (end != function[whole].shape[concat.axis]) continue;
+      *first = whole;
+      parts.erase(first + 1, last + 1);
+      break;
+    }
+  }
+}
+
+// In a densely connected network each concat has the parts of the one before, and one more. That
+// one then becomes its first part, since a part can lie in only one place.
+void nest_prefixes(Function& function) {
+  std::map<std::pair<int, std::vector<Value>>, Value> concats;
+  for (Value value = 0; value < function.size(); ++value) {
+    Op& op = function[value];
+    if (op.kind != OpKind::concat) continue;
+    rejoin_slices(function, op);
+    std::pair prefix(op.axis, op.operands);
+    concats.emplace(prefix, value);
+    prefix.second.pop_back();
+    const auto found = concats.find(prefix);
+    if (found != concats.end() && prefix.second.size() > 1)
+      op.operands = {found->second, op.operands.back()};
+  }
+}
+
 bool can_read_parts(const Op& user, Value concat) {
   if (user.kind != OpKind::compute || match_contraction(user) || is_transform(user)) return false;
   const std::vector<Scalar> loads = loads_of(user, concat);
@@ -69,10 +127,12 @@ Scalar load_from_parts(const Function& function, const tensor::ScalarNode& load)
 void dissolve_concats(Function& function) {
   tensor::rewrite_regions(function, dissolve_concats);
   join_nested(function);
+  nest_prefixes(function);
   const std::vector<tensor::Uses> uses = tensor::find_uses(function);
   const std::vector<bool> constant = find_constants(function);
   const auto is_copied = [&](Value part) {
-    return function[part].kind != OpKind::compute || constant[part];
+    return (function[part].kind != OpKind::compute && !is_computed_concat(function, part)) ||
+           constant[part];
   };
   for (Value value = 0; value < function.size(); ++value) {
     const Op& op = function[value];

@@ -77,14 +77,21 @@ class LayoutChooser {
     if (tensor::writes_destination(op) && !op.strides) {
       make_row_major(function, op.operands[0]);
     }
+    const bool has_own_strides = op.strides.has_value();
     AxisOrder order = choose_order(function, op);
     if (op.kind != OpKind::view && op.kind != OpKind::reshape && !op.strides) {
       op.strides = tensor::packed_strides(op.shape, order);
     }
     if (op.kind == OpKind::compute) transpose_constants(function, op);
     if (is_packed_contraction(op) || is_transform(op)) put_channels_last(function, op);
-    if (op.kind == OpKind::concat) place_parts(function, op);
-    return record(function, std::move(op), std::move(order));
+    if (op.kind != OpKind::concat) return record(function, std::move(op), std::move(order));
+    const Value first = op.operands[0];
+    place_parts(function, op);
+    // One that starts with a copy may yet append in place to what that is a copy of.
+    const bool can_be_part = !has_own_strides && op.operands[0] == first;
+    const Value concat = record(function, std::move(op), std::move(order));
+    if (can_be_part) nestable_.insert(concat);
+    return concat;
   }
 
  private:
@@ -171,7 +178,10 @@ class LayoutChooser {
                             !reads_along(function, leading_load(function, op), vector_axis, op);
     if (along_rows) return;
     op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
-      if (node.op != tensor::ScalarOp::load || !constant_[node.source]) return tensor::make(node);
+      // One with a vector axis has been laid out for its user.
+      if (node.op != tensor::ScalarOp::load || !constant_[node.source] ||
+          function[node.source].vector_axis >= 0)
+        return tensor::make(node);
       for (int axis = 0; axis < std::ssize(node.indices); ++axis) {
         if (plain_axis(node.indices[axis], op) != vector_axis ||
             innermost(function, node.source) == axis) {
@@ -227,18 +237,44 @@ class LayoutChooser {
     return inner >= 0 && plain_axis(load->indices[inner], op) == axis;
   }
 
+  // Whether `part` can be given the strides of `concat`. It can even if it has views, since those
+  // get their strides later. It cannot if it comes before a statement, which may bind a symbol of
+  // the concat's size.
+  bool can_move(const Function& function, Value part, const Op& concat) const {
+    const Op& op = function[part];
+    if (constant_[part] || placed_.contains(part)) return false;
+    if (nestable_.contains(part)) {
+      return earliest_part(function, part) > last_statement_ &&
+             tensor::innermost_axis(op) == tensor::innermost_axis(concat);
+    }
+    return op.kind == OpKind::compute && part > last_statement_ &&
+           (op.vector_axis < 0 || op.vector_axis == tensor::innermost_axis(concat));
+  }
+
+  static Value earliest_part(const Function& function, Value value) {
+    Value earliest = value;
+    for_each_part(function, value, [&](Value part) { earliest = std::min(earliest, part); });
+    return earliest;
+  }
+
+  // Visits `value`, and if that is a concat, all that lies in it.
+  static void for_each_part(const Function& function, Value value,
+                            const std::function<void(Value)>& visit) {
+    for (std::vector<Value> pending{value}; !pending.empty();) {
+      const Value part = pending.back();
+      pending.pop_back();
+      visit(part);
+      const Op& op = function[part];
+      if (op.kind == OpKind::concat)
+        pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    }
+  }
+
   void place_parts(Function& function, Op& concat) {
     const Shape strides = tensor::strides_of(concat);
     for (Value& part : concat.operands) {
-      // The part can be given the concat's strides even if it has views, since those get their
-      // strides later. It cannot if it comes before a statement, which may bind a symbol of the
-      // concat's size.
-      const Op& op = function[part];
-      const bool movable = op.kind == OpKind::compute && !constant_[part] &&
-                           !placed_.contains(part) && part > last_statement_ &&
-                           (op.vector_axis < 0 || op.vector_axis == tensor::innermost_axis(concat));
-      if (movable) {
-        function[part].strides = strides;
+      if (can_move(function, part, concat)) {
+        for_each_part(function, part, [&](Value inner) { function[inner].strides = strides; });
       } else {
         part = add_copy(function, part, strides, "a concat's part is stored elsewhere");
       }
@@ -250,6 +286,7 @@ class LayoutChooser {
   std::vector<AxisOrder> orders_;
   std::vector<bool> constant_;
   std::set<Value> placed_;
+  std::set<Value> nestable_;  // The concats that may become a part of another.
   Value last_statement_ = -1;
   std::map<std::pair<Value, int>, Value> reordered_;
 };

@@ -1,5 +1,6 @@
 #include "graph/quantize/byte_dots.h"
 
+#include "graph/quantize/dequantization.h"
 #include "graph/quantize/dot_sums.h"
 #include "tiles/words.h"
 
@@ -22,18 +23,30 @@ std::optional<Quantized> rows_as_bytes(const IntegerProduct& product,
                                        const TileOperation& operation) {
   auto rows = split_zero_point(product.function, product.rows.integer,
                                {operation.a.least, operation.a.most});
-  const bool fits =
-      rows && rows->zero_point->type == DType::i32 && !product.is_summed_over(rows->zero_point);
-  return fits ? rows : std::nullopt;
+  if (!rows || rows->zero_point->type != DType::i32) return std::nullopt;
+  const Scalar& zero_point = rows->zero_point;
+  if (product.contraction.rows->guards.empty()) {
+    return product.is_summed_over(product.in_product(zero_point)) ? std::nullopt : rows;
+  }
+  // A convolution is padded with the zero point, in whole words.
+  const bool pads =
+      zero_point->op == tensor::ScalarOp::constant &&
+      holds(operation.a, range_of(product.function, zero_point).value_or(sym::Range())) &&
+      sym::exact_div(product.depth, operation.k);
+  return pads ? rows : std::nullopt;
+}
+
+int32_t padding_of(const Quantized& rows) {
+  if (rows.zero_point->op != tensor::ScalarOp::constant) return 0;
+  return static_cast<int32_t>(tiles::word_of(std::vector(4, rows.zero_point), 8)->bits);
 }
 
 }  // namespace
 
 Scalar add_byte_dots(IntegerProduct& product, const Quantized& weights,
                      const target::Target& target, int64_t width) {
-  if (product.last_axis > 0 || !product.contraction.rows->guards.empty() ||
-      !product.depth.is_constant() ||
-      !product.op.shape[product.contraction.column_axis].is_constant()) {
+  const Expr terms = sym::product(product.op.reduction);
+  if (!terms.is_constant() || !product.op.shape[product.contraction.column_axis].is_constant()) {
     return nullptr;
   }
   const auto dot =
@@ -43,17 +56,24 @@ Scalar add_byte_dots(IntegerProduct& product, const Quantized& weights,
   if (!dot) return nullptr;
   const Quantized inputs = rows_as_bytes(product, dot->operation()).value();
   const Expr words = count_words(product, *dot);
-  const tensor::Value rows = product.add_row_words({words}, [&](const tensor::Shape& at) {
+  const bool is_spread = dot->spreads_words();
+  const auto spread_word = [&](const tensor::Shape& at) {
     return tiles::word_of(product.spaced(product.from_floats(inputs.value), at[0], words, 4), 8);
-  });
-  Scalar sum = add_dot_sum(
-      product, *dot, rows,
-      [&](const Expr& word) { return product.spaced(weights.value, word, words, 4); }, width);
+  };
+  const RowWords rows{
+      is_spread ? product.add_row_words({words}, spread_word)
+                : product.add_neighbour_words(words, inputs.value, dot->operation().a.type),
+      padding_of(inputs)};
+  const auto weights_of = [&](const Expr& word) {
+    return is_spread ? product.spaced(weights.value, word, words, 4)
+                     : product.spaced(weights.value, 4 * word, 1, 4);
+  };
+  Scalar sum = add_dot_sum(product, *dot, rows, weights_of, width);
 
   // With the zero points p and q: Σ (a − p)(w − q) = Σ aw − p (Σ w − qK) − q Σ a
   if (!is_zero(inputs.zero_point)) {
-    const Scalar column_sum = product.add_side_sum({product.depth}, weights.value) -
-                              weights.zero_point * tiles::word_constant(product.depth.offset());
+    const Scalar column_sum = product.add_side_sum(product.op.reduction, weights.value) -
+                              weights.zero_point * tiles::word_constant(terms.offset());
     sum = sum - product.in_product(inputs.zero_point) * column_sum;
   }
   if (is_zero(weights.zero_point)) return sum;

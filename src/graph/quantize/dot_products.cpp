@@ -10,7 +10,6 @@
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/nibble_dots.h"
 #include "target/tuning/selection.h"
-#include "tiles/words.h"
 
 namespace anyshape::graph {
 
@@ -21,7 +20,6 @@ using tensor::cast;
 using tensor::Function;
 using tensor::Op;
 using tensor::Scalar;
-using tensor::Shape;
 using tensor::Value;
 
 namespace {
@@ -50,17 +48,14 @@ Scalar add_i16_dots(IntegerProduct& product, const Quantized& weights, Range ran
   const auto dot =
       find_dot_product(product, weights.value, target, [&](const TileOperation& operation) {
         return operation.a.type == DType::i16 && holds(operation.a, range) &&
-               holds(operation.b, signed_byte);
+               operation.b.type == DType::i8;
       });
   if (!dot) return nullptr;
-  // A word holds a K index from each half of K, so that packing works on whole vectors.
   const Expr words = count_words(product, *dot);
-  const Value rows = product.add_row_words({words}, [&](const Shape& at) {
-    return tiles::word_of(product.row_values(at[0], words, 2), 16);
-  });
+  const RowWords rows{
+      product.add_neighbour_words(words, cast(DType::i32, product.rows.integer), DType::i16)};
   const auto weights_of = [&](const Expr& word) {
-    return std::vector{product.at_k(weights.value, word),
-                       product.at_k(weights.value, word + words)};
+    return product.spaced(weights.value, 2 * word, 1, 2);
   };
   Scalar sum = add_dot_sum(product, *dot, rows, weights_of, width);
   if (is_zero(weights.zero_point)) return sum;
@@ -80,6 +75,8 @@ std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& 
       (product.op.type == DType::f32 && may_overflow(product))) {
     return std::nullopt;
   }
+  // Matrix units load both operands along K.
+  product.has_panels_along_k = target.has(target::int8_matrix_feature);
   Scalar sum = add_byte_dots(product, *weights, target, width);
   if (!sum) sum = add_i16_dots(product, *weights, *range, target, width);
   if (!sum) return std::nullopt;
@@ -88,25 +85,12 @@ std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& 
   return product.add(tensor::compute_op(product.op.shape, sum));
 }
 
-// The axis of the rows' source that the last reduction axis runs through, whole and alone; or −1.
-int find_depth_axis(const Function& function, const Op& op, const Scalar& rows) {
-  const Expr k = tensor::reduction_axes(op.reduction).back();
-  const auto uses = [&](const Expr& index) { return sym::depends_on(index, k.name()); };
-  const auto found = std::ranges::find(rows->indices, k);
-  const auto axis = static_cast<int>(found - rows->indices.begin());
-  const bool fits = found != rows->indices.end() &&
-                    std::ranges::count_if(rows->indices, uses) == 1 &&
-                    std::ranges::none_of(rows->guards, uses) && rows->bits == 0 &&
-                    function[rows->source].shape[axis] == op.reduction.back();
-  return fits ? axis : -1;
-}
-
 }  // namespace
 
 std::optional<Value> add_dot_products(Function& function, const Op& op,
                                       const target::Target& target) {
   const auto sums_integers = [](const TileOperation& operation) {
-    return operation.accumulator == DType::i32;
+    return operation.packing == target::Packing::words;
   };
   if (find_tile_operation(target, sums_integers) == nullptr) return std::nullopt;
   const auto contraction = match_product(op);
@@ -117,7 +101,10 @@ std::optional<Value> add_dot_products(Function& function, const Op& op,
   const int depth_axis = find_depth_axis(function, op, contraction->rows);
   if (depth_axis < 0) return std::nullopt;
   IntegerProduct product(function, op, *contraction, depth_axis);
-  if (const auto result = add_nibble_dots(product, target)) return result;
+  // A GPU's tiles have no scales for blocks. They decode such weights as they fetch them.
+  if (!target.is_gpu()) {
+    if (const auto result = add_nibble_dots(product, target)) return result;
+  }
   return add_i32_sum(product, target);
 }
 

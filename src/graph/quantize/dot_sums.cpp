@@ -46,11 +46,11 @@ Expr count_words(const IntegerProduct& product, const tiles::DotProduct& dot) {
   return dot.operation().words * sym::ceil_div(product.depth, dot.operation().k);
 }
 
-Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, Value rows,
+Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, RowWords rows,
                    const tiles::WeightsOfWord& weights, int64_t width) {
   tensor::Function& function = product.function;
   const Value first_added = function.size();
-  const tiles::PackedOperands packed = dot.pack(function, rows, weights);
+  const tiles::PackedOperands packed = dot.pack(function, rows.words, weights);
   for (Value added = first_added; added < function.size(); ++added) {
     function[added].origins = product.op.origins;
   }
@@ -77,7 +77,7 @@ Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, Value 
   std::vector<Scalar> b;
   std::vector<Scalar> b_in_panels;
   for (int part = 0; part < operation.words; ++part) {
-    a.push_back(product.load_rows(packed.rows, {word_in(part)}));
+    a.push_back(product.load_rows(packed.rows, {word_in(part)}, rows.padding));
     b.push_back(weights_in(part));
     b_in_panels.push_back(
         tensor::substitute(panels, {{tensor::reduction_axis_name(part_axis), part}}));
@@ -94,9 +94,10 @@ Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, Value 
   return sum;
 }
 
-Scalar add_row_sum(IntegerProduct& product, const tiles::DotProduct& dot, Value rows) {
-  const Expr words = product.function[rows].shape.back();
-  const Scalar word = product.load_rows(rows, {tensor::reduction_axis(product.last_axis, words)});
+Scalar add_row_sum(IntegerProduct& product, const tiles::DotProduct& dot, RowWords rows) {
+  const Expr words = product.function[rows.words].shape.back();
+  const Scalar word = product.load_rows(
+      rows.words, {tensor::reduction_axis(product.last_axis, words)}, rows.padding);
   return product.add_side_sum(reduction_with(product, words), dot.sum_of(word));
 }
 

@@ -19,13 +19,18 @@ std::unique_ptr<tiles::DotProduct> find_dot_product(const IntegerProduct& produc
 /// The words that K takes, which are whole applications of `dot`.
 sym::Expr count_words(const IntegerProduct& product, const tiles::DotProduct& dot);
 
-/// Stores `weights` in panels of `width` columns, and adds the sum of their products with `rows`,
-/// a result of `add_row_words`. Gives its element.
-tensor::Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot,
-                           tensor::Value rows, const tiles::WeightsOfWord& weights, int64_t width);
+/// A result of `add_row_words`, and the word that stands for a convolution's padding.
+struct RowWords {
+  tensor::Value words = 0;
+  int32_t padding = 0;
+};
+
+/// Stores `weights` in panels of `width` columns, and adds the sum of their products with `rows`.
+/// Gives its element.
+tensor::Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, RowWords rows,
+                           const tiles::WeightsOfWord& weights, int64_t width);
 
 /// Adds the sum of the values in each of `rows`, and gives it for each element of the product.
-tensor::Scalar add_row_sum(IntegerProduct& product, const tiles::DotProduct& dot,
-                           tensor::Value rows);
+tensor::Scalar add_row_sum(IntegerProduct& product, const tiles::DotProduct& dot, RowWords rows);
 
 }  // namespace anyshape::graph

@@ -132,14 +132,29 @@ std::optional<std::pair<Scalar, Scalar>> as_scaled_load(const Function& function
   return std::pair(compose(*load, element), scale);
 }
 
+// For each value, whether a softmax takes it, as it is or through maps.
+std::vector<bool> find_logits(const Function& function) {
+  std::vector<bool> is_logit(function.size());
+  for (Value value = function.size(); value-- > 0;) {
+    const Op& op = function[value];
+    const bool passes_on = is_logit[value] && (is_elementwise(op) || only_rearranges(op));
+    if (!passes_on && op.reducer != tensor::Reducer::max) continue;
+    for (const Value operand : op.operands) is_logit[operand] = true;
+  }
+  return is_logit;
+}
+
 class Rounder {
  public:
   explicit Rounder(DType half) : half_(half) {}
 
-  Value add(Function& function, Op op) {
+  Value add(Function& function, Op op, bool gives_logits) {
     extend_constants(function, constant_);
     if (is_wide_product(function, op)) {
-      return add_product(function, std::move(op));
+      const auto is_constant = [&](const Scalar& load) { return constant_[load->source]; };
+      const bool is_attention =
+          gives_logits && std::ranges::none_of(op.body->operands, is_constant);
+      return add_product(function, std::move(op), is_attention);
     }
     if (op.body && half_ == DType::f16) {
       op.body = tensor::rewrite(op.body, [&](ScalarNode node) {
@@ -152,11 +167,11 @@ class Rounder {
   }
 
  private:
-  Value add_product(Function& function, Op op) const {
+  Value add_product(Function& function, Op op, bool is_attention) const {
     Scalar scale;
     std::vector<Scalar> factors = op.body->operands;
     for (Scalar& factor : factors) {
-      if (const auto scaled = as_scaled_load(function, factor)) {
+      if (const auto scaled = is_attention ? as_scaled_load(function, factor) : std::nullopt) {
         factor = scaled->first;
         scale = scale ? scale * scaled->second : scaled->second;
       }
@@ -207,8 +222,10 @@ class Rounder {
 void round_operands(Function& function, DType half) {
   tensor::rewrite_regions(function, [&](Function& region) { round_operands(region, half); });
   Rounder rounder(half);
-  tensor::rewrite_ops(
-      function, [&](Function& result, Op op, Value) { return rounder.add(result, std::move(op)); });
+  const std::vector<bool> is_logit = find_logits(function);
+  tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
+    return rounder.add(result, std::move(op), is_logit[value]);
+  });
   share_equal_ops(function);
 }
 

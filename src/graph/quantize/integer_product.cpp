@@ -62,12 +62,25 @@ std::optional<Quantized> split_zero_point(const Function& function, const Scalar
     const Scalar shift = word_constant(is_within(range, bounds) ? 0 : range->min - bounds.min);
     return Quantized{cast(DType::i32, value) - shift, zero_point - cast(zero_point->type, shift)};
   };
-  if (auto whole = shifted(integer, word_constant(0))) return whole;
-  if (integer->op != ScalarOp::sub ||
+  if (is_within(range_of(function, integer), bounds) || integer->op != ScalarOp::sub ||
       (integer->type != DType::i32 && integer->type != DType::f32)) {
-    return std::nullopt;
+    return shifted(integer, word_constant(0));
   }
-  return shifted(unconverted(integer->operands[0]), integer->operands[1]);
+  // The stored integer may well fit as it is.
+  const auto stored = shifted(unconverted(integer->operands[0]), integer->operands[1]);
+  return stored ? stored : shifted(integer, word_constant(0));
+}
+
+int find_depth_axis(const Function& function, const Op& op, const Scalar& rows) {
+  const Expr k = tensor::reduction_axes(op.reduction).back();
+  const auto uses = [&](const Expr& index) { return sym::depends_on(index, k.name()); };
+  const auto found = std::ranges::find(rows->indices, k);
+  const auto axis = static_cast<int>(found - rows->indices.begin());
+  const bool fits = found != rows->indices.end() &&
+                    std::ranges::count_if(rows->indices, uses) == 1 &&
+                    std::ranges::none_of(rows->guards, uses) && rows->bits == 0 &&
+                    function[rows->source].shape[axis] == op.reduction.back();
+  return fits ? axis : -1;
 }
 
 IntegerProduct::IntegerProduct(Function& function, const Op& op, const Contraction& contraction,
@@ -141,15 +154,44 @@ Value IntegerProduct::add_row_words(const Shape& inner,
   return add(std::move(words));
 }
 
-Scalar IntegerProduct::load_rows(Value source, const Shape& inner) const {
+Value IntegerProduct::add_neighbour_words(const Expr& words, const Scalar& value, DType type) {
+  const int count = size_of(DType::i32) / size_of(type);
+  const bool is_stored = value->op == ScalarOp::cast && value->operands[0]->op == ScalarOp::load &&
+                         value->operands[0]->type == type && words * count == depth;
+  std::function<Scalar(const Expr&)> element = [&](const Expr& k) {
+    return tensor::substitute(value, {{k_name, k}});
+  };
+  if (!is_stored) {
+    const Value narrow = add_row_words({words * count}, [&](const Shape& at) {
+      return cast(type, spaced(value, at[0], 1, 1)[0]);
+    });
+    element = [&, narrow](const Expr& k) {
+      Shape at = tensor::output_axes(row_shape);
+      at.push_back(k);
+      return cast(DType::i32, tensor::load(function, narrow, at));
+    };
+  }
+  return add_row_words({words}, [&](const Shape& at) {
+    std::vector<Scalar> parts;
+    parts.reserve(count);
+    for (int part = 0; part < count; ++part) parts.push_back(element(at[0] * count + part));
+    return tiles::word_of(parts, 8 * size_of(type));
+  });
+}
+
+Scalar IntegerProduct::load_rows(Value source, const Shape& inner, int64_t padding) const {
   Shape indices = row_indices;
   indices.insert(indices.end(), inner.begin(), inner.end());
-  return tensor::guarded_load(source, indices, contraction.rows->guards,
-                              tensor::constant(function[source].type, 0));
+  return tensor::guarded_load(
+      source, indices, contraction.rows->guards,
+      tensor::constant(function[source].type, static_cast<double>(padding)));
 }
 
 Scalar IntegerProduct::store(const Shape& reduction, const Scalar& element, int64_t width) {
-  return add_panels(function, op, contraction, width, reduction, element);
+  Scalar load = add_panels(function, op, contraction, width, reduction, element);
+  Op& panels = function[load->source];
+  if (has_panels_along_k && !long_axes(reduction).empty()) panels.vector_axis = panels.rank() - 2;
+  return load;
 }
 
 Value IntegerProduct::add_packed(Shape reduction, Scalar term) {

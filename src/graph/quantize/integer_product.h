@@ -37,6 +37,10 @@ struct Quantized {
 std::optional<Quantized> split_zero_point(const tensor::Function& function,
                                           const tensor::Scalar& integer, sym::Range bounds);
 
+/// The axis of the rows' source that the last reduction axis runs through, whole and alone; or −1.
+int find_depth_axis(const tensor::Function& function, const tensor::Op& op,
+                    const tensor::Scalar& rows);
+
 /// A contraction whose last reduction axis, K, runs through axis `depth_axis` of its rows' source.
 /// All that it adds to `function` has the origins of `op`.
 struct IntegerProduct {
@@ -57,6 +61,8 @@ struct IntegerProduct {
   Scaled rows;
   /// Written in the axes of `op`.
   Scaled columns;
+  /// Whether `store` lays a panel out with K innermost, and not its columns.
+  bool has_panels_along_k = false;
 
   /// Whether `x` varies along a reduction axis.
   bool is_summed_over(const tensor::Scalar& x) const;
@@ -79,8 +85,15 @@ struct IntegerProduct {
   /// from its indices along `inner`.
   tensor::Value add_row_words(const tensor::Shape& inner,
                               const std::function<tensor::Scalar(const tensor::Shape&)>& word);
-  /// Loads such a tensor where `op` loads its rows, and at the indices `inner`.
-  tensor::Scalar load_rows(tensor::Value source, const tensor::Shape& inner) const;
+  /// The same for words that each hold neighbours along K, as integers of `type`. `value` is
+  /// an i32 in the axes of `row_shape` and the K index. The words take no work of their own where
+  /// those integers lie side by side in memory: see graph/layout/words.h.
+  tensor::Value add_neighbour_words(const sym::Expr& words, const tensor::Scalar& value,
+                                    DType type);
+  /// Loads such a tensor where `op` loads its rows, and at the indices `inner`. In a convolution's
+  /// padding it gives `padding`.
+  tensor::Scalar load_rows(tensor::Value source, const tensor::Shape& inner,
+                           int64_t padding = 0) const;
   /// Stores `element` in panels, as `add_panels` does.
   tensor::Scalar store(const tensor::Shape& reduction, const tensor::Scalar& element,
                        int64_t width);

@@ -4,6 +4,7 @@
 #include "graph/analysis/contraction.h"
 #include "graph/analysis/sensitivity.h"
 #include "graph/fuse/strips.h"
+#include "graph/quantize/byte_stencils.h"
 #include "graph/quantize/dot_products.h"
 #include "graph/quantize/exact_sums.h"
 #include "graph/quantize/halves.h"
@@ -12,8 +13,11 @@
 #include "graph/select/streams.h"
 #include "graph/select/winograd.h"
 #include "graph/simplify/simplify.h"
+#include "sym/estimate.h"
 #include "sym/prove.h"
 #include "target/tile_operations.h"
+#include "target/tuning/selection.h"
+#include "tensor/quantized.h"
 #include "tensor/rewrite.h"
 
 namespace anyshape::graph {
@@ -71,11 +75,14 @@ class Selector {
     if (op.type == DType::i32 ||
         (may_scale_sum(sensitivity) && is_constant(op.body->operands[1]))) {
       if (const auto result = add_dot_products(function, op, target_)) return *result;
+      if (is_constant(op.body->operands[1]) && !match_product(op) && !find_grouped_axis(op)) {
+        if (const auto result = add_byte_stencil(function, op)) return *result;
+      }
     }
     if (op.type != DType::f32) {
       const auto result = add_exact_sum(
           function, op, [&](Op runs) { return add(function, std::move(runs), sensitivity); });
-      return result ? *result : function.add(std::move(op));
+      return result ? *result : add_wide(function, std::move(op));
     }
     if (match_contraction(op)) return add_contraction(function, std::move(op), sensitivity);
     if (const auto grouped = find_grouped_axis(op)) {
@@ -114,7 +121,10 @@ class Selector {
     // A convolution that can be fused into strips has few weights. They are stored as float32,
     // since the fusion gains more than narrow panels would.
     op.vector_axis = contraction->column_axis;
-    if (is_constant(contraction->columns) && has_narrow_columns(function, op) &&
+    const bool has_few_bytes =
+        tensor::dequantizes_weights(function, function[contraction->columns->source]) &&
+        sym::estimate(sym::product(op.reduction) * columns) < tuning::least_narrow_weights;
+    if (is_constant(contraction->columns) && has_narrow_columns(function, op) && !has_few_bytes &&
         (target_.is_gpu() || !has_strips(op))) {
       return pack_narrow_contraction(function, std::move(op), *contraction, target_,
                                      may_scale_sum(sensitivity));
@@ -127,6 +137,18 @@ class Selector {
     if (is_constant(contraction->columns)) {
       if (const auto result = pack_in_streams(function, op, *contraction, width)) return *result;
     }
+    return pack_contraction(function, std::move(op), *contraction, width);
+  }
+
+  // A product of float64 or of wide integers. A GPU's tiles are sized for float32, so there it
+  // stays a plain reduction.
+  Value add_wide(Function& function, Op op) const {
+    const auto contraction = match_product(op);
+    if (!contraction || target_.is_gpu() || find_tile_operation(target_, op.type) == nullptr) {
+      return function.add(std::move(op));
+    }
+    const int64_t words = size_of(op.type) / size_of(DType::f32);
+    const int64_t width = panel_width(target_, op.shape[contraction->column_axis] * words) / words;
     return pack_contraction(function, std::move(op), *contraction, width);
   }
 

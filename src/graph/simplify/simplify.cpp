@@ -12,6 +12,7 @@
 #include "sym/estimate.h"
 #include "target/tuning/graph.h"
 #include "tensor/eval/evaluate.h"
+#include "tensor/quantized.h"
 #include "tensor/rewrite.h"
 #include "tensor/statements.h"
 
@@ -143,7 +144,7 @@ class Simplifier {
         std::all_of(
             added.operands.begin(), added.operands.end(),
             [&](Value operand) { return function[operand].kind == OpKind::constant; });
-    if (!foldable) return value;
+    if (!foldable || tensor::dequantizes_weights(function, added)) return value;
     Op folded = tensor::constant_op(tensor::evaluate_constant(function, added));
     folded.origins = added.origins;
     return distinct_.add(function, std::move(folded));

@@ -121,6 +121,8 @@ Binary::Binary(std::string name, std::span<const uint32_t> words)
     if (const auto id = form_.left_out.find(instruction.position); id != form_.left_out.end()) {
       instruction.ids.push_back(id->second);
     }
+    if (form_.scalings.contains(instruction.result)) instruction.op = spv::OpFMul;
+    if (form_.signed_products.contains(instruction.result)) instruction.literals.push_back(1);
     if (instruction.op == spv::OpExtInst) {
       if (parsed.set != SPV_EXT_INST_TYPE_GLSL_STD_450 && !instruction.is_async_copy)
         refuse(instruction);

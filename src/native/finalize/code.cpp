@@ -5,6 +5,25 @@
 namespace anyshape::native::finalizer {
 namespace {
 
+Ir call_assembly(const Code& code, std::string_view text, std::string_view constraints,
+                 LLVMTypeRef result, std::vector<Ir> operands, bool has_side_effects) {
+  std::vector<LLVMTypeRef> types(operands.size());
+  std::ranges::transform(operands, types.begin(), LLVMTypeOf);
+  LLVMTypeRef signature = LLVMFunctionType(result, types.data(), types.size(), 0);
+  Ir callee =
+      LLVMGetInlineAsm(signature, text.data(), text.size(), constraints.data(), constraints.size(),
+                       has_side_effects ? 1 : 0, 0, LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(code.get(), signature, callee, operands.data(), operands.size(), "");
+}
+
+void add_attributes(const Code& code, Ir call, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
+                             LLVMCreateEnumAttribute(code.context(), kind, 0));
+  }
+}
+
 // Undoes Code::offset by a number of bytes.
 std::pair<Ir, uint64_t> split_constant_offset(Ir pointer) {
   const bool is_offset = LLVMIsAConstantExpr(pointer) != nullptr
@@ -115,22 +134,21 @@ std::vector<Ir> Code::elements_of(Ir vector) const {
   return elements;
 }
 
+Ir Code::pure_assembly(std::string_view text, std::string_view constraints, LLVMTypeRef result,
+                       std::vector<Ir> operands) const {
+  Ir call = call_assembly(*this, text, constraints, result, std::move(operands), false);
+  // The attribute `memory` with the value 0 is memory(none).
+  add_attributes(*this, call, {"memory", "nounwind", "willreturn"});
+  return call;
+}
+
 std::vector<Ir> Code::assembly(std::string_view text, std::string_view constraints,
                                std::vector<LLVMTypeRef> results, std::vector<Ir> operands) const {
-  std::vector<LLVMTypeRef> types(operands.size());
-  std::ranges::transform(operands, types.begin(), LLVMTypeOf);
-  LLVMTypeRef signature = LLVMFunctionType(
-      results.empty() ? void_type()
-                      : LLVMStructTypeInContext(context(), results.data(), results.size(), 0),
-      types.data(), types.size(), 0);
-  Ir callee = LLVMGetInlineAsm(signature, text.data(), text.size(), constraints.data(),
-                               constraints.size(), 1, 0, LLVMInlineAsmDialectATT, 0);
-  Ir all = LLVMBuildCall2(get(), signature, callee, operands.data(), operands.size(), "");
-  for (const std::string_view name : {"convergent", "nounwind"}) {
-    const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
-    LLVMAddCallSiteAttribute(all, LLVMAttributeFunctionIndex,
-                             LLVMCreateEnumAttribute(context(), kind, 0));
-  }
+  LLVMTypeRef result = results.empty()
+                           ? void_type()
+                           : LLVMStructTypeInContext(context(), results.data(), results.size(), 0);
+  Ir all = call_assembly(*this, text, constraints, result, std::move(operands), true);
+  add_attributes(*this, all, {"convergent", "nounwind"});
   std::vector<Ir> values(results.size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = LLVMBuildExtractValue(get(), all, i, "");
   return values;

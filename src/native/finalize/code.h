@@ -47,6 +47,9 @@ class Code : public Builder {
   /// Inline assembly with no results or several, which is neither removed nor moved.
   std::vector<Ir> assembly(std::string_view text, std::string_view constraints,
                            std::vector<LLVMTypeRef> results, std::vector<Ir> operands) const;
+  /// Inline assembly whose one result depends only on its operands.
+  Ir pure_assembly(std::string_view text, std::string_view constraints, LLVMTypeRef result,
+                   std::vector<Ir> operands) const;
 
   /// Whether the target has instructions that convert between f16 and f32.
   bool converts_float16() const { return converts_float16_; }

@@ -19,6 +19,7 @@ constexpr size_t id_bound_position = 3;
 
 // Of SPV_KHR_cooperative_matrix and SPV_NV_cooperative_matrix2, which older headers lack.
 enum : uint32_t { op_type = 4456, op_load, op_store, op_multiply_add, op_length };
+constexpr uint32_t all_signed = 0xF;
 constexpr uint32_t conversions_capability = 5431;
 
 Words literal(std::string_view text) {
@@ -68,8 +69,16 @@ class Rewriter {
         return access(spv::OpCooperativeMatrixStoreNV, std::move(operands), 2);
       case op_multiply_add:
         // The optional last operand has flags for integer matrices.
+        if (operands.size() == 6 && operands.back() == all_signed) {
+          form_.signed_products.insert(operands[1]);
+          operands.pop_back();
+        }
         if (operands.size() == 6 && operands.back() == 0) operands.pop_back();
         return append(spv::OpCooperativeMatrixMulAddNV, operands);
+      case spv::OpFMul:
+        if (operands.size() < 2 || !matrix_types_.contains(operands[0])) return false;
+        form_.scalings.insert(operands[1]);
+        return append(spv::OpFAdd, operands);
       case op_length:
         return append(spv::OpCooperativeMatrixLengthNV, operands);
       default:
@@ -113,6 +122,7 @@ class Rewriter {
       append(spv::OpTypeBool, {type});
       append(spv::OpConstantFalse, {type, some_bool_});
     }
+    matrix_types_.insert(operands[0]);
     form_.left_out[form_.words.size()] = operands.back();
     operands.pop_back();
     return append(spv::OpTypeCooperativeMatrixNV, operands);
@@ -127,6 +137,7 @@ class Rewriter {
   }
 
   KnownForm form_;
+  std::set<uint32_t> matrix_types_;
   uint32_t some_bool_ = 0;
   bool has_import_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct KnownForm {
   /// The id that NVIDIA's instruction has no place for, by the position of its first word: a matrix
   /// type's use, or the layout of a load or store. No validator has seen it.
   std::map<size_t, uint32_t> left_out;
+  std::set<uint32_t> signed_products;  ///< The results of matrix products on signed integers.
+  /// The results of OpFMul on matrices, which poses as OpFAdd since NVIDIA's extension lacks it.
+  std::set<uint32_t> scalings;
   uint32_t async_copy_set = 0;  ///< Its id, or 0.
   uint32_t bfloat16_type = 0;   ///< The same.
 };

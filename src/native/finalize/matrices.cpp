@@ -16,6 +16,13 @@ bool is_matrix_of(const Value& value, MatrixUse use, DType component) {
   return value.type->use == use && value.type->scalar == component;
 }
 
+// The same bits as parts of the integer `type`.
+Parts regrouped(const Code& code, const Parts& parts, DType type) {
+  const auto bits = static_cast<int>(parts.size()) * Code::width_of(LLVMTypeOf(parts[0]));
+  return code.elements_of(LLVMBuildBitCast(code.get(), code.vector_of(parts),
+                                           code.type(type, bits / 8 / size_of(type)), ""));
+}
+
 /// One load or store.
 class Access {
  public:
@@ -24,6 +31,7 @@ class Access {
       : code_(code),
         unit_(*hooks.matrix_unit()),
         type_(type),
+        unit_type_(type.scalar == DType::u8 ? DType::u16 : type.scalar),
         use_(type.use.value_or(MatrixUse::sums)),
         layout_(unit_.layout(use_)),
         pointer_(operation.operands[0]),
@@ -31,8 +39,31 @@ class Access {
         lane_(code.binary(LLVMURem, thread.index, code.int32(hooks.lanes()))),
         matrix_(stored_matrix(operation)) {}
 
+  /// Bytes go in pairs, so those have to be neighbours in memory.
+  bool is_possible() const {
+    return type_.scalar != DType::u8 || matrix_.is_row_major == (use_ == MatrixUse::first_operand);
+  }
+
   Parts load() const {
-    const bool is_narrow = is_16_bit_float(type_.scalar);
+    const Parts parts = load_units();
+    return type_.scalar == DType::u8 ? regrouped(code_, parts, DType::u8) : parts;
+  }
+
+  void store(const Parts& components) const {
+    const Parts parts =
+        type_.scalar == DType::u8 ? regrouped(code_, components, unit_type_) : components;
+    for_each_run([&](Ir address, int first, int length, uint64_t alignment) {
+      Parts own(parts.begin() + first, parts.begin() + first + length);
+      if (size_of(unit_type_) == 2 && length > 1) own = pack_pairs(code_, own);
+      Ir run = code_.write(code_.vector_of(own), address);
+      LLVMSetAlignment(run, alignment);
+      LLVMSetVolatile(run, is_volatile_);
+    });
+  }
+
+ private:
+  Parts load_units() const {
+    const bool is_narrow = size_of(unit_type_) == 2;
     if (is_narrow && !is_volatile_) {
       const Parts words = unit_.load(use_, matrix_, lane_);
       if (!words.empty()) return unpack_pairs(code_, words);
@@ -41,8 +72,7 @@ class Access {
     for_each_run([&](Ir address, int, int length, uint64_t alignment) {
       const bool is_packed = is_narrow && length > 1;
       Ir run = code_.read(
-          is_packed ? code_.type(DType::u32, length / 2) : code_.type(type_.scalar, length),
-          address);
+          is_packed ? code_.type(DType::u32, length / 2) : code_.type(unit_type_, length), address);
       LLVMSetAlignment(run, alignment);
       LLVMSetVolatile(run, is_volatile_);
       if (pointer_.is_constant_memory && !is_volatile_) code_.mark_invariant(run);
@@ -53,17 +83,6 @@ class Access {
     return parts;
   }
 
-  void store(const Parts& parts) const {
-    for_each_run([&](Ir address, int first, int length, uint64_t alignment) {
-      Parts own(parts.begin() + first, parts.begin() + first + length);
-      if (is_16_bit_float(type_.scalar) && length > 1) own = pack_pairs(code_, own);
-      Ir run = code_.write(code_.vector_of(own), address);
-      LLVMSetAlignment(run, alignment);
-      LLVMSetVolatile(run, is_volatile_);
-    });
-  }
-
- private:
   // The last operands are the stride, a bool that means nothing, and the layout.
   StoredMatrix stored_matrix(const Operation& operation) const {
     const std::vector<Value>& operands = operation.operands;
@@ -85,7 +104,7 @@ class Access {
   // Visits the lane's components in runs that are adjacent in memory.
   void for_each_run(
       const std::function<void(Ir address, int first, int length, uint64_t)>& visit) const {
-    const int bytes = size_of(type_.scalar);
+    const int bytes = size_of(unit_type_);
     const auto in_memory = [&](MatrixPlace place) {
       return matrix_.is_row_major ? place : MatrixPlace{place.column, place.row};
     };
@@ -107,6 +126,7 @@ class Access {
   const Code& code_;
   const MatrixUnit& unit_;
   const Type& type_;
+  DType unit_type_;  ///< Of what a layout places: a component, or a pair of bytes.
   MatrixUse use_;
   FragmentLayout layout_;
   const Value& pointer_;
@@ -124,15 +144,22 @@ bool has_known_layout(const Operation& access) {
 std::optional<Parts> emit_multiply_add(const Code& code, const MatrixUnit& unit,
                                        const Operation& operation) {
   const std::vector<Value>& operands = operation.operands;
-  const DType half = operands[0].type->scalar;
-  if (!is_16_bit_float(half) || !is_matrix_of(operands[0], MatrixUse::first_operand, half) ||
-      !is_matrix_of(operands[1], MatrixUse::second_operand, half) ||
-      !is_matrix_of(operands[2], MatrixUse::sums, DType::f32) ||
-      !is_matrix_of({operation.type}, MatrixUse::sums, DType::f32)) {
+  const DType type = operands[0].type->scalar;
+  // A literal says that integers are signed, which is all that every matrix unit has.
+  const bool has_bytes = type == DType::u8 && !operation.literals.empty();
+  const DType sums = has_bytes ? DType::u32 : DType::f32;
+  if ((!has_bytes && !is_16_bit_float(type)) ||
+      !is_matrix_of(operands[0], MatrixUse::first_operand, type) ||
+      !is_matrix_of(operands[1], MatrixUse::second_operand, type) ||
+      !is_matrix_of(operands[2], MatrixUse::sums, sums) ||
+      !is_matrix_of({operation.type}, MatrixUse::sums, sums)) {
     return std::nullopt;
   }
-  return unit.multiply_add(half, pack_pairs(code, operands[0].parts),
-                           pack_pairs(code, operands[1].parts), operands[2].parts);
+  const auto words = [&](const Parts& parts) {
+    return pack_pairs(code, has_bytes ? regrouped(code, parts, DType::u16) : parts);
+  };
+  return unit.multiply_add(has_bytes ? DType::i8 : type, words(operands[0].parts),
+                           words(operands[1].parts), operands[2].parts);
 }
 
 // Whether a thread holds the same elements of the result and of each matrix among the operands.
@@ -173,13 +200,17 @@ std::optional<Parts> emit_matrix_operation(const Code& code, const TargetHooks& 
                                            const Thread& thread, const Operation& operation) {
   const MatrixUnit& unit = *hooks.matrix_unit();
   switch (operation.op) {
-    case spv::OpCooperativeMatrixLoadNV:
+    case spv::OpCooperativeMatrixLoadNV: {
       if (!has_known_layout(operation)) return std::nullopt;
-      return Access(code, hooks, thread, *operation.type, operation).load();
+      const Access access(code, hooks, thread, *operation.type, operation);
+      return access.is_possible() ? std::optional(access.load()) : std::nullopt;
+    }
     case spv::OpCooperativeMatrixStoreNV: {
       if (!has_known_layout(operation)) return std::nullopt;
       const Value& matrix = operation.operands[1];
-      Access(code, hooks, thread, *matrix.type, operation).store(matrix.parts);
+      const Access access(code, hooks, thread, *matrix.type, operation);
+      if (!access.is_possible()) return std::nullopt;
+      access.store(matrix.parts);
       return Parts();
     }
     case spv::OpCooperativeMatrixMulAddNV:

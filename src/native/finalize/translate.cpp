@@ -3,6 +3,7 @@
 #include "native/finalize/access.h"
 #include "native/finalize/copies.h"
 #include "native/finalize/declarations.h"
+#include "native/finalize/dot_products.h"
 #include "native/finalize/matrices.h"
 #include "native/finalize/operations.h"
 #include "native/finalize/subgroups.h"
@@ -222,6 +223,7 @@ class Translator {
       ++meetings_;
       return emit_subgroup_operation(code_, hooks_, thread_, operation);
     }
+    if (std::optional<Parts> parts = dot_products_.emit(operation)) return parts;
     if (std::optional<Parts> parts = emit_atomic(code_, hooks_, operation)) return parts;
     return operation.type == nullptr ? std::nullopt : emit_operation(code_, operation);
   }
@@ -230,6 +232,7 @@ class Translator {
   Code& code_;
   TargetHooks& hooks_;
   Declarations declarations_;
+  DotProducts dot_products_{code_, hooks_};
   Thread thread_;
   Values globals_;
   int meetings_ = 0;

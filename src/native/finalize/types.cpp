@@ -145,16 +145,26 @@ void Types::declare_cooperative_matrix(const Instruction& instruction,
   if (numbers.size() != 4) binary_.refuse(instruction);
   if (unit == nullptr) binary_.refuse(instruction, "the target has no matrix instructions");
   const Type& component = at(instruction.ids[0]);
-  if (numbers[0] != spv::ScopeSubgroup || numbers[1] != matrix_side || numbers[2] != matrix_side ||
-      numbers[3] > static_cast<uint64_t>(MatrixUse::sums) ||
-      (!is_16_bit_float(component.scalar) && component.scalar != DType::f32)) {
-    binary_.refuse(instruction,
-                   fmt::format("it is {} x {}, and the target's matrices are a subgroup's {} x {} "
-                               "of float16, bfloat16 or float32",
-                               numbers[1], numbers[2], matrix_side, matrix_side));
+  const auto use = static_cast<MatrixUse>(std::min<uint64_t>(numbers[3], 2));
+  const bool has_bytes = component.scalar == DType::u8 && use != MatrixUse::sums;
+  const auto side = [&](MatrixUse along_k) -> uint64_t {
+    return has_bytes && use == along_k ? 2 * matrix_side : matrix_side;
+  };
+  const bool is_known = has_bytes || is_16_bit_float(component.scalar) ||
+                        component.scalar == DType::f32 ||
+                        (component.scalar == DType::u32 && use == MatrixUse::sums);
+  if (numbers[0] != spv::ScopeSubgroup || numbers[1] != side(MatrixUse::second_operand) ||
+      numbers[2] != side(MatrixUse::first_operand) || numbers[3] != static_cast<uint64_t>(use) ||
+      !is_known) {
+    binary_.refuse(
+        instruction,
+        fmt::format("it is {} x {}, and the target's matrices are a subgroup's {} x {} "
+                    "of float16, bfloat16 or float32, or of int32 sums of {} int8 products",
+                    numbers[1], numbers[2], matrix_side, matrix_side, 2 * matrix_side));
   }
-  const auto use = static_cast<MatrixUse>(numbers[3]);
-  Type& type = declared_[instruction.result] = sequence(component, unit->layout(use).components());
+  // Two bytes that are neighbours along K lie where a float16 would.
+  const int components = unit->layout(use).components() * (has_bytes ? 2 : 1);
+  Type& type = declared_[instruction.result] = sequence(component, components);
   type.use = use;
   type.alignment = sizeof(uint32_t);
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "onnx/shapes/symbolic.h"
 #include "tensor/eval/evaluate.h"
+#include "tensor/quantized.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -183,7 +184,8 @@ Tensor Builder::fold_or_append(Op op) {
     }
   }
   if (*count * size_of(op.type) < most_folded_bytes &&
-      *count * *iterations <= most_folded_iterations && is_constant_expression(op)) {
+      *count * *iterations <= most_folded_iterations && is_constant_expression(op) &&
+      !tensor::dequantizes_weights(function_, op)) {
     return constant(tensor::evaluate_constant(function_, op));
   }
   return append(std::move(op));

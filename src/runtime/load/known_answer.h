@@ -9,7 +9,7 @@
 // Code for matrix hardware must not answer wrongly in silence. So a program that has such code
 // carries a known-answer test: a small module for the same target, from the same compiler. Its
 // inputs are square float32 matrices A and B. With P = A B, its outputs are P A and Pᵀ Bᵀ, and the
-// operands of all three products are rounded to a 16-bit float.
+// operands of all three products are rounded to a 16-bit float or to int8.
 
 namespace anyshape::runtime {
 

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/split_k.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/restructure.h"
 #include "target/tuning/cpu_schedules.h"
+#include "tensor/strides.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -20,8 +23,39 @@ std::vector<Configuration> map_candidates(const Function& /*group*/,
   return {{.task_length = tuning::longest_map_row}};
 }
 
+// Passes the leading load through square tiles in the L1 cache, so that memory is both read and
+// written in whole lines.
+Schedule schedule_transpose(Function group, const target::Target& target) {
+  const Value map = group.size() - 1;
+  const tensor::Scalar load = graph::leading_load(group, group[map]);
+  const int read = contiguous_axis(group, group[map], load);
+  const int written = tensor::innermost_axis(group[map]);
+  const Value cache = cache_read(group, map, load, read);
+  Schedule schedule(std::move(group));
+  const Value result = schedule.result();
+  const Op& op = schedule.group()[result];
+  constexpr int64_t side = tuning::transpose_tile;
+  std::vector<Counted> outer;
+  for (const int axis : stored_axes(op)) {
+    if (axis != read && axis != written)
+      outer.push_back({Schedule::axis(result, axis), op.shape[axis]});
+  }
+  const Split down = schedule.split(Schedule::axis(result, read), side);
+  const Split across = schedule.split(Schedule::axis(result, written), side);
+  outer.push_back({down.outer, sym::ceil_div(op.shape[read], side)});
+  outer.push_back({across.outer, sym::ceil_div(op.shape[written], side)});
+  move_innermost(schedule, {down.outer, across.outer, down.inner, across.inner});
+  vectorize(schedule, across.inner, graph::vector_lanes(target, op.type));
+  schedule.compute_at(cache, bind_outer_loops(schedule, outer, side * side));
+  schedule.pad_rows(cache);
+  schedule_stage(schedule, cache, target, {});
+  return schedule;
+}
+
 Scheduled apply_map(Function group, const Configuration& configuration,
                     const target::Target& target) {
+  if (reads_across_rows(group, tuning::least_transposed_side))
+    return {"map", schedule_transpose(std::move(group), target)};
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];

@@ -20,7 +20,7 @@ enum class Method {
   split_k,         ///< A kernel for the partial results of `pieces`, and one that combines them.
   unpacked,        ///< Contractions are scheduled as any other reductions.
   online_softmax,  ///< Attention that stores no scores.
-  softmax_on_matrices,  ///< The same in the registers of matrices.
+  softmax_on_matrices,  ///< The same on matrices, by `tile_k` keys at a time.
   fused_softmax,  ///< Attention that stores them, and takes their softmax in its second product.
   cut,            ///< Smaller groups, each by its own family.
 };

@@ -15,16 +15,6 @@ namespace {
 
 constexpr int64_t tile_side = tuning::gpu_transpose_tile;
 
-// The output axis along which `load` has the stride 1, or −1.
-int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::Scalar& load) {
-  const sym::Expr position =
-      tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
-  for (const int axis : stored_axes(op)) {
-    if (sym::stride_of(position, tensor::output_axis_name(axis)) == sym::Expr(1)) return axis;
-  }
-  return -1;
-}
-
 // Threads run along `fast`, and each takes several iterations of `slow`.
 void share_tile(Schedule& schedule, Loop slow, Loop fast) {
   const Split rows = schedule.split(slow, workgroup_threads / tile_side);
@@ -53,19 +43,6 @@ Schedule schedule_map(tensor::Function group) {
   return schedule;
 }
 
-// Whether the map's leading load is contiguous along another axis than its result, and both of
-// those are long.
-bool reads_across_rows(const tensor::Function& group) {
-  const Op& op = group.ops.back();
-  const tensor::Scalar load = graph::leading_load(group, op);
-  if (!load || !load->operands.empty()) return false;
-  const int read = contiguous_axis(group, op, load);
-  const int written = tensor::innermost_axis(op);
-  return read >= 0 && read != written && graph::uses_axis(load, written) &&
-         std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) >=
-             tuning::gpu_least_contiguous_run;
-}
-
 // Passes that load through tiles in workgroup memory, so that reads and writes are both coalesced.
 Schedule schedule_transpose(tensor::Function group) {
   const Value map = group.outputs[0].value;
@@ -90,7 +67,8 @@ Schedule schedule_transpose(tensor::Function group) {
 
 std::vector<Configuration> candidates(const tensor::Function& group,
                                       const target::Target& /*target*/) {
-  if (reads_across_rows(group)) return {{Method::transpose}, {Method::map}};
+  if (reads_across_rows(group, tuning::gpu_least_contiguous_run))
+    return {{Method::transpose}, {Method::map}};
   return {{Method::map}};
 }
 

@@ -26,10 +26,10 @@ using tensor::Value;
 namespace {
 
 // What a thread moves at a time: sixteen bytes. Rows in workgroup memory are padded by as much.
-constexpr int64_t operands_a_vector = 8;
+constexpr int64_t vector_bytes = 16;
 constexpr int64_t results_a_vector = 4;
-// In MFMA, 16 lanes at a time load this many from a row each, so such rows are padded by as much.
-constexpr int64_t mfma_operands_a_lane = 4;
+// In MFMA, 16 lanes at a time load this much from a row each, so such rows are padded by as much.
+constexpr int64_t mfma_bytes_a_lane = 8;
 // The vectors of results whose loads are in flight together. The epilogue's code grows with them.
 constexpr int64_t unrolled_results = 8;
 
@@ -41,20 +41,21 @@ int64_t side_for(const sym::Expr& length, int64_t least, int64_t most) {
 
 // A K tile that divides the last reduction axis needs no padding, and lies within one tap of a
 // convolution's window. One that is at most half of K leaves something to pipeline.
-int64_t choose_tile_k(const Op& product, int64_t least, int64_t most) {
+int64_t choose_tile_k(const Op& product, int64_t least, int64_t most, int64_t usual) {
   const int64_t longest = side_for(sym::ceil_div(sym::product(product.reduction), 2), least, most);
   for (int64_t tile_k = longest; tile_k >= least; tile_k /= 2) {
     if (sym::exact_div(product.reduction.back(), tile_k)) return tile_k;
   }
-  return std::clamp(tuning::most_matrix_tile_k_in_registers, least, longest);
+  return std::clamp(usual, least, longest);
 }
 
 // An operand may lie either way round, so both its sides count as padded.
-int64_t workgroup_bytes(const Configuration& tile) {
-  const int64_t operands = (tile.tile_rows + tile.tile_columns + 2 * operands_a_vector) *
-                           (tile.tile_k + operands_a_vector);
+int64_t workgroup_bytes(const Configuration& tile, int64_t operand_bytes) {
+  const int64_t padding = vector_bytes / operand_bytes;
+  const int64_t operands =
+      (tile.tile_rows + tile.tile_columns + 2 * padding) * (tile.tile_k + padding);
   const int64_t sums = tile.tile_rows * (tile.tile_columns + results_a_vector);
-  return std::max(2 * operands * tile.pipeline_depth, 4 * sums);
+  return std::max(operand_bytes * operands * tile.pipeline_depth, 4 * sums);
 }
 
 // Matrices have no tails, so K is rounded up to a multiple of `tile_k`, with zeros in both
@@ -77,13 +78,6 @@ Loop share_vectors(Schedule& schedule, Loop slow, Loop fast, int64_t length, int
   schedule.bind_threads({down.inner, across.outer});
   schedule.vectorize(across.inner);
   return down.outer;
-}
-
-void share_results(Schedule& schedule, Loop rows, Loop columns, const Configuration& tile) {
-  const int64_t unrolled_rows =
-      unrolled_results * workgroup_threads * results_a_vector / tile.tile_columns;
-  if (tile.tile_rows > unrolled_rows) rows = schedule.split(rows, unrolled_rows).inner;
-  schedule.unroll(share_vectors(schedule, rows, columns, tile.tile_columns, results_a_vector));
 }
 
 // Whether both operands vary along K and along their own side, which is not too short.
@@ -115,11 +109,12 @@ std::vector<Configuration> matrix_candidates(const Function& group, const target
                                              std::span<const tuning::MatrixTile> tiles) {
   const Op& product = group[stage_with(group, Role::contraction)];
   const graph::Contraction contraction = graph::match_contraction(product).value();
-  if (!target.matrices || find_matrix_operation(product, target) == nullptr ||
-      !has_whole_operands(product, contraction)) {
-    return {};
-  }
-  const target::MatrixShape& shape = *target.matrices;
+  const target::TileOperation* operation = find_matrix_operation(product, target);
+  if (operation == nullptr || !has_whole_operands(product, contraction)) return {};
+  const target::MatrixShape shape = matrix_shape(*operation, target);
+  // The tiles give K in 16-bit floats, and an operand of words takes as many bytes.
+  const int64_t halves = takes_words(*operation) ? 2 : 1;
+  const int64_t in_registers = tuning::most_matrix_tile_k_in_registers;
   const sym::Expr rows = count_of(product, contraction.row_axes);
   const sym::Expr columns = product.shape[contraction.column_axis];
   const bool is_async = target.has(target::async_copy_feature);
@@ -127,14 +122,14 @@ std::vector<Configuration> matrix_candidates(const Function& group, const target
 
   std::vector<Configuration> result;
   for (const tuning::MatrixTile& tile : tiles) {
-    const int64_t most_k =
-        is_async ? tile.k : std::min(tile.k, tuning::most_matrix_tile_k_in_registers);
-    Configuration candidate{.method = Method::matrices,
-                            .tile_rows = side_for(rows, least_side, tile.rows),
-                            .pipeline_depth = is_async ? tile.stages : 1,
-                            .tile_columns = side_for(columns, least_side, tile.columns),
-                            .tile_k = choose_tile_k(product, least_side, most_k)};
-    if (workgroup_bytes(candidate) > target.machine.workgroup_bytes) continue;
+    const int64_t most_k = (is_async ? tile.k : std::min(tile.k, in_registers)) / halves;
+    Configuration candidate{
+        .method = Method::matrices,
+        .tile_rows = side_for(rows, least_side, tile.rows),
+        .pipeline_depth = is_async ? tile.stages : 1,
+        .tile_columns = side_for(columns, least_side, tile.columns),
+        .tile_k = choose_tile_k(product, least_side, most_k, in_registers / halves)};
+    if (workgroup_bytes(candidate, 2 * halves) > target.machine.workgroup_bytes) continue;
     const sym::Expr workgroups = sym::ceil_div(rows, candidate.tile_rows) *
                                  sym::ceil_div(columns, candidate.tile_columns) *
                                  count_of(product, contraction.batch_axes);
@@ -150,17 +145,28 @@ std::vector<Configuration> matrix_candidates(const Function& group, const target
 void orient_matrix_operand(Function& group, Value stage, int axis) {
   Op& op = group[stage];
   const int k_axis = op.rank() - 1;
-  store_innermost(op, runs_along(group, op.body, k_axis) ? k_axis : axis);
+  // The bytes of a word are neighbours along K, so its words have to be too.
+  store_innermost(op, op.type == DType::i32 || runs_along(group, op.body, k_axis) ? k_axis : axis);
 }
 
-void fetch_matrix_operand(Schedule& schedule, Value stage, int axis, int64_t length,
-                          int64_t tile_k) {
+void fetch_matrix_operand(Schedule& schedule, Value stage, int axis, int64_t length, int64_t tile_k,
+                          const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const Loop side = Schedule::axis(stage, axis);
   const Loop k = Schedule::axis(stage, op.rank() - 1);
-  schedule.unroll(tensor::innermost_axis(op) == axis
-                      ? share_vectors(schedule, k, side, length, operands_a_vector)
-                      : share_vectors(schedule, side, k, tile_k, operands_a_vector));
+  const int64_t lanes = vector_bytes / size_of(op.type);
+  if (tensor::innermost_axis(op) == axis) {
+    return schedule.unroll(share_vectors(schedule, k, side, length, lanes));
+  }
+  schedule.unroll(share_vectors(schedule, side, k, tile_k, lanes));
+  if (target.has("mfma")) schedule.pad_rows(stage, mfma_bytes_a_lane / size_of(op.type));
+}
+
+void share_matrix_results(Schedule& schedule, Loop rows, Loop columns, int64_t height,
+                          int64_t width) {
+  const int64_t unrolled_rows = unrolled_results * workgroup_threads * results_a_vector / width;
+  if (height > unrolled_rows) rows = schedule.split(rows, unrolled_rows).inner;
+  schedule.unroll(share_vectors(schedule, rows, columns, width, results_a_vector));
 }
 
 Schedule schedule_matrices(Function group, const Configuration& configuration,
@@ -174,7 +180,7 @@ Schedule schedule_matrices(Function group, const Configuration& configuration,
 
   if (!sym::exact_div(original.reduction.back(), tile_k)) flatten_reduction(group[product]);
   stage_operands(group, product, contraction,
-                 [](const Scalar& factor) { return factor->operands[0]; });
+                 [](const Scalar& factor) { return tensor::loads_in(factor).at(0); });
   const Value stage = stage_with(group, Role::contraction);
   const Value lhs = stage_with(group, Role::lhs_tile);
   const Value rhs = stage_with(group, Role::rhs_tile);
@@ -188,7 +194,8 @@ Schedule schedule_matrices(Function group, const Configuration& configuration,
   const Split across = schedule.split(schedule.merge(loops.columns), configuration.tile_columns);
   loops.outer.insert(loops.outer.end(), {down.outer, across.outer});
   const Loop workgroup = bind_tiles(schedule, loops.outer);
-  share_results(schedule, down.inner, across.inner, configuration);
+  share_matrix_results(schedule, down.inner, across.inner, configuration.tile_rows,
+                       configuration.tile_columns);
 
   schedule.compute_at(stage, workgroup);
   std::vector<Loop> order = reduction_loops(schedule, stage);
@@ -200,14 +207,8 @@ Schedule schedule_matrices(Function group, const Configuration& configuration,
                      tiles.inner, *find_matrix_operation(original, target), target);
   schedule.compute_at(lhs, iterations);
   schedule.compute_at(rhs, iterations);
-  fetch_matrix_operand(schedule, lhs, row_axis, configuration.tile_rows, tile_k);
-  fetch_matrix_operand(schedule, rhs, column_axis, configuration.tile_columns, tile_k);
-  for (const Value operand : {lhs, rhs}) {
-    const Op& op = schedule.group()[operand];
-    if (target.has("mfma") && tensor::innermost_axis(op) == op.rank() - 1) {
-      schedule.pad_rows(operand, mfma_operands_a_lane);
-    }
-  }
+  fetch_matrix_operand(schedule, lhs, row_axis, configuration.tile_rows, tile_k, target);
+  fetch_matrix_operand(schedule, rhs, column_axis, configuration.tile_columns, tile_k, target);
   schedule.pipeline_copies(iterations, std::max<int64_t>(configuration.pipeline_depth, 2), target);
   share_statistics(schedule, lhs, row_axis, workgroup);
   return schedule;

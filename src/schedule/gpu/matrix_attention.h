@@ -1,6 +1,6 @@
 #pragma once
 
-// Flash attention on matrices whose fragments are known.
+// Flash attention on matrices.
 
 #include <vector>
 
@@ -9,7 +9,8 @@
 namespace anyshape::schedule::gpu {
 
 /// The `softmax_on_matrices` configurations of a chain, of which the last has no condition. There
-/// are none unless it is an attention on float16, whose heads are whole matrices long.
+/// are none unless it is an attention on 16-bit floats, whose heads are whole matrices long and
+/// fit the workgroup's memory.
 std::vector<Configuration> matrix_attention_candidates(const tensor::Function& group,
                                                        const target::Target& target);
 Schedule schedule_matrix_attention(tensor::Function group, const Configuration& configuration,

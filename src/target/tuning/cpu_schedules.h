@@ -20,6 +20,10 @@ inline constexpr int64_t longest_map_row = 8192;
 /// A map takes two vectors an iteration, but only one on a row of fewer vectors than this that
 /// pairs do not divide, where the tail would be much of the work.
 inline constexpr int64_t least_vectors_for_ragged_pairs = 8;
+/// A map that reads across its rows does so in square tiles, if both its sides are long enough for
+/// the lines that it reads to leave the L1 cache before they are used up.
+inline constexpr int64_t transpose_tile = 64;
+inline constexpr double least_transposed_side = 128;
 /// A row's statistics are one long chain of dependent operations; those of a few rows can overlap.
 inline constexpr int64_t interleaved_rows = 4;
 /// The vector accumulators that hide the latency of a reduction along a row. A short row has
@@ -122,7 +126,7 @@ inline constexpr int insertion_sort_level = 4;
 /// A top-k keeps a heap, over runs of 2^`heap_select_level` elements, where k is at most this
 /// fraction of the row and the heap, of at most `most_heap_depth` levels, stays in cache.
 inline constexpr int64_t heap_select_row_fraction = 8;
-inline constexpr int heap_select_level = 16;
+inline constexpr int heap_select_level = 18;
 inline constexpr int most_heap_depth = 13;
 /// The elements that one item merges or copies. Each item of a merge starts with a bisection.
 inline constexpr int64_t sort_item_elements = 4096;

@@ -35,6 +35,9 @@ inline constexpr int64_t most_matrix_tile_k_in_registers = 32;
 
 /// In flash attention on matrices, the keys of a block.
 inline constexpr int64_t matrix_attention_keys = 64;
+/// The same where matrices are opaque, and the queries that a workgroup may take, the most first.
+inline constexpr int64_t opaque_matrix_attention_keys = 32;
+inline constexpr auto opaque_matrix_attention_queries = std::to_array<int64_t>({64, 32});
 /// A subgroup takes two matrices of queries, and so loads half as many keys and values for each, if
 /// the values are no longer than this and each compute unit still gets this many workgroups.
 inline constexpr int64_t matrix_attention_tall_most_values = 64;

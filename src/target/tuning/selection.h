@@ -21,9 +21,18 @@ inline constexpr int64_t least_stream_elements = 2048;
 
 // Narrow weights (graph/quantize/).
 
+/// Fewer 8-bit weights stay in the cache as float32, and decoding them would only take time.
+inline constexpr double least_narrow_weights = 16 * 1024;
 /// A scale or a zero point that is the same for fewer K indices than this takes about as much
 /// memory as the weights, and is not stored apart from them.
 inline constexpr int64_t least_quantization_block = 8;
+
+// Products on int16 (graph/quantize/fixed_point.h).
+
+/// With a shorter K, scaling the sums would cost what the products save. With fewer columns,
+/// rounding the rows would.
+inline constexpr int64_t least_int16_k = 64;
+inline constexpr int64_t least_int16_columns = 64;
 
 // Tile operations with a caveat (tiles/x86/).
 

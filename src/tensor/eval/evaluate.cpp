@@ -96,7 +96,7 @@ std::vector<int64_t> element_offsets(const Op& op, const Environment& environmen
 
 Array evaluate_alias(const Function& function, const Op& op, const Environment& environment) {
   const Value source = op.operands.at(0);
-  const size_t size = size_of(op.type);
+  const size_t size = size_of(function[source].type);
   const std::vector<int64_t> stored = element_offsets(function[source], environment);
   int64_t first = 0;
   int64_t last = 0;
@@ -116,7 +116,12 @@ Array evaluate_alias(const Function& function, const Op& op, const Environment& 
   }
 
   std::vector<std::byte> bytes;
-  for (const int64_t offset : element_offsets(op, environment)) {
+  const int64_t count = size_of(op.type) / size_of(function[source].type);
+  std::vector<int64_t> offsets;
+  for (const int64_t word : element_offsets(op, environment)) {
+    for (int64_t part = 0; part < count; ++part) offsets.push_back(word * count + part);
+  }
+  for (const int64_t offset : offsets) {
     element = offset < first || offset > last ? nullptr : memory[offset - first];
     if (element == nullptr) {
       internal_error("an alias reads offset {} of %{}, which has no element there", offset, source);

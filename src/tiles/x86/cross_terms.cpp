@@ -39,8 +39,8 @@ std::unique_ptr<DotProduct> without_cross_terms(const TileOperation& operation,
                                                 const IntegerContraction& contraction) {
   const TileOperation* plain = find_exact_operation(
       target, [&](const TileOperation& other) { return other.a.type == operation.a.type; });
-  if (plain == nullptr || contraction.reduction.size() != 1 || contraction.is_batched ||
-      contraction.reduction[0].range().min < tuning::least_side_for_inner_product ||
+  if (plain == nullptr || contraction.is_batched ||
+      sym::product(contraction.reduction).range().min < tuning::least_side_for_inner_product ||
       contraction.columns.range().min < tuning::least_side_for_inner_product) {
     return nullptr;
   }

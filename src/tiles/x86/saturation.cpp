@@ -42,6 +42,8 @@ class CutDownPairs final : public DotProduct {
         column_(std::move(column)),
         excess_(std::move(excess)) {}
 
+  bool spreads_words() const override { return true; }
+
   PackedOperands pack(Function& function, Value rows, const WeightsOfWord& weights) const override {
     const Expr own_words = function[rows].shape.back();
     const int64_t extra_words = excess_.k_indices.shape[1];

@@ -1,5 +1,10 @@
 """Quantised operators at several sizes, against exact integer arithmetic or ONNX Runtime."""
 
+import os
+import re
+import subprocess
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -203,3 +208,49 @@ def test_weights_of_the_wrong_size_are_refused():
     operands = Input("m 64"), table(U8, 8, 2, 15), scales(8, 2)
     with pytest.raises(anyshape.Error, match="its weights have 240 elements, but need 256"):
         single("com.microsoft.MatMulNBits", *operands, K=64, N=8, block_size=32).session()
+
+
+def quantized_block(dtype):
+    """A convolution with padding, a depthwise one, and a 1 x 1 one with a skip connection."""
+    nodes, operands = [], {"x": Input("n 32 h w")}
+
+    def requantize(name, source, scale, zero_point):
+        zero_point += np.iinfo(dtype).min
+        operands[f"{name}_s"], operands[f"{name}_z"] = grid(scale, zero_point, dtype)
+        nodes.append(f"{name}_q = QuantizeLinear({source}, {name}_s, {name}_z)")
+        nodes.append(f"{name} = DequantizeLinear({name}_q, {name}_s, {name}_z)")
+
+    def convolve(name, source, shape, attributes):
+        operands[f"{name}_w"], operands[f"{name}_ws"] = table(I8, *shape), scales(32) / 20
+        nodes.append(f"{name}_f = DequantizeLinear<axis = 0>({name}_w, {name}_ws)")
+        nodes.append(f"{name} = Conv<{attributes}>({source}, {name}_f)")
+
+    requantize("a", "x", 0.016, 131)
+    convolve("c1", "a", (32, 32, 3, 3), "pads = [1, 1, 1, 1]")
+    requantize("b", "c1", 0.02, 100)
+    convolve("c2", "b", (32, 1, 3, 3), "pads = [1, 1, 1, 1], group = 32")
+    requantize("c", "c2", 0.004, 90)
+    convolve("c3", "c", (32, 32, 1, 1), "group = 1")
+    nodes.append("sum = Add(c3, b) y = QuantizeLinear(sum, b_s, b_z)")
+    return Model(" ".join(nodes), **operands)
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_a_statically_quantised_block(dtype):
+    check_within_a_step(quantized_block(dtype), "n h w", [(1, 1, 1), (2, 9, 7)])
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"), [("x86-64-v4-vnni", U8), ("aarch64-dotprod", I8), ("spirv", I8)]
+)
+def test_bytes_go_from_layer_to_layer_unpacked(target, dtype, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(quantized_block(dtype).bytes)
+    passes = f"simplify select={target} assign-layouts eliminate-contiguous lower-reshape"
+    passes += " alias-words hoist fuse"
+    program = Path(os.environ["ANYSHAPE_BUILD_DIR"]) / "bin/anyshape-opt"
+    arguments = [word for name in passes.split() for word in ("--pass", name)]
+    text = subprocess.check_output([program, tmp_path / "model.onnx", *arguments], text=True)
+    stored = re.findall(r"= compute (\w+)\[.* group ", text)
+    assert text.count("tile(") == 2
+    # Only the first convolution's input has to be put channels last.
+    assert sorted(stored) == ["i32"] + 4 * [np.dtype(dtype).kind + "8"]

@@ -116,3 +116,11 @@ def test_batch_normalization_while_training():
 def test_reverse_sequence():
     model = single("ReverseSequence", Input("t b 3"), Input("b", np.int64, 0, 5))
     model.check("t b", [(4, 1), (9, 7)])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64])
+def test_products_of_wide_types(dtype):
+    sizes = [(1, 1, 1), (0, 3, 2), (7, 50, 21), (40, 300, 9)]
+    left, right = Input("2 m k", dtype, -900, 900), Input("k n", dtype, -900, 900)
+    single("MatMul", left, right).check("m k n", sizes)
+    single("MatMul", left, Input("2 k n", dtype, -900, 900)).check("m k n", sizes)

@@ -228,3 +228,9 @@ def test_run_time_structure_names_the_input_to_fix(tmp_path):
     assert caught.value.code == "unsupported"
     (got,) = model.session(consts={"b": np.int64(0)}).run(None, {"a": np.eye(2, dtype="f")})
     assert got.tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+def test_a_large_transpose(dtype):
+    model = single("Transpose", Input("m b n", dtype, 0, 200), perm=[1, 2, 0])
+    model.check("m b n", [(0, 1, 3), (1, 1, 1), (64, 2, 128), (131, 2, 77)])

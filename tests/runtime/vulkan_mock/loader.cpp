@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <span>
 #include <string_view>
 
 // For the process that has loaded this to read. Dispatches are counted only while it is idle.
@@ -51,6 +52,20 @@ void get_features(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) 
   real<PFN_vkGetPhysicalDeviceFeatures2>(device, features);
   if (has_fault("no_int64") || has_fault("no_64_bits")) features->features.shaderInt64 = VK_FALSE;
   if (has_fault("no_64_bits")) features->features.shaderFloat64 = VK_FALSE;
+}
+
+// A small device has no dot products either.
+VkResult list_extensions(VkPhysicalDevice device, const char* layer, uint32_t* count,
+                         VkExtensionProperties* list) {
+  const VkResult result =
+      real<PFN_vkEnumerateDeviceExtensionProperties>(device, layer, count, list);
+  if (list == nullptr || !(has_fault("no_int64") || has_fault("no_64_bits"))) return result;
+  for (VkExtensionProperties& extension : std::span(list, *count)) {
+    if (std::string_view(extension.extensionName) ==
+        VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)
+      extension = {};
+  }
+  return result;
 }
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info,
@@ -137,6 +152,7 @@ extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAd
   if (name == "vkBeginCommandBuffer") return wrap(begin, found);
   if (name == "vkGetPhysicalDeviceProperties") return wrap(get_properties, found);
   if (name == "vkGetPhysicalDeviceProperties2") return wrap(get_chained_properties, found);
+  if (name == "vkEnumerateDeviceExtensionProperties") return wrap(list_extensions, found);
   if (name == "vkGetPhysicalDeviceFeatures2") return wrap(get_features, found);
   if (name == "vkCreateComputePipelines") return wrap(make_pipelines, found);
   if (name == "vkAllocateMemory") return wrap(allocate, found);

@@ -116,6 +116,20 @@ class AmdgpuHooks final : public TargetHooks {
                             code_.constant(code_.type(DType::boolean), 1)});
   }
 
+  // From RDNA 3 on, the instruction is told each operand's sign.
+  Ir add_dot_product(Ir a, Ir b, Ir sum) override {
+    const int generation = target_.generation;
+    Ir is_signed = code_.constant(code_.type(DType::boolean), 1);
+    Ir saturates = code_.constant(code_.type(DType::boolean), 0);
+    if (generation >= 0x1100) {
+      return code_.intrinsic("llvm.amdgcn.sudot4", {},
+                             {is_signed, a, is_signed, b, sum, saturates});
+    }
+    const bool has_it = generation == 0x906 || generation == 0x908 || generation == 0x90a ||
+                        generation >> 4 == 0x94 || generation >> 4 == 0x103;
+    return has_it ? code_.intrinsic("llvm.amdgcn.sdot4", {}, {a, b, sum, saturates}) : nullptr;
+  }
+
   const MatrixUnit* matrix_unit() const override { return matrix_unit_.get(); }
 
  private:

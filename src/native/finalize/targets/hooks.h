@@ -74,6 +74,9 @@ class TargetHooks {
   virtual bool has_butterfly(int /*bit*/) const { return false; }
   virtual Ir butterfly(Ir /*value*/, int /*bit*/) { return nullptr; }
 
+  /// `sum` plus the dot product of the signed bytes in two i32s; null without such an instruction.
+  /// It is dropped if nothing uses it.
+  virtual Ir add_dot_product(Ir /*a*/, Ir /*b*/, Ir /*sum*/) { return nullptr; }
   /// Null if the target has no cooperative matrices.
   virtual const MatrixUnit* matrix_unit() const { return nullptr; }
 

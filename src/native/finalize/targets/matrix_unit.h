@@ -16,19 +16,20 @@ struct StoredMatrix {
   uint64_t alignment = 1;  ///< Of every line.
 };
 
-/// The matrix instructions of a GPU. Components of 16 bits are passed in pairs, as i32 words.
+/// The matrix instructions of a GPU. Operands are passed as i32 words.
 class MatrixUnit {
  public:
   explicit MatrixUnit(const target::Target& target) : target_(target) {}
   virtual ~MatrixUnit() = default;
 
   FragmentLayout layout(MatrixUse use) const { return fragment_layout(target_, use); }
-  virtual std::vector<Ir> multiply_add(DType half, const std::vector<Ir>& first,
+  /// The operands are of `type`: f16 or bf16 with f32 sums, or i8, twice as deep, with i32 sums.
+  virtual std::vector<Ir> multiply_add(DType type, const std::vector<Ir>& first,
                                        const std::vector<Ir>& second,
                                        const std::vector<Ir>& sums) const = 0;
   /// Two f32 values as one word.
   virtual Ir round_to_bfloat16(const Code& code, Ir low, Ir high) const;
-  /// Loads a matrix of 16-bit floats, or returns nothing if no instruction beats ordinary loads.
+  /// Loads a matrix of 16-bit elements, or returns nothing if no instruction beats ordinary loads.
   virtual std::vector<Ir> load(MatrixUse /*use*/, const StoredMatrix& /*matrix*/,
                                Ir /*lane*/) const {
     return {};

@@ -1,4 +1,5 @@
-// A 16 × 16 product is two `mma.m16n8k16`, for the left and the right half of the columns.
+// A 16 × 16 product is two `mma.m16n8k16`, for the left and the right half of the columns. With
+// bytes it is `m16n8k32`, whose registers hold the same bytes of an operand.
 //
 // The instructions are inline assembly because LLVM 19's intrinsics for them are not convergent, so
 // that it could sink one into a branch that only some lanes take.
@@ -19,17 +20,19 @@ class NvidiaMatrixUnit final : public MatrixUnit {
   std::vector<Ir> multiply_add(DType type, const std::vector<Ir>& first,
                                const std::vector<Ir>& second,
                                const std::vector<Ir>& sums) const override {
+    const std::string instruction =
+        type == DType::i8    ? "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
+        : type == DType::f16 ? "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+                             : "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32";
     std::vector<Ir> result;
     for (const size_t half : {0, 1}) {
       std::vector<Ir> operands = first;
       operands.insert(operands.end(), &second[2 * half], &second[2 * half] + 2);
       operands.insert(operands.end(), &sums[4 * half], &sums[4 * half] + 4);
       const std::vector<Ir> own = code_.assembly(
-          std::string("mma.sync.aligned.m16n8k16.row.col.f32.") +
-              (type == DType::f16 ? "f16.f16" : "bf16.bf16") +
-              ".f32 "
-              "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
-          "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", std::vector(4, code_.type(DType::f32)), operands);
+          instruction + " {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
+          type == DType::i8 ? "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r" : "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f",
+          std::vector(4, LLVMTypeOf(sums[0])), operands);
       result.insert(result.end(), own.begin(), own.end());
     }
     return result;

@@ -134,6 +134,11 @@ class NvptxHooks final : public TargetHooks {
                            {code_.int32(-1), value, code_.int32(bit), code_.int32(lane_count - 1)});
   }
 
+  Ir add_dot_product(Ir a, Ir b, Ir sum) override {
+    return code_.pure_assembly("dp4a.s32.s32 $0, $1, $2, $3;", "=r,r,r,r", LLVMTypeOf(sum),
+                               {a, b, sum});
+  }
+
   const MatrixUnit* matrix_unit() const override { return matrix_unit_.get(); }
 
   // LLVM 19's intrinsics need both addresses to have one width.

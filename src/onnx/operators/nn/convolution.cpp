@@ -101,7 +101,7 @@ Tensor deformed_patches(Node& node, const Tensor& x, const Window& window, const
                            offsets.at(join({i[0], entry * axes + axis}, position));
       around.push_back(with_zeros_outside(linear_taps(place), window[axis].input));
     }
-    const Scalar value = sample_image(node, x, i[0], i.back(), around);
+    const Scalar value = sample_image(x, i[0], i.back(), around);
     return mask ? value * mask->at(join({i[0], entry}, position)) : value;
   });
 }

@@ -43,24 +43,24 @@ Tensor with_addend(Node& node, const Tensor& sum, int position) {
   return map(node, {sum, bias}, [](const Scalars& x) { return x[0] + x[1]; });
 }
 
-/// `finish` takes the i32 sum as an f32, and the product of its two scales.
-Tensor scaled(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale,
-              const std::function<Scalar(const Scalar&, const Scalar&)>& finish) {
+void require_scales(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale) {
   require_broadcast_to(node.facts, a_scale.shape, sum.shape);
   require_broadcast_to(node.facts, b_scale.shape, sum.shape);
-  return map(node, {sum, a_scale, b_scale},
-             [&](const Scalars& x) { return finish(tensor::cast(DType::f32, x[0]), x[1] * x[2]); });
 }
 
 Tensor to_float(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale) {
-  return scaled(node, sum, a_scale, b_scale,
-                [](const Scalar& value, const Scalar& scale) { return value * scale; });
+  require_scales(node, sum, a_scale, b_scale);
+  return map(node, {sum, a_scale, b_scale},
+             [](const Scalars& x) { return tensor::cast(DType::f32, x[0]) * (x[1] * x[2]); });
 }
 
 Tensor requantize(Node& node, const Tensor& sum, const Tensor& a_scale, const Tensor& b_scale,
                   const QuantParams& params) {
-  return scaled(node, sum, a_scale, b_scale, [&](const Scalar& value, const Scalar& scale) {
-    return quantize_scaled(value * (scale / params.scale), params.zero_point);
+  require_scales(node, sum, a_scale, b_scale);
+  const Tensor multipliers =
+      map(node, {a_scale, b_scale}, [&](const Scalars& x) { return x[0] * x[1] / params.scale; });
+  return map(node, {sum, multipliers}, [&](const Scalars& x) {
+    return quantize_scaled(tensor::cast(DType::f32, x[0]) * x[1], params.zero_point);
   });
 }
 

@@ -118,6 +118,9 @@ std::vector<Adapter> list_adapters(const Instance& instance) {
   std::vector<Adapter> adapters;
   for (VkPhysicalDevice device : instance.physical_devices()) {
     adapters.push_back(describe(instance.api(), device, static_cast<int>(adapters.size())));
+    // A device with the extension has its feature too.
+    adapters.back().has_dot_products =
+        has_extension(instance, device, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
     find_matrices(instance, adapters.back());
   }
   return adapters;

@@ -27,6 +27,7 @@ struct Adapter {
   VkPhysicalDeviceVulkan12Properties properties12{};
   VkPhysicalDeviceMemoryProperties memory{};
   Features features;
+  bool has_dot_products = false;  ///< VK_KHR_shader_integer_dot_product.
   std::optional<target::MatrixShape> matrices;
   /// The subgroup size that kernels with matrices ask for. 0 takes the one that the device reports.
   uint32_t required_lanes = 0;

@@ -18,12 +18,21 @@ Context::Context(Instance& instance, const Adapter& adapter)
                           .queueCreateInfoCount = 1,
                           .pQueueCreateInfos = &queue,
                           .pEnabledFeatures = &features.core};
+  std::vector<const char*> extensions;
   MatrixFeatures matrix_features(adapter.required_lanes != 0);
   if (adapter.matrices) {
     features.vulkan12.pNext = matrix_features.chain();
-    info.enabledExtensionCount = MatrixFeatures::extensions.size();
-    info.ppEnabledExtensionNames = MatrixFeatures::extensions.data();
+    extensions.assign(MatrixFeatures::extensions.begin(), MatrixFeatures::extensions.end());
   }
+  const VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot_products{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, &features.vulkan11,
+      VK_TRUE};
+  if (adapter.has_dot_products) {
+    info.pNext = &dot_products;
+    extensions.push_back(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+  }
+  info.enabledExtensionCount = extensions.size();
+  info.ppEnabledExtensionNames = extensions.data();
   VkDevice made = VK_NULL_HANDLE;
   check(api.vkCreateDevice(adapter.handle, &info, nullptr, &made), "opening " + adapter.title());
   device_ = {made, [&instance](VkDevice handle) {

@@ -7,6 +7,7 @@
 #include "base/fingerprint.h"
 #include "module/spirv_image.h"
 #include "runtime/devices/spirv_reader.h"
+#include "runtime/devices/vulkan/lower_dot_products.h"
 #include "runtime/devices/vulkan/lower_int64.h"
 #include "runtime/devices/vulkan/shader.h"
 #include "runtime/load/cache.h"
@@ -55,6 +56,7 @@ Pipelines::Pipelines(Context& context, const module::Program& program)
   context.require_usable();
   for (const module::KernelEntry& entry : program.kernels) {
     std::vector<uint32_t> words = module::read_shader(program.image, entry.symbol);
+    if (!context.adapter.has_dot_products) words = lower_dot_products(words);
     if (context.adapter.features.core.shaderInt64 == VK_FALSE) words = lower_int64(words);
     words = adapt_shader(words, context.adapter);
     const bool is_sized = has_sized_workgroup_memory(words);

@@ -53,6 +53,8 @@ std::vector<Capability> capabilities_of(const Adapter& adapter) {
       {SpvCapabilityGroupNonUniformClustered, "subgroupClustered",
        subgroup(VK_SUBGROUP_FEATURE_CLUSTERED_BIT)},
       {SpvCapabilityGroupNonUniformQuad, "subgroupQuad", subgroup(VK_SUBGROUP_FEATURE_QUAD_BIT)},
+      {SpvCapabilityDotProduct, "shaderIntegerDotProduct",
+       adapter.has_dot_products ? VK_TRUE : VK_FALSE},
       {target::matrix_capability, "cooperativeMatrix", adapter.matrices ? VK_TRUE : VK_FALSE},
   };
 }
@@ -62,6 +64,9 @@ void require(uint32_t number, const Adapter& adapter) {
       number == SpvCapabilityPhysicalStorageBufferAddresses) {
     return;
   }
+  // One feature grants all forms of the operands.
+  if (number >= SpvCapabilityDotProductInputAll && number < SpvCapabilityDotProduct)
+    number = SpvCapabilityDotProduct;
   const std::vector<Capability> known = capabilities_of(adapter);
   const auto found = std::ranges::find(known, number, &Capability::number);
   if (found == known.end()) {

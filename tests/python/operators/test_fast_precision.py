@@ -1,0 +1,79 @@
+"""`precision="fast"` on a CPU, where x86-64 multiplies 16-bit integers."""
+
+import platform
+
+import numpy as np
+import pytest
+from onnx_models import Input, Model, single, weights
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is float32 elsewhere")
+
+
+def product(w, x):
+    session = single("MatMul", Input(f"n {len(w)}"), w).session(device="cpu", precision="fast")
+    with np.errstate(invalid="ignore"):
+        return session.run(None, {"a": x})[0], np.float64(x) @ np.float64(w)
+
+
+def row_errors(got, wanted):
+    return np.linalg.norm(got - wanted, axis=1) / np.linalg.norm(wanted, axis=1)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 64, 64), (7, 301, 75), (50, 4096, 96)])
+def test_the_error_grows_as_the_root_of_k(rows, depth, columns):
+    errors = row_errors(*product(weights(depth, columns), weights(rows, depth)))
+    assert errors.min() > 0.5e-5 * depth**0.5
+    assert errors.max() < 2e-5 * depth**0.5
+
+
+def test_no_sum_overflows_where_a_row_is_a_column():
+    w = weights(999, 64)
+    w[:, 0], w[:, 1], w[5, 1] = 1, 0, 1
+    assert row_errors(*product(w, np.ascontiguousarray(w.T))).max() < 2e-3
+
+
+def test_rows_keep_the_range_of_float32():
+    x = weights(4, 128) * np.float32([[1e30], [1e-30], [1], [0]])
+    got, wanted = product(weights(128, 64), x)
+    assert row_errors(got[:3], wanted[:3]).max() < 3e-4
+    assert not got[3].any()
+
+
+def test_features_and_outputs_of_very_different_scales_keep_their_digits():
+    features = np.float32(10) ** np.float32(np.arange(128) % 9 - 4)
+    outputs = np.float32(10) ** np.float32(np.arange(64) % 7 - 3)
+    w = weights(128, 64) / features[:, None] * outputs
+    w[3] = 0
+    got, wanted = product(w, weights(9, 128) * features)
+    assert row_errors(got / outputs, wanted / outputs).max() < 5e-4
+
+
+@pytest.mark.parametrize("odd", [1e6, np.inf, np.nan])
+def test_an_odd_value_stays_in_its_row_or_column(odd):
+    w, x = weights(128, 64), weights(5, 128)
+    x[2, 7] = odd
+    got, wanted = product(w, x)
+    assert row_errors(np.delete(got, 2, 0), np.delete(wanted, 2, 0)).max() < 3e-4
+    assert np.isfinite(got[2]).any() == np.isfinite(odd)
+
+    w[9, 11] = odd
+    got, wanted = product(w, weights(5, 128))
+    assert row_errors(np.delete(got, 11, 1), np.delete(wanted, 11, 1)).max() < 3e-4
+    assert np.isfinite(got[:, 11]).any() == np.isfinite(odd)
+
+
+def test_layers_of_every_form_agree_with_float32():
+    model = Model(
+        """c = Conv<strides = [2, 1]>(x, filters, bias) r = Relu(c)
+        t = Transpose<perm = [0, 2, 3, 1]>(r) l = LayerNormalization(t, bias)
+        m = MatMul(l, w) f = Flatten<axis = 3>(m) y = Gemm<transB = 1>(w, f)""",
+        x=Input("n 400 h 3"),
+        filters=weights(96, 400, 1, 1),
+        bias=weights(96),
+        w=weights(96, 96),
+    )
+    exact, fast = (model.session(device="cpu", precision=each) for each in ("fp32", "fast"))
+    for n, h in [(1, 1), (2, 9)]:
+        feed = model.feed(n=n, h=h)
+        assert 1e-5 < row_errors(fast.run(None, feed)[0].T, exact.run(None, feed)[0].T).max() < 1e-3
+    assert fast.run(None, model.feed(n=0, h=2))[0].shape == (96, 0)
