@@ -1,4 +1,4 @@
-"""The inference engines behind one interface: float32, on the CPU, with a given thread count."""
+"""The inference engines behind one interface: on the CPU, with a given thread count."""
 
 import importlib
 import sys
@@ -19,6 +19,8 @@ class Engine(ABC):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        #: Whether `open` lets the engine choose its arithmetic, which is otherwise float32.
+        self.is_fast = False
         self.library: Any = importlib.import_module(self.name)
 
     @abstractmethod
@@ -35,7 +37,10 @@ class Anyshape(Engine):
     title = "Anyshape"
 
     def open(self, path: Path) -> None:
-        self._session = self.library.InferenceSession(str(path), threads=self.threads)
+        precision = "fast" if self.is_fast else "fp32"
+        self._session = self.library.InferenceSession(
+            str(path), threads=self.threads, precision=precision
+        )
 
     def run(self, feed: Feed) -> list[Array]:
         return list(self._session.run(None, feed))
@@ -73,12 +78,12 @@ class OpenVino(Engine):
         self.settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.threads,
-            # The default is bfloat16 or float16 on CPUs that have them.
-            "INFERENCE_PRECISION_HINT": "f32",
         }
 
     def open(self, path: Path) -> None:
-        compiled = self.library.Core().compile_model(str(path), "CPU", self.settings)
+        # The default is bfloat16 or float16 on CPUs that have them.
+        precision = {} if self.is_fast else {"INFERENCE_PRECISION_HINT": "f32"}
+        compiled = self.library.Core().compile_model(str(path), "CPU", self.settings | precision)
         self._request = compiled.create_infer_request()
 
     def run(self, feed: Feed) -> list[Array]:

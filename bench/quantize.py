@@ -4,9 +4,12 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import onnx.version_converter
+
+from bench.catalogue import MODELS
 
 
 def to_float16(source: Path, target: Path) -> None:
@@ -43,11 +46,31 @@ def to_int4(source: Path, target: Path, accuracy_level: int | None = None) -> No
     onnx.save(quantizer.model.model, target)
 
 
+def to_static(source: Path, target: Path, form: str) -> None:
+    """An image model with int8 weights, one scale a channel, and uint8 activations.
+
+    ONNX Runtime is much slower with int8 activations. `form` is "QDQ" or "QOperator".
+    """
+    from onnxruntime import quantization
+
+    feeds = iter([MODELS[source.name.split(".")[0]].inputs((2, 224, 224))])
+    quantization.quantize_static(
+        source,
+        target,
+        SimpleNamespace(get_next=lambda: next(feeds, None)),
+        quantization.QuantFormat[form],
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
+
+
 PRECISIONS: dict[str, Callable[[Path, Path], None]] = {
     "float16": to_float16,
     "int8": to_int8,
     "int4": partial(to_int4, accuracy_level=4),
     "int4-float": to_int4,
+    "qdq": partial(to_static, form="QDQ"),
+    "qoperator": partial(to_static, form="QOperator"),
 }
 
 

@@ -30,11 +30,24 @@ ROWS = (
     *(("int8", row) for row in _MINILM),
     *(("int4", row) for row in (*_MINILM, _STEP)),
     *(("int4-float", row) for row in (_MINILM[1], _STEP)),
+    ("float16", _MINILM[1]),
+    *(
+        (form, Row(model, (1, 224, 224)))
+        for model in ("resnet18", "resnet50", "mobilenetv2")
+        for form in ("qdq", "qoperator")
+    ),
 )
 
 #: The relative L2 error allowed from ONNX Runtime. Where activations are rounded, one flipped step
-#: changes all that follows.
-TOLERANCES = {"float16": 5e-3, "int8": 0.15, "int4": 0.05, "int4-float": TOLERANCE}
+#: changes all that follows. Without VNNI, ONNX Runtime's convolutions also saturate.
+TOLERANCES = {
+    "float16": 5e-3,
+    "int8": 0.15,
+    "int4": 0.05,
+    "int4-float": TOLERANCE,
+    "qdq": 0.2,
+    "qoperator": 0.2,
+}
 #: The error allowed from float32, as a multiple of ONNX Runtime's.
 MOST_LOSS = 1.2
 

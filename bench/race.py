@@ -4,6 +4,9 @@ Each engine opens each model once, with symbolic dimensions, in a process that i
 another is timed. The engines take turns in short slices, so that a drift in the machine's speed
 affects all alike; a ratio is the median of the rounds' ratios, and above 1 Anyshape is faster.
 The last timed run of every slice is checked against ONNX Runtime's outputs.
+
+With --fast, Anyshape has precision="fast" and the peers their defaults. Its error may then be that
+of OpenVINO's 16-bit arithmetic, or 2% where OpenVINO has none.
 """
 
 import argparse
@@ -20,7 +23,7 @@ from statistics import geometric_mean, median
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import EXPORTERS, MODELS, SUITES, TOLERANCE, Array, Feed, Row, relative_error
-from bench.engines import ENGINES, Engine, OnnxRuntime
+from bench.engines import ENGINES, Anyshape, Engine, OnnxRuntime, OpenVino
 from bench.report import Setup, engine_list, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker, open_model
 
@@ -28,6 +31,7 @@ SLICE_SECONDS = 0.15
 #: Untimed, at the start of each slice: the other engines have just evicted this one's data.
 WARM_UP_SECONDS = 0.02
 FASTER_PEER = "faster peer"
+FAST_TOLERANCE = 0.02
 
 
 @dataclass
@@ -63,13 +67,15 @@ def in_turn(engines: list[str], turn: int) -> list[str]:
     return engines[leader:] + engines[:leader]
 
 
-def checked_error(engine: str, outputs: Sequence[Array], expected: Sequence[Array]) -> float:
+def checked_error(
+    engine: str, outputs: Sequence[Array], expected: Sequence[Array], tolerance: float = TOLERANCE
+) -> float:
     """Returns the largest error among the outputs; raises if it is beyond the tolerance."""
     title = ENGINES[engine].title
     if len(outputs) != len(expected):
         raise EngineError(f"{title} gave {len(outputs)} outputs instead of {len(expected)}")
     error = max(map(relative_error, outputs, expected))
-    if error > TOLERANCE:
+    if error > tolerance:
         raise EngineError(f"{title}'s outputs differ from ONNX Runtime's by {error:.1e}")
     return error
 
@@ -86,26 +92,53 @@ def speed_ratios(milliseconds: dict[str, list[float]]) -> dict[str, float]:
     return ratios
 
 
+def open_fast(engine: Engine, path: Path) -> None:
+    engine.is_fast = True
+    engine.open(path)
+
+
+def fast_tolerances(outputs: dict[str, list[Array]]) -> dict[str, float]:
+    expected = outputs[OnnxRuntime.name]
+    # OpenVINO's error is only measured, unless its outputs are not even numbers.
+    any_error = sys.float_info.max
+    theirs = checked_error(OpenVino.name, outputs.get(OpenVino.name, expected), expected, any_error)
+    return {
+        Anyshape.name: theirs if theirs > TOLERANCE else FAST_TOLERANCE,
+        OpenVino.name: any_error,
+    }
+
+
 def race_row(
-    row: Row, path: Path, workers: dict[str, Worker], engines: list[str], rounds: int
+    row: Row,
+    path: Path,
+    workers: dict[str, Worker],
+    engines: list[str],
+    rounds: int,
+    is_fast: bool = False,
 ) -> Result:
     feed = MODELS[row.model].inputs(row.dims)
     # This untimed slice also absorbs whatever an engine does on first meeting a shape.
     first = {name: worker.call(run_slice, feed)[1] for name, worker in workers.items()}
     expected = first[OnnxRuntime.name]
+    tolerances = fast_tolerances(first) if is_fast else {}
     result = Result(row.label, path.name, {name: [] for name in engines})
     for turn in range(rounds):
         for name in in_turn(engines, turn):
             milliseconds, outputs = workers[name].call(run_slice, feed)
             result.milliseconds[name].append(milliseconds)
-            error = checked_error(name, outputs, expected)
+            error = checked_error(name, outputs, expected, tolerances.get(name, TOLERANCE))
             result.errors[name] = max(error, result.errors.get(name, 0.0))
     result.ratios = speed_ratios(result.milliseconds)
     return result
 
 
 def race_model(
-    rows: list[Row], path: Path, engines: list[str], threads: int, rounds: int
+    rows: list[Row],
+    path: Path,
+    engines: list[str],
+    threads: int,
+    rounds: int,
+    is_fast: bool = False,
 ) -> Iterator[Result]:
     """Races the rows of one model. A failure also fails that model's remaining rows."""
     finished = 0
@@ -114,9 +147,9 @@ def race_model(
             workers = {}
             for name in dict.fromkeys([*engines, OnnxRuntime.name]):
                 workers[name] = stack.enter_context(Worker(ENGINES[name], threads))
-                workers[name].call(open_model, path)
+                workers[name].call(open_fast if is_fast else open_model, path)
             for row in rows:
-                yield race_row(row, path, workers, engines, rounds)
+                yield race_row(row, path, workers, engines, rounds, is_fast)
                 finished += 1
     except EngineError as error:
         for row in rows[finished:]:
@@ -134,13 +167,15 @@ def summarise(results: Sequence[Result]) -> dict[str, dict[str, float]]:
     }
 
 
-def table(results: Sequence[Result], engines: list[str]) -> str:
+def table(results: Sequence[Result], engines: list[str], shows_errors: bool = False) -> str:
     against = {}
     if OnnxRuntime.name in engines[1:]:
         against[OnnxRuntime.name] = f"vs {OnnxRuntime.title}"
     if engines[1:]:
         against[FASTER_PEER] = f"vs {FASTER_PEER}"
     header = ["model", *(f"{ENGINES[name].title} ms" for name in engines), *against.values()]
+    inexact = [name for name in engines if shows_errors and name != OnnxRuntime.name]
+    header += [f"{ENGINES[name].title}'s error" for name in inexact]
     lines = []
     for result in results:
         if result.failure:
@@ -148,10 +183,11 @@ def table(results: Sequence[Result], engines: list[str]) -> str:
         else:
             cells = [f"{median(result.milliseconds[name]):.2f}" for name in engines]
             cells += [f"{result.ratios[peer]:.2f}x" for peer in against]
+            cells += [f"{result.errors[name]:.1e}" for name in inexact]
         lines.append([result.row, *cells])
     for label, ratios in summarise(results).items():
         cells = [""] * len(engines) + [f"**{ratios[peer]:.2f}x**" for peer in against]
-        lines.append([f"**{label}**", *cells])
+        lines.append([f"**{label}**", *cells, *[""] * len(inexact)])
     return markdown_table(header, lines)
 
 
@@ -163,6 +199,7 @@ def main() -> int:
     option("--rows", default="", metavar="TEXT", help="only rows that contain TEXT; commas mean or")
     option("--engines", type=engine_list, default=",".join(ENGINES), help="default: %(default)s")
     option("--rounds", type=positive, default=9, help="default: 9, the fewest worth quoting")
+    option("--fast", action="store_true", help="let each engine choose its arithmetic")
     option("--exporter", choices=EXPORTERS, help="default: torchscript; minilm as published")
     option("--json", type=Path, metavar="FILE", help="also write every round's times to FILE")
     arguments = parser.parse_args()
@@ -177,14 +214,20 @@ def main() -> int:
     results = []
     for model, group in itertools.groupby(rows, lambda row: row.model):
         for result in race_model(
-            list(group), paths[model], arguments.engines, arguments.threads, arguments.rounds
+            list(group),
+            paths[model],
+            arguments.engines,
+            arguments.threads,
+            arguments.rounds,
+            arguments.fast,
         ):
             print(f"{result.row} ({result.file}): {result.failure or 'done'}", file=sys.stderr)
             results.append(result)
 
     setup = Setup.detect(arguments.engines, arguments.threads)
     subject = ENGINES[arguments.engines[0]].title
-    print(f"{table(results, arguments.engines)}\n\n{setup}")
+    arithmetic = setup.describe("each engine's choice of arithmetic") if arguments.fast else setup
+    print(f"{table(results, arguments.engines, arguments.fast)}\n\n{arithmetic}")
     print(f"Medians of {arguments.rounds} rounds. Above 1x, {subject} is faster.")
     if arguments.json:
         record = asdict(setup) | {"rows": list(map(asdict, results)), "summary": summarise(results)}
