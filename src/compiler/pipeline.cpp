@@ -10,7 +10,6 @@
 #include "graph/layout/layout.h"
 #include "graph/layout/reshape.h"
 #include "graph/layout/words.h"
-#include "graph/quantize/fixed_point.h"
 #include "graph/quantize/halves.h"
 #include "graph/select/causal.h"
 #include "graph/select/select.h"
@@ -40,12 +39,12 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   const auto model_inputs = static_cast<int>(function.inputs().size());
 
   begin_stage("choosing algorithms for " + target.name);
-  if (options.precision == module::Precision::fast) {
-    if (find_tile_operation(target, DType::bf16) != nullptr) graph::round_to_bfloat16(function);
-    graph::round_to_int16(function, target);
+  const bool is_fast = options.precision == module::Precision::fast;
+  if (is_fast && find_tile_operation(target, DType::bf16) != nullptr) {
+    graph::round_to_bfloat16(function);
   }
   // Algorithms come first, since they say which layouts are wanted.
-  graph::select_algorithms(function, target, options.fast_math);
+  graph::select_algorithms(function, target, options.fast_math, is_fast);
   graph::multiply_by_reciprocals(function);
   if (options.fast_math) graph::bound_masked_reductions(function);
 

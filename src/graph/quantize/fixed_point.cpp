@@ -8,7 +8,6 @@
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/narrow_panels.h"
 #include "target/tuning/selection.h"
-#include "tensor/rewrite.h"
 #include "tensor/tile.h"
 #include "tiles/dot_product.h"
 #include "tiles/words.h"
@@ -209,26 +208,16 @@ std::optional<Contraction> match_worthwhile(const Function& function, Op op) {
 
 }  // namespace
 
-void round_to_int16(Function& function, const target::Target& target) {
+std::optional<Value> add_int16_product(Function& function, const Op& op,
+                                       const target::Target& target) {
   const target::TileOperation* operation = tiles::find_exact_operation(
       target, [](const target::TileOperation& row) { return row.b.type == DType::i16; });
-  if (operation == nullptr) return;
-  tensor::rewrite_regions(function, [&](Function& region) { round_to_int16(region, target); });
-  std::vector<bool> constant;
-  tensor::rewrite_ops(function, [&](Function& result, Op op, Value) {
-    extend_constants(result, constant);
-    if (!is_product_of_loads(op)) return result.add(std::move(op));
-    Op product = op;
-    const std::vector<Scalar>& factors = op.body->operands;
-    if (constant[factors[0]->source] == constant[factors[1]->source])
-      return result.add(std::move(op));
-    if (constant[factors[0]->source]) product.body = factors[1] * factors[0];
-    const auto contraction = match_worthwhile(result, product);
-    const int depth_axis = contraction ? find_depth_axis(result, product, contraction->rows) : -1;
-    if (!contraction || depth_axis < 0) return result.add(std::move(op));
-    return FixedPointProduct(result, product, *contraction, depth_axis)
-        .add(*operation, narrow_panel_width(target, op.shape[contraction->column_axis]));
-  });
+  if (operation == nullptr) return std::nullopt;
+  const auto contraction = match_worthwhile(function, op);
+  const int depth_axis = contraction ? find_depth_axis(function, op, contraction->rows) : -1;
+  if (!contraction || depth_axis < 0) return std::nullopt;
+  return FixedPointProduct(function, op, *contraction, depth_axis)
+      .add(*operation, narrow_panel_width(target, op.shape[contraction->column_axis]));
 }
 
 }  // namespace anyshape::graph

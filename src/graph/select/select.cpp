@@ -7,6 +7,7 @@
 #include "graph/quantize/byte_stencils.h"
 #include "graph/quantize/dot_products.h"
 #include "graph/quantize/exact_sums.h"
+#include "graph/quantize/fixed_point.h"
 #include "graph/quantize/halves.h"
 #include "graph/quantize/narrow_panels.h"
 #include "graph/select/few_channels.h"
@@ -58,7 +59,8 @@ Op split_output_axis(Op op, int axis, int64_t inner) {
 
 class Selector {
  public:
-  Selector(const target::Target& target, bool fast_math) : target_(target), fast_math_(fast_math) {}
+  Selector(const target::Target& target, bool fast_math, bool fast_precision)
+      : target_(target), fast_math_(fast_math), fast_precision_(fast_precision) {}
 
   Value add(Function& function, Op op, Sensitivity sensitivity) {
     extend_constants(function, constant_);
@@ -71,6 +73,10 @@ class Selector {
       Op swapped = op;
       swapped.body = op.body->operands[1] * op.body->operands[0];
       if (match_product(swapped)) op = std::move(swapped);
+    }
+    if (fast_precision_ && is_constant(op.body->operands[1]) &&
+        !is_constant(op.body->operands[0])) {
+      if (const auto result = add_int16_product(function, op, target_)) return *result;
     }
     if (op.type == DType::i32 ||
         (may_scale_sum(sensitivity) && is_constant(op.body->operands[1]))) {
@@ -172,15 +178,18 @@ class Selector {
 
   const target::Target& target_;
   bool fast_math_;
+  bool fast_precision_;
   std::vector<bool> constant_;
 };
 
 }  // namespace
 
-void select_algorithms(Function& function, const target::Target& target, bool fast_math) {
-  tensor::rewrite_regions(function,
-                          [&](Function& region) { select_algorithms(region, target, fast_math); });
-  Selector selector(target, fast_math);
+void select_algorithms(Function& function, const target::Target& target, bool fast_math,
+                       bool fast_precision) {
+  tensor::rewrite_regions(function, [&](Function& region) {
+    select_algorithms(region, target, fast_math, fast_precision);
+  });
+  Selector selector(target, fast_math, fast_precision);
   const std::vector<Sensitivity> sensitivities = find_sensitivities(function);
   tensor::rewrite_ops(function, [&](Function& result, Op op, Value value) {
     return selector.add(result, std::move(op), sensitivities[value]);

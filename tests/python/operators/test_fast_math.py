@@ -31,10 +31,10 @@ def image(*shape):
 
 @pytest.fixture
 def takes_winograd(command, tmp_path):
-    def inspect(model):
+    def inspect(model, *flags):
         path = tmp_path / "model.onnx"
         path.write_bytes(model.bytes)
-        report = json.loads(command("inspect", path, "--json").stdout)
+        report = json.loads(command("inspect", path, "--json", *flags).stdout)
         return any(dispatch["family"] == "winograd" for dispatch in report["plan"])
 
     return inspect
@@ -66,6 +66,12 @@ HAND_MADE = {
 @pytest.mark.parametrize("kind", HAND_MADE)
 def test_hand_made_filters_are_summed_directly(kind, takes_winograd):
     assert not takes_winograd(convolution(HAND_MADE[kind]))
+
+
+def test_rounding_for_fast_precision_does_not_cost_the_layer_before_it_winograd(takes_winograd):
+    w = np.tile(LEARNED, (4, 1, 1, 1))
+    mixed = convolution(w, "y = Conv(c, mix)", mix=image(1024, len(w), 1, 1))
+    assert takes_winograd(mixed, "--precision", "fast")
 
 
 def test_learned_filters_keep_winograd(takes_winograd):
