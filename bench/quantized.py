@@ -22,6 +22,8 @@ from bench.report import Setup, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker, open_model
 
 FLOAT32 = "float32"
+#: The forms that `quantize_static` writes.
+STATIC = ("qdq", "qoperator")
 _MINILM = (Row("minilm", (1, 16)), Row("minilm", (1, 128)), Row("minilm", (8, 77)))
 _STEP = Row("distilgpt2-step", (1, 1, 128))
 
@@ -34,7 +36,7 @@ ROWS = (
     *(
         (form, Row(model, (1, 224, 224)))
         for model in ("resnet18", "resnet50", "mobilenetv2")
-        for form in ("qdq", "qoperator")
+        for form in STATIC
     ),
 )
 
@@ -67,10 +69,12 @@ def check(name: str, outputs: list[Array], first: dict[str, list[Array]], precis
 
     title = ENGINES[name].title
     loss, usual = error(outputs, FLOAT32), error(first[OnnxRuntime.name], FLOAT32)
-    if loss > MOST_LOSS * usual:
+    # Without VNNI, OpenVINO's integer convolutions saturate more than ONNX Runtime's.
+    saturates = name == OpenVino.name and precision in STATIC
+    if loss > MOST_LOSS * usual and not saturates:
         raise EngineError(f"{title} is {loss:.1e} from float32, and ONNX Runtime {usual:.1e}")
     distance = error(outputs, OnnxRuntime.name)
-    if name == Anyshape.name and distance > TOLERANCES[precision]:
+    if (name == Anyshape.name or saturates) and distance > TOLERANCES[precision]:
         raise EngineError(f"{title}'s outputs differ from ONNX Runtime's by {distance:.1e}")
 
 
@@ -85,9 +89,9 @@ def race_row(precision: str, row: Row, workers: dict[str, Worker], rounds: int) 
             times[name].append(milliseconds)
             if name != FLOAT32:
                 check(name, outputs, first, precision)
-    over_peers = speed_ratios({name: times[name] for name in ENGINES})[FASTER_PEER]
+    over_peers = speed_ratios({name: times[name] for name in names if name != FLOAT32})[FASTER_PEER]
     over_float = speed_ratios({name: times[name] for name in (Anyshape.name, FLOAT32)})[FLOAT32]
-    cells = [f"{median(times[name]):.2f}" for name in names]
+    cells = [f"{median(times[name]):.2f}" if name in times else "" for name in (*ENGINES, FLOAT32)]
     return [f"{row.label} {precision}", *cells, f"{over_peers:.2f}x", f"{over_float:.2f}x"]
 
 
@@ -98,11 +102,14 @@ def race(rows: list[tuple[str, Row]], threads: int, rounds: int) -> Iterator[lis
         for (precision, model), group in itertools.groupby(rows, lambda r: (r[0], r[1].model)):
             source = MODELS[model].require()
             path = narrowed(source, precision)
-            for name in ENGINES:
+            # OpenVINO cannot open QLinearConv with a scale for each channel, nor QGemm.
+            able = [name for name in ENGINES if (name, precision) != (OpenVino.name, "qoperator")]
+            for name in able:
                 workers[name].call(open_narrowed, path, precision)
             workers[FLOAT32].call(open_model, source)
             for _, row in group:
-                cells = race_row(precision, row, workers, rounds)
+                entrants = {name: workers[name] for name in (*able, FLOAT32)}
+                cells = race_row(precision, row, entrants, rounds)
                 print(*cells, sep="  ", file=sys.stderr)
                 yield cells
 

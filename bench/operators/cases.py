@@ -214,7 +214,7 @@ SELECTIONS = [
 
 SIGNALS = [
     case("DFT", Given("1 n 2"), sizes=(4096, 32768), note="of open length"),
-    case("DFT", Given("1 n 2"), sizes=(4000, 40000), note="of open length, no power of 2"),
+    case("DFT", Given("1 n 2"), sizes=(500, 5000), note="of open length, no power of 2"),
     case("DFT", Given("n 4099 2"), sizes=IMAGES, note="of prime length"),
     case("STFT", Given("1 n 1"), np.array(160), Weights("400"), sizes=(16_000, 160_000)),
 ]
