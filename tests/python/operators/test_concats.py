@@ -15,7 +15,8 @@ NETWORKS = {
         d = Conv(abc, w3) abcd = Concat<axis = 1>(a, b, c, d) last = Conv(abcd, w4)""",
     "split": """
         both = Conv(x, wide) a, b = Split<axis = 1, num_outputs = 2>(both)
-        c = Conv(b, w1) d = Conv(c, w1) abcd = Concat<axis = 1>(a, b, c, d) last = Conv(abcd, w4)""",
+        c = Conv(b, w1) d = Conv(c, w1) abcd = Concat<axis = 1>(a, b, c, d)
+        last = Conv(abcd, w4)""",
 }
 
 
