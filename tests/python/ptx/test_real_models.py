@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 import anyshape
@@ -10,7 +11,6 @@ import anyshape
 sys.path.insert(0, str(Path(__file__).resolve().parents[3]))
 
 from bench.catalogue import MODELS, TOLERANCE, relative_error
-from bench.engines import OnnxRuntime
 from bench.quantize import to_int8
 from bench.quantized import TOLERANCES
 
@@ -28,9 +28,11 @@ MOST_ERROR = {
 
 
 def run_peer(path, feeds):
-    peer = OnnxRuntime(threads=1)
-    peer.open(path)
-    return [peer.run(feed) for feed in feeds]
+    options = onnxruntime.SessionOptions()
+    # Or its sums of bytes may saturate, which moves a decoder's cache by a fifth.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    peer = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return [peer.run(None, feed) for feed in feeds]
 
 
 def errors(actual, wanted):
@@ -43,17 +45,12 @@ def errors(actual, wanted):
 def test_a_real_model_agrees_with_onnx_runtime(name, precision, tmp_path, capsys):
     path = MODELS[name].require()
     feeds = [MODELS[name].inputs(dims) for dims in SHAPES[name]]
-    theirs = exact = run_peer(path, feeds)
     if precision == "int8":
         to_int8(path, path := tmp_path / "int8.onnx")
-        theirs = run_peer(path, feeds)
     options = {} if precision == "int8" else {"precision": precision}
     session = anyshape.InferenceSession(path, device="cuda", **options)
-    for dims, feed, wanted, unrounded in zip(SHAPES[name], feeds, theirs, exact, strict=True):
+    for dims, feed, wanted in zip(SHAPES[name], feeds, run_peer(path, feeds), strict=True):
         found = errors(session.run(None, feed), wanted)
         with capsys.disabled():
             print(f"\n{name} in {precision} at {dims}: {max(found):.1e} from its peer", end=" ")
-        assert found[0] <= MOST_ERROR[precision]
-        # One activation that rounds the other way changes all that follows. So in a decoder's
-        # cache, two right engines may be as far from each other as from float32.
-        assert max(found) <= max(MOST_ERROR[precision], *errors(wanted, unrounded))
+        assert max(found) <= MOST_ERROR[precision]
