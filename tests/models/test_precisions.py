@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from bench.catalogue import MODELS, relative_error
 from bench.engines import OnnxRuntime
 from bench.quantize import PRECISIONS
-from bench.quantized import TOLERANCES
+from bench.quantized import STATIC, TOLERANCES
 
 MINILM = MODELS["minilm"]
 
@@ -28,7 +28,7 @@ def run_peer(path, feeds):
 # may be nearly as far from each other as from float32. int4-float rounds only the weights.
 @pytest.mark.models
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", [name for name in PRECISIONS if name not in STATIC])
 def test_minilm_loses_no_more_than_in_onnx_runtime(
     precision, device, tmp_path, monkeypatch, capsys
 ):
@@ -52,6 +52,20 @@ def test_minilm_loses_no_more_than_in_onnx_runtime(
     assert [y.shape for y in ours] == [y.shape for y in theirs]
     assert error(ours, theirs) < TOLERANCES[precision]
     assert error(ours, exact) < max(1.2 * error(theirs, exact), 5e-3)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("form", STATIC)
+@pytest.mark.parametrize("name", ["resnet18", "mobilenetv2"])
+def test_a_static_int8_file_loses_no_more_than_in_onnx_runtime(name, form, tmp_path):
+    model, path = MODELS[name], tmp_path / "model.onnx"
+    PRECISIONS[form](model.require(), path)
+    feeds = [model.inputs(dims) for dims in model.check_dims]
+    session = anyshape.InferenceSession(str(path), device="cpu")
+    peers = run_peer(path, feeds), run_peer(model.require(), feeds)
+    for feed, theirs, exact in zip(feeds, *peers, strict=True):
+        ours = session.run(None, feed)[0]
+        assert relative_error(ours, exact) < 1.2 * relative_error(theirs, exact)
 
 
 @pytest.mark.models
