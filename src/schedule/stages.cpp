@@ -149,6 +149,9 @@ std::vector<int> contiguous_run(const Function& group, const Op& op) {
   return run;
 }
 
+namespace {
+
+// The output axis along which `load` has the stride 1, or −1.
 int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::Scalar& load) {
   const sym::Expr position =
       tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
@@ -158,6 +161,8 @@ int contiguous_axis(const tensor::Function& group, const Op& op, const tensor::S
   return -1;
 }
 
+}  // namespace
+
 bool reads_across_rows(const tensor::Function& group, double least_side) {
   const Op& op = group.ops.back();
   const tensor::Scalar load = graph::leading_load(group, op);
@@ -166,6 +171,14 @@ bool reads_across_rows(const tensor::Function& group, double least_side) {
   const int written = tensor::innermost_axis(op);
   return read >= 0 && read != written && graph::uses_axis(load, written) &&
          std::min(sym::estimate(op.shape[read]), sym::estimate(op.shape[written])) >= least_side;
+}
+
+Transpose stage_transpose(Function& group) {
+  const Value map = group.size() - 1;
+  const tensor::Scalar load = graph::leading_load(group, group[map]);
+  const int read = contiguous_axis(group, group[map], load);
+  const int written = tensor::innermost_axis(group[map]);
+  return {cache_read(group, map, load, read), read, written};
 }
 
 RowAxes shared_rows(const Function& group) {

@@ -35,12 +35,18 @@ std::vector<Loop> axis_loops(tensor::Value stage, const std::vector<int>& axes);
 /// The innermost stored axes of `op` that are contiguous in every access, as if they were one.
 std::vector<int> contiguous_run(const tensor::Function& group, const tensor::Op& op);
 
-/// The output axis along which `load` has the stride 1, or −1.
-int contiguous_axis(const tensor::Function& group, const tensor::Op& op,
-                    const tensor::Scalar& load);
 /// Whether a map's leading load is contiguous along another axis than its result, and both of those
 /// are at least so long.
 bool reads_across_rows(const tensor::Function& group, double least_side);
+
+/// The stage that holds such a load, and the axes along which the map reads and writes memory.
+struct Transpose {
+  tensor::Value cache;
+  int read;
+  int written;
+};
+/// Adds that stage to a group that reads across rows.
+Transpose stage_transpose(tensor::Function& group);
 
 /// For each stage, its axes that stand for the rows of the result: one row of any stage needs only
 /// that row of the others.

@@ -26,11 +26,7 @@ std::vector<Configuration> map_candidates(const Function& /*group*/,
 // Passes the leading load through square tiles in the L1 cache, so that memory is both read and
 // written in whole lines.
 Schedule schedule_transpose(Function group, const target::Target& target) {
-  const Value map = group.size() - 1;
-  const tensor::Scalar load = graph::leading_load(group, group[map]);
-  const int read = contiguous_axis(group, group[map], load);
-  const int written = tensor::innermost_axis(group[map]);
-  const Value cache = cache_read(group, map, load, read);
+  const auto [cache, read, written] = stage_transpose(group);
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Op& op = schedule.group()[result];

@@ -45,12 +45,7 @@ Schedule schedule_map(tensor::Function group) {
 
 // Passes that load through tiles in workgroup memory, so that reads and writes are both coalesced.
 Schedule schedule_transpose(tensor::Function group) {
-  const Value map = group.outputs[0].value;
-  const tensor::Scalar load = graph::leading_load(group, group[map]);
-  const int read = contiguous_axis(group, group[map], load);
-  const int written = tensor::innermost_axis(group[map]);
-  const Value cache = cache_read(group, map, load, read);
-
+  const auto [cache, read, written] = stage_transpose(group);
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
   const Split slow = schedule.split(Schedule::axis(result, read), tile_side);
