@@ -89,6 +89,22 @@ def _audio_inputs(random: np.random.Generator, batch: int, frames: int) -> Feed:
     return {"input_features": 0.5 * random.standard_normal((batch, 80, frames), np.float32)}
 
 
+def _phoneme_inputs(random: np.random.Generator, batch: int, length: int) -> Feed:
+    ids = random.integers(14, 60, (batch, length))
+    ids[:, 1::2] = 0  # A pad follows every phoneme.
+    # The scales of the noise, the durations, and the durations' noise. Engines draw different noise.
+    scales = np.array([0, 1, 0], np.float32)
+    return {"input": ids, "input_lengths": np.full(batch, length), "scales": scales}
+
+
+def _page_inputs(random: np.random.Generator, batch: int, height: int, width: int) -> Feed:
+    """Lines of dark strokes on white, which a detector takes for text. On noise it gives zeros."""
+    strokes = random.random((batch, 1, height // 4 + 1, width // 2 + 1)) < 0.4
+    ink = strokes.repeat(4, 2).repeat(2, 3)[..., :height, :width]
+    ink &= (np.arange(height) % 48 // 16 == 1)[:, None] & (np.arange(width) % 14 < 10)
+    return {"x": np.where(ink, -1, 1).astype(np.float32).repeat(3, 1)}
+
+
 @dataclass(frozen=True)
 class Model:
     """One network, stored as a file for each of its sources."""
@@ -98,7 +114,7 @@ class Model:
     make_inputs: Callable[..., Feed]
     #: Five awkward shapes, at which exports and engines are checked.
     check_dims: tuple[Dims, ...]
-    #: Where the files come from: an exporter, or "hub". Benchmarks use the first by default.
+    #: Where the files come from: an exporter, "hub" or "wheel". Benchmarks use the first.
     sources: tuple[str, ...] = EXPORTERS
 
     def path(self, source: str | None = None, folder: Path | None = None) -> Path:
@@ -127,6 +143,11 @@ _IMAGE = ((1, 224, 224), (2, 97, 131), (3, 64, 48), (1, 33, 255), (1, 17, 15))
 _UNET = ((1, 128, 128), (2, 48, 80), (3, 32, 16), (1, 16, 208), (1, 16, 16))
 # batch, frames (at most 3000)
 _AUDIO = ((1, 3000), (1, 1), (3, 37), (2, 250), (1, 601))
+# batch, phonemes with their pads
+_PHONEMES = ((1, 41), (1, 5), (1, 17), (1, 64), (1, 101))
+# batch, height, width: of a page in multiples of 32, and of a line
+_PAGE = ((1, 320, 320), (2, 96, 160), (1, 32, 256), (3, 64, 32), (1, 224, 96))
+_LINE = ((1, 48, 320), (2, 48, 97), (3, 48, 48), (1, 48, 640), (1, 48, 17))
 
 MODELS = {
     model.name: model
@@ -141,6 +162,9 @@ MODELS = {
         Model("distilgpt2-step", _step_inputs, _STEP),
         Model("whisper-tiny", _audio_inputs, _AUDIO),
         Model("unet", _image_inputs, _UNET),
+        Model("piper", _phoneme_inputs, _PHONEMES, ("hub",)),
+        Model("ppocr-detector", _page_inputs, _PAGE, ("wheel",)),
+        Model("ppocr-recogniser", _page_inputs, _LINE, ("wheel",)),
     )
 }
 
@@ -178,5 +202,8 @@ SUITES = {
         Row("distilgpt2-step", (1, 1, 128)),
         Row("whisper-tiny", (1, 3000)),
         Row("unet", (1, 256, 256)),
+        Row("piper", (1, 101)),
+        Row("ppocr-detector", (1, 640, 640)),
+        Row("ppocr-recogniser", (6, 48, 320)),
     ),
 }

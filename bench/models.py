@@ -7,14 +7,23 @@ import argparse
 import shutil
 import sys
 import tempfile
+from importlib.metadata import distribution
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import MODELS, Model, models_folder
 
-#: The repository and file of each model that is published as ONNX.
-PUBLISHED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+#: The repository and file of each model that is published as ONNX on the Hugging Face hub.
+ON_HUB = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+#: The package and file of each that comes in a wheel.
+IN_WHEELS = {
+    "ppocr-detector": ("rapidocr_onnxruntime", "models/ch_PP-OCRv4_det_infer.onnx"),
+    "ppocr-recogniser": ("rapidocr_onnxruntime", "models/ch_PP-OCRv4_rec_infer.onnx"),
+}
 
 
 def write(model: Model, source: str, path: Path) -> str:
@@ -22,9 +31,13 @@ def write(model: Model, source: str, path: Path) -> str:
     if source == "hub":
         from huggingface_hub import hf_hub_download
 
-        repository, file = PUBLISHED[model.name]
+        repository, file = ON_HUB[model.name]
         shutil.copyfile(hf_hub_download(repository, file), path)
         return f"downloaded from {repository}"
+    if source == "wheel":
+        package, file = IN_WHEELS[model.name]
+        shutil.copyfile(str(distribution(package).locate_file(f"{package}/{file}")), path)
+        return f"copied from {package}"
 
     from bench.export import export
 

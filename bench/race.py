@@ -209,7 +209,12 @@ def main() -> int:
     if not rows:
         labels = ", ".join(row.label for row in SUITES[arguments.suite])
         parser.error(f"no row contains '{arguments.rows}'; the rows are {labels}")
-    paths = {row.model: MODELS[row.model].require(arguments.exporter) for row in rows}
+    paths = {
+        model.name: model.require(
+            arguments.exporter if arguments.exporter in model.sources else None
+        )
+        for model in (MODELS[row.model] for row in rows)
+    }
 
     results = []
     for model, group in itertools.groupby(rows, lambda row: row.model):

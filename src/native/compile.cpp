@@ -1,6 +1,7 @@
 #include "native/compile.h"
 
 #include "kernel/math/math.h"
+#include "kernel/math/quantization.h"
 #include "kernel/narrow.h"
 #include "kernel/unroll.h"
 #include "kernel/verify.h"
@@ -15,6 +16,7 @@ namespace {
 Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout,
                      const target::Target& target) {
   kernel::verify(kernel);
+  kernel::shorten_quantization(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
   // F16C is part of x86-64-v3.

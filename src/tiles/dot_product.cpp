@@ -71,4 +71,9 @@ const TileOperation* find_exact_operation(const target::Target& target, const Fi
   });
 }
 
+const TileOperation* find_int16_operation(const target::Target& target) {
+  return find_exact_operation(
+      target, [](const TileOperation& operation) { return operation.b.type == DType::i16; });
+}
+
 }  // namespace anyshape::tiles

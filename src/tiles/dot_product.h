@@ -78,5 +78,7 @@ std::unique_ptr<DotProduct> find_dot_product(const target::Target& target, const
                                              const IntegerContraction& contraction);
 /// The fastest such that is exact as it stands, whatever the operands and their packing; or null.
 const target::TileOperation* find_exact_operation(const target::Target& target, const Fits& fits);
+/// The same for two int16 operands.
+const target::TileOperation* find_int16_operation(const target::Target& target);
 
 }  // namespace anyshape::tiles

@@ -162,15 +162,18 @@ class Classifier {
   // Says whether the group ends a Winograd convolution.
   bool label_winograd() {
     const Value second = transform_before(result_);
-    const auto direct = second < 0 ? std::nullopt : direct_path_of(group_[second]);
-    const Value first = direct ? transform_before(second) : -1;
-    if (first < 0) return false;
-    const Value products = group_[first].operands.at(0);
-    if (!is_stage(products) || !is_stage(direct->sums)) return false;
-    label_input_transforms(transform_before(products));
-    group_[products].role = Role::contraction;
+    const Value first = second < 0 ? -1 : transform_before(second);
+    if (first < 0 || !is_first_output_transform(group_[first])) return false;
+    const std::vector<Value>& operands = group_[first].operands;
+    const auto products =
+        std::ranges::find_if(operands, [&](Value operand) { return is_stage(operand); });
+    const auto direct = direct_path_of(group_[second]);
+    if (products == operands.end() || (direct && !is_stage(direct->sums))) return false;
+    label_input_transforms(transform_before(*products));
+    group_[*products].role = Role::contraction;
     group_[first].role = Role::first_output_transform;
     group_[second].role = Role::second_output_transform;
+    if (!direct) return true;
     group_[direct->sums].role = Role::direct_sums;
     if (const Value flag = direct->condition->source; is_stage(flag)) {
       group_[flag].role = Role::tile_flag;

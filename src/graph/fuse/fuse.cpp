@@ -68,8 +68,8 @@ class Grouper {
         joins = joins && member != root_ &&
                 sym::estimate(op.shape[1] * op.shape[2] * op.shape[3] * op.reduction[0]) <=
                     tuning::most_weights_with_fused_input_transform;
-      } else if (is_transform(op)) {
-        joins = joins || (is_packed_contraction(producer) && reads_transform(producer));
+      } else if (is_first_output_transform(op)) {
+        joins = is_packed_contraction(producer);
       }
       if (!joins) continue;
       function_[operand].fused_into = root_;
@@ -159,7 +159,8 @@ class Grouper {
   }
 
   bool is_plain(Value value) const {
-    return function_[value].vector_axis < 0 && !reads_transform(function_[value]);
+    const Op& op = function_[value];
+    return op.vector_axis < 0 && !(is_elementwise(op) && reads_transform(op));
   }
 
   void join_chain(Value last) {

@@ -8,6 +8,7 @@
 #include "graph/select/winograd.h"
 #include "target/tuning/fusion.h"
 #include "tensor/rewrite.h"
+#include "tensor/strides.h"
 
 namespace anyshape::graph {
 
@@ -82,7 +83,11 @@ Scalar inlined_load(const Function& function, Value value, const Op& user) {
   // Tiles are put side by side by a kernel that goes over them in their own order.
   if (reads_transform(function, op)) {
     const auto runs = match_runs(function, user, value);
-    if (!runs || !is_permutation(*runs) || user.vector_axis >= 0 ||
+    const int channels = tensor::innermost_axis(op);
+    const bool keeps_channels_last =
+        user.vector_axis < 0 ||
+        (channels >= 0 && plain_axis(load->indices[channels], user) == user.vector_axis);
+    if (!runs || !is_permutation(*runs) || !keeps_channels_last ||
         reads_transform(function, user)) {
       return nullptr;
     }

@@ -19,7 +19,7 @@ bool multiplies_bytes(const TileOperation& operation) {
 }
 
 // The rows as bytes that `operation` takes, and a zero point that is the same all along K.
-std::optional<Quantized> rows_as_bytes(const IntegerProduct& product,
+std::optional<Quantized> rows_as_bytes(const IntegerProduct& product, const Quantized& weights,
                                        const TileOperation& operation) {
   auto rows = split_zero_point(product.function, product.rows.integer,
                                {operation.a.least, operation.a.most});
@@ -28,11 +28,12 @@ std::optional<Quantized> rows_as_bytes(const IntegerProduct& product,
   if (product.contraction.rows->guards.empty()) {
     return product.is_summed_over(product.in_product(zero_point)) ? std::nullopt : rows;
   }
-  // A convolution is padded with the zero point, in whole words.
+  // A convolution is padded with the zero point, in whole words. Their bytes beyond K would count
+  // in the sums of the rows, which only weights with a zero point need.
   const bool pads =
       zero_point->op == tensor::ScalarOp::constant &&
       holds(operation.a, range_of(product.function, zero_point).value_or(sym::Range())) &&
-      sym::exact_div(product.depth, operation.k);
+      (sym::exact_div(product.depth, operation.k) || is_zero(weights.zero_point));
   return pads ? rows : std::nullopt;
 }
 
@@ -51,12 +52,13 @@ Scalar add_byte_dots(IntegerProduct& product, const Quantized& weights,
   }
   const auto dot =
       find_dot_product(product, weights.value, target, [&](const TileOperation& operation) {
-        return multiplies_bytes(operation) && rows_as_bytes(product, operation);
+        return multiplies_bytes(operation) && rows_as_bytes(product, weights, operation);
       });
   if (!dot) return nullptr;
-  const Quantized inputs = rows_as_bytes(product, dot->operation()).value();
+  const Quantized inputs = rows_as_bytes(product, weights, dot->operation()).value();
   const Expr words = count_words(product, *dot);
-  const bool is_spread = dot->spreads_words();
+  // A single word is the same either way, and is better made along the rows.
+  const bool is_spread = dot->spreads_words() || words == 1;
   const auto spread_word = [&](const tensor::Shape& at) {
     return tiles::word_of(product.spaced(product.from_floats(inputs.value), at[0], words, 4), 8);
   };

@@ -8,6 +8,7 @@
 #include "graph/quantize/dequantization.h"
 #include "graph/quantize/dot_sums.h"
 #include "graph/quantize/integer_product.h"
+#include "graph/quantize/integer_winograd.h"
 #include "graph/quantize/nibble_dots.h"
 #include "target/tuning/selection.h"
 
@@ -23,6 +24,14 @@ using tensor::Scalar;
 using tensor::Value;
 
 namespace {
+
+bool has_short_k(const Op& op) { return op.reduction.back().range().max < tuning::few_channels; }
+
+// As a convolution of a colour image has.
+bool has_pixels_of_one_word(const Op& op) {
+  return long_axes(op.reduction).size() > 1 &&
+         (op.reduction.back() == 3 || op.reduction.back() == 4);
+}
 
 // Whether the rows' scale varies by pixel, and so has no value in a convolution's padding.
 bool lacks_scales_in_padding(const IntegerProduct& product) {
@@ -63,7 +72,8 @@ Scalar add_i16_dots(IntegerProduct& product, const Quantized& weights, Range ran
 }
 
 // One i32 sum over all of K, which is scaled afterwards.
-std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& target) {
+std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& target,
+                                 bool has_weights) {
   const int64_t width =
       narrow_panel_width(target, product.op.shape[product.contraction.column_axis]);
   const auto weights = split_zero_point(product.function, product.columns.integer, signed_byte);
@@ -77,8 +87,10 @@ std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& 
   }
   // Matrix units load both operands along K.
   product.has_panels_along_k = target.has(target::int8_matrix_feature);
-  Scalar sum = add_byte_dots(product, *weights, target, width);
-  if (!sum) sum = add_i16_dots(product, *weights, *range, target, width);
+  Scalar sum = has_weights ? add_integer_winograd(product, *range, target) : nullptr;
+  if (!sum) sum = add_byte_dots(product, *weights, target, width);
+  if (!sum && !has_short_k(product.op))
+    sum = add_i16_dots(product, *weights, *range, target, width);
   if (!sum) return std::nullopt;
   if (product.op.type == DType::f32) sum = cast(DType::f32, sum) * scale;
   if (sum->op == tensor::ScalarOp::load) return sum->source;
@@ -88,24 +100,24 @@ std::optional<Value> add_i32_sum(IntegerProduct& product, const target::Target& 
 }  // namespace
 
 std::optional<Value> add_dot_products(Function& function, const Op& op,
-                                      const target::Target& target) {
+                                      const target::Target& target, bool has_weights) {
   const auto sums_integers = [](const TileOperation& operation) {
     return operation.packing == target::Packing::words;
   };
   if (find_tile_operation(target, sums_integers) == nullptr) return std::nullopt;
   const auto contraction = match_product(op);
   if (!contraction || (op.type != DType::i32 && op.type != DType::f32) ||
-      op.reduction.back().range().max < tuning::few_channels) {
+      (has_short_k(op) && (target.is_gpu() || !has_pixels_of_one_word(op)))) {
     return std::nullopt;
   }
   const int depth_axis = find_depth_axis(function, op, contraction->rows);
   if (depth_axis < 0) return std::nullopt;
   IntegerProduct product(function, op, *contraction, depth_axis);
   // A GPU's tiles have no scales for blocks. They decode such weights as they fetch them.
-  if (!target.is_gpu()) {
+  if (!target.is_gpu() && !has_short_k(op)) {
     if (const auto result = add_nibble_dots(product, target)) return result;
   }
-  return add_i32_sum(product, target);
+  return add_i32_sum(product, target, has_weights);
 }
 
 }  // namespace anyshape::graph

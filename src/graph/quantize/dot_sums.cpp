@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "graph/select/few_channels.h"
 #include "tensor/tile.h"
 
 namespace anyshape::graph {
@@ -77,7 +78,8 @@ Scalar add_dot_sum(IntegerProduct& product, const tiles::DotProduct& dot, RowWor
   std::vector<Scalar> b;
   std::vector<Scalar> b_in_panels;
   for (int part = 0; part < operation.words; ++part) {
-    a.push_back(product.load_rows(packed.rows, {word_in(part)}, rows.padding));
+    const Scalar word = product.load_rows(packed.rows, {word_in(part)}, rows.padding);
+    a.push_back(load_few_channels(function, product.op, word));
     b.push_back(weights_in(part));
     b_in_panels.push_back(
         tensor::substitute(panels, {{tensor::reduction_axis_name(part_axis), part}}));

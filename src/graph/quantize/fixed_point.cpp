@@ -1,6 +1,7 @@
 #include "graph/quantize/fixed_point.h"
 
-#include <functional>
+#include <algorithm>
+#include <numeric>
 
 #include "graph/analysis/access.h"
 #include "graph/fuse/strips.h"
@@ -56,126 +57,128 @@ Scalar rounded(const Scalar& x, const Scalar& factor) {
                          tensor::apply(ScalarOp::multiply_add, {x, factor, number(0x1.8p23)}));
 }
 
-class FixedPointProduct {
+/// Some of a product's axes, as the axes of a tensor. Its values are written in the product's axes.
+class Subspace {
  public:
-  FixedPointProduct(Function& function, const Op& op, const Contraction& contraction,
-                    int depth_axis)
-      : product_(function, op, contraction, depth_axis),
-        depth_axis_(depth_axis),
-        words_(sym::ceil_div(product_.depth, 2)),
-        columns_(op.shape[contraction.column_axis]) {}
+  void add_axis(const std::string& name, const Expr& index, const Expr& extent) {
+    own_axes_[name] = tensor::output_axis(static_cast<int>(shape_.size()), extent);
+    shape_.push_back(extent);
+    indices_.push_back(index);
+  }
 
-  Value add(const target::TileOperation& operation, int64_t width) && {
-    const Value balance = add_balance();
-    const auto [rows, row_step] = add_rows(balance);
-    const auto [panels, column_step] = add_columns(balance, width);
-    const Value sums = product_.add_packed(
-        reduction(), tensor::tile(operation, {product_.load_rows(rows, {word()}), panels}));
-    const Shape& shape = product_.op.shape;
-    const Scalar sum = cast(DType::f32, load(sums, tensor::output_axes(shape)));
-    return product_.add(tensor::compute_op(shape, sum * column_step * row_step));
+  // Each of these adds a tensor, and gives its element.
+  Scalar map(IntegerProduct& product, const Scalar& value) const {
+    return add(product, tensor::compute_op(shape_, tensor::substitute(value, own_axes_)));
+  }
+  // `renamed` turns any output axis that is summed over into a reduction axis.
+  Scalar sum(IntegerProduct& product, const Shape& reduction, const Scalar& term,
+             sym::Substitution renamed = {}) const {
+    renamed.insert(own_axes_.begin(), own_axes_.end());
+    return add(product, tensor::reduce_op(shape_, tensor::Reducer::sum, reduction,
+                                          tensor::substitute(term, renamed)));
   }
 
  private:
-  Scalar load(Value value, const Shape& at) const {
-    return tensor::load(product_.function, value, at);
-  }
-  Expr word() const { return tensor::reduction_axis(product_.last_axis, words_); }
-  Shape reduction() const {
-    Shape extents = product_.op.reduction;
-    extents.back() = words_;
-    return extents;
+  Scalar add(IntegerProduct& product, Op op) const {
+    return tensor::load(product.function, product.add(std::move(op)), indices_);
   }
 
-  Scalar weight(const Expr& k, const Expr& column) const {
-    return tensor::substitute(
-        product_.contraction.columns,
-        {{product_.k_name, k},
-         {tensor::output_axis_name(product_.contraction.column_axis), column}});
+  Shape shape_;
+  Shape indices_;
+  sym::Substitution own_axes_;
+};
+
+class FixedPointProduct {
+ public:
+  FixedPointProduct(Function& function, const Op& op, const Contraction& contraction)
+      : product_(function, op, contraction, find_depth_axis(function, op, contraction.rows)),
+        op_(op),
+        contraction_(contraction),
+        words_(op.reduction) {
+    words_.back() = sym::ceil_div(product_.depth, 2);
   }
 
-  // A word holds a K index from each half of K, so that packing works on whole vectors. `value` is
-  // written in the K index.
-  Scalar word_of(const Scalar& value, const Expr& number) const {
-    return tiles::word_of(product_.spaced(value, number, words_, 2), 16);
+  Scalar add(const target::TileOperation& operation, int64_t width) && {
+    const Scalar balance = add_balance();
+    const auto [rows, row_step] = add_rows(balance);
+    const auto [panels, column_step] = add_columns(balance, width);
+    const Value sums = product_.add_packed(words_, tensor::tile(operation, {rows, panels}));
+    const Scalar sum = tensor::load(product_.function, sums, tensor::output_axes(op_.shape));
+    return cast(DType::f32, sum) * column_step * row_step;
   }
 
-  // For each column, the sum of the squares of `element`.
-  Value add_column_squares(
-      const std::function<Scalar(const Expr& k, const Expr& column)>& element) {
-    const Scalar term = square(
-        element(tensor::reduction_axis(0, product_.depth), tensor::output_axis(0, columns_)));
-    return product_.add(
-        tensor::reduce_op({columns_}, tensor::Reducer::sum, {product_.depth}, term));
+ private:
+  // The output axes `axes`, and then the long ones of the reduction axes `reduction`.
+  Subspace subspace(const std::vector<int>& axes, const Shape& reduction = {}) const {
+    Subspace space;
+    for (const int axis : axes) {
+      const Expr& extent = op_.shape[axis];
+      space.add_axis(tensor::output_axis_name(axis), tensor::output_axis(axis, extent), extent);
+    }
+    for (const int axis : long_axes(reduction)) {
+      space.add_axis(tensor::reduction_axis_name(axis),
+                     tensor::reduction_axis(axis, reduction[axis]), reduction[axis]);
+    }
+    return space;
+  }
+
+  Subspace columns() const {
+    std::vector<int> axes = contraction_.batch_axes;
+    axes.push_back(contraction_.column_axis);
+    return subspace(axes);
+  }
+
+  // A word holds a K index from each half of K, so that packing works on whole vectors.
+  Scalar word_of(const Scalar& value) const {
+    const Expr word = tensor::reduction_axis(product_.last_axis, words_.back());
+    return tiles::word_of(product_.spaced(value, word, words_.back(), 2), 16);
   }
 
   // For each K index, the root mean square of its weights, each as a share of its column's norm. So
   // every column counts alike, but for those that are zero or not finite.
-  Value add_balance() {
-    const Value norms =
-        add_column_squares([&](const Expr& k, const Expr& column) { return weight(k, column); });
-    const Shape shape{product_.depth};
-    const Shape at = tensor::output_axes(shape);
-    const Expr column = tensor::reduction_axis(0, columns_);
-    const Scalar share = square(weight(at[0], column)) / load(norms, {column});
+  Scalar add_balance() {
+    const Scalar squared = square(contraction_.columns);
+    const Scalar share = squared / columns().sum(product_, op_.reduction, squared);
     const Scalar term = tensor::select(tensor::apply(ScalarOp::equal, {share, share}), share,
                                        tensor::constant(DType::f64, 0));
-    const Value shares =
-        product_.add(tensor::reduce_op(shape, tensor::Reducer::sum, {columns_}, term));
-    const Scalar mean = load(shares, at) / cast(DType::f64, tensor::index_value(columns_));
-    return product_.add(
-        tensor::compute_op(shape, cast(DType::f32, tensor::apply(ScalarOp::sqrt, {mean}))));
+    const Expr& count = op_.shape[contraction_.column_axis];
+    const Subspace k_indices = subspace(contraction_.batch_axes, op_.reduction);
+    const Scalar shares = k_indices.sum(
+        product_, {count}, term,
+        {{tensor::output_axis_name(contraction_.column_axis), tensor::reduction_axis(0, count)}});
+    const Scalar mean = shares / cast(DType::f64, tensor::index_value(count));
+    return k_indices.map(product_, cast(DType::f32, tensor::apply(ScalarOp::sqrt, {mean})));
   }
 
-  // The tensor of words, and the step for each element of the product.
-  std::pair<Value, Scalar> add_rows(Value balance) {
-    const Shape& shape = product_.row_shape;
-    const Shape at = tensor::output_axes(shape);
-    const auto balanced = [&](const Expr& k) {
-      Shape indices = at;
-      indices.insert(indices.begin() + depth_axis_, k);
-      return load(product_.contraction.rows->source, indices) * load(balance, {k});
-    };
-    const Value squares = product_.add(
-        tensor::reduce_op(shape, tensor::Reducer::sum, {product_.depth},
-                          square(balanced(tensor::reduction_axis(0, product_.depth)))));
-    const Value steps = product_.add(tensor::compute_op(shape, step_for(load(squares, at))));
-    const Value factors = product_.add(tensor::compute_op(shape, number(1) / load(steps, at)));
-    const Scalar value = rounded(
-        balanced(tensor::reduction_axis(product_.last_axis, product_.depth)), load(factors, at));
-    Shape packed = shape;
-    packed.push_back(words_);
-    // It has no vector axis, so that it can share a kernel with whatever computes the rows.
-    const Value words = product_.add(
-        tensor::compute_op(packed, word_of(value, tensor::output_axes(packed).back())));
-    return {words, load(steps, product_.row_indices)};
+  // The load of a word, and the step of its row.
+  std::pair<Scalar, Scalar> add_rows(const Scalar& balance) {
+    std::vector<int> axes(op_.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::erase(axes, contraction_.column_axis);
+    const Subspace rows = subspace(axes);
+    const Scalar balanced = contraction_.rows * balance;
+    const Scalar step =
+        rows.map(product_, step_for(rows.sum(product_, op_.reduction, square(balanced))));
+    const Scalar factor = rows.map(product_, number(1) / step);
+    // The words have no vector axis, so that they can share a kernel with what computes the rows.
+    return {subspace(axes, words_).map(product_, word_of(rounded(balanced, factor))), step};
   }
 
-  // The load of a word from the panels, and the step for each element of the product.
-  std::pair<Scalar, Scalar> add_columns(Value balance, int64_t width) {
-    const auto balanced = [&](const Expr& k, const Expr& column) {
-      const Scalar divisor = load(balance, {k});
-      // Such a weight is 0, or has to spoil its column.
-      return weight(k, column) /
-             tensor::select(tensor::apply(ScalarOp::equal, {divisor, number(0)}), number(1),
-                            divisor);
-    };
-    const Shape shape{columns_};
-    const Shape at = tensor::output_axes(shape);
-    const Value squares = add_column_squares(balanced);
-    const Value steps = product_.add(tensor::compute_op(shape, step_for(load(squares, at))));
-    const Expr column = tensor::output_axis(product_.contraction.column_axis, columns_);
-    const Scalar step = load(steps, {column});
-    const Scalar value =
-        rounded(balanced(tensor::reduction_axis(product_.last_axis, product_.depth), column),
-                number(1) / step);
-    return {product_.store(reduction(), word_of(value, word()), width), step};
+  // The load of a word from the panels, and the step of its column.
+  std::pair<Scalar, Scalar> add_columns(const Scalar& balance, int64_t width) {
+    // A weight without balance is 0, or has to spoil its column.
+    const Scalar balanced =
+        contraction_.columns /
+        tensor::select(tensor::apply(ScalarOp::equal, {balance, number(0)}), number(1), balance);
+    const Scalar step =
+        columns().map(product_, step_for(columns().sum(product_, op_.reduction, square(balanced))));
+    return {product_.store(words_, word_of(rounded(balanced, number(1) / step)), width), step};
   }
 
   IntegerProduct product_;
-  int depth_axis_;
-  Expr words_;
-  Expr columns_;
+  const Op& op_;
+  const Contraction& contraction_;
+  Shape words_;  // The reduction axes, with words in place of K.
 };
 
 // Quantised weights have kernels of their own, and take less memory as they are.
@@ -188,36 +191,31 @@ bool has_float_weights(const Function& function, const Op& op) {
           weight->operands[0]->op == ScalarOp::load);
 }
 
-// The product `op`, if its sums are long and many enough to pay for rounding its rows.
-std::optional<Contraction> match_worthwhile(const Function& function, Op op) {
-  const auto contraction = match_product(op);
-  if (!contraction || op.type != DType::f32 || op.vector_axis >= 0 ||
-      !contraction->batch_axes.empty() || !contraction->rows->guards.empty() ||
-      !contraction->columns->guards.empty() || sym::product(op.shape) == 0 ||
-      long_axes(op.reduction) != std::vector{static_cast<int>(op.reduction.size()) - 1}) {
-    return std::nullopt;
-  }
-  const int64_t depth = op.reduction.back().constant().value_or(0);
-  const int64_t columns = op.shape[contraction->column_axis].constant().value_or(0);
-  op.vector_axis = contraction->column_axis;
-  const bool pays = depth >= tuning::least_int16_k && depth <= longest_k &&
-                    columns >= tuning::least_int16_columns && !has_strips(op) &&
-                    has_float_weights(function, op);
-  return pays ? contraction : std::nullopt;
-}
-
 }  // namespace
 
-std::optional<Value> add_int16_product(Function& function, const Op& op,
-                                       const target::Target& target) {
-  const target::TileOperation* operation = tiles::find_exact_operation(
-      target, [](const target::TileOperation& row) { return row.b.type == DType::i16; });
-  if (operation == nullptr) return std::nullopt;
-  const auto contraction = match_worthwhile(function, op);
-  const int depth_axis = contraction ? find_depth_axis(function, op, contraction->rows) : -1;
-  if (!contraction || depth_axis < 0) return std::nullopt;
-  return FixedPointProduct(function, op, *contraction, depth_axis)
-      .add(*operation, narrow_panel_width(target, op.shape[contraction->column_axis]));
+bool int16_pays(const Function& function, const Op& op, const Contraction& contraction,
+                const target::Target& target) {
+  const int64_t depth = op.reduction.back().constant().value_or(0);
+  const int64_t terms = sym::product(op.reduction).constant().value_or(INT64_MAX);
+  const int64_t least_columns =
+      terms == depth ? tuning::least_int16_columns : tuning::least_int16_columns_under_window;
+  Op packed = op;
+  packed.vector_axis = contraction.column_axis;
+  return tiles::find_int16_operation(target) != nullptr && depth >= tuning::least_int16_k &&
+         terms <= longest_k &&
+         op.shape[contraction.column_axis].constant().value_or(0) >= least_columns &&
+         contraction.columns->guards.empty() &&
+         std::ranges::all_of(contraction.batch_axes,
+                             [&](int axis) { return op.shape[axis].is_constant(); }) &&
+         find_depth_axis(function, op, contraction.rows) >= 0 && !has_strips(packed) &&
+         has_float_weights(function, op);
+}
+
+Scalar add_int16_sums(Function& function, const Op& op, const Contraction& contraction,
+                      const target::Target& target) {
+  return FixedPointProduct(function, op, contraction)
+      .add(*tiles::find_int16_operation(target),
+           narrow_panel_width(target, op.shape[contraction.column_axis]));
 }
 
 }  // namespace anyshape::graph

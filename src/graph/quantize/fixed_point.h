@@ -2,21 +2,23 @@
 
 // The products of `precision="fast"` on a CPU whose 16-bit integers are quicker than its floats.
 
-#include <optional>
-
-#include "target/target.h"
-#include "tensor/function.h"
+#include "graph/analysis/contraction.h"
 
 namespace anyshape::graph {
 
-/// Adds the float32 product `op`, whose second factor is constant, computed from operands that are
-/// rounded to int16: with a scale for each row of activations and each column of weights. Adds
-/// nothing if it has a window, is too small to gain, or `target` has no tile operation for it.
+/// Whether `target` has a tile operation for the float32 product `op`, whose second factor is
+/// constant, and its sums are long and many enough to pay for rounding its rows.
+bool int16_pays(const tensor::Function& function, const tensor::Op& op,
+                const Contraction& contraction, const target::Target& target);
+
+/// Adds such a product, computed from operands that are rounded to int16, and gives its element.
+/// Each column of weights has a scale, and so has each row of activations, which in a convolution
+/// is all that one window covers.
 ///
 /// A factor is first moved from the weights of each K index to its activations, so that all those
 /// weights have one norm. An activation's size is then that of its share in the results. So a row
 /// of results, each in units of its column's weights, is off by about 1.3e-5 √K of its own norm.
-std::optional<tensor::Value> add_int16_product(tensor::Function& function, const tensor::Op& op,
-                                               const target::Target& target);
+tensor::Scalar add_int16_sums(tensor::Function& function, const tensor::Op& op,
+                              const Contraction& contraction, const target::Target& target);
 
 }  // namespace anyshape::graph

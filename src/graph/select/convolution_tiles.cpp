@@ -31,7 +31,7 @@ int sliding_axis(const Contraction& contraction, int tap) {
 }  // namespace
 
 std::optional<Convolution> match_convolution(const Op& op) {
-  const auto contraction = match_contraction(op);
+  const auto contraction = match_product(op);
   if (!contraction || !contraction->batch_axes.empty() || op.reduction.size() != 3 ||
       op.reduction[0] != 3 || op.reduction[1] != 3 || contraction->rows->bits != 0) {
     return std::nullopt;

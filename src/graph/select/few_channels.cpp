@@ -74,12 +74,14 @@ Scalar load_from_padded_copy(Function& function, const Op& op, const Scalar& loa
 
 }  // namespace
 
+Scalar load_few_channels(Function& function, const Op& op, const Scalar& rows) {
+  const Scalar padded =
+      has_few_channels(op, rows) ? load_from_padded_copy(function, op, rows) : nullptr;
+  return padded ? padded : rows;
+}
+
 void pad_few_channels(Function& function, Op& op) {
-  const Scalar rows = op.body->operands[0];
-  if (!has_few_channels(op, rows)) return;
-  if (const Scalar padded = load_from_padded_copy(function, op, rows)) {
-    op.body = padded * op.body->operands[1];
-  }
+  op.body = load_few_channels(function, op, op.body->operands[0]) * op.body->operands[1];
 }
 
 void fill_up_channels(Function& function, Op& op) {

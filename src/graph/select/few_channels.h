@@ -9,6 +9,9 @@ namespace anyshape::graph {
 
 /// Has `op` read a copy that includes the borders, so that its taps need no guards.
 void pad_few_channels(tensor::Function& function, tensor::Op& op);
+/// The same for `rows`, which stands for the first factor of `op`. Gives the load to take instead.
+tensor::Scalar load_few_channels(tensor::Function& function, const tensor::Op& op,
+                                 const tensor::Scalar& rows);
 
 /// A GPU fetches the channels of a pixel as vectors of four. Where there are nearly as many, as in
 /// a colour image, `op` reads a channels-last copy that is filled up with zeros, as its weights

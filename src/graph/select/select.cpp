@@ -10,6 +10,7 @@
 #include "graph/quantize/fixed_point.h"
 #include "graph/quantize/halves.h"
 #include "graph/quantize/narrow_panels.h"
+#include "graph/quantize/requantization.h"
 #include "graph/select/few_channels.h"
 #include "graph/select/streams.h"
 #include "graph/select/winograd.h"
@@ -64,6 +65,9 @@ class Selector {
 
   Value add(Function& function, Op op, Sensitivity sensitivity) {
     extend_constants(function, constant_);
+    if (is_elementwise(op) && op.vector_axis < 0) {
+      op.body = fold_requantization(function, op, scaled_sums_);
+    }
     if (!is_product_of_loads(op) || op.vector_axis >= 0 || sym::product(op.shape) == 0 ||
         sym::product(op.reduction) == 0) {
       return function.add(std::move(op));
@@ -74,15 +78,11 @@ class Selector {
       swapped.body = op.body->operands[1] * op.body->operands[0];
       if (match_product(swapped)) op = std::move(swapped);
     }
-    if (fast_precision_ && is_constant(op.body->operands[1]) &&
-        !is_constant(op.body->operands[0])) {
-      if (const auto result = add_int16_product(function, op, target_)) return *result;
-    }
-    if (op.type == DType::i32 ||
-        (may_scale_sum(sensitivity) && is_constant(op.body->operands[1]))) {
-      if (const auto result = add_dot_products(function, op, target_)) return *result;
-      if (is_constant(op.body->operands[1]) && !match_product(op) && !find_grouped_axis(op)) {
-        if (const auto result = add_byte_stencil(function, op)) return *result;
+    const bool has_weights = is_constant(op.body->operands[1]);
+    if (op.type == DType::i32 || (may_scale_sum(sensitivity) && has_weights)) {
+      if (const auto result = add_on_integers(function, op, has_weights)) {
+        if (op.type == DType::f32) scaled_sums_.insert(*result);
+        return *result;
       }
     }
     if (op.type != DType::f32) {
@@ -106,14 +106,34 @@ class Selector {
     return fast_math_ && sensitivity < Sensitivity::thresholds;
   }
 
+  std::optional<Value> add_on_integers(Function& function, const Op& op, bool has_weights) const {
+    if (const auto result = add_dot_products(function, op, target_, has_weights)) return result;
+    const bool is_depthwise = has_weights && !match_product(op) && !find_grouped_axis(op);
+    return is_depthwise ? add_byte_stencil(function, op) : std::nullopt;
+  }
+
+  std::optional<Value> add_on_int16(Function& function, const Op& op) const {
+    const auto contraction = match_contraction(op);
+    if (!contraction || !is_constant(contraction->columns) || is_constant(contraction->rows) ||
+        !int16_pays(function, op, *contraction, target_)) {
+      return std::nullopt;
+    }
+    Op scaled = tensor::compute_op(op.shape, add_int16_sums(function, op, *contraction, target_));
+    scaled.origins = op.origins;
+    return function.add(std::move(scaled));
+  }
+
   Value add_contraction(Function& function, Op op, Sensitivity sensitivity) {
     // A GPU tests an image's borders once for each tile that it fetches, and has no Winograd
     // kernel.
     if (!target_.is_gpu()) {
       // Winograd's algorithm rounds equal sums differently.
       if (fast_math_ && sensitivity == Sensitivity::none && is_constant(op.body->operands[1])) {
-        if (const auto result = add_winograd(function, op, target_)) return *result;
+        if (const auto result = add_winograd(function, op, target_, fast_precision_))
+          return *result;
       }
+      if (const auto result = fast_precision_ ? add_on_int16(function, op) : std::nullopt)
+        return *result;
       pad_few_channels(function, op);
     }
     const auto contraction = match_contraction(op);
@@ -180,6 +200,7 @@ class Selector {
   bool fast_math_;
   bool fast_precision_;
   std::vector<bool> constant_;
+  std::set<Value> scaled_sums_;  // Float sums that were computed on integers.
 };
 
 }  // namespace

@@ -18,9 +18,10 @@ namespace anyshape::graph {
 ///
 /// The algorithm spreads the rounding error of a tile's largest pixel, and any NaN, over all its
 /// outputs. So the last transform selects direct sums for a tile whose pixels are not all finite
-/// and of like magnitude (see graph/select/uneven_tiles.h).
+/// and of like magnitude (see graph/select/uneven_tiles.h). With `fast_precision` the
+/// contraction may be on int16 (see graph/quantize/fixed_point.h).
 std::optional<tensor::Value> add_winograd(tensor::Function& function, const tensor::Op& op,
-                                          const target::Target& target);
+                                          const target::Target& target, bool fast_precision);
 
 /// What the last transform takes in place of its own result.
 struct DirectPath {
@@ -31,6 +32,8 @@ std::optional<DirectPath> direct_path_of(const tensor::Op& op);
 
 /// A compute that gives each position along one short axis a formula of its own.
 bool is_transform(const tensor::Op& op);
+/// The one that reads the products.
+bool is_first_output_transform(const tensor::Op& op);
 bool reads_transform(const tensor::Function& function, const tensor::Op& op);
 
 }  // namespace anyshape::graph

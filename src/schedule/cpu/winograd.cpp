@@ -136,7 +136,7 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   const Value products = stage_with(group, Role::contraction);
   const tensor::Shape& shape = group[products].shape;
   const int64_t width = panel_width_of(group, products);
-  const int64_t height = graph::tile_rows(target, width);
+  const int64_t height = tile_height(group, products, target);
   const sym::Expr tiles = sym::ceil_div(shape[tile_axis], height);
   const sym::Expr panels = sym::max(sym::ceil_div(shape[channel_axis], width), 1);
   // The register tiles of products that fit in the cache, at all positions of a Winograd tile.
@@ -162,7 +162,7 @@ Scheduled apply(Function group, const Configuration& configuration, const target
   const Value second_output = stage_with(group, Role::second_output_transform);
   const int64_t lanes = transform_lanes(target);
   const int64_t width = panel_width_of(group, products);
-  const int64_t height = graph::tile_rows(target, width);
+  const int64_t height = tile_height(group, products, target);
   Schedule schedule(std::move(group));
   const sym::Expr block_tiles = schedule.parameter(configuration.task_length);
 
@@ -178,8 +178,10 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     schedule.compute_at(transform, vectors.outer);
     schedule_transform(schedule, transform, lanes);
   }
-  schedule_flag(schedule, tile.inner);
-  schedule_direct_sums(schedule, tile.inner, target);
+  if (tensor::find_stage(schedule.group(), Role::direct_sums) >= 0) {
+    schedule_flag(schedule, tile.inner);
+    schedule_direct_sums(schedule, tile.inner, target);
+  }
 
   schedule.compute_at(products, task);
   schedule.pad_rows(products);

@@ -33,6 +33,8 @@ inline constexpr int64_t least_quantization_block = 8;
 /// rounding the rows would.
 inline constexpr int64_t least_int16_k = 64;
 inline constexpr int64_t least_int16_columns = 64;
+/// The same for a convolution with a window, whose rounded rows hold each pixel several times.
+inline constexpr int64_t least_int16_columns_under_window = 128;
 
 // Tile operations with a caveat (tiles/x86/).
 
@@ -46,10 +48,12 @@ inline constexpr int64_t k_indices_per_extra_index = 6;
 /// kernel. It has to be a multiple of 4.
 inline constexpr int64_t extra_k_index_multiple = 16;
 
-// The cost model of Winograd convolution (graph/select/winograd.h).
+// The cost model of Winograd convolution (graph/select/winograd_stages.h).
 
-/// How fast a core streams float32 weights from memory.
-inline constexpr double streamed_weights_per_cycle = 0.9;
+/// How fast a core streams weights from memory.
+inline constexpr double streamed_bytes_per_cycle = 3.6;
+/// The share of its nominal rate that a dot product reaches if another instruction accumulates it.
+inline constexpr double speed_with_separate_addition = 0.7;
 /// The vector multiply-adds that a core starts in a cycle.
 inline constexpr double multiply_adds_per_cycle = 2;
 /// What the input or output transforms cost for one vector of channels at one point of a tile.

@@ -6,7 +6,7 @@
 
 #include "base/align.h"
 #include "target/tuning/selection.h"
-#include "tensor/arithmetic.h"
+#include "tiles/byte_weights.h"
 #include "tiles/words.h"
 
 namespace anyshape::tiles::x86 {
@@ -22,44 +22,6 @@ constexpr int most_in_pair = 128;
 int excess_of(int first, int second) {
   return second -
          std::clamp(second, -most_in_pair - std::min(first, 0), most_in_pair - std::max(first, 0));
-}
-
-/// The weights, read from the bytes of a constant.
-struct Matrix {
-  const std::byte* first = nullptr;
-  int64_t k_stride = 0;
-  int64_t column_stride = 0;
-  std::array<int8_t, 256> of_byte{};
-
-  int at(int64_t k, int64_t column) const {
-    return of_byte[std::to_integer<size_t>(first[k * k_stride + column * column_stride])];
-  }
-};
-
-std::optional<Matrix> find_matrix(const tensor::Function& function, const Scalar& weight,
-                                  const sym::Expr& k, const sym::Expr& column) {
-  const std::vector<Scalar> loads = tensor::loads_in(weight);
-  if (loads.size() != 1 || !loads[0]->guards.empty()) return std::nullopt;
-  const tensor::Op& source = function[loads[0]->source];
-  if (source.kind != tensor::OpKind::constant || size_of(source.type) != 1) return std::nullopt;
-  const sym::Expr position =
-      tensor::linear_index(loads[0]->indices, tensor::row_major_strides(source.shape));
-  const auto at = [&](int64_t row, int64_t across) {
-    return sym::substitute(position, {{k.name(), row}, {column.name(), across}}).offset();
-  };
-  Matrix matrix{source.data.data + at(0, 0), at(1, 0) - at(0, 0), at(0, 1) - at(0, 0)};
-  if (position != k * matrix.k_stride + column * matrix.column_stride + at(0, 0)) {
-    return std::nullopt;
-  }
-  for (size_t byte = 0; byte < matrix.of_byte.size(); ++byte) {
-    const Scalar value = tensor::rewrite(weight, [&](tensor::ScalarNode node) {
-      return node.op == ScalarOp::load ? tensor::constant_bits(node.type, byte)
-                                       : tensor::make(std::move(node));
-    });
-    if (value->op != ScalarOp::constant) return std::nullopt;
-    matrix.of_byte[byte] = static_cast<int8_t>(tensor::to_integer(value->type, value->bits));
-  }
-  return matrix;
 }
 
 struct ExtraIndex {
@@ -100,7 +62,7 @@ Scalar without_excess(const Scalar& first, const Scalar& second) {
 
 std::optional<Excess> find_excess(const tensor::Function& function, const Scalar& weight,
                                   const sym::Expr& k, const sym::Expr& column) {
-  const auto matrix = find_matrix(function, weight, k, column);
+  const auto matrix = find_byte_weights(function, weight, std::array{k, column});
   if (!matrix) return std::nullopt;
   const int64_t depth = k.range().max + 1;
   const int64_t columns = column.range().max + 1;
@@ -112,7 +74,8 @@ std::optional<Excess> find_excess(const tensor::Function& function, const Scalar
     if (next.k / words % 2 == 0) continue;
     bool exceeds = false;
     for (int64_t across = 0; across < columns; ++across) {
-      const int excess = excess_of(matrix->at(next.k - words, across), matrix->at(next.k, across));
+      const int excess = excess_of(matrix->at(std::array{next.k - words, across}),
+                                   matrix->at(std::array{next.k, across}));
       next.weights[across] = static_cast<int8_t>(excess);
       exceeds = exceeds || excess != 0;
     }
