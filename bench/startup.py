@@ -22,6 +22,7 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.catalogue import MODELS, Dims, Feed
+from bench.cold_start import first_answer
 from bench.engines import ENGINES, Engine
 from bench.report import Setup, engine_list, markdown_table, positive, run_main
 from bench.worker import EngineError, Worker
@@ -36,14 +37,6 @@ def distinct_shapes(count: int, batches: int, lengths: int) -> list[Dims]:
     """Returns seeded (batch, length) pairs in no order, as a server would meet them."""
     shapes: list[Dims] = [(b, n) for b in range(1, batches + 1) for n in range(4, lengths + 1)]
     return random.Random(0).sample(shapes, count)
-
-
-def first_answer(engine: Engine, path: Path, feed: Feed) -> float:
-    """Returns the milliseconds from opening the file to the end of the first run."""
-    start = time.perf_counter()
-    engine.open(path)
-    engine.run(feed)
-    return 1000 * (time.perf_counter() - start)
 
 
 def new_shape_cost(engine: Engine, path: Path) -> float:
@@ -118,7 +111,9 @@ def measure(
 
         for state in ("cold", "warm"):
             with fresh("minilm") as worker:
-                figures[f"first answer, {state} cache, ms"] = worker.call(first_answer, path, feed)
+                figures[f"first answer, {state} cache, ms"] = worker.call(first_answer, path, feed)[
+                    0
+                ]
         with fresh("minilm") as worker:
             figures["new shape / repeated shape"] = worker.call(new_shape_cost, path)
         for state, cache in (("cold", "memory"), ("warm", "minilm")):
@@ -133,7 +128,7 @@ def measure(
         times = {}
         for depth, transformer in transformers.items():
             with fresh(f"depth-{depth}") as worker:
-                times[depth] = worker.call(first_answer, *transformer)
+                times[depth] = worker.call(first_answer, *transformer)[0]
             figures[f"compile {depth} layers, ms"] = times[depth]
         shallow, deep = times
         figures[f"compile {deep} layers / {shallow} layers"] = times[deep] / times[shallow]

@@ -8,7 +8,6 @@
 #include "graph/fuse/classify.h"
 #include "graph/fuse/rounded_copies.h"
 #include "lower/rounded_copy.h"
-#include "native/compile.h"
 #include "native/finalize/finalize.h"
 #include "ordered/ordered.h"
 #include "runtime/load/known_answer.h"
@@ -57,19 +56,15 @@ lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
   return lower::recipe_of(schedule::gpu::schedule_group(group, portable_form(target)));
 }
 
-void add_code(module::Program& program, std::vector<kernel::Kernel> kernels) {
+void add_code(module::Program& program, std::vector<kernel::Kernel> kernels,
+              const CodeCache& cache) {
   begin_stage("generating code for " + program.target.name);
-  const auto keep = [&](auto image) {
-    program.kernels = std::move(image.kernels);
-    program.image = std::move(image.bytes);
-  };
-  if (program.target.is_gpu()) {
-    std::vector<spirv::Aligned> aligned = spirv::find_aligned(program, kernels);
-    keep(spirv::compile_kernels(std::move(kernels), std::move(aligned),
-                                program.target.has(target::float16_conversion_feature)));
-  } else {
-    keep(native::compile_kernels(std::move(kernels), program.target));
-  }
+  if (!program.target.is_gpu()) return cache.add_code(program, std::move(kernels));
+  std::vector<spirv::Aligned> aligned = spirv::find_aligned(program, kernels);
+  auto image = spirv::compile_kernels(std::move(kernels), std::move(aligned),
+                                      program.target.has(target::float16_conversion_feature));
+  program.kernels = std::move(image.kernels);
+  program.image = std::move(image.bytes);
 }
 
 Bytes finalized_image(const module::Program& portable, const target::Target& target) {

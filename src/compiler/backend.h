@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "compiler/code_cache.h"
 #include "lower/recipe.h"
 #include "module/module.h"
 
@@ -15,7 +16,8 @@ namespace anyshape::compiler {
 lower::Recipe recipe_for(tensor::Function group, const target::Target& target);
 
 /// Gives `program` the code of `kernels` for its target.
-void add_code(module::Program& program, std::vector<kernel::Kernel> kernels);
+void add_code(module::Program& program, std::vector<kernel::Kernel> kernels,
+              const CodeCache& cache = {});
 
 /// The code for `target`, which is finalised, from the shaders of `portable`.
 Bytes finalized_image(const module::Program& portable, const target::Target& target);

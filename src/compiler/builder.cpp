@@ -49,7 +49,7 @@ class PipelineBuilder final : public Builder {
     onnx::Imported imported = import_and_optimize(onnx, options);
     module::Module module{std::move(imported.signature)};
     module.programs = programs_for(targets, [&](const target::Target& target) {
-      return compile_program(imported.function, target, options);
+      return compile_program(imported.function, target, options, {onnx.code_folder, identity_});
     });
     if (keep_graph) {
       onnx::Detached detached = onnx::detach_weights({onnx.bytes, onnx.open_external});

@@ -86,12 +86,12 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
 }
 
 module::Program compile_program(tensor::Function function, const target::Target& target,
-                                const module::CompileOptions& options) {
+                                const module::CompileOptions& options, const CodeCache& cache) {
   if (target.is_finalized) {
     return finalized(compile_program(std::move(function), portable_form(target), options), target);
   }
   PlannedProgram planned = plan_program(std::move(function), target, options);
-  add_code(planned.program, std::move(planned.kernels));
+  add_code(planned.program, std::move(planned.kernels), cache);
   return std::move(planned.program);
 }
 

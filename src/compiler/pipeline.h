@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/code_cache.h"
 #include "kernel/kernel.h"
 #include "module/options.h"
 #include "module/program.h"
@@ -24,6 +25,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
 
 /// The same, and on to the target's code.
 module::Program compile_program(tensor::Function function, const target::Target& target,
-                                const module::CompileOptions& options = {});
+                                const module::CompileOptions& options = {},
+                                const CodeCache& cache = {});
 
 }  // namespace anyshape::compiler

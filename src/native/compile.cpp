@@ -29,15 +29,18 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
 
 }  // namespace
 
-Image compile_kernels(std::vector<kernel::Kernel> kernels, const target::Target& target) {
-  Image image;
-  if (kernels.empty()) return image;
+std::vector<module::KernelEntry> entries_of(const std::vector<kernel::Kernel>& kernels) {
+  std::vector<module::KernelEntry> entries;
   for (const kernel::Kernel& kernel : kernels) {
     const std::vector<DType> scalars(kernel.scalars.size(), DType::i64);
-    image.kernels.push_back(
-        {kernel.name, module::lay_out_arguments(kernel.argument_count(), scalars)});
+    entries.push_back({kernel.name, module::lay_out_arguments(kernel.argument_count(), scalars)});
   }
+  return entries;
+}
 
+Image compile_kernels(std::vector<kernel::Kernel> kernels, const target::Target& target) {
+  Image image{entries_of(kernels)};
+  if (kernels.empty()) return image;
   image.bytes = link_objects(compile_each(kernels.size(), [&](size_t i) {
     return compile_kernel(std::move(kernels[i]), image.kernels[i].arguments, target);
   }));

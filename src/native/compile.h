@@ -13,6 +13,9 @@ struct Image {
   Bytes bytes;
 };
 
+/// Their names, and where each finds its arguments.
+std::vector<module::KernelEntry> entries_of(const std::vector<kernel::Kernel>& kernels);
+
 /// Compiles `kernels`, which have distinct names, in parallel, and links them.
 Image compile_kernels(std::vector<kernel::Kernel> kernels, const target::Target& target);
 

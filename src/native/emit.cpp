@@ -10,6 +10,7 @@
 #include "native/memory.h"
 #include "native/polls.h"
 #include "native/tiles.h"
+#include "native/transposes.h"
 #include "tensor/tile.h"
 
 namespace anyshape::native {
@@ -101,7 +102,13 @@ class Emitter {
   }
 
   void emit_block(const Block& block) {
-    for (const Statement& statement : block) {
+    for (size_t i = 0; i < block.size(); ++i) {
+      const Statement& statement = block[i];
+      if (const auto square = match_transposition(std::span(block).subspan(i))) {
+        emit_transposition(*square, std::span(block).subspan(i, square->rows.size()));
+        i += square->rows.size() - 1;
+        continue;
+      }
       switch (statement.kind) {
         case StatementKind::loop:
           emit_loop(statement);
@@ -133,6 +140,21 @@ class Emitter {
           internal_error("kernel '{}' synchronises threads, but is for a CPU", kernel_.name);
       }
     }
+  }
+
+  void emit_transposition(const Transposition& square, std::span<const Statement> loops) {
+    indices_.set_lanes(loops[0].variable.name(), static_cast<int>(loops.size()));
+    std::vector<Ir> rows;
+    rows.reserve(loops.size());
+    for (const sym::Expr& row : square.rows) {
+      rows.push_back(memory_.load(buffers_[square.source], row, {}, 0));
+    }
+    const std::vector<Ir> columns = transposed(builder_, std::move(rows));
+    for (size_t i = 0; i < loops.size(); ++i) {
+      const Statement& store = loops[i].body[0];
+      memory_.store(buffers_[store.buffer], store.value, columns[i], nullptr, false);
+    }
+    indices_.set_lanes("", 1);
   }
 
   void emit_branch(Ir condition, const std::function<void()>& then,

@@ -124,6 +124,17 @@ Ir emit_sdot(const Tile& tile, Ir sum) {
                            {tile.vector(sum), tile.as(DType::i8, a), tile.as(DType::i8, b)});
 }
 
+Ir emit_bfdot(const Tile& tile, Ir sum) {
+  const auto [a, b] = tile.words<2>();
+  const Builder& builder = tile.builder;
+  LLVMTypeRef halves = Builder::widened(LLVMBFloatTypeInContext(builder.context()), 8);
+  const auto as_halves = [&](Ir words) {
+    return LLVMBuildBitCast(builder.get(), tile.vector(words), halves, "");
+  };
+  return builder.intrinsic("llvm.aarch64.neon.bfdot", {builder.type(DType::f32, 4), halves},
+                           {tile.vector(sum), as_halves(a), as_halves(b)});
+}
+
 struct Emitter {
   std::string_view operation;
   Ir (*emit)(const Tile& tile, Ir sum);
@@ -134,6 +145,7 @@ constexpr auto emitters = std::to_array<Emitter>({
     {"vpdpwssd", emit_vpdpwssd},
     {"vpdpbusd_vex", emit_vpdpbusd},  // LLVM encodes it by the target's features.
     {"sdot", emit_sdot},
+    {"bfdot", emit_bfdot},
     {"pmaddubsw_nibbles", emit_pmaddubsw},
     {"pmaddubsw", emit_pmaddubsw},
     {"pmaddwd_crossed", emit_pmaddwd_crossed},

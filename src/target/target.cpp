@@ -26,21 +26,22 @@ constexpr int first_amd_generation_of_32_lanes = 0x1000;
 struct CpuName {
   std::string_view name;
   Architecture architecture = Architecture::x86_64;
-  int level = 0;               // Of the x86-64 psABI.
-  std::string_view extension;  // One feature beyond that.
+  int level = 0;                               // Of the x86-64 psABI.
+  std::array<std::string_view, 2> extensions;  // The features beyond that.
   // Whether `cpu` stands for it. Each that it does adds a program to every default module.
   bool is_default = false;
 };
 
 // Within an architecture, the best first.
 constexpr auto cpu_names = std::to_array<CpuName>({
-    {"x86-64-v4-vnni", Architecture::x86_64, 4, "avx512vnni", true},
-    {"x86-64-v4", Architecture::x86_64, 4, "", true},
-    {"x86-64-v3-vnni", Architecture::x86_64, 3, "avxvnni", false},
-    {"x86-64-v3", Architecture::x86_64, 3, "", true},
-    {"x86-64-v2", Architecture::x86_64, 2, "", true},
-    {"aarch64-dotprod", Architecture::aarch64, 0, "dotprod", false},
-    {"aarch64", Architecture::aarch64, 0, "", true},
+    {"x86-64-v4-vnni", Architecture::x86_64, 4, {"avx512vnni"}, true},
+    {"x86-64-v4", Architecture::x86_64, 4, {}, true},
+    {"x86-64-v3-vnni", Architecture::x86_64, 3, {"avxvnni"}, false},
+    {"x86-64-v3", Architecture::x86_64, 3, {}, true},
+    {"x86-64-v2", Architecture::x86_64, 2, {}, true},
+    {"aarch64-bf16", Architecture::aarch64, 0, {"dotprod", "bf16"}, false},
+    {"aarch64-dotprod", Architecture::aarch64, 0, {"dotprod"}, false},
+    {"aarch64", Architecture::aarch64, 0, {}, true},
 });
 
 Features features_of_level(Architecture architecture, int level) {
@@ -89,9 +90,10 @@ Target cpu_target(const CpuName& cpu) {
                 .features = features_of_level(cpu.architecture, cpu.level),
                 .triple = is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
                 .processor = is_x86 ? fmt::format("x86-64-v{}", cpu.level) : "generic"};
-  if (!cpu.extension.empty()) {
-    target.features.emplace(cpu.extension);
-    target.extensions = fmt::format("+{}", cpu.extension);
+  for (const std::string_view extension : cpu.extensions) {
+    if (extension.empty()) continue;
+    target.features.emplace(extension);
+    target.extensions += fmt::format("{}+{}", target.extensions.empty() ? "" : ",", extension);
   }
   return with_nominal_machine(std::move(target));
 }

@@ -167,6 +167,14 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 2,
      .temporaries = 1,
      .reference = two_products},
+    // It rounds its sums to odd, and takes denormals for 0.
+    {.name = "bfdot",
+     .feature = "bf16",
+     .a = bf16,
+     .b = bf16,
+     .accumulator = DType::f32,
+     .k = 2,
+     .reference = two_products},
 });
 
 }  // namespace
@@ -197,7 +205,7 @@ const TileOperation* find_tile_operation(const Target& target,
 
 const TileOperation* find_tile_operation(const Target& target, DType type) {
   return find_tile_operation(target, [&](const TileOperation& operation) {
-    return operation.a.type == type && operation.b.type == type;
+    return operation.a.type == type && operation.b.type == type && !takes_words(operation);
   });
 }
 

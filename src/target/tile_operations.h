@@ -68,11 +68,12 @@ struct TileOperation {
   /// The most applications in a row that the emitter takes at once.
   int chain = 1;
   /// What one accumulator gains, in the text of tensor/text/scalar_text.h. a[k] and b[k] are the
-  /// operands' elements at a K index; those that are packed in words come widened to i32.
+  /// operands' elements at a K index; those that are packed in words come widened to the
+  /// accumulator's type.
   std::string_view reference;
 };
 
-/// Whether the operands are integers that lie side by side in words.
+/// Whether the operands lie side by side in words.
 bool takes_words(const TileOperation& operation);
 /// The matrices of a row on fragments that `target` has. The depth counts words, if it takes those.
 MatrixShape matrix_shape(const TileOperation& operation, const Target& target);
@@ -84,8 +85,8 @@ bool is_available(const TileOperation& operation, const Target& target);
 /// The first that `target` has and that `fits`; or null.
 const TileOperation* find_tile_operation(const Target& target,
                                          const std::function<bool(const TileOperation&)>& fits);
-/// The first that multiplies two operands of `type`; or null. Every target has one for f32, f64,
-/// i32 and i64.
+/// The first that multiplies two elements of `type`, not in words; or null. Every target has one
+/// for f32, f64, i32 and i64.
 const TileOperation* find_tile_operation(const Target& target, DType type);
 
 }  // namespace anyshape::target

@@ -21,16 +21,17 @@ Scalar parse_reference(const TileOperation& operation) {
   return parse_scalar(lexer, {}, [&] {
     const bool is_b = lexer.name() == "b";
     const DType element = is_b ? operation.b.type : operation.a.type;
-    return LoadSource{is_b ? 1 : 0, takes_words(operation) ? DType::i32 : element};
+    return LoadSource{is_b ? 1 : 0, takes_words(operation) ? operation.accumulator : element};
   });
 }
 
-// Element `index` of the `count` that lie side by side in `words`, as an i32.
+// Element `index` of the `count` that lie side by side in `words`, as an i32 or an f32.
 Scalar unpacked(std::span<const Scalar> words, DType type, int64_t index, int64_t count) {
   const int64_t per_word = count / std::ssize(words);
   const Scalar shift = integer_constant(DType::i32, index % per_word * 8 * size_of(type));
-  return cast(DType::i32,
-              cast(type, apply(ScalarOp::shift_right, {words[index / per_word], shift})));
+  const Scalar low = apply(ScalarOp::shift_right, {words[index / per_word], shift});
+  if (type != DType::bf16) return cast(DType::i32, cast(type, low));
+  return bitcast(DType::f32, apply(ScalarOp::shift_left, {low, integer_constant(DType::i32, 16)}));
 }
 
 const Scalar& reference_of(const TileOperation& operation) {

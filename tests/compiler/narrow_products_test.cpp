@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "compiled.h"
+#include "graph/select/select.h"
 #include "ir_text/parse_function.h"
 #include "support/checked.h"
 #include "support/emulated.h"
+#include "tensor/eval/evaluate.h"
 
 namespace anyshape::testing {
 namespace {
@@ -125,6 +127,64 @@ TEST(NarrowProducts, AgreeWithTheEvaluatorOnOtherCpus) {
       for (const std::vector<Array>& inputs : input_sets(function)) {
         EXPECT_EQ(difference_from_evaluator(program, function, inputs), "")
             << describe(target) << example.text;
+      }
+    }
+  }
+}
+
+TEST(NarrowProducts, TakeAColourImageAsOneWordAPixel) {
+  const tensor::Function function = function_of({.text = R"(
+%0 = input "x" u8[1, 3, 2, w]
+%1 = constant i8[19, 3, 2, 3] {...}
+%2 = compute i32[1, 3, 2, w] i32(%0[0, i1, i2, i3]) - 131_i32
+%3 = compute i32[19, 3, 2, 3] i32(%1[i0, i1, i2, i3])
+%4 = compute i32[1, 19, 1, w] sum[2, 3, 3] %2[0, r2, r0, i3 + r1 - 1 if i3 + r1 >= 1 and i3 + r1 <= w] * %3[i1, r2, r0, r1]
+output "y" = %4
+)"});
+  for (const char* name : {"x86-64-v3-vnni", "x86-64-v4-vnni", "aarch64-dotprod"}) {
+    const target::Target target = target::parse_target(name);
+    tensor::Function selected = function;
+    graph::select_algorithms(selected, target, true);
+    EXPECT_NE(tensor::to_string(selected).find("sum[2, 3, 1] tile("), std::string::npos) << name;
+    const module::Program program = compile(function, target);
+    for (const std::vector<Array>& inputs : input_sets(function)) {
+      EXPECT_EQ(
+          difference(tensor::evaluate(selected, inputs), tensor::evaluate(function, inputs), 0),
+          "");
+      if (can_run(target)) {
+        EXPECT_EQ(difference_from_evaluator(program, function, inputs), "") << name;
+      }
+    }
+  }
+}
+
+// The reference body of the packed function says what the rounded operands give.
+TEST(NarrowProducts, AreRoundedToBfloat16ForFastPrecisionOnArm) {
+  const target::Target target = target::parse_target("aarch64-bf16");
+  for (const std::string_view text : {R"(
+%0 = input "a" f32[m, 67]
+%1 = constant f32[67, 70] {...}
+%2 = compute f32[m, 70] sum[67] %0[i0, r0] * %1[r0, i1]
+output "y" = %2
+)",
+                                      R"(
+%0 = input "x" f32[1, 64, w]
+%1 = constant f32[64, 64, 3] {...}
+%2 = compute f32[1, 64, w] sum[3, 64] %0[0, r1, i2 + r0 - 1 if i2 + r0 >= 1 and i2 + r0 <= w] * %1[i1, r1, r0]
+output "y" = %2
+)"}) {
+    const tensor::Function function = function_of({.text = text});
+    tensor::Function selected = function;
+    graph::select_algorithms(selected, target, true, true);
+    EXPECT_NE(tensor::to_string(selected).find("tile(bfdot;"), std::string::npos);
+    const module::Program program =
+        compiler::compile_program(function, target, {.precision = module::Precision::fast});
+    for (const std::vector<Array>& inputs : input_sets(function)) {
+      EXPECT_EQ(
+          difference(tensor::evaluate(selected, inputs), tensor::evaluate(function, inputs), 0.03),
+          "");
+      if (can_run(target)) {
+        EXPECT_EQ(difference_from_evaluator(program, selected, inputs), "");
       }
     }
   }

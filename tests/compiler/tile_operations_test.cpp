@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <bit>
+
 #include "base/failure_of.h"
 #include "compiled.h"
 #include "compiler/backend.h"
@@ -87,15 +89,20 @@ struct WordProduct {
   // The ends of the range are frequent, since that is where an instruction would saturate.
   Array fill(const target::TileOperand& operand, const std::vector<int64_t>& shape,
              std::vector<int>& values) {
-    const auto least = static_cast<int>(operand.least);
-    const auto most = static_cast<int>(operand.most);
+    // Sums of these bfloat16 values are exact, however they are rounded.
+    const bool is_real = operand.type == DType::bf16;
+    const int least = is_real ? -50 : static_cast<int>(operand.least);
+    const int most = is_real ? 50 : static_cast<int>(operand.most);
     const int bits = 8 * size_of(operand.type);
     std::vector<uint32_t> packed(shape[0] * shape[1] * shape[2]);
     for (size_t i = 0; i < packed.size(); ++i) {
       const bool is_first = i < packed.size() / shape[0];
       for (int part = 0; part < values_a_word(); ++part) {
         values.push_back(is_first ? most : random.pick({least, most, random.between(least, most)}));
-        packed[i] |= (static_cast<uint32_t>(values.back()) & ((1U << bits) - 1)) << (part * bits);
+        const uint32_t value =
+            is_real ? std::bit_cast<uint32_t>(static_cast<float>(values.back())) >> bits
+                    : static_cast<uint32_t>(values.back());
+        packed[i] |= (value & ((1U << bits) - 1)) << (part * bits);
       }
     }
     return {DType::i32, shape, Bytes::copy(packed.data(), packed.size() * sizeof(uint32_t))};
@@ -135,7 +142,13 @@ struct WordProduct {
         }
       }
     }
-    return {DType::i32, {rows, columns}, Bytes::copy(sums.data(), sums.size() * sizeof(int32_t))};
+    if (operation.accumulator == DType::f32) {
+      for (uint32_t& sum : sums)
+        sum = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(sum)));
+    }
+    return {operation.accumulator,
+            {rows, columns},
+            Bytes::copy(sums.data(), sums.size() * sizeof(int32_t))};
   }
 
   const TileOperation& operation;

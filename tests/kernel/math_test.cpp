@@ -175,10 +175,10 @@ TEST(ExpandMath, ReachesEveryStoreOfAKernel) {
 )");
 }
 
-TEST(ExpandMath, TanhOfADoubleIsUnsupported) {
-  const Scalar value = tensor::apply(ScalarOp::tanh, {tensor::load(0, DType::f64, {})});
+TEST(ExpandMath, ErfOfADoubleIsUnsupported) {
+  const Scalar value = tensor::apply(ScalarOp::erf, {tensor::load(0, DType::f64, {})});
   EXPECT_EQ(testing::error_of(ErrorCode::unsupported, [&] { expand_math(value); }),
-            "'tanh' is supported for float, but not for double");
+            "'erf' is supported for float, but not for double");
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ std::vector<Extension> known_extensions() {
       {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
 #elif defined(__aarch64__)
       {"dotprod", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }},
+      {"bf16", [] { return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0; }},
 #endif
   };
 }

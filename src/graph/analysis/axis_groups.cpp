@@ -105,4 +105,9 @@ ReshapeOrders preferred_orders(const Shape& from, const AxisOrder& order, const 
   return {with_unit_axes_first(from, left), with_unit_axes_first(to, right)};
 }
 
+Shape strides_of_copy(const Shape& from, const Shape& strides, const Shape& to) {
+  return tensor::packed_strides(from,
+                                preferred_orders(from, tensor::axis_order(from, strides), to).from);
+}
+
 }  // namespace anyshape::graph

@@ -37,4 +37,8 @@ struct ReshapeOrders {
 ReshapeOrders preferred_orders(const tensor::Shape& from, const tensor::AxisOrder& order,
                                const tensor::Shape& to);
 
+/// The strides of the packed copy that a reshape takes where `reshaped_strides` finds none.
+tensor::Shape strides_of_copy(const tensor::Shape& from, const tensor::Shape& strides,
+                              const tensor::Shape& to);
+
 }  // namespace anyshape::graph

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/analysis/access.h"
+#include "graph/analysis/axis_groups.h"
 #include "graph/analysis/moves.h"
 #include "graph/layout/layout.h"
 #include "sym/parse.h"
@@ -19,6 +20,22 @@ using tensor::Value;
 
 namespace {
 
+// Whether `op` is a reshape that lower_reshape will give a row-major copy of its own.
+bool copies_to_row_major(const Function& function, const Op& op) {
+  if (op.kind != OpKind::reshape) return false;
+  const Op& operand = function[op.operands[0]];
+  const bool is_view = operand.kind == OpKind::view;
+  const Op& stored = is_view ? function[operand.operands[0]] : operand;
+  // The strides of these are not final yet.
+  if (only_rearranges(stored) || stored.kind == OpKind::contiguous) return false;
+  Shape strides = tensor::strides_of(stored);
+  if (is_view) strides = tensor::window_of(operand, strides).strides;
+  const Shape& shape = operand.shape;
+  return !reshaped_strides(shape, strides, op.shape) &&
+         tensor::same_strides(shape, strides_of_copy(shape, strides, op.shape),
+                              tensor::row_major_strides(shape));
+}
+
 // Whether the elements of `value` will lie in row-major order, without gaps. Reshapes and views
 // have no strides yet, and are taken to be row-major.
 bool is_row_major(const Function& function, Value value) {
@@ -27,6 +44,7 @@ bool is_row_major(const Function& function, Value value) {
   };
   for (; only_rearranges(function[value]); value = function[value].operands[0]) {
     const Op& op = function[value];
+    if (copies_to_row_major(function, op)) return true;
     if (op.kind == OpKind::reshape) continue;
     const Op& operand = function[op.operands[0]];
     if (!has_no_gaps(op, tensor::window_of(op, tensor::strides_of(operand)).strides)) return false;
@@ -39,6 +57,7 @@ bool is_row_major(const Function& function, Value value) {
 Value whole_owner(const Function& function, Value value) {
   for (; only_rearranges(function[value]); value = function[value].operands[0]) {
     const Op& op = function[value];
+    if (copies_to_row_major(function, op)) break;
     const Op& operand = function[op.operands[0]];
     if (op.kind == OpKind::view &&
         (tensor::window_of(op, tensor::strides_of(operand)).offset != 0 ||

@@ -21,9 +21,7 @@ Value add_alias(Function& function, Op reshape) {
   const Shape strides = tensor::strides_of(function[reshape.operands[0]]);
   reshape.strides = reshaped_strides(from, strides, reshape.shape);
   if (!reshape.strides) {
-    const ReshapeOrders orders =
-        preferred_orders(from, tensor::axis_order(from, strides), reshape.shape);
-    const Shape packed = tensor::packed_strides(from, orders.from);
+    const Shape packed = strides_of_copy(from, strides, reshape.shape);
     Op copy = tensor::copy_op(function, reshape.operands[0]);
     copy.strides = packed;
     copy.origins = reshape.origins;

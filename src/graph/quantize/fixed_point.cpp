@@ -26,8 +26,9 @@ using tensor::Value;
 
 namespace {
 
-// Each row and column is scaled to this L2 norm. So every element fits 16 bits, and by the
-// Cauchy-Schwarz inequality no sum leaves 32, even once rounding has added up to √K / 2 to a norm.
+// Each row is scaled to this L2 norm, so that every element fits 16 bits. A column gets twice that
+// if its largest weight still fits. By the Cauchy-Schwarz inequality no sum then leaves 32 bits,
+// even once rounding has added up to √K / 2 to each norm.
 constexpr double scaled_norm = 32700;
 // The error grows as √K, and here it nears that of bfloat16.
 constexpr int64_t longest_k = 16384;
@@ -69,6 +70,10 @@ class Subspace {
   // Each of these adds a tensor, and gives its element.
   Scalar map(IntegerProduct& product, const Scalar& value) const {
     return add(product, tensor::compute_op(shape_, tensor::substitute(value, own_axes_)));
+  }
+  Scalar maximum(IntegerProduct& product, const Shape& reduction, const Scalar& term) const {
+    return add(product, tensor::reduce_op(shape_, tensor::Reducer::max, reduction,
+                                          tensor::substitute(term, own_axes_)));
   }
   // `renamed` turns any output axis that is summed over into a reduction axis.
   Scalar sum(IntegerProduct& product, const Shape& reduction, const Scalar& term,
@@ -170,8 +175,11 @@ class FixedPointProduct {
     const Scalar balanced =
         contraction_.columns /
         tensor::select(tensor::apply(ScalarOp::equal, {balance, number(0)}), number(1), balance);
+    const Scalar quarter = columns().sum(product_, op_.reduction, square(balanced)) *
+                           tensor::constant(DType::f64, 0.25);
+    const Scalar largest = columns().maximum(product_, op_.reduction, square(balanced));
     const Scalar step =
-        columns().map(product_, step_for(columns().sum(product_, op_.reduction, square(balanced))));
+        columns().map(product_, step_for(tensor::apply(ScalarOp::max, {quarter, largest})));
     return {product_.store(words_, word_of(rounded(balanced, number(1) / step)), width), step};
   }
 
@@ -193,22 +201,27 @@ bool has_float_weights(const Function& function, const Op& op) {
 
 }  // namespace
 
-bool int16_pays(const Function& function, const Op& op, const Contraction& contraction,
-                const target::Target& target) {
-  const int64_t depth = op.reduction.back().constant().value_or(0);
-  const int64_t terms = sym::product(op.reduction).constant().value_or(INT64_MAX);
-  const int64_t least_columns =
-      terms == depth ? tuning::least_int16_columns : tuning::least_int16_columns_under_window;
+bool rounding_pays(const Function& function, const Op& op, const Contraction& contraction) {
   Op packed = op;
   packed.vector_axis = contraction.column_axis;
-  return tiles::find_int16_operation(target) != nullptr && depth >= tuning::least_int16_k &&
-         terms <= longest_k &&
-         op.shape[contraction.column_axis].constant().value_or(0) >= least_columns &&
+  const auto is_constant = [&](int axis) { return op.shape[axis].is_constant(); };
+  return op.reduction.back().constant().value_or(0) >= tuning::least_rounded_k &&
+         op.shape[contraction.column_axis].constant().value_or(0) >=
+             tuning::least_rounded_columns &&
          contraction.columns->guards.empty() &&
-         std::ranges::all_of(contraction.batch_axes,
-                             [&](int axis) { return op.shape[axis].is_constant(); }) &&
+         std::ranges::all_of(contraction.batch_axes, is_constant) &&
          find_depth_axis(function, op, contraction.rows) >= 0 && !has_strips(packed) &&
          has_float_weights(function, op);
+}
+
+bool int16_pays(const Function& function, const Op& op, const Contraction& contraction,
+                const target::Target& target) {
+  const Expr terms = sym::product(op.reduction);
+  return tiles::find_int16_operation(target) != nullptr &&
+         rounding_pays(function, op, contraction) &&
+         terms.constant().value_or(INT64_MAX) <= longest_k &&
+         (terms == op.reduction.back() ||
+          op.shape[contraction.column_axis].offset() >= tuning::least_int16_columns_under_window);
 }
 
 Scalar add_int16_sums(Function& function, const Op& op, const Contraction& contraction,

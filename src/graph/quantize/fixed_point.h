@@ -6,8 +6,11 @@
 
 namespace anyshape::graph {
 
-/// Whether `target` has a tile operation for the float32 product `op`, whose second factor is
-/// constant, and its sums are long and many enough to pay for rounding its rows.
+/// Whether the sums of the float32 product `op`, whose second factor is constant, are long and many
+/// enough to pay for rounding its rows to 16 bits.
+bool rounding_pays(const tensor::Function& function, const tensor::Op& op,
+                   const Contraction& contraction);
+/// The same for int16, for which `target` also needs a tile operation.
 bool int16_pays(const tensor::Function& function, const tensor::Op& op,
                 const Contraction& contraction, const target::Target& target);
 

@@ -4,6 +4,7 @@
 #include "graph/analysis/contraction.h"
 #include "graph/analysis/sensitivity.h"
 #include "graph/fuse/strips.h"
+#include "graph/quantize/bfloat16_dots.h"
 #include "graph/quantize/byte_stencils.h"
 #include "graph/quantize/dot_products.h"
 #include "graph/quantize/exact_sums.h"
@@ -112,11 +113,13 @@ class Selector {
     return is_depthwise ? add_byte_stencil(function, op) : std::nullopt;
   }
 
-  std::optional<Value> add_on_int16(Function& function, const Op& op) const {
+  std::optional<Value> add_on_16_bits(Function& function, const Op& op) const {
     const auto contraction = match_contraction(op);
-    if (!contraction || !is_constant(contraction->columns) || is_constant(contraction->rows) ||
-        !int16_pays(function, op, *contraction, target_)) {
+    if (!contraction || !is_constant(contraction->columns) || is_constant(contraction->rows)) {
       return std::nullopt;
+    }
+    if (!int16_pays(function, op, *contraction, target_)) {
+      return add_bfloat16_dots(function, op, *contraction, target_);
     }
     Op scaled = tensor::compute_op(op.shape, add_int16_sums(function, op, *contraction, target_));
     scaled.origins = op.origins;
@@ -132,7 +135,7 @@ class Selector {
         if (const auto result = add_winograd(function, op, target_, fast_precision_))
           return *result;
       }
-      if (const auto result = fast_precision_ ? add_on_int16(function, op) : std::nullopt)
+      if (const auto result = fast_precision_ ? add_on_16_bits(function, op) : std::nullopt)
         return *result;
       pad_few_channels(function, op);
     }

@@ -31,8 +31,7 @@ Scalar expand_double_exp(const Scalar& argument) {
   return exp_series(r, 13) * power_of_two(half) * power_of_two(n - half);
 }
 
-// With x = 2^n × m and m near 1, log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1)).
-Scalar expand_double_log(const Scalar& x) {
+Decomposed split_double_near_one(const Scalar& x) {
   const Scalar is_denormal = binary(ScalarOp::less, x, std::numeric_limits<double>::min());
   const Scalar bits =
       tensor::bitcast(DType::i64, tensor::select(is_denormal, x * like(x, 0x1p54), x));
@@ -41,11 +40,29 @@ Scalar expand_double_log(const Scalar& x) {
   const Scalar m = tensor::bitcast(DType::f64, bits - binary(ScalarOp::shift_left, exponent, 52));
   const Scalar n = tensor::cast(DType::f64, tensor::cast(DType::i32, exponent)) -
                    tensor::select(is_denormal, like(x, 54), like(x, 0));
+  return {n, m};
+}
+
+// log(x) = n ln 2 + 2 atanh((m − 1) / (m + 1))
+Scalar expand_double_log(const Scalar& x) {
+  const auto [n, m] = split_double_near_one(x);
   const Scalar s = (m - like(x, 1)) / (m + like(x, 1));
   std::vector<double> series;
   for (int degree = 1; degree <= 21; degree += 2) series.push_back(2.0 / degree);
   const Scalar rest = multiply_add(n, like(x, ln2_low), s * polynomial(s * s, series));
   return with_edges_of_log(x, multiply_add(n, like(x, ln2_high), rest));
+}
+
+// tanh(x) = e / (e + 2) for e = exp(2x) − 1, which is found without cancelling near 0.
+Scalar expand_double_tanh(const Scalar& argument) {
+  const Scalar x = clamp(argument, -20, 20) * like(argument, 2);
+  const Scalar n = unary(ScalarOp::round, x * like(x, std::numbers::log2e));
+  const Scalar r = multiply_add(n, like(x, -ln2_low), multiply_add(n, like(x, -ln2_high), x));
+  std::vector<double> series{1};
+  for (int term = 2; term <= 14; ++term) series.push_back(series.back() / term);
+  const Scalar power = power_of_two(n);
+  const Scalar e = multiply_add(power * r, polynomial(r, series), power - like(x, 1));
+  return tensor::select(binary(ScalarOp::equal, x, 0), argument, e / (e + like(x, 2)));
 }
 
 }  // namespace anyshape::kernel

@@ -3,30 +3,34 @@
 #include "kernel/math/formula.h"
 
 namespace anyshape::kernel::pairs {
-namespace {
 
 using formula::multiply_add;
 using tensor::Scalar;
 using tensor::ScalarOp;
 
-// Two halves of 12 significant bits, whose products are exact.
 Pair halves(const Scalar& x) {
-  const Scalar bits = formula::binary(ScalarOp::bit_and, tensor::bitcast(DType::u32, x),
-                                      tensor::constant_bits(DType::u32, 0xfffff000));
-  const Scalar high = tensor::bitcast(DType::f32, bits);
+  const Scalar mask = x->type == DType::f32 ? tensor::constant_bits(DType::u32, 0xfffff000)
+                                            : tensor::constant_bits(DType::u64, ~uint64_t{0} << 27);
+  const Scalar bits = formula::binary(ScalarOp::bit_and, tensor::bitcast(mask->type, x), mask);
+  const Scalar high = tensor::bitcast(x->type, bits);
   return {high, x - high};
 }
 
-}  // namespace
-
-Pair constant(double value) {
-  return {tensor::constant(DType::f32, value),
-          tensor::constant(DType::f32, value - static_cast<float>(value))};
+Pair constant(DType type, long double value) {
+  const Scalar high = tensor::constant(type, static_cast<double>(value));
+  return {high,
+          tensor::constant(type, static_cast<double>(value - tensor::to_double(type, high->bits)))};
 }
 
 Pair exact_sum(const Scalar& a, const Scalar& b) {
   const Scalar high = a + b;
   return {high, (a - high) + b};
+}
+
+Pair sum_in_any_order(const Scalar& a, const Scalar& b) {
+  const Scalar high = a + b;
+  const Scalar of_b = high - a;
+  return {high, (a - (high - of_b)) + (b - of_b)};
 }
 
 Pair exact_product(const Scalar& a, const Scalar& b) {
@@ -48,14 +52,14 @@ Pair product(const Pair& a, const Pair& b) {
   return {highs.high, multiply_add(a.high, b.low, multiply_add(a.low, b.high, highs.low))};
 }
 
-Pair polynomial(const Pair& x, const std::vector<double>& coefficients, int precise) {
+Pair polynomial(const Pair& x, const std::vector<long double>& coefficients, int precise) {
   const Scalar rounded = x.high + x.low;
   const Scalar tail =
       rounded * formula::polynomial(rounded, {coefficients.begin() + precise, coefficients.end()});
-  const Pair last = constant(coefficients[precise - 1]);
+  const Pair last = constant(rounded->type, coefficients[precise - 1]);
   Pair result = exact_sum(last.high, tail + last.low);
   for (int degree = precise - 2; degree >= 0; --degree) {
-    result = sum(constant(coefficients[degree]), product(result, x));
+    result = sum(constant(rounded->type, coefficients[degree]), product(result, x));
   }
   return result;
 }

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "kernel/math/double_math.h"
+#include "kernel/math/double_sine.h"
 #include "kernel/math/float_pairs.h"
 #include "kernel/math/formula.h"
 #include "kernel/math/sine.h"
@@ -77,12 +78,6 @@ Scalar expand_erf(const Scalar& argument) {
   return clamp(x * numerator / denominator, -1, 1);
 }
 
-/// x = 2^`exponent` × `mantissa`, which is between √½ and √2.
-struct Decomposed {
-  Scalar exponent;
-  Scalar mantissa;
-};
-
 // For a positive, finite f32. The bits of a denormal, as an integer, are 2^149 times its value.
 Decomposed split_near_one(const Scalar& x) {
   Scalar bits = tensor::bitcast(DType::i32, x);
@@ -133,7 +128,8 @@ Scalar power_in_doubles(const Scalar& magnitude, const Scalar& y) {
 // log2(m) = 2 atanh(s) / ln 2 for s = (m − 1) / (m + 1). The quotient is corrected by its
 // remainder, so a device's own division will do.
 pairs::Pair paired_log2(const Scalar& x) {
-  const auto [n, m] = split_near_one(x);
+  const bool wide = x->type == DType::f64;
+  const auto [n, m] = wide ? split_double_near_one(x) : split_near_one(x);
   const Scalar dividend = m - like(x, 1);
   const pairs::Pair divisor = pairs::exact_sum(like(x, 1), m);
   const Scalar reciprocal = like(x, 1) / divisor.high;
@@ -141,9 +137,9 @@ pairs::Pair paired_log2(const Scalar& x) {
   const pairs::Pair taken = pairs::exact_product(estimate, divisor.high);
   const Scalar remainder = (dividend - taken.high) - multiply_add(estimate, divisor.low, taken.low);
   const pairs::Pair s{estimate, remainder * reciprocal};
-  std::vector<double> series;
-  for (int degree = 1; degree <= 15; degree += 2)
-    series.push_back(2 * std::numbers::log2e / degree);
+  std::vector<long double> series;
+  for (int degree = 1; degree <= (wide ? 25 : 15); degree += 2)
+    series.push_back(2 * std::numbers::log2e_v<long double> / degree);
   const pairs::Pair fraction =
       pairs::product(s, pairs::polynomial(pairs::product(s, s), series, 3));
   const pairs::Pair total = pairs::exact_sum(n, fraction.high);
@@ -152,14 +148,15 @@ pairs::Pair paired_log2(const Scalar& x) {
 
 // 2^n is applied as two factors, so that only the last product can overflow or become denormal.
 Scalar paired_exp2(const pairs::Pair& x) {
-  constexpr double limit = 160;
+  const bool wide = x.high->type == DType::f64;
+  const double limit = wide ? 1100 : 160;
   const Scalar high = clamp(x.high, -limit, limit);
   // Beyond the limit the low part may be large, or NaN.
   const Scalar low = tensor::select(binary(ScalarOp::equal, high, x.high), x.low, like(high, 0));
   const Scalar n = unary(ScalarOp::round, high);
-  std::vector<double> series{1};
-  for (int degree = 1; degree <= 8; ++degree) {
-    series.push_back(series.back() * std::numbers::ln2 / degree);
+  std::vector<long double> series{1};
+  for (int degree = 1; degree <= (wide ? 14 : 8); ++degree) {
+    series.push_back(series.back() * std::numbers::ln2_v<long double> / degree);
   }
   const pairs::Pair power = pairs::polynomial(pairs::exact_sum(high - n, low), series, 3);
   const Exponent half = nearest_exponent(n, 0.5);
@@ -186,7 +183,8 @@ Scalar expand_pow(const Scalar& x, const Scalar& y, Scalar (*power)(const Scalar
                                binary(ScalarOp::equal, y, 0));
   result = tensor::select(is_one, like(x, 1), result);
 
-  const Scalar has_sign = binary(ScalarOp::less, tensor::bitcast(DType::i32, x), 0);
+  const Scalar bits = tensor::bitcast(x->type == DType::f64 ? DType::i64 : DType::i32, x);
+  const Scalar has_sign = binary(ScalarOp::less, bits, 0);
   const Scalar is_odd = both(is_whole(y), unary(ScalarOp::bit_not, is_whole(y * like(y, 0.5))));
   result = tensor::select(both(has_sign, is_odd), unary(ScalarOp::neg, result), result);
 
@@ -210,6 +208,7 @@ Scalar expand(const tensor::ScalarNode& node) {
       if (node.type == DType::f64) return expand_double_exp(node.operands[0]);
       return expand_exp(operand(0));
     case ScalarOp::tanh:
+      if (node.type == DType::f64) return expand_double_tanh(node.operands[0]);
       return expand_tanh(operand(0));
     case ScalarOp::erf:
       return expand_erf(operand(0));
@@ -218,8 +217,12 @@ Scalar expand(const tensor::ScalarNode& node) {
       return expand_log(operand(0));
     case ScalarOp::sin:
     case ScalarOp::cos:
+      if (node.type == DType::f64)
+        return expand_double_sine(node.operands[0], node.op == ScalarOp::cos);
       return expand_sine(operand(0), node.op == ScalarOp::cos);
     case ScalarOp::pow:
+      if (node.type == DType::f64)
+        return expand_pow(node.operands[0], node.operands[1], power_in_pairs);
       return expand_pow(operand(0), operand(1), power_in_doubles);
     default:
       return nullptr;

@@ -26,10 +26,8 @@ Scalar body_of_elements(const Shape& shape, const std::vector<Scalar>& elements)
   return tensor::choose(position, elements);
 }
 
-void refuse_double_transcendental(const tensor::ScalarNode& node, const Op& op) {
-  const bool is_transcendental =
-      node.op == ScalarOp::pow || (node.op >= ScalarOp::erf && node.op <= ScalarOp::cos);
-  if (is_transcendental && node.type == DType::f64) {
+void refuse_double_erf(const tensor::ScalarNode& node, const Op& op) {
+  if (node.op == ScalarOp::erf && node.type == DType::f64) {
     fail(ErrorCode::unsupported, "{}: it is supported on float, but not on double",
          op.origins.at(0));
   }
@@ -168,7 +166,7 @@ class Builder::Finisher {
     for (Value& operand : op.operands) operand = find(function, names, operand);
     if (op.kind == OpKind::compute) {
       op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
-        refuse_double_transcendental(node, op);
+        refuse_double_erf(node, op);
         if (node.op == ScalarOp::load) node.source = names.at(node.source);
         if (node.op == ScalarOp::checked_index) node.source = renumbered_site(node.source);
         return tensor::make(std::move(node));

@@ -142,6 +142,14 @@ void store_finalized(const std::string& folder, const std::string& key, std::str
   store_code(folder, key, "finalized", std::string(code));
 }
 
+std::string load_kernels(const std::string& folder, const std::string& key) {
+  return load_code(folder, key, "kernels");
+}
+
+void store_kernels(const std::string& folder, const std::string& key, std::string_view image) {
+  store_code(folder, key, "kernels", std::string(image));
+}
+
 std::string load_verdict(const std::string& folder, const std::string& key) {
   return load_code(folder, key, "verdict");
 }

@@ -22,6 +22,8 @@ class CacheEntry {
              const module::CompileOptions& options, const target::Target& target,
              const std::string& compiler, uint64_t capacity = default_cache_capacity);
 
+  const std::string& folder() const { return folder_; }
+
   std::optional<module::Module> load() const;
 
   /// For a caller that will compile and store on a miss. If another is doing so, in any process,
@@ -50,6 +52,9 @@ void store_pipelines(const std::string& folder, const std::string& key, const st
 std::string load_finalized(const std::string& folder, const std::string& key);
 void store_finalized(const std::string& folder, const std::string& key, std::string_view code);
 
+/// The same for a CPU's image.
+std::string load_kernels(const std::string& folder, const std::string& key);
+void store_kernels(const std::string& folder, const std::string& key, std::string_view image);
 /// The same for the outcome of a known-answer test.
 std::string load_verdict(const std::string& folder, const std::string& key);
 void store_verdict(const std::string& folder, const std::string& key, const std::string& verdict);

@@ -20,8 +20,8 @@ namespace fs = std::filesystem;
 // The folder may hold other things. Files left half-written by a killed process count as ours.
 bool is_ours(const os::FolderEntry& file) {
   constexpr size_t shortest_key = 32;
-  constexpr std::array kinds{".anyshape",  ".links",     ".copy",    ".digest",
-                             ".pipelines", ".finalized", ".verdict", ".lock"};
+  constexpr std::array kinds{".anyshape",  ".links",   ".copy",    ".digest", ".pipelines",
+                             ".finalized", ".kernels", ".verdict", ".lock"};
   const std::string_view name = file.name;
   const size_t key_length = name.find_first_not_of("0123456789abcdef");
   if (key_length == name.npos || key_length < shortest_key) return false;

@@ -14,6 +14,7 @@
 //   .digest     the fingerprint of such a file, by its identity on disk, which saves reading it;
 //   .pipelines  a checksum, then a GPU driver's own cache, by a code image and the driver;
 //   .finalized  a checksum, then finalised code, by the SPIR-V, the target and the compiler;
+//   .kernels    a checksum, then a CPU's image, by its Kernel IR, the target and the compiler;
 //   .verdict    a checksum, then the outcome of a known-answer test, by its code and the driver.
 // An empty .lock, named as .links is, exists while a process compiles that model.
 // Files are replaced by renaming and never written into, since other processes may have them

@@ -104,7 +104,7 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Request& requ
   };
   if (!choice.graph) return load(with_code(std::move(choice), target, options));
 
-  const Compilable& graph = *choice.graph;
+  Compilable& graph = *choice.graph;
   if (options.builder == nullptr) refuse_to_compile(choice, options);
   std::optional<CacheEntry> entry = cache_entry(source, graph.options, target, *options.builder);
   if (entry) {
@@ -117,6 +117,7 @@ std::unique_ptr<Model> load_or_compile(const Source& source, const Request& requ
   }
 
   if (!options.allow_compile) refuse_to_compile(choice, options);
+  if (entry) graph.onnx.code_folder = entry->folder();
   module::Module compiled = compile(*options.builder, graph, {&target, 1}, false);
   if (!passes_known_answer_test(compiled.programs.at(0).program, device)) {
     // The next opening finds the verdict by this program, without compiling it again.

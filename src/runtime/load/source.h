@@ -37,6 +37,8 @@ struct Source {
   std::function<Bytes(const std::string& location)> open_external;
   /// Null for a model that came from memory.
   std::shared_ptr<ModelFiles> files;
+  /// The disk cache's folder, if a compiler may keep the code of its kernels there.
+  std::string code_folder;
 
   // These do nothing for a model that came from memory.
 

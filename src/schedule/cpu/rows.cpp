@@ -41,11 +41,38 @@ Schedule schedule_transpose(Function group, const target::Target& target) {
   outer.push_back({down.outer, sym::ceil_div(op.shape[read], side)});
   outer.push_back({across.outer, sym::ceil_div(op.shape[written], side)});
   move_innermost(schedule, {down.outer, across.outer, down.inner, across.inner});
-  vectorize(schedule, across.inner, graph::vector_lanes(target, op.type));
+  if (graph::is_index_map(op)) {
+    // Unrolled squares of a mere copy are transposed in registers.
+    const int64_t lanes = tuning::transposed_register_bytes / size_of(op.type);
+    const Split rows = schedule.split(down.inner, lanes, Tail::peel);
+    const Split columns = schedule.split(across.inner, lanes, Tail::peel);
+    move_innermost(schedule, {rows.outer, columns.outer, rows.inner, columns.inner});
+    schedule.unroll(rows.inner);
+    schedule.vectorize(columns.inner);
+  } else {
+    vectorize(schedule, across.inner, graph::vector_lanes(target, op.type));
+  }
   schedule.compute_at(cache, bind_outer_loops(schedule, outer, side * side));
   schedule.pad_rows(cache);
   schedule_stage(schedule, cache, target, {});
   return schedule;
+}
+
+// A copy of whole rows fills its registers with narrow elements too, if that leaves no tail.
+int64_t row_lanes(const Function& group, const std::vector<int>& row,
+                  const target::Target& target) {
+  const Op& op = group.ops.back();
+  const int64_t whole = 2 * target.machine.vector_bytes / size_of(op.type);
+  const auto varies = [&](const tensor::Scalar& index) {
+    return graph::uses_axis(index, row.back());
+  };
+  const bool copies_rows =
+      op.body->op == tensor::ScalarOp::load && op.body->guards.empty() &&
+      std::ranges::none_of(op.body->operands, varies) &&
+      sym::stride_of(
+          tensor::linear_index(op.body->indices, tensor::strides_of(group[op.body->source])),
+          tensor::output_axis_name(row.back())) == 1;
+  return copies_rows && sym::exact_div(count_of(op, row), whole) ? whole : map_lanes(op, target);
 }
 
 Scheduled apply_map(Function group, const Configuration& configuration,
@@ -72,7 +99,7 @@ Scheduled apply_map(Function group, const Configuration& configuration,
     inner = pieces.inner;
     length = sym::min(length, longest_row);
   }
-  vectorize(schedule, inner, map_lanes(op, target));
+  vectorize(schedule, inner, row_lanes(schedule.group(), row, target));
   bind_outer_loops(schedule, outer, length);
   return {"map", std::move(schedule)};
 }

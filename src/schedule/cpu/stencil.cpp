@@ -90,10 +90,13 @@ Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
   const Op& op = schedule.group()[stage];
   const int along = tensor::innermost_axis(op);
   const int across = neighbour_axis(op);
-  const int64_t lanes =
-      graph::vector_lanes(target, op.type) * (across < 0     ? tuning::stencil_neighbours
-                                              : getenv("SV") ? atoi(getenv("SV"))
-                                                             : 1);
+  int64_t lanes = graph::vector_lanes(target, op.type);
+  if (across < 0) {
+    lanes *= tuning::stencil_neighbours;
+  } else if (sym::product(op.reduction).range().max > tuning::most_taps_for_one_vector &&
+             sym::exact_div(op.shape[along], 2 * lanes)) {
+    lanes *= 2;
+  }
   const Split vectors =
       schedule.split(consumer_loop(schedule, stage, along, consumer), lanes, Tail::peel);
   std::vector<Loop> order{vectors.outer, vectors.inner};
@@ -101,7 +104,7 @@ Counted tile_stencil(Schedule& schedule, Value stage, Value consumer,
   std::vector<Loop> own{Schedule::axis(stage, along)};
   if (across >= 0) {
     const Split tiles = schedule.split(consumer_loop(schedule, stage, across, consumer),
-                                       getenv("SN") ? atoi(getenv("SN")) : 4, Tail::every);
+                                       tuning::stencil_neighbours, Tail::every);
     order = {tiles.outer, vectors.outer, tiles.inner, vectors.inner};
     tile.insert(tile.begin(), tiles.inner);
     own.insert(own.begin(), Schedule::axis(stage, across));

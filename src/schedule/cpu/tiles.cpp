@@ -36,6 +36,11 @@ bool is_window(const graph::Contraction& contraction, int reduction_axis) {
   });
 }
 
+int64_t k_unroll(const Op& op) {
+  if (has_costly_k_iterations(op)) return 1;
+  return decodes_in_registers(op) ? tuning::decoding_k_unroll : tuning::micro_kernel_k_unroll;
+}
+
 // Unrolls the innermost of `loops.reduction` where that pays, and gives the loop that is then
 // innermost. `loops.reduction` keeps only the serial loops.
 Loop unroll_k(Schedule& schedule, const graph::Contraction& contraction, TileLoops& loops) {
@@ -51,7 +56,7 @@ Loop unroll_k(Schedule& schedule, const graph::Contraction& contraction, TileLoo
     loops.reduction.pop_back();
     return k;
   }
-  const Split iterations = schedule.split(k, tuning::micro_kernel_k_unroll, Tail::peel);
+  const Split iterations = schedule.split(k, k_unroll(op), Tail::peel);
   schedule.unroll(iterations.inner);
   loops.reduction.back() = iterations.outer;
   return iterations.inner;
@@ -72,7 +77,8 @@ int64_t tile_height(const Function& group, Value contraction, const target::Targ
 }
 
 bool decodes_in_registers(const Op& op) {
-  return op.type == DType::f32 && !graph::is_product_of_loads(op);
+  return op.type == DType::f32 && !graph::is_product_of_loads(op) &&
+         op.body->op != tensor::ScalarOp::tile;
 }
 
 int64_t k_iteration_cost(const Op& op) {
@@ -91,7 +97,7 @@ KBlocking choose_k_blocking(const Op& op, int64_t width, const target::Machine& 
   const sym::Expr& last = op.reduction[axes.back()];
   if (!last.is_constant()) return {most, axes.back()};
   if (last.offset() > most) {
-    return {sym::round_up(even_pieces(last, most), tuning::micro_kernel_k_unroll).offset(),
+    return {sym::round_up(even_pieces(last, most), tuning::decoding_k_unroll).offset(),
             axes.back()};
   }
   // A block is as many of the innermost reduction axes as fit.
@@ -170,7 +176,7 @@ void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops,
                             const target::Machine& machine) {
   const Op& op = schedule.group()[loops.panel.stage];
   const std::string k = tensor::reduction_axis_name(static_cast<int>(op.reduction.size()) - 1);
-  const int64_t k_per_iteration = has_costly_k_iterations(op) ? 1 : tuning::micro_kernel_k_unroll;
+  const int64_t k_per_iteration = k_unroll(op);
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;

@@ -24,6 +24,8 @@ inline constexpr int64_t least_vectors_for_ragged_pairs = 8;
 /// the lines that it reads to leave the L1 cache before they are used up.
 inline constexpr int64_t transpose_tile = 64;
 inline constexpr double least_transposed_side = 128;
+/// Shuffles are quickest within this many bytes of a register.
+inline constexpr int64_t transposed_register_bytes = 16;
 /// A row's statistics are one long chain of dependent operations; those of a few rows can overlap.
 inline constexpr int64_t interleaved_rows = 4;
 /// The vector accumulators that hide the latency of a reduction along a row. A short row has
@@ -33,8 +35,10 @@ inline constexpr int long_row_accumulators = 4;
 inline constexpr int64_t least_long_row = 128;
 /// Neighbouring outputs that are computed together share loads, and hide each other's latency.
 inline constexpr int64_t stencil_neighbours = 4;
-/// A 3 × 3 window is unrolled whole; a larger one would only lengthen the code.
-inline constexpr int64_t most_unrolled_taps = 9;
+/// A window of up to 5 × 5 is unrolled whole, so that its borders are tested once for all channels.
+inline constexpr int64_t most_unrolled_taps = 25;
+/// With more taps than this, the chain of each sum is so long that two vectors are taken at a time.
+inline constexpr int64_t most_taps_for_one_vector = 9;
 
 // GEMMs and convolutions.
 

@@ -23,8 +23,10 @@ inline constexpr double other_panel_width_time = 0.97;
 inline constexpr int64_t rows_beside_quantized_weights = 4;
 
 /// K indices in one iteration of the micro-kernel's loop, where each costs one instruction an
-/// accumulator. That is enough for the loop's counting not to show.
-inline constexpr int64_t micro_kernel_k_unroll = 4;
+/// accumulator. That is enough for the loop's counting not to show, and more would slow compiling.
+inline constexpr int64_t micro_kernel_k_unroll = 2;
+/// The same where weights are decoded, since neighbours along K may share a byte.
+inline constexpr int64_t decoding_k_unroll = 4;
 /// An innermost reduction axis of up to this length costs less unrolled than its loop would.
 inline constexpr int64_t longest_unrolled_k_axis = 7;
 /// Panels of narrow weights are prefetched this many iterations ahead.

@@ -27,13 +27,13 @@ inline constexpr double least_narrow_weights = 16 * 1024;
 /// memory as the weights, and is not stored apart from them.
 inline constexpr int64_t least_quantization_block = 8;
 
-// Products on int16 (graph/quantize/fixed_point.h).
+// Products on 16 bits (graph/quantize/fixed_point.h and bfloat16_dots.h).
 
 /// With a shorter K, scaling the sums would cost what the products save. With fewer columns,
 /// rounding the rows would.
-inline constexpr int64_t least_int16_k = 64;
-inline constexpr int64_t least_int16_columns = 64;
-/// The same for a convolution with a window, whose rounded rows hold each pixel several times.
+inline constexpr int64_t least_rounded_k = 64;
+inline constexpr int64_t least_rounded_columns = 64;
+/// The same for a convolution with a window, whose rows of int16 hold each pixel several times.
 inline constexpr int64_t least_int16_columns_under_window = 128;
 
 // Tile operations with a caveat (tiles/x86/).

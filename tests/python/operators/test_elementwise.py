@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from onnx_models import Input, Model, assert_same, floats, ints, single
@@ -102,3 +104,43 @@ def test_exp_and_log_keep_the_digits_of_a_double(operator, function):
     [y] = single(operator, Input("n", np.float64)).session().run(None, {"a": x})
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(y, function(x), rtol=1e-15, atol=1e-323)
+
+
+def ulps_of_doubles(got, wanted):
+    return np.abs(got - wanted) / np.spacing(np.abs(wanted))
+
+
+@pytest.mark.parametrize(
+    ("operator", "function"), [("Sin", math.sin), ("Cos", math.cos), ("Tanh", math.tanh)]
+)
+def test_sines_and_tanh_keep_the_digits_of_a_double(operator, function):
+    random = np.random.default_rng(0)
+    every_size = random.uniform(1, 2, 4000) * 2.0 ** random.integers(-1000, 1024, 4000)
+    x = np.hstack([every_size, random.uniform(0, 25, 2000), np.arange(1, 999) * np.pi / 2])
+    x = np.hstack([x, -x])
+    session = single(operator, Input("n", np.float64)).session()
+    assert ulps_of_doubles(session.run(None, {"a": x})[0], np.vectorize(function)(x)).max() <= 4
+    edges = np.array([0.0, -0.0, np.inf, -np.inf, np.nan])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(
+            session.run(None, {"a": edges})[0], getattr(np, operator.lower())(edges)
+        )
+
+
+def test_pow_keeps_the_digits_of_a_double():
+    values = np.array(
+        [0, 1e-200, 0.3, 0.5, 1 - 1e-9, 1, 1.0001, 2, 3, 7, 10, 15, 37.7, 300, 1e6, 1e200, np.inf]
+    )
+    base, exponent = np.meshgrid(*[np.hstack([values, -values, np.nan])] * 2)
+    doubles = Input("n m", np.float64)
+    (got,) = single("Pow", doubles, doubles).session().run(None, {"a": base, "b": exponent})
+    with np.errstate(all="ignore"):
+        wanted = np.float64(np.longdouble(base) ** np.longdouble(exponent))
+    np.testing.assert_allclose(got, wanted, rtol=5e-16, atol=1e-300)
+    is_whole = (
+        (np.abs(wanted) < 2**53)
+        & (base == np.round(base))
+        & (exponent >= 0)
+        & (exponent == np.round(exponent))
+    )
+    np.testing.assert_array_equal(got[is_whole], wanted[is_whole])

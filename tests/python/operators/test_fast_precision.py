@@ -77,3 +77,19 @@ def test_layers_of_every_form_agree_with_float32():
         feed = model.feed(n=n, h=h)
         assert 1e-5 < row_errors(fast.run(None, feed)[0].T, exact.run(None, feed)[0].T).max() < 1e-3
     assert fast.run(None, model.feed(n=0, h=2))[0].shape == (96, 0)
+
+
+@pytest.mark.parametrize("strides", [1, 2])
+def test_an_odd_pixel_stays_in_the_windows_that_cover_it(strides):
+    w = np.random.default_rng(0).normal(0, 0.04, (130, 65, 3, 3)).astype(np.float32)
+    model = single("Conv", Input("n 65 h w"), w, pads=[1] * 4, strides=[strides] * 2)
+    exact, fast = (model.session(device="cpu", precision=each) for each in ("fp32", "fast"))
+    for odd in (1, 1e6, np.inf, np.nan):
+        feed = model.feed(n=2, h=11, w=9)
+        feed["a"][1, 7, 5, 5] = odd
+        got, wanted = (
+            np.moveaxis(s.run(None, feed)[0], 1, 3).reshape(-1, 130) for s in (fast, exact)
+        )
+        is_finite = np.isfinite(wanted).all(axis=1)
+        np.testing.assert_array_equal(np.isfinite(got).any(axis=1), is_finite)
+        assert 1e-5 < row_errors(got[is_finite], wanted[is_finite]).max() < 3e-3

@@ -254,3 +254,22 @@ def test_bytes_go_from_layer_to_layer_unpacked(target, dtype, tmp_path):
     assert text.count("tile(") == 2
     # Only the first convolution's input has to be put channels last.
     assert sorted(stored) == ["i32"] + 4 * [np.dtype(dtype).kind + "8"]
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [(U8, 0), (U8, 131), (I8, -128), (I8, 7)])
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_quantising_rounds_to_even_saturates_and_takes_nan_for_0(dtype, zero_point, is_constant):
+    x = np.float32([*np.arange(-300, 300, 0.25), 1e30, -1e30, np.inf, -np.inf, np.nan, -0.0])
+    info = np.iinfo(dtype)
+    wanted = np.nan_to_num(np.clip(np.round(x) + zero_point, info.min, info.max)).astype(dtype)
+    operands = {"x": Input("n"), "s": np.float32(1), "z": dtype(zero_point)}
+    feed = {"x": x} if is_constant else {"x": x, "z": np.array(zero_point, dtype)}
+    if not is_constant:
+        operands["z"] = Input("", dtype)
+    for then, result in [
+        ("Identity(q)", wanted),
+        ("Cast<to = 6>(q)", np.int32(wanted)),
+        ("DequantizeLinear(q, s, z)", np.float32(wanted) - zero_point),
+    ]:
+        model = Model(f"q = QuantizeLinear(x, s, z) y = {then}", **operands)
+        assert model.session().run(None, feed)[0].tobytes() == result.tobytes()

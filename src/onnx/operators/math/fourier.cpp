@@ -13,6 +13,10 @@ namespace {
 /// Up to this length a transform is one product with a matrix, which takes 16 bytes × length².
 constexpr int64_t longest_matrix = 512;
 
+/// Radix-2 steps end where their rows would no longer fill vectors, and a matrix does the rest.
+constexpr int last_radix_bits = 4;
+constexpr int64_t last_radix = int64_t{1} << last_radix_bits;
+
 /// The 2 × 2 real matrix of a complex product: what component `from` (0 real, 1 imaginary) of a
 /// number contributes to component `to` of its product with `factor`.
 Scalar share(const Phasor& factor, const Expr& from, const Expr& to) {
@@ -119,17 +123,17 @@ struct PowerOfTwo {
   Expr exponent;
 };
 
-/// The least that is at least `length`.
+/// The least that is at least `length` and `last_radix`.
 PowerOfTwo power_above(Node& node, const Expr& length) {
   constexpr int most_exponent = 31;
-  PowerOfTwo power{1, 0};
-  for (int bit = 0; bit < most_exponent; ++bit) {
+  PowerOfTwo power{last_radix, last_radix_bits};
+  for (int bit = last_radix_bits; bit < most_exponent; ++bit) {
     const Expr is_beyond = sym::min(sym::max(length - (int64_t{1} << bit), 0), 1);
     power = {power.value + is_beyond * (int64_t{1} << bit), power.exponent + is_beyond};
   }
   if (length.is_constant()) return power;
-  return {node.builder.define(power.value, {1, int64_t{1} << most_exponent}),
-          node.builder.define(power.exponent, {0, most_exponent})};
+  return {node.builder.define(power.value, {last_radix, int64_t{1} << most_exponent}),
+          node.builder.define(power.exponent, {last_radix_bits, most_exponent})};
 }
 
 /// Swaps the axes of the parts and of the length.
@@ -139,6 +143,37 @@ Tensor with_last_axes_swapped(Node& node, const Tensor& x) {
     return with(with(i, last, i[last - 1]), last - 1, i[last]);
   };
   return node.builder.view(x, exchange(x.shape), exchange);
+}
+
+/// From the transforms of `last_radix` interleaved subsequences, as [batch…, part, length, radix],
+/// that of the whole of `shape`.
+Tensor join_subsequences(Node& node, const Tensor& done, const Shape& shape, int direction) {
+  Builder& builder = node.builder;
+  const int axis = done.rank() - 3;
+  const Expr length = sym::floor_div(shape.back(), last_radix);
+  const Tensor twiddles = unit_row(node, length * last_radix, [&](const Expr& position) {
+    const Expr step = sym::floor_div(position, last_radix) * sym::mod(position, last_radix);
+    const Expr centred = sym::select(shape.back() - 2 * step, step, step - shape.back());
+    return size_as(done.type, 2 * direction * centred) / size_as(done.type, shape.back());
+  });
+  const Shape outer = part(shape, 0, axis + 1);
+  const Tensor rotated = builder.compute(join(outer, {length, last_radix}), [&](const Indices& i) {
+    return (element_of(done, part(i, 0, axis), part(i, axis + 1)) *
+            element_of(twiddles, {}, {i[axis + 1] * last_radix + i.back()}))(i[axis]);
+  });
+  const Tensor matrix = builder.compute({2, last_radix, 2 * last_radix}, [&](const Indices& i) {
+    const Phasor factor =
+        phasor(done.type, direction * i[1] * sym::mod(i[2], last_radix), last_radix);
+    return share(factor, i[0], sym::floor_div(i[2], last_radix));
+  });
+  const Tensor sums =
+      builder.reduce(join(part(shape, 0, axis), {2 * last_radix, length}), Reducer::sum,
+                     {2, last_radix}, [&](const Indices& i, const Indices& r) {
+                       return rotated.at(join(part(i, 0, axis), {r[0], i.back(), r[1]})) *
+                              matrix.at(join(r, {i[axis]}));
+                     });
+  const Tensor rows = builder.reshape(sums, join(outer, {length * last_radix}));
+  return builder.compute(shape, [&](const Indices& i) { return rows.at(i); });
 }
 
 /// Transforms rows whose length is `power`. In Stockham's form of the algorithm, each step makes
@@ -168,10 +203,10 @@ Tensor transform_rows(Node& node, const Tensor& rows, const PowerOfTwo& power, i
     });
     return {{builder.reshape(next, join(outer, {2 * length, half}))}};
   };
-  const Tensor last =
-      repeat(builder, power.exponent, {builder.reshape(rows, join(outer, {1, power.value}))}, step)
-          .at(0);
-  return builder.compute(rows.shape, [&](const Indices& i) { return last.at(join(i, {0})); });
+  const Tensor last = repeat(builder, power.exponent - last_radix_bits,
+                             {builder.reshape(rows, join(outer, {1, power.value}))}, step)
+                          .at(0);
+  return join_subsequences(node, last, rows.shape, direction);
 }
 
 /// Bluestein's algorithm. Since 2jk = j² + k² − (k − j)², a transform of any length is a

@@ -1,0 +1,18 @@
+#pragma once
+
+// The products of `precision="fast"` on a CPU with a dot product of bfloat16 pairs.
+
+#include <optional>
+
+#include "graph/analysis/contraction.h"
+
+namespace anyshape::graph {
+
+/// Adds the float32 product `op`, whose second factor is constant, computed from operands that are
+/// rounded to bfloat16. Adds nothing if it is too small to gain, or `target` has no tile operation
+/// for it.
+std::optional<tensor::Value> add_bfloat16_dots(tensor::Function& function, const tensor::Op& op,
+                                               const Contraction& contraction,
+                                               const target::Target& target);
+
+}  // namespace anyshape::graph
