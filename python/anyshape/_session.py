@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from anyshape import _native
 from anyshape._error import Error
 from anyshape._recipe import Recipe
-from anyshape._sequences import SHAPES, run_with_sequences, sequences_of
+from anyshape._sequences import run_with_sequences, sequence_type, sequences_of
 from anyshape._tensor import SupportsDLPack, Tensor
 from anyshape._variants import Variants
 
@@ -87,7 +87,7 @@ class CoreSession:
     ) -> list[Any]:
         """Returns the named outputs, or all for None, as arrays that no later run touches.
 
-        A sequence is a list of arrays, and an empty optional is None.
+        A sequence is a list of arrays or of dicts, and an empty optional is None.
 
         The outputs that `out` names stay on the device: each is written into its Tensor, which may
         overlap an input, or into a new one for None, and is returned as a Tensor.
@@ -122,10 +122,13 @@ class CoreSession:
         return _node_args(self.__signature.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
+        sequences = self.__sequences
         return [
-            NodeArg(port.name, f"seq({port.type})", []) if port.name in self.__sequences else port
+            NodeArg(port.name, sequence_type(port.type, sequences[port.name]), [])
+            if port.name in sequences
+            else port
             for port in _node_args(self.__signature.outputs())
-            if port.name not in {name + SHAPES for name in self.__sequences}
+            if port.name not in sequences.values()
         ]
 
     def get_modelmeta(self) -> ModelMetadata:
@@ -140,12 +143,12 @@ class CoreSession:
 
 
 def _places(
-    out: Mapping[str, Tensor | None], sequences: set[str]
+    out: Mapping[str, Tensor | None], sequences: Mapping[str, str]
 ) -> dict[str, _native.Tensor | None]:
     if not isinstance(out, Mapping):
         raise Error("invalid_input", "out must map the outputs' names to Tensors or None")
     for name, tensor in out.items():
-        if str(name).removesuffix(SHAPES) in sequences:
+        if name in sequences or name in sequences.values():
             raise Error("invalid_input", f"output '{name}' is not a tensor, so it cannot be in out")
         if tensor is not None and not isinstance(tensor, Tensor):
             given = type(tensor).__name__

@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 #: The newest that the compiler reads. The onnx package may know later ones.
-_NEWEST_OPSET = 26
+_NEWEST_OPSET = 29
 
 
 class BackendRep(base.BackendRep):

@@ -14,6 +14,7 @@ from bench.catalogue import MODELS, relative_error
 from bench.engines import OnnxRuntime
 from bench.quantize import PRECISIONS
 from bench.quantized import STATIC, TOLERANCES
+from examples.rank_sentences import QUERY, SENTENCES, download, load_tokenizer
 
 MINILM = MODELS["minilm"]
 
@@ -79,3 +80,39 @@ def test_fp16_stays_close_to_float32(name, device, capsys):
     with capsys.disabled():
         print(f"\n{name} at fp16 on {device}: {error:.1e} from float32", end=" ")
     assert 1e-5 < error < 5e-3
+
+
+def at_both_precisions(name, feeds):
+    path = MODELS[name].require()
+    session = anyshape.InferenceSession(str(path), device="cpu", precision="fast")
+    return [session.run(None, feed)[0] for feed in feeds], run_peer(path, feeds)
+
+
+@pytest.mark.models
+def test_fast_precision_keeps_minilms_rankings():
+    tokenizer = load_tokenizer(download("tokenizer.json"))
+    texts = [np.array([tokenizer.encode(text).ids], np.int64) for text in [QUERY, *SENTENCES]]
+    feeds = [
+        {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        for ids in texts
+    ]
+
+    def rankings(states):
+        vectors = np.stack([each[0].mean(0) / np.linalg.norm(each[0].mean(0)) for each in states])
+        return np.argsort(vectors @ vectors.T).tolist()
+
+    fast, exact = at_both_precisions("minilm", feeds)
+    assert rankings(fast) == rankings(exact)
+
+
+@pytest.mark.models
+def test_fast_precision_keeps_resnet50s_top_classes():
+    def tiles(side):
+        """Coloured squares, which fall into more classes than noise does."""
+        colours = np.random.default_rng(side).standard_normal((4, 3, 224 // side, 224 // side), "f")
+        return {"pixel_values": colours.repeat(side, 2).repeat(side, 3)}
+
+    fast, exact = at_both_precisions("resnet50", [tiles(side) for side in (2, 8, 28, 56, 112)])
+    top = [np.argsort(np.vstack(logits))[:, -5:] for logits in (fast, exact)]
+    assert len(set(top[1][:, -1])) > 3
+    np.testing.assert_array_equal(*top)

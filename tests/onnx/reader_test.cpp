@@ -85,7 +85,8 @@ TEST(Reader, RefusesWhatItDoesNotImplement) {
             "input 'y' has the element type complex64, which is not supported");
   EXPECT_EQ(refusal(with_input().node("y", "Neg", {"x"}, {{"twice", {1}}}).source(), code),
             "node 'y' (Neg): its attribute 'twice' is not supported in opset 21");
-  EXPECT_THAT(refusal(with_input().node("y", "Neg", {"x"}).source(6), code), HasSubstr("opset 6"));
+  EXPECT_THAT(refusal(with_input().node("y", "Selu", {"x"}).source(5), code),
+              HasSubstr("Selu before opset 6"));
   EXPECT_EQ(
       refusal(ModelWriter().input("x", {}, 11).node("y", "Erf", {"x"}).output("y").source(), code),
       "node 'y' (Erf): it is supported on float, but not on double");

@@ -125,6 +125,23 @@ def test_what_a_killed_writer_left_is_removed_but_not_a_live_writers_file(cache,
     assert set(cache.glob("*.part")) == {alive, foreign}
 
 
+def test_models_that_differ_only_in_their_weights_share_their_code(cache, tmp_path):
+    x = small.rows(3)
+    for first in (small.FIRST, -small.FIRST):
+        session = anyshape.InferenceSession(small.save(small.perceptron(first), tmp_path))
+        small.assert_is_perceptron_of(x, *session.run(None, {"x": x}), first)
+    assert [len(list(cache.glob(kind))) for kind in ("*.anyshape", "*.kernels")] == [2, 1]
+
+
+def test_a_constant_inside_a_kernel_tells_code_apart_by_its_last_bit(tmp_path):
+    nodes = [helper.make_node("Mul", ["x", "factor"], ["y"])]
+    ports = [small.tensor("x", ["n"])], [small.tensor("y", ["n"])]
+    for factor in (np.float32(0.1), np.nextafter(np.float32(0.1), np.float32(1))):
+        path = small.save(small.model_of(nodes, *ports, factor=factor), tmp_path)
+        (y,) = anyshape.InferenceSession(path).run(None, {"x": np.ones(1, np.float32)})
+        assert y == factor
+
+
 def flipped(data, place):
     return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
 

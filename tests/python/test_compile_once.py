@@ -42,7 +42,7 @@ def test_a_new_shape_adds_nothing_to_the_cache(tmp_path, cache):
     check_shapes(session)
     check_shapes(anyshape.InferenceSession(path, allow_compile=False))
     assert files_in(cache) == before
-    assert len(before) == 1
+    assert len(list(cache.glob("*.anyshape"))) == 1
 
 
 def test_a_warm_start_does_not_load_the_compiler(tmp_path, command):

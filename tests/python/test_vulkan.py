@@ -66,7 +66,7 @@ def test_a_second_opening_comes_from_the_disk_cache(model, cache):
     check(on_vulkan(model), 2)
     check(on_vulkan(model, allow_compile=False), 2, 70)
     suffixes = sorted(path.suffix for path in cache.iterdir())
-    assert suffixes == [".anyshape", ".anyshape", ".pipelines"]
+    assert suffixes == [".anyshape", ".anyshape", ".kernels", ".pipelines"]
 
 
 @pytest.mark.parametrize("strip", [False, True])

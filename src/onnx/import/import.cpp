@@ -36,6 +36,7 @@ class Importer {
     check_coverage(model_);
     sizes_ = fixed_sizes(model_.graph, options);
     for (const ValueInfoProto& output : model_.graph.outputs) {
+      if (output.other_kind == sequence_of_maps) continue;
       if (output.element_type != 0 || !output.other_kind.empty()) declared_type(output, "output");
     }
   }
@@ -107,8 +108,10 @@ class Importer {
       if (info.element_type != 0) output.type = declared_type(info, "output");
       if (info.shape) output.shape = with_sizes(*info.shape, sizes_);
       signature.outputs.push_back(output);
-      if (info.other_kind != "a sequence") continue;
-      signature.outputs.push_back({fmt::format("{}{}", info.name, shapes_suffix), DType::i64});
+      if (info.other_kind != "a sequence" && info.other_kind != sequence_of_maps) continue;
+      const std::string_view suffix =
+          info.other_kind == sequence_of_maps ? keys_suffix : shapes_suffix;
+      signature.outputs.push_back({fmt::format("{}{}", info.name, suffix), DType::i64});
     }
     return signature;
   }
@@ -170,12 +173,17 @@ class Importer {
 
   void declare_sequence(const ValueInfoProto& info, const Operand& sequence, Builder& builder,
                         std::vector<tensor::Output>& outputs) {
-    const DType type = info.element_type != 0 ? declared_type(info, "output") : DType::f32;
-    const SequenceOutput lists = flatten_sequence(builder, sequence, type);
     const auto declare = [&](const std::string& name, const Tensor& list) {
       outputs.push_back({name, list.value});
-      model_.signature.outputs.push_back({name, list.type, {DeclaredDimension()}});
+      model_.signature.outputs.push_back(
+          {name, list.type, std::vector<DeclaredDimension>(list.rank())});
     };
+    if (const auto* maps = std::get_if<Maps>(&sequence)) {
+      declare(std::string(info.name), builder.get(maps->values));
+      return declare(fmt::format("{}{}", info.name, keys_suffix), builder.get(maps->keys));
+    }
+    const DType type = info.element_type != 0 ? declared_type(info, "output") : DType::f32;
+    const SequenceOutput lists = flatten_sequence(builder, sequence, type);
     declare(std::string(info.name), lists.elements);
     declare(fmt::format("{}{}", info.name, shapes_suffix), lists.shapes);
   }

@@ -71,6 +71,7 @@ Sequence Node::sequence_input(int position) const {
   if (std::holds_alternative<OpenSequence>(found)) {
     unsupported("the length of '{}' must be known when compiling", proto_.inputs[position]);
   }
+  if (std::holds_alternative<Maps>(found)) unsupported("a sequence of maps can only be returned");
   invalid("'{}' must be a sequence, but is {}", proto_.inputs[position],
           std::holds_alternative<Nothing>(found) ? "an empty optional" : "a tensor");
 }
@@ -210,9 +211,12 @@ std::vector<std::string_view> Node::texts(std::string_view name) {
   return found != nullptr ? found->texts : std::vector<std::string_view>();
 }
 
-Tensor Node::tensor(std::string_view name) {
-  const std::string_view message = find(name, code(Kind::tensor), true)->bytes;
-  return builder.constant(scope_.context().tensors.read(message));
+const Array& Node::array(std::string_view name) {
+  return scope_.context().tensors.read(find(name, code(Kind::tensor), true)->bytes);
+}
+
+SparseArray Node::sparse_array(std::string_view name) {
+  return scope_.context().tensors.read_sparse(find(name, code(Kind::other), true)->bytes);
 }
 
 DType Node::type(std::string_view name, std::optional<DType> otherwise) {

@@ -12,6 +12,7 @@ namespace anyshape::onnx {
 
 struct AttributeProto;
 struct NodeProto;
+struct SparseArray;
 class Scope;
 
 /// A sequence of known length.
@@ -37,8 +38,14 @@ struct OpenSequence {
 /// An empty optional.
 struct Nothing {};
 
+/// A sequence of maps that all have the same keys.
+struct Maps {
+  tensor::Value keys = -1;
+  tensor::Value values = -1;  ///< A row for each map.
+};
+
 /// What a name in a graph stands for.
-using Operand = std::variant<tensor::Value, Sequence, OpenSequence, Nothing>;
+using Operand = std::variant<tensor::Value, Sequence, OpenSequence, Nothing, Maps>;
 
 /// An ONNX node as its operator's function sees it. An error thrown while it is imported gets the
 /// node's description in front, so messages call it "it".
@@ -86,7 +93,9 @@ class Node {
   std::vector<int64_t> integers(std::string_view name);
   std::vector<float> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
-  Tensor tensor(std::string_view name);
+  const Array& array(std::string_view name);
+  SparseArray sparse_array(std::string_view name);
+  Tensor tensor(std::string_view name) { return builder.constant(array(name)); }
   DType type(std::string_view name, std::optional<DType> otherwise = {});
   /// Imports a subgraph here and now, and gives its outputs.
   std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);

@@ -9,6 +9,9 @@ namespace anyshape::onnx {
 /// A model's output that is a sequence or an empty optional is returned as two flat tensors. The
 /// second has the name of the first with this suffix.
 inline constexpr std::string_view shapes_suffix = "#shapes";
+/// A sequence of maps is returned as a matrix with a row of values for each. The keys have its name
+/// with this suffix.
+inline constexpr std::string_view keys_suffix = "#keys";
 
 struct SequenceOutput {
   Tensor elements;  ///< Those of all its tensors, one after another.

@@ -74,6 +74,8 @@ constexpr std::array<Exception, 10> exceptions{{
 using InputTypes = std::vector<std::optional<DType>>;
 
 std::optional<DType> result_type(std::string_view type, size_t output, const InputTypes& inputs) {
+  // Its state may be wider than its other operands.
+  if (type == "LinearAttention" && output > 0 && inputs.size() > 3 && inputs[3]) return inputs[3];
   for (const Exception& exception : exceptions) {
     if (exception.type == type && exception.first_output <= output &&
         output <= exception.last_output) {

@@ -41,6 +41,12 @@ void require_stretchable(Facts& facts, const Expr& extent, const Expr& target,
   }
 }
 
+template <typename T>
+Tensor listed(Node& node, DType type, const std::vector<T>& values) {
+  return node.builder.constant(
+      Array{type, {std::ssize(values)}, Bytes::copy(values.data(), values.size() * sizeof(T))});
+}
+
 }  // namespace
 
 int normalize_axis(int64_t axis, int rank) {
@@ -277,6 +283,41 @@ Tensor integer_tensor(Node& node, Shape shape, const std::vector<Expr>& values) 
   elements.reserve(values.size());
   for (const Expr& value : values) elements.push_back(tensor::index_value(value));
   return node.builder.from_elements(DType::i64, std::move(shape), std::move(elements));
+}
+
+Tensor list_tensor(Node& node, const std::vector<float>& values) {
+  return listed(node, DType::f32, values);
+}
+
+Tensor list_tensor(Node& node, const std::vector<double>& values) {
+  return listed(node, DType::f64, values);
+}
+
+Tensor list_tensor(Node& node, const std::vector<int32_t>& values) {
+  return listed(node, DType::i32, values);
+}
+
+Tensor list_tensor(Node& node, const std::vector<int64_t>& values) {
+  return listed(node, DType::i64, values);
+}
+
+std::vector<Tensor> all_inputs(Node& node) {
+  int count = node.input_count();
+  while (count > 1 && !node.has_input(count - 1)) --count;
+  std::vector<Tensor> inputs{node.input(0)};
+  for (int position = 1; position < count; ++position) inputs.push_back(node.input(position));
+  return inputs;
+}
+
+Tensor shaped_input(Node& node, int position, const Shape& shape, std::string_view role) {
+  const Tensor input = node.input_like(position, node.input(0));
+  require_rank(input, static_cast<int>(shape.size()), role);
+  const std::string message = fmt::format("{} must have size {{}} on axis {{}}, not {{}}", role);
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    node.facts.require_equal(input.shape[axis], shape[axis],
+                             {message, {shape[axis], axis, input.shape[axis]}});
+  }
+  return node.builder.conform(input, shape);
 }
 
 Scalar number(const Scalar& like, double value) { return tensor::constant(like->type, value); }

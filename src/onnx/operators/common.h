@@ -65,6 +65,15 @@ Tensor concatenate(Node& node, const std::vector<Tensor>& operands, int64_t axis
 std::vector<Tensor> split_lengths(Node& node, const Tensor& operand, int axis,
                                   const Shape& lengths);
 Tensor integer_tensor(Node& node, Shape shape, const std::vector<Expr>& values);
+/// A constant vector.
+Tensor list_tensor(Node& node, const std::vector<float>& values);
+Tensor list_tensor(Node& node, const std::vector<double>& values);
+Tensor list_tensor(Node& node, const std::vector<int32_t>& values);
+Tensor list_tensor(Node& node, const std::vector<int64_t>& values);
+/// Up to the last that the node has.
+std::vector<Tensor> all_inputs(Node& node);
+/// An input of the first one's type that must have `shape`.
+Tensor shaped_input(Node& node, int position, const Shape& shape, std::string_view role);
 
 // Elements.
 

@@ -41,6 +41,15 @@ Operators selection_operators();
 Operators shape_operators();
 Operators slice_operators();
 Operators suppression_operators();
+Operators pack_operators();
+Operators remainder_operators();
+Operators state_operators();
+Operators expert_operators();
+Operators experimental_operators();
+Operators microsoft_variant_operators();
+Operators linear_model_operators();
+Operators feature_operators();
+Operators tree_operators();
 
 std::vector<Family> operator_families() {
   return {
@@ -79,6 +88,15 @@ std::vector<Family> operator_families() {
       {"quantisation", block_weight_operators()},
       {"control, sequences", control_operators()},
       {"control, sequences", sequence_operators()},
+      {"conversion", pack_operators()},
+      {"arithmetic, logic", remainder_operators()},
+      {"recurrence", state_operators()},
+      {"products", expert_operators()},
+      {"once experimental", experimental_operators()},
+      {"products", microsoft_variant_operators()},
+      {"products", linear_model_operators()},
+      {"conversion", feature_operators()},
+      {"selection", tree_operators()},
   };
 }
 

@@ -70,10 +70,12 @@ void refuse_false_sequences(const GraphProto& graph) {
   std::set<std::string_view> outputs;
   for (const ValueInfoProto& output : graph.outputs) outputs.insert(output.name);
   for (const std::string_view name : outputs) {
-    if (name.ends_with(shapes_suffix) &&
-        outputs.contains(name.substr(0, name.size() - shapes_suffix.size()))) {
-      fail(ErrorCode::unsupported,
-           "output '{}' has a name that is kept for the shapes of a sequence; rename it", name);
+    for (const std::string_view suffix : {shapes_suffix, keys_suffix}) {
+      if (name.ends_with(suffix) && outputs.contains(name.substr(0, name.size() - suffix.size()))) {
+        fail(ErrorCode::unsupported,
+             "output '{}' has a name that is kept for the {} of a sequence; rename it", name,
+             suffix.substr(1));
+      }
     }
   }
 }

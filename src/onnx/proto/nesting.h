@@ -6,7 +6,7 @@
 
 namespace anyshape::onnx {
 
-enum class Message { model, function, graph, node, attribute, tensor };
+enum class Message { model, function, graph, node, attribute, sparse_tensor, tensor };
 
 /// The kind of message in a field that may lead to a tensor.
 inline std::optional<Message> child_of(Message parent, uint32_t field) {
@@ -20,6 +20,10 @@ inline std::optional<Message> child_of(Message parent, uint32_t field) {
   if (parent == Message::node && field == nested(5)) return Message::attribute;
   if (parent == Message::attribute && field == nested(5)) return Message::tensor;
   if (parent == Message::attribute && field == nested(6)) return Message::graph;
+  if (parent == Message::graph && field == nested(15)) return Message::sparse_tensor;
+  if (parent == Message::attribute && field == nested(22)) return Message::sparse_tensor;
+  if (parent == Message::sparse_tensor && (field == nested(1) || field == nested(2)))
+    return Message::tensor;
   return std::nullopt;
 }
 

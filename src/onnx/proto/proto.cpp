@@ -89,6 +89,10 @@ AttributeProto parse_attribute(pbf_reader reader, ParseCounts& counts) {
       case nested(21):
         attribute.reference = text(reader);
         break;
+      case nested(22):
+        attribute.kind = Kind::other;
+        attribute.bytes = text(reader);
+        break;
       case varint(20):
         declared = reader.get_int64();
         break;
@@ -102,11 +106,28 @@ AttributeProto parse_attribute(pbf_reader reader, ParseCounts& counts) {
   return attribute;
 }
 
-void add_node(GraphProto& graph, pbf_reader reader, ParseCounts& counts) {
+NodeProto next_node(const GraphProto& graph, ParseCounts& counts) {
   if (++counts.nodes > most_nodes) {
     fail(ErrorCode::unsupported, "the model has more nodes than the limit of {}", most_nodes);
   }
-  NodeProto node{.position = static_cast<int>(graph.nodes.size())};
+  return {.position = static_cast<int>(graph.nodes.size())};
+}
+
+/// It becomes a Constant node.
+void add_sparse_initializer(GraphProto& graph, std::string_view message, ParseCounts& counts) {
+  NodeProto node = next_node(graph, counts);
+  node.name = text_field(open(text_field(open(message), 1)), 8);
+  node.type = "Constant";
+  node.outputs = {node.name};
+  node.attributes = {
+      {.name = "sparse_value", .kind = AttributeProto::Kind::other, .bytes = message}};
+  // Some tools list every initializer as an input too.
+  std::erase_if(graph.inputs, [&](const ValueInfoProto& input) { return input.name == node.name; });
+  graph.nodes.push_back(std::move(node));
+}
+
+void add_node(GraphProto& graph, pbf_reader reader, ParseCounts& counts) {
+  NodeProto node = next_node(graph, counts);
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case nested(1):
@@ -195,7 +216,10 @@ ValueInfoProto parse_value_info(const pbf_reader& reader) {
     if (field == nested(8)) info.other_kind = "a sparse tensor";
     if (field == nested(9)) info.other_kind = "an optional";
     if (field == nested(4) || field == nested(9)) {
-      info.element_type = held_element_type(type.get_message());
+      const pbf_reader container = type.get_message();
+      info.element_type = held_element_type(container);
+      if (!text_field(open(text_field(container, 1)), 5).empty())
+        info.other_kind = sequence_of_maps;
     } else {
       type.skip();
     }
@@ -228,7 +252,8 @@ GraphProto parse_graph(pbf_reader reader, ParseCounts& counts) {
         graph.outputs.push_back(parse_value_info(reader.get_message()));
         break;
       case nested(15):
-        fail(ErrorCode::unsupported, "sparse initializers are not supported");
+        add_sparse_initializer(graph, text(reader), counts);
+        break;
       default:
         reader.skip();
     }

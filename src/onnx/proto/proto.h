@@ -27,7 +27,7 @@ struct AttributeProto {
   Kind kind = Kind::undefined;
   float real = 0;
   int64_t integer = 0;
-  std::string_view bytes;  ///< The text, or a serialised TensorProto.
+  std::string_view bytes;  ///< The text, or a serialised TensorProto or SparseTensorProto.
   std::vector<float> reals;
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
@@ -49,6 +49,8 @@ struct NodeProto {
 
 /// "node '/Add' (Add)", or "node 3 (Add)" if it has no name.
 std::string describe(const NodeProto& node);
+
+inline constexpr std::string_view sequence_of_maps = "a sequence of maps";
 
 struct ValueInfoProto {
   std::string_view name;

@@ -169,6 +169,25 @@ Array TensorReader::read_packed(std::string_view message) {
   return array;
 }
 
+SparseArray TensorReader::read_sparse(std::string_view message) try {
+  SparseArray sparse;
+  for (protozero::pbf_reader reader = wire::open(message); reader.next();) {
+    const uint32_t field = reader.tag_and_type();
+    if (field == wire::nested(1) || field == wire::nested(2)) {
+      (field == wire::nested(1) ? sparse.values : sparse.indices) = read(wire::text(reader));
+    } else if (field == wire::nested(3) || field == wire::varint(3)) {
+      wire::append_integers(reader, sparse.shape);
+    } else {
+      reader.skip();
+    }
+  }
+  require_rank_limit(sparse.shape.size(), "a sparse tensor");
+  byte_size(sparse.shape, sparse.values.type, "a sparse tensor");  // Checks the extents.
+  return sparse;
+} catch (const protozero::exception&) {
+  fail(invalid, "a sparse tensor is truncated or damaged");
+}
+
 std::optional<std::string> TensorReader::external_location(std::string_view message) try {
   const Fields fields(message);
   if (!fields.is_external || !stays_in_folder(fields.location())) return std::nullopt;

@@ -10,6 +10,13 @@
 
 namespace anyshape::onnx {
 
+/// Zeros of `shape`, with `values` at `indices`.
+struct SparseArray {
+  std::vector<int64_t> shape;
+  Array values{DType::f32, {0}};
+  Array indices{DType::i64, {0}};
+};
+
 /// Decodes a source's TensorProtos, each once, and without a copy where the bytes allow.
 class TensorReader {
  public:
@@ -19,6 +26,8 @@ class TensorReader {
   const Array& read(std::string_view message);
   /// The same, but with elements of under 8 bits still packed, as a file has them.
   Array read_packed(std::string_view message);
+  /// From a SparseTensorProto.
+  SparseArray read_sparse(std::string_view message);
 
   /// Where a tensor keeps its data, if it is intact and that is a file inside the model's folder.
   static std::optional<std::string> external_location(std::string_view message);

@@ -47,6 +47,13 @@ std::optional<Fraction> constant_fraction(double value) {
   return std::nullopt;
 }
 
+/// Whether `size` times `factor` outgrows a float at sizes that are usual, as samples times a
+/// sampling rate do. The run then computes the product in floats.
+bool soon_rounds(const Expr& size, const Expr& factor) {
+  const int64_t magnitude = std::abs(factor.constant().value_or(0));
+  return magnitude > 16 && size.range().max > (1 << 24) / magnitude;
+}
+
 /// Follows float arithmetic only while it is exact, which needs each of `numerators` to fit the 24
 /// bits of a float. A quotient of two such numbers never rounds across a whole number.
 std::optional<Fraction> follow_floats(const Scalar& value, std::vector<Expr>& numerators,
@@ -82,6 +89,8 @@ std::optional<Fraction> follow_floats(const Scalar& value, std::vector<Expr>& nu
     result.numerator = left - right;
   } else if (value->op == ScalarOp::mul) {
     result.numerator = a.numerator * b.numerator;
+    if (soon_rounds(a.numerator, b.numerator) || soon_rounds(b.numerator, a.numerator))
+      return std::nullopt;
   } else if (value->op == ScalarOp::div && facts.holds(right) == Answer::yes) {
     facts.require(right - 1, {"it divides by a size that is 0"});
     result = {left, right};

@@ -8,6 +8,7 @@
 #include "schedule/cpu/stages.h"
 #include "schedule/softmax.h"
 #include "target/tuning/cpu_schedules.h"
+#include "tensor/tile.h"
 
 namespace anyshape::schedule::cpu {
 
@@ -53,6 +54,11 @@ void take_softmax_online(Schedule& schedule, Loop blocks) {
   }
 }
 
+int64_t rows_of_tile(const Function& group, Value contraction, const target::Target& target) {
+  return graph::tile_rows(target, tensor::thread_tile_operation(group[contraction].body, target),
+                          panel_width_of(group, contraction));
+}
+
 std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
   const Value last = tensor::stage_with(group, Role::contraction);
   const Axes axes = axes_of(group[last]);
@@ -64,8 +70,8 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   }
   const sym::Expr tiles =
       sym::ceil_div(packed, entries * tuning::chain_cached_panel_elements(target.machine));
-  const sym::Expr height = graph::tile_rows(target, panel_width_of(group, last)) *
-                           clamped(tiles, tuning::chain_most_tiles);
+  const sym::Expr height =
+      rows_of_tile(group, last, target) * clamped(tiles, tuning::chain_most_tiles);
   const sym::Expr tasks_per_entry =
       sym::max(sym::ceil_div(threads() * tuning::chain_least_tasks_per_thread, entries),
                sym::min(sym::ceil_div(threads() * tuning::chain_most_tasks_per_thread, entries),
@@ -86,7 +92,7 @@ Scheduled apply(Function group, const Configuration& configuration, const target
 
   const Loop row = axes.row < 0 ? schedule.outermost_unit_loop(result) : loop_of(axes.row);
   const Split block = schedule.split(
-      row, graph::tile_rows(target, panel_width_of(schedule.group(), last)) *
+      row, rows_of_tile(schedule.group(), last, target) *
                schedule.parameter(configuration.interleaved, tuning::chain_most_tiles));
   const Split blocks = schedule.split(block.outer, schedule.parameter(configuration.task_length));
   std::vector<Loop> outer;

@@ -25,7 +25,7 @@ class Dispute:
 
 DISPUTES = [
     Dispute(
-        r"test_castlike_FLOAT(16)?_to_U?INT[24](_expanded)?",
+        r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?",
         "Cast",
         "Casting from floating point to: … fixed point: undefined if OOR.",
         "They store 0 for inputs that are out of range.",

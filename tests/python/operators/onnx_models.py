@@ -69,6 +69,8 @@ class Model:
             ],
         )
         opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+        if any(node.domain == "ai.onnx.ml" for node in nodes):
+            opsets.append(helper.make_opsetid("ai.onnx.ml", 3))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         self.bytes = model.SerializeToString()
 

@@ -130,6 +130,7 @@ TABLES = weights(40, 8), weights(40, 8, low=0)
             "do_rotary": 1,
             "rotary_interleaved": 1,
         },
+        {"causal": 0},
         {"local_window_size": 3, "softcap": 2.0, "smooth_softmax": 1},
         {"extra": (None, None, None, Input("1 4 s t"), weights(4)), "scale": 0.2},
     ],

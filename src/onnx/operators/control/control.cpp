@@ -1,4 +1,4 @@
-// If and Scan. What is decided when compiling leaves no trace in the function.
+// Scan, and what it shares with If and Loop.
 
 #include "onnx/operators/control/control.h"
 
@@ -11,50 +11,6 @@
 
 namespace anyshape::onnx {
 namespace {
-
-void conditional(Node& node) {
-  const Tensor flag = node.input(0);
-  const Expr condition = read_condition(node, flag);
-  node.ignore("then_branch");
-  node.ignore("else_branch");
-  const auto take_branch = [&](bool takes_then) {
-    for (Operand& result : node.call(takes_then ? "then_branch" : "else_branch", {})) {
-      node.produce_operand(std::move(result));
-    }
-  };
-  if (const sym::Answer answer = node.facts.holds(condition); answer != sym::Answer::unknown) {
-    return take_branch(answer == sym::Answer::yes);
-  }
-
-  std::vector<Operand> earlier;
-  std::vector<Operand> latest;
-  const auto body = [&](std::string_view name) {
-    earlier = std::exchange(latest, node.call(name, {}));
-    Tensors tensors;
-    for (const Operand& result : latest) flatten(node, result, tensors);
-    return tensors;
-  };
-  const auto results = try_branch(
-      node.builder, condition, [&] { return body("then_branch"); },
-      [&] { return body("else_branch"); },
-      [&] { return std::ranges::equal(earlier, latest, same_form); });
-  if (results) {
-    std::span<const Tensor> rest = *results;
-    for (const Operand& model : latest) node.produce_operand(unflatten(model, rest));
-    return;
-  }
-  // Speculate only on a condition on sizes, which exporters write for a size that is in fact always
-  // the same. A condition on data could take both branches.
-  if (!std::ranges::equal(earlier, latest, same_form) ||
-      !node.builder.inputs_behind(flag).empty()) {
-    node.refuse_unknown(flag, "its branches differ in rank or length, so its condition");
-  }
-  const bool takes_then = node.guess();
-  node.facts.require(takes_then ? condition : -condition - 1,
-                     {"its branches differ in rank, and this run needs the one that was "
-                      "not compiled; fix its condition with --fix-dim or --const"});
-  take_branch(takes_then);
-}
 
 /// Goes along the first axis of `inputs`. Gives the last states, and then the stacked outputs.
 Tensors scan_first_axis(Node& node, const Tensors& states, const Tensors& inputs,
@@ -139,8 +95,8 @@ void flatten(Node& node, const Operand& operand, Tensors& tensors) {
     tensors.push_back(node.builder.get(*value));
   } else if (const auto* sequence = std::get_if<Sequence>(&operand)) {
     for (const tensor::Value element : *sequence) tensors.push_back(node.builder.get(element));
-  } else if (std::holds_alternative<OpenSequence>(operand)) {
-    unsupported("a branch cannot give a sequence whose length the run decides");
+  } else if (std::holds_alternative<Maps>(operand)) {
+    unsupported("a subgraph cannot give a sequence of maps");
   }
 }
 

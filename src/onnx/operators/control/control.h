@@ -20,6 +20,7 @@ Operand unflatten(const Operand& model, std::span<const Tensor>& tensors);
 /// Whether both are tensors, both empty optionals, or both lists of one length.
 bool same_form(const Operand& a, const Operand& b);
 
+void conditional(Node& node);
 void loop(Node& node);
 
 }  // namespace anyshape::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "module/needs_constants.h"
 #include "onnx/operators/control/control.h"
 #include "onnx/operators/control/sequence.h"
 
@@ -25,6 +26,14 @@ struct Lengthens {
   size_t position = 0;
 };
 
+/// Thrown when the body turns out to change the rank of a value that it carries.
+struct ChangesRank {};
+
+/// Thrown when a list that is carried whole turns out to hold tensors of several shapes.
+struct IsRagged {
+  size_t position = 0;
+};
+
 class LoopImporter {
  public:
   explicit LoopImporter(Node& node)
@@ -40,12 +49,21 @@ class LoopImporter {
 
   void run() {
     if (unroll()) return;
-    for (;;) {
+    try {
+      settle();
+    } catch (const module::NeedsConstants&) {
+      // An If whose branches give lists of two lengths needs no constant once they are open.
+      const auto is_closed = [](const Slot& slot) {
+        return !slot.grows && std::holds_alternative<Sequence>(slot.start);
+      };
+      if (std::ranges::none_of(slots_, is_closed)) throw;
+      for (Slot& slot : slots_) slot.grows = slot.grows || is_closed(slot);
       try {
-        return build_region();
-      } catch (const Lengthens& list) {
-        slots_[list.position].grows = true;
+        return settle();
+      } catch (const Error& error) {
+        if (error.code() == ErrorCode::cancelled) throw;
       }
+      throw;
     }
   }
 
@@ -58,7 +76,86 @@ class LoopImporter {
     bool grows = false;
     /// How many tensors hold what is appended: none, the elements, or those and their extents.
     int appended = 0;
+    /// A growing sequence that the body also reads is carried after all, as this stretch at first.
+    std::optional<Stretch> whole;
   };
+
+  /// Builds the region again until the body shows nothing new about what it carries.
+  void settle() {
+    for (;;) {
+      try {
+        return build_region();
+      } catch (const Lengthens& list) {
+        slots_[list.position].grows = true;
+      } catch (const IsRagged& list) {
+        carry_whole(slots_[list.position], true);
+      } catch (const ChangesRank&) {
+        peel();
+      } catch (const ReadsGrowingSequence& read) {
+        const auto slot = std::ranges::find(slots_, read.continues,
+                                            [](const Slot& each) -> const void* { return &each; });
+        if (slot == slots_.end()) throw;
+        carry_whole(*slot, false);
+      }
+    }
+  }
+
+  void carry_whole(Slot& slot, bool is_ragged) {
+    const OpenSequence start = as_open(node_, slot.start);
+    if (start.continues != nullptr) throw ReadsGrowingSequence{start.continues};
+    if (start.stretches.empty())
+      unsupported("a sequence that its body reads and lengthens must not start empty");
+    const Stretch all = merge(node_, start.stretches);
+    slot.whole = is_ragged ? as_ragged(node_, all) : all;
+    slot.appended = 0;
+  }
+
+  /// Takes the first iteration before the region.
+  void peel() {
+    node_.facts.require(
+        sym::min(starts_, limit_ - 1),
+        {"its carried values change their ranks, so it must iterate at least once"});
+    std::vector<Operand> starts;
+    starts.reserve(slots_.size());
+    for (const Slot& slot : slots_) starts.push_back(slot.start);
+    BodyResults outcome;
+    node_.builder.in_iteration(-1, [&] { outcome = call_body(0, starts); });
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      slots_[i] = {outcome.carried[i], std::holds_alternative<OpenSequence>(outcome.carried[i])};
+    }
+    first_scanned_ = outcome.scanned;
+    starts_ = outcome.proceed;
+    limit_ = limit_ - 1;
+    peeled_ = 1;
+  }
+
+  /// Of the form of `model`, from the front of `tensors`.
+  static OpenSequence next_whole(const Stretch& model, std::span<const Tensor>& tensors) {
+    const Stretch stretch{tensors[0].value, model.is_ragged() ? tensors[1].value : -1};
+    tensors = tensors.subspan(model.is_ragged() ? 2 : 1);
+    return {.stretches = {stretch}};
+  }
+
+  void add_whole(size_t position, const Stretch& model, const Operand& next, Tensors& carried) {
+    const OpenSequence sequence = as_open(node_, next);
+    if (sequence.continues != nullptr) throw ReadsGrowingSequence{sequence.continues};
+    if (sequence.stretches.empty()) unsupported("its body must not empty a sequence that it reads");
+    const Stretch all = merge(node_, sequence.stretches);
+    if (element_rank(node_, all) != element_rank(node_, model)) {
+      unsupported("a sequence whose length the run decides must hold tensors of one rank");
+    }
+    if (all.is_ragged() && !model.is_ragged()) throw IsRagged{position};
+    std::ranges::copy(tensors_of(node_, model.is_ragged() ? as_ragged(node_, all) : all),
+                      std::back_inserter(carried));
+  }
+
+  void add_carried(const Operand& start, const Operand& next, Tensors& carried) {
+    const auto* value = std::get_if<tensor::Value>(&start);
+    if (value != nullptr && peeled_ == 0 &&
+        node_.builder.get(*value).rank() != as_tensor(node_, next).rank())
+      throw ChangesRank();
+    flatten(node_, next, carried);
+  }
 
   BodyResults call_body(const Expr& iteration, const std::vector<Operand>& carried) {
     const Scalar yes = tensor::constant(DType::boolean, 1);
@@ -119,13 +216,12 @@ class LoopImporter {
   void join_appended(Slot& slot, const Operand& next, int newest, Tensors& joined) {
     const auto* sequence = std::get_if<OpenSequence>(&next);
     if (sequence == nullptr || sequence->continues != &slot) {
-      unsupported("a Loop that changes the length of a sequence may only append to it");
+      throw ReadsGrowingSequence{&slot};
     }
     slot.appended = 0;
     if (sequence->stretches.empty()) return;
     const Stretch stretch = merge(node_, sequence->stretches, newest);
-    joined.push_back(node_.builder.get(stretch.elements));
-    if (stretch.is_ragged()) joined.push_back(node_.builder.get(stretch.extents));
+    std::ranges::copy(tensors_of(node_, stretch), std::back_inserter(joined));
     slot.appended = stretch.is_ragged() ? 2 : 1;
   }
 
@@ -133,16 +229,19 @@ class LoopImporter {
     std::vector<Operand> carried;
     carried.reserve(slots_.size());
     for (const Slot& slot : slots_) {
-      carried.push_back(slot.grows ? OpenSequence{.continues = &slot}
-                                   : unflatten(slot.start, inputs));
+      carried.push_back(slot.whole   ? next_whole(*slot.whole, inputs)
+                        : slot.grows ? OpenSequence{.continues = &slot}
+                                     : unflatten(slot.start, inputs));
     }
-    const BodyResults outcome = call_body(iteration, carried);
+    const BodyResults outcome = call_body(iteration + peeled_, carried);
     Iteration result{.stacked = outcome.scanned, .proceed = outcome.proceed};
     for (size_t i = 0; i < slots_.size(); ++i) {
-      if (slots_[i].grows) {
+      if (const std::optional<Stretch>& whole = slots_[i].whole) {
+        add_whole(i, *whole, outcome.carried[i], result.carried);
+      } else if (slots_[i].grows) {
         join_appended(slots_[i], outcome.carried[i], newest, result.joined);
       } else if (same_form(slots_[i].start, outcome.carried[i])) {
-        flatten(node_, outcome.carried[i], result.carried);
+        add_carried(slots_[i].start, outcome.carried[i], result.carried);
       } else if (std::holds_alternative<Sequence>(slots_[i].start)) {
         throw Lengthens{i};
       } else {
@@ -155,6 +254,7 @@ class LoopImporter {
   void build_region() {
     Tensors starts;
     for (const Slot& slot : slots_) {
+      if (slot.whole) std::ranges::copy(tensors_of(node_, *slot.whole), std::back_inserter(starts));
       if (!slot.grows) flatten(node_, slot.start, starts);
     }
     const int newest = node_.facts.symbol_count();
@@ -167,7 +267,9 @@ class LoopImporter {
     for (const Slot& slot : slots_) joined -= slot.appended;
     std::span<const Tensor> rest(results.begin(), joined);
     for (const Slot& slot : slots_) {
-      if (!slot.grows) {
+      if (slot.whole) {
+        node_.produce_operand(next_whole(*slot.whole, rest));
+      } else if (!slot.grows) {
         node_.produce_operand(unflatten(slot.start, rest));
       } else if (slot.appended == 0) {
         node_.produce_operand(slot.start);
@@ -178,7 +280,12 @@ class LoopImporter {
         node_.produce_operand(std::move(sequence));
       }
     }
-    for (const Tensor& scanned : rest) node_.produce(scanned);
+    for (size_t i = 0; i < rest.size(); ++i) {
+      node_.produce(
+          peeled_ == 0
+              ? rest[i]
+              : concatenate(node_, {insert_axes(node_, first_scanned_[i], {0}), rest[i]}, 0));
+    }
   }
 
   Node& node_;
@@ -186,6 +293,9 @@ class LoopImporter {
   /// At least 0 if there is to be a first iteration.
   Expr starts_;
   std::vector<Slot> slots_;
+  /// 1 if the first iteration comes before the region, and has given `first_scanned_`.
+  int peeled_ = 0;
+  Tensors first_scanned_;
 };
 
 }  // namespace

@@ -16,9 +16,7 @@ bool is_open(const Node& node) { return std::holds_alternative<OpenSequence>(nod
 /// The open sequence at input 0, which is about to be read.
 Stretch whole_input(Node& node) {
   const OpenSequence sequence = as_open(node, node.operand(0));
-  if (sequence.continues != nullptr) {
-    unsupported("within a Loop that lengthens a sequence, the sequence can only be appended to");
-  }
+  if (sequence.continues != nullptr) throw ReadsGrowingSequence{sequence.continues};
   return merge(node, sequence.stretches);
 }
 
@@ -117,17 +115,38 @@ Stretch cut_at_run_time(Node& node, const Tensor& x, int axis, const Expr& lengt
     const Expr rest =
         node.builder.name_size(sym::min(x.shape[axis] - iteration * length, length), any_size);
     const Tensor piece = narrow(node, x, axis, iteration * length, rest);
-    const Stretch ragged = as_ragged(node, stretch_of(node, piece));
-    return Iteration{
-        .joined = {node.builder.get(ragged.elements), node.builder.get(ragged.extents)}};
+    return Iteration{.joined = tensors_of(node, as_ragged(node, stretch_of(node, piece)))};
   });
   return {cut[0].value, cut[1].value};
+}
+
+/// A piece along `axis` for each of `lengths`, however many they are.
+Stretch cut_by_lengths(Node& node, const Tensor& x, int axis, const Tensor& lengths) {
+  const Expr& extent = x.shape[axis];
+  const auto step = [&](const Expr& iteration, const Tensors& carried) {
+    const Expr start = node.builder.read_sizes(carried[0], any_size)[0];
+    const Expr given = node.one_size(take(node, lengths, 0, iteration), "each length");
+    const Reason reason{"it cannot cut a piece of {} at {} from {}", {given, start, extent}};
+    const Expr length = node.builder.require_extent(given, reason);
+    node.facts.require(extent - start - length, reason);
+    const Tensor piece = narrow(node, x, axis, start, length);
+    return Iteration{.carried = {integer_tensor(node, {}, {start + length})},
+                     .joined = tensors_of(node, as_ragged(node, stretch_of(node, piece)))};
+  };
+  const Tensors cut = repeat(node.builder, lengths.shape[0], {integer_tensor(node, {}, {0})}, step);
+  const Expr total = node.builder.read_sizes(cut[0], any_size)[0];
+  node.facts.require(total - extent, {"its lengths add up to {}, not {}", {total, extent}});
+  return {cut[1].value, cut[2].value};
 }
 
 void split_to_sequence(Node& node) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   const bool keeps_axis = node.flag("keepdims", true) || node.has_input(1);
+  if (node.has_input(1) && node.input(1).rank() == 1 && !node.input(1).shape[0].is_constant()) {
+    return node.produce_operand(
+        OpenSequence{.stretches = {cut_by_lengths(node, x, axis, node.input(1))}});
+  }
   Shape lengths = node.has_input(1) ? node.lengths_input(1) : Shape{1};
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const Expr length = lengths[0];

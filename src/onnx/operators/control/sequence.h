@@ -8,6 +8,11 @@
 
 namespace anyshape::onnx {
 
+/// Thrown to the Loop that `continues` a sequence, whose body then turns out to read it.
+struct ReadsGrowingSequence {
+  const void* continues = nullptr;
+};
+
 /// The tensor that a subgraph must have given.
 Tensor as_tensor(Node& node, const Operand& operand);
 /// Joins `operands` along a new axis.
@@ -17,6 +22,8 @@ Tensor stack(Node& node, std::vector<Tensor> operands, int64_t axis);
 OpenSequence as_open(Node& node, const Operand& sequence);
 Stretch stretch_of(Node& node, const Tensor& element);
 Stretch as_ragged(Node& node, const Stretch& stretch);
+/// Its elements, and its extents if it is ragged.
+std::vector<Tensor> tensors_of(Node& node, const Stretch& stretch);
 /// Merges `stretches`, of which there is at least one. The result is ragged unless all elements
 /// have one shape, in which no symbol is numbered `newest` or above.
 Stretch merge(Node& node, const std::vector<Stretch>& stretches,

@@ -48,6 +48,12 @@ Stretch stretch_of(Node& node, const Tensor& element) {
   return {insert_axes(node, element, {0}).value};
 }
 
+Tensors tensors_of(Node& node, const Stretch& stretch) {
+  Tensors tensors{node.builder.get(stretch.elements)};
+  if (stretch.is_ragged()) tensors.push_back(node.builder.get(stretch.extents));
+  return tensors;
+}
+
 Stretch merge(Node& node, const std::vector<Stretch>& stretches, int newest) {
   const Shape first = part(node.builder.get(stretches[0].elements).shape, 1);
   bool is_even = std::all_of(first.begin(), first.end(),

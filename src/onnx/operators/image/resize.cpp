@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "onnx/operators/image/sampling.h"
+#include "onnx/operators/math/cast.h"
 #include "tensor/arithmetic.h"
 
 namespace anyshape::onnx {
@@ -189,7 +190,10 @@ Tensor sample(Node& node, Tensor x, const std::vector<ResizedAxis>& axes,
     unsupported("the mode '{}' is not supported", sampling.mode);
   }
   if (!is_nearest && !is_float(x.type)) {
-    unsupported("only the mode 'nearest' is supported on integers");
+    if (x.type == DType::boolean) invalid("only the mode 'nearest' is defined on bool");
+    const Tensor real = cast_tensor(node, x, size_of(x.type) > 2 ? DType::f64 : DType::f32);
+    return map(node, sample(node, real, axes, sampling),
+               [&](const Scalar& value) { return cast(x.type, unary(ScalarOp::round, value)); });
   }
   std::vector<ResizedAxis> nearest;
   for (const ResizedAxis& axis : axes) {

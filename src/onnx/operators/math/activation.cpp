@@ -24,7 +24,18 @@ Scalar with_sign_of(const Scalar& x, const Scalar& magnitude) {
 
 Scalar reciprocal(const Scalar& x) { return number(x, 1) / x; }
 
-Scalar sigmoid(const Scalar& x) { return reciprocal(number(x, 1) + exp(negate(x))); }
+Scalar exp_minus_one(const Scalar& x) {
+  const Scalar power = exp(x);
+  const Scalar rough = power - number(x, 1);
+  // The quotient undoes the rounding of the power.
+  const Scalar near_zero =
+      select(equal(power, number(x, 1)), x, rough * (x / unary(ScalarOp::log, power)));
+  return select(less(abs(x), number(x, 1)), near_zero, rough);
+}
+
+Scalar log_one_plus_any(const Scalar& x) {
+  return select(equal(x, number(x, std::numeric_limits<double>::infinity())), x, log_one_plus(x));
+}
 
 Scalar softplus(const Scalar& x) {
   return maximum(x, number(x, 0)) + log_one_plus(exp(negate(abs(x))));
@@ -126,26 +137,26 @@ void is_inf(Node& node) {
   });
 }
 
-Scalar gelu_of_curve(const Scalar& x, const Scalar& curve) {
-  return number(x, 0.5) * x * (number(x, 1) + curve);
-}
-
-Scalar exact_gelu(const Scalar& x) {
-  return gelu_of_curve(x, unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2)));
-}
-
-Scalar tanh_gelu(const Scalar& x) {
-  constexpr double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Scalar slope = number(x, scale) + number(x, 0.044715 * scale) * (x * x);
-  return gelu_of_curve(x, unary(ScalarOp::tanh, x * slope));
-}
-
-void gelu(Node& node) {
+Unary gelu_of(Node& node) {
   const std::string_view approximation = node.text("approximate", "none");
   if (approximation != "none" && approximation != "tanh") {
     unsupported("the approximation '{}' is not supported", approximation);
   }
-  produce(node, approximation == "none" ? exact_gelu : tanh_gelu);
+  return approximation == "none" ? exact_gelu : tanh_gelu;
+}
+
+void gelu(Node& node) { produce(node, gelu_of(node)); }
+
+void produce_gated(Node& node, const Unary& function) {
+  const Tensor gate = node.float_input(0);
+  const Tensor value = shaped_input(node, 1, gate.shape, "its second input");
+  node.produce(map(node, {gate, value}, [&](const Scalars& x) { return function(x[0]) * x[1]; }));
+}
+
+void geglu(Node& node) { produce_gated(node, gelu_of(node)); }
+
+void swiglu(Node& node) {
+  produce_gated(node, [alpha = node.real("alpha", 1)](const Scalar& x) { return swish(x, alpha); });
 }
 
 template <Scalar (*function)(const Scalar&)>
@@ -179,10 +190,12 @@ Scalar scaled_tanh(const Scalar& x, float alpha, float beta) {
   return number(x, alpha) * unary(ScalarOp::tanh, x * number(x, beta));
 }
 
+Scalar parametric_softplus(const Scalar& x, float alpha, float beta) {
+  return number(x, alpha) * softplus(x * number(x, beta));
+}
+
 void produce_named(Node& node, std::string_view name) {
-  produce(node, find_activation(name, [&](int which, float otherwise) {
-            return node.real(which == 0 ? "alpha" : "beta", otherwise);
-          }));
+  produce(node, activation_of(node, name, "alpha", "beta"));
 }
 
 void leaky_relu(Node& node) { produce_named(node, "LeakyRelu"); }
@@ -209,10 +222,10 @@ void celu(Node& node) {
 }
 
 void produce_swish(Node& node, float alpha) {
-  produce(node, [&](const Scalar& x) { return x * sigmoid(x * number(x, alpha)); });
+  produce(node, [&](const Scalar& x) { return swish(x, alpha); });
 }
 
-void swish(Node& node) { produce_swish(node, node.real("alpha", 1)); }
+void plain_swish(Node& node) { produce_swish(node, node.real("alpha", 1)); }
 
 void quick_gelu(Node& node) { produce_swish(node, node.real("alpha", 1.702F)); }
 
@@ -232,6 +245,22 @@ Scalar log_one_plus(const Scalar& x) {
   const Scalar sum = one + x;
   // The quotient undoes the rounding of the sum.
   return select(equal(sum, one), x, unary(ScalarOp::log, sum) * (x / (sum - one)));
+}
+
+Scalar sigmoid(const Scalar& x) { return reciprocal(number(x, 1) + exp(negate(x))); }
+
+Scalar swish(const Scalar& x, float alpha) { return x * sigmoid(x * number(x, alpha)); }
+
+Scalar exact_gelu(const Scalar& x) {
+  return number(x, 0.5) * x *
+         (number(x, 1) + unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2)));
+}
+
+Scalar tanh_gelu(const Scalar& x) {
+  // As a sigmoid, since 1 + tanh cancels for negative x.
+  constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Scalar slope = number(x, scale) + number(x, 0.044715 * scale) * (x * x);
+  return x * sigmoid(x * slope);
 }
 
 Unary find_activation(std::string_view name, const ActivationParameter& parameter) {
@@ -256,9 +285,17 @@ Unary find_activation(std::string_view name, const ActivationParameter& paramete
   if (name == "Affine") return with_both(affine, 1, 0);
   if (name == "ScaledTanh") return with_both(scaled_tanh, 1, 1);
   if (name == "HardSigmoid") return with_both(ramp, 0.2F, 0.5F);
+  if (name == "ParametricSoftplus") return with_both(parametric_softplus, 1, 1);
   constexpr float infinity = std::numeric_limits<float>::infinity();
   if (name == "Clip") return with_both(clip, -infinity, infinity);
   unsupported("the activation '{}' is not supported", name);
+}
+
+Unary activation_of(Node& node, std::string_view name, std::string_view alpha,
+                    std::string_view beta) {
+  return find_activation(name, [&](int which, float otherwise) {
+    return node.real(which == 0 ? alpha : beta, otherwise);
+  });
 }
 
 Operators activation_operators() {
@@ -276,7 +313,9 @@ Operators activation_operators() {
       {"Elu", elu},
       {"Erf", primitive<ScalarOp::erf>},
       {"Exp", primitive<ScalarOp::exp>},
+      {"Expm1", formula<exp_minus_one>},
       {"Floor", primitive<ScalarOp::floor>},
+      {"GeGLU", geglu},
       {"Gelu", gelu},
       {"HardSigmoid", hard_sigmoid},
       {"HardSwish", formula<hard_swish>},
@@ -284,6 +323,7 @@ Operators activation_operators() {
       {"IsNaN", formula<is_nan>},
       {"LeakyRelu", leaky_relu},
       {"Log", primitive<ScalarOp::log>},
+      {"Log1p", formula<log_one_plus_any>},
       {"Mish", formula<mish>},
       {"Reciprocal", formula<reciprocal>},
       {"Round", primitive<ScalarOp::round>},
@@ -295,7 +335,8 @@ Operators activation_operators() {
       {"Softplus", formula<softplus>},
       {"Softsign", formula<softsign>},
       {"Sqrt", primitive<ScalarOp::sqrt>},
-      {"Swish", swish},
+      {"SwiGLU", swiglu},
+      {"Swish", plain_swish},
       {"Tan", formula<tan>},
       {"Tanh", primitive<ScalarOp::tanh>},
       {"ThresholdedRelu", thresholded_relu},

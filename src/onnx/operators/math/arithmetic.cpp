@@ -21,7 +21,7 @@ Tensor first_input(Node& node, Types types) {
   return x;
 }
 
-std::vector<Tensor> all_inputs(Node& node, Types types) {
+std::vector<Tensor> operands_of(Node& node, Types types) {
   std::vector<Tensor> operands{first_input(node, types)};
   for (int i = 1; i < node.input_count(); ++i) operands.push_back(node.input_like(i, operands[0]));
   return operands;
@@ -31,7 +31,7 @@ void produce_binary(Node& node, Types types,
                     const std::function<Scalar(const Scalar&, const Scalar&)>& function) {
   if (node.input_count() != 2) invalid("it must have 2 inputs, not {}", node.input_count());
   node.produce(
-      map(node, all_inputs(node, types), [&](const Scalars& x) { return function(x[0], x[1]); }));
+      map(node, operands_of(node, types), [&](const Scalars& x) { return function(x[0], x[1]); }));
 }
 
 template <ScalarOp op, Types types = Types::numbers>
@@ -61,7 +61,7 @@ Scalar fold(ScalarOp op, const Scalars& operands) {
 std::vector<Tensor> few_inputs(Node& node, ScalarOp op) {
   constexpr size_t most_operands = 32;
   std::vector<Tensor> operands;
-  for (const Tensor& input : all_inputs(node, Types::numbers)) {
+  for (const Tensor& input : operands_of(node, Types::numbers)) {
     if (operands.size() == most_operands) {
       operands = {map(node, operands, [&](const Scalars& x) { return fold(op, x); })};
     }
@@ -129,41 +129,17 @@ void where(Node& node) {
                    [](const Scalars& x) { return select(x[0], x[1], x[2]); }));
 }
 
-/// C's fmod, exactly: long division in doubles, 28 bits of the quotient at a time.
-Scalar float_remainder(const Scalar& a, const Scalar& b) {
-  if (a->type != DType::f32) unsupported("it is supported on float, but not on double");
-  const Scalar divisor = tensor::cast(DType::f64, unary(ScalarOp::abs, b));
-  Scalar rest = tensor::cast(DType::f64, unary(ScalarOp::abs, a));
-  for (int shift = 252; shift >= 0; shift -= 28) {
-    const Scalar step = divisor * number(divisor, std::ldexp(1.0, shift));
-    rest = select(less(rest, step), rest, rest - unary(ScalarOp::floor, rest / step) * step);
-  }
-  const Scalar magnitude = tensor::cast(DType::f32, rest);
-  return select(is_negative(a), unary(ScalarOp::neg, magnitude), magnitude);
-}
-
-void modulo(Node& node) {
-  const bool follows_dividend = node.flag("fmod");
-  produce_binary(node, Types::numbers, [&](const Scalar& a, const Scalar& b) {
-    if (is_float(a->type)) {
-      if (!follows_dividend) invalid("on floats it needs fmod = 1");
-      return float_remainder(a, b);
-    }
-    Scalar rest = tensor::apply(ScalarOp::rem, {a, b});
-    if (follows_dividend || !is_signed_integer(a->type)) return rest;
-    const Scalar differs = select(is_negative(b), less(number(b, 0), rest), is_negative(rest));
-    return select(differs, rest + b, rest);
-  });
-}
-
 void bit_shift(Node& node) {
   const std::string_view direction = node.text("direction");
   if (direction != "LEFT" && direction != "RIGHT") invalid("'{}' is not a direction", direction);
   const ScalarOp op = direction == "LEFT" ? ScalarOp::shift_left : ScalarOp::shift_right;
   produce_binary(node, Types::integers, [&](const Scalar& x, const Scalar& count) {
-    if (is_signed_integer(x->type)) invalid("it is not defined on {}", onnx_name(x->type));
-    const Scalar fits = less(count, number(count, 8.0 * size_of(x->type)));
-    return select(fits, tensor::apply(op, {x, count}), number(x, 0));
+    const Scalar fits = both(less_equal(number(count, 0), count),
+                             less(count, number(count, 8.0 * size_of(x->type))));
+    const bool extends_sign = op == ScalarOp::shift_right && is_signed_integer(x->type);
+    const Scalar fill =
+        extends_sign ? select(is_negative(x), number(x, -1), number(x, 0)) : number(x, 0);
+    return select(fits, tensor::apply(op, {x, count}), fill);
   });
 }
 
@@ -243,7 +219,6 @@ Operators arithmetic_operators() {
       {"Max", of_many<ScalarOp::max>},
       {"Mean", mean},
       {"Min", of_many<ScalarOp::min>},
-      {"Mod", modulo},
       {"Mul", of_two<ScalarOp::mul>},
       {"Neg", of_one<ScalarOp::neg>},
       {"Not", of_one<ScalarOp::bit_not, Types::booleans>},

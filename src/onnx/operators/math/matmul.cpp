@@ -50,9 +50,11 @@ void fused_matmul(Node& node) {
 void gemm(Node& node) {
   const Tensor a = number_input(node);
   const Tensor b = node.input_like(1, a);
-  require_rank(a, 2, "each matrix");
+  if (node.opset < 29) require_rank(a, 2, "each matrix");
+  require_least_rank(a, 1, "each operand");
   require_rank(b, 2, "each matrix");
-  const int a_inner = node.flag("transA") ? 0 : 1;
+  const int last = a.rank() - 1;
+  const int a_inner = node.flag("transA") && last > 0 ? last - 1 : last;
   const int b_inner = node.flag("transB") ? 1 : 0;
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
@@ -60,10 +62,14 @@ void gemm(Node& node) {
     unsupported("alpha and beta are supported only on floating-point types");
   }
   const Expr inner = node.facts.require_equal(a.shape[a_inner], b.shape[b_inner], {inner_mismatch});
-  const Shape shape{a.shape[1 - a_inner], b.shape[1 - b_inner]};
+  const auto transposed = [&](const Indices& i) {
+    return with(with(i, a_inner, i[last]), last, i[a_inner]);
+  };
+  const Shape shape = with(transposed(a.shape), last, b.shape[1 - b_inner]);
   Tensor result =
       node.builder.reduce(shape, Reducer::sum, {inner}, [&](const Indices& i, const Indices& r) {
-        return a.at(with({i[0], i[0]}, a_inner, r[0])) * b.at(with({i[1], i[1]}, b_inner, r[0]));
+        return a.at(transposed(with(i, last, r[0]))) *
+               b.at(with({i[last], i[last]}, b_inner, r[0]));
       });
   if (alpha != 1) result = map(node, result, [&](const Scalar& x) { return x * number(x, alpha); });
   if (node.has_input(2) && beta != 0) {
@@ -219,6 +225,7 @@ Operators matmul_operators() {
       {"Gemm", gemm},
       {"MatMul", matmul},
       {"com.microsoft.FusedMatMul", fused_matmul},
+      {"com.microsoft.TransposeMatMul", fused_matmul},
   };
 }
 

@@ -7,8 +7,7 @@
 namespace anyshape::onnx {
 namespace {
 
-Tensor signal_input(Node& node) {
-  Tensor x = node.float_input(0);
+Tensor as_signal(Node& node, Tensor x) {
   require_least_rank(x, 2, "its signal");
   const Reason reason{"its signal's last axis has size {}, not 1 or 2", {x.shape.back()}};
   node.facts.require(x.shape.back() - 1, reason);
@@ -59,7 +58,7 @@ Tensor transform_along(Node& node, const Tensor& x, int axis) {
 }
 
 void discrete_fourier_transform(Node& node) {
-  const Tensor x = signal_input(node);
+  const Tensor x = as_signal(node, node.float_input(0));
   const Expr axis = node.opset < 20     ? node.integer("axis", 1)
                     : node.has_input(2) ? node.size_input(2, "its axis")
                                         : -2;
@@ -70,7 +69,9 @@ void discrete_fourier_transform(Node& node) {
 }
 
 void short_time_fourier_transform(Node& node) {
-  const Tensor x = signal_input(node);
+  // PyTorch exports a real signal without its last axis.
+  const Tensor given = node.float_input(0);
+  const Tensor x = as_signal(node, given.rank() == 2 ? insert_axes(node, given, {2}) : given);
   require_rank(x, 3, "its signal");
   const Expr step = length_input(node, 1, "its frame_step");
   node.facts.require(step - 1, {"its frame_step is {}", {step}});
@@ -110,7 +111,12 @@ void cosine_window(Node& node, const std::vector<double>& weights) {
 }
 
 void hann_window(Node& node) { cosine_window(node, {0.5, -0.5}); }
-void hamming_window(Node& node) { cosine_window(node, {25.0 / 46, -21.0 / 46}); }
+
+void hamming_window(Node& node) {
+  if (node.opset < 29) return cosine_window(node, {25.0 / 46, -21.0 / 46});
+  cosine_window(node, {node.real("alpha", 0.54F), -node.real("beta", 0.46F)});
+}
+
 void blackman_window(Node& node) { cosine_window(node, {0.42, -0.5, 0.08}); }
 
 void mel_weight_matrix(Node& node) {

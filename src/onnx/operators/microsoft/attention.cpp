@@ -3,6 +3,7 @@
 #include "onnx/operators/math/cast.h"
 #include "onnx/operators/nn/heads.h"
 #include "onnx/operators/nn/normalization.h"
+#include "onnx/operators/quant/quantize.h"
 #include "onnx/operators/tensor/gather.h"
 
 namespace anyshape::onnx {
@@ -14,8 +15,8 @@ struct AttentionOperands {
   Tensor values;
 };
 
-void refuse_inputs_from(Node& node, int first, std::string_view meaning) {
-  for (int position = first; position < node.input_count(); ++position) {
+void refuse_inputs(Node& node, std::initializer_list<int> positions, std::string_view meaning) {
+  for (const int position : positions) {
     if (node.has_input(position)) {
       unsupported("its input {} ({}) is not supported", position, meaning);
     }
@@ -79,20 +80,23 @@ Tensor attend(Node& node, const AttentionOperands& x, const Expr& past, int mask
   return merge_heads(node, weigh_values(node, softmax_along(node, scores, {3}), x.values));
 }
 
-AttentionOperands project(Node& node) {
+Tensor project(Node& node) {
   const Tensor x = node.float_input(0);
   const Tensor weights = node.input_like(1, x);
   require_rank(x, 3, "its input");
   require_rank(weights, 2, "its weights");
   const Expr inner = node.facts.require_equal(
       x.shape[2], weights.shape[0], {"its input has a size of {}, but its weights take {}"});
-  Tensor all = node.builder.reduce(with(x.shape, 2, weights.shape[1]), Reducer::sum, {inner},
-                                   [&](const Indices& i, const Indices& r) {
-                                     return x.at(with(i, 2, r[0])) * weights.at({r[0], i[2]});
-                                   });
-  if (node.has_input(2)) all = add_bias(node, all, node.input_like(2, x), 0);
+  return node.builder.reduce(with(x.shape, 2, weights.shape[1]), Reducer::sum, {inner},
+                             [&](const Indices& i, const Indices& r) {
+                               return x.at(with(i, 2, r[0])) * weights.at({r[0], i[2]});
+                             });
+}
+
+AttentionOperands split_projection(Node& node, Tensor all) {
+  if (node.has_input(2)) all = add_bias(node, all, node.input_like(2, all), 0);
   const std::vector<int64_t> declared = node.integers("qkv_hidden_sizes");
-  const Shape sizes = declared.empty() ? Shape(3, sym::floor_div(weights.shape[1], 3))
+  const Shape sizes = declared.empty() ? Shape(3, sym::floor_div(all.shape[2], 3))
                                        : Shape(declared.begin(), declared.end());
   if (sizes.size() != 3) invalid("it has {} qkv_hidden_sizes, not 3", sizes.size());
   std::vector<Tensor> parts = split_lengths(node, all, 2, sizes);
@@ -100,29 +104,41 @@ AttentionOperands project(Node& node) {
   return {parts[0], parts[1], parts[2]};
 }
 
-void attention(Node& node) {
+/// The last three are positions of inputs.
+void attend_to_projection(Node& node, const Tensor& projection, int mask_input, int past_input,
+                          int bias_input) {
   if (node.flag("do_rotary")) unsupported("do_rotary is not supported");
   if (node.flag("past_present_share_buffer")) {
     unsupported("past_present_share_buffer is not supported");
   }
   node.ignore("rotary_embedding_dim");
-  AttentionOperands x = project(node);
+  AttentionOperands x = split_projection(node, projection);
   const Expr new_keys = x.keys.shape[2];
-  if (node.has_input(4)) {
-    const Tensor past = node.input_like(4, x.keys);
+  if (node.has_input(past_input)) {
+    const Tensor past = node.input_like(past_input, x.keys);
     require_rank(past, 5, "its past");
     node.facts.require_equal(past.shape[0], 2, {"its past has {} parts, not {}"});
     x.keys = concatenate(node, {take(node, past, 0, 0), x.keys}, 2);
     x.values = concatenate(node, {take(node, past, 0, 1), x.values}, 2);
   }
-  node.produce(attend(node, x, x.keys.shape[2] - new_keys, 3, 5));
+  node.produce(attend(node, x, x.keys.shape[2] - new_keys, mask_input, bias_input));
   if (node.output_count() < 2) return;
   node.produce(
       concatenate(node, {insert_axes(node, x.keys, {0}), insert_axes(node, x.values, {0})}, 0));
 }
 
+void attention(Node& node) { attend_to_projection(node, project(node), 3, 4, 5); }
+
+void quantized_attention(Node& node) {
+  const Quantized x = quantized_with(node, node.input(0), 3, 6);
+  const Quantized weights = quantized_with(node, node.input(1), 4, 7);
+  require_rank(x.values, 3, "its input");
+  require_rank(weights.values, 2, "its weights");
+  attend_to_projection(node, real_product(node, x, weights), 5, 8, node.input_count());
+}
+
 void multi_head_attention(Node& node) {
-  refuse_inputs_from(node, 8, "a shared or indirect cache");
+  refuse_inputs(node, {8, 9}, "a shared or indirect cache");
   const int64_t heads = head_count(node, "num_heads");
   const Tensor first = node.float_input(0);
   if (first.rank() == 5 || !node.has_input(2)) {
@@ -241,11 +257,22 @@ Tensor grouped_softmax(Node& node, const Tensor& scores) {
                               [&](const Indices&) { return tensor::constant(scores.type, 0); });
 }
 
+/// The RMS norm of each head, if the node has its weights at `position`.
+Tensor normalize_heads(Node& node, const Tensor& x, int position, std::string_view epsilon_name) {
+  const float epsilon = node.real(epsilon_name, node.real("qk_norm_epsilon", 1e-6F));
+  if (!node.has_input(position)) return x;
+  return normalize_layer(
+             node, x,
+             {3, epsilon, false, shaped_input(node, position, {x.shape[3]}, "each norm's weights")})
+      .result;
+}
+
 void group_query_attention(Node& node) {
-  refuse_inputs_from(node, 12, "a quantised cache, a norm of each head, or padded queries");
-  if (!node.flag("causal", true)) unsupported("causal = 0 is not supported");
+  refuse_inputs(node, {12, 13, 16}, "a quantised cache, or padded queries");
   if (node.flag("qk_output")) unsupported("qk_output is not supported");
   AttentionOperands x = grouped_operands(node);
+  x.queries = normalize_heads(node, x.queries, 14, "q_norm_epsilon");
+  x.keys = normalize_heads(node, x.keys, 15, "k_norm_epsilon");
   const Expr tokens = x.queries.shape[2];
   const Expr declared = node.size_input(6, "its total_sequence_length");
   const Reason reason{"it has {} new tokens in a total of {}", {tokens, declared}};
@@ -269,15 +296,19 @@ void group_query_attention(Node& node) {
     scores = add_to_scores(node, scores, narrow(node, bias, 3, 0, total));
   }
   const int64_t window = node.integer("local_window_size", -1);
-  scores = mask_scores(node, scores, [&](const Indices& i) {
-    const Scalar age = positions.at({i[0], i[2]}) - tensor::index_value(i[3]);
-    const Scalar is_past = less_equal(number(age, 0), age);
-    return window < 0 ? is_past : both(is_past, less(age, tensor::index_value(window)));
-  });
+  const bool is_causal = node.flag("causal", true);
+  if (!is_causal && window >= 0) invalid("it has a local_window_size, but is not causal");
+  if (is_causal) {
+    scores = mask_scores(node, scores, [&](const Indices& i) {
+      const Scalar age = positions.at({i[0], i[2]}) - tensor::index_value(i[3]);
+      const Scalar is_past = less_equal(number(age, 0), age);
+      return window < 0 ? is_past : both(is_past, less(age, tensor::index_value(window)));
+    });
+  }
   scores = mask_padding(node, scores, lengths);
   // This causal mask is redundant, but it does not depend on the lengths, so the compiler can skip
   // the keys that it hides.
-  scores = mask_future(node, scores, total - tokens);
+  if (is_causal) scores = mask_future(node, scores, total - tokens);
   node.produce(merge_heads(node, weigh_values(node, grouped_softmax(node, scores),
                                               narrow(node, values, 2, 0, total), lengths)));
   node.produce(keys);
@@ -291,6 +322,7 @@ Operators microsoft_attention_operators() {
       {"com.microsoft.Attention", attention},
       {"com.microsoft.GroupQueryAttention", group_query_attention},
       {"com.microsoft.MultiHeadAttention", multi_head_attention},
+      {"com.microsoft.QAttention", quantized_attention},
   };
 }
 

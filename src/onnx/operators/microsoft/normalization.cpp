@@ -1,7 +1,10 @@
-// Layer normalisations that ONNX Runtime's optimiser has joined with the sum before them.
+// Normalisations that ONNX Runtime's optimiser has joined with their neighbours.
 
 #include "onnx/operators/nn/normalization.h"
+#include "onnx/operators/math/activation.h"
+#include "onnx/operators/quant/quantize.h"
 #include "onnx/operators/tensor/gather.h"
+#include "onnx/operators/tensor/permute.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -40,9 +43,8 @@ Tensor embed(Node& node, const Tensor& table, const Tensor& ids) {
   });
 }
 
-Tensor embed_positions(Node& node, const Tensor& words) {
-  const Tensor table = node.input_like(3, words);
-  if (node.has_input(8)) return embed(node, table, indices_input(node, 8));
+/// The rows of `table` for the positions of `words`.
+Tensor first_rows(Node& node, const Tensor& table, const Tensor& words) {
   require_rank(table, 2, "each embedding table");
   const Expr& length = words.shape[1];
   node.facts.require(table.shape[0] - length,
@@ -67,7 +69,10 @@ void embed_layer_normalization(Node& node) {
   node.ignore("mask_index_type");
   const Tensor ids = indices_input(node, 0);
   Tensor sum = embed(node, node.float_input(2), ids);
-  sum = plus(node, sum, embed_positions(node, sum));
+  const Tensor positions = node.input_like(3, sum);
+  sum = plus(node, sum,
+             node.has_input(8) ? embed(node, positions, indices_input(node, 8))
+                               : first_rows(node, positions, sum));
   if (node.has_input(1)) {
     sum = plus(node, sum, embed(node, node.input_like(4, sum), indices_input(node, 1)));
   }
@@ -76,11 +81,39 @@ void embed_layer_normalization(Node& node) {
   node.produce(sum);
 }
 
+void quantized_embed_layer_normalization(Node& node) {
+  // `values` come from the input at `position`.
+  const auto real = [&](int position, const Tensor& values) {
+    return dequantize(node, quantized_with(node, values, position + 6, position + 11));
+  };
+  const Tensor ids = indices_input(node, 0);
+  Tensor sum = real(2, embed(node, node.input(2), ids));
+  sum = plus(node, sum, real(3, first_rows(node, node.input(3), sum)));
+  if (node.has_input(1))
+    sum = plus(node, sum, real(4, embed(node, node.input(4), indices_input(node, 1))));
+  const LayerNorm norm{2, node.real("epsilon", 1e-12F), true, real(5, node.input(5)),
+                       real(6, node.input(6))};
+  node.produce(normalize_layer(node, sum, norm).result);
+  node.produce(count_unmasked(node, ids.shape));
+}
+
+void group_norm(Node& node) {
+  const Tensor x = node.float_input(0);
+  require_least_rank(x, 3, "its input");
+  const int channels = node.flag("channels_last", true) ? x.rank() - 1 : 1;
+  Tensor y = normalize_groups(node, move_axis(node, x, channels, 1), node.integer("groups"), false);
+  if (node.flag("activation"))
+    y = map(node, y, [](const Scalar& value) { return swish(value, 1); });
+  node.produce(move_axis(node, y, 1, channels));
+}
+
 }  // namespace
 
 Operators microsoft_normalization_operators() {
   return {
       {"com.microsoft.EmbedLayerNormalization", embed_layer_normalization},
+      {"com.microsoft.GroupNorm", group_norm},
+      {"com.microsoft.QEmbedLayerNormalization", quantized_embed_layer_normalization},
       {"com.microsoft.SkipLayerNormalization", skip_layer_normalization<true>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_normalization<false>},
   };

@@ -205,18 +205,20 @@ void group_normalization(Node& node) {
   require_least_rank(x, 2, "its input");
   read_stash_type(node, x);
   const int64_t groups = node.integer("num_groups");
-  if (groups < 1) invalid("it has {} groups", groups);
-  const Expr members = sym::floor_div(x.shape[1], groups);
-  node.facts.require_equal(x.shape[1], members * groups,
-                           {"its {} channels do not divide into {} groups", {x.shape[1], groups}});
-  const Tensor grouped =
-      node.builder.reshape(x, join({x.shape[0], groups, members}, part(x.shape, 2)));
   // Opset 21 changed the parameters from one for each group to one for each channel.
-  const bool per_group = node.opset < 21;
-  const Tensor result = normalize_instances(
-      node, grouped, per_group ? groups : x.shape[1],
-      [&](const Indices& i) { return per_group ? i[1] : i[1] * members + i[2]; });
-  node.produce(node.builder.reshape(result, x.shape));
+  node.produce(normalize_groups(node, x, groups, node.opset < 21));
+}
+
+/// With parameters for each element of a sample.
+Tensor normalize_cells(Node& node, const Tensor& x) {
+  require_least_rank(x, 1, "its input");
+  std::vector<Tensor> operands{x};
+  for (int position = 1; position <= 4; ++position)
+    operands.push_back(shaped_input(node, position, part(x.shape, 1), "each parameter"));
+  const Scalar epsilon = tensor::constant(x.type, read_epsilon(node));
+  return map(node, operands, [&](const Scalars& v) {
+    return (v[0] - v[3]) / unary(ScalarOp::sqrt, v[4] + epsilon) * v[1] + v[2];
+  });
 }
 
 void batch_normalization(Node& node) {
@@ -225,8 +227,8 @@ void batch_normalization(Node& node) {
   if (node.opset < 14 && node.output_count() > 1) {
     unsupported("training mode is supported from opset 14 on");
   }
-  if (!node.flag("spatial", true)) unsupported("spatial = 0 is not supported");
   const Tensor x = node.float_input(0);
+  if (!node.flag("spatial", true)) return node.produce(normalize_cells(node, x));
   require_least_rank(x, is_training ? 2 : 1, "its input");
   const Expr channels = x.rank() > 1 ? x.shape[1] : 1;
   const auto parameter = [&](int position) { return channel_parameter(node, position, channels); };
@@ -264,12 +266,17 @@ void batch_normalization(Node& node) {
 
 void mean_variance_normalization(Node& node) {
   const Tensor x = node.float_input(0);
-  const std::vector<int64_t> axes =
-      node.has("axes") ? node.integers("axes") : std::vector<int64_t>{0, 2, 3};
-  const ReducedRows rows{node, x.shape, normalize_axes(axes, x.rank())};
+  std::vector<int64_t> axes = node.integers("axes");
+  if (!node.has("axes") && !node.flag("across_channels")) axes = {0, 2, 3};
+  const ReducedRows rows{node, x.shape,
+                         axes.empty() ? axis_range(0, x.rank()) : normalize_axes(axes, x.rank())};
   const Tensor mean = rows.mean(x);
+  if (!node.flag("normalize_variance", true)) {
+    return node.produce(map(node, {x, mean}, [](const Scalars& v) { return v[0] - v[1]; }));
+  }
+  const float epsilon = node.real("epsilon", 1e-9F);
   const Tensor deviation = map(node, rows.centred_squares(x, mean), [&](const Scalar& sum) {
-    return unary(ScalarOp::sqrt, rows.average(sum)) + number(sum, 1e-9);
+    return unary(ScalarOp::sqrt, rows.average(sum)) + number(sum, epsilon);
   });
   node.produce(node.builder.compute(x.shape, [&](const Indices& i) {
     return (x.at(i) - rows.at(mean, i)) / rows.at(deviation, i);
@@ -316,6 +323,19 @@ void local_response_normalization(Node& node) {
 }
 
 }  // namespace
+
+Tensor normalize_groups(Node& node, const Tensor& x, int64_t groups, bool per_group) {
+  if (groups < 1) invalid("it has {} groups", groups);
+  const Expr members = sym::floor_div(x.shape[1], groups);
+  node.facts.require_equal(x.shape[1], members * groups,
+                           {"its {} channels do not divide into {} groups", {x.shape[1], groups}});
+  const Tensor grouped =
+      node.builder.reshape(x, join({x.shape[0], groups, members}, part(x.shape, 2)));
+  const Tensor result = normalize_instances(
+      node, grouped, per_group ? groups : x.shape[1],
+      [&](const Indices& i) { return per_group ? i[1] : i[1] * members + i[2]; });
+  return node.builder.reshape(result, x.shape);
+}
 
 Operators normalization_operators() {
   return {

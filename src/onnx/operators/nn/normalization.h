@@ -29,5 +29,7 @@ struct LayerNorm {
   std::optional<Tensor> bias;
 };
 Normalized normalize_layer(Node& node, const Tensor& x, const LayerNorm& norm);
+/// By the scale and the bias of inputs 1 and 2, which have an entry for each group or each channel.
+Tensor normalize_groups(Node& node, const Tensor& x, int64_t groups, bool per_group);
 
 }  // namespace anyshape::onnx

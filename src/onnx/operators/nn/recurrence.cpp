@@ -5,24 +5,50 @@
 #include "onnx/control/control_flow.h"
 #include "onnx/operators/math/activation.h"
 #include "onnx/operators/nn/positions.h"
+#include "onnx/operators/quant/quantize.h"
 #include "onnx/operators/tensor/permute.h"
 
 namespace anyshape::onnx {
 namespace {
 
-/// x × weightsᵀ, plus the elements of `bias` from `offset` on.
-Tensor affine(Node& node, const Tensor& x, const Tensor& weights, const std::optional<Tensor>& bias,
-              const Expr& offset) {
-  const int last = x.rank() - 1;
-  const auto term = [&](const Indices& i, const Indices& r) {
-    return x.at(with(i, last, r[0])) * weights.at({i[last], r[0]});
-  };
-  Tensor product = node.builder.reduce(with(x.shape, last, weights.shape[0]), Reducer::sum,
-                                       {x.shape[last]}, term);
+/// `product`, plus the elements of any `bias` from `offset` on.
+Tensor plus_bias(Node& node, const Tensor& product, const std::optional<Tensor>& bias,
+                 const Expr& offset) {
   if (!bias) return product;
   return node.builder.compute(product.shape, [&](const Indices& i) {
-    return product.at(i) + bias->at({offset + i[last]});
+    return product.at(i) + bias->at({offset + i.back()});
   });
+}
+
+Product float_product(Node& node, const Tensor& weights) {
+  return [&node, weights](const Tensor& x, const Expr& first, const Expr& count) {
+    const Tensor rows = narrow(node, weights, 0, first, count);
+    const int last = x.rank() - 1;
+    return node.builder.reduce(with(x.shape, last, count), Reducer::sum, {x.shape[last]},
+                               [&](const Indices& i, const Indices& r) {
+                                 return x.at(with(i, last, r[0])) * rows.at({i[last], r[0]});
+                               });
+  };
+}
+
+/// With the weights at `position`, which are [directions, depth, columns].
+Product quantized_product(Node& node, int position, int direction, const Shape& shape) {
+  const auto of_direction = [&](const Tensor& all, const Shape& rest) {
+    if (all.rank() != 1)
+      require_rank(all, static_cast<int>(rest.size()) + 1, "its weights and their parameters");
+    node.facts.require_equal(all.shape[0], shape[0], {"it has weights for {} directions, not {}"});
+    const Tensor one = take(node, all, 0, direction);
+    require_broadcast_to(node.facts, one.shape, rest);
+    return node.builder.compute(rest, [&](const Indices& i) { return broadcast_at(one, rest, i); });
+  };
+  const Tensor values = of_direction(node.input(position), part(shape, 1));
+  const Quantized weights{
+      values, of_direction(node.input_like(6 + 2 * position, node.input(0)), {shape[2]}),
+      of_direction(node.input_like(7 + 2 * position, values), {shape[2]})};
+  return [&node, weights](const Tensor& x, const Expr& first, const Expr& count) {
+    return narrow(node, real_product(node, quantize_dynamically(node, x), weights), x.rank() - 1,
+                  first, count);
+  };
 }
 
 /// Those of all directions. Each takes the next alpha and beta if it has a use for them.
@@ -83,7 +109,8 @@ class Recurrence {
     require_rank(node.float_input(0), 3, "its input");
     x_ = swap_batch(node.input(0));
     require_rank(node.input(2), 3, "its recurrence weights");
-    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).shape[2];
+    hidden_ = node.has("hidden_size") ? node.integer("hidden_size")
+                                      : node.input(2).shape[cell_.is_quantized ? 1 : 2];
     activations_ = read_activations(node, cell_, directions_);
     lengths_ = read_lengths(node, x_.shape[0], x_.shape[1]);
   }
@@ -130,6 +157,13 @@ class Recurrence {
                 direction);
   }
 
+  Product product(int position, int direction, const Expr& depth, std::string_view role) const {
+    const Expr width = cell_.gates * hidden_;
+    if (cell_.is_quantized)
+      return quantized_product(node_, position, direction, {directions_, depth, width});
+    return float_product(node_, weights(position, direction, {width, depth}, role));
+  }
+
   Tensor initial_state(int state, int direction) const {
     const Shape shape{x_.shape[1], hidden_};
     if (!node_.has_input(5 + state)) {
@@ -160,7 +194,7 @@ class Recurrence {
   std::vector<Tensor> run(int direction) {
     const Expr width = cell_.gates * hidden_;
     TimeStep step{node_, direction, hidden_};
-    step.recurrence = weights(2, direction, {width, hidden_}, "its recurrence weights");
+    step.recurrence = product(2, direction, hidden_, "its recurrence weights");
     std::optional<Tensor> bias;
     if (node_.has_input(3)) {
       bias = weights(3, direction, {2 * width}, "its bias");
@@ -170,7 +204,7 @@ class Recurrence {
     step.activations.assign(first, first + std::ssize(cell_.activations));
     if (node_.has("clip")) step.clip = node_.real("clip");
     const Tensor projected =
-        affine(node_, x_, weights(1, direction, {width, x_.shape[2]}, "its weights"), bias, 0);
+        plus_bias(node_, product(1, direction, x_.shape[2], "its weights")(x_, 0, width), bias, 0);
 
     States initial;
     for (int state = 0; state < cell_.states; ++state) {
@@ -211,27 +245,17 @@ Scalar TimeStep::activate(int function, const Scalar& x) const {
 }
 
 Tensor TimeStep::recurrent_part(const Tensor& state, int first, int count) const {
-  const Tensor weights = narrow(node, recurrence, 0, first * hidden, count * hidden);
-  return affine(node, state, weights, recurrence_bias, first * hidden);
+  return plus_bias(node, recurrence(state, first * hidden, count * hidden), recurrence_bias,
+                   first * hidden);
 }
 
 Tensor TimeStep::gates(const Tensor& state) const {
-  const Tensor memory = affine(node, state, recurrence, recurrence_bias, 0);
+  const Tensor memory =
+      plus_bias(node, recurrence(state, 0, projected.shape[1]), recurrence_bias, 0);
   return node.builder.compute(memory.shape,
                               [&](const Indices& i) { return memory.at(i) + projected.at(i); });
 }
 
 void recur(Node& node, Cell cell) { Recurrence(node, std::move(cell)).produce(); }
-
-Tensor shaped_input(Node& node, int position, const Shape& shape, std::string_view role) {
-  const Tensor input = node.input_like(position, node.input(0));
-  require_rank(input, static_cast<int>(shape.size()), role);
-  const std::string message = fmt::format("{} must have size {{}} on axis {{}}, not {{}}", role);
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    node.facts.require_equal(input.shape[axis], shape[axis],
-                             {message, {shape[axis], axis, input.shape[axis]}});
-  }
-  return node.builder.conform(input, shape);
-}
 
 }  // namespace anyshape::onnx

@@ -36,6 +36,7 @@ void gru(Node& node) {
 
 /// The gates are input, output, forget and cell; the first three may have peephole connections to
 /// the cell's state.
+template <bool is_quantized>
 void lstm(Node& node) {
   const bool is_coupled = node.flag("input_forget");
   const auto step = [&](const TimeStep& s, const States& states) {
@@ -60,11 +61,16 @@ void lstm(Node& node) {
     });
     return States{output, cell};
   };
-  recur(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, step});
+  recur(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, step, is_quantized});
 }
 
 }  // namespace
 
-Operators recurrent_operators() { return {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}}; }
+Operators recurrent_operators() {
+  return {{"GRU", gru},
+          {"LSTM", lstm<false>},
+          {"RNN", rnn},
+          {"com.microsoft.DynamicQuantizeLSTM", lstm<true>}};
+}
 
 }  // namespace anyshape::onnx

@@ -1,36 +1,15 @@
 // Weights that are quantised in blocks, often several to a byte.
 
+#include "onnx/operators/quant/block_weights.h"
+
 #include "base/narrow.h"
 #include "onnx/operators/math/products.h"
 #include "onnx/operators/quant/quantize.h"
 #include "onnx/operators/tensor/gather.h"
+#include "onnx/operators/tensor/permute.h"
 
 namespace anyshape::onnx {
 namespace {
-
-using Load = std::function<Scalar(const Tensor&, Indices)>;
-
-int read_bits(Node& node) {
-  const int64_t bits = node.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) unsupported("{} bits a weight are not supported", bits);
-  return static_cast<int>(bits);
-}
-
-/// The element at `i`, where each byte holds 8 / `bits` along the last axis, the first lowest.
-Scalar unpacked(const Tensor& bytes, int bits, Indices i, const Load& load = &Tensor::at) {
-  if (bits == 8) return load(bytes, std::move(i));
-  const Scalar shift = size_as(DType::i32, sym::mod(i.back(), 8 / bits) * bits);
-  i.back() = sym::floor_div(i.back(), 8 / bits);
-  const Scalar byte = tensor::cast(DType::i32, load(bytes, std::move(i)));
-  return both(tensor::apply(ScalarOp::shift_right, {byte, shift}), number(byte, (1 << bits) - 1));
-}
-
-/// Files give these flat or in rows.
-Tensor in_rows(Node& node, const Tensor& x, const Shape& shape, std::string_view role) {
-  const std::string message = fmt::format("{} have {{}} elements, but need {{}}", role);
-  node.facts.require_equal(sym::product(x.shape), sym::product(shape), {message});
-  return node.builder.reshape(x, shape);
-}
 
 /// `x` rounded to int8 in blocks along its last axis, each with its largest magnitude at 127.
 Tensor rounded_in_blocks(Node& node, const Tensor& x, int64_t block) {
@@ -89,6 +68,49 @@ void matmul_bits(Node& node) {
   if (!node.has_input(5)) return node.produce(sum);
   const Tensor bias = in_rows(node, node.input_like(5, a), {columns}, "its biases");
   node.produce(map(node, {sum, bias}, [](const Scalars& x) { return x[0] + x[1]; }));
+}
+
+/// What each 4-bit code of bitsandbytes stands for, in FP4 or in NF4.
+std::vector<float> code_values(int64_t type) {
+  if (type == 1) {
+    return {-1.0F,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
+            -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
+            0.44070983F,   0.562617F,   0.72295684F,  1.0F};
+  }
+  if (type != 0) invalid("its quant_type {} is unknown", type);
+  std::vector<float> values;
+  for (const float sign : {1.0F, -1.0F}) {
+    for (const float twelfths : {0.0F, 0.0625F, 8.0F, 12.0F, 4.0F, 6.0F, 2.0F, 3.0F})
+      values.push_back(sign * twelfths / 12);
+  }
+  return values;
+}
+
+/// The blocks run on from one row of [N, K] to the next, and the first code of a byte is its high
+/// half.
+void matmul_coded(Node& node) {
+  node.ignore("training_mode");
+  const Tensor a = node.float_input(0);
+  const int64_t depth = node.integer("K");
+  const int64_t columns = node.integer("N");
+  const int64_t block = node.integer("block_size");
+  if (depth < 1 || columns < 1 || block < 1)
+    invalid("it has K = {}, N = {} and blocks of {}", depth, columns, block);
+  if (node.input(1).type != DType::u8) invalid("its weights must be uint8");
+  const Expr count = Expr(depth) * columns;
+  const Tensor bytes = in_rows(node, node.input(1), {sym::ceil_div(count, 2)}, "its weights");
+  const Tensor scales =
+      in_rows(node, node.input_like(2, a), {sym::ceil_div(count, block)}, "its scales");
+  const Tensor values = list_tensor(node, code_values(node.integer("quant_type")));
+  const Tensor weights = node.builder.compute({columns, depth}, [&](const Indices& i) {
+    const Expr place = i[0] * depth + i[1];
+    const Scalar code = unpacked(bytes, 4, {2 * sym::floor_div(place, 2) + 1 - sym::mod(place, 2)});
+    return cast(a.type, gathered(node, values, {0}, {0}, {code})) *
+           scales.at({sym::floor_div(place, block)});
+  });
+  node.produce(
+      matrix_products(node, a, node.flag("transB", true) ? move_axis(node, weights, 0, 1) : weights)
+          .sum(node));
 }
 
 /// A table with a scale, and perhaps a zero point, for each block along one axis.
@@ -167,8 +189,29 @@ void gather_blocks(Node& node) {
 
 }  // namespace
 
+int read_bits(Node& node, std::string_view name) {
+  const int64_t bits = node.integer(name, 4);
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("{} bits a weight are not supported", bits);
+  return static_cast<int>(bits);
+}
+
+Scalar unpacked(const Tensor& bytes, int bits, Indices i, const Load& load) {
+  if (bits == 8) return load(bytes, std::move(i));
+  const Scalar shift = size_as(DType::i32, sym::mod(i.back(), 8 / bits) * bits);
+  i.back() = sym::floor_div(i.back(), 8 / bits);
+  const Scalar byte = tensor::cast(DType::i32, load(bytes, std::move(i)));
+  return both(tensor::apply(ScalarOp::shift_right, {byte, shift}), number(byte, (1 << bits) - 1));
+}
+
+Tensor in_rows(Node& node, const Tensor& x, const Shape& shape, std::string_view role) {
+  const std::string message = fmt::format("{} have {{}} elements, but need {{}}", role);
+  node.facts.require_equal(sym::product(x.shape), sym::product(shape), {message});
+  return node.builder.reshape(x, shape);
+}
+
 Operators block_weight_operators() {
   return {
+      {"com.microsoft.MatMulBnb4", matmul_coded},
       {"com.microsoft.GatherBlockQuantized", gather_blocks},
       {"com.microsoft.MatMulNBits", matmul_bits},
   };

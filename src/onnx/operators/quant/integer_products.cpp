@@ -78,10 +78,7 @@ void matmul_integer_to_float(Node& node) {
 
 void dynamic_quantize_matmul(Node& node) {
   const Quantized a = quantize_dynamically(node, node.float_input(0));
-  const Quantized b = quantized_input(node, 1);
-  const Tensor rows = factor_of(node, a);
-  const Tensor sum = multiply(node, rows, factor_of(node, b));
-  node.produce(with_addend(node, to_float(node, sum, a.scale, b.scale), 4));
+  node.produce(with_addend(node, real_product(node, a, quantized_input(node, 1)), 4));
 }
 
 void qlinear_matmul(Node& node) {
@@ -145,6 +142,11 @@ void qlinear_conv(Node& node) {
 }
 
 }  // namespace
+
+Tensor real_product(Node& node, const Quantized& a, const Quantized& b) {
+  const Tensor rows = factor_of(node, a);
+  return to_float(node, multiply(node, rows, factor_of(node, b)), a.scale, b.scale);
+}
 
 Operators integer_product_operators() {
   return {

@@ -50,6 +50,12 @@ void concat(Node& node) {
   node.produce(concatenate(node, operands, node.integer("axis")));
 }
 
+void where(Node& node) {
+  const Tensor chosen =
+      node.apply("Where", {node.input(0), real_input(node, 1), real_input(node, 4)}, usual_opset);
+  node.produce(quantize(node, chosen, quant_params_input(node, 7, node.input(1).type)));
+}
+
 }  // namespace
 
 Operators qlinear_operators() {
@@ -63,6 +69,7 @@ Operators qlinear_operators() {
       {"com.microsoft.QLinearMul", [](Node& node) { of_two(node, "Mul"); }},
       {"com.microsoft.QLinearSigmoid", [](Node& node) { of_one(node, "Sigmoid"); }},
       {"com.microsoft.QLinearSoftmax", softmax},
+      {"com.microsoft.QLinearWhere", where},
   };
 }
 

@@ -130,12 +130,16 @@ Tensor scale_input(Node& node, int position, int trailing) {
   return aligned(node, cast_tensor(node, scale, DType::f32), trailing);
 }
 
-Quantized quantized_input(Node& node, int position, int trailing) {
-  const Tensor values = node.input(position);
+Quantized quantized_with(Node& node, const Tensor& values, int scale_position,
+                         int zero_point_position, int trailing) {
   if (!is_quantized_type(values.type, 2)) invalid("it cannot take {}", onnx_name(values.type));
-  const Tensor scale = scale_input(node, position + 1, trailing);
+  const Tensor scale = scale_input(node, scale_position, trailing);
   require_broadcast_to(node.facts, scale.shape, values.shape);
-  return {values, scale, zero_point_input(node, position + 2, values, trailing)};
+  return {values, scale, zero_point_input(node, zero_point_position, values, trailing)};
+}
+
+Quantized quantized_input(Node& node, int position, int trailing) {
+  return quantized_with(node, node.input(position), position + 1, position + 2, trailing);
 }
 
 QuantParams quant_params_input(Node& node, int position, DType otherwise) {
@@ -202,6 +206,8 @@ Operators quantize_operators() {
       {"DequantizeLinear", dequantize_linear},
       {"DynamicQuantizeLinear", dynamic_quantize_linear},
       {"QuantizeLinear", quantize_linear},
+      {"com.microsoft.DequantizeLinear", dequantize_linear},
+      {"com.microsoft.QuantizeLinear", quantize_linear},
   };
 }
 

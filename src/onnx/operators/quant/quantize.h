@@ -26,6 +26,9 @@ struct QuantParams {
 Tensor zero_point_input(Node& node, int position, const Tensor& values, int trailing = 0);
 /// As f32.
 Tensor scale_input(Node& node, int position, int trailing = 0);
+/// `values`, with the scale and the zero point at those positions.
+Quantized quantized_with(Node& node, const Tensor& values, int scale_position,
+                         int zero_point_position, int trailing = 0);
 /// The values at `position`, and the scale and the zero point that follow them.
 Quantized quantized_input(Node& node, int position, int trailing = 0);
 /// The scale at `position`, and the zero point that follows it or else a 0 of the type `otherwise`.
@@ -41,5 +44,7 @@ Tensor dequantize(Node& node, const Quantized& x);
 Tensor quantize(Node& node, const Tensor& x, const QuantParams& params);
 /// To uint8, over the range of `x` and 0.
 Quantized quantize_dynamically(Node& node, const Tensor& x);
+/// The matrix product as f32, from exact sums of 8-bit integers.
+Tensor real_product(Node& node, const Quantized& a, const Quantized& b);
 
 }  // namespace anyshape::onnx

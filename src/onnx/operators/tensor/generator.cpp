@@ -4,30 +4,57 @@
 #include <cmath>
 
 #include "onnx/operators/common.h"
+#include "onnx/operators/nn/positions.h"
+#include "onnx/proto/tensor_reader.h"
 
 namespace anyshape::onnx {
 namespace {
 
-template <typename T>
-Tensor listed(Node& node, DType type, const std::vector<T>& values, bool is_scalar) {
-  Array array{type, {std::ssize(values)}, Bytes::copy(values.data(), values.size() * sizeof(T))};
-  if (is_scalar) array.shape.clear();
-  return node.builder.constant(array);
+/// Its indices are a coordinate for each axis, or positions in the flattened tensor.
+Tensor densify(Node& node, const SparseArray& sparse) {
+  const Shape shape(sparse.shape.begin(), sparse.shape.end());
+  const Tensor values = node.builder.constant(sparse.values);
+  const Tensor indices = node.builder.constant(sparse.indices);
+  const Expr count = sym::product(shape);
+  const Tensor zeros = node.builder.compute(
+      {count}, [&](const Indices&) { return tensor::constant_bits(values.type, 0); });
+  if (sym::product(values.shape) == 0) return node.builder.reshape(zeros, shape);
+  require_rank(values, 1, "its values");
+  const bool is_flat = indices.shape == values.shape;
+  if (count == 0 || !is_signed_integer(indices.type) ||
+      (!is_flat && indices.shape != join(values.shape, {std::ssize(shape)}))) {
+    invalid("its indices do not fit its values");
+  }
+  const Tensor positions = node.builder.compute(values.shape, [&](const Indices& i) {
+    if (is_flat) return node.builder.checked_index(cast(DType::i64, indices.at(i)), count);
+    Scalar position = tensor::index_value(0);
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      position =
+          position * tensor::index_value(shape[axis]) +
+          node.builder.checked_index(cast(DType::i64, indices.at({i[0], axis})), shape[axis]);
+    }
+    return position;
+  });
+  return node.builder.reshape(scatter_along(node, zeros, positions, values, 0), shape);
 }
 
 void constant(Node& node) {
   if (node.has("value")) {
     node.produce(node.tensor("value"));
+  } else if (node.has("sparse_value")) {
+    node.produce(densify(node, node.sparse_array("sparse_value")));
   } else if (node.has("value_float")) {
-    node.produce(listed(node, DType::f32, std::vector{node.real("value_float")}, true));
+    node.produce(
+        node.builder.reshape(list_tensor(node, std::vector{node.real("value_float")}), {}));
   } else if (node.has("value_floats")) {
-    node.produce(listed(node, DType::f32, node.reals("value_floats"), false));
+    node.produce(list_tensor(node, node.reals("value_floats")));
   } else if (node.has("value_int")) {
-    node.produce(listed(node, DType::i64, std::vector{node.integer("value_int")}, true));
+    node.produce(
+        node.builder.reshape(list_tensor(node, std::vector{node.integer("value_int")}), {}));
   } else if (node.has("value_ints")) {
-    node.produce(listed(node, DType::i64, node.integers("value_ints"), false));
+    node.produce(list_tensor(node, node.integers("value_ints")));
   } else {
-    unsupported("only dense tensors of numbers are supported");
+    unsupported("only tensors of numbers are supported");
   }
 }
 
@@ -96,6 +123,8 @@ Tensor range_of_any_floats(Node& node) {
 void range(Node& node) {
   const Tensor first = node.input(0);
   const DType type = first.type;
+  if (node.type("stash_type", DType::f32) != DType::f32)
+    unsupported("only a stash_type of float is supported");
   const auto start = node.known_number(first);
   const auto limit = node.known_number(node.input_like(1, first));
   const auto delta = node.known_number(node.input_like(2, first));

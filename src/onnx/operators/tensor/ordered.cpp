@@ -1,6 +1,9 @@
 // Prefixes and sorts along an axis.
 
+#include <numbers>
+
 #include "onnx/control/control_flow.h"
+#include "onnx/operators/math/activation.h"
 #include "onnx/operators/nn/positions.h"
 #include "onnx/operators/tensor/gather.h"
 #include "onnx/operators/tensor/permute.h"
@@ -51,6 +54,34 @@ void cumulative(Node& node) {
   node.produce(choose_axes(node.builder, {node.size_input(1, "its axis")}, x.rank(), along).at(0));
 }
 
+Scalar log_add_exp(const Scalar& a, const Scalar& b) {
+  const Scalar ratio = unary(ScalarOp::exp, unary(ScalarOp::neg, unary(ScalarOp::abs, a - b)));
+  // Equal infinities have no difference.
+  return maximum(a, b) + select(equal(a, b), number(a, std::numbers::ln2), log_one_plus(ratio));
+}
+
+/// Each iteration doubles the length of the runs that have been summed.
+void log_cumulative_sum_exp(Node& node) {
+  const Tensor x = node.float_input(0);
+  const int axis = normalize_axis(node.integer("axis", 0), x.rank());
+  Expr doublings;
+  for (int64_t run = 1; run < std::min(x.shape[axis].range().max, int64_t{1} << 40); run *= 2) {
+    doublings += sym::select(x.shape[axis] - run - 1, 1, 0);
+  }
+  const auto step = [&](const Expr& iteration, const Tensors& carried) -> Iteration {
+    const Scalar run = tensor::apply(ScalarOp::shift_left,
+                                     {tensor::index_value(1), tensor::index_value(iteration)});
+    return {{node.builder.compute(x.shape, [&](const Indices& i) {
+      const Scalar before = tensor::index_value(i[axis]) - run;
+      const Scalar own = carried[0].at(i);
+      const Scalar other =
+          gathered(node, carried[0], i, {axis}, {maximum(before, number(before, 0))});
+      return select(less(before, number(before, 0)), own, log_add_exp(other, own));
+    })}};
+  };
+  node.produce(sym::product(x.shape) == 0 ? x : repeat(node.builder, doublings, {x}, step).at(0));
+}
+
 void top_k(Node& node) {
   const Tensor x = node.input(0);
   const int axis = normalize_axis(node.integer("axis", -1), x.rank());
@@ -72,6 +103,7 @@ void top_k(Node& node) {
 Operators ordered_operators() {
   return {{"CumProd", cumulative<Reducer::product>},
           {"CumSum", cumulative<Reducer::sum>},
+          {"LogCumSumExp", log_cumulative_sum_exp},
           {"TopK", top_k}};
 }
 

@@ -18,6 +18,29 @@ Reducer reduction_of(Node& node, DType type) {
   invalid("its reduction '{}' is unknown", name);
 }
 
+/// By the node's reduction. A mean counts the element of `data` too, and one of integers is
+/// floored.
+Tensor scatter_reducing(Node& node, const Tensor& data, const Tensor& positions,
+                        const Tensor& updates, int axis) {
+  if (node.text("reduction", "none") != "mean")
+    return scatter_along(node, data, positions, updates, axis, reduction_of(node, data.type));
+  if (data.type == DType::boolean) invalid("a mean is not defined on bool");
+  const DType wide = is_float(data.type)            ? DType::f64
+                     : is_signed_integer(data.type) ? DType::i64
+                                                    : DType::u64;
+  const auto total = [&](const Unary& term) {
+    const Tensor start = map(node, data, term);
+    return scatter_along(node, start, positions, map(node, updates, term), axis, Reducer::sum);
+  };
+  const Tensor sums = total([&](const Scalar& x) { return cast(wide, x); });
+  const Tensor counts = total([&](const Scalar&) { return tensor::constant(wide, 1); });
+  return map(node, {sums, counts}, [&](const Scalars& x) {
+    const Scalar quotient = x[0] / x[1];
+    return cast(data.type,
+                wide == DType::i64 ? quotient - cast(wide, less(x[0], quotient * x[1])) : quotient);
+  });
+}
+
 /// `updates`, required to have `shape`.
 Tensor with_shape(Node& node, const Tensor& updates, const Shape& shape) {
   require_rank(updates, static_cast<int>(shape.size()), "its updates");
@@ -41,7 +64,7 @@ void scatter_elements(Node& node) {
   const Tensor updates = with_shape(node, node.input_like(2, data), indices.shape);
   const Tensor positions =
       map(node, indices, [&](const Scalar& x) { return checked(node, x, data.shape[axis]); });
-  node.produce(scatter_along(node, data, positions, updates, axis, reduction_of(node, data.type)));
+  node.produce(scatter_reducing(node, data, positions, updates, axis));
 }
 
 /// Flattens the indexed axes into one, and likewise the axes that count the updates.
@@ -73,8 +96,8 @@ void scatter_nd(Node& node) {
       node.builder.view(rows, shape, [](const Indices& i) { return Indices{i[0]}; });
   const Tensor table =
       node.builder.reshape(data, join({sym::product(part(data.shape, 0, indexed))}, slice));
-  const Tensor result = scatter_along(node, table, positions, node.builder.reshape(updates, shape),
-                                      0, reduction_of(node, data.type));
+  const Tensor result =
+      scatter_reducing(node, table, positions, node.builder.reshape(updates, shape), 0);
   node.produce(node.builder.reshape(result, data.shape));
 }
 

@@ -60,7 +60,8 @@ Expr inferred_extent(Node& node, const Expr& total, const Shape& others, const E
 void reshape(Node& node) {
   const Tensor x = node.input(0);
   const bool allows_zero = node.flag("allowzero");
-  const Shape targets = node.sizes_input(1, "its shape");
+  const Shape targets =
+      node.opset < 5 ? node.sizes_or_input("shape", 1, 5) : node.sizes_input(1, "its shape");
   Builder& builder = node.builder;
   // Only a size that comes from data may be −1 in some runs and not in others.
   const auto may_be_inferred = [&](const Expr& target) {
@@ -202,17 +203,23 @@ Expr divide_exactly(Node& node, const Expr& extent, const Expr& divisor) {
   return quotient;
 }
 
+/// Whether the cells of a block are neighbours among the channels.
+bool has_cells_innermost(Node& node) {
+  const std::string_view mode = node.text("mode", "DCR");
+  if (mode != "DCR" && mode != "CRD") unsupported("the mode '{}' is not supported", mode);
+  return mode == "CRD";
+}
+
 void depth_to_space(Node& node) {
   const Tensor x = node.input(0);
   require_rank(x, 4, "its input");
   const Expr block = block_size(node);
-  const std::string_view mode = node.text("mode", "DCR");
-  if (mode != "DCR" && mode != "CRD") unsupported("the mode '{}' is not supported", mode);
+  const bool is_crd = has_cells_innermost(node);
   const Expr depth = divide_exactly(node, x.shape[1], block * block);
   const Tensor blocks = node.builder.view(
       x, {x.shape[0], depth, x.shape[2], block, x.shape[3], block}, [&](const Indices& i) {
         const Expr cell = i[3] * block + i[5];
-        const Expr channel = mode == "DCR" ? cell * depth + i[1] : i[1] * block * block + cell;
+        const Expr channel = is_crd ? i[1] * block * block + cell : cell * depth + i[1];
         return Indices{i[0], channel, i[2], i[4]};
       });
   node.produce(
@@ -225,10 +232,11 @@ void space_to_depth(Node& node) {
   const Expr block = block_size(node);
   const Expr height = divide_exactly(node, x.shape[2], block);
   const Expr width = divide_exactly(node, x.shape[3], block);
-  const Tensor blocks = node.builder.view(
+  Tensor blocks = node.builder.view(
       x, {x.shape[0], block, block, x.shape[1], height, width}, [&](const Indices& i) {
         return Indices{i[0], i[3], i[4] * block + i[1], i[5] * block + i[2]};
       });
+  if (has_cells_innermost(node)) blocks = move_axis(node, blocks, 3, 1);
   node.produce(
       node.builder.reshape(blocks, {x.shape[0], block * block * x.shape[1], height, width}));
 }
