@@ -92,7 +92,7 @@ def _audio_inputs(random: np.random.Generator, batch: int, frames: int) -> Feed:
 def _phoneme_inputs(random: np.random.Generator, batch: int, length: int) -> Feed:
     ids = random.integers(14, 60, (batch, length))
     ids[:, 1::2] = 0  # A pad follows every phoneme.
-    # The scales of the noise, the durations, and the durations' noise. Engines draw different noise.
+    # The scales of the noise, the durations and their noise. Engines draw different noise.
     scales = np.array([0, 1, 0], np.float32)
     return {"input": ids, "input_lengths": np.full(batch, length), "scales": scales}
 

@@ -24,7 +24,7 @@ ENTRANTS = [Anyshape.name, OpenVino.name]
 
 
 def first_answer(engine: Engine, path: Path, feed: Feed) -> tuple[float, list[Array]]:
-    """Returns the milliseconds from opening the file to the end of the first run, and its outputs."""
+    """Returns the milliseconds from opening the file to the first answer, and that answer."""
     start = time.perf_counter()
     engine.open(path)
     outputs = engine.run(feed)

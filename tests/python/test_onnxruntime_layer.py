@@ -1,6 +1,7 @@
 """What the layer for onnxruntime's scripts does that onnxruntime does not."""
 
 import os
+import queue
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import small_models as small
+from onnx import helper
 from test_session import failure, session_of
 
 import anyshape as ort
@@ -24,7 +26,6 @@ def output_of(script, *arguments, **environment):
 @pytest.mark.parametrize(
     ("method", "arguments"),
     [
-        ("add_session_config_entry", ("session.set_denormal_as_zero", "1")),
         ("add_session_config_entry", ("optimization.enable_gelu_approximation", "1")),
         ("add_initializer", ("first", None)),
         ("add_external_initializers", (["first"], [None])),
@@ -162,7 +163,7 @@ def test_one_call_gives_libraries_this_layer(tmp_path):
 
         assert InferenceSession is anyshape.InferenceSession
         assert importlib.util.find_spec("onnxruntime")
-        assert not importlib.util.find_spec("onnxruntime.quantization")
+        assert importlib.util.find_spec("onnxruntime.quantization")
         session = InferenceSession(sys.argv[1], onnxruntime.SessionOptions())
         try:
             session.run(None, {"ids": [10]})
@@ -171,6 +172,60 @@ def test_one_call_gives_libraries_this_layer(tmp_path):
     """
     printed = output_of(script, small.save(small.lookup(), tmp_path))
     assert printed == [onnxruntime.__version__, "False"]
+
+
+def test_the_installed_tools_go_on_working(tmp_path):
+    script = """
+        import sys, anyshape, numpy, onnx
+        anyshape.replace_onnxruntime()
+
+        import onnxruntime
+        from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+        from onnxruntime.quantization import quantize_dynamic
+
+        quantize_dynamic(sys.argv[1], sys.argv[2])
+        assert "MatMulInteger" in [node.op_type for node in onnx.load(sys.argv[2]).graph.node]
+        session = onnxruntime.InferenceSession(sys.argv[2])
+        print(type(session).__module__, len(session.run(None, {"x": numpy.ones((3, 24), "f")})[0]))
+    """
+    path = small.save(small.perceptron(), tmp_path)
+    assert output_of(script, path, tmp_path / "int8.onnx") == ["anyshape", "3"]
+
+
+def test_fallback_opens_only_a_refused_model_in_onnxruntime(tmp_path):
+    script = """
+        import sys, warnings, anyshape
+        anyshape.replace_onnxruntime(fallback=True)
+        import onnxruntime
+
+        with warnings.catch_warnings(record=True) as caught:
+            assert isinstance(onnxruntime.InferenceSession(sys.argv[1]), anyshape.InferenceSession)
+            assert not caught
+            session = onnxruntime.InferenceSession(sys.argv[2], onnxruntime.SessionOptions())
+        assert "runs in onnxruntime" in str(caught[0].message)
+        print("StringConcat" in str(caught[0].message), *session.run(None, {"x": ["ab"]})[0])
+    """
+    ports = [[small.tensor(name, ["n"], small.TensorProto.STRING)] for name in "xy"]
+    strings = small.model_of([helper.make_node("StringConcat", ["x", "x"], ["y"])], *ports)
+    strings.opset_import[0].version = 20
+    (tmp_path / "strings.onnx").write_bytes(strings.SerializeToString())
+    paths = small.save(small.lookup(), tmp_path), tmp_path / "strings.onnx"
+    assert output_of(script, *paths) == ["True", "abab"]
+
+
+def test_what_libraries_reach_for(tmp_path):
+    path, options = small.save(small.perceptron(), tmp_path), ort.SessionOptions()
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    session = ort.InferenceSession(path, options, disabled_optimizers=["ConstantFolding"])
+    session.enable_fallback()
+    assert (session._model_path, session.end_profiling()) == (str(path), "")
+    x, answers = small.rows(3), queue.Queue()
+    session.run_async(None, {"x": x}, lambda *answer: answers.put(answer), "mine")
+    (y,), data, message = answers.get(timeout=60)
+    small.assert_is_perceptron_of(x, y)
+    assert (data, message) == ("mine", "")
+    session.run_async(None, {}, lambda *answer: answers.put(answer), None)
+    assert "'x'" in answers.get(timeout=60)[2]
 
 
 def test_replacing_it_too_late_is_an_error():

@@ -1,9 +1,12 @@
 import sys
+from functools import partial
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
 
 from anyshape import _ort
 from anyshape._error import Error
+from anyshape._ort import installed
 
 # The release whose interface this follows. Libraries compare it with the least that they need.
 _VERSION = "1.32.0"
@@ -32,23 +35,36 @@ _MODULES = (
 )
 
 
-def replace_onnxruntime() -> None:
+def replace_onnxruntime(*, fallback: bool = False) -> None:
     """From now on, `import onnxruntime` in this process gives Anyshape, whether it is installed
-    or not. Call this before importing the libraries that use it."""
+    or not. Call this before importing the libraries that use it.
+
+    With `fallback`, a model that is refused as unsupported opens in the installed onnxruntime,
+    after a warning.
+    """
+    session = installed.FallbackSession if fallback else _ort.InferenceSession
     if present := sys.modules.get("onnxruntime"):
-        if getattr(present, "InferenceSession", None) is _ort.InferenceSession:
+        if getattr(present, "InferenceSession", None) is session:
             return
         raise Error(
             "unsupported",
             "onnxruntime is imported already, and its users would go on using it; "
             "call replace_onnxruntime() before importing them",
         )
-    names = {name: getattr(_ort, name) for name in _ort.__all__}
+    found = find_spec("onnxruntime")
+    folders = found.submodule_search_locations or [] if found else []
+    if fallback and not folders:
+        raise Error("unsupported", "fallback=True needs onnxruntime, which is not installed")
+    names = {name: getattr(_ort, name) for name in _ort.__all__} | {"InferenceSession": session}
     for path in _MODULES:
-        # A package with nowhere to search, so that no part of the real one can be imported.
-        module = sys.modules[path] = module_from_spec(ModuleSpec(path, None, is_package=True))
+        # The installed package's tools are found in its folders.
+        spec = ModuleSpec(path, None, is_package=True)
+        spec.submodule_search_locations = [str(Path(it, *path.split(".")[1:])) for it in folders]
+        module = sys.modules[path] = module_from_spec(spec)
         vars(module).update(names, __version__=_VERSION)
         parent, _, name = path.rpartition(".")
         if parent:
             vars(module).update(dict.fromkeys(_ERRORS, Error))
             setattr(sys.modules[parent], name, module)
+        if folders and name.endswith("_state"):
+            vars(module).update(__getattr__=partial(installed.native_name, path))

@@ -15,7 +15,6 @@ _ENTRIES_THAT_CHANGE_RESULTS = {
     "optimization.enable_gelu_approximation",
     "session.model_external_initializers_file_folder_path",
     "session.qdq_matmulnbits_accuracy_level",
-    "session.set_denormal_as_zero",
 }
 
 

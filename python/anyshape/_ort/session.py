@@ -1,5 +1,7 @@
-from collections.abc import Mapping, Sequence
-from typing import Unpack
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Unpack
 
 from anyshape._devices import Device
 from anyshape._error import Error
@@ -18,7 +20,7 @@ class InferenceSession(CoreSession):
     `path_or_bytes` is an ONNX model or a module. A module is native code, so it must come from a
     path that ends in ".anyshape", unless it is `trusted`. The files are not needed afterwards.
     `sess_options`, `providers` and `provider_options` are onnxruntime's, and give way to the
-    keywords.
+    keywords. Its `disabled_optimizers` has no effect.
 
     `memory_limit` bounds the bytes that all its runs hold together, outputs included and weights
     not. Without `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives
@@ -44,6 +46,7 @@ class InferenceSession(CoreSession):
         memory_limit: int | None = None,
         allow_compile: bool = True,
         trusted: bool = False,
+        disabled_optimizers: Collection[str] | None = None,
         **compile_options: Unpack[CompileOptions],
     ) -> None:
         self.__options = options = checked(sess_options)
@@ -64,6 +67,36 @@ class InferenceSession(CoreSession):
             trusted=trusted,
         )
         super().__init__(recipe)
+
+    @property
+    def _model_path(self) -> str | None:
+        """Libraries read this private name of onnxruntime's."""
+        return os.fsdecode(self._recipe.model) if self._recipe.is_path else None
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which then gives `callback` the outputs, `user_data`, and the
+        message of an error or else an empty string."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def end_profiling(self) -> str:
+        """The name of the profile's file, which is empty since none is written."""
+        return ""
 
     def get_session_options(self) -> SessionOptions:
         return self.__options
@@ -87,6 +120,9 @@ class InferenceSession(CoreSession):
         if provider.device != self.__provider.device:
             self._move_to(provider.device)
         self.__provider = provider
+
+    def enable_fallback(self) -> None:
+        """Work never moves to another device."""
 
     def disable_fallback(self) -> None:
         """Work never moves to another device."""

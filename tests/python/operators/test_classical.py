@@ -9,7 +9,7 @@ from onnx_models import Input, Model, assert_same, peer_session, single, weights
 import anyshape
 
 X = Input("n 5")
-ROWS = [1, 7, 130]
+ROWS = [1, 7, 130, 2050]
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 
 
@@ -23,7 +23,7 @@ def forest(prefix, targets, trees=6, depth=5, modes=MODES[:1], low=-1.0, stops=0
     nodes, leaves = [], []
 
     def grow(tree, level, may_stop):
-        number = sum(node[0] == tree for node in nodes)
+        number = nodes[-1][1] + 1 if level else 0
         node = [tree, number, "LEAF", 0, 0.0, 0, 0, 0]
         nodes.append(node)
         if level == depth or (may_stop and generator.random() < stops):

@@ -8,9 +8,9 @@
 namespace anyshape::onnx {
 namespace {
 
-constexpr int64_t levels_a_kernel = 8;
-/// Deeper trees take their kernel in a loop.
-constexpr int64_t most_unrolled_kernels = 4;
+constexpr int64_t many_rows = 32;
+/// Bounds the memory for the leaves that rows reach.
+constexpr int64_t rows_a_block = 2048;
 /// Of the table with each leaf's weight for each target.
 constexpr int64_t most_weights = int64_t{1} << 28;
 
@@ -85,7 +85,7 @@ Tensor real_tensor(Node& node, const std::vector<double>& values, DType type) {
 /// The leaves are the first nodes. Each leads to itself, so that every walk can take as many steps.
 class Walker {
  public:
-  Walker(Node& node, const Forest& forest, const Tensor& x) : node_(node), x_(x) {
+  Walker(Node& node, const Forest& forest, const Tensor& x) : node_(node) {
     const auto number_of = [&](const Forest::Link& link) {
       return static_cast<int32_t>(link.position + (link.is_leaf ? 0 : forest.leaves));
     };
@@ -114,19 +114,13 @@ class Walker {
     if (std::ranges::min(outcomes) == std::ranges::max(outcomes)) same_outcomes_ = outcomes[0];
   }
 
-  /// [trees, rows]. Vectors run along the rows, so that one tree's nodes stay in the cache.
-  Tensor leaves(int64_t depth) const {
-    Tensor nodes = node_.builder.view(roots_, {roots_.shape[0], x_.shape[0]},
-                                      [](const Indices& i) { return Indices{i[0]}; });
-    const int64_t kernels = (depth + levels_a_kernel - 1) / levels_a_kernel;
-    if (kernels <= most_unrolled_kernels) {
-      for (int64_t done = 0; done < depth; done += levels_a_kernel) {
-        nodes = descend(nodes, std::min(levels_a_kernel, depth - done));
-      }
-      return nodes;
-    }
-    return repeat(node_.builder, kernels, {nodes}, [&](const Expr&, const Tensors& carried) {
-      return Iteration{{descend(carried[0], levels_a_kernel)}};
+  /// [trees, rows] if `row_axis` is 1, and [rows, trees] if it is 0. Vectors run along the last.
+  Tensor leaves(const Tensor& x, int row_axis, int64_t depth) const {
+    const Shape shape = with({roots_.shape[0], roots_.shape[0]}, row_axis, x.shape[0]);
+    const Tensor nodes = node_.builder.view(
+        roots_, shape, [&](const Indices& i) { return Indices{i[1 - row_axis]}; });
+    return repeat(node_.builder, depth, {nodes}, [&](const Expr&, const Tensors& carried) {
+      return Iteration{{descend(x, row_axis, carried[0])}};
     })[0];
   }
 
@@ -147,19 +141,16 @@ class Walker {
     return cast(DType::boolean, both(outcome, wanted));
   }
 
-  Tensor descend(const Tensor& nodes, int64_t levels) const {
+  /// Takes every walk one level down.
+  Tensor descend(const Tensor& x, int row_axis, const Tensor& nodes) const {
     return node_.builder.compute(nodes.shape, [&](const Indices& i) {
-      Scalar at = nodes.at(i);
-      for (int64_t level = 0; level < levels; ++level) {
-        const Scalar value = look_up(x_, {i[1]}, look_up(features_, {}, at));
-        at = look_up(children_, {}, at + at + cast(DType::i32, goes_to_then(value, at)));
-      }
-      return at;
+      const Scalar at = nodes.at(i);
+      const Scalar value = look_up(x, {i[row_axis]}, look_up(features_, {}, at));
+      return look_up(children_, {}, at + at + cast(DType::i32, goes_to_then(value, at)));
     });
   }
 
   Node& node_;
-  Tensor x_;
   Tensor roots_;
   Tensor features_;
   Tensor thresholds_;
@@ -173,7 +164,7 @@ class Walker {
 Tensor combine_leaves(Node& node, const Forest& forest, const Tensor& x, Reducer reducer) {
   verify(forest);
   const int64_t depth = depth_of(forest);
-  const Tensor leaves = Walker(node, forest, x).leaves(depth);
+  const Walker walker(node, forest, x);
   const double absent = reducer == Reducer::sum   ? 0
                         : reducer == Reducer::min ? INFINITY
                                                   : -INFINITY;
@@ -186,11 +177,28 @@ Tensor combine_leaves(Node& node, const Forest& forest, const Tensor& x, Reducer
   }
   const Tensor weights =
       node.builder.reshape(real_tensor(node, table, x.type), {forest.leaves, forest.targets});
-  const Tensor totals =
-      node.builder.reduce({x.shape[0], forest.targets}, reducer, {leaves.shape[0]},
-                          [&](const Indices& i, const Indices& r) {
-                            return look_up(weights, {}, leaves.at({r[0], i[0]}), {i[1]});
-                          });
+  const auto combined = [&](const Tensor& rows, int row_axis) {
+    const Tensor leaves = walker.leaves(rows, row_axis, depth);
+    return node.builder.reduce(
+        {rows.shape[0], forest.targets}, reducer, {std::ssize(forest.roots)},
+        [&](const Indices& i, const Indices& r) {
+          return look_up(weights, {}, leaves.at(with({r[0], r[0]}, row_axis, i[0])), {i[1]});
+        });
+  };
+  // Many rows go through one tree together, so that its nodes stay in the cache.
+  const Expr& count = x.shape[0];
+  const auto add_block = [&](const Expr& block, const Tensors& carried) {
+    const Expr start = block * rows_a_block;
+    const Expr length = node.builder.name_size(sym::min(count - start, rows_a_block), any_size);
+    return Iteration{{node.builder.insert(
+        carried[0], combined(narrow(node, x, 0, start, length), 1), {start, 0})}};
+  };
+  const auto in_blocks = [&] {
+    return repeat(node.builder, sym::ceil_div(count, rows_a_block),
+                  {node.builder.alloc(x.type, {count, forest.targets})}, add_block);
+  };
+  Tensor totals = branch(node.builder, count - many_rows, in_blocks,
+                         [&] { return Tensors{combined(x, 0)}; })[0];
   if (reducer == Reducer::sum) return totals;
   return map(node, totals, [&](const Scalar& total) {
     return select(equal(total, number(total, absent)), number(total, 0), total);
