@@ -20,7 +20,7 @@ bool int16_pays(const tensor::Function& function, const tensor::Op& op,
 ///
 /// A factor is first moved from the weights of each K index to its activations, so that all those
 /// weights have one norm. An activation's size is then that of its share in the results. So a row
-/// of results, each in units of its column's weights, is off by about 1.3e-5 √K of its own norm.
+/// of results, each in units of its column's weights, is off by about 1e-5 √K of its own norm.
 tensor::Scalar add_int16_sums(tensor::Function& function, const tensor::Op& op,
                               const Contraction& contraction, const target::Target& target);
 
