@@ -25,7 +25,7 @@ class InferenceSession(CoreSession):
     `memory_limit` bounds the bytes that all its runs hold together, outputs included and weights
     not. Without `allow_compile`, the code must be in the module or the disk cache. `fix_dims` gives
     sizes to named dimensions, `consts` gives values to inputs, `precision="fp16"` rounds the
-    operands of products to float16, `precision="fast"` to bfloat16 where the device gains by that,
+    operands of products to float16, `precision="fast"` to 16 bits where the device gains by that,
     and `fast_math=False` forbids algorithms that round more loosely than the model's own.
 
     It pickles as its path and these arguments, and unpickling opens it again. That fails if its

@@ -132,6 +132,16 @@ def test_a_carried_value_gains_a_rank():
         model.session().run(None, model.feed(n=0, w=2))
 
 
+def test_a_loop_whose_carried_value_gains_a_rank_scans_every_iteration():
+    nodes = """
+        s = Shape(x)  n = Gather(s, zero)
+        last, y = Loop(n, yes, none) <body = g (int64 i, bool go, sum) => (bool more, next, out) {
+            row = Gather(x, i)  more = Identity(go)  next = Add(sum, row)
+            out = Identity(next) }>"""
+    model = Model(nodes, x=Input("n w"), zero=np.int64(0), yes=np.True_, none=np.float32(0))
+    model.check("n w", TABLES, lambda x: x.cumsum(0))
+
+
 def test_a_split_into_as_many_pieces_as_the_run_says():
     nodes = "list = SplitToSequence<axis = 1>(x, lengths)  y = SequenceAt(list, at)"
     model = Model(nodes, x=Input("2 n"), lengths=Input("k", np.int64), at=Input("", np.int64))
