@@ -1,5 +1,7 @@
 """Operators of opsets 27 to 29 at open sizes, and at values that the node tests lack."""
 
+import math
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -18,6 +20,14 @@ def test_functions_are_accurate_near_zero(name, function, dtype):
     x = np.concatenate([small, -small, [0, 5, 80, np.inf, np.nan]]).astype(dtype)
     (y,) = single(name, Input("n", dtype), opset=29).session().run(None, {"a": x})
     np.testing.assert_allclose(y, function(x), rtol=8 * np.finfo(dtype).eps)
+
+
+def test_gelu_keeps_its_digits_for_negative_inputs():
+    x = np.concatenate([np.linspace(-6, 6, 999), [-50, 50, 1e-20, np.inf, np.nan]], dtype="f")
+    wanted = [value * math.erfc(-value / 2**0.5) / 2 for value in x.tolist()]
+    (y,) = single("Gelu", Input("n")).session().run(None, {"a": x})
+    np.testing.assert_allclose(y, wanted, rtol=1e-4, atol=1e-23)
+    np.testing.assert_allclose(y, wanted, rtol=2e-7, atol=3e-7)
 
 
 def test_log_cum_sum_exp():

@@ -146,4 +146,4 @@ def test_the_node_tests_of_onnx_pass(monkeypatch):
     print(conformance.summarize("interpreter", outcomes))
     faults = [f"{name}: {each.reason}" for name, each in outcomes.items() if each.kind == "failed"]
     assert not faults, "\n".join(faults)
-    assert sum(each.kind == "passed" for each in outcomes.values()) >= 1400
+    assert sum(each.kind == "passed" for each in outcomes.values()) >= 2000

@@ -2,8 +2,10 @@
 
 #include "onnx/operators/math/activation.h"
 
+#include <array>
 #include <limits>
 #include <numbers>
+#include <span>
 
 namespace anyshape::onnx {
 namespace {
@@ -252,8 +254,22 @@ Scalar sigmoid(const Scalar& x) { return reciprocal(number(x, 1) + exp(negate(x)
 Scalar swish(const Scalar& x, float alpha) { return x * sigmoid(x * number(x, alpha)); }
 
 Scalar exact_gelu(const Scalar& x) {
-  return number(x, 0.5) * x *
-         (number(x, 1) + unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2)));
+  if (x->type != DType::f32) {
+    return number(x, 0.5) * x *
+           (number(x, 1) + unary(ScalarOp::erf, x * number(x, std::numbers::sqrt2 / 2)));
+  }
+  // 1 + erf would cancel for negative x. This is a minimax fit to the logarithm of the normal
+  // distribution's tail up to 6, where it is within 9e-8 of the tail, and 8e-5 of it relatively.
+  constexpr std::array fit{-3.98908668e-7,  7.11712255e-6, -2.71501049e-5,
+                           -0.000351368042, 0.00523642497, -0.036620494,
+                           -0.318224728,    -0.797893882,  -0.693147004};
+  const Scalar distance = minimum(abs(x), number(x, 10));
+  Scalar logarithm = number(x, fit[0]);
+  for (const double coefficient : std::span(fit).subspan(1)) {
+    logarithm =
+        tensor::apply(ScalarOp::multiply_add, {logarithm, distance, number(x, coefficient)});
+  }
+  return select(is_negative(x), number(x, 0), x) - distance * exp(logarithm);
 }
 
 Scalar tanh_gelu(const Scalar& x) {
