@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "dlpack.h"
+#include "runtime/text/ports.h"
 
 namespace anyshape::python {
 namespace {
@@ -51,8 +52,23 @@ bool ArrayView::try_buffer(nb::handle value) {
   return type.has_value();
 }
 
+void ArrayView::open_strings(std::string_view name, nb::handle value) {
+  const nb::object encoded = slow_way("encode_strings")(to_text(name), value);
+  for (const nb::handle extent : encoded[0]) shape_.push_back(nb::cast<int64_t>(extent));
+  for (const nb::handle item : encoded[1]) {
+    const auto bytes = nb::cast<nb::bytes>(item);
+    texts_.push_back(runtime::escape_nuls({bytes.c_str(), bytes.size()}));
+  }
+  for (const std::string& text : texts_) pointers_.push_back(text.c_str());
+  type_ = DType::string;
+}
+
 bool ArrayView::open(std::string_view name, nb::handle value, std::optional<DType> wanted) {
   if (try_buffer(value)) return true;
+  if (wanted == DType::string) {
+    open_strings(name, value);
+    return true;
+  }
   converted_ =
       slow_way("as_array")(to_text(name), value, wanted ? to_text(onnx_name(*wanted)) : nb::none());
   if (try_buffer(converted_)) return true;
@@ -70,6 +86,8 @@ std::string ArrayView::foreign_type() const {
 }
 
 runtime::Input ArrayView::input(std::string_view name) const {
+  if (type_ == DType::string)
+    return {name, type_, shape_, {}, static_cast<const void*>(pointers_.data())};
   const auto rank = static_cast<size_t>(buffer_.ndim);
   return {name,
           type_,
@@ -79,6 +97,16 @@ runtime::Input ArrayView::input(std::string_view name) const {
 }
 
 nb::object to_numpy(const Array& array) {
+  if (array.type == DType::string) {
+    nb::list texts;
+    nb::list shape;
+    const auto* first = reinterpret_cast<const char* const*>(array.bytes.data);
+    for (const char* text : std::span(first, array.bytes.size / sizeof *first)) {
+      texts.append(to_text(runtime::unescape_nuls(text)));
+    }
+    for (const int64_t extent : array.shape) shape.append(extent);
+    return slow_way("string_array")(texts, shape);
+  }
   if (is_narrow(array.type) && array.type != DType::f16) {
     const nb::object stored = to_numpy({storage_type(array.type), array.shape, array.bytes});
     return stored.attr("view")(slow_way("numpy_type")(to_text(onnx_name(array.type))));

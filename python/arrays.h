@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 #include "runtime/exec/inputs.h"
@@ -31,9 +32,15 @@ class ArrayView {
   runtime::Input input(std::string_view name) const;
 
  private:
+  void open_strings(std::string_view name, nanobind::handle value);
+
   Py_buffer buffer_{};
   DType type_ = DType::f32;
   nanobind::object converted_;
+  // For strings, in place of a buffer.
+  std::vector<int64_t> shape_;
+  std::vector<std::string> texts_;
+  std::vector<const char*> pointers_;
 };
 
 /// A writable NumPy array that shares `array`'s memory.

@@ -13,11 +13,11 @@
 #include "base/failure.h"
 #include "base/version.h"
 #include "dlpack.h"
-#include "module/needs_constants.h"
 #include "options.h"
 #include "rtc.h"
 #include "runtime/devices/devices.h"
 #include "runtime/load/open.h"
+#include "runtime/session.h"
 #include "tensors.h"
 #include "without_gil.h"
 
@@ -29,15 +29,6 @@ using namespace nb::literals;
 
 struct Flag {
   std::atomic<bool> value = false;
-};
-
-/// A model that can be opened only with values for some of its inputs.
-struct Unspecialised {
-  runtime::Source source;
-  Options options;
-  module::NeedsConstants reason;
-
-  const module::Signature& signature() const { return reason.signature; }
 };
 
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -124,26 +115,58 @@ void define_source(nb::module_& native) {
       });
 }
 
-nb::object open_model(const runtime::Source& source, const Options& options) {
-  std::unique_ptr<runtime::Model> model;
-  try {
-    without_gil([&] { model = runtime::open_model(source, options.all); });
-  } catch (const module::NeedsConstants& reason) {
-    return nb::cast(Unspecialised{source, options, reason});
-  }
-  return nb::cast(std::move(model));
+std::unique_ptr<runtime::Session> open_session(const runtime::Source& source,
+                                               const Options& options) {
+  std::unique_ptr<runtime::Session> session;
+  without_gil([&] { session = std::make_unique<runtime::Session>(source, options.all); });
+  return session;
 }
 
-nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, const Flag* cancel,
+/// The suffix by which the output after number `position` completes it, or nothing.
+std::string_view container_suffix(const std::vector<module::DeclaredTensor>& ports,
+                                  size_t position) {
+  if (position + 1 == ports.size()) return {};
+  const std::string_view name = ports[position].name;
+  const std::string_view next = ports[position + 1].name;
+  const std::string_view suffix = next.starts_with(name) ? next.substr(name.size()) : "";
+  return suffix == module::shapes_suffix || suffix == module::keys_suffix ? suffix : "";
+}
+
+using NamedTensors = std::map<std::string, runtime::Tensor, std::less<>>;
+
+/// The outputs called `wanted`, or else all.
+nb::list outputs_of(const runtime::Results& results, const std::vector<std::string>& wanted,
+                    const NamedTensors& tensors) {
+  const std::vector<module::DeclaredTensor>& ports = results.model->signature().outputs;
+  nb::list list;
+  // Gives the number of arrays that it has taken.
+  const auto append = [&](size_t position) -> size_t {
+    const Array& array = results.outputs[position];
+    if (const std::string_view suffix = container_suffix(ports, position); !suffix.empty()) {
+      const nb::object join = nb::module_::import_("anyshape._containers").attr("put_together");
+      list.append(join(to_numpy(array), to_text(suffix), to_numpy(results.outputs[position + 1])));
+      return 2;
+    }
+    const auto tensor = tensors.find(ports[position].name);
+    list.append(tensor == tensors.end() ? to_numpy(array)
+                                        : nb::cast(tensor->second, nb::rv_policy::copy));
+    return 1;
+  };
+  for (size_t position = 0; wanted.empty() && position < ports.size();)
+    position += append(position);
+  for (const std::string& name : wanted) append(results.model->output_position(name));
+  return list;
+}
+
+nb::list run(runtime::Session& session, nb::handle names, const nb::dict& feed, const Flag* cancel,
              nb::handle out) {
-  std::vector<size_t> wanted;
+  std::vector<std::string> wanted;
   if (!names.is_none()) {
-    for (const nb::handle name : names) wanted.push_back(model.output_position(name_of(name)));
+    for (const nb::handle name : names) session.require_output(wanted.emplace_back(name_of(name)));
   }
   // The copy holds the names while other threads are free to change the caller's dictionary.
   const auto items = nb::steal<nb::dict>(PyDict_Copy(feed.ptr()));
   if (!items.is_valid()) throw nb::python_error();
-  const runtime::InputBinder& binder = model.sizer().binder();
   std::vector<ArrayView> views(items.size());
   std::list<runtime::Tensor> borrowed;
   std::vector<runtime::Input> inputs;
@@ -160,38 +183,31 @@ nb::list run(runtime::Model& model, nb::handle names, const nb::dict& feed, cons
         inputs.push_back(runtime::input_of(name, borrowed.emplace_back(std::move(*tensor))));
         continue;
       }
-      const DType wanted = model.stored().program.run.inputs[binder.position_of(name)].type;
-      if (!view.open(name, value, wanted)) binder.refuse_type(name, view.foreign_type());
+      const DType type = session.input_type(name);
+      if (!view.open(name, value, type)) {
+        fail(ErrorCode::invalid_input, "input '{}' has type {}, but the model takes {}", name,
+             view.foreign_type(), onnx_name(type));
+      }
     }
     inputs.push_back(view.input(name));
   }
 
-  std::map<size_t, runtime::Tensor> tensors;
-  std::vector<runtime::Destination> destinations;
+  NamedTensors tensors;
+  std::vector<runtime::NamedDestination> destinations;
   if (!out.is_none()) {
-    destinations.resize(model.stored().program.run.outputs.size());
     for (const auto [key, value] : nb::cast<nb::dict>(out)) {
-      const size_t position = model.output_position(name_of(key));
-      destinations[position].tensor = &tensors[position];
-      if (!value.is_none()) tensors[position] = nb::cast<const runtime::Tensor&>(value);
+      auto& [name, tensor] = *tensors.try_emplace(std::string(name_of(key))).first;
+      session.require_output(name);
+      destinations.push_back({name, {.tensor = &tensor}});
+      if (!value.is_none()) tensor = nb::cast<const runtime::Tensor&>(value);
     }
   }
 
-  std::vector<Array> outputs;
+  runtime::Results results;
   without_gil([&] {
-    outputs = model.run(inputs, {.cancel = cancel == nullptr ? nullptr : &cancel->value,
-                                 .destinations = destinations});
+    results = session.run(inputs, destinations, cancel == nullptr ? nullptr : &cancel->value);
   });
-  nb::list results;
-  const auto append = [&](size_t position) {
-    const auto tensor = tensors.find(position);
-    results.append(tensor == tensors.end() ? to_numpy(outputs[position])
-                                           : nb::cast(tensor->second, nb::rv_policy::copy));
-  };
-  for (size_t position = 0; wanted.empty() && position < outputs.size(); ++position)
-    append(position);
-  for (const size_t position : wanted) append(position);
-  return results;
+  return outputs_of(results, wanted, tensors);
 }
 
 nb::list ports(const std::vector<module::DeclaredTensor>& tensors) {
@@ -205,7 +221,7 @@ nb::list ports(const std::vector<module::DeclaredTensor>& tensors) {
         shape.append(name.empty() ? nb::none() : to_text(name));
       }
     }
-    list.append(nb::make_tuple(to_text(tensor.name), onnx_name(tensor.type), shape));
+    list.append(nb::make_tuple(to_text(tensor.name), onnx_name(tensor.type), shape, tensor.kind));
   }
   return list;
 }
@@ -218,12 +234,34 @@ nb::tuple metadata(const module::Signature& signature) {
                         to_text(signature.graph_description), signature.version, custom);
 }
 
-template <typename Model>
-nb::class_<Model> class_with_signature(nb::module_& native, const char* name) {
-  return nb::class_<Model>(native, name)
-      .def("inputs", [](const Model& model) { return ports(model.signature().inputs); })
-      .def("outputs", [](const Model& model) { return ports(model.signature().outputs); })
-      .def("metadata", [](const Model& model) { return metadata(model.signature()); });
+void define_session(nb::module_& native) {
+  using module::PortKind;
+  using runtime::Session;
+  nb::enum_<PortKind>(native, "PortKind")
+      .value("tensor", PortKind::tensor)
+      .value("sequence", PortKind::sequence)
+      .value("optional", PortKind::optional)
+      .value("optional_sequence", PortKind::optional_sequence)
+      .value("initializer", PortKind::initializer);
+  nb::class_<Session>(native, "Session")
+      .def("inputs", [](const Session& session) { return ports(session.inputs()); })
+      .def("outputs", [](const Session& session) { return ports(session.signature().outputs); })
+      .def("initializers",
+           [](const Session& session) {
+             std::vector<module::DeclaredTensor> found;
+             for (const module::OpenInput& input : session.signature().open_inputs) {
+               if (input.declared.kind == PortKind::initializer) found.push_back(input.declared);
+             }
+             return ports(found);
+           })
+      .def("metadata", [](const Session& session) { return metadata(session.signature()); })
+      .def("specialised_inputs",
+           [](const Session& session) {
+             const std::set<std::string> names = session.specialised_inputs();
+             return std::vector(names.begin(), names.end());
+           })
+      .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none(), "out"_a.none() = nb::none())
+      .def("release_memory", &Session::release_memory);
 }
 
 nb::list devices() {
@@ -302,22 +340,11 @@ void define(nb::module_& native) {
       .def_prop_rw(
           "value", [](const Flag& flag) { return flag.value.load(); },
           [](Flag& flag, bool value) { flag.value = value; });
-  class_with_signature<runtime::Model>(native, "Model")
-      .def("run", run, "names"_a.none(), "feed"_a, "cancel"_a.none(), "out"_a.none() = nb::none())
-      .def("release_memory", &runtime::Model::release_memory);
-  class_with_signature<Unspecialised>(native, "Unspecialised")
-      .def_prop_ro("needed", [](const Unspecialised& model) { return model.reason.inputs; })
-      .def_prop_ro("message",
-                   [](const Unspecialised& model) { return to_text(model.reason.what()); })
-      .def("open", [](const Unspecialised& model, const nb::dict& values) {
-        Options options = model.options;
-        options.all.compile = merge(options.all.compile, {.constants = arrays_of(values)});
-        return open_model(model.source, options);
-      });
+  define_session(native);
 
   native.def("version", version);
   native.def("devices", devices);
-  native.def("open", open_model);
+  native.def("open", open_session);
   native.def("compile", [](const nb::bytes& model, bool is_path, const nb::bytes& output,
                            const Options& options) {
     const runtime::Source source = source_of(model, is_path, runtime::Copies::temporary);

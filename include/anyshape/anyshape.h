@@ -29,7 +29,8 @@ typedef enum anyshape_code {
 } anyshape_code;
 
 /* An element type. The values are those of ONNX's TensorProto.DataType. An element of under 8 bits
- * takes a byte of its own, and lies in the low bits. */
+ * takes a byte of its own, and lies in the low bits. A string is a `const char*`, and a NUL within
+ * it is spelt as the bytes C0 80. Only a run's inputs and outputs can be strings. */
 typedef int32_t anyshape_type;
 enum {
   ANYSHAPE_FLOAT32 = 1,
@@ -39,6 +40,7 @@ enum {
   ANYSHAPE_INT16 = 5,
   ANYSHAPE_INT32 = 6,
   ANYSHAPE_INT64 = 7,
+  ANYSHAPE_STRING = 8,
   ANYSHAPE_BOOL = 9,
   ANYSHAPE_FLOAT16 = 10,
   ANYSHAPE_FLOAT64 = 11,
@@ -171,6 +173,16 @@ ANYSHAPE_API const anyshape_port* anyshape_model_output(const anyshape_model* mo
 
 ANYSHAPE_API const char* anyshape_port_name(const anyshape_port* port);
 ANYSHAPE_API anyshape_type anyshape_port_type(const anyshape_port* port);
+/* The tensors of a sequence NAME are the inputs "NAME[0]", "NAME[1]" and so on. An empty sequence
+ * is the input NAME with the shape [0]. An optional that is not set is empty. */
+typedef enum anyshape_port_kind {
+  ANYSHAPE_PORT_TENSOR = 0,
+  ANYSHAPE_PORT_SEQUENCE = 1,
+  ANYSHAPE_PORT_OPTIONAL = 2,
+  ANYSHAPE_PORT_OPTIONAL_SEQUENCE = 3
+} anyshape_port_kind;
+ANYSHAPE_API anyshape_port_kind anyshape_port_get_kind(const anyshape_port* port);
+/* 0 for a scalar, and where the model declares no rank. */
 ANYSHAPE_API size_t anyshape_port_rank(const anyshape_port* port);
 /* -1 unless the axis has a fixed size. */
 ANYSHAPE_API int64_t anyshape_port_dim(const anyshape_port* port, size_t axis);
@@ -222,6 +234,8 @@ ANYSHAPE_API anyshape_code anyshape_run_set_input(anyshape_run* run, const char*
                                                   anyshape_type type, size_t rank,
                                                   const int64_t* shape, const int64_t* strides,
                                                   const void* data);
+/* Unsets all inputs, as before a run with a shorter sequence or an empty optional. */
+ANYSHAPE_API void anyshape_run_clear_inputs(anyshape_run* run);
 /* Has an output written, row-major, into the caller's `bytes` bytes, which may overlap an input but
  * not another output. A NULL `data` leaves the allocation to the run again. */
 ANYSHAPE_API anyshape_code anyshape_run_set_output(anyshape_run* run, const char* name, void* data,

@@ -50,6 +50,7 @@ template <> inline constexpr anyshape_type type_of<uint8_t> = ANYSHAPE_UINT8;
 template <> inline constexpr anyshape_type type_of<uint16_t> = ANYSHAPE_UINT16;
 template <> inline constexpr anyshape_type type_of<uint32_t> = ANYSHAPE_UINT32;
 template <> inline constexpr anyshape_type type_of<uint64_t> = ANYSHAPE_UINT64;
+template <> inline constexpr anyshape_type type_of<const char*> = ANYSHAPE_STRING;
 // clang-format on
 
 /// A vector, array or span of one of those types.
@@ -202,6 +203,7 @@ struct Port {
   anyshape_type type = 0;
   std::vector<int64_t> shape;          ///< -1 where the size is open.
   std::vector<std::string> dim_names;  ///< Empty where the axis has no name.
+  anyshape_port_kind kind = ANYSHAPE_PORT_TENSOR;
 };
 
 struct ModelMetadata {
@@ -243,7 +245,11 @@ class Model : public detail::Handle<anyshape_model, anyshape_model_destroy> {
   std::vector<Port> ports(const anyshape_port* (*port_at)(const anyshape_model*, size_t)) const {
     std::vector<Port> all;
     while (const anyshape_port* port = port_at(get(), all.size())) {
-      all.push_back({anyshape_port_name(port), anyshape_port_type(port), {}, {}});
+      all.push_back({anyshape_port_name(port),
+                     anyshape_port_type(port),
+                     {},
+                     {},
+                     anyshape_port_get_kind(port)});
       for (size_t axis = 0; axis < anyshape_port_rank(port); ++axis) {
         const char* name = anyshape_port_dim_name(port, axis);
         all.back().shape.push_back(anyshape_port_dim(port, axis));
@@ -355,6 +361,8 @@ class Run : public detail::Handle<anyshape_run, anyshape_run_destroy> {
   void set_input(const std::string& name, const Tensor& tensor) {
     check(anyshape_run_set_input_tensor(get(), name.c_str(), tensor.get()));
   }
+
+  void clear_inputs() { anyshape_run_clear_inputs(get()); }
 
   /// Has the output written into the caller's memory, or by a null `data` into the run's own again.
   void set_output(const std::string& name, void* data, size_t bytes) {

@@ -54,6 +54,24 @@ def shared_array(tensor: _native.Tensor) -> NDArray[Any]:
     return _native.lend_storage(tensor).view(numpy_type(tensor.type))
 
 
+def encode_strings(name: str, value: Any) -> tuple[tuple[int, ...], list[bytes]]:
+    """Returns the shape of an array or nested list of strings, and its elements in UTF-8."""
+    array = np.asarray(value, object)
+    items = array.ravel().tolist()
+    for item in items:
+        if not isinstance(item, str | bytes):
+            given = type(item).__name__
+            raise Error("invalid_input", f"input '{name}' takes strings, but holds a {given}")
+    try:
+        return array.shape, [item.encode() if isinstance(item, str) else item for item in items]
+    except UnicodeEncodeError as error:
+        raise Error("invalid_input", f"input '{name}' is not Unicode text: {error}") from error
+
+
+def string_array(texts: list[str], shape: list[int]) -> NDArray[Any]:
+    return np.array(texts, object).reshape(shape)
+
+
 def as_array(name: str, value: Any, wanted: str | None) -> NDArray[Any]:
     """Returns `value` in native byte order. Lists and numbers take the ONNX type `wanted`."""
     is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)

@@ -43,7 +43,7 @@ class Recipe:
         """The same recipe, pinned to the file contents that `source` has read."""
         return replace(self, fingerprints={it: source.fingerprint(it) for it in source.locations()})
 
-    def open(self, source: _native.Source) -> _native.Model | _native.Unspecialised:
+    def open(self, source: _native.Source) -> _native.Session:
         options = native_options(self.compile_options, self.trusted)
         options.for_opening(
             self.device,

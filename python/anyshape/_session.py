@@ -5,22 +5,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from anyshape import _native
+from anyshape._containers import NodeArg, containers_among, node_args, take_apart
 from anyshape._error import Error
 from anyshape._recipe import Recipe
-from anyshape._sequences import run_with_sequences, sequence_type, sequences_of
 from anyshape._tensor import SupportsDLPack, Tensor
-from anyshape._variants import Variants
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output, as the model declares it."""
-
-    name: str
-    #: As "tensor(float)".
-    type: str
-    #: A size, a name or None for each axis.
-    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -55,9 +43,9 @@ class CoreSession:
         self._open(recipe, recipe.read())
 
     def _open(self, recipe: Recipe, source: _native.Source) -> None:
-        self.__signature = model = recipe.open(source)
-        self.__model = model if isinstance(model, _native.Model) else Variants(model)
-        self.__sequences = sequences_of(model)
+        self.__model = recipe.open(source)
+        self.__input_containers = containers_among(CoreSession.get_inputs(self))
+        self.__output_containers = containers_among(CoreSession.get_outputs(self))
         # The recipe already holds a model that was given as bytes.
         self.__files = source if recipe.is_path else None
         self._recipe = recipe.from_any_folder()
@@ -80,14 +68,14 @@ class CoreSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike | SupportsDLPack],
+        input_feed: Mapping[str, ArrayLike | SupportsDLPack | Mapping[Any, Any] | None],
         run_options: Cancellation | None = None,
         *,
         out: Mapping[str, Tensor | None] | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all for None, as arrays that no later run touches.
 
-        A sequence is a list of arrays or of dicts, and an empty optional is None.
+        A sequence is a list, a map is a dict, and an empty optional is None.
 
         The outputs that `out` names stay on the device: each is written into its Tensor, which may
         overlap an input, or into a new one for None, and is returned as a Tensor.
@@ -101,60 +89,44 @@ class CoreSession:
         if not (run_options is None or isinstance(run_options, Cancellation)):
             raise Error("invalid_input", "run_options must be an anyshape.RunOptions")
         cancel = None if run_options is None else run_options._cancel
-        model, sequences = self.__model, self.__sequences
-        if isinstance(model, Variants):
-            model, input_feed = model.select(input_feed)
-            sequences = sequences_of(model)
-        places = None if out is None else _places(out, sequences)
-        if sequences:
-            results = run_with_sequences(
-                lambda names: model.run(names, input_feed, cancel, places),
-                output_names or [port.name for port in self.get_outputs()],
-                sequences,
-            )
-        else:
-            results = model.run(output_names, input_feed, cancel, places)
+        if self.__input_containers:
+            input_feed = take_apart(input_feed, self.__input_containers)
+        places = None if out is None else _places(out, self.__output_containers)
+        results = self.__model.run(output_names, input_feed, cancel, places)
         if places:
             return [Tensor._of(it) if type(it) is _native.Tensor else it for it in results]
         return results
 
     def get_inputs(self) -> list[NodeArg]:
-        return _node_args(self.__signature.inputs())
+        return node_args(self.__model.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
-        sequences = self.__sequences
-        return [
-            NodeArg(port.name, sequence_type(port.type, sequences[port.name]), [])
-            if port.name in sequences
-            else port
-            for port in _node_args(self.__signature.outputs())
-            if port.name not in sequences.values()
-        ]
+        return node_args(self.__model.outputs(), maps="seq({})")
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The initializers that a run may give other values."""
+        return node_args(self.__model.initializers())
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(*self.__signature.metadata())
+        return ModelMetadata(*self.__model.metadata())
 
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""
         self.__model.release_memory()
 
     def _specialised(self) -> list[str]:
-        return list(self.__model.inputs) if isinstance(self.__model, Variants) else []
+        return self.__model.specialised_inputs()
 
 
 def _places(
-    out: Mapping[str, Tensor | None], sequences: Mapping[str, str]
+    out: Mapping[str, Tensor | None], containers: Mapping[str, str]
 ) -> dict[str, _native.Tensor | None]:
     if not isinstance(out, Mapping):
         raise Error("invalid_input", "out must map the outputs' names to Tensors or None")
     for name, tensor in out.items():
-        if name in sequences or name in sequences.values():
+        if name in containers or str(name).rpartition("#")[0] in containers:
             raise Error("invalid_input", f"output '{name}' is not a tensor, so it cannot be in out")
         if tensor is not None and not isinstance(tensor, Tensor):
             given = type(tensor).__name__
             raise Error("invalid_input", f"out['{name}'] must be a Tensor or None, not {given}")
     return {name: None if tensor is None else tensor._native for name, tensor in out.items()}
-
-
-def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:
-    return [NodeArg(name, f"tensor({element})", shape) for name, element, shape in ports]

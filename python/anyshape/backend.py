@@ -11,7 +11,6 @@ from onnx.backend import base
 from anyshape._devices import devices
 from anyshape._error import Error
 from anyshape._ort import InferenceSession
-from anyshape._sequence_inputs import Form, containers_of, take_apart, with_form
 
 __all__ = [
     "Backend",
@@ -35,31 +34,19 @@ class BackendRep(base.BackendRep):
     """
 
     def __init__(self, model: onnx.ModelProto, device: str, options: Mapping[str, Any]) -> None:
-        self._model = model.SerializeToString()
-        self._options = {**options, "device": device.lower()}
         given = {weight.name for weight in model.graph.initializer} | {*options.get("consts", ())}
         self._inputs = [port.name for port in model.graph.input if port.name not in given]
         self._outputs = base.namedtupledict("Outputs", [port.name for port in model.graph.output])
-        self._containers = containers_of(model)
-        self._forms: dict[Form, BackendRep] = {}
-        self._session = None if self._containers else InferenceSession(self._model, **self._options)
+        options = {**options, "device": device.lower()}
+        self._session = InferenceSession(model.SerializeToString(), **options)
 
     @property
     def specialised(self) -> list[str]:
-        if self._session is None:
-            return [port.name for port in self._containers]
         return self._session._specialised()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a mapping by name, a list in the model's order, or the only array."""
-        feed = self._by_name(inputs)
-        if self._session is not None:
-            return self._outputs(*self._session.run(None, feed, **kwargs))
-        form, tensors = take_apart(self._containers, feed)
-        if form not in self._forms:
-            model = with_form(self._model, form)
-            self._forms[form] = BackendRep(model, self._options["device"], self._options)
-        return self._forms[form].run(tensors, **kwargs)
+        return self._outputs(*self._session.run(None, self._by_name(inputs), **kwargs))
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):

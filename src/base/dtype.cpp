@@ -41,6 +41,8 @@ constexpr std::array<Description, 23> descriptions{{
 }};
 
 const Description& describe(DType type) {
+  static constexpr Description string{DType::string, 8, "string", "string"};
+  if (type == DType::string) return string;
   for (const Description& description : descriptions) {
     if (description.type == type) return description;
   }

@@ -15,6 +15,9 @@ enum class DType : uint8_t {
   i16 = 5,
   i32 = 6,
   i64 = 7,
+  /// Only at a model's ports, where an element points to text that ends in a NUL, and during
+  /// import, where it is a handle. Nothing parses as this type.
+  string = 8,
   boolean = 9,
   f16 = 10,
   f64 = 11,

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cstring>
 
 #include "base/narrow.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "tensor/arithmetic.h"
 
@@ -25,6 +27,7 @@ double element_value(const Array& array, size_t position) {
 std::string element_text(const Array& array, size_t position) {
   if (is_real(array.type)) return fmt::format("{:.7g}", element_value(array, position));
   const uint64_t bits = element_bits(array, position);
+  if (array.type == DType::string) return "'" + printable(std::bit_cast<const char*>(bits)) + "'";
   if (array.type == DType::u64) return std::to_string(bits);
   return std::to_string(tensor::to_integer(array.type, bits));
 }

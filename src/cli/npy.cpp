@@ -18,6 +18,8 @@ constexpr ErrorCode invalid = ErrorCode::invalid_input;
 
 // As "f4".
 std::string type_code(DType type) {
+  if (type == DType::string)
+    fail(ErrorCode::unsupported, "strings cannot be written to a .npy file");
   char kind = is_signed_integer(type) ? 'i' : 'u';
   if (is_narrow(type)) kind = 'V';
   if (is_float(type) || type == DType::f16) kind = 'f';

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 static void to_json(Json& json, DType type) { json = short_name(type); }
 
 static void from_json(const Json& json, DType& type) {
-  const auto parsed = parse_dtype(json.get<std::string>());
+  const auto parsed = json == "string" ? DType::string : parse_dtype(json.get<std::string>());
   if (!parsed) fail(ErrorCode::invalid_model, "its manifest names an unknown element type");
   type = *parsed;
 }
@@ -41,8 +41,28 @@ static void from_json(const Json& json, DeclaredDimension& dimension) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeclaredTensor, name, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, inputs, outputs, producer_name, graph_name,
                                    graph_description, domain, description, version, metadata)
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): the macro declares one.
+NLOHMANN_JSON_SERIALIZE_ENUM(PortKind, {{PortKind::tensor, "tensor"},
+                                        {PortKind::sequence, "sequence"},
+                                        {PortKind::optional, "optional"},
+                                        {PortKind::optional_sequence, "optional_sequence"},
+                                        {PortKind::initializer, "initializer"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Blob, offset, size, checksum)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Constant, type, shape, data)
+
+static void to_json(Json& json, const OpenInput& input) {
+  json = input.declared;
+  json["kind"] = input.declared.kind;
+  json["has_rank"] = input.declared.has_rank;
+  json["position"] = input.position;
+}
+
+static void from_json(const Json& json, OpenInput& input) {
+  json.get_to(input.declared);
+  json.at("kind").get_to(input.declared.kind);
+  json.at("has_rank").get_to(input.declared.has_rank);
+  json.at("position").get_to(input.position);
+}
 
 static void to_json(Json& json, const Manifest::Graph& graph) {
   json["model"] = graph.model;
@@ -113,6 +133,12 @@ std::string manifest_text(const Manifest& manifest) {
   json["format_version"] = format_version;
   json["written_by"] = std::string("anyshape ") + version();
   json["signature"] = manifest.signature;
+  json["open_inputs"] = manifest.signature.open_inputs;
+  // As lists of bytes, since JSON's strings can hold only UTF-8.
+  json["strings"] = Json::array();
+  for (const std::string& text : manifest.signature.strings) {
+    json["strings"].push_back(std::vector<uint8_t>(text.begin(), text.end()));
+  }
   json["blobs"] = manifest.blobs;
   if (manifest.graph) json["graph"] = *manifest.graph;
   json["programs"] = manifest.programs;
@@ -135,6 +161,11 @@ Manifest parse_manifest(std::string_view text) {
       fail(ErrorCode::invalid_model, "its manifest has no valid format version");
     Manifest manifest;
     json.at("signature").get_to(manifest.signature);
+    if (json.contains("open_inputs")) json.at("open_inputs").get_to(manifest.signature.open_inputs);
+    for (const Json& text : json.value("strings", Json::array())) {
+      const auto bytes = text.get<std::vector<uint8_t>>();
+      manifest.signature.strings.emplace_back(bytes.begin(), bytes.end());
+    }
     json.at("blobs").get_to(manifest.blobs);
     if (json.contains("graph")) json.at("graph").get_to(manifest.graph.emplace(Manifest::Graph()));
     json.at("programs").get_to(manifest.programs);

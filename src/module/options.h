@@ -44,6 +44,10 @@ struct CompileOptions {
   /// Dimension names whose occurrences may differ in size. See runtime/load/recompilation.h.
   Names separate_dimensions;
   bool copy_before_write = false;  ///< See bufferize/options.h.
+  /// The rank of each tensor that a run gives for an OpenInput, by its name.
+  NamedSizes input_ranks;
+  /// The side to compile, by the decimal number of a choice. See `guess_suffix`.
+  NamedSizes choices;
 };
 
 /// The value of any option. That of an enumeration is the enumerator's name.
@@ -113,6 +117,8 @@ inline constexpr Option option_table[] = {
      "Use no algorithm that loosens rounding"},
     {option_member<&CompileOptions::separate_dimensions>(), "separate_dimensions"},
     {option_member<&CompileOptions::copy_before_write>(), "copy_before_write"},
+    {option_member<&CompileOptions::input_ranks>(), "input_ranks"},
+    {option_member<&CompileOptions::choices>(), "choices"},
 };
 
 /// The public option with this manifest key, or null.

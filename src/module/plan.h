@@ -85,6 +85,8 @@ enum class StepKind {
   /// `blocks[0]` at most `values[0]` times, with `symbols[0]` counting from 0. It stops after an
   /// iteration that leaves `values[1]` < 0. The iterations carry the buffers of `to` in place.
   loop,
+  /// Fills `to[0]` from `from`, all in host memory. `values` are a HostRoutine and its arguments.
+  host_call,
 };
 
 struct Step {

@@ -176,7 +176,9 @@ class Decoder {
   static bool is_known(BufferKind kind) {
     return kind >= BufferKind::input && kind <= BufferKind::pooled;
   }
-  static bool is_known(StepKind kind) { return kind >= StepKind::run && kind <= StepKind::loop; }
+  static bool is_known(StepKind kind) {
+    return kind >= StepKind::run && kind <= StepKind::host_call;
+  }
   static bool is_known(MemorySpace space) {
     return space >= MemorySpace::host && space <= MemorySpace::private_;
   }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/text.h"
+#include "module/host_routines.h"
 #include "sym/text.h"
 
 namespace anyshape::module {
@@ -75,6 +76,10 @@ std::string step_text(const Plan& plan, const Step& step, const std::string& ind
       return fmt::format("loop {} < {}{} {}{}", list(step.symbols), value(0),
                          to.empty() ? "" : " writing " + to, block(0),
                          step.values[1] == 0 ? "" : " while " + value(1) + " >= 0");
+    case StepKind::host_call:
+      return fmt::format("host_call {} <- {}({}; {})", to,
+                         host_routine_names.at(step.values[0].offset()), from,
+                         list({step.values.begin() + 1, step.values.end()}));
     case StepKind::run:
     case StepKind::check:
       break;

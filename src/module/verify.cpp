@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "module/host_routines.h"
 #include "module/run_symbol.h"
 #include "sym/text.h"
 
@@ -44,6 +45,10 @@ bool has_its_parts(const Step& step) {
       return has(0, 0, 0, 1, 2);
     case StepKind::loop:
       return has(step.to.size(), 0, 1, 2, 1);
+    case StepKind::host_call:
+      return has(1, step.from.size(), 0, step.values.size()) && !step.values.empty() &&
+             step.values[0].is_constant() && step.values[0].offset() >= 0 &&
+             step.values[0].offset() < std::ssize(host_routine_names);
     case StepKind::run:
     case StepKind::check:
       break;
@@ -203,17 +208,17 @@ class PlanVerifier {
       }
     }
     const bool fills = step.kind == StepKind::allocate || step.kind == StepKind::move;
-    const bool moves_bytes = step.kind == StepKind::transfer || step.kind == StepKind::read;
+    const bool is_on_host = step.kind == StepKind::read || step.kind == StepKind::host_call;
+    const bool moves_bytes = is_on_host || step.kind == StepKind::transfer;
     for (const auto* side : {&step.from, &step.to}) {
       const bool is_target = side == &step.to;
       for (const Address& address : *side) {
         const Buffer& buffer = buffer_of(address, "a step");
         const bool may_be_output = fills || step.kind == StepKind::loop;
-        const bool is_fit =
-            moves_bytes ? buffer.kind != BufferKind::arena &&
-                              (step.kind != StepKind::read || buffer.space == MemorySpace::host)
-                        : buffer.kind == BufferKind::pooled ||
-                              (buffer.kind == BufferKind::output && may_be_output);
+        const bool is_fit = moves_bytes ? buffer.kind != BufferKind::arena &&
+                                              (!is_on_host || buffer.space == MemorySpace::host)
+                                        : buffer.kind == BufferKind::pooled ||
+                                              (buffer.kind == BufferKind::output && may_be_output);
         if (!is_fit) internal_error("plan: a step cannot use buffer {}", address.buffer);
         if (is_target && fills) state_.filled.insert(address.buffer);
         if (step.kind != StepKind::release) verify_address(address, is_target, "a step");

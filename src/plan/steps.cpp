@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "bufferize/aliases.h"
+#include "module/host_routines.h"
 #include "plan/dispatches.h"
 #include "plan/group.h"
 #include "tensor/groups.h"
@@ -130,6 +131,8 @@ class BlockWriter {
       add_insert(value);
     } else if (op.kind == OpKind::read_dim) {
       add_read(op);
+    } else if (op.kind == OpKind::host_call) {
+      add_host_call(op, addresses_[value]);
     } else if (op.kind == OpKind::define) {
       Handover handover(op);
       for (size_t i = 0; i < op.binds.size(); ++i) handover.assign(op.binds[i], op.map[i]);
@@ -226,9 +229,27 @@ class BlockWriter {
               bufferize::address_of(part, whole.buffer, whole.byte_offset + offset)});
   }
 
+  Address on_host(const Op& user, Value operand) {
+    const Address& place = addresses_[operand];
+    return space_of(place) == MemorySpace::host ? place : staged(user, place, MemorySpace::host);
+  }
+
+  void add_host_call(const Op& op, const Address& result) {
+    Step step = step_for(op, StepKind::host_call);
+    for (const Value operand : op.operands) step.from.push_back(on_host(op, operand));
+    const bool is_staged = space_of(result) != MemorySpace::host;
+    const Address to = is_staged ? add_staging_buffer(result, MemorySpace::host) : result;
+    step.to = {to};
+    const auto& names = module::host_routine_names;
+    step.values = {std::ranges::find(names, op.name) - names.begin()};
+    step.values.insert(step.values.end(), op.map.begin(), op.map.end());
+    end_segment();
+    block_.push_back(std::move(step));
+    if (is_staged) transfer_range(op, result, to);
+  }
+
   void add_read(const Op& op) {
-    Address from = addresses_[op.operands[0]];
-    if (space_of(from) != MemorySpace::host) from = staged(op, from, MemorySpace::host);
+    const Address from = on_host(op, op.operands[0]);
     end_segment();
     Step step = step_for(op, StepKind::read);
     step.from = {from};

@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "runtime/devices/devices.h"
 #include "runtime/load/recompilation.h"
+#include "runtime/text/ports.h"
+#include "runtime/text/state.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -37,7 +39,8 @@ Model::Model(module::Signature signature, module::StoredProgram stored,
           stored_.program.run, signature_,
           {*device_, *code_, stored_.program.kernels, weights_.stored, weights_.prepared, device_},
           std::move(limit)),
-      mapped_(device_->is_host() ? one_of_each_mapping(stored_) : std::vector<Bytes>()) {}
+      mapped_(device_->is_host() ? one_of_each_mapping(stored_) : std::vector<Bytes>()),
+      text_(TextModel::of(signature_, stored_.program.run)) {}
 
 Model::Model(module::Signature signature, module::StoredProgram stored, int threads)
     : Model(std::move(signature), std::move(stored), open_device("cpu", threads)) {}
@@ -57,7 +60,7 @@ size_t Model::output_position(std::string_view name) const {
 std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& options) {
   std::ranges::for_each(mapped_, os::require_unchanged);
   try {
-    std::vector<Array> outputs = executor_.run(inputs, options);
+    std::vector<Array> outputs = execute(inputs, options);
     std::ranges::for_each(mapped_, os::require_unchanged);
     return outputs;
   } catch (const Error& error) {
@@ -65,6 +68,35 @@ std::vector<Array> Model::run(std::span<const Input> inputs, const RunOptions& o
     if (other == nullptr) throw;
     return other->run(inputs, options);
   }
+}
+
+std::vector<Array> Model::execute(std::span<const Input> inputs, const RunOptions& options) {
+  if (text_ == nullptr) return executor_.run(inputs, options);
+  const auto is_string = [&](size_t output) {
+    return signature_.outputs.at(output).type == DType::string;
+  };
+  for (size_t i = 0; i < options.destinations.size(); ++i) {
+    const Destination& given = options.destinations[i];
+    if (is_string(i) && (given.data != nullptr || given.tensor != nullptr)) {
+      fail(ErrorCode::invalid_input, "output '{}' holds strings, so the run must allocate it",
+           signature_.outputs[i].name);
+    }
+  }
+  TextRun text(*text_);
+  std::vector<std::vector<int64_t>> handles;
+  std::vector<Input> interned(inputs.begin(), inputs.end());
+  for (Input& input : interned) {
+    if (input.type != DType::string) continue;
+    input.data = handles.emplace_back(intern_all(input, text.strings)).data();
+    input.byte_strides = {};
+  }
+  RunOptions with_text = options;
+  with_text.text = &text;
+  std::vector<Array> outputs = executor_.run(interned, with_text);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (is_string(i)) outputs[i] = strings_of(outputs[i], text.strings);
+  }
+  return outputs;
 }
 
 void Model::fall_back_on(std::unique_ptr<Recompiler> recompiler) {

@@ -10,6 +10,7 @@
 namespace anyshape::runtime {
 
 class Recompiler;
+class TextModel;
 
 /// A program loaded on its device, with its weights prepared. Any number of threads may run it at
 /// once, at any shapes.
@@ -43,6 +44,8 @@ class Model {
   void release_memory();
 
  private:
+  std::vector<Array> execute(std::span<const Input> inputs, const RunOptions& options);
+
   module::Signature signature_;
   module::StoredProgram stored_;
   std::shared_ptr<Device> device_;
@@ -52,6 +55,7 @@ class Model {
   /// A block of each file that runs read where it is mapped.
   std::vector<Bytes> mapped_;
   std::unique_ptr<Recompiler> recompiler_;
+  std::unique_ptr<const TextModel> text_;  ///< Null unless it has strings or host calls.
 };
 
 }  // namespace anyshape::runtime

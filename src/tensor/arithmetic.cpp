@@ -32,6 +32,7 @@ auto with_type(DType type, const Function& function) {
     case DType::i32:
       return function(int32_t{});
     case DType::i64:
+    case DType::string:
       return function(int64_t{});
     case DType::u8:
       return function(uint8_t{});

@@ -38,6 +38,9 @@ enum class OpKind {
   /// The i64 positions along `axis` that put the operand in stable order, as many as `shape` says.
   /// NaN is greater than any number, and −0 equals 0.
   sort,
+  /// What the host routine `name` makes of the operands, with the arguments `map`. It is never
+  /// folded or hoisted, since the handles that it gives last for one run.
+  host_call,
   result,  ///< Result number `axis` of an `if_` or `loop`. All of them follow it at once, in order.
 
   // Statements. They are no tensors, and keep their places: all that follows may rely on them.
@@ -76,7 +79,7 @@ struct Op {
   std::vector<sym::Expr> map;
   int axis = 0;
   Bytes data;
-  std::string name;         ///< An input's.
+  std::string name;         ///< An input's, or a host routine's.
   bool descending = false;  ///< A sort's.
   std::optional<MemorySpace> space;
   /// A region reads nothing but its inputs, and the symbols that are bound around it. It has the

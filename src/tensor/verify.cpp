@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "module/host_routines.h"
 #include "module/run_symbol.h"
 #include "sym/prove.h"
 #include "sym/text.h"
@@ -177,6 +178,10 @@ class OpVerifier : Verifier {
         require(op_.operands.size() == 1 && op_.type == DType::i64,
                 "it takes one operand, and gives i64");
         verify_same_shape(function_[op_.operands[0]].shape, op_.axis);
+        break;
+      case OpKind::host_call:
+        require(std::ranges::count(module::host_routine_names, op_.name) == 1,
+                "it names no host routine");
         break;
       case OpKind::result:
       case OpKind::if_:

@@ -1,7 +1,9 @@
-// api_checks MODEL OUT: MODEL computes y = a - b on floats of the shape [batch, 2].
+// api_checks MODEL OUT STRUCTURES: MODEL computes y = a - b on floats of the shape [batch, 2].
+// test_c_api.py has the text of the model STRUCTURES.
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <iterator>
@@ -13,6 +15,7 @@ namespace {
 
 std::string model_path;
 std::string module_path;
+std::string structures_path;
 constexpr std::array<int64_t, 2> shape{2, 2};
 constexpr std::array<float, 4> values{1, 2, 4, 8};
 
@@ -70,7 +73,8 @@ TEST(Api, NamesCodesAndMeasuresTypes) {
   EXPECT_STREQ(anyshape_code_name(ANYSHAPE_INTERNAL), "internal");
   EXPECT_EQ(anyshape_type_size(ANYSHAPE_BFLOAT16), 2);
   EXPECT_EQ(anyshape_type_size(ANYSHAPE_INT4), 1);
-  EXPECT_EQ(anyshape_type_size(8), 0);
+  EXPECT_EQ(anyshape_type_size(ANYSHAPE_STRING), sizeof(const char*));
+  EXPECT_EQ(anyshape_type_size(14), 0);
 }
 
 TEST(Api, TheWrapperRefusesElementsOfAnotherTypeOrCount) {
@@ -242,6 +246,28 @@ TEST(Api, CompilesAModuleAndLoadsItFromMemory) {
   EXPECT_EQ(anyshape::Model(contents, compiling.trusted(true)).inputs().size(), 1);
 }
 
+TEST(Api, TakesStringsSequencesAndAnyRank) {
+  const anyshape::Model model(structures_path, anyshape::Options().builder(anyshape_compiler()));
+  EXPECT_EQ(model.inputs().at(0).type, ANYSHAPE_STRING);
+  EXPECT_EQ(model.inputs().at(1).kind, ANYSHAPE_PORT_SEQUENCE);
+  anyshape::Run run(model);
+  const std::array words{"ja", "naïve"};
+  run.set_input("words", {2}, words);
+  run.set_input("parts[0]", {1, 4}, values);
+  run.set_input("parts[1]", {1, 4}, values);
+  run.execute();
+  EXPECT_STREQ(run.output("loud").values<const char*>()[1], "naïve!");
+  EXPECT_TRUE(std::ranges::equal(run.output("squeezed").shape, std::array{2, 4}));
+
+  run.clear_inputs();
+  run.set_input("words", {1, 2}, words);
+  run.set_input("parts[0]", {1, 4}, values);
+  run.execute();
+  EXPECT_TRUE(std::ranges::equal(run.output("loud").shape, std::array{1, 2}));
+  EXPECT_TRUE(std::ranges::equal(run.output("squeezed").shape, std::array{4}));
+  EXPECT_TRUE(std::ranges::equal(run.output("squeezed").values<float>(), values));
+}
+
 TEST(Api, DoesNotCompileOverTheModel) {
   anyshape::Options options;
   options.builder(anyshape_compiler());
@@ -254,8 +280,9 @@ TEST(Api, DoesNotCompileOverTheModel) {
 
 int main(int count, char** words) {
   testing::InitGoogleTest(&count, words);
-  if (count != 3) return 2;
+  if (count != 4) return 2;
   model_path = words[1];
   module_path = words[2];
+  structures_path = words[3];
   return RUN_ALL_TESTS();
 }

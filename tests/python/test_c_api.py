@@ -1,7 +1,16 @@
 import subprocess
 
+import onnx
 import small_models as small
 from programs import assert_runs_the_perceptron, output_of
+
+STRUCTURES = """<ir_version: 10, opset_import: ["": 21]>
+g (string[] words, seq(float[]) parts) => (string[] loud, float[] squeezed) {
+  mark = Constant<value_string = "!">()
+  loud = StringConcat(words, mark)
+  joined = ConcatFromSequence<axis = 0>(parts)
+  squeezed = Squeeze(joined)
+}"""
 
 
 def test_a_c_program_with_only_the_runtime_runs_a_stripped_module(build_dir, command, tmp_path):
@@ -33,4 +42,6 @@ def test_the_api_through_its_cpp_wrapper(build_dir, tmp_path):
     model.domain, model.doc_string, model.model_version = "its domain", "its text", 7
     model.graph.doc_string = "its graph's text"
     path = small.save(model, tmp_path)
-    output_of(build_dir / "tests/c/api_checks", path, tmp_path / "model.anyshape")
+    structures = tmp_path / "structures.onnx"
+    onnx.save(onnx.parser.parse_model(STRUCTURES), structures)
+    output_of(build_dir / "tests/c/api_checks", path, tmp_path / "model.anyshape", structures)

@@ -198,6 +198,11 @@ class Parser {
         op.descending = lexer_.accept("descending");
         parse_operands(op);
         break;
+      case OpKind::host_call:
+        op.name = lexer_.string();
+        op.map = sym::parse_list(lexer_, sizes_);
+        parse_operands(op);
+        break;
       case OpKind::alloc:
         if (lexer_.at("%")) op.operands = {parse_value()};
         break;

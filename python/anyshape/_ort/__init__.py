@@ -1,5 +1,6 @@
 """onnxruntime's names, as a thin layer over CoreSession and Tensor."""
 
+from anyshape._containers import NodeArg
 from anyshape._ort.binding import IOBinding
 from anyshape._ort.environment import (
     disable_telemetry_events,
@@ -17,7 +18,7 @@ from anyshape._ort.options import (
 from anyshape._ort.providers import get_all_providers, get_available_providers, get_device
 from anyshape._ort.session import InferenceSession
 from anyshape._ort.value import OrtValue
-from anyshape._session import ModelMetadata, NodeArg
+from anyshape._session import ModelMetadata
 
 __all__ = [
     "ExecutionMode",

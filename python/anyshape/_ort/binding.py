@@ -3,9 +3,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
+from anyshape._containers import NodeArg
 from anyshape._error import Error
 from anyshape._ort.value import ElementType, OrtValue, device_named, value_at
-from anyshape._session import Cancellation, CoreSession, NodeArg
+from anyshape._session import Cancellation, CoreSession
 from anyshape._tensor import Tensor
 
 
@@ -14,7 +15,8 @@ class IOBinding:
 
     def __init__(self, session: CoreSession) -> None:
         self._session = session
-        self._input_ports, self._output_ports = session.get_inputs(), session.get_outputs()
+        self._input_ports = session.get_inputs() + session.get_overridable_initializers()
+        self._output_ports = session.get_outputs()
         self._inputs: dict[str, ArrayLike | OrtValue] = {}
         #: The value to write into, or the device for a new one.
         self._places: dict[str, OrtValue | str] = {}

@@ -11,7 +11,7 @@ from anyshape._ort.options import RunOptions, SessionOptions, checked
 from anyshape._ort.providers import ProviderOptions, Providers, choose, provider_of
 from anyshape._ort.value import OrtValue
 from anyshape._recipe import Recipe
-from anyshape._session import CoreSession, NodeArg
+from anyshape._session import CoreSession
 
 
 class InferenceSession(CoreSession):
@@ -100,10 +100,6 @@ class InferenceSession(CoreSession):
 
     def get_session_options(self) -> SessionOptions:
         return self.__options
-
-    def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: every initializer is a constant."""
-        return []
 
     def get_providers(self) -> list[str]:
         """The one that runs the whole model."""

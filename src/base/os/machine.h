@@ -11,6 +11,7 @@ namespace anyshape::os {
 /// As a module's manifest names it.
 inline constexpr std::string_view system_name = "linux";
 inline constexpr std::string_view vulkan_loader = "libvulkan.so.1";
+inline constexpr std::string_view pcre2_library = "libpcre2-8.so.0";
 inline constexpr std::array cuda_drivers{"libcuda.so.1"};
 /// The first that loads is taken.
 inline constexpr std::array hip_runtimes{"libamdhip64.so.7", "libamdhip64.so.6",

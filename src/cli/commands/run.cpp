@@ -79,7 +79,9 @@ void run(const Arguments& arguments, Report& report) {
     report.print("output '{}': {} = {}{}", name, type_text(outputs[i]), join(first),
                  first.size() < element_count(outputs[i]) ? ", ..." : "");
     Json output = array_json(name, outputs[i]);
-    output.set("first_elements", Json::array(first, number_or_null));
+    output.set("first_elements", outputs[i].type == DType::string
+                                     ? Json::array(first)
+                                     : Json::array(first, number_or_null));
     if (!folder.empty()) {
       const std::string path = folder / files[i];
       write_npy(path, outputs[i]);

@@ -79,7 +79,13 @@ class ModelVerifier {
       : arguments_(arguments),
         report_(report),
         source_(runtime::open_source(arguments.model, runtime::Copies::cached)),
-        model_(runtime::open_model(source_, arguments.options)) {}
+        model_(runtime::open_model(source_, arguments.options)) {
+    for (const module::DeclaredTensor& output : model_->signature().outputs) {
+      if (output.type != DType::string) continue;
+      fail(ErrorCode::unsupported, "output '{}' holds strings, which cannot be verified",
+           output.name);
+    }
+  }
 
   std::vector<Trial> trials() {
     if (!arguments_.data_folder.empty()) {

@@ -258,7 +258,7 @@ void extend_constants(const Function& function, std::vector<bool>& constant) {
   for (auto value = static_cast<Value>(constant.size()); value < function.size(); ++value) {
     const Op& op = function[value];
     constant.push_back(op.kind != OpKind::input && op.kind != OpKind::alloc &&
-                       !tensor::is_statement(op) &&
+                       op.kind != OpKind::host_call && !tensor::is_statement(op) &&
                        std::all_of(op.operands.begin(), op.operands.end(),
                                    [&](Value operand) { return constant[operand]; }) &&
                        !mentions_sizes(op));

@@ -111,6 +111,7 @@ class Eliminator {
     for (const Value user : uses_[copy].users) {
       const Op& op = function_[user];
       if (op.kind == OpKind::read_dim) return "a list of sizes";
+      if (op.kind == OpKind::host_call) return "a host routine's operand";
       if (tensor::is_statement(op)) return "a region's input";
       if (tensor::writes_destination(op) && op.operands[0] == copy) return "a destination";
     }

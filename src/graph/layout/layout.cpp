@@ -77,6 +77,9 @@ class LayoutChooser {
     if (tensor::writes_destination(op) && !op.strides) {
       make_row_major(function, op.operands[0]);
     }
+    if (op.kind == OpKind::host_call) {
+      for (Value& operand : op.operands) make_row_major(function, operand);
+    }
     const bool has_own_strides = op.strides.has_value();
     AxisOrder order = choose_order(function, op);
     if (op.kind != OpKind::view && op.kind != OpKind::reshape && !op.strides) {

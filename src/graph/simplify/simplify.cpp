@@ -38,7 +38,7 @@ bool same_op(const Op& a, const Op& b) {
   return a.kind == b.kind && a.type == b.type && a.shape == b.shape && a.strides == b.strides &&
          a.operands == b.operands && a.reducer == b.reducer && a.reduction == b.reduction &&
          a.map == b.map && a.axis == b.axis && a.descending == b.descending && a.space == b.space &&
-         a.vector_axis == b.vector_axis && same_data(a.data, b.data) &&
+         a.name == b.name && a.vector_axis == b.vector_axis && same_data(a.data, b.data) &&
          (a.kind != OpKind::compute || tensor::same(a.body, b.body));
 }
 

@@ -65,4 +65,26 @@ Scalar expand_double_tanh(const Scalar& argument) {
   return tensor::select(binary(ScalarOp::equal, x, 0), argument, e / (e + like(x, 2)));
 }
 
+// Below 2, the series erf(x) = 2/√π exp(−x²) Σ 2^n x^(2n+1) / (2n+1)!!, whose terms do not cancel.
+// Above, the even part of the continued fraction for erfc. From 6 on, erf rounds to 1.
+Scalar expand_double_erf(const Scalar& argument) {
+  const Scalar x = clamp(argument, -6, 6);
+  const Scalar square = x * x;
+  const Scalar scale =
+      x * expand_double_exp(unary(ScalarOp::neg, square)) * like(x, 2 * std::numbers::inv_sqrtpi);
+  std::vector<double> series{1};
+  for (int n = 1; n <= 31; ++n) series.push_back(series.back() * 2 / (2 * n + 1));
+  constexpr int depth = 26;
+  const auto denominator = [&](int n) {
+    return multiply_add(square, like(x, 2), like(x, 4 * n + 1));
+  };
+  Scalar fraction = denominator(depth);
+  for (int n = depth; n > 0; --n) {
+    fraction = denominator(n - 1) - like(x, 2 * n * (2 * n - 1)) / fraction;
+  }
+  const Scalar limit = tensor::select(binary(ScalarOp::less, x, 0), like(x, -1), like(x, 1));
+  return tensor::select(binary(ScalarOp::less, square, 4), scale * polynomial(square, series),
+                        limit - scale / fraction);
+}
+
 }  // namespace anyshape::kernel

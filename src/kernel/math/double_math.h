@@ -8,6 +8,7 @@ namespace anyshape::kernel {
 tensor::Scalar expand_double_exp(const tensor::Scalar& argument);
 tensor::Scalar expand_double_log(const tensor::Scalar& x);
 tensor::Scalar expand_double_tanh(const tensor::Scalar& argument);
+tensor::Scalar expand_double_erf(const tensor::Scalar& argument);
 
 /// x = 2^`exponent` × `mantissa`, which is between √½ and √2.
 struct Decomposed {

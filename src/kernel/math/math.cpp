@@ -211,6 +211,7 @@ Scalar expand(const tensor::ScalarNode& node) {
       if (node.type == DType::f64) return expand_double_tanh(node.operands[0]);
       return expand_tanh(operand(0));
     case ScalarOp::erf:
+      if (node.type == DType::f64) return expand_double_erf(node.operands[0]);
       return expand_erf(operand(0));
     case ScalarOp::log:
       if (node.type == DType::f64) return expand_double_log(node.operands[0]);

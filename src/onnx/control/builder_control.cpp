@@ -86,6 +86,17 @@ Tensor Builder::sort(const Tensor& operand, int axis, bool descending, const Exp
   return add(tensor::sort_op(function_, operand.value, axis, descending, count));
 }
 
+Tensor Builder::host_call(module::HostRoutine routine, const std::vector<Tensor>& operands,
+                          Indices arguments, DType type, Shape shape) {
+  Op op{.kind = OpKind::host_call,
+        .type = type,
+        .shape = std::move(shape),
+        .map = std::move(arguments),
+        .name = std::string(module::host_routine_names.at(static_cast<size_t>(routine)))};
+  for (const Tensor& operand : operands) op.operands.push_back(operand.value);
+  return std::ranges::count(op.shape, 0) > 0 ? add(std::move(op)) : append(std::move(op));
+}
+
 std::optional<std::vector<Expr>> Builder::known_sizes(const Tensor& source) {
   const auto known = elements(source);
   if (!known) return std::nullopt;

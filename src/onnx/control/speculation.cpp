@@ -7,12 +7,18 @@ constexpr int most_revisions = 64;
 
 }  // namespace
 
-bool Speculation::take(const void* node) {
+bool Speculation::prefer(int64_t choice) const {
+  const auto found = forced_.find(std::to_string(choice));
+  return found == forced_.end() || found->second != 0;
+}
+
+bool Speculation::take(int64_t choice) {
+  if (forced_.contains(std::to_string(choice))) return prefer(choice);
   ++taken_;
   for (const auto& [known, takes_first] : guesses_) {
-    if (known == node) return takes_first;
+    if (known == choice) return takes_first;
   }
-  guesses_.emplace_back(node, true);
+  guesses_.emplace_back(choice, true);
   return true;
 }
 

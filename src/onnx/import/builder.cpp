@@ -196,9 +196,12 @@ bool Builder::is_known(Value value) const {
 }
 
 bool Builder::is_constant_expression(const Op& op) const {
-  bool is_closed = std::none_of(op.map.begin(), op.map.end(), has_size_symbol);
+  bool is_closed =
+      op.type != DType::string && std::none_of(op.map.begin(), op.map.end(), has_size_symbol);
   for (const Value operand : op.operands) {
-    is_closed = is_closed && function_[operand].kind == OpKind::constant;
+    // The evaluator knows strings only as the integers that `finish` makes of them.
+    is_closed = is_closed && function_[operand].kind == OpKind::constant &&
+                function_[operand].type != DType::string;
   }
   if (!is_closed || op.body == nullptr) return is_closed;
   tensor::visit(op.body, [&](const Scalar& node) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "module/host_routines.h"
 #include "onnx/control/speculation.h"
 #include "onnx/shapes/facts.h"
 #include "tensor/function.h"
@@ -89,6 +90,8 @@ class Builder {
                  int axis, Reducer reducer);
   Tensor scan(const Tensor& operand, int axis, Reducer reducer);
   Tensor sort(const Tensor& operand, int axis, bool descending, const Expr& count);
+  Tensor host_call(module::HostRoutine routine, const std::vector<Tensor>& operands,
+                   Indices arguments, DType type, Shape shape);
 
   // A 16-bit float that a node has computed remembers the float32 that it was rounded from, and so
   // does whatever only moves such data. `finish` keeps whichever of the two is used.

@@ -26,12 +26,7 @@ Scalar body_of_elements(const Shape& shape, const std::vector<Scalar>& elements)
   return tensor::choose(position, elements);
 }
 
-void refuse_double_erf(const tensor::ScalarNode& node, const Op& op) {
-  if (node.op == ScalarOp::erf && node.type == DType::f64) {
-    fail(ErrorCode::unsupported, "{}: it is supported on float, but not on double",
-         op.origins.at(0));
-  }
-}
+DType without_strings(DType type) { return type == DType::string ? DType::i64 : type; }
 
 }  // namespace
 
@@ -129,8 +124,8 @@ class Builder::Finisher {
       if (all_[member].kind == OpKind::input) add(function, names, member);
     }
     for (const Value value : captures) {
-      names[value] =
-          function.add(tensor::input_op("captured", all_[value].type, all_[value].shape));
+      names[value] = function.add(
+          tensor::input_op("captured", without_strings(all_[value].type), all_[value].shape));
     }
     add_members(function, names, region.number);
     for (const Tensor& output : region.outputs) {
@@ -162,11 +157,12 @@ class Builder::Finisher {
     Op op = all_[value];
     const Notes& notes = notes_[value];
     if (notes.elements) op.body = body_of_elements(op.shape, *notes.elements);
+    op.type = without_strings(op.type);
     if (!notes.regions.empty()) add_regions(op, notes.regions);
     for (Value& operand : op.operands) operand = find(function, names, operand);
     if (op.kind == OpKind::compute) {
       op.body = tensor::rewrite(op.body, [&](tensor::ScalarNode node) {
-        refuse_double_erf(node, op);
+        node.type = without_strings(node.type);
         if (node.op == ScalarOp::load) node.source = names.at(node.source);
         if (node.op == ScalarOp::checked_index) node.source = renumbered_site(node.source);
         return tensor::make(std::move(node));

@@ -13,14 +13,13 @@ namespace {
 
 using module::DeclaredDimension;
 
-bool is_container(const ValueInfoProto& info) {
-  return info.other_kind == "a sequence" || info.other_kind == "an optional";
-}
-
 /// Checks a value given for an input, and fixes the named dimensions that it has.
 void bind_constant(const ValueInfoProto& input, const Array& array, Sizes& sizes) {
   constexpr ErrorCode code = ErrorCode::invalid_input;
   const DType type = declared_type(input, "input");
+  if (input.kind != ValueKind::tensor && input.kind != ValueKind::optional) {
+    fail(code, "input '{}' is no tensor, so no constant can be given for it", input.name);
+  }
   if (array.type != type) {
     fail(code, "input '{}' is {}, but the constant given for it is {}", input.name, onnx_name(type),
          onnx_name(array.type));
@@ -47,11 +46,9 @@ void bind_constant(const ValueInfoProto& input, const Array& array, Sizes& sizes
 
 DType declared_type(const ValueInfoProto& info, std::string_view role) {
   const std::string label = fmt::format("{} '{}'", role, info.name);
-  if (is_container(info) && role == "input") {
-    unsupported("{} is {}, which only anyshape.backend takes", label, info.other_kind);
-  }
-  if (!info.other_kind.empty() && !is_container(info)) {
-    unsupported("{} is {}, and only tensors are supported", label, info.other_kind);
+  const ValueKind impossible = role == "input" ? ValueKind::sequence_of_maps : ValueKind::map;
+  if (info.kind == ValueKind::other || info.kind == impossible) {
+    unsupported("{} is a sparse tensor, or a container of a kind that is not supported", label);
   }
   return element_type(info.element_type, label);
 }

@@ -13,7 +13,7 @@ namespace anyshape::onnx {
 
 using Sizes = std::map<std::string, int64_t>;
 
-/// The element type of a tensor, or of those in an output sequence. `role` is "input" or "output".
+/// The element type of a tensor, or of what a container holds. `role` is "input" or "output".
 DType declared_type(const ValueInfoProto& info, std::string_view role);
 
 /// The named dimensions whose sizes the options give, directly or through a constant. Throws an

@@ -1,13 +1,12 @@
 #include "onnx/import/import.h"
 
 #include <exception>
-#include <set>
 
-#include "module/dimension_names.h"
 #include "module/needs_constants.h"
 #include "onnx/import/coverage.h"
 #include "onnx/import/declarations.h"
 #include "onnx/import/functions.h"
+#include "onnx/import/inputs.h"
 #include "onnx/import/order.h"
 #include "onnx/import/scope.h"
 #include "onnx/import/sequence_output.h"
@@ -25,32 +24,59 @@ using module::DeclaredTensor;
 /// each level. The last pass is not allowed to learn.
 constexpr int most_passes = 12;
 
+ModelProto read_model(const Source& source) {
+  ModelProto model = parse_model(source.model);
+  make_names_text(model);
+  if (model.graph.outputs.empty()) invalid("the model has no outputs");
+  inline_functions(model);
+  order_nodes(model.graph);
+  check_coverage(model);
+  for (const ValueInfoProto& output : model.graph.outputs) {
+    if (output.element_type != 0 || output.kind != ValueKind::tensor)
+      declared_type(output, "output");
+  }
+  return model;
+}
+
 class Importer {
  public:
   Importer(const Source& source, const ImportOptions& options)
-      : options_(options), model_(parse_model(source.model)), tensors_(source) {
-    make_names_text(model_);
-    if (model_.graph.outputs.empty()) invalid("the model has no outputs");
-    inline_functions(model_);
-    order_nodes(model_.graph);
-    check_coverage(model_);
-    sizes_ = fixed_sizes(model_.graph, options);
-    for (const ValueInfoProto& output : model_.graph.outputs) {
-      if (output.other_kind == sequence_of_maps) continue;
-      if (output.element_type != 0 || !output.other_kind.empty()) declared_type(output, "output");
+      : options_(options),
+        model_(read_model(source)),
+        tensors_(source),
+        sizes_(fixed_sizes(model_.graph, options)),
+        inputs_(model_, options, sizes_) {}
+
+  Imported run() {
+    try {
+      if (!inputs_.unknown_form().empty()) throw module::NeedsConstants(inputs_.unknown_form(), {});
+      return run_with_shared_names();
+    } catch (module::NeedsConstants& error) {
+      error.signature = declared_signature();
+      throw;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_model || !inputs_.has_empty_optional() ||
+          !options_.input_ranks.empty()) {
+        throw;
+      }
+      // It may be valid once its optionals hold something.
+      throw module::NeedsConstants(error.what(), {}, declared_signature());
     }
   }
 
-  Imported run() {
-    declare_inputs(
-        [&](const std::string& name) { return !options_.separate_dimensions.contains(name); });
+ private:
+  Imported run_with_shared_names() {
+    const bool shares_names = inputs_.add_symbols(facts_, [&](const std::string& name) {
+      return !options_.separate_dimensions.contains(name);
+    });
     try {
       return run_speculatively();
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_model || !shares_names_) throw;
+      if (error.code() != ErrorCode::invalid_model || !shares_names) throw;
       // Retry with a symbol for each dimension, since operators may need sizes to differ that the
       // file gives one name.
-      declare_inputs([](const std::string&) { return false; });
+      facts_ = {};
+      inputs_.add_symbols(facts_, [](const std::string&) { return false; });
       try {
         return run_speculatively();
       } catch (const Error& second) {
@@ -60,17 +86,13 @@ class Importer {
     }
   }
 
- private:
   Imported run_speculatively() {
-    speculation_ = {};
+    speculation_ = Speculation(options_.choices);
     const Facts unlearned = facts_;
     std::exception_ptr first_error;
     for (;; facts_ = unlearned) {
       try {
         return run_passes();
-      } catch (module::NeedsConstants& error) {
-        error.signature = declared_signature();
-        throw;
       } catch (const Error& error) {
         if (error.code() != ErrorCode::invalid_model) throw;
         if (!first_error) first_error = std::current_exception();
@@ -85,7 +107,7 @@ class Importer {
       Builder builder(facts_, speculation_);
       Context context{builder, tensors_, model_.opset};
       Scope scope(model_.graph, context);
-      define_inputs(scope, builder);
+      inputs_.define(scope, builder);
       std::vector<Operand> results;
       try {
         results = scope.run();
@@ -95,6 +117,10 @@ class Importer {
       }
       if (facts_.learned() > 0) continue;
       tensor::Function function = builder.finish(declare_outputs(results, builder));
+      // Handle 0 is the empty string in any table.
+      for (int64_t handle = 1; handle < tensors_.strings().size(); ++handle) {
+        model_.signature.strings.push_back(tensors_.strings().at(handle));
+      }
       return {std::move(function), std::move(model_.signature)};
     }
   }
@@ -106,69 +132,16 @@ class Importer {
     for (const ValueInfoProto& info : model_.graph.outputs) {
       DeclaredTensor output{std::string(info.name)};
       if (info.element_type != 0) output.type = declared_type(info, "output");
-      if (info.shape) output.shape = with_sizes(*info.shape, sizes_);
+      const bool are_maps = info.kind == ValueKind::sequence_of_maps;
+      const bool is_sequence = are_maps || info.kind == ValueKind::sequence;
+      if (info.shape && !is_sequence) output.shape = with_sizes(*info.shape, sizes_);
       signature.outputs.push_back(output);
-      if (info.other_kind != "a sequence" && info.other_kind != sequence_of_maps) continue;
-      const std::string_view suffix =
-          info.other_kind == sequence_of_maps ? keys_suffix : shapes_suffix;
-      signature.outputs.push_back({fmt::format("{}{}", info.name, suffix), DType::i64});
+      if (!is_sequence) continue;
+      signature.outputs.push_back(
+          {fmt::format("{}{}", info.name, are_maps ? module::keys_suffix : module::shapes_suffix),
+           are_maps ? element_type(info.key_type, "a map") : DType::i64});
     }
     return signature;
-  }
-
-  /// Starts afresh. Dimensions of one name get one symbol if `may_share` allows.
-  void declare_inputs(const std::function<bool(const std::string&)>& may_share) {
-    facts_ = {};
-    symbols_.clear();
-    model_.signature.inputs.clear();
-    std::map<std::string, int> named;
-    std::set<std::string_view> seen;
-    for (const ValueInfoProto& info : model_.graph.inputs) {
-      const std::string name(info.name);
-      if (!seen.insert(info.name).second) invalid("the model has two inputs named '{}'", name);
-      if (model_.graph.initializers.contains(name) || options_.constants.contains(name)) continue;
-      const DType type = declared_type(info, "input");
-      if (!info.shape) {
-        unsupported("input '{}' declares no rank; give it a shape, whose sizes may be open", name);
-      }
-      require_rank_limit(info.shape->size(), fmt::format("input '{}'", name));
-      DeclaredTensor input{name, type, with_sizes(*info.shape, sizes_)};
-      std::vector<int>& symbols = symbols_.emplace_back();
-      for (const DeclaredDimension& dimension : input.shape) {
-        if (dimension.size >= 0) {
-          symbols.push_back(-1);
-        } else if (!module::names_one_size(dimension.name) || !may_share(dimension.name)) {
-          symbols.push_back(facts_.add_symbol(fmt::format("{}[{}]", name, symbols.size())));
-        } else {
-          const auto [entry, is_new] = named.try_emplace(dimension.name);
-          if (is_new) entry->second = facts_.add_symbol(dimension.name);
-          shares_names_ = shares_names_ || !is_new;
-          symbols.push_back(entry->second);
-        }
-      }
-      model_.signature.inputs.push_back(std::move(input));
-    }
-  }
-
-  void define_inputs(Scope& scope, Builder& builder) const {
-    const std::vector<DeclaredTensor>& inputs = model_.signature.inputs;
-    std::vector<Tensor> ports;
-    std::vector<Shape> shapes(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      Shape declared;
-      for (size_t axis = 0; axis < inputs[i].shape.size(); ++axis) {
-        const int symbol = symbols_[i][axis];
-        declared.push_back(symbol < 0 ? inputs[i].shape[axis].size : facts_.port(symbol));
-        shapes[i].push_back(symbol < 0 ? declared.back() : facts_.size(symbol));
-      }
-      ports.push_back(builder.input(inputs[i].name, inputs[i].type, std::move(declared)));
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      scope.define(inputs[i].name, builder.conform(ports[i], shapes[i]).value);
-    }
-    for (const auto& [name, array] : options_.constants) {
-      scope.define(name, builder.constant(array).value);
-    }
   }
 
   void declare_sequence(const ValueInfoProto& info, const Operand& sequence, Builder& builder,
@@ -180,12 +153,12 @@ class Importer {
     };
     if (const auto* maps = std::get_if<Maps>(&sequence)) {
       declare(std::string(info.name), builder.get(maps->values));
-      return declare(fmt::format("{}{}", info.name, keys_suffix), builder.get(maps->keys));
+      return declare(fmt::format("{}{}", info.name, module::keys_suffix), builder.get(maps->keys));
     }
     const DType type = info.element_type != 0 ? declared_type(info, "output") : DType::f32;
     const SequenceOutput lists = flatten_sequence(builder, sequence, type);
     declare(std::string(info.name), lists.elements);
-    declare(fmt::format("{}{}", info.name, shapes_suffix), lists.shapes);
+    declare(fmt::format("{}{}", info.name, module::shapes_suffix), lists.shapes);
   }
 
   std::vector<tensor::Output> declare_outputs(const std::vector<Operand>& results,
@@ -221,12 +194,10 @@ class Importer {
   const ImportOptions& options_;
   ModelProto model_;
   TensorReader tensors_;
+  Sizes sizes_;
+  Inputs inputs_;
   Facts facts_;
   Speculation speculation_;
-  Sizes sizes_;
-  /// For each axis of each input in the signature, its symbol, or −1 if its size is fixed.
-  std::vector<std::vector<int>> symbols_;
-  bool shares_names_ = false;
 };
 
 }  // namespace

@@ -27,6 +27,9 @@ struct ImportOptions {
   /// Dimension names whose occurrences may differ in size, unless an operator requires them to be
   /// equal.
   std::set<std::string> separate_dimensions;
+  // As in module/options.h.
+  std::map<std::string, int64_t> input_ranks;
+  std::map<std::string, int64_t> choices;
 };
 
 struct Imported {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "module/needs_constants.h"
 #include "onnx/import/scope.h"
 #include "onnx/limits.h"
@@ -23,7 +24,8 @@ T only(const std::vector<T>& values, std::string_view role) {
 }
 
 void require_integers(const Tensor& source, std::string_view role) {
-  if (is_float(source.type)) invalid("{} must be integers, not {}", role, onnx_name(source.type));
+  if (is_float(source.type) || source.type == DType::string)
+    invalid("{} must be integers, not {}", role, onnx_name(source.type));
 }
 
 Tensor list_input(const Node& node, int position, std::string_view role) {
@@ -61,6 +63,9 @@ Operand Node::operand(int position) const {
 Tensor Node::input(int position) const {
   const Operand found = operand(position);
   if (const auto* value = std::get_if<tensor::Value>(&found)) return builder.get(*value);
+  if (std::holds_alternative<Maps>(found)) {
+    invalid("'{}' must be a tensor, but holds maps", proto_.inputs[position]);
+  }
   invalid("'{}' must be a tensor, but is {}", proto_.inputs[position],
           std::holds_alternative<Nothing>(found) ? "an empty optional" : "a sequence");
 }
@@ -106,6 +111,50 @@ void Node::refuse_unknown(const Tensor& tensor, std::string_view role) const {
       fmt::format("{} must be known when compiling; fix the input{} {} with --const", role,
                   inputs.size() == 1 ? "" : "s", names),
       inputs);
+}
+
+bool Node::comes_from_lists(const Tensor& tensor) const {
+  const std::vector<std::string> inputs = builder.inputs_behind(tensor);
+  return !inputs.empty() && std::ranges::all_of(inputs, [&](const std::string& name) {
+    const Operand input = scope_.look_up(name);
+    const auto* value = std::get_if<tensor::Value>(&input);
+    return value != nullptr && builder.get(*value).rank() <= 1;
+  });
+}
+
+int64_t Node::choice_of(int number) const {
+  // Unlike a node's own name, that of its output is never missing or repeated.
+  const std::string_view name = proto_.outputs.empty() ? "" : proto_.outputs[0];
+  return static_cast<int64_t>(hash_text(fmt::format("{} {}", name, number)).low >> 24U);
+}
+
+void Node::guard(const Expr& condition, int64_t choice, bool holds, Reason reason,
+                 bool comes_first) {
+  const std::string message = fmt::format("{}{}", reason.message, module::guess_suffix);
+  reason.message = message;
+  reason.values.insert(reason.values.end(), {choice, holds ? 1 : 0});
+  const Expr wanted = holds ? condition : -condition - 1;
+  comes_first ? facts.require_guess(wanted, reason) : facts.require(wanted, reason);
+}
+
+bool Node::guess(const Expr& condition, int number) {
+  if (const sym::Answer answer = facts.holds(condition); answer != sym::Answer::unknown) {
+    return answer == sym::Answer::yes;
+  }
+  const int64_t choice = choice_of(number);
+  const bool holds = builder.speculation().take(choice);
+  guard(condition, choice, holds, {"this run gives its result another rank"}, true);
+  return holds;
+}
+
+bool Node::expect(const Expr& condition, int number, const Reason& reason) {
+  if (const sym::Answer answer = facts.holds(condition); answer != sym::Answer::unknown) {
+    return answer == sym::Answer::yes;
+  }
+  const int64_t choice = choice_of(number);
+  const bool holds = builder.speculation().prefer(choice);
+  guard(condition, choice, holds, holds ? reason : Reason{"this run has usual sizes"}, !holds);
+  return holds;
 }
 
 std::vector<Expr> Node::sizes_input(int position, std::string_view role) const {
@@ -209,6 +258,18 @@ std::vector<float> Node::reals(std::string_view name) {
 std::vector<std::string_view> Node::texts(std::string_view name) {
   const AttributeProto* found = find(name, code(Kind::texts), false);
   return found != nullptr ? found->texts : std::vector<std::string_view>();
+}
+
+Array Node::strings(std::string_view name) {
+  std::vector<int64_t> handles;
+  for (const std::string_view text : texts(name)) handles.push_back(intern(text));
+  return {DType::string,
+          {std::ssize(handles)},
+          Bytes::copy(handles.data(), handles.size() * sizeof(int64_t))};
+}
+
+int64_t Node::intern(std::string_view text) {
+  return scope_.context().tensors.strings().intern(text);
 }
 
 const Array& Node::array(std::string_view name) {

@@ -38,10 +38,10 @@ struct OpenSequence {
 /// An empty optional.
 struct Nothing {};
 
-/// A sequence of maps that all have the same keys.
+/// A map, or a sequence of maps that all have the same keys.
 struct Maps {
   tensor::Value keys = -1;
-  tensor::Value values = -1;  ///< A row for each map.
+  tensor::Value values = -1;  ///< A vector for one map, or a row for each of a sequence.
 };
 
 /// What a name in a graph stands for.
@@ -80,6 +80,8 @@ class Node {
   int64_t integer_input(int position, std::string_view role) const;
   /// Says that `tensor` is needed before the run, and how to provide it.
   [[noreturn]] void refuse_unknown(const Tensor& tensor, std::string_view role) const;
+  /// Whether `tensor` comes from inputs, all of which are scalars or lists.
+  bool comes_from_lists(const Tensor& tensor) const;
   /// The value of a constant of one element.
   std::optional<double> known_number(const Tensor& tensor) const;
 
@@ -93,6 +95,10 @@ class Node {
   std::vector<int64_t> integers(std::string_view name);
   std::vector<float> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
+  /// The same as a vector of handles.
+  Array strings(std::string_view name);
+  /// The handle of a string that the model holds.
+  int64_t intern(std::string_view text);
   const Array& array(std::string_view name);
   SparseArray sparse_array(std::string_view name);
   Tensor tensor(std::string_view name) { return builder.constant(array(name)); }
@@ -101,9 +107,12 @@ class Node {
   std::vector<Operand> call(std::string_view name, const std::vector<Operand>& arguments);
   /// The rank that the subgraph `name` declares for an input, or 0 if it declares none.
   int declared_rank(std::string_view name, size_t input);
-  /// Whether this If takes its first branch, where only one can be compiled. See
-  /// onnx/control/speculation.h.
-  bool guess() { return builder.speculation().take(&proto_); }
+  /// Whether to compile for `condition` ≥ 0 or for its opposite, where that decides a rank. A check
+  /// guards the choice. `number` tells this node's choices apart. See onnx/control/speculation.h.
+  bool guess(const Expr& condition, int number = 0);
+  /// The same for a condition that nearly all runs meet, and whose opposite would slow them down.
+  /// It is taken to hold unless it cannot, or a run has broken it. `reason` says how that happens.
+  bool expect(const Expr& condition, int number, const Reason& reason);
   /// Accepts an attribute that cannot change the result.
   void ignore(std::string_view name);
   /// A list that is an attribute before opset `since`, and an optional input from then on.
@@ -123,6 +132,8 @@ class Node {
   std::vector<Operand> take_results();
 
  private:
+  int64_t choice_of(int number) const;
+  void guard(const Expr& condition, int64_t choice, bool holds, Reason reason, bool comes_first);
   const AttributeProto* find(std::string_view name, int kind, bool is_required);
 
   const NodeProto& proto_;

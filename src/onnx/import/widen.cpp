@@ -11,22 +11,56 @@
 namespace anyshape::onnx {
 namespace {
 
-// An operator that only moves data is still correct if it is missing from this list, but costs more
-// time and memory.
-bool takes_narrow_types(std::string_view type) {
-  static const std::set<std::string_view> types{
-      // Conversions.
-      "BitCast", "Cast", "CastLike", "DequantizeLinear", "GatherBlockQuantized", "QLinearMatMul",
-      "QuantizeLinear",
-      // Moves.
-      "CenterCropPad", "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather",
-      "GatherElements", "GatherND", "Identity", "Pad", "Reshape", "ReverseSequence", "Shape",
-      "Size", "Slice", "SpaceToDepth", "Split", "Squeeze", "TensorScatter", "Tile", "Transpose",
-      "Trilu", "Unsqueeze", "Where",
-      // Control flow.
-      "If", "Loop", "Scan"};
+bool only_moves_elements(std::string_view type) {
+  static const std::set<std::string_view> types{"CenterCropPad",
+                                                "Compress",
+                                                "Concat",
+                                                "DepthToSpace",
+                                                "Expand",
+                                                "Flatten",
+                                                "Gather",
+                                                "GatherElements",
+                                                "GatherND",
+                                                "Identity",
+                                                "If",
+                                                "Loop",
+                                                "Pad",
+                                                "Reshape",
+                                                "ReverseSequence",
+                                                "Scan",
+                                                "Shape",
+                                                "Size",
+                                                "Slice",
+                                                "SpaceToDepth",
+                                                "Split",
+                                                "Squeeze",
+                                                "TensorScatter",
+                                                "Tile",
+                                                "Transpose",
+                                                "Trilu",
+                                                "Unsqueeze",
+                                                "Where"};
   return types.contains(type) || type.find("Sequence") != std::string_view::npos ||
          type.starts_with("Optional");
+}
+
+// An operator that only moves data is still correct if this misses it, but costs more time and
+// memory.
+bool takes_narrow_types(std::string_view type) {
+  static const std::set<std::string_view> conversions{
+      "BitCast",       "Cast",          "CastLike", "DequantizeLinear", "GatherBlockQuantized",
+      "QLinearMatMul", "QuantizeLinear"};
+  return conversions.contains(type) || only_moves_elements(type);
+}
+
+// Any other operator would compute with their handles.
+bool takes_strings(const Node& node, std::string_view type) {
+  static const std::set<std::string_view> types{
+      "ArrayFeatureExtractor", "CategoryMapper", "Equal",         "ExpandDims",
+      "LabelEncoder",          "OneHot",         "OneHotEncoder", "RegexFullMatch",
+      "TfIdfVectorizer",       "Tokenizer"};
+  return types.contains(type) || type.starts_with("String") ||
+         (type.starts_with("Scatter") && !node.has("reduction"));
 }
 
 // A KV cache stays narrow, so that it can grow in place. See `cache_input`.
@@ -114,6 +148,9 @@ std::vector<Operand> run_operator(const NodeProto& proto, Scope& scope) {
     if (!node.has_input(i) || !std::holds_alternative<tensor::Value>(node.operand(i))) continue;
     const Tensor input = node.input(i);
     types[i] = input.type;
+    if (input.type == DType::string && !takes_strings(node, proto.type)) {
+      unsupported("it does not take strings, which '{}' holds", proto.inputs[i]);
+    }
     if (is_narrow(input.type) && (!is_cache(proto, i) || node.builder.has_unrounded(input))) {
       widened.define(proto.inputs[i], widen(node, input).value);
     }

@@ -301,6 +301,16 @@ Tensor list_tensor(Node& node, const std::vector<int64_t>& values) {
   return listed(node, DType::i64, values);
 }
 
+Tensor squared_distances(Node& node, const Tensor& a, const Tensor& b) {
+  const Expr size =
+      node.facts.require_equal(a.shape[1], b.shape[1], {"its rows have sizes of {} and {}"});
+  return node.builder.reduce({a.shape[0], b.shape[0]}, Reducer::sum, {size},
+                             [&](const Indices& i, const Indices& r) {
+                               const Scalar difference = a.at({i[0], r[0]}) - b.at({i[1], r[0]});
+                               return difference * difference;
+                             });
+}
+
 std::vector<Tensor> all_inputs(Node& node) {
   int count = node.input_count();
   while (count > 1 && !node.has_input(count - 1)) --count;
@@ -341,6 +351,12 @@ Scalar both(const Scalar& a, const Scalar& b) { return tensor::apply(ScalarOp::b
 Scalar either(const Scalar& a, const Scalar& b) { return tensor::apply(ScalarOp::bit_or, {a, b}); }
 
 Scalar is_nan(const Scalar& value) { return unary(ScalarOp::bit_not, equal(value, value)); }
+
+Scalar same_value(const Scalar& a, const Scalar& b) {
+  return is_float(a->type) ? either(equal(a, b), both(is_nan(a), is_nan(b))) : equal(a, b);
+}
+
+Scalar is_negative(const Scalar& value) { return less(value, number(value, 0)); }
 
 Scalar size_as(DType type, const Expr& size) {
   return tensor::cast(type, tensor::index_value(size));

@@ -70,6 +70,8 @@ Tensor list_tensor(Node& node, const std::vector<float>& values);
 Tensor list_tensor(Node& node, const std::vector<double>& values);
 Tensor list_tensor(Node& node, const std::vector<int32_t>& values);
 Tensor list_tensor(Node& node, const std::vector<int64_t>& values);
+/// For each row of `a` and each of `b`, the sum of their squared differences.
+Tensor squared_distances(Node& node, const Tensor& a, const Tensor& b);
 /// Up to the last that the node has.
 std::vector<Tensor> all_inputs(Node& node);
 /// An input of the first one's type that must have `shape`.
@@ -88,6 +90,9 @@ Scalar equal(const Scalar& a, const Scalar& b);
 Scalar both(const Scalar& a, const Scalar& b);
 Scalar either(const Scalar& a, const Scalar& b);
 Scalar is_nan(const Scalar& value);
+/// Equal, or both NaN.
+Scalar same_value(const Scalar& a, const Scalar& b);
+Scalar is_negative(const Scalar& value);
 Scalar size_as(DType type, const Expr& size);
 
 }  // namespace anyshape::onnx

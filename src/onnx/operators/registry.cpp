@@ -50,6 +50,12 @@ Operators microsoft_variant_operators();
 Operators linear_model_operators();
 Operators feature_operators();
 Operators tree_operators();
+Operators category_operators();
+Operators string_operators();
+Operators ngram_operators();
+Operators gate_operators();
+Operators grouped_attention_operators();
+Operators svm_operators();
 
 std::vector<Family> operator_families() {
   return {
@@ -97,6 +103,12 @@ std::vector<Family> operator_families() {
       {"products", linear_model_operators()},
       {"conversion", feature_operators()},
       {"selection", tree_operators()},
+      {"conversion", category_operators()},
+      {"strings", string_operators()},
+      {"strings", ngram_operators()},
+      {"normalisation", gate_operators()},
+      {"attention", grouped_attention_operators()},
+      {"products", svm_operators()},
   };
 }
 

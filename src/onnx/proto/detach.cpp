@@ -56,7 +56,7 @@ class Detacher {
         reader.skip();
       }
     }
-    // A tensor of an unsupported type is left in place, since a model that imports cannot use it.
+    // Strings have no external form, and a model that imports uses no other type that is unknown.
     if (!dtype_from_onnx(type)) return std::string(message);
 
     const Array array = tensors_.read_packed(message);

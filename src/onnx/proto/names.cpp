@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/printable.h"
-#include "onnx/import/sequence_output.h"
 
 namespace anyshape::onnx {
 namespace {
@@ -70,7 +69,7 @@ void refuse_false_sequences(const GraphProto& graph) {
   std::set<std::string_view> outputs;
   for (const ValueInfoProto& output : graph.outputs) outputs.insert(output.name);
   for (const std::string_view name : outputs) {
-    for (const std::string_view suffix : {shapes_suffix, keys_suffix}) {
+    for (const std::string_view suffix : {module::shapes_suffix, module::keys_suffix}) {
       if (name.ends_with(suffix) && outputs.contains(name.substr(0, name.size() - suffix.size()))) {
         fail(ErrorCode::unsupported,
              "output '{}' has a name that is kept for the {} of a sequence; rename it", name,

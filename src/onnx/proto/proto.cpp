@@ -190,40 +190,34 @@ void parse_tensor_type(pbf_reader reader, ValueInfoProto& info) {
   }
 }
 
-/// The element type of the tensors in the type of a sequence or an optional; 0 if it has none.
-int64_t held_element_type(pbf_reader container) {
-  for (int depth = 0; depth < 2; ++depth) {
-    const pbf_reader held = open(text_field(container, 1));
-    if (const std::string_view tensor = text_field(held, 1); !tensor.empty()) {
-      return integer_field(open(tensor), 1);
-    }
-    container = open(text_field(held, 4));
-  }
-  return 0;
+/// The kind of a container, of TypeProto's `field`, within a value of the kind `outer`.
+ValueKind nested_kind(ValueKind outer, uint32_t field) {
+  using enum ValueKind;
+  if (field == 4) return outer == tensor ? sequence : outer == optional ? optional_sequence : other;
+  if (field == 5) return outer == tensor ? map : outer == sequence ? sequence_of_maps : other;
+  return field == 9 && outer == tensor ? optional : other;
 }
 
-ValueInfoProto parse_value_info(const pbf_reader& reader) {
-  ValueInfoProto info{.name = text_field(reader, 1)};
-  pbf_reader type = open(text_field(reader, 2));
-  while (type.next()) {
+void parse_type(pbf_reader type, ValueInfoProto& info) {
+  while (info.kind != ValueKind::other && type.next()) {
     const uint32_t field = type.tag_and_type();
     if (field == nested(1)) {
       parse_tensor_type(type.get_message(), info);
-      continue;
-    }
-    if (field == nested(4)) info.other_kind = "a sequence";
-    if (field == nested(5)) info.other_kind = "a map";
-    if (field == nested(8)) info.other_kind = "a sparse tensor";
-    if (field == nested(9)) info.other_kind = "an optional";
-    if (field == nested(4) || field == nested(9)) {
+    } else if (field == nested(4) || field == nested(5) || field == nested(8) ||
+               field == nested(9)) {
+      info.kind = nested_kind(info.kind, type.tag());
       const pbf_reader container = type.get_message();
-      info.element_type = held_element_type(container);
-      if (!text_field(open(text_field(container, 1)), 5).empty())
-        info.other_kind = sequence_of_maps;
+      if (field == nested(5)) info.key_type = integer_field(container, 1);
+      parse_type(open(text_field(container, field == nested(5) ? 2 : 1)), info);
     } else {
       type.skip();
     }
   }
+}
+
+ValueInfoProto parse_value_info(const pbf_reader& reader) {
+  ValueInfoProto info{.name = text_field(reader, 1)};
+  parse_type(open(text_field(reader, 2)), info);
   return info;
 }
 
@@ -302,6 +296,9 @@ std::optional<ModelProto> parse_model_fields(pbf_reader reader) {
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
+      case varint(1):
+        model.ir_version = reader.get_int64();
+        break;
       case nested(2):
         signature.producer_name = text(reader);
         break;

@@ -50,14 +50,23 @@ struct NodeProto {
 /// "node '/Add' (Add)", or "node 3 (Add)" if it has no name.
 std::string describe(const NodeProto& node);
 
-inline constexpr std::string_view sequence_of_maps = "a sequence of maps";
+enum class ValueKind {
+  tensor,
+  sequence,
+  optional,
+  optional_sequence,
+  map,
+  sequence_of_maps,
+  other
+};
 
 struct ValueInfoProto {
   std::string_view name;
-  /// "sequence", "map" and so on; empty for a tensor.
-  std::string_view other_kind;
+  ValueKind kind = ValueKind::tensor;
+  /// Of the tensors that it holds, or of a map's values.
   int64_t element_type = 0;
   std::optional<std::vector<module::DeclaredDimension>> shape;
+  int64_t key_type = 0;
 };
 
 struct GraphProto {
@@ -85,6 +94,7 @@ struct ModelProto {
   std::deque<std::string> made_names;
   /// The version of ONNX's own operators, or 0 if the model names none.
   int opset = 0;
+  int64_t ir_version = 0;
   /// Everything but the inputs and outputs.
   module::Signature signature;
 };

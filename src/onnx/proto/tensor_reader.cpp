@@ -29,6 +29,7 @@ struct TensorReader::Fields {
   /// Runs of elements as they lie in memory: raw data, floats or doubles.
   std::vector<std::string_view> runs;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
 };
@@ -128,6 +129,9 @@ TensorReader::Fields::Fields(std::string_view message) try {
       case nested(11):
         append_integers(reader, integers);
         break;
+      case nested(6):
+        strings.push_back(text(reader));
+        break;
       case nested(8):
         if (const auto name = text(reader); !name.empty()) label = fmt::format("tensor '{}'", name);
         break;
@@ -197,6 +201,12 @@ std::optional<std::string> TensorReader::external_location(std::string_view mess
 }
 
 Bytes TensorReader::contents(const Fields& fields, DType type, size_t size) {
+  if (type == DType::string) {
+    std::vector<int64_t> handles;
+    handles.reserve(fields.strings.size());
+    for (const std::string_view text : fields.strings) handles.push_back(strings_.intern(text));
+    return Bytes::copy(handles.data(), handles.size() * sizeof(int64_t));
+  }
   if (fields.is_external) return external_contents(fields, size);
   if (fields.runs.size() == 1) {
     const std::string_view run = fields.runs[0];
@@ -261,9 +271,9 @@ void require_rank_limit(size_t rank, std::string_view owner) {
 
 DType element_type(int64_t code, std::string_view owner) {
   if (const auto type = dtype_from_onnx(code)) return *type;
+  if (code == static_cast<int64_t>(DType::string)) return DType::string;
   if (code <= 0) fail(invalid, "{} has no element type", owner);
   std::string name = fmt::format("number {}", code);
-  if (code == 8) name = "string";
   if (code == 14) name = "complex64";
   if (code == 15) name = "complex128";
   fail(ErrorCode::unsupported, "{} has the element type {}, which is not supported", owner, name);
@@ -271,7 +281,9 @@ DType element_type(int64_t code, std::string_view owner) {
 
 Array read_tensor(const Bytes& message) {
   const Source source{message};
-  return TensorReader(source).read(message.text());
+  Array array = TensorReader(source).read(message.text());
+  if (array.type == DType::string) fail(ErrorCode::unsupported, "the tensor holds strings");
+  return array;
 }
 
 }  // namespace anyshape::onnx

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/string_table.h"
 #include "onnx/import/import.h"
 
 namespace anyshape::onnx {
@@ -29,6 +30,9 @@ class TensorReader {
   /// From a SparseTensorProto.
   SparseArray read_sparse(std::string_view message);
 
+  /// Holds the strings of all the tensors that have been read, whose elements are handles.
+  StringTable& strings() { return strings_; }
+
   /// Where a tensor keeps its data, if it is intact and that is a file inside the model's folder.
   static std::optional<std::string> external_location(std::string_view message);
 
@@ -40,6 +44,7 @@ class TensorReader {
   const Source& source_;
   std::map<std::string, Bytes, std::less<>> files_;
   std::unordered_map<const char*, Array> arrays_;
+  StringTable strings_;
 };
 
 /// Refuses a rank above the limit, as that of `owner`.

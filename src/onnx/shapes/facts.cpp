@@ -59,7 +59,7 @@ int Facts::add_symbol(std::string label) {
 
 Expr Facts::add_local(sym::Range range) {
   symbols_.push_back({.label = "a size from data", .range = range});
-  return port(symbol_count() - 1);
+  return bounded(symbol_count() - 1);
 }
 
 bool Facts::predates(const Expr& expr, int count) {
@@ -80,8 +80,23 @@ int Facts::root(int symbol) const {
   return symbol;
 }
 
-Expr Facts::port(int symbol) const {
+Expr Facts::bounded(int symbol) const {
   return sym::symbol(symbol_name(root(symbol)), symbols_[root(symbol)].range);
+}
+
+Expr Facts::port(int symbol) const {
+  // A size that only a guess has fixed must get as far as that guess's check.
+  const std::string name = symbol_name(root(symbol));
+  const auto is_about_it = [&](const module::Check& guess) {
+    bool found = false;
+    sym::for_each_symbol(guess.condition, [&](const sym::Atom& other) {
+      found = found || root(symbol_number(other->name)) == root(symbol);
+    });
+    return found;
+  };
+  const Expr size = bounded(symbol);
+  const bool is_guessed = std::any_of(guesses_.begin(), guesses_.end(), is_about_it);
+  return size.is_constant() && is_guessed ? sym::symbol(name) : size;
 }
 
 Expr Facts::size(int symbol) const {
@@ -89,13 +104,14 @@ Expr Facts::size(int symbol) const {
   if (entry.definition) {
     return replace_symbols(*entry.definition, [&](int other) { return size(other); });
   }
-  return entry.multiple_of * sym::floor_div(port(symbol), entry.multiple_of);
+  return entry.multiple_of * sym::floor_div(bounded(symbol), entry.multiple_of);
 }
 
 void Facts::start_pass(bool may_learn) {
   may_learn_ = may_learn;
   learned_ = 0;
   pass_checks_.clear();
+  guesses_.resize(learned_guesses_);
   symbols_.resize(input_symbols_);
   local_facts_.clear();
 }
@@ -207,6 +223,14 @@ void Facts::require(const Expr& condition, const Reason& reason) {
   }
 }
 
+void Facts::require_guess(const Expr& condition, const Reason& reason) {
+  if (has_place(condition, reason)) return require(condition, reason);
+  guesses_.push_back(make_check(simplify(condition), reason));
+  const int before = learned_;
+  require(condition, reason);
+  if (learned_ > before) learned_guesses_ = guesses_.size();
+}
+
 void Facts::require_everywhere(const Expr& condition, const Reason& reason) {
   if (!may_learn_ || has_place(condition, reason)) return require(condition, reason);
   if (is_settled(condition, reason)) return;
@@ -294,7 +318,7 @@ bool Facts::learn_definition(const Expr& difference, const Reason& reason) {
 bool Facts::learn_multiple(const Expr& difference, const Reason& reason) {
   if (difference.terms().size() != 2) return false;
   const int symbol = symbol_number(first_symbol(difference));
-  const Expr unit = sym::floor_div(port(symbol), symbols_[symbol].multiple_of);
+  const Expr unit = sym::floor_div(bounded(symbol), symbols_[symbol].multiple_of);
   for (const sym::Term& term : difference.terms()) {
     const int64_t factor = std::abs(term.coefficient);
     if (factor < 2) continue;
@@ -338,6 +362,7 @@ std::vector<module::Check> Facts::checks() const {
     for (Expr& value : check.values) value = unbounded(value);
     if (check.condition.constant().value_or(-1) < 0) checks.push_back(std::move(check));
   };
+  for (const module::Check& check : guesses_) add(check);
   for (const Symbol& symbol : symbols_) {
     if (symbol.merged_into >= 0) continue;
     if (symbol.lower_check) add(*symbol.lower_check);

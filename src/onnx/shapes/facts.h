@@ -69,10 +69,13 @@ class Facts {
   void require(const sym::Expr& condition, const Reason& reason);
   /// The same, and has `simplify` decide the min, max and select that depend on it.
   void require_everywhere(const sym::Expr& condition, const Reason& reason);
+  /// `require`, for what import has only guessed. It is checked before all that may follow from it.
+  void require_guess(const sym::Expr& condition, const Reason& reason);
   /// Gives the side to use from now on. The reason's values default to `a` and `b`.
   sym::Expr require_equal(const sym::Expr& a, const sym::Expr& b, Reason reason);
 
-  /// Bounds come first, then the other facts in the order of learning, then this pass's checks.
+  /// Guesses come first, then bounds, then the other facts in the order of learning, then this
+  /// pass's checks.
   std::vector<module::Check> checks() const;
   /// `expr` as text, with the symbols' labels.
   std::string describe(const sym::Expr& expr) const;
@@ -90,6 +93,7 @@ class Facts {
   };
 
   int root(int symbol) const;
+  sym::Expr bounded(int symbol) const;
   sym::Expr current(const sym::Expr& expr) const;
   module::Check make_check(const sym::Expr& condition, const Reason& reason) const;
   [[noreturn]] void refuse(const Reason& reason) const;
@@ -108,6 +112,9 @@ class Facts {
   std::vector<module::Check> lasting_checks_;
   std::vector<sym::Expr> lasting_conditions_;
   std::vector<module::Check> pass_checks_;
+  /// The first `learned_guesses_` have been built into the symbols, and the rest are of this pass.
+  std::vector<module::Check> guesses_;
+  size_t learned_guesses_ = 0;
   int input_symbols_ = 0;
   std::vector<sym::Expr> local_facts_;
   /// For each region that has been entered, how many local facts there were.

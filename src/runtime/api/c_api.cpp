@@ -6,13 +6,14 @@
 #include "base/failure.h"
 #include "base/version.h"
 #include "runtime/devices/devices.h"
+#include "runtime/session.h"
 
 using namespace anyshape;
 using runtime::guarded;
 using runtime::required;
 
 struct anyshape_model {
-  std::shared_ptr<runtime::Model> model;
+  std::shared_ptr<runtime::Session> session;
 };
 
 struct anyshape_run {
@@ -23,12 +24,12 @@ struct anyshape_run {
     const void* data;
     runtime::Tensor on_device;  // Instead, if it has a device.
   };
-  std::shared_ptr<runtime::Model> model;
+  std::shared_ptr<runtime::Session> session;
   std::map<std::string, Tensor> inputs;
-  std::vector<runtime::Destination> destinations;
-  std::map<size_t, runtime::Tensor> wanted_tensors;  // By output. A new one has no device.
-  std::vector<Array> outputs;
-  std::map<size_t, runtime::Tensor> output_tensors;
+  std::map<std::string, runtime::Destination> buffers;
+  std::map<std::string, runtime::Tensor> wanted_tensors;  // A new one has no device.
+  runtime::Results results;
+  std::map<std::string, runtime::Tensor> output_tensors;
   std::atomic<bool> cancelled = false;
 };
 
@@ -58,9 +59,13 @@ module::OptionValue parse_option(const module::Option& option, const std::string
   return text == "true";
 }
 
+std::optional<DType> port_type(anyshape_type type) {
+  return type == ANYSHAPE_STRING ? DType::string : dtype_from_onnx(type);
+}
+
 anyshape_run::Tensor tensor_of(const char* name, anyshape_type type, size_t rank,
                                const int64_t* shape, const int64_t* strides, const void* data) {
-  const std::optional<DType> known = dtype_from_onnx(type);
+  const std::optional<DType> known = port_type(type);
   if (!known) fail(ErrorCode::invalid_input, "input '{}' has the unknown type {}", name, type);
   if (rank > 0) required(shape, "shape");
   anyshape_run::Tensor tensor{*known, {shape, shape + rank}, {}, data};
@@ -86,7 +91,11 @@ const std::vector<runtime::DeviceInfo>& devices() {
 
 const module::Signature& signature_of(const anyshape_model* model) {
   static const module::Signature none;
-  return model == nullptr ? none : model->model->signature();
+  return model == nullptr ? none : model->session->signature();
+}
+
+const std::vector<module::DeclaredTensor>& inputs_of(const anyshape_model* model) {
+  return model == nullptr ? signature_of(model).inputs : model->session->inputs();
 }
 
 const anyshape_port* port_at(const std::vector<module::DeclaredTensor>& ports, size_t index) {
@@ -99,11 +108,11 @@ const module::DeclaredTensor& declared(const anyshape_port* port) {
 }
 
 size_t existing_output(const anyshape_run* run, const char* name) {
-  const size_t position = required(run, "run")->model->output_position(required(name, "name"));
-  if (run->outputs.empty()) {
-    fail(ErrorCode::invalid_input, "output '{}' does not exist until an execution succeeds", name);
-  }
-  return position;
+  required(name, "name");
+  if (required(run, "run")->results.model != nullptr)
+    return run->results.model->output_position(name);
+  run->session->require_output(name);
+  fail(ErrorCode::invalid_input, "output '{}' does not exist until an execution succeeds", name);
 }
 
 }  // namespace
@@ -139,7 +148,7 @@ const char* anyshape_code_name(anyshape_code code) {
 }
 
 size_t anyshape_type_size(anyshape_type type) {
-  const std::optional<DType> known = dtype_from_onnx(type);
+  const std::optional<DType> known = port_type(type);
   return known ? size_of(*known) : 0;
 }
 
@@ -212,6 +221,7 @@ anyshape_code anyshape_options_set_const(anyshape_options* options, const char* 
                                          const void* data) {
   return change(options, [&](runtime::Options& all) {
     const auto tensor = tensor_of(required(input, "input"), type, rank, shape, nullptr, data);
+    if (tensor.type == DType::string) fail(ErrorCode::unsupported, "a constant cannot be strings");
     all.compile.constants[input] = {
         tensor.type, tensor.shape,
         Bytes::copy(data, runtime::byte_count(tensor.type, tensor.shape))};
@@ -257,7 +267,7 @@ anyshape_code anyshape_model_open(const char* path, const anyshape_options* opti
     required(model, "model");
     const runtime::Source source =
         runtime::open_source(required(path, "path"), runtime::Copies::cached);
-    *model = new anyshape_model{runtime::open_model(source, or_default(options))};
+    *model = new anyshape_model{std::make_shared<runtime::Session>(source, or_default(options))};
   });
 }
 
@@ -266,14 +276,15 @@ anyshape_code anyshape_model_open_memory(const void* data, size_t size,
   return guarded([&] {
     required(model, "model");
     const Bytes bytes{nullptr, static_cast<const std::byte*>(required(data, "data")), size};
-    *model = new anyshape_model{runtime::open_model({bytes}, or_default(options))};
+    *model = new anyshape_model{
+        std::make_shared<runtime::Session>(runtime::Source{bytes}, or_default(options))};
   });
 }
 
 void anyshape_model_destroy(anyshape_model* model) { delete model; }
 
 void anyshape_model_release_memory(anyshape_model* model) {
-  guarded([&] { required(model, "model")->model->release_memory(); });
+  guarded([&] { required(model, "model")->session->release_memory(); });
 }
 
 const char* anyshape_model_metadata(const anyshape_model* model, const char* key) {
@@ -301,16 +312,14 @@ const char* anyshape_model_property(const anyshape_model* model, const char* nam
 
 int64_t anyshape_model_version(const anyshape_model* model) { return signature_of(model).version; }
 
-size_t anyshape_model_input_count(const anyshape_model* model) {
-  return signature_of(model).inputs.size();
-}
+size_t anyshape_model_input_count(const anyshape_model* model) { return inputs_of(model).size(); }
 
 size_t anyshape_model_output_count(const anyshape_model* model) {
   return signature_of(model).outputs.size();
 }
 
 const anyshape_port* anyshape_model_input(const anyshape_model* model, size_t index) {
-  return port_at(signature_of(model).inputs, index);
+  return port_at(inputs_of(model), index);
 }
 
 const anyshape_port* anyshape_model_output(const anyshape_model* model, size_t index) {
@@ -321,6 +330,10 @@ const char* anyshape_port_name(const anyshape_port* port) { return declared(port
 
 anyshape_type anyshape_port_type(const anyshape_port* port) {
   return static_cast<anyshape_type>(declared(port).type);
+}
+
+anyshape_port_kind anyshape_port_get_kind(const anyshape_port* port) {
+  return static_cast<anyshape_port_kind>(declared(port).kind);
 }
 
 size_t anyshape_port_rank(const anyshape_port* port) { return declared(port).shape.size(); }
@@ -337,7 +350,7 @@ const char* anyshape_port_dim_name(const anyshape_port* port, size_t axis) {
 anyshape_code anyshape_run_create(anyshape_model* model, anyshape_run** run) {
   return guarded([&] {
     required(run, "run");
-    const std::shared_ptr<runtime::Model> shared = required(model, "model")->model;
+    const std::shared_ptr<runtime::Session> shared = required(model, "model")->session;
     *run = new anyshape_run{shared};
   });
 }
@@ -348,26 +361,29 @@ anyshape_code anyshape_run_set_input(anyshape_run* run, const char* name, anysha
                                      size_t rank, const int64_t* shape, const int64_t* strides,
                                      const void* data) {
   return guarded([&] {
-    // An unknown name is refused at once, since an input cannot be removed again.
-    required(run, "run")->model->sizer().binder().position_of(required(name, "name"));
+    required(run, "run")->session->input_type(required(name, "name"));
     run->inputs.insert_or_assign(name, tensor_of(name, type, rank, shape, strides, data));
   });
+}
+
+void anyshape_run_clear_inputs(anyshape_run* run) {
+  if (run != nullptr) run->inputs.clear();
 }
 
 anyshape_code anyshape_run_set_output(anyshape_run* run, const char* name, void* data,
                                       size_t bytes) {
   return guarded([&] {
-    const size_t position = required(run, "run")->model->output_position(required(name, "name"));
-    run->destinations.resize(run->model->stored().program.run.outputs.size());
-    run->destinations[position] = {static_cast<std::byte*>(data), data == nullptr ? 0 : bytes};
-    run->wanted_tensors.erase(position);
+    required(run, "run")->session->require_output(required(name, "name"));
+    run->wanted_tensors.erase(name);
+    run->buffers.erase(name);
+    if (data != nullptr) run->buffers[name] = {static_cast<std::byte*>(data), bytes};
   });
 }
 
 anyshape_code anyshape_run_set_input_tensor(anyshape_run* run, const char* name,
                                             const anyshape_tensor* tensor) {
   return guarded([&] {
-    required(run, "run")->model->sizer().binder().position_of(required(name, "name"));
+    required(run, "run")->session->input_type(required(name, "name"));
     run->inputs.insert_or_assign(
         name, anyshape_run::Tensor{.on_device = required(tensor, "tensor")->tensor});
   });
@@ -376,16 +392,16 @@ anyshape_code anyshape_run_set_input_tensor(anyshape_run* run, const char* name,
 anyshape_code anyshape_run_set_output_tensor(anyshape_run* run, const char* name,
                                              anyshape_tensor* tensor) {
   return guarded([&] {
-    const size_t position = required(run, "run")->model->output_position(required(name, "name"));
-    run->destinations.resize(run->model->stored().program.run.outputs.size());
-    run->wanted_tensors[position] = tensor == nullptr ? runtime::Tensor() : tensor->tensor;
+    required(run, "run")->session->require_output(required(name, "name"));
+    run->buffers.erase(name);
+    run->wanted_tensors[name] = tensor == nullptr ? runtime::Tensor() : tensor->tensor;
   });
 }
 
 anyshape_code anyshape_run_execute(anyshape_run* run) {
   return guarded([&] {
     // The previous run's outputs stay alive until this run ends, since they may be its inputs.
-    const std::vector<Array> earlier = std::exchange(required(run, "run")->outputs, {});
+    const runtime::Results earlier = std::exchange(required(run, "run")->results, {});
     std::vector<runtime::Input> inputs;
     inputs.reserve(run->inputs.size());
     for (const auto& [name, tensor] : run->inputs) {
@@ -395,10 +411,13 @@ anyshape_code anyshape_run_execute(anyshape_run* run) {
               : runtime::Input{name, tensor.type, tensor.shape, tensor.byte_strides, tensor.data});
     }
     run->output_tensors = run->wanted_tensors;
-    for (auto& [position, tensor] : run->output_tensors)
-      run->destinations[position] = {.tensor = &tensor};
-    run->outputs =
-        run->model->run(inputs, {.cancel = &run->cancelled, .destinations = run->destinations});
+    std::vector<runtime::NamedDestination> destinations;
+    destinations.reserve(run->buffers.size() + run->output_tensors.size());
+    for (const auto& [name, buffer] : run->buffers) destinations.push_back({name, buffer});
+    for (auto& [name, tensor] : run->output_tensors) {
+      destinations.push_back({name, {.tensor = &tensor}});
+    }
+    run->results = run->session->run(inputs, destinations, &run->cancelled);
   });
 }
 
@@ -411,7 +430,7 @@ anyshape_code anyshape_run_get_output(const anyshape_run* run, const char* name,
                                       const void** data) {
   return guarded([&] {
     const size_t position = existing_output(run, name);
-    const Array& output = run->outputs[position];
+    const Array& output = run->results.outputs[position];
     if (type != nullptr) *type = static_cast<anyshape_type>(output.type);
     if (rank != nullptr) *rank = output.shape.size();
     if (shape != nullptr) *shape = output.shape.data();
@@ -423,10 +442,10 @@ anyshape_code anyshape_run_get_output_tensor(const anyshape_run* run, const char
                                              anyshape_tensor** tensor) {
   return guarded([&] {
     required(tensor, "tensor");
-    const size_t position = existing_output(run, name);
-    if (!run->output_tensors.contains(position)) {
+    existing_output(run, name);
+    if (!run->output_tensors.contains(name)) {
       fail(ErrorCode::invalid_input, "output '{}' was not asked for as a tensor", name);
     }
-    *tensor = new anyshape_tensor{run->output_tensors.at(position)};
+    *tensor = new anyshape_tensor{run->output_tensors.at(name)};
   });
 }

@@ -24,6 +24,14 @@ struct StepCompiler {
       if (!step.to.empty())
         instruction.to_offset = instruction.formulas.add(step.to[0].byte_offset);
     }
+    if (step.kind == module::StepKind::host_call) {
+      for (const auto* side : {&step.from, &step.to}) {
+        for (const module::Address& address : *side) {
+          instruction.ranges.push_back(instruction.formulas.add(address.first_byte));
+          instruction.ranges.push_back(instruction.formulas.add(address.end_byte));
+        }
+      }
+    }
     if (step.kind == module::StepKind::check)
       instruction.check = instruction.formulas.add(step.check);
     if (step.kind == module::StepKind::run) {

@@ -15,6 +15,8 @@ struct CompiledPlan {
     Formulas::Slots values;
     Bytecode::Slot to_offset = 0;
     Bytecode::Slot from_offset = 0;
+    /// For a host call, the first and the end byte of each operand, and then of the result.
+    Formulas::Slots ranges;
     Formulas::CheckSlots check;
     std::vector<int> symbols;  ///< The positions of those that it binds.
     size_t segment = 0;

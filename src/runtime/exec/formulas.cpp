@@ -1,6 +1,7 @@
 #include "runtime/exec/formulas.h"
 
 #include "module/run_symbol.h"
+#include "runtime/exec/wrong_guess.h"
 
 namespace anyshape::runtime {
 namespace {
@@ -92,7 +93,10 @@ void Values::require(const Formulas::CheckSlots& check) const {
   }
   std::vector<sym::Expr> blamed = check.check->values;
   blamed.push_back(check.check->condition);
-  refuse(ErrorCode::invalid_input, with_origin(check.check->origin, message), blamed);
+  const Error error =
+      refusal(ErrorCode::invalid_input, with_origin(check.check->origin, message), blamed);
+  if (!message.ends_with(module::guess_suffix) || check.values.size() < 2) throw Error(error);
+  throw WrongGuess(error, (*this)[check.values.end()[-2]], (*this)[check.values.back()]);
 }
 
 void Values::require_in_range(const sym::Expr& symbol, int64_t value,
@@ -107,11 +111,16 @@ void Values::require_in_range(const sym::Expr& symbol, int64_t value,
 
 void Values::refuse(ErrorCode code, const std::string& problem,
                     std::vector<sym::Expr> blamed) const {
+  throw refusal(code, problem, std::move(blamed));
+}
+
+Error Values::refusal(ErrorCode code, const std::string& problem,
+                      std::vector<sym::Expr> blamed) const {
   if (blamed.empty()) {
     for (const InputBinder::Symbol& symbol : binder_.symbols()) blamed.push_back(symbol.expr);
   }
   const std::string sizes = binder_.describe(blamed, symbol_values_);
-  fail(code, "{}{}{}", problem, sizes.empty() ? "" : "; ", sizes);
+  return {code, sizes.empty() ? problem : problem + "; " + sizes};
 }
 
 }  // namespace anyshape::runtime

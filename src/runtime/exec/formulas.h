@@ -102,6 +102,8 @@ class Values {
                            std::vector<sym::Expr> blamed = {}) const;
 
  private:
+  Error refusal(ErrorCode code, const std::string& problem, std::vector<sym::Expr> blamed) const;
+
   const InputBinder& binder_;
   std::span<const int64_t> symbol_values_;
   std::vector<int64_t>& slots_;

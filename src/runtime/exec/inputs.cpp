@@ -95,6 +95,12 @@ InputBinder::InputBinder(const std::vector<module::Port>& ports, const module::S
   }
 }
 
+DType InputBinder::type_of(int input) const {
+  const bool is_string =
+      input < std::ssize(signature_.inputs) && signature_.inputs[input].type == DType::string;
+  return is_string ? DType::string : ports_[input].type;
+}
+
 std::string InputBinder::declared_name(int input, int axis) const {
   if (input >= std::ssize(signature_.inputs)) return {};
   const auto& shape = signature_.inputs[input].shape;
@@ -122,11 +128,6 @@ int InputBinder::position_of(std::string_view name) const {
   if (ports_.empty()) fail(invalid, "the model has no input '{}'; it takes none", name);
   fail(invalid, "the model has no input '{}'; its inputs are {}", name,
        join(ports_, [](const module::Port& port) { return "'" + port.name + "'"; }));
-}
-
-void InputBinder::refuse_type(std::string_view name, std::string_view type) const {
-  fail(invalid, "input '{}' has type {}, but the model takes {}", name, type,
-       onnx_name(ports_[position_of(name)].type));
 }
 
 void InputBinder::bind_shape(int input, const Input& given, std::vector<int64_t>& values) const {
@@ -171,8 +172,9 @@ void InputBinder::bind(std::span<const Input> given, std::vector<const Input*>& 
     fail(invalid, "inputs {} are missing", join(missing));
   }
   for (int i = 0; i < std::ssize(ports_); ++i) {
-    if (ordered[i]->type != ports_[i].type) {
-      refuse_type(ports_[i].name, onnx_name(ordered[i]->type));
+    if (ordered[i]->type != type_of(i)) {
+      fail(invalid, "input '{}' has type {}, but the model takes {}", ports_[i].name,
+           onnx_name(ordered[i]->type), onnx_name(type_of(i)));
     }
     bind_shape(i, *ordered[i], values);
   }

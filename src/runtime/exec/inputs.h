@@ -47,6 +47,7 @@ class InputBinder {
   };
   const std::vector<Symbol>& symbols() const { return symbols_; }
 
+  bool has(std::string_view name) const { return positions_.contains(name); }
   /// Throws an error that lists the inputs if there is none of that name.
   int position_of(std::string_view name) const;
 
@@ -54,14 +55,12 @@ class InputBinder {
   void bind(std::span<const Input> given, std::vector<const Input*>& ordered,
             std::vector<int64_t>& values) const;
 
-  /// The error for an input of another element type than the model's, or of an unknown name.
-  [[noreturn]] void refuse_type(std::string_view name, std::string_view type) const;
-
   /// As "input 'x' has batch = 2, input 'y' has size 3 on axis 1", for the symbols of `exprs`.
   std::string describe(std::span<const sym::Expr> exprs, std::span<const int64_t> values) const;
 
  private:
   void bind_shape(int input, const Input& given, std::vector<int64_t>& values) const;
+  DType type_of(int input) const;
   std::string declared_name(int input, int axis) const;
   std::string extent_text(int input, int axis, int64_t size) const;
   std::string shape_text(int input) const;

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "runtime/exec/cancel.h"
+#include "runtime/exec/wrong_guess.h"
+#include "runtime/text/routines.h"
 
 namespace anyshape::runtime {
 
@@ -37,7 +39,12 @@ void PlanInterpreter::run(const Setting& setting, std::span<int64_t> symbol_valu
   budget_ = &budget;
   place_output_ = &place_output;
   unfinished_commands_ = 1;  // The uploads of the inputs.
-  run(compiled_.instructions);
+  try {
+    run(compiled_.instructions);
+  } catch (WrongGuess& error) {
+    error.may_have_written = true;
+    throw;
+  }
   // Nothing takes a block before the next run, so the outputs stay where they are.
   for (int buffer = 0; buffer < std::ssize(memories_); ++buffer) release(buffer);
 }
@@ -80,6 +87,8 @@ void PlanInterpreter::run(const CompiledPlan::Instruction& instruction) {
       return run(instruction.blocks[values[instruction.values[0]] >= 0 ? 0 : 1]);
     case StepKind::loop:
       return loop(instruction, values[instruction.values[0]]);
+    case StepKind::host_call:
+      return call_host(instruction, values);
   }
 }
 
@@ -134,6 +143,35 @@ void PlanInterpreter::read(const CompiledPlan::Instruction& instruction, const V
     // as in Slice, where INT64_MIN + 1 means the same.
     bind(instruction, i, std::max(value, Bytecode::undefined + 1), values);
   }
+}
+
+void PlanInterpreter::call_host(const CompiledPlan::Instruction& instruction,
+                                const Values& values) {
+  const module::Step& step = *instruction.step;
+  TextRun* text = setting_->options.text;
+  if (text == nullptr) internal_error("a host call runs outside a Model");
+  auto range = instruction.ranges.begin();
+  const auto bytes_at = [&](const module::Address& address) {
+    const int64_t first = values[*range++];
+    const int64_t end = values[*range++];
+    return std::span(host_pointer(setting_->starts[address.buffer] + first), end - first);
+  };
+  HostCall call{static_cast<module::HostRoutine>(step.values[0].offset())};
+  for (const Bytecode::Slot slot : std::span(instruction.values).subspan(1)) {
+    call.arguments.push_back(values[slot]);
+  }
+  for (const module::Address& operand : step.from) call.operands.emplace_back(bytes_at(operand));
+  call.result = bytes_at(step.to[0]);
+
+  wait();
+  stop_if_cancelled(setting_->options);
+  const size_t before = text->bytes();
+  try {
+    perform(call, *text);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", step.check.origin, error.what());
+  }
+  budget_->charge(text->bytes() - before);
 }
 
 bool PlanInterpreter::is_on_device(int buffer) const {

@@ -46,6 +46,7 @@ class PlanInterpreter {
   void bind(const CompiledPlan::Instruction& instruction, size_t position, int64_t value,
             const Values& values);
   void read(const CompiledPlan::Instruction& instruction, const Values& values);
+  void call_host(const CompiledPlan::Instruction& instruction, const Values& values);
 
   bool is_on_device(int buffer) const;
   BlockPool& pool_of(int buffer) { return is_on_device(buffer) ? device_pool_ : host_pool_; }

@@ -21,6 +21,7 @@ struct Destination {
   Tensor* tensor = nullptr;
 };
 
+class TextRun;
 struct Work;
 
 struct RunOptions {
@@ -38,6 +39,8 @@ struct RunOptions {
   /// Random operators without a seed use the evaluator's fixed one, rather than one from the
   /// system.
   bool seeds_as_evaluator = false;
+  /// The strings of the run, for a Plan with host calls. A Model sets it.
+  TextRun* text = nullptr;
 };
 
 }  // namespace anyshape::runtime

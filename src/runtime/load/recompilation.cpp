@@ -1,8 +1,6 @@
 #include "runtime/load/recompilation.h"
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 #include <utility>
 
 #include "base/os/threads.h"
@@ -66,12 +64,7 @@ std::shared_ptr<Model> Recompiler::model_for(std::span<const Input> inputs, cons
     const std::shared_ptr<const State> known = state();
     if (std::ranges::includes(known->names, names)) return known->model;
     source_.require_unchanged();
-    const std::shared_ptr<std::mutex> mutex = compiling_mutex();
-    std::unique_lock lock(*mutex, std::defer_lock);
-    while (!lock.try_lock()) {
-      stop_if_interrupted();
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    const CompileMutex::Lock lock(compiling_);
     check_requirements(inputs);
     return compile(std::move(names));
   } catch (const Error& error) {
@@ -133,15 +126,6 @@ void Recompiler::publish(State state) {
   auto freed_after_unlocking = std::make_shared<const State>(std::move(state));
   const std::lock_guard lock(os::fork_safe_mutex());
   state_.swap(freed_after_unlocking);
-}
-
-std::shared_ptr<std::mutex> Recompiler::compiling_mutex() {
-  const int generation = os::fork_generation();
-  const std::lock_guard lock(os::fork_safe_mutex());
-  if (std::exchange(fork_generation_, generation) != generation) {
-    compiling_ = std::make_shared<std::mutex>();
-  }
-  return compiling_;
 }
 
 }  // namespace anyshape::runtime

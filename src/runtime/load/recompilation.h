@@ -2,13 +2,13 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
 
 #include "base/error.h"
+#include "runtime/load/compile_mutex.h"
 #include "runtime/load/open.h"
 
 namespace anyshape::runtime {
@@ -53,7 +53,6 @@ class Recompiler {
 
   std::shared_ptr<const State> state() const;
   void publish(State state);
-  std::shared_ptr<std::mutex> compiling_mutex();
   void check_requirements(std::span<const Input> inputs);
   std::shared_ptr<Model> compile(DimensionNames names);
 
@@ -61,8 +60,7 @@ class Recompiler {
   Options options_;
   const module::Signature& signature_;
   std::shared_ptr<const State> state_ = std::make_shared<State>();
-  std::shared_ptr<std::mutex> compiling_;
-  int fork_generation_ = -1;  ///< Of `compiling_`, whose holder does not survive a fork.
+  CompileMutex compiling_;
 };
 
 }  // namespace anyshape::runtime

@@ -164,6 +164,8 @@ Array evaluate_op(const Function& function, const Op& op, const Environment& env
       return evaluate_scan(op, environment);
     case OpKind::sort:
       return evaluate_sort(op, environment);
+    case OpKind::host_call:
+      fail(ErrorCode::unsupported, "the evaluator has no host routines, such as '{}'", op.name);
     default:
       internal_error("'{}' has no value of its own", kind_name(op.kind));
   }

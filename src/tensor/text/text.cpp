@@ -113,6 +113,8 @@ std::string contents_text(const Op& op, const std::string& indent) {
     case OpKind::scan:
     case OpKind::sort:
       return along_axis_text(op);
+    case OpKind::host_call:
+      return " " + sym::quoted(op.name) + sym::list_text(op.map) + " " + operands_text(op);
     case OpKind::if_:
       return " " + sym::condition_text(op.map[0]) + regions_text(op, indent);
     case OpKind::loop:
@@ -173,8 +175,9 @@ std::string ops_text(const Function& function, const std::string& indent) {
 
 std::string_view kind_name(OpKind kind) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"input", "constant", "compute", "view", "reshape", "concat", "contiguous", "alias", "alloc",
-       "insert", "scatter", "scan", "sort", "result", "if", "loop", "read_dim", "define", "check"});
+      {"input",  "constant", "compute", "view",     "reshape", "concat", "contiguous",
+       "alias",  "alloc",    "insert",  "scatter",  "scan",    "sort",   "host_call",
+       "result", "if",       "loop",    "read_dim", "define",  "check"});
   static_assert(names.size() == static_cast<size_t>(OpKind::check) + 1);
   return names.at(static_cast<size_t>(kind));
 }

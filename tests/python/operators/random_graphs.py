@@ -82,7 +82,8 @@ class Graph:
     def node(self, operator: str, *operands, outputs=1, **attributes) -> str:
         names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
         inputs = [self.operand(operand) for operand in operands]
-        self.nodes.append(helper.make_node(operator, inputs, names, **attributes))
+        domain, _, kind = operator.rpartition(".")
+        self.nodes.append(helper.make_node(kind, inputs, names, domain=domain, **attributes))
         return names[0]
 
     def partner(self, x: Value) -> Value:
@@ -269,7 +270,83 @@ def resize(g, x, axis):
         return changed(name, replace(x, is_exact=False), 2, 3)
 
 
+def fused(g, x, axis):
+    name = g.pick("Gelu FastGelu QuickGelu Affine ScaledTanh ParametricSoftplus")
+    if "Gelu" in name:
+        return Value(g.node("com.microsoft." + name, x), x.shape)
+    return Value(g.node(name, x, alpha=0.5, beta=1.5), x.shape)
+
+
+def in_doubles(g, x, axis):
+    wide = g.node(g.pick("Sin Tanh Sigmoid Neg"), g.node("Cast", x, to=onnx.TensorProto.DOUBLE))
+    return Value(g.node("Cast", wide, to=onnx.TensorProto.FLOAT), x.shape)
+
+
+def through_bytes(g, x, axis):
+    if x.is_exact:
+        step = floats(0.125)[0], np.uint8(100)
+        codes = g.node("com.microsoft.QuantizeLinear", x, *step)
+        return replace(x, name=g.node("com.microsoft.DequantizeLinear", codes, *step))
+
+
+def through_strings(g, x, axis):
+    if x.is_exact:
+        text = g.node(
+            "Cast", g.node("Cast", x, to=onnx.TensorProto.INT64), to=onnx.TensorProto.STRING
+        )
+        text = g.node("StringConcat", text, np.array(["0"], object))
+        table = {"keys_strings": ["00", "-10"], "values_floats": [0.5, -2.0], "default_float": 1.5}
+        return replace(x, name=g.node("ai.onnx.ml.LabelEncoder", text, **table))
+
+
+def squeeze_all(g, x, axis):
+    """The rank in the middle depends on the sizes."""
+    squeezed = g.node("Neg", g.node("Squeeze", x))
+    return replace(x, name=g.node("Reshape", squeezed, g.node("Shape", x), allowzero=1))
+
+
+def scale_in_floats(g, x, axis):
+    size = g.node("Cast", g.node("Shape", x, start=axis, end=axis + 1), to=onnx.TensorProto.FLOAT)
+    scaled = g.node("Ceil", g.node("Mul", size, floats(g.random.choice([0.3, 0.7, 0.9]))))
+    end = g.node("Cast", scaled, to=onnx.TensorProto.INT64)
+    return changed(g.node("Slice", x, ints(0), end, ints(axis)), x, axis)
+
+
+def classical(g, x, axis):
+    if len(x.shape) != 2 or not isinstance(width := x.shape[1], int):
+        return None
+    listed = weights(3 * width).tolist()
+    if x.is_exact and g.chance(0.5):
+        stump = {
+            "nodes_treeids": [0] * 3,
+            "nodes_nodeids": [0, 1, 2],
+            "nodes_modes": [g.pick("BRANCH_LEQ BRANCH_GT"), "LEAF", "LEAF"],
+            "nodes_featureids": [width - 1, 0, 0],
+            "nodes_values": [0.25, 0.0, 0.0],
+            "nodes_truenodeids": [1, 0, 0],
+            "nodes_falsenodeids": [2, 0, 0],
+            "target_treeids": [0, 0],
+            "target_nodeids": [1, 2],
+            "target_ids": [0, 2],
+            "target_weights": listed[:2],
+        }
+        name = g.node("ai.onnx.ml.TreeEnsembleRegressor", x, n_targets=3, **stump)
+    else:
+        scaled = g.node("ai.onnx.ml.Scaler", x, offset=listed[:width], scale=listed[-width:])
+        name = g.node("ai.onnx.ml.LinearRegressor", scaled, targets=3, coefficients=listed)
+    return Value(name, (x.shape[0], 3))
+
+
+def fused_product(g, x, axis):
+    if len(x.shape) == 2 and isinstance(x.shape[1], int):
+        operands = x, weights(x.shape[1], 5), weights(5)
+        name = g.node("com.microsoft.FusedGemm", *operands, activation=g.pick("Relu Tanh"))
+        return Value(name, (x.shape[0], 5))
+
+
 STEPS = [
+    *[fused, in_doubles, through_bytes, through_strings, squeeze_all, scale_in_floats],
+    *[classical, fused_product],
     *[function, arithmetic, transpose, project, convolve] * 3,
     *[choice, reduction, along_axis, layer_norm, argument, largest, merge_axes, split_axis, join],
     *[cut, pad, repeat, gather, triangle, attend, pool, resize],

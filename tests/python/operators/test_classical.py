@@ -159,3 +159,26 @@ def test_zip_map_gives_dicts_from_a_module_too(tmp_path):
 def test_a_forest_takes_no_rows():
     model = single("ai.onnx.ml.TreeEnsembleRegressor", X, n_targets=1, **forest("target", [0]))
     assert_same(model.session().run(None, model.feed(n=0))[0], np.zeros((0, 1), np.float32))
+
+
+@pytest.mark.parametrize("kernel", ["LINEAR", "RBF"])
+@pytest.mark.parametrize(
+    "labels", [{"classlabels_ints": [4, 7]}, {"classlabels_strings": list("xyz")}]
+)
+@pytest.mark.parametrize("calibrates", [False, True])
+def test_support_vector_classifier(kernel, labels, calibrates):
+    (classes,) = map(len, labels.values())
+    pairs = classes * (classes - 1) // 2
+    attributes = {
+        "support_vectors": listed(2 * classes, 5),
+        "vectors_per_class": [2] * classes,
+        "coefficients": listed(classes - 1, 2 * classes),
+        "rho": listed(pairs),
+        "kernel_type": kernel,
+        "kernel_params": [0.2, 0.0, 3.0],
+    }
+    if calibrates:
+        attributes |= {"prob_a": [-1.5] * pairs, "prob_b": listed(pairs)}
+    single("ai.onnx.ml.SVMClassifier", X, outputs=2, **attributes, **labels).check(
+        "n", [1, 40], atol=1e-4
+    )

@@ -1,5 +1,7 @@
 """What exporters and old converters write beside the current specification."""
 
+import math
+
 import numpy as np
 import onnx
 import pytest
@@ -150,3 +152,28 @@ def test_a_split_into_as_many_pieces_as_the_run_says():
     for lengths, message in [(ints(1, 2), "add up to 3, not 6"), (ints(5, 2), "a piece of 2 at 5")]:
         with pytest.raises(anyshape.Error, match=message):
             model.session().run(None, feed | {"lengths": lengths, "at": np.array(0)})
+
+
+def test_batch_normalization_in_training_before_opset_14():
+    parameters = weights(3), weights(3, low=0), weights(3, low=-2), weights(3, low=0.5)
+    single("BatchNormalization", Input("n 3 w"), *parameters, outputs=5, opset=9).check(
+        "n w", [(2, 5)]
+    )
+
+
+@pytest.mark.parametrize("name", ["Erf", "Gelu", "Asin", "Acos", "Atan"])
+def test_functions_of_doubles(name):
+    exact = {"Erf": math.erf, "Gelu": lambda x: x * math.erfc(-x / math.sqrt(2)) / 2}
+    function = exact.get(name) or getattr(math, name.lower())
+    x = np.linspace(-1, 1, 2001) * (1 if name in ("Asin", "Acos") else 7)
+    (y,) = single(name, Input("n", np.float64)).session().run(None, {"a": x})
+    np.testing.assert_allclose(y, list(map(function, x)), rtol=1e-13, atol=1e-15)
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_a_transposed_convolution_with_a_stride_beyond_its_kernel(mode):
+    model = single(
+        "ConvTranspose", Input("1 1 w"), np.ones((1, 1, 1), np.float32), strides=[2], auto_pad=mode
+    )
+    (y,) = model.session().run(None, {"a": np.float32([[[1, 2]]])})
+    assert y.shape == (1, 1, 4) and y[y != 0].tolist() == [1, 2]

@@ -263,3 +263,66 @@ def test_group_query_attention_normalises_each_head():
     plain = Model(f'y, ks, vs = {attend}(q, k, v, "", "", last, all)', **operands).session()
     (wanted,) = plain.run(None, feed | {"q": norm("q"), "k": norm("k")})
     assert_same(fused.session().run(None, feed)[0], wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "attributes"),
+    [
+        ("GatedRMSNorm", (X, weights(4), X), {}),
+        ("GatedRMSNorm", (X, weights(12), X), {"activation": "sigmoid", "epsilon": 0.1}),
+        ("BranchwiseRMSNorm", (X, weights(12)), {"num_branches": 3}),
+        ("BranchwiseRMSNorm", (Input("b s 3 4"), weights(4)), {}),
+        ("GatedAdd", (X, X, Input("b s 1")), {}),
+        ("ScaledSiLU", (X,), {"alpha": 0.5}),
+        ("LinearAttentionGate", (X, weights(12), weights(12, low=0), X), {"outputs": 2}),
+        ("UnfoldTensor", (X,), {"size": 5, "step": 3}),
+        ("Range", (np.float32([1]), np.float32([4.5])), {}),
+    ],
+)
+def test_gates_and_small_operators(name, operands, attributes):
+    single(f"com.microsoft.{name}", *operands, **attributes).check("b s", TOKENS)
+
+
+def test_inverse():
+    single("com.microsoft.Inverse", Input("b n n")).check(
+        "b n", [(1, 1), (3, 2), (2, 7)], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+def test_rotary_embedding_with_three_positions(layout):
+    operands = Input("b s 32"), Input("3 b s", np.int64, 0, 9), weights(9, 8), weights(9, 8, low=0)
+    options = {"num_heads": 2, "mrope_section": [4, 2, 2], "mrope_layout": layout}
+    single("com.microsoft.MRotaryEmbedding", *operands, **options).check("b s", TOKENS)
+
+
+def test_blocks_of_weights_in_any_order():
+    groups = np.random.default_rng(0).permutation(np.arange(32, dtype=np.int32) // 16)
+    operands = Input("b s 32"), steps(5, 2, 8), weights(10), None, groups
+    single("com.microsoft.MatMulNBits", *operands, K=32, N=5, bits=4, block_size=16).check(
+        "b s", TOKENS
+    )
+
+
+@pytest.mark.parametrize("normalizes", [0, 1])
+def test_experts_are_chosen_by_one_tensor_and_weighed_by_another(normalizes):
+    layers = [it for n in (64, 32) for it in (steps(4, n, 16), weights(4, n, low=0.1) / 16, None)]
+    operands = Input("n 32"), Input("n 4"), *layers, *[None] * 6, Input("n 4", low=0.1)
+    options = {
+        "activation_type": "swiglu",
+        "swiglu_fusion": 1,
+        "k": 2,
+        "normalize_routing_weights": normalizes,
+    }
+    single("com.microsoft.QMoE", *operands, **options).check("n", [1, 19], atol=1e-4)
+
+
+def test_the_sparse_mixer_weighs_an_expert_among_its_near_rivals():
+    # Each expert gives its own unit vector, so the result is the shares.
+    layers = weights(4, 4, 4), None, np.zeros((4, 4, 4), np.float32), np.eye(4, dtype=np.float32)
+    model = single(
+        "com.microsoft.MoE", Input("n 4"), Input("n 4"), *layers, k=2, use_sparse_mixer=1
+    )
+    logits = np.float32([[3, 1, 2, 0], [1, 2, 1.99, 0]])
+    (shares,) = model.session().run(None, {"a": logits, "b": logits})
+    assert_same(shares, np.float32([[1, 0, 1, 0], [0, 1 / (1 + np.exp(-0.01)), 1, 0]]))

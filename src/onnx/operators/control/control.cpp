@@ -65,16 +65,43 @@ Tensors scan_operands(Node& node, const Tensors& operands) {
   return results;
 }
 
+/// One row of a batch, of which only the first `given` steps count. Its outputs end in zeros.
+Tensors scan_with_length(Node& node, const Tensor& given, Tensors row) {
+  const auto states = std::ssize(row) - node.integer("num_scan_inputs");
+  if (states < 0 || states >= std::ssize(row)) invalid("its num_scan_inputs is out of range");
+  require_least_rank(row.back(), 1, "each row of an input that it scans");
+  const Expr whole = row.back().shape[0];
+  const Expr read = node.one_size(given, "each of its sequence_lens");
+  const Reason reason{"it scans {} steps of {}", {read, whole}};
+  const Expr length = node.builder.require_extent(read, reason);
+  for (Tensor& input : std::span(row).subspan(states)) {
+    require_least_rank(input, 1, "each row of an input that it scans");
+    node.facts.require(input.shape[0] - length, reason);
+    input = narrow(node, input, 0, 0, length);
+  }
+  Tensors results = scan_operands(node, row);
+  for (Tensor& output : std::span(results).subspan(states)) {
+    const Tensor zeros = node.builder.compute(with(output.shape, 0, whole), [&](const Indices&) {
+      return tensor::constant_bits(output.type, 0);
+    });
+    output = node.builder.insert(zeros, output, Indices(output.rank(), 0));
+  }
+  return results;
+}
+
 void scan(Node& node) {
   const bool has_batch = node.opset < 9;
-  if (has_batch && node.has_input(0)) unsupported("sequence_lens is not supported");
+  const bool has_lengths = has_batch && node.has_input(0);
   Tensors operands;
-  for (int i = has_batch ? 1 : 0; i < node.input_count(); ++i) {
+  for (int i = has_batch && !has_lengths ? 1 : 0; i < node.input_count(); ++i) {
     operands.push_back(node.input(i));
     if (has_batch) require_least_rank(operands.back(), 1, "each input");
   }
   if (operands.empty()) invalid("it has nothing to scan");
-  const auto one_row = [&](const Tensors& row) { return scan_operands(node, row); };
+  const auto one_row = [&](const Tensors& row) {
+    return has_lengths ? scan_with_length(node, row[0], {row.begin() + 1, row.end()})
+                       : scan_operands(node, row);
+  };
   for (const Tensor& result :
        has_batch ? scan_first_axis(node, {}, operands, one_row) : one_row(operands)) {
     node.produce(result);

@@ -114,16 +114,11 @@ void conditional(Node& node) {
         [&] { return outputs.is_settled() && outputs.agree(); });
     if (results) return outputs.produce(*results);
   } while (!outputs.is_settled());
-  // Speculate only on a condition on sizes, which exporters write for a size that is in fact always
-  // the same. A condition on data could take both branches.
-  if (!outputs.agree() || !node.builder.inputs_behind(flag).empty()) {
+  // An input that is a flag is better made a constant, which the caller can also do ahead of time.
+  if (!outputs.agree() || node.comes_from_lists(flag)) {
     node.refuse_unknown(flag, "its branches differ in rank or length, so its condition");
   }
-  const bool takes_then = node.guess();
-  node.facts.require(takes_then ? condition : -condition - 1,
-                     {"its branches differ in rank, and this run needs the one that was "
-                      "not compiled; fix its condition with --fix-dim or --const"});
-  take_branch(takes_then);
+  take_branch(node.guess(condition));
 }
 
 }  // namespace anyshape::onnx

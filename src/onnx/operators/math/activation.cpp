@@ -14,7 +14,6 @@ Scalar exp(const Scalar& x) { return unary(ScalarOp::exp, x); }
 Scalar abs(const Scalar& x) { return unary(ScalarOp::abs, x); }
 Scalar sqrt(const Scalar& x) { return unary(ScalarOp::sqrt, x); }
 Scalar negate(const Scalar& x) { return unary(ScalarOp::neg, x); }
-Scalar is_negative(const Scalar& x) { return less(x, number(x, 0)); }
 Scalar clip(const Scalar& x, float low, float high) {
   return minimum(maximum(x, number(x, low)), number(x, high));
 }
@@ -33,14 +32,6 @@ Scalar exp_minus_one(const Scalar& x) {
   const Scalar near_zero =
       select(equal(power, number(x, 1)), x, rough * (x / unary(ScalarOp::log, power)));
   return select(less(abs(x), number(x, 1)), near_zero, rough);
-}
-
-Scalar log_one_plus_any(const Scalar& x) {
-  return select(equal(x, number(x, std::numeric_limits<double>::infinity())), x, log_one_plus(x));
-}
-
-Scalar softplus(const Scalar& x) {
-  return maximum(x, number(x, 0)) + log_one_plus(exp(negate(abs(x))));
 }
 
 Scalar softsign(const Scalar& x) { return x / (number(x, 1) + abs(x)); }
@@ -83,24 +74,25 @@ Scalar atanh(const Scalar& x) {
   const Scalar one = number(x, 1);
   const Scalar a = abs(x);
   const Scalar ratio = (a + a) / (one - a);
-  return with_sign_of(x, select(equal(a, one), ratio, number(x, 0.5) * log_one_plus(ratio)));
+  return with_sign_of(x, number(x, 0.5) * log_one_plus(ratio));
 }
 
 Scalar atan(const Scalar& x) {
-  if (x->type != DType::f32) unsupported("it is supported on float, but not on double");
   constexpr double pi = std::numbers::pi;
   constexpr double root_two = std::numbers::sqrt2;
   const Scalar one = number(x, 1);
   const Scalar a = abs(x);
-  // Range reduction by π/4 or π/2 brings the argument below tan(π/8), where nine terms are enough.
+  // Range reduction by π/4 or π/2 brings the argument below tan(π/8), where the series is short.
   const Scalar is_middle = less(number(x, root_two - 1), a);
   const Scalar is_high = less(number(x, root_two + 1), a);
   const Scalar t = select(is_high, negate(one) / a, select(is_middle, (a - one) / (a + one), a));
   const Scalar offset =
       select(is_high, number(x, pi / 2), select(is_middle, number(x, pi / 4), number(x, 0)));
   const Scalar square = t * t;
-  Scalar series = number(x, 1.0 / 17);
-  for (int power = 15; power > 0; power -= 2) series = number(x, 1.0 / power) - square * series;
+  const int degree = x->type == DType::f32 ? 17 : 41;
+  Scalar series = number(x, 1.0 / degree);
+  for (int power = degree - 2; power > 0; power -= 2)
+    series = number(x, 1.0 / power) - square * series;
   return with_sign_of(x, offset + t * series);
 }
 
@@ -196,10 +188,6 @@ Scalar parametric_softplus(const Scalar& x, float alpha, float beta) {
   return number(x, alpha) * softplus(x * number(x, beta));
 }
 
-void produce_named(Node& node, std::string_view name) {
-  produce(node, activation_of(node, name, "alpha", "beta"));
-}
-
 void leaky_relu(Node& node) { produce_named(node, "LeakyRelu"); }
 void thresholded_relu(Node& node) { produce_named(node, "ThresholdedRelu"); }
 void elu(Node& node) { produce_named(node, "Elu"); }
@@ -242,11 +230,20 @@ void shrink(Node& node) {
 
 }  // namespace
 
+void produce_named(Node& node, std::string_view name) {
+  produce(node, activation_of(node, name, "alpha", "beta"));
+}
+
 Scalar log_one_plus(const Scalar& x) {
   const Scalar one = number(x, 1);
   const Scalar sum = one + x;
   // The quotient undoes the rounding of the sum.
-  return select(equal(sum, one), x, unary(ScalarOp::log, sum) * (x / (sum - one)));
+  const Scalar is_exact = either(equal(sum, one), equal(x, identity(Reducer::min, x->type)));
+  return select(is_exact, x, unary(ScalarOp::log, sum) * (x / (sum - one)));
+}
+
+Scalar softplus(const Scalar& x) {
+  return maximum(x, number(x, 0)) + log_one_plus(exp(negate(abs(x))));
 }
 
 Scalar sigmoid(const Scalar& x) { return reciprocal(number(x, 1) + exp(negate(x))); }
@@ -339,7 +336,7 @@ Operators activation_operators() {
       {"IsNaN", formula<is_nan>},
       {"LeakyRelu", leaky_relu},
       {"Log", primitive<ScalarOp::log>},
-      {"Log1p", formula<log_one_plus_any>},
+      {"Log1p", formula<log_one_plus>},
       {"Mish", formula<mish>},
       {"Reciprocal", formula<reciprocal>},
       {"Round", primitive<ScalarOp::round>},

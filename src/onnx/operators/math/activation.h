@@ -4,8 +4,9 @@
 
 namespace anyshape::onnx {
 
-/// log(1 + x) for finite x, accurate for small x too.
+/// log(1 + x), accurate for small x too.
 Scalar log_one_plus(const Scalar& x);
+Scalar softplus(const Scalar& x);
 Scalar sigmoid(const Scalar& x);
 /// x × sigmoid(alpha × x)
 Scalar swish(const Scalar& x, float alpha);
@@ -21,5 +22,7 @@ Unary find_activation(std::string_view name, const ActivationParameter& paramete
 /// The same, with its parameters in the attributes `alpha` and `beta`.
 Unary activation_of(Node& node, std::string_view name, std::string_view alpha,
                     std::string_view beta);
+/// Gives that activation of the first input, with the attributes "alpha" and "beta".
+void produce_named(Node& node, std::string_view name);
 
 }  // namespace anyshape::onnx

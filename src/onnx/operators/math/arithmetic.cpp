@@ -81,8 +81,6 @@ void mean(Node& node) {
   }));
 }
 
-Scalar is_negative(const Scalar& x) { return less(x, number(x, 0)); }
-
 void relu(Node& node) {
   node.produce(map(node, first_input(node, Types::numbers),
                    [](const Scalar& x) { return maximum(x, number(x, 0)); }));

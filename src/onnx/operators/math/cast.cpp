@@ -3,6 +3,7 @@
 #include "onnx/operators/math/cast.h"
 
 #include "base/narrow.h"
+#include "onnx/operators/text/strings.h"
 #include "tensor/narrow.h"
 
 namespace anyshape::onnx {
@@ -38,6 +39,9 @@ void convert(Node& node, DType type) {
   const std::string_view mode = node.text("round_mode", "up");
   const Tensor x = node.input(0);
   if (x.type == type) return node.produce(x);
+  if (x.type == DType::string || type == DType::string) {
+    return node.produce(convert_strings(node, x, type));
+  }
   node.produce(map(node, x, [&](const Scalar& value) {
     if (type == DType::f8e8m0) return to_exponent(value, mode, saturates);
     const bool is_float8 = is_real(type) && bit_width(type) == 8;
@@ -52,6 +56,7 @@ void cast_like(Node& node) { convert(node, node.input(1).type); }
 void bit_cast(Node& node) {
   const Tensor x = node.input(0);
   const DType type = node.type("to");
+  if (x.type == DType::string || type == DType::string) invalid("strings have no bits to cast");
   if (bit_width(type) != bit_width(x.type)) {
     invalid("{} and {} differ in size", onnx_name(x.type), onnx_name(type));
   }
@@ -76,6 +81,9 @@ std::pair<double, double> range_of(DType type) {
 
 Tensor cast_tensor(Node& node, const Tensor& operand, DType type) {
   if (operand.type == type) return operand;
+  if (operand.type == DType::string || type == DType::string) {
+    invalid("it cannot take {} for {}", onnx_name(operand.type), onnx_name(type));
+  }
   return map(node, operand, [&](const Scalar& value) { return tensor::cast(type, value); });
 }
 

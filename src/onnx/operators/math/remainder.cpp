@@ -10,7 +10,6 @@ namespace anyshape::onnx {
 namespace {
 
 Scalar magnitude(const Scalar& x) { return unary(ScalarOp::abs, x); }
-Scalar is_negative(const Scalar& x) { return less(x, number(x, 0)); }
 
 /// Of the magnitudes: long division in doubles, 28 bits of the quotient at a time.
 Scalar float_remainder(const Scalar& a, const Scalar& b) {

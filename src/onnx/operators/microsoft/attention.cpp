@@ -1,4 +1,4 @@
-// The attention operators that ONNX Runtime's optimiser and model builder write.
+// The attention operators that ONNX Runtime's optimiser writes.
 
 #include "onnx/operators/math/cast.h"
 #include "onnx/operators/nn/heads.h"
@@ -8,20 +8,6 @@
 
 namespace anyshape::onnx {
 namespace {
-
-struct AttentionOperands {
-  Tensor queries;
-  Tensor keys;
-  Tensor values;
-};
-
-void refuse_inputs(Node& node, std::initializer_list<int> positions, std::string_view meaning) {
-  for (const int position : positions) {
-    if (node.has_input(position)) {
-      unsupported("its input {} ({}) is not supported", position, meaning);
-    }
-  }
-}
 
 /// Adds to the last axis of `x` the part of `bias` from `start` on.
 Tensor add_bias(Node& node, const Tensor& x, const Tensor& bias, const Expr& start) {
@@ -56,9 +42,14 @@ Scalar is_unpadded(Node& node, const Tensor& mask, const Shape& scores, const In
   return less(number(flag, 0), flag);
 }
 
-/// What Attention and MultiHeadAttention share. The last two are positions of inputs.
-Tensor attend(Node& node, const AttentionOperands& x, const Expr& past, int mask_input,
-              int bias_input) {
+struct Attended {
+  Tensor result;
+  Tensor scores;  ///< Before the softmax.
+};
+
+/// What these operators share. The last two are positions of inputs.
+Attended attend(Node& node, const AttentionOperands& x, const Expr& past, int mask_input,
+                int bias_input) {
   Tensor scores = attention_scores(node, x.queries, x.keys, node.real("scale", 0));
   const float penalty = node.real("mask_filter_value", -10000);
   if (node.has_input(bias_input)) {
@@ -77,7 +68,8 @@ Tensor attend(Node& node, const AttentionOperands& x, const Expr& past, int mask
                              {"it is unidirectional, with {} queries but {} new keys"});
     scores = mask_future(node, scores, past);
   }
-  return merge_heads(node, weigh_values(node, softmax_along(node, scores, {3}), x.values));
+  return {merge_heads(node, weigh_values(node, softmax_along(node, scores, {3}), x.values)),
+          scores};
 }
 
 Tensor project(Node& node) {
@@ -121,7 +113,7 @@ void attend_to_projection(Node& node, const Tensor& projection, int mask_input, 
     x.keys = concatenate(node, {take(node, past, 0, 0), x.keys}, 2);
     x.values = concatenate(node, {take(node, past, 0, 1), x.values}, 2);
   }
-  node.produce(attend(node, x, x.keys.shape[2] - new_keys, mask_input, bias_input));
+  node.produce(attend(node, x, x.keys.shape[2] - new_keys, mask_input, bias_input).result);
   if (node.output_count() < 2) return;
   node.produce(
       concatenate(node, {insert_axes(node, x.keys, {0}), insert_axes(node, x.values, {0})}, 0));
@@ -137,8 +129,12 @@ void quantized_attention(Node& node) {
   attend_to_projection(node, real_product(node, x, weights), 5, 8, node.input_count());
 }
 
-void multi_head_attention(Node& node) {
-  refuse_inputs(node, {8, 9}, "a shared or indirect cache");
+/// Where a node has each of its inputs.
+struct InputPositions {
+  int bias, mask, attention_bias, past_keys, past_length, beams;
+};
+
+AttentionOperands separate_operands(Node& node, int bias_input) {
   const int64_t heads = head_count(node, "num_heads");
   const Tensor first = node.float_input(0);
   if (first.rank() == 5 || !node.has_input(2)) {
@@ -151,168 +147,91 @@ void multi_head_attention(Node& node) {
     // bias added.
     if (position > 0 && x.rank() == 4) return x;
     require_rank(x, 3, "its queries, keys and values");
-    if (node.has_input(3)) x = add_bias(node, x, node.input_like(3, first), bias_start);
+    if (node.has_input(bias_input)) {
+      x = add_bias(node, x, node.input_like(bias_input, first), bias_start);
+    }
     bias_start += x.shape[2];
     return split_heads(node, x, heads);
   };
-  AttentionOperands x{operand(0), operand(1), operand(2)};
+  return {operand(0), operand(1), operand(2)};
+}
+
+/// A cache of fixed capacity, with `fresh` written after its first `past` rows.
+Tensor write_into_cache(Node& node, int position, const Tensor& fresh, const Expr& past) {
+  const Tensor cache = cache_input(node, position, fresh);
+  require_rank(cache, 4, "its past");
+  const Expr end = past + fresh.shape[2];
+  node.facts.require(cache.shape[2] - end,
+                     {"it has {} tokens, but its cache has room for {}", {end, cache.shape[2]}});
+  for (const int axis : {0, 1, 3}) {
+    node.facts.require_equal(fresh.shape[axis], cache.shape[axis],
+                             {"its new keys or values have a size of {} where its cache has {}"});
+  }
+  const Tensor rows = node.builder.conform(fresh, with(cache.shape, 2, fresh.shape[2]));
+  return node.builder.insert(cache, cast_tensor(node, rows, cache.type), {0, 0, past, 0});
+}
+
+/// In a beam search, each of the `past` rows is read from the beam that `beams` names for it.
+Tensor follow_beams(Node& node, const Tensor& rows, const Tensor& beams, const Expr& past) {
+  require_rank(beams, 3, "its cache_indirection");
+  const Expr& width = beams.shape[1];
+  node.facts.require(width - 1, {"it has {} beams", {width}});
+  node.facts.require_equal(beams.shape[0] * width, rows.shape[0],
+                           {"its cache_indirection has {} beams for a batch of {}"});
+  node.facts.require(
+      beams.shape[2] - rows.shape[2],
+      {"its cache_indirection covers {} tokens of {}", {beams.shape[2], rows.shape[2]}});
+  return node.builder.compute(rows.shape, [&](const Indices& i) {
+    const Expr search = sym::floor_div(i[0], width);
+    const Scalar named = tensor::cast(DType::i64, beams.at({search, sym::mod(i[0], width), i[2]}));
+    const Scalar source =
+        select(tensor::holds(past - 1 - i[2]), named + tensor::index_value(search * width),
+               tensor::index_value(i[0]));
+    return gathered(node, rows, i, {0}, {source});
+  });
+}
+
+void attend_to_operands(Node& node, const InputPositions& at) {
+  AttentionOperands x = separate_operands(node, at.bias);
   const Expr new_keys = x.keys.shape[2];
-  if (node.has_input(6) || node.has_input(7)) {
-    x.keys = extend_cache(node, 6, x.keys);
-    x.values = extend_cache(node, 7, x.values);
+  AttentionOperands present = x;
+  const bool has_past = node.has_input(at.past_keys) || node.has_input(at.past_keys + 1);
+  if (has_past && node.has_input(at.past_length)) {
+    const Expr given = node.size_input(at.past_length, "its past_sequence_length");
+    const Expr past = node.builder.require_extent(given, {"its past has a length of {}", {given}});
+    present.keys = write_into_cache(node, at.past_keys, x.keys, past);
+    present.values = write_into_cache(node, at.past_keys + 1, x.values, past);
+    const auto in_use = [&](const Tensor& cache) {
+      const Tensor rows = narrow(node, cache, 2, 0, past + new_keys);
+      return node.has_input(at.beams)
+                 ? follow_beams(node, rows, indices_input(node, at.beams), past)
+                 : rows;
+    };
+    x = {x.queries, in_use(present.keys), in_use(present.values)};
+  } else if (has_past) {
+    x.keys = extend_cache(node, at.past_keys, x.keys);
+    x.values = extend_cache(node, at.past_keys + 1, x.values);
+    present = x;
   }
-  node.produce(attend(node, x, x.keys.shape[2] - new_keys, 4, 5));
-  node.produce(x.keys);
-  node.produce(x.values);
-}
-
-AttentionOperands grouped_operands(Node& node) {
-  const int64_t heads = head_count(node, "num_heads");
-  const int64_t shared = head_count(node, "kv_num_heads");
-  const Tensor first = node.float_input(0);
-  if (node.has_input(1)) {
-    return {split_heads(node, first, heads), split_heads(node, node.input_like(1, first), shared),
-            split_heads(node, node.input_like(2, first), shared)};
-  }
-  const std::vector<Tensor> parts =
-      split_lengths(node, split_heads(node, first, heads + 2 * shared), 1, {heads, shared, shared});
-  return {parts[0], parts[1], parts[2]};
-}
-
-/// Each sequence has a length of its own, new tokens included.
-Lengths grouped_lengths(Node& node, const Expr& batch) {
-  const Tensor last = indices_input(node, 5);
-  require_least_rank(last, 1, "its seqlens_k");
-  node.facts.require_equal(sym::product(last.shape), batch, {"it has {} lengths for {} sequences"});
-  return [flat = node.builder.reshape(last, {batch})](const Expr& sequence) {
-    return tensor::cast(DType::i64, flat.at({sequence})) + tensor::index_value(1);
-  };
-}
-
-/// Where the new tokens go in the KV cache: [batch, tokens]. The tokens of a first prompt that lie
-/// beyond its length are padding.
-Tensor cache_positions(Node& node, const Tensor& queries, const Lengths& lengths) {
-  const Expr& tokens = queries.shape[2];
-  return node.builder.compute({queries.shape[0], tokens}, [&](const Indices& i) {
-    const Scalar past = lengths(i[0]) - tensor::index_value(tokens);
-    return maximum(past, number(past, 0)) + tensor::index_value(i[1]);
-  });
-}
-
-/// The KV cache update: the past, lengthened to `total` if it is shorter, with `fresh` written at
-/// `positions`.
-Tensor update_cache(Node& node, int past_input, const Tensor& fresh, const Tensor& positions,
-                    const Expr& total) {
-  node.facts.require_equal(fresh.shape[2], positions.shape[1],
-                           {"it has {} new keys or values for {} queries"});
-  node.facts.require_equal(fresh.shape[0], positions.shape[0],
-                           {"its keys or values have a batch of {}, but its queries {}"});
-  const Tensor past = node.has_input(past_input) ? cache_input(node, past_input, fresh)
-                                                 : narrow(node, fresh, 2, 0, 0);
-  require_rank(past, 4, "its past");
-  const Tensor room =
-      node.builder.compute(with(fresh.shape, 2, sym::max(total - past.shape[2], 0)),
-                           [&](const Indices&) { return tensor::constant_bits(past.type, 0); });
-  const Tensor rows = node.builder.compute(fresh.shape, [&](const Indices& i) {
-    return node.builder.checked_index(positions.at({i[0], i[2]}), total);
-  });
-  return node.builder.scatter(concatenate(node, {past, room}, 2), rows,
-                              cast_tensor(node, fresh, past.type), 2, Reducer::none);
-}
-
-/// A first prompt counts up from the first of the positions that are given.
-Tensor given_positions(Node& node, const Shape& tokens, const Expr& total) {
-  const Tensor given = indices_input(node, 9);
-  require_rank(given, 2, "its position_ids");
-  require_broadcast_to(node.facts, given.shape, tokens);
-  return node.builder.compute(tokens, [&](const Indices& i) {
-    return select(tensor::holds(tokens[1] - total), given.at({0, 0}) + size_as(given.type, i[1]),
-                  broadcast_at(given, tokens, i));
-  });
-}
-
-void rotate_grouped(Node& node, AttentionOperands& x, const Tensor& in_cache, const Expr& total) {
-  const bool is_interleaved = node.flag("rotary_interleaved");
-  if (!node.flag("do_rotary")) return;
-  const Tensor positions =
-      node.has_input(9) ? given_positions(node, in_cache.shape, total) : in_cache;
-  const Angles angles = angles_at_positions(
-      node, x.queries, {node.input_like(7, x.keys), node.input_like(8, x.keys)}, positions);
-  for (Tensor* operand : {&x.queries, &x.keys}) {
-    *operand = rotate(node, *operand, angles, angles.cosines.shape[2], is_interleaved);
+  const Attended attended = attend(node, x, x.keys.shape[2] - new_keys, at.mask, at.attention_bias);
+  for (const Tensor& output : {attended.result, present.keys, present.values, attended.scores}) {
+    node.produce(output);
   }
 }
 
-Tensor grouped_softmax(Node& node, const Tensor& scores) {
-  const bool is_smooth = node.integer("smooth_softmax", 0) == 1;
-  if (node.has_input(11)) {
-    const Tensor sinks = node.input_like(11, scores);
-    require_rank(sinks, 1, "its head_sink");
-    node.facts.require_equal(sinks.shape[0], scores.shape[1], {"it has {} sinks for {} heads"});
-    return masked_softmax_along(node, scores, {3},
-                                [&](const Indices& row) { return sinks.at({row[1]}); });
-  }
-  if (!is_smooth) return masked_softmax_along(node, scores, {3});
-  return masked_softmax_along(node, scores, {3},
-                              [&](const Indices&) { return tensor::constant(scores.type, 0); });
+void multi_head_attention(Node& node) {
+  attend_to_operands(
+      node,
+      {.bias = 3, .mask = 4, .attention_bias = 5, .past_keys = 6, .past_length = 8, .beams = 9});
 }
 
-/// The RMS norm of each head, if the node has its weights at `position`.
-Tensor normalize_heads(Node& node, const Tensor& x, int position, std::string_view epsilon_name) {
-  const float epsilon = node.real(epsilon_name, node.real("qk_norm_epsilon", 1e-6F));
-  if (!node.has_input(position)) return x;
-  return normalize_layer(
-             node, x,
-             {3, epsilon, false, shaped_input(node, position, {x.shape[3]}, "each norm's weights")})
-      .result;
-}
-
-void group_query_attention(Node& node) {
-  refuse_inputs(node, {12, 13, 16}, "a quantised cache, or padded queries");
-  if (node.flag("qk_output")) unsupported("qk_output is not supported");
-  AttentionOperands x = grouped_operands(node);
-  x.queries = normalize_heads(node, x.queries, 14, "q_norm_epsilon");
-  x.keys = normalize_heads(node, x.keys, 15, "k_norm_epsilon");
-  const Expr tokens = x.queries.shape[2];
-  const Expr declared = node.size_input(6, "its total_sequence_length");
-  const Reason reason{"it has {} new tokens in a total of {}", {tokens, declared}};
-  const Expr total = node.builder.require_extent(declared, reason);
-  node.facts.require(tokens - 1, reason);
-  node.facts.require(total - tokens, reason);
-  const Lengths lengths = grouped_lengths(node, x.queries.shape[0]);
-  const Tensor positions = cache_positions(node, x.queries, lengths);
-  rotate_grouped(node, x, positions, total);
-  const Tensor keys = update_cache(node, 3, x.keys, positions, total);
-  const Tensor values = update_cache(node, 4, x.values, positions, total);
-
-  Tensor scores =
-      attention_scores(node, x.queries, narrow(node, keys, 2, 0, total), node.real("scale", 0));
-  scores = cap_scores(node, scores, node.real("softcap", 0));
-  if (node.has_input(10)) {
-    const Tensor bias = node.input_like(10, scores);
-    require_rank(bias, 4, "its attention_bias");
-    node.facts.require(bias.shape[3] - total,
-                       {"its attention_bias covers {} keys of {}", {bias.shape[3], total}});
-    scores = add_to_scores(node, scores, narrow(node, bias, 3, 0, total));
-  }
-  const int64_t window = node.integer("local_window_size", -1);
-  const bool is_causal = node.flag("causal", true);
-  if (!is_causal && window >= 0) invalid("it has a local_window_size, but is not causal");
-  if (is_causal) {
-    scores = mask_scores(node, scores, [&](const Indices& i) {
-      const Scalar age = positions.at({i[0], i[2]}) - tensor::index_value(i[3]);
-      const Scalar is_past = less_equal(number(age, 0), age);
-      return window < 0 ? is_past : both(is_past, less(age, tensor::index_value(window)));
-    });
-  }
-  scores = mask_padding(node, scores, lengths);
-  // This causal mask is redundant, but it does not depend on the lengths, so the compiler can skip
-  // the keys that it hides.
-  if (is_causal) scores = mask_future(node, scores, total - tokens);
-  node.produce(merge_heads(node, weigh_values(node, grouped_softmax(node, scores),
-                                              narrow(node, values, 2, 0, total), lengths)));
-  node.produce(keys);
-  node.produce(values);
+void decoder_attention(Node& node) {
+  // Its inputs and outputs say the same.
+  node.ignore("past_present_share_buffer");
+  node.ignore("output_qk");
+  attend_to_operands(
+      node,
+      {.bias = 10, .mask = 3, .attention_bias = 4, .past_keys = 5, .past_length = 7, .beams = 9});
 }
 
 }  // namespace
@@ -320,7 +239,7 @@ void group_query_attention(Node& node) {
 Operators microsoft_attention_operators() {
   return {
       {"com.microsoft.Attention", attention},
-      {"com.microsoft.GroupQueryAttention", group_query_attention},
+      {"com.microsoft.DecoderMaskedMultiHeadAttention", decoder_attention},
       {"com.microsoft.MultiHeadAttention", multi_head_attention},
       {"com.microsoft.QAttention", quantized_attention},
   };

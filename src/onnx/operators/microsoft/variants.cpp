@@ -56,15 +56,35 @@ void pairwise_distances(Node& node) {
   const std::string_view metric = node.text("metric", "sqeuclidean");
   if (metric != "sqeuclidean" && metric != "euclidean")
     unsupported("the metric '{}' is not supported", metric);
-  const Expr size =
-      node.facts.require_equal(a.shape[1], b.shape[1], {"its rows have sizes of {} and {}"});
-  const Tensor squares = node.builder.reduce(
-      {a.shape[0], b.shape[0]}, Reducer::sum, {size}, [&](const Indices& i, const Indices& r) {
-        const Scalar difference = a.at({i[0], r[0]}) - b.at({i[1], r[0]});
-        return difference * difference;
-      });
-  node.produce(map(node, squares, [&](const Scalar& x) {
+  node.produce(map(node, squared_distances(node, a, b), [&](const Scalar& x) {
     return metric == "euclidean" ? unary(ScalarOp::sqrt, x) : x;
+  }));
+}
+
+void range(Node& node) {
+  std::vector<Tensor> operands = all_inputs(node);
+  for (Tensor& operand : operands) {
+    operand = node.builder.compute(
+        {}, [&](const Indices&) { return only_element(node, operand, "each operand"); });
+  }
+  if (operands.size() == 2) {
+    operands.push_back(
+        node.builder.from_elements(operands[0].type, {}, {tensor::constant(operands[0].type, 1)}));
+  }
+  node.produce(node.apply("Range", operands, 11));
+}
+
+void unfold_tensor(Node& node) {
+  const Tensor x = node.input(0);
+  const int axis = normalize_axis(node.integer("dim", -1), x.rank());
+  const int64_t size = node.integer("size");
+  const int64_t step = node.integer("step", 1);
+  if (size < 1 || step < 1) invalid("it has a size of {} and a step of {}", size, step);
+  node.facts.require(x.shape[axis] - size,
+                     {"a slice of {} does not fit a size of {}", {size, x.shape[axis]}});
+  const Shape shape = with(x.shape, axis, sym::floor_div(x.shape[axis] - size, step) + 1);
+  node.produce(node.builder.compute(join(shape, {size}), [&](const Indices& i) {
+    return x.at(with(part(i, 0, x.rank()), axis, i[axis] * step + i.back()));
   }));
 }
 
@@ -93,6 +113,8 @@ Operators microsoft_variant_operators() {
       {"com.microsoft.MatMulInteger16", matmul_integer16},
       {"com.microsoft.NhwcMaxPool", [](Node& node) { channels_last(node, "MaxPool", 12); }},
       {"com.microsoft.QLinearConv", qlinear_conv},
+      {"com.microsoft.Range", range},
+      {"com.microsoft.UnfoldTensor", unfold_tensor},
       {"com.microsoft.Trilu", [](Node& node) { same_as(node, "Trilu", 14); }},
   };
 }

@@ -38,10 +38,6 @@ void binarizer(Node& node) {
   }));
 }
 
-Scalar matches(const Scalar& x, const Scalar& key) {
-  return is_float(x->type) ? either(equal(x, key), both(is_nan(x), is_nan(key))) : equal(x, key);
-}
-
 void imputer(Node& node) {
   const Tensor x = node.input(0);
   const Scalar real = tensor::constant(x.type, node.real("replaced_value_float", 0));
@@ -50,8 +46,9 @@ void imputer(Node& node) {
   const Tensor reals = list_tensor(node, node.reals("imputed_value_floats"));
   const Tensor integers = list_tensor(node, node.integers("imputed_value_int64s"));
   const Scalar missing = is_float(x.type) ? real : cast(x.type, whole);
-  node.produce(map(node, {x, per_feature(node, x, is_float(x.type) ? reals : integers)},
-                   [&](const Scalars& v) { return select(matches(v[0], missing), v[1], v[0]); }));
+  node.produce(
+      map(node, {x, per_feature(node, x, is_float(x.type) ? reals : integers)},
+          [&](const Scalars& v) { return select(same_value(v[0], missing), v[1], v[0]); }));
 }
 
 void normalizer(Node& node) {
@@ -98,72 +95,6 @@ void feature_vectorizer(Node& node) {
   node.produce(concatenate(node, parts, 1));
 }
 
-void refuse_strings(Node& node, std::initializer_list<std::string_view> attributes) {
-  for (const std::string_view name : attributes) {
-    if (!node.texts(name).empty()) unsupported("its {} are strings, which are not supported", name);
-  }
-}
-
-void one_hot_encoder(Node& node) {
-  refuse_strings(node, {"cats_strings"});
-  const Tensor x = node.input(0);
-  const Tensor categories = list_tensor(node, node.integers("cats_int64s"));
-  const Tensor hot = node.builder.compute(join(x.shape, categories.shape), [&](const Indices& i) {
-    return cast(DType::f32,
-                equal(cast(DType::i64, x.at(part(i, 0, x.rank()))), categories.at({i.back()})));
-  });
-  if (!node.flag("zeros", true)) {
-    const Tensor found = reduce_axes(node, hot.shape, {x.rank()}, false, Reducer::sum,
-                                     [&](const Indices& i) { return hot.at(i); });
-    const Expr is_unknown = read_greatest(node, x.shape, [&](const Indices& i) {
-      return cast(DType::i32, equal(found.at(i), tensor::constant(DType::f32, 0)));
-    });
-    node.facts.require(-is_unknown, {"a value is none of its categories, and its zeros is 0"});
-  }
-  node.produce(hot);
-}
-
-/// The list `name`, in whichever of its forms the node has it.
-Tensor list_in_any_form(Node& node, const std::string& name) {
-  if (node.has(name + "_tensor")) return flatten(node, node.tensor(name + "_tensor"));
-  if (node.has(name + "_floats")) return list_tensor(node, node.reals(name + "_floats"));
-  return list_tensor(node, node.integers(name + "_int64s"));
-}
-
-void label_encoder(Node& node) {
-  refuse_strings(node, {"classes_strings", "keys_strings", "values_strings"});
-  const Tensor x = node.input(0);
-  const Tensor keys = list_in_any_form(node, "keys");
-  const Tensor values = list_in_any_form(node, "values");
-  if (keys.type != x.type)
-    invalid("its keys are {}, but its input is {}", onnx_name(keys.type), onnx_name(x.type));
-  const Expr count =
-      node.facts.require_equal(keys.shape[0], values.shape[0], {"it has {} keys, but {} values"});
-  const Scalar real = tensor::constant(DType::f32, node.real("default_float", -0.0F));
-  const Scalar whole = tensor::integer_constant(DType::i64, node.integer("default_int64", -1));
-  node.ignore("default_string");
-  Scalar otherwise = is_float(values.type) ? real : whole;
-  if (node.has("default_tensor"))
-    otherwise = only_element(node, node.tensor("default_tensor"), "its default");
-  // Of equal keys the last counts.
-  const Tensor found =
-      node.builder.reduce(x.shape, Reducer::max, {count}, [&](const Indices& i, const Indices& r) {
-        return select(matches(x.at(i), keys.at(r)), size_as(DType::i32, r[0]),
-                      size_as(DType::i32, -1));
-      });
-  node.produce(map(node, found, [&](const Scalar& position) {
-    return select(less(position, number(position, 0)), cast(values.type, otherwise),
-                  gathered(node, values, {0}, {0}, {position}));
-  }));
-}
-
-void zip_map(Node& node) {
-  const Tensor keys = class_labels(node, "classlabels_int64s");
-  const Tensor values = feature_rows(node, DType::f32);
-  node.facts.require_equal(keys.shape[0], values.shape[1], {"it has {} labels for {} values"});
-  node.produce_operand(Maps{keys.value, values.value});
-}
-
 }  // namespace
 
 Operators feature_operators() {
@@ -172,11 +103,8 @@ Operators feature_operators() {
       {"ai.onnx.ml.Binarizer", binarizer},
       {"ai.onnx.ml.FeatureVectorizer", feature_vectorizer},
       {"ai.onnx.ml.Imputer", imputer},
-      {"ai.onnx.ml.LabelEncoder", label_encoder},
       {"ai.onnx.ml.Normalizer", normalizer},
-      {"ai.onnx.ml.OneHotEncoder", one_hot_encoder},
       {"ai.onnx.ml.Scaler", scaler},
-      {"ai.onnx.ml.ZipMap", zip_map},
   };
 }
 

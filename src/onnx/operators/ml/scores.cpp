@@ -47,9 +47,9 @@ Tensor transform_scores(Node& node, const Tensor& scores, std::string_view name)
 }
 
 Tensor class_labels(Node& node, std::string_view name) {
-  if (!node.texts("classlabels_strings").empty())
-    unsupported("labels that are strings are not supported");
   const std::vector<int64_t> labels = node.integers(name);
+  if (!node.texts("classlabels_strings").empty())
+    return node.builder.constant(node.strings("classlabels_strings"));
   if (labels.empty()) invalid("it has no class labels");
   return list_tensor(node, labels);
 }

@@ -12,7 +12,7 @@ Tensor feature_rows(Node& node, DType type);
 /// The function with one of the names that `post_transform` may have, of each row of `scores`.
 Tensor transform_scores(Node& node, const Tensor& scores, std::string_view name);
 
-/// The attribute `name`. Labels that are strings are refused.
+/// The attribute `classlabels_strings`, or else `name`.
 Tensor class_labels(Node& node, std::string_view name);
 /// For each row of `scores`, the label of the first column that is greatest.
 Tensor best_labels(Node& node, const Tensor& scores, const Tensor& labels);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "onnx/operators/math/cast.h"
 #include "onnx/operators/nn/heads.h"
 #include "onnx/operators/nn/normalization.h"
 #include "onnx/operators/tensor/gather.h"
@@ -89,9 +90,8 @@ void attention(Node& node) {
     values = extend_cache(node, 5, values);
   }
   // No narrower softmax is offered.
-  if (node.type("softmax_precision", first.type) == DType::f64 && first.type != DType::f64) {
-    unsupported("a softmax_precision of double is not supported on {}", onnx_name(first.type));
-  }
+  const DType softmax_type =
+      node.type("softmax_precision", first.type) == DType::f64 ? DType::f64 : first.type;
 
   const Tensor scores = attention_scores(node, queries, keys, node.real("scale", 0));
   const Tensor capped = cap_scores(node, scores, node.real("softcap", 0));
@@ -99,7 +99,8 @@ void attention(Node& node) {
   Tensor masked = node.has_input(3) ? apply_mask(node, capped, node.input(3)) : capped;
   if (lengths) masked = mask_padding(node, masked, lengths);
   masked = mask_by_distance(node, masked, keys.shape[2] - new_keys, lengths);
-  const Tensor probabilities = masked_softmax_along(node, masked, {3});
+  const Tensor probabilities = cast_tensor(
+      node, masked_softmax_along(node, cast_tensor(node, masked, softmax_type), {3}), first.type);
   const Tensor result = weigh_values(node, probabilities, values, lengths);
 
   const std::array steps{scores, capped, masked, probabilities};
@@ -151,12 +152,47 @@ void microsoft_rotary_embedding(Node& node) {
                   }));
 }
 
+/// Each pair takes its angle from one of three positions: in time, in height or in width.
+void multimodal_rotary_embedding(Node& node) {
+  if (node.flag("is_packed_batching")) unsupported("packed batches are not supported");
+  const Tensor x = heads_input(node, 0, node.float_input(0), "num_heads");
+  const Tensor positions = indices_input(node, 1);
+  require_rank(positions, 3, "its position_ids");
+  node.facts.require_equal(positions.shape[0], 3, {"it has {} kinds of position, not {}"});
+  const std::vector<int64_t> sections = node.integers("mrope_section");
+  if (sections.size() != 3) invalid("its mrope_section has {} entries, not 3", sections.size());
+  const bool is_interleaved = node.flag("mrope_layout");
+  const auto kind_of = [&](const Expr& pair) {
+    if (!is_interleaved) {
+      return sym::select(pair - sections[0] - sections[1], 2,
+                         sym::select(pair - sections[0], 1, 0));
+    }
+    const Expr kind = sym::mod(pair, 3);
+    return sym::select(3 * sym::select(kind - 2, sections[2], sections[1]) - 1 - pair, kind, 0);
+  };
+  const float scale = node.real("scale", 1);
+  const auto look_up = [&](const Tensor& table) {
+    require_rank(table, 2, "its tables of cosines and sines");
+    require_rows(node, table.shape[0], x);
+    const Shape tokens{x.shape[0], x.shape[2]};
+    require_broadcast_to(node.facts, part(positions.shape, 1), tokens);
+    return node.builder.compute(join(tokens, {table.shape[1]}), [&](const Indices& i) {
+      const Indices token = broadcast_indices(part(positions.shape, 1), tokens, part(i, 0, 2));
+      const Scalar entry =
+          gathered(node, table, {0, i[2]}, {0}, {positions.at(join({kind_of(i[2])}, token))});
+      return entry * number(entry, scale);
+    });
+  };
+  produce_rotated(node, x, {look_up(node.input_like(2, x)), look_up(node.input_like(3, x))});
+}
+
 }  // namespace
 
 Operators attention_operators() {
   return {
       {"Attention", attention},
       {"RotaryEmbedding", rotary_embedding},
+      {"com.microsoft.MRotaryEmbedding", multimodal_rotary_embedding},
       {"com.microsoft.RotaryEmbedding", microsoft_rotary_embedding},
   };
 }

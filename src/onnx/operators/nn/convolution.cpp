@@ -111,7 +111,7 @@ void deform_conv(Node& node) {
   const Tensor weights = node.input_like(1, x);
   const Shape kernel = kernel_of(node, weights);
   if (kernel.size() > 3) unsupported("images of {} axes are not supported", kernel.size());
-  const Window window = sliding_window(node, x, kernel, false);
+  const Window window = sliding_window(node, x, kernel);
   const int64_t groups = group_count(node);
   const Expr& inputs_per_group = weights.shape[1];
   const Expr outputs_per_group = channels_per_group(node, weights.shape[0], groups);
@@ -133,7 +133,7 @@ void deform_conv(Node& node) {
 
 Products convolution_products(Node& node, const Tensor& x, const Tensor& weights) {
   const Shape kernel = kernel_of(node, weights);
-  const Window window = sliding_window(node, x, kernel, false);
+  const Window window = sliding_window(node, x, kernel);
   const int64_t groups = group_count(node);
   const Expr inputs_per_group = weights.shape[1];
   const Expr outputs_per_group = channels_per_group(node, weights.shape[0], groups);

@@ -76,8 +76,25 @@ struct Routes {
   Tensor shares;
 };
 
+constexpr int router_weights_input = 14;
+
+/// SparseMixer: the share of each of two experts is its softmax among those whose logits are within
+/// 2% of its own. The first is left out for the second.
+Tensor sparse_mixer(Node& node, const Tensor& logits, const Tensor& chosen, const Tensor& best) {
+  node.facts.require_equal(chosen.shape[1], 2, {"its sparse mixer takes {} experts, not {}"});
+  const Tensor sums = node.builder.reduce(
+      chosen.shape, Reducer::sum, {logits.shape[1]}, [&](const Indices& i, const Indices& r) {
+        const Scalar logit = logits.at({i[0], r[0]});
+        const Scalar reach = maximum(unary(ScalarOp::abs, logit), best.at(i)) * number(logit, 0.02);
+        const Scalar is_taken =
+            both(tensor::holds(i[1] - 1), equal(chosen.at({i[0], 0}), size_as(chosen.type, r[0])));
+        return select(either(is_taken, less(reach, best.at(i) - logit)), number(logit, 0),
+                      unary(ScalarOp::exp, logit - best.at(i)));
+      });
+  return map(node, sums, [](const Scalar& sum) { return number(sum, 1) / sum; });
+}
+
 Routes route(Node& node, const Expr& tokens, const Expr& experts, bool normalizes) {
-  if (node.flag("use_sparse_mixer")) unsupported("use_sparse_mixer is not supported");
   const Tensor logits = shaped_input(node, 1, {tokens, experts}, "its router_probs");
   const int64_t k = node.integer("k", 1);
   const Reason reason{"it takes {} experts of {}", {k, experts}};
@@ -89,6 +106,18 @@ Routes route(Node& node, const Expr& tokens, const Expr& experts, bool normalize
       return gathered(node, all, i, {1}, {chosen.at(i)});
     });
   };
+  if (node.has_input(router_weights_input)) {
+    const Tensor shares =
+        of_chosen(shaped_input(node, router_weights_input, logits.shape, "its router_weights"));
+    if (!normalizes) return {chosen, shares};
+    const Tensor sums = reduce_axes(node, shares.shape, {1}, true, Reducer::sum,
+                                    [&](const Indices& i) { return shares.at(i); });
+    return {chosen, map(node, {shares, sums}, [](const Scalars& x) {
+              return select(equal(x[1], number(x[1], 0)), x[1], x[0] / x[1]);
+            })};
+  }
+  if (node.flag("use_sparse_mixer"))
+    return {chosen, sparse_mixer(node, logits, chosen, of_chosen(logits))};
   return {chosen, normalizes ? softmax_along(node, of_chosen(logits), {1})
                              : of_chosen(softmax_along(node, logits, {1}))};
 }
@@ -196,7 +225,6 @@ Experts quantized_experts(Node& node, int number, const Expr& depth) {
 
 void quantized_mixture(Node& node) {
   if (node.text("quant_type", "int") != "int") unsupported("only integer weights are supported");
-  if (node.has_input(14)) unsupported("its input router_weights is not supported");
   if (node.integer("weights_prepacked", -1) > 0) unsupported("prepacked weights are not supported");
   // The scales' shape says the one, and the other only allows less accuracy.
   node.ignore("block_size");

@@ -11,6 +11,12 @@ namespace anyshape::onnx {
 /// anything, even NaN.
 using Lengths = std::function<Scalar(const Expr& sequence)>;
 
+struct AttentionOperands {
+  Tensor queries;
+  Tensor keys;
+  Tensor values;
+};
+
 /// The attribute `name`, which must be positive.
 int64_t head_count(Node& node, std::string_view name);
 /// From [batch, sequence, heads × size].

@@ -223,10 +223,7 @@ Tensor normalize_cells(Node& node, const Tensor& x) {
 
 void batch_normalization(Node& node) {
   const float momentum = node.real("momentum", 0.9F);
-  const bool is_training = node.flag("training_mode");
-  if (node.opset < 14 && node.output_count() > 1) {
-    unsupported("training mode is supported from opset 14 on");
-  }
+  const bool is_training = node.opset < 14 ? node.output_count() > 1 : node.flag("training_mode");
   const Tensor x = node.float_input(0);
   if (!node.flag("spatial", true)) return node.produce(normalize_cells(node, x));
   require_least_rank(x, is_training ? 2 : 1, "its input");
@@ -262,6 +259,10 @@ void batch_normalization(Node& node) {
   };
   node.produce(map(node, {parameter(3), mean}, running));
   node.produce(map(node, {parameter(4), variance}, running));
+  if (node.opset >= 14) return;
+  // What a gradient needs. The specification leaves open what saved_var is.
+  node.produce(mean);
+  node.produce(map(node, deviation, [](const Scalar& v) { return number(v, 1) / v; }));
 }
 
 void mean_variance_normalization(Node& node) {

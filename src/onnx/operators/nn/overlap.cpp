@@ -88,17 +88,10 @@ Window transposed_window(Node& node, const Tensor& x, const Shape& kernel) {
     WindowAxis& axis = window[k];
     node.facts.require(axis.input - 1, {"its input has a size of {}", {axis.input}});
     const Expr full = (axis.input - 1) * axis.stride + axis.span() + extra[k];
-    if (!wanted.empty()) {
-      axis.output = wanted[k];
+    if (!wanted.empty() || automatic != AutoPad::none) {
+      axis.output = wanted.empty() ? axis.input * axis.stride : wanted[k];
       share_padding(axis, sym::max(full - axis.output, 0), automatic == AutoPad::same_upper);
     } else {
-      if (automatic != AutoPad::none) {
-        const Expr excess = full - axis.input * axis.stride;
-        if (node.facts.holds(excess) != sym::Answer::yes) {
-          unsupported("auto_pad is not supported with a stride longer than the kernel");
-        }
-        share_padding(axis, excess, automatic == AutoPad::same_upper);
-      }
       axis.output = full - axis.before - axis.after;
     }
     node.facts.require(axis.output - 1, {"its result would have a size of {}", {axis.output}});
@@ -201,7 +194,7 @@ void columns_to_image(Node& node) {
   };
   const Shape extents = extents_input(1, "its image_shape");
   const Shape kernel = extents_input(2, "its block_shape");
-  Window window = sliding_window(node, {.shape = join({1, 1}, extents)}, kernel, false);
+  Window window = sliding_window(node, {.shape = join({1, 1}, extents)}, kernel);
   const Shape windows = output_extents(window);
   for (WindowAxis& axis : window) std::swap(axis.input, axis.output);
   const Expr taps = sym::product(kernel);

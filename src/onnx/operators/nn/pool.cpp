@@ -12,7 +12,9 @@ struct Pooling {
   Pooling(Node& node, Tensor input) : x(std::move(input)) {
     for (const int64_t extent : node.integers("kernel_shape")) kernel.emplace_back(extent);
     if (kernel.empty()) invalid("its attribute 'kernel_shape' is missing");
-    window = sliding_window(node, x, kernel, node.flag("ceil_mode"));
+    window = sliding_window(
+        node, x, kernel,
+        node.flag("ceil_mode") ? WindowFit::rounds_up : WindowFit::first_may_overhang);
     shape = join(part(x.shape, 0, 2), output_extents(window));
   }
 

@@ -46,7 +46,8 @@ void share_padding(WindowAxis& axis, const Expr& total, bool odd_cell_goes_last)
   axis.after = total - axis.before;
 }
 
-Window sliding_window(Node& node, const Tensor& input, const Shape& kernel, bool rounds_up) {
+Window sliding_window(Node& node, const Tensor& input, const Shape& kernel, WindowFit fit) {
+  const bool rounds_up = fit == WindowFit::rounds_up;
   auto [window, automatic] = read_window(node, input, kernel);
   for (WindowAxis& axis : window) {
     if (automatic != AutoPad::none) {
@@ -59,8 +60,16 @@ Window sliding_window(Node& node, const Tensor& input, const Shape& kernel, bool
     axis.overhangs = rounds_up && axis.stride > 1;
     const Expr padded = axis.input + axis.before + axis.after;
     const Expr slack = padded - axis.span() + (axis.overhangs ? axis.stride - 1 : 0);
-    node.facts.require(
-        slack, {"its window of {} does not fit a padded size of {}", {axis.span(), padded}});
+    const Reason reason{"its window of {} does not fit a padded size of {}", {axis.span(), padded}};
+    if (fit != WindowFit::whole &&
+        !node.expect(slack, static_cast<int>(&axis - window.data()), reason)) {
+      // As in ONNX Runtime and in ONNX's shape inference, the quotient is rounded towards zero.
+      node.facts.require(slack + (rounds_up ? 1 : 2) * axis.stride - (rounds_up ? 0 : 1), reason);
+      axis.output = rounds_up ? 0 : sym::select(slack + axis.stride - 1, 1, 0);
+      axis.overhangs = true;
+      continue;
+    }
+    node.facts.require(slack, reason);
     axis.output = sym::floor_div(slack, axis.stride) + 1;
     if (rounds_up) {
       // A window may not start in the padding at the end.

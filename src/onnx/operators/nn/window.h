@@ -34,8 +34,12 @@ enum class AutoPad { none, same_upper, same_lower };
 std::pair<Window, AutoPad> read_window(Node& node, const Tensor& input, const Shape& kernel);
 /// Divides `total` padding between the two ends.
 void share_padding(WindowAxis& axis, const Expr& total, bool odd_cell_goes_last);
-/// The whole window of a convolution or a pool. Requires it to fit the padded input.
-Window sliding_window(Node& node, const Tensor& input, const Shape& kernel, bool rounds_up);
+
+/// Whether the first window may reach beyond the padded input, or the last one too.
+enum class WindowFit { whole, first_may_overhang, rounds_up };
+/// The whole window of a convolution or a pool.
+Window sliding_window(Node& node, const Tensor& input, const Shape& kernel,
+                      WindowFit fit = WindowFit::whole);
 
 Shape output_extents(const Window& window);
 /// Loads `input` under `taps` of the window at `position`, or `fill` where that is padding.

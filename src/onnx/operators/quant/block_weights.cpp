@@ -4,6 +4,7 @@
 
 #include "base/narrow.h"
 #include "onnx/operators/math/products.h"
+#include "onnx/operators/nn/positions.h"
 #include "onnx/operators/quant/quantize.h"
 #include "onnx/operators/tensor/gather.h"
 #include "onnx/operators/tensor/permute.h"
@@ -32,7 +33,6 @@ Tensor rounded_in_blocks(Node& node, const Tensor& x, int64_t block) {
 
 void matmul_bits(Node& node) {
   if (node.flag("weight_prepacked")) unsupported("prepacked weights are not supported");
-  if (node.has_input(4)) unsupported("its input g_idx is not supported");
   const Tensor a = node.float_input(0);
   const int bits = read_bits(node);
   const int64_t depth = node.integer("K");
@@ -54,9 +54,20 @@ void matmul_bits(Node& node) {
     return unpacked(in_rows(node, given, shape, "its zero points"), width, i);
   };
   const Tensor weights = node.builder.compute({depth, columns}, [&](const Indices& i) {
-    const Indices of_block{i[1], sym::floor_div(i[0], block)};
-    const Scalar steps = centred(unpacked(bytes, bits, {i[1], i[0]}), zero_point(of_block));
-    return tensor::cast(a.type, steps) * scales.at(of_block);
+    const Scalar quantized = unpacked(bytes, bits, {i[1], i[0]});
+    if (!node.has_input(4)) {
+      const Indices of_block{i[1], sym::floor_div(i[0], block)};
+      return tensor::cast(a.type, centred(quantized, zero_point(of_block))) * scales.at(of_block);
+    }
+    // g_idx names the block of each row, and may be padded to whole blocks.
+    const Tensor groups = flatten(node, indices_input(node, 4));
+    node.facts.require(groups.shape[0] - depth,
+                       {"its g_idx has {} of {} rows", {groups.shape[0], depth}});
+    const auto of_group = [&](const Tensor& table) {
+      return gathered(node, table, {i[1], 0}, {1}, {groups.at({i[0]})});
+    };
+    const Tensor zero_points = node.builder.compute(scales.shape, zero_point);
+    return tensor::cast(a.type, centred(quantized, of_group(zero_points))) * of_group(scales);
   });
   // `accuracy_level` is the least accuracy that the model accepts. Quantising the activations to
   // int8 is faster only with weights of 4 bits or fewer.

@@ -8,10 +8,6 @@
 namespace anyshape::onnx {
 namespace {
 
-void produce_named(Node& node, std::string_view name) {
-  node.produce(map(node, node.float_input(0), activation_of(node, name, "alpha", "beta")));
-}
-
 void scale(Node& node) {
   const float factor = node.real("scale", 1);
   node.produce(

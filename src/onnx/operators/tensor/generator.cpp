@@ -5,6 +5,7 @@
 
 #include "onnx/operators/common.h"
 #include "onnx/operators/nn/positions.h"
+#include "onnx/operators/text/strings.h"
 #include "onnx/proto/tensor_reader.h"
 
 namespace anyshape::onnx {
@@ -53,8 +54,13 @@ void constant(Node& node) {
         node.builder.reshape(list_tensor(node, std::vector{node.integer("value_int")}), {}));
   } else if (node.has("value_ints")) {
     node.produce(list_tensor(node, node.integers("value_ints")));
+  } else if (node.has("value_string")) {
+    node.produce(node.builder.from_elements(DType::string, {},
+                                            {string_constant(node, node.text("value_string"))}));
+  } else if (node.has("value_strings")) {
+    node.produce(node.builder.constant(node.strings("value_strings")));
   } else {
-    unsupported("only tensors of numbers are supported");
+    invalid("it has no value");
   }
 }
 

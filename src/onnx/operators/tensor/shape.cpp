@@ -39,19 +39,39 @@ Expr copied_extent(Node& node, const Expr& target, const Shape& input, size_t ax
       node.facts.holds(target - 1) != sym::Answer::yes) {
     return node.builder.name_size(sym::select(target - 1, target, input[axis]), any_size);
   }
-  node.facts.require(target - 1, {"its new shape would have a size of {} on axis {}",
-                                  {target, static_cast<int64_t>(axis)}});
-  return target;
+  const Reason reason{"its new shape has a size of {} on axis {}",
+                      {target, static_cast<int64_t>(axis)}};
+  if (axis >= input.size()) node.facts.require(target - 1, reason);
+  return node.expect(target - 1, -1 - static_cast<int>(axis), reason) ? target : input[axis];
+}
+
+Shape without_zeros(Node& node, const Shape& shape) {
+  Shape kept;
+  for (const Expr& extent : shape) {
+    if (node.facts.holds(-extent) != sym::Answer::yes) kept.push_back(extent);
+  }
+  return kept;
 }
 
 /// What the extent −1 stands for beside the extents `others`, where `inferred` of them are −1.
-Expr inferred_extent(Node& node, const Expr& total, const Shape& others, const Expr& inferred) {
+Expr inferred_extent(Node& node, Shape input, Shape others, const Expr& inferred) {
   if (inferred.range().min > 1) invalid("its shape has -1 twice");
   node.facts.require(1 - inferred, {"its shape has -1 twice"});
-  for (const Expr& extent : others) {
-    node.facts.require(extent - inferred,
-                       {"it cannot work out a size of -1 beside a size of {}", {extent}});
+  bool is_empty = false;
+  for (int axis = 0; axis < std::ssize(others); ++axis) {
+    const Reason reason{"it has a size of -1 beside a size of {}", {others[axis]}};
+    if (node.facts.is_local(others[axis] - inferred)) {
+      node.facts.require(others[axis] - inferred, reason);
+    } else {
+      is_empty = !node.expect(others[axis] - inferred, axis, reason) || is_empty;
+    }
   }
+  // Any size would fit an empty batch, so it gets the one that a batch of 1 would.
+  if (is_empty) {
+    input = without_zeros(node, input);
+    others = without_zeros(node, others);
+  }
+  const Expr total = sym::product(input);
   const Expr given = sym::product(others);
   if (const auto exact = sym::exact_div(total, given)) return *exact;
   return sym::floor_div(total, inferred == 1 ? given : sym::max(given, 1));
@@ -85,7 +105,7 @@ void reshape(Node& node) {
   const Expr given = sym::product(shape);
   Reason reason{"it cannot reshape {} elements into {}", {total, given}};
   if (inferred != 0) {
-    const Expr rest = inferred_extent(node, total, shape, inferred);
+    const Expr rest = inferred_extent(node, x.shape, shape, inferred);
     if (inferred == 1) reason.message = "it cannot reshape {} elements into a multiple of {}";
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (targets[axis] == -1) {
@@ -112,16 +132,10 @@ Tensor remove_axes(Node& node, const Tensor& x, std::vector<int> axes) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Expr& extent = x.shape[axis];
-    if (takes_all && extent == 1) axes.push_back(axis);
+    if (takes_all && !node.guess(absolute(extent - 1) - 1, axis)) axes.push_back(axis);
     if (contains(axes, axis)) {
       node.facts.require_equal(extent, 1, {"axis {} has size {}, not 1", {axis, extent}});
       continue;
-    }
-    if (takes_all) {
-      node.facts.require(absolute(extent - 1) - 1,
-                         {"it names no axes, so a size of 1 on axis {} would change its rank; "
-                          "compile with that dimension fixed by --fix-dim",
-                          {axis}});
     }
     shape.push_back(extent);
   }
