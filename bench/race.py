@@ -14,7 +14,7 @@ import itertools
 import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -65,6 +65,26 @@ def in_turn(engines: list[str], turn: int) -> list[str]:
     """Returns the order of round `turn`: each round is led by the next engine."""
     leader = turn % max(len(engines), 1)
     return engines[leader:] + engines[:leader]
+
+
+def race_onnxruntime(
+    path: Path, feeds: Iterable[Feed], threads: int, rounds: int
+) -> Iterator[tuple[list[str], list[Array], list[Array]]]:
+    """For each feed: cells with both times and their ratio, our outputs, and ONNX Runtime's."""
+    with Worker(Anyshape, threads) as ours, Worker(OnnxRuntime, threads) as theirs:
+        workers = {Anyshape.name: ours, OnnxRuntime.name: theirs}
+        for worker in workers.values():
+            worker.call(open_model, path)
+        for feed in feeds:
+            times: dict[str, list[float]] = {name: [] for name in workers}
+            outputs = {}
+            for turn in range(rounds):
+                for name in in_turn(list(workers), turn):
+                    milliseconds, outputs[name] = workers[name].call(run_slice, feed)
+                    times[name].append(milliseconds)
+            cells = [f"{median(its):.4g}" for its in times.values()]
+            cells.append(f"{speed_ratios(times)[FASTER_PEER]:.2f}x")
+            yield cells, outputs[Anyshape.name], outputs[OnnxRuntime.name]
 
 
 def checked_error(

@@ -63,8 +63,9 @@ def encode_strings(name: str, value: Any) -> tuple[tuple[int, ...], list[bytes]]
             given = type(item).__name__
             raise Error("invalid_input", f"input '{name}' takes strings, but holds a {given}")
     try:
-        return array.shape, [item.encode() if isinstance(item, str) else item for item in items]
-    except UnicodeEncodeError as error:
+        texts = [item if isinstance(item, str) else item.decode() for item in items]
+        return array.shape, [text.encode() for text in texts]
+    except UnicodeError as error:
         raise Error("invalid_input", f"input '{name}' is not Unicode text: {error}") from error
 
 

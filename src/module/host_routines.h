@@ -30,6 +30,7 @@ enum class HostRoutine {
   /// A string or a number to its 32-bit MurmurHash3. Arguments: the seed; the bytes of a number, or
   /// 0.
   hash,
+  sort_keys,  ///< Strings to i64s that compare as their bytes do.
   // The first argument of these is the least number of characters in a token. The others are
   // regular expressions.
   full_match,  ///< A string to a bool.
@@ -39,6 +40,6 @@ enum class HostRoutine {
 
 inline constexpr auto host_routine_names = std::to_array<std::string_view>(
     {"concatenate", "change_case", "format", "parse", "split", "remove", "pad_lists",
-     "count_ngrams", "hash", "full_match", "find_all", "separate"});
+     "count_ngrams", "hash", "sort_keys", "full_match", "find_all", "separate"});
 
 }  // namespace anyshape::module

@@ -120,25 +120,28 @@ def rapidocr(folder):
 
 def ultralytics(folder):
     import torch
+    from PIL import Image
     from ultralytics import ASSETS, YOLO, settings
 
     settings.update(sync=False)
     path = folder / "yolo11n.onnx"
     if not path.exists():
         torch.manual_seed(0)
+        image = Image.open(ASSETS / "bus.jpg").resize((256, 320))
+        pixels = torch.tensor(np.array(image)).permute(2, 0, 1)[None] / 255
         model = YOLO("yolo11n.yaml")
         # Without statistics of real activations, every anchor would get the same score.
         for layer in model.model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1
-        model.model.train()(torch.rand(2, 3, 320, 320))
+        model.model.train()(pixels)
+        for head in model.model.model[-1].cv3:
+            head[-1].weight.data *= 0.05  # Else many scores would tie at 1.
+            head[-1].bias.data.zero_()
         model.save(path.with_suffix(".pt"))
         YOLO(path.with_suffix(".pt")).export(format="onnx", dynamic=True, simplify=False)
     model = YOLO(path, task="detect")
-    return [
-        model(ASSETS / "bus.jpg", imgsz=size, conf=1e-4, max_det=5)[0].boxes.data
-        for size in (320, 416)
-    ]
+    return [model(ASSETS / "bus.jpg", imgsz=size, max_det=5)[0].boxes.data for size in (320, 416)]
 
 
 def main(engine, program, folder):

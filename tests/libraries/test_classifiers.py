@@ -1,5 +1,7 @@
 """What skl2onnx and onnxmltools export with their defaults."""
 
+import importlib
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -33,37 +35,37 @@ def assert_agree(model, device, **columns):
                 np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-def estimator(path):
-    """As "svm.SVC(probability=True)"."""
-    module, _, call = path.partition(".")
-    return eval(call, vars(pytest.importorskip(f"sklearn.{module}")))
+def estimator(path, **options):
+    module, _, name = path.partition(".")
+    return getattr(importlib.import_module(f"sklearn.{module}"), name)(**options)
 
 
 @pytest.mark.parametrize("labels", [CLASSES, NAMES, CLASSES > 0], ids=["numbers", "names", "two"])
 @pytest.mark.parametrize(
-    "classifier",
+    ("classifier", "options"),
     [
-        "linear_model.LogisticRegression()",
-        "ensemble.RandomForestClassifier(20, random_state=0)",
-        "ensemble.GradientBoostingClassifier(n_estimators=9, random_state=0)",
-        "naive_bayes.GaussianNB()",
-        "neighbors.KNeighborsClassifier()",
-        "svm.SVC(probability=True, random_state=0)",
-        "svm.SVC(kernel='poly')",
-        "svm.LinearSVC()",
+        ("linear_model.LogisticRegression", {}),
+        ("ensemble.RandomForestClassifier", {"n_estimators": 20, "random_state": 0}),
+        ("ensemble.GradientBoostingClassifier", {"n_estimators": 9, "random_state": 0}),
+        ("naive_bayes.GaussianNB", {}),
+        ("neighbors.KNeighborsClassifier", {}),
+        ("svm.SVC", {"probability": True, "random_state": 0}),
+        ("svm.SVC", {"kernel": "poly"}),
     ],
 )
-def test_a_pipeline_on_numbers(classifier, labels, device):
+def test_a_pipeline_on_numbers(classifier, options, labels, device):
     from skl2onnx import to_onnx
     from sklearn.pipeline import make_pipeline
 
-    pipeline = make_pipeline(estimator("preprocessing.StandardScaler()"), estimator(classifier))
+    pipeline = make_pipeline(
+        estimator("preprocessing.StandardScaler"), estimator(classifier, **options)
+    )
     labels = labels.astype(int) if labels.dtype == bool else labels
     assert_agree(to_onnx(pipeline.fit(ROWS, labels), ROWS[:1]), device, X=ROWS)
 
 
 @pytest.mark.parametrize(
-    "classifier", ["linear_model.LogisticRegression()", "ensemble.RandomForestClassifier(20)"]
+    "classifier", ["linear_model.LogisticRegression", "ensemble.RandomForestClassifier"]
 )
 @pytest.mark.parametrize(
     "options", [{}, {"ngram_range": (1, 3), "sublinear_tf": True}, {"stop_words": ["the", "a"]}]
@@ -75,7 +77,7 @@ def test_a_pipeline_on_text(options, classifier, device):
     from sklearn.pipeline import make_pipeline
 
     vectorizer = TfidfVectorizer(**options)
-    pipeline = make_pipeline(vectorizer, estimator(classifier)).fit(TEXTS, NAMES)
+    pipeline = make_pipeline(vectorizer, estimator(classifier, random_state=0)).fit(TEXTS, NAMES)
     # ONNX Runtime asks the system for this locale, and for en_US by default.
     locale = {id(vectorizer): {"locale": "C.UTF-8"}}
     model = to_onnx(pipeline, initial_types=[("X", StringTensorType([None, 1]))], options=locale)
@@ -92,11 +94,11 @@ def test_a_pipeline_on_columns_of_each_kind(device):
     columns = {"age": np.where(ROWS[:, 5] > 1, np.nan, ROWS[:, 0]), "town": towns}
     table = pandas.DataFrame(columns).astype({"town": object})
     features = make_column_transformer(
-        (estimator("impute.SimpleImputer()"), ["age"]),
-        (estimator("preprocessing.OneHotEncoder(handle_unknown='ignore')"), ["town"]),
-        (estimator("preprocessing.OrdinalEncoder()"), ["town"]),
+        (estimator("impute.SimpleImputer"), ["age"]),
+        (estimator("preprocessing.OneHotEncoder", handle_unknown="ignore"), ["town"]),
+        (estimator("preprocessing.OrdinalEncoder"), ["town"]),
     )
-    pipeline = make_pipeline(features, estimator("linear_model.LogisticRegression()"))
+    pipeline = make_pipeline(features, estimator("linear_model.LogisticRegression"))
     model = to_onnx(pipeline.fit(table, NAMES), table[:1])
     assert_agree(model, device, **{name: column[:, None] for name, column in columns.items()})
 

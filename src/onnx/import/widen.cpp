@@ -58,7 +58,7 @@ bool takes_strings(const Node& node, std::string_view type) {
   static const std::set<std::string_view> types{
       "ArrayFeatureExtractor", "CategoryMapper", "Equal",         "ExpandDims",
       "LabelEncoder",          "OneHot",         "OneHotEncoder", "RegexFullMatch",
-      "TfIdfVectorizer",       "Tokenizer"};
+      "TfIdfVectorizer",       "Tokenizer",      "MurmurHash3",   "Unique"};
   return types.contains(type) || type.starts_with("String") ||
          (type.starts_with("Scatter") && !node.has("reduction"));
 }

@@ -85,18 +85,9 @@ Expr Facts::bounded(int symbol) const {
 }
 
 Expr Facts::port(int symbol) const {
-  // A size that only a guess has fixed must get as far as that guess's check.
-  const std::string name = symbol_name(root(symbol));
-  const auto is_about_it = [&](const module::Check& guess) {
-    bool found = false;
-    sym::for_each_symbol(guess.condition, [&](const sym::Atom& other) {
-      found = found || root(symbol_number(other->name)) == root(symbol);
-    });
-    return found;
-  };
+  // A guess may be what has fixed this size, so a run must get as far as that guess's check.
   const Expr size = bounded(symbol);
-  const bool is_guessed = std::any_of(guesses_.begin(), guesses_.end(), is_about_it);
-  return size.is_constant() && is_guessed ? sym::symbol(name) : size;
+  return size.is_constant() && !guesses_.empty() ? sym::symbol(symbol_name(root(symbol))) : size;
 }
 
 Expr Facts::size(int symbol) const {
@@ -118,6 +109,7 @@ void Facts::start_pass(bool may_learn) {
 
 void Facts::note_learning() {
   ++learned_;
+  learned_guesses_ = guesses_.size();
   for (int symbol = 0; symbol < input_symbols_; ++symbol) {
     sizes_[symbol_name(symbol)] = size(symbol);
   }
@@ -226,9 +218,7 @@ void Facts::require(const Expr& condition, const Reason& reason) {
 void Facts::require_guess(const Expr& condition, const Reason& reason) {
   if (has_place(condition, reason)) return require(condition, reason);
   guesses_.push_back(make_check(simplify(condition), reason));
-  const int before = learned_;
   require(condition, reason);
-  if (learned_ > before) learned_guesses_ = guesses_.size();
 }
 
 void Facts::require_everywhere(const Expr& condition, const Reason& reason) {

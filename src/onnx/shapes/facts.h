@@ -112,7 +112,7 @@ class Facts {
   std::vector<module::Check> lasting_checks_;
   std::vector<sym::Expr> lasting_conditions_;
   std::vector<module::Check> pass_checks_;
-  /// The first `learned_guesses_` have been built into the symbols, and the rest are of this pass.
+  /// What has been learned may rest on the first `learned_guesses_`. The rest are of this pass.
   std::vector<module::Check> guesses_;
   size_t learned_guesses_ = 0;
   int input_symbols_ = 0;

@@ -114,6 +114,8 @@ class Caller {
         return count_ngrams();
       case HostRoutine::hash:
         return hash(static_cast<uint32_t>(argument(0)), argument(1));
+      case HostRoutine::sort_keys:
+        return sort_keys();
       case HostRoutine::full_match:
         return for_strings([&](const auto& text) {
           const auto match = Regex::Search(regex(1), text).from(0, true);
@@ -184,6 +186,15 @@ class Caller {
     const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     for (size_t start = 0; start < all.size(); start += width)
       put(murmur3(all.substr(start, width), seed));
+  }
+
+  void sort_keys() {
+    Pieces sorted;
+    for_strings([&](const auto& text) { sorted.emplace_back(text); });
+    std::ranges::sort(sorted);
+    for_strings([&](std::string_view text) {
+      put<int64_t>(std::ranges::lower_bound(sorted, text) - sorted.begin());
+    });
   }
 
   void remove() {

@@ -1,6 +1,7 @@
 """The forms of a KV cache: of fixed capacity, a sliding window, quantised, or shared by beams."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx_models import Input, assert_same, peer_session, single, weights
 
@@ -146,6 +147,12 @@ def test_a_decoder_writes_into_a_cache_that_its_beams_share(beams):
 
 
 def test_the_scores_of_multi_head_attention():
-    operands = Input("b s 8"), Input("b t 8"), Input("b t 8"), None, None, Input("1 2 s t")
-    model = single("com.microsoft.MultiHeadAttention", *operands, outputs=4, num_heads=2)
+    operands = Input("b s 8"), Input("b t 8"), Input("b t 8"), None, None, None
+    past = Input("b 2 3 4")
+    model = single(
+        "com.microsoft.MultiHeadAttention", *operands, past, past, outputs=4, num_heads=2
+    )
+    declared = onnx.load_from_string(model.bytes)
+    declared.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    model.bytes = declared.SerializeToString()
     model.check("b s t", [(1, 1, 1), (2, 5, 23)])

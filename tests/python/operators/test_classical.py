@@ -182,3 +182,15 @@ def test_support_vector_classifier(kernel, labels, calibrates):
     single("ai.onnx.ml.SVMClassifier", X, outputs=2, **attributes, **labels).check(
         "n", [1, 40], atol=1e-4
     )
+
+
+def test_the_first_class_wins_a_tie_whatever_the_order_of_the_votes():
+    votes = np.random.default_rng(0).permutation([0, 1, 2] * 33).tolist()
+    attributes = forest("class", [0], trees=99, depth=0) | {"class_weights": [1 / 99] * 99}
+    for shift in range(3):
+        attributes |= {
+            "class_ids": [(v + shift) % 3 for v in votes],
+            "classlabels_int64s": [4, 5, 9],
+        }
+        model = single("ai.onnx.ml.TreeEnsembleClassifier", X, outputs=2, **attributes)
+        model.check("n", [1, 40])

@@ -291,7 +291,12 @@ def test_inverse():
 
 @pytest.mark.parametrize("layout", [0, 1])
 def test_rotary_embedding_with_three_positions(layout):
-    operands = Input("b s 32"), Input("3 b s", np.int64, 0, 9), weights(9, 8), weights(9, 8, low=0)
+    operands = (
+        Input("b s 32"),
+        Input("3 b s", np.int64, 0, 99),
+        weights(99, 8),
+        weights(99, 8, low=0),
+    )
     options = {"num_heads": 2, "mrope_section": [4, 2, 2], "mrope_layout": layout}
     single("com.microsoft.MRotaryEmbedding", *operands, **options).check("b s", TOKENS)
 

@@ -45,7 +45,11 @@ def test_an_operator_on_strings(nodes):
 def test_split(options):
     session = single("StringSplit", LIST, outputs=2, **options).session()
     wanted = [
-        text.split(options.get("delimiter"), options.get("maxsplit", -1)) for text in TEXTS if text
+        (text if "delimiter" in options else text.strip()).split(
+            options.get("delimiter"), options.get("maxsplit", -1)
+        )
+        for text in TEXTS
+        if text
     ]
     pieces, counts = session.run(None, {"a": [text for text in TEXTS if text]})
     assert [list(row[:count]) for row, count in zip(pieces, counts, strict=True)] == wanted

@@ -84,7 +84,9 @@ def test_a_map_as_an_input():
 
 def test_an_empty_batch_passes_a_reshape():
     nodes = "s = Shape<end = 1>(x) to = Concat<axis = 0>(s, rest) y = Reshape(x, to)"
-    Model(nodes, x=Input("n m 4"), rest=ints(-1, 2)).check("n m", [(2, 3), (0, 3), (1, 5)])
+    Model(nodes, x=Input("n m 4"), rest=ints(-1, 2)).check(
+        "n m", [(2, 3), (0, 3), (1, 5)], lambda x: x.reshape(len(x), 2 * x.shape[1], 2)
+    )
 
 
 @pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])

@@ -166,13 +166,18 @@ void group_query_attention(Node& node) {
   Tensor scores = attention_scores(node, x.queries, keys.rows, node.real("scale", 0));
   scores = cap_scores(node, scores, node.real("softcap", 0));
   if (node.has_input(10)) scores = add_attention_bias(node, scores, counts.most, rows.evicted);
-  const Tensor weights = grouped_softmax(node, mask_keys(node, scores, x.queries, rows.counts));
+  scores = mask_keys(node, scores, x.queries, rows.counts);
+  const Tensor weights = grouped_softmax(node, scores);
   node.produce(merge_heads(node, weigh_values(node, weights, values.rows, rows.counts.after)));
   node.produce(keys.present);
   node.produce(values.present);
   if (const int64_t which = node.integer("qk_output", 0)) {
     if (rows.evicted) invalid("it has both a qk_output and a sliding_window_cache");
-    node.produce(which == 1 ? scores : weights);
+    if (which != 1) return node.produce(weights);
+    // As in ONNX Runtime, a hidden key has the score 0.
+    node.produce(map(node, scores, [](const Scalar& score) {
+      return select(equal(score, identity(Reducer::max, score->type)), number(score, 0), score);
+    }));
   }
 }
 

@@ -212,6 +212,16 @@ void tree_ensemble_regressor(Node& node) {
                                 node.text("post_transform", "NONE")));
 }
 
+/// Votes often tie, and then the first class wins. The order of a sum must not decide instead.
+Tensor with_exact_ties(Node& node, const Tensor& scores) {
+  const Tensor best = node.builder.reduce(
+      {scores.shape[0], 1}, Reducer::max, {scores.shape[1]},
+      [&](const Indices& i, const Indices& r) { return scores.at({i[0], r[0]}); });
+  return map(node, {scores, best}, [](const Scalars& x) {
+    return minimum(x[0], x[1] - unary(ScalarOp::abs, x[1]) * number(x[1], 2e-6));
+  });
+}
+
 void tree_ensemble_classifier(Node& node) {
   const Tensor labels = class_labels(node, "classlabels_int64s");
   Forest forest = read_listed_forest(node, "class", labels.shape[0].offset());
@@ -222,7 +232,7 @@ void tree_ensemble_classifier(Node& node) {
   };
   if (forest.targets != 2 || !std::ranges::all_of(forest.weights, has_first_target)) {
     const Tensor scores = with_base(node, aggregate(node, forest, "SUM"), base);
-    node.produce(best_labels(node, scores, labels));
+    node.produce(best_labels(node, with_exact_ties(node, scores), labels));
     return node.produce(transform_scores(node, scores, transform));
   }
 

@@ -74,7 +74,11 @@ Tensor permuted(Node& node, const Tensor& values, const Tensor& permutation) {
 
 void unique(Node& node) {
   const auto [x, axis] = input_along_axis(node);
-  const Tensor rows = as_rows(node, x, axis);
+  const Tensor keys =
+      x.type == DType::string
+          ? node.builder.host_call(module::HostRoutine::sort_keys, {x}, {}, DType::i64, x.shape)
+          : x;
+  const Tensor rows = as_rows(node, keys, axis);
   const Tensor order = lexicographic_order(node, rows);
   const Tensor is_start = starts_a_group(node, slices_at(node, rows, 0, order));
   const Tensor starts = true_positions(node, is_start);

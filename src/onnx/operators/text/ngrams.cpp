@@ -60,10 +60,15 @@ void tf_idf_vectorizer(Node& node) {
       DType::f32, join(rows, {width}));
 
   const std::string_view mode = node.text("mode");
-  std::vector<float> weights = node.reals("weights");
+  const std::vector<float> listed = node.reals("weights");
   if (mode == "TF") return node.produce(counts);
   if (mode != "IDF" && mode != "TFIDF") invalid("its mode '{}' is unknown", mode);
-  if (weights.empty()) weights = {1};
+  if (!listed.empty() && listed.size() != columns.size()) {
+    invalid("it has {} weights for {} n-grams", listed.size(), columns.size());
+  }
+  // They are listed in the order of the pool.
+  std::vector<float> weights(listed.empty() ? 1 : width.offset(), 1);
+  for (size_t i = 0; i < listed.size(); ++i) weights[columns[i]] = listed[i];
   node.produce(map(node, {counts, list_tensor(node, weights)}, [&](const Scalars& x) {
     return (mode == "IDF" ? minimum(x[0], number(x[0], 1)) : x[0]) * x[1];
   }));

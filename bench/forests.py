@@ -1,0 +1,63 @@
+"""Races scikit-learn's forests of 500 trees against ONNX Runtime, by the method of race.py."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import numpy as np
+
+from bench.catalogue import Array
+from bench.race import race_onnxruntime
+from bench.report import Setup, markdown_table, positive, run_main
+from bench.worker import EngineError
+
+ROWS = (1, 10_000)
+#: The greatest depth of a tree, and whether the probabilities come as ZipMap's dicts.
+FORESTS = ((8, True), (8, False), (None, True), (None, False))
+
+
+def export(depth: int | None, has_maps: bool, path: Path) -> Array:
+    """Returns rows that the forest has not seen."""
+    from skl2onnx import to_onnx
+    from sklearn.datasets import make_classification
+    from sklearn.ensemble import RandomForestClassifier
+
+    x, y = make_classification(2000 + max(ROWS), 30, n_informative=12, n_classes=3, random_state=0)
+    rows: Array = x.astype(np.float32)
+    forest = RandomForestClassifier(500, max_depth=depth, random_state=0).fit(rows[:2000], y[:2000])
+    path.write_bytes(to_onnx(forest, rows[:1], options={"zipmap": has_maps}).SerializeToString())
+    return rows[2000:]
+
+
+def race(threads: int, rounds: int, folder: Path) -> Iterator[list[str]]:
+    for depth, has_maps in FORESTS:
+        path = folder / "forest.onnx"
+        rows = export(depth, has_maps, path)
+        results = race_onnxruntime(path, [{"X": rows[:count]} for count in ROWS], threads, rounds)
+        for count, (cells, *answers) in zip(ROWS, results, strict=True):
+            ours, theirs = (
+                np.array([list(row.values()) for row in scores]) if has_maps else scores
+                for _, scores in answers
+            )
+            if not np.allclose(ours, theirs, atol=1e-5):
+                raise EngineError("the probabilities differ from ONNX Runtime's")
+            yield [f"depth {depth or 'unlimited'}{', ZipMap' * has_maps}", str(count), *cells]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
+    parser.add_argument("--rounds", type=positive, default=9, help="default: 9")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        lines = list(race(arguments.threads, arguments.rounds, Path(folder)))
+    print(markdown_table(["forest", "rows", "Anyshape ms", "ONNX Runtime ms", "ratio"], lines))
+    print(f"\n{Setup.detect(['anyshape', 'onnxruntime'], arguments.threads)}")
+
+
+if __name__ == "__main__":
+    run_main(main, EngineError)
