@@ -23,7 +23,8 @@ from bench.report import Setup, markdown_table, positive, run_main
 from bench.worker import EngineError
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
-#: The relative L2 error allowed in each file. The second rounds its activations to 8 bits.
+#: The relative L2 error allowed in each file. The second rounds its activations to 8 bits. One
+#: flipped step grows until the engines are as far from each other as either is from float32.
 TOLERANCES = {"model.onnx": 1e-4, "model_quantized.onnx": 0.1}
 PHONEMES = "ðə tɹˈeɪn tə ðə kˈoʊst lˈiːvz æt nˈaɪn."  # noqa: RUF001
 

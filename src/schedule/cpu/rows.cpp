@@ -1,6 +1,7 @@
 // Maps, and groups whose stages share rows.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
@@ -75,6 +76,18 @@ int64_t row_lanes(const Function& group, const std::vector<int>& row,
   return copies_rows && sym::exact_div(count_of(op, row), whole) ? whole : map_lanes(op, target);
 }
 
+// The most loads in a chain in which each gives the next its index.
+int dependent_loads(const tensor::Scalar& body) {
+  std::unordered_map<const tensor::ScalarNode*, int> depths;
+  tensor::visit(body, [&](const tensor::Scalar& node) {
+    int depth = 0;
+    for (const tensor::Scalar& operand : node->operands)
+      depth = std::max(depth, depths[operand.get()]);
+    depths[node.get()] = depth + (node->op == tensor::ScalarOp::load ? 1 : 0);
+  });
+  return depths[body.get()];
+}
+
 Scheduled apply_map(Function group, const Configuration& configuration,
                     const target::Target& target) {
   if (reads_across_rows(group, tuning::least_transposed_side))
@@ -99,7 +112,11 @@ Scheduled apply_map(Function group, const Configuration& configuration,
     inner = pieces.inner;
     length = sym::min(length, longest_row);
   }
-  vectorize(schedule, inner, row_lanes(schedule.group(), row, target));
+  if (dependent_loads(op.body) >= tuning::least_dependent_loads_for_scalars) {
+    schedule.unroll(schedule.split(inner, tuning::interleaved_scalars, Tail::peel).inner);
+  } else {
+    vectorize(schedule, inner, row_lanes(schedule.group(), row, target));
+  }
   bind_outer_loops(schedule, outer, length);
   return {"map", std::move(schedule)};
 }

@@ -20,6 +20,9 @@ inline constexpr int64_t longest_map_row = 8192;
 /// A map takes two vectors an iteration, but only one on a row of fewer vectors than this that
 /// pairs do not divide, where the tail would be much of the work.
 inline constexpr int64_t least_vectors_for_ragged_pairs = 8;
+/// A map that chases indices, as a walk down a tree does, is quicker without vector gathers.
+inline constexpr int least_dependent_loads_for_scalars = 4;
+inline constexpr int64_t interleaved_scalars = 4;
 /// A map that reads across its rows does so in square tiles, if both its sides are long enough for
 /// the lines that it reads to leave the L1 cache before they are used up.
 inline constexpr int64_t transpose_tile = 64;

@@ -1,7 +1,10 @@
 #include "onnx/operators/ml/forest.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
+#include <numeric>
 
 #include "onnx/control/control_flow.h"
 
@@ -9,6 +12,7 @@ namespace anyshape::onnx {
 namespace {
 
 constexpr int64_t many_rows = 32;
+constexpr int levels_a_step = 2;
 /// Bounds the memory for the leaves that rows reach.
 constexpr int64_t rows_a_block = 2048;
 /// Of the table with each leaf's weight for each target.
@@ -39,31 +43,36 @@ void verify(const Forest& forest) {
   }
 }
 
-/// The most branches on any path.
-int64_t depth_of(const Forest& forest) {
+/// For each tree, the most branches on any path.
+std::vector<int64_t> depths_of(const Forest& forest) {
   std::vector<int64_t> parents(forest.branches.size());
   for (const Forest::Branch& branch : forest.branches) {
     for (const Forest::Link& link : {branch.then, branch.otherwise}) {
       if (!link.is_leaf) ++parents[link.position];
     }
   }
-  std::vector<int64_t> level;
+  std::vector<int64_t> parents_first;
   for (int64_t i = 0; i < std::ssize(parents); ++i) {
-    if (parents[i] == 0) level.push_back(i);
+    if (parents[i] == 0) parents_first.push_back(i);
   }
-  int64_t depth = 0;
-  for (; !level.empty(); ++depth) {
-    std::vector<int64_t> next;
-    for (const int64_t i : level) {
-      for (const Forest::Link& link : {forest.branches[i].then, forest.branches[i].otherwise}) {
-        if (!link.is_leaf && --parents[link.position] == 0) next.push_back(link.position);
-      }
+  for (size_t next = 0; next < parents_first.size(); ++next) {
+    const Forest::Branch& branch = forest.branches[parents_first[next]];
+    for (const Forest::Link& link : {branch.then, branch.otherwise}) {
+      if (!link.is_leaf && --parents[link.position] == 0) parents_first.push_back(link.position);
     }
-    level = std::move(next);
   }
-  if (std::ranges::any_of(parents, [](int64_t count) { return count > 0; }))
-    invalid("its trees have a cycle");
-  return depth;
+  if (parents_first.size() < parents.size()) invalid("its trees have a cycle");
+  std::vector<int64_t> heights(parents.size());
+  const auto height = [&](const Forest::Link& link) {
+    return link.is_leaf ? 0 : heights[link.position];
+  };
+  for (size_t left = parents_first.size(); left-- > 0;) {
+    const Forest::Branch& branch = forest.branches[parents_first[left]];
+    heights[parents_first[left]] = 1 + std::max(height(branch.then), height(branch.otherwise));
+  }
+  std::vector<int64_t> depths(forest.roots.size());
+  std::ranges::transform(forest.roots, depths.begin(), height);
+  return depths;
 }
 
 /// `table[leading…, index]`. The tables have been verified, so no index needs a check.
@@ -89,44 +98,71 @@ class Walker {
     const auto number_of = [&](const Forest::Link& link) {
       return static_cast<int32_t>(link.position + (link.is_leaf ? 0 : forest.leaves));
     };
-    std::vector<int32_t> features(forest.leaves);
     std::vector<double> thresholds(forest.leaves);
     std::vector<int32_t> outcomes(forest.leaves,
                                   forest.branches.empty() ? 0 : forest.branches[0].outcomes);
-    std::vector<int32_t> children;
-    for (int32_t leaf = 0; leaf < forest.leaves; ++leaf) children.insert(children.end(), 2, leaf);
+    std::vector<int32_t> records;
+    int64_t needed = 1;
+    for (int32_t leaf = 0; leaf < forest.leaves; ++leaf)
+      records.insert(records.end(), {leaf, leaf, 0, 0});
     for (const Forest::Branch& branch : forest.branches) {
-      features.push_back(static_cast<int32_t>(branch.feature));
+      needed = std::max(needed, branch.feature + 1);
       thresholds.push_back(branch.threshold);
       outcomes.push_back(branch.outcomes);
-      children.insert(children.end(), {number_of(branch.otherwise), number_of(branch.then)});
+      records.insert(records.end(), {number_of(branch.otherwise), number_of(branch.then),
+                                     static_cast<int32_t>(branch.feature),
+                                     std::bit_cast<int32_t>(static_cast<float>(branch.threshold))});
     }
-    const int64_t needed = std::ranges::max(features) + int64_t{1};
     node.facts.require(x.shape[1] - needed,
                        {"its input has {} features, but it takes {}", {x.shape[1], needed}});
-    std::vector<int32_t> roots(forest.roots.size());
-    std::ranges::transform(forest.roots, roots.begin(), number_of);
+    const std::vector<int64_t> depths = depths_of(forest);
+    std::vector<int32_t> order(depths.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int32_t tree) { return depths[tree]; });
+    std::vector<int32_t> roots;
+    std::vector<int32_t> places(order.size());
+    for (const int32_t tree : order) {
+      places[tree] = static_cast<int32_t>(roots.size());
+      roots.push_back(number_of(forest.roots[tree]));
+      ++trees_by_steps_[(depths[tree] + levels_a_step - 1) / levels_a_step];
+    }
     roots_ = list_tensor(node, roots);
-    features_ = list_tensor(node, features);
-    thresholds_ = real_tensor(node, thresholds, x.type);
-    children_ = list_tensor(node, children);
+    places_ = list_tensor(node, places);
+    records_ = node.builder.reshape(list_tensor(node, records), {std::ssize(outcomes), 4});
+    double_thresholds_ = list_tensor(node, thresholds);
     outcomes_ = list_tensor(node, outcomes);
     if (std::ranges::min(outcomes) == std::ranges::max(outcomes)) same_outcomes_ = outcomes[0];
   }
 
-  /// [trees, rows] if `row_axis` is 1, and [rows, trees] if it is 0. Vectors run along the last.
-  Tensor leaves(const Tensor& x, int row_axis, int64_t depth) const {
+  /// The leaf that a row reaches in a tree. The walks lie as [trees, rows] if `row_axis` is 1, and
+  /// as [rows, trees] if it is 0.
+  std::function<Scalar(const Expr& row, const Expr& tree)> leaves(const Tensor& x,
+                                                                  int row_axis) const {
+    const int tree_axis = 1 - row_axis;
     const Shape shape = with({roots_.shape[0], roots_.shape[0]}, row_axis, x.shape[0]);
-    const Tensor nodes = node_.builder.view(
-        roots_, shape, [&](const Indices& i) { return Indices{i[1 - row_axis]}; });
-    return repeat(node_.builder, depth, {nodes}, [&](const Expr&, const Tensors& carried) {
-      return Iteration{{descend(x, row_axis, carried[0])}};
-    })[0];
+    const Tensor starts =
+        node_.builder.view(roots_, shape, [&](const Indices& i) { return Indices{i[tree_axis]}; });
+    const auto take_step = [&](const Expr& step, const Tensors& carried) {
+      Expr deeper;
+      for (const auto& [steps, trees] : trees_by_steps_)
+        deeper += sym::select(steps - 1 - step, trees, 0);
+      const Tensor walks =
+          narrow(node_, carried[0], tree_axis, 0, node_.builder.name_size(deeper, any_size));
+      return Iteration{{node_.builder.insert(carried[0], descend(x, row_axis, walks), {0, 0})}};
+    };
+    const Tensor ends =
+        repeat(node_.builder, trees_by_steps_.rbegin()->first, {starts}, take_step)[0];
+    return [=, this](const Expr& row, const Expr& tree) {
+      const Scalar place = places_.at({tree});
+      return row_axis == 0 ? look_up(ends, {row}, place) : look_up(ends, {}, place, {row});
+    };
   }
 
  private:
   Scalar goes_to_then(const Scalar& value, const Scalar& at) const {
-    const Scalar threshold = look_up(thresholds_, {}, at);
+    const Scalar threshold = value->type == DType::f64
+                                 ? look_up(double_thresholds_, {}, at)
+                                 : tensor::bitcast(DType::f32, look_up(records_, {}, at, {3}));
     if (same_outcomes_ == (Forest::is_less | Forest::is_equal)) return less_equal(value, threshold);
     if (same_outcomes_ == Forest::is_less) return less(value, threshold);
     const auto bit = [&](const Scalar& holds, int outcome, const Scalar& otherwise) {
@@ -141,20 +177,26 @@ class Walker {
     return cast(DType::boolean, both(outcome, wanted));
   }
 
-  /// Takes every walk one level down.
   Tensor descend(const Tensor& x, int row_axis, const Tensor& nodes) const {
     return node_.builder.compute(nodes.shape, [&](const Indices& i) {
-      const Scalar at = nodes.at(i);
-      const Scalar value = look_up(x, {i[row_axis]}, look_up(features_, {}, at));
-      return look_up(children_, {}, at + at + cast(DType::i32, goes_to_then(value, at)));
+      Scalar at = nodes.at(i);
+      for (int level = 0; level < levels_a_step; ++level) {
+        const Scalar value = look_up(x, {i[row_axis]}, look_up(records_, {}, at, {2}));
+        at = tensor::indirect_load(
+            records_.value, DType::i32, {tensor::data_index(0), tensor::data_index(1)},
+            {cast(DType::i64, at), cast(DType::i64, goes_to_then(value, at))});
+      }
+      return at;
     });
   }
 
   Node& node_;
-  Tensor roots_;
-  Tensor features_;
-  Tensor thresholds_;
-  Tensor children_;
+  Tensor roots_;   ///< The deepest trees come first, so those that a step has to walk lie together.
+  Tensor places_;  ///< Of each tree in that order.
+  std::map<int64_t, int64_t> trees_by_steps_;
+  /// For each node, in one cache line: its two children, its feature and its threshold as a float.
+  Tensor records_;
+  Tensor double_thresholds_;
   Tensor outcomes_;
   int same_outcomes_ = -1;  ///< If all branches have the same.
 };
@@ -163,7 +205,6 @@ class Walker {
 
 Tensor combine_leaves(Node& node, const Forest& forest, const Tensor& x, Reducer reducer) {
   verify(forest);
-  const int64_t depth = depth_of(forest);
   const Walker walker(node, forest, x);
   const double absent = reducer == Reducer::sum   ? 0
                         : reducer == Reducer::min ? INFINITY
@@ -178,12 +219,11 @@ Tensor combine_leaves(Node& node, const Forest& forest, const Tensor& x, Reducer
   const Tensor weights =
       node.builder.reshape(real_tensor(node, table, x.type), {forest.leaves, forest.targets});
   const auto combined = [&](const Tensor& rows, int row_axis) {
-    const Tensor leaves = walker.leaves(rows, row_axis, depth);
-    return node.builder.reduce(
-        {rows.shape[0], forest.targets}, reducer, {std::ssize(forest.roots)},
-        [&](const Indices& i, const Indices& r) {
-          return look_up(weights, {}, leaves.at(with({r[0], r[0]}, row_axis, i[0])), {i[1]});
-        });
+    const auto leaf = walker.leaves(rows, row_axis);
+    return node.builder.reduce({rows.shape[0], forest.targets}, reducer, {std::ssize(forest.roots)},
+                               [&](const Indices& i, const Indices& r) {
+                                 return look_up(weights, {}, leaf(i[0], r[0]), {i[1]});
+                               });
   };
   // Many rows go through one tree together, so that its nodes stay in the cache.
   const Expr& count = x.shape[0];
