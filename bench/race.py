@@ -12,6 +12,7 @@ of OpenVINO's 16-bit arithmetic, or 2% where OpenVINO has none.
 import argparse
 import itertools
 import json
+import math
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,6 +33,8 @@ SLICE_SECONDS = 0.15
 WARM_UP_SECONDS = 0.02
 FASTER_PEER = "faster peer"
 FAST_TOLERANCE = 0.02
+#: However large OpenVINO's is.
+MOST_FAST_ERROR = 0.1
 
 
 @dataclass
@@ -119,12 +122,11 @@ def open_fast(engine: Engine, path: Path) -> None:
 
 def fast_tolerances(outputs: dict[str, list[Array]]) -> dict[str, float]:
     expected = outputs[OnnxRuntime.name]
-    # OpenVINO's error is only measured, unless its outputs are not even numbers.
-    any_error = sys.float_info.max
-    theirs = checked_error(OpenVino.name, outputs.get(OpenVino.name, expected), expected, any_error)
+    # OpenVINO's error is only measured. It is infinite where rounding has changed an output's shape.
+    theirs = max(map(relative_error, outputs.get(OpenVino.name, expected), expected))
     return {
-        Anyshape.name: theirs if theirs > TOLERANCE else FAST_TOLERANCE,
-        OpenVino.name: any_error,
+        Anyshape.name: min(theirs, MOST_FAST_ERROR) if theirs > TOLERANCE else FAST_TOLERANCE,
+        OpenVino.name: math.inf,
     }
 
 

@@ -43,7 +43,8 @@ bool schedule_alike(const target::Target& a, const target::Target& b) {
 
 }  // namespace
 
-lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
+lower::Recipe recipe_for(tensor::Function group, const target::Target& target,
+                         bool fast_precision) {
   if (auto recipe = ordered::recipe_for(group, target)) return std::move(*recipe);
   if (auto rest = graph::without_rounded_copy(group)) {
     const size_t arguments = rest->inputs().size() + tensor::results_of(*rest).size();
@@ -52,7 +53,8 @@ lower::Recipe recipe_for(tensor::Function group, const target::Target& target) {
     return recipe;
   }
   if (tensor::kind_of(group) == tensor::GroupKind::none) graph::classify_group(group);
-  if (!target.is_gpu()) return lower::recipe_of(schedule::cpu::schedule_group(group, target));
+  if (!target.is_gpu())
+    return lower::recipe_of(schedule::cpu::schedule_group(group, target, fast_precision));
   return lower::recipe_of(schedule::gpu::schedule_group(group, portable_form(target)));
 }
 

@@ -13,7 +13,8 @@ namespace anyshape::compiler {
 
 /// Schedules a group by the families of `target`, and generates its loops. A group that fusion
 /// has not seen, such as a copy that bufferization added, is first given its kind.
-lower::Recipe recipe_for(tensor::Function group, const target::Target& target);
+lower::Recipe recipe_for(tensor::Function group, const target::Target& target,
+                         bool fast_precision = false);
 
 /// Gives `program` the code of `kernels` for its target.
 void add_code(module::Program& program, std::vector<kernel::Kernel> kernels,

@@ -69,7 +69,7 @@ PlannedProgram plan_program(tensor::Function function, const target::Target& tar
   begin_stage("scheduling for " + target.name);
   // Bufferizes; then schedules and lowers each group.
   const plan::Scheduler scheduler = [&](tensor::Function group) {
-    return recipe_for(std::move(group), target);
+    return recipe_for(std::move(group), target, is_fast);
   };
   const bufferize::Options memory{target.is_gpu() ? MemorySpace::device : MemorySpace::host,
                                   options.copy_before_write};

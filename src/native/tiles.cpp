@@ -124,15 +124,24 @@ Ir emit_sdot(const Tile& tile, Ir sum) {
                            {tile.vector(sum), tile.as(DType::i8, a), tile.as(DType::i8, b)});
 }
 
+Ir as_bfloat16(const Tile& tile, Ir words) {
+  LLVMTypeRef type =
+      Builder::widened(LLVMBFloatTypeInContext(tile.builder.context()), 2 * tile.lanes);
+  return LLVMBuildBitCast(tile.builder.get(), tile.vector(words), type, "");
+}
+
 Ir emit_bfdot(const Tile& tile, Ir sum) {
   const auto [a, b] = tile.words<2>();
-  const Builder& builder = tile.builder;
-  LLVMTypeRef halves = Builder::widened(LLVMBFloatTypeInContext(builder.context()), 8);
-  const auto as_halves = [&](Ir words) {
-    return LLVMBuildBitCast(builder.get(), tile.vector(words), halves, "");
-  };
-  return builder.intrinsic("llvm.aarch64.neon.bfdot", {builder.type(DType::f32, 4), halves},
-                           {tile.vector(sum), as_halves(a), as_halves(b)});
+  Ir first = as_bfloat16(tile, a);
+  return tile.builder.intrinsic("llvm.aarch64.neon.bfdot",
+                                {tile.builder.type(DType::f32, 4), LLVMTypeOf(first)},
+                                {tile.vector(sum), first, as_bfloat16(tile, b)});
+}
+
+Ir emit_vdpbf16ps(const Tile& tile, Ir sum) {
+  const auto [a, b] = tile.words<2>();
+  return tile.builder.intrinsic(fmt::format("llvm.x86.avx512bf16.dpbf16ps.{}", 32 * tile.lanes), {},
+                                {tile.vector(sum), as_bfloat16(tile, a), as_bfloat16(tile, b)});
 }
 
 struct Emitter {
@@ -146,6 +155,7 @@ constexpr auto emitters = std::to_array<Emitter>({
     {"vpdpbusd_vex", emit_vpdpbusd},  // LLVM encodes it by the target's features.
     {"sdot", emit_sdot},
     {"bfdot", emit_bfdot},
+    {"vdpbf16ps", emit_vdpbf16ps},
     {"pmaddubsw_nibbles", emit_pmaddubsw},
     {"pmaddubsw", emit_pmaddubsw},
     {"pmaddwd_crossed", emit_pmaddwd_crossed},

@@ -19,6 +19,16 @@ namespace {
 
 bool is_real(DType type) { return is_float(type) || is_16_bit_float(type); }
 
+bool moves_halves(ScalarOp op) {
+  return op == ScalarOp::shift_left || op == ScalarOp::shift_right || op == ScalarOp::bit_and;
+}
+
+// Whether `term` is `x`, or the greater of it and another.
+bool covers(const Scalar& term, const Scalar& x) {
+  const auto is_x = [&](const Scalar& part) { return tensor::same(part, x); };
+  return is_x(term) || (term->op == ScalarOp::max && std::ranges::any_of(term->operands, is_x));
+}
+
 /// Follows a term back to where it reads an accumulator whose loop has not ended.
 class ShiftFinder {
  public:
@@ -50,6 +60,17 @@ class ShiftFinder {
     if ((term->op == ScalarOp::mul || term->op == ScalarOp::div) && !is_tainted(operands[1])) {
       return shift_in(operands[0]);
     }
+    // So does packing two such terms into a word, or taking them out again.
+    if (term->op == ScalarOp::bitcast ||
+        (moves_halves(term->op) && operands[1]->op == ScalarOp::constant) ||
+        (term->op == ScalarOp::tile && operands.size() == 2 && !is_tainted(operands[1]))) {
+      return shift_in(operands[0]);
+    }
+    if (term->op == ScalarOp::add || term->op == ScalarOp::bit_or) {
+      Scalar first = shift_in(operands[0]);
+      const Scalar second = shift_in(operands[1]);
+      return first && second && tensor::same(first, second) ? first : nullptr;
+    }
     if (term->op != ScalarOp::exp) return nullptr;
     const Scalar& exponent = operands[0];
     if (exponent->op != ScalarOp::mul || !is_shrinking_scale(exponent->operands[1])) {
@@ -74,7 +95,7 @@ class ShiftFinder {
     const Scalar& least = shift->operands[1];
     return is_plain_load(maximum) && is_running_[maximum->source] &&
            group_[maximum->source].reducer == Reducer::max &&
-           tensor::same(graph::compose(*maximum, group_[maximum->source].body), x) &&
+           covers(graph::compose(*maximum, group_[maximum->source].body), x) &&
            least->op == ScalarOp::constant &&
            std::isfinite(tensor::to_double(least->type, least->bits));
   }

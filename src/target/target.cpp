@@ -34,6 +34,7 @@ struct CpuName {
 
 // Within an architecture, the best first.
 constexpr auto cpu_names = std::to_array<CpuName>({
+    {"x86-64-v4-bf16", Architecture::x86_64, 4, {"avx512vnni", "avx512bf16"}, false},
     {"x86-64-v4-vnni", Architecture::x86_64, 4, {"avx512vnni"}, true},
     {"x86-64-v4", Architecture::x86_64, 4, {}, true},
     {"x86-64-v3-vnni", Architecture::x86_64, 3, {"avxvnni"}, false},

@@ -167,6 +167,14 @@ constexpr auto table = std::to_array<TileOperation>({
      .k = 2,
      .temporaries = 1,
      .reference = two_products},
+    // It takes denormals for 0.
+    {.name = "vdpbf16ps",
+     .feature = "avx512bf16",
+     .a = bf16,
+     .b = bf16,
+     .accumulator = DType::f32,
+     .k = 2,
+     .reference = two_products},
     // It rounds its sums to odd, and takes denormals for 0.
     {.name = "bfdot",
      .feature = "bf16",

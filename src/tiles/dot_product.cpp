@@ -71,6 +71,11 @@ const TileOperation* find_exact_operation(const target::Target& target, const Fi
   });
 }
 
+const TileOperation* find_bfloat16_operation(const target::Target& target) {
+  return find_exact_operation(
+      target, [](const TileOperation& operation) { return operation.b.type == DType::bf16; });
+}
+
 const TileOperation* find_int16_operation(const target::Target& target) {
   return find_exact_operation(
       target, [](const TileOperation& operation) { return operation.b.type == DType::i16; });

@@ -80,5 +80,7 @@ std::unique_ptr<DotProduct> find_dot_product(const target::Target& target, const
 const target::TileOperation* find_exact_operation(const target::Target& target, const Fits& fits);
 /// The same for two int16 operands.
 const target::TileOperation* find_int16_operation(const target::Target& target);
+/// The same for bfloat16.
+const target::TileOperation* find_bfloat16_operation(const target::Target& target);
 
 }  // namespace anyshape::tiles

@@ -8,6 +8,7 @@
 #include "kernel/text.h"
 #include "support/arrays.h"
 #include "support/checked.h"
+#include "support/emulated.h"
 
 namespace anyshape::testing {
 namespace {
@@ -123,6 +124,47 @@ TEST(OnlineSoftmax, KeepsANanOrAnInfiniteScoreToItsRow) {
   check({.logit = logit}, {{9, 620}});
   check({.logit = logit, .weight = fmt::format("select(~({0} == {0}), 0.0, {0})", quotient)},
         {{9, 620}});
+}
+
+void check_rounded(const Attention& attention, const std::vector<std::pair<int, int>>& sizes) {
+  const Function function = attention.function();
+  const module::CompileOptions fast{.precision = module::Precision::fast};
+  const auto rounds = [&](const target::Target& target, const module::CompileOptions& options) {
+    return std::ranges::any_of(compiler::plan_program(function, target, options).kernels,
+                               [](const kernel::Kernel& kernel) {
+                                 return kernel::to_string(kernel).find("tile(") !=
+                                        std::string::npos;
+                               });
+  };
+  for (const char* name : {"x86-64-v4-bf16", "aarch64-bf16"}) {
+    const target::Target target = target::parse_target(name);
+    EXPECT_TRUE(rounds(target, fast)) << name;
+    EXPECT_FALSE(rounds(target, {})) << name;
+    const module::Program program = compiler::compile_program(function, target, fast);
+    if (!can_run(target)) continue;
+    Random random(1);
+    for (const auto& [queries, keys] : sizes) {
+      const auto inputs = random_inputs(function, {{"b", 2}, {"m", queries}, {"n", keys}}, random);
+      EXPECT_EQ(difference_from_evaluator(program, function, inputs, 0.03), "")
+          << name << ", " << keys;
+    }
+  }
+}
+
+TEST(RoundedAttention, TakesAnyNumberOfKeysAndWidthOfHeads) {
+  const std::string logit = "%3[i0, i1, i2] * 0.3";
+  check_rounded({.features = "32", .values = 32, .logit = logit},
+                {{5, 0}, {1, 1}, {9, 9}, {9, 33}, {13, 64}, {7, 65}, {6, 257}, {3, 600}});
+  check_rounded({.features = "38", .values = 75, .logit = logit, .keys = "100"}, {{7, 0}});
+  check_rounded({.features = "64", .values = 64, .logit = logit, .keys = "301"}, {{7, 0}});
+}
+
+TEST(RoundedAttention, TreatsMaskedRowsAndOddScoresAsFloat32Does) {
+  check_rounded({.features = "32", .logit = causal}, {{15, 320}});
+  check_rounded({.features = "32",
+                 .logit = "select(index(i2) == index(45*i1), select(index(i1) < index(3), nan, "
+                          "inf), %3[i0, i1, i2])"},
+                {{9, 320}});
 }
 
 }  // namespace

@@ -77,6 +77,12 @@ std::vector<Extension> known_extensions() {
   return {
 #ifdef __x86_64__
       {"avx512vnni", [] { return x86_64_level() >= 4 && has_all(Cpuid(7).ecx, bit_AVX512VNNI); }},
+      // On Intel's processors its dot product is slower than float32 arithmetic.
+      {"avx512bf16",
+       [] {
+         return x86_64_level() >= 4 && has_all(Cpuid(7, 1).eax, bit_AVX512BF16) &&
+                Cpuid(0).ebx != signature_INTEL_ebx;
+       }},
       {"avxvnni", [] { return x86_64_level() >= 3 && has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }},
 #elif defined(__aarch64__)
       {"dotprod", [] { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }},

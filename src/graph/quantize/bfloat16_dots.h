@@ -8,6 +8,11 @@
 
 namespace anyshape::graph {
 
+/// Whether `op` is a convolution of images that gains by bfloat16 on `target`. That is coarser than
+/// int16, but needs no scales, so the layer before can store the operand as it is wanted.
+bool suits_bfloat16(const tensor::Op& op, const Contraction& contraction,
+                    const target::Target& target);
+
 /// Adds the float32 product `op`, whose second factor is constant, computed from operands that are
 /// rounded to bfloat16. Adds nothing if it is too small to gain, or `target` has no tile operation
 /// for it.

@@ -201,17 +201,21 @@ bool has_float_weights(const Function& function, const Op& op) {
 
 }  // namespace
 
+bool can_round(const Function& function, const Op& op, const Contraction& contraction) {
+  const auto is_constant = [&](int axis) { return op.shape[axis].is_constant(); };
+  return op.reduction.back().is_constant() && is_constant(contraction.column_axis) &&
+         contraction.columns->guards.empty() &&
+         std::ranges::all_of(contraction.batch_axes, is_constant) &&
+         find_depth_axis(function, op, contraction.rows) >= 0 && has_float_weights(function, op);
+}
+
 bool rounding_pays(const Function& function, const Op& op, const Contraction& contraction) {
   Op packed = op;
   packed.vector_axis = contraction.column_axis;
-  const auto is_constant = [&](int axis) { return op.shape[axis].is_constant(); };
-  return op.reduction.back().constant().value_or(0) >= tuning::least_rounded_k &&
-         op.shape[contraction.column_axis].constant().value_or(0) >=
-             tuning::least_rounded_columns &&
-         contraction.columns->guards.empty() &&
-         std::ranges::all_of(contraction.batch_axes, is_constant) &&
-         find_depth_axis(function, op, contraction.rows) >= 0 && !has_strips(packed) &&
-         has_float_weights(function, op);
+  return can_round(function, op, contraction) &&
+         op.reduction.back().offset() >= tuning::least_rounded_k &&
+         op.shape[contraction.column_axis].offset() >= tuning::least_rounded_columns &&
+         !has_strips(packed);
 }
 
 bool int16_pays(const Function& function, const Op& op, const Contraction& contraction,

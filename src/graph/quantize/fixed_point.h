@@ -6,8 +6,11 @@
 
 namespace anyshape::graph {
 
-/// Whether the sums of the float32 product `op`, whose second factor is constant, are long and many
-/// enough to pay for rounding its rows to 16 bits.
+/// Whether the operands of the float32 product `op`, whose second factor is constant, can be packed
+/// as words of 16-bit values.
+bool can_round(const tensor::Function& function, const tensor::Op& op,
+               const Contraction& contraction);
+/// Whether its sums are also long and many enough to pay for a pass that rounds its rows.
 bool rounding_pays(const tensor::Function& function, const tensor::Op& op,
                    const Contraction& contraction);
 /// The same for int16, for which `target` also needs a tile operation.

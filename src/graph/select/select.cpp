@@ -118,7 +118,8 @@ class Selector {
     if (!contraction || !is_constant(contraction->columns) || is_constant(contraction->rows)) {
       return std::nullopt;
     }
-    if (!int16_pays(function, op, *contraction, target_)) {
+    if (suits_bfloat16(op, *contraction, target_) ||
+        !int16_pays(function, op, *contraction, target_)) {
       return add_bfloat16_dots(function, op, *contraction, target_);
     }
     Op scaled = tensor::compute_op(op.shape, add_int16_sums(function, op, *contraction, target_));

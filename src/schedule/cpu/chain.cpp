@@ -3,11 +3,15 @@
 // for all rows. Attention also takes its keys a block at a time, by online softmax, so that the
 // scores of a long row stay in the first cache.
 
+#include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
 #include "schedule/cpu/families.h"
+#include "schedule/cpu/rounded_attention.h"
 #include "schedule/cpu/stages.h"
+#include "schedule/restructure.h"
 #include "schedule/softmax.h"
 #include "target/tuning/cpu_schedules.h"
+#include "tensor/strides.h"
 #include "tensor/tile.h"
 
 namespace anyshape::schedule::cpu {
@@ -81,8 +85,48 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
            .k_blocking = key_blocking(group)}};
 }
 
-Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
-  if (tensor::kind_of(group) == tensor::GroupKind::attention) defer_normalization(group);
+// Keys lie along K, and their panels across it. Each panel is first fetched as it lies, so that it
+// can be transposed in registers.
+void stage_transposed_panels(Function& group) {
+  for (Value stage = group.size(); stage-- > 0;) {
+    const Op op = group[stage];
+    const int depth = op.rank() - 2;
+    if (op.role != Role::panels || !op.shape[depth].is_constant() ||
+        size_of(op.type) != size_of(DType::f32))
+      continue;
+    const tensor::Scalar load = graph::leading_load(group, op);
+    if (!load || !load->operands.empty() || !graph::uses_axis(load, op.vector_axis)) continue;
+    const sym::Expr position =
+        tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
+    if (sym::stride_of(position, tensor::output_axis_name(depth)) == 1)
+      cache_read(group, stage, op.body, depth);
+  }
+}
+
+// Says whether the panels `stage` are a copy of the stage before them.
+bool is_transposed(const Function& group, Value stage) {
+  return group[stage].role == Role::panels && group[stage].operands == std::vector{stage - 1} &&
+         group[stage - 1].kind == tensor::OpKind::compute;
+}
+
+void schedule_transposed_panels(Schedule& schedule, Value stage, Loop task,
+                                const target::Target& target) {
+  const int across = schedule.group()[stage].vector_axis;
+  const bool has_one_panel = schedule.group()[stage].shape[across - 2] == 1;
+  const bool fills_vectors = schedule.group()[stage].shape[across - 1].offset() %
+                                 graph::vector_lanes(target, DType::f32) ==
+                             0;
+  schedule.compute_at(stage, task);
+  transpose_in_registers(
+      schedule, Schedule::axis(stage, across - 1), Schedule::axis(stage, across),
+      fills_vectors ? target.machine.vector_bytes : tuning::transposed_register_bytes);
+  schedule.compute_at(stage - 1, has_one_panel ? task : Schedule::axis(stage, across - 2));
+  schedule_stage(schedule, stage - 1, target);
+}
+
+Scheduled schedule_chain(Function group, const Configuration& configuration,
+                         const target::Target& target) {
+  stage_transposed_panels(group);
   const Value last = find_epilogue(group).value().first;
   Schedule schedule(std::move(group));
   const Value result = schedule.result();
@@ -105,11 +149,23 @@ Scheduled apply(Function group, const Configuration& configuration, const target
   vectorize(schedule, loop_of(op.vector_axis), map_lanes(op, target));
 
   for (const Value stage : stages_of(schedule.group())) {
-    if (stage == result) continue;
+    if (stage == result || is_transposed(schedule.group(), stage + 1)) continue;
+    if (is_transposed(schedule.group(), stage)) {
+      schedule_transposed_panels(schedule, stage, task, target);
+      continue;
+    }
     const Op& part = schedule.group()[stage];
     schedule.compute_at(stage, part.role == Role::panels ? task : blocks.inner);
     schedule.pad_rows(stage);
     if (stage == last) continue;
+    if (part.role == Role::scores) {
+      tile_contraction(schedule, stage, target, {}, rows_of_tile(schedule.group(), last, target));
+      continue;
+    }
+    if (part.role == Role::maximum || part.role == Role::total) {
+      reduce_along_row(schedule, stage, 0, target);
+      continue;
+    }
     schedule_stage(
         schedule, stage, target,
         tensor::is_statistic(part.role) ? graph::long_axes(part.shape) : std::vector<int>{});
@@ -119,8 +175,23 @@ Scheduled apply(Function group, const Configuration& configuration, const target
   return {"chain", std::move(schedule)};
 }
 
+Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  if (tensor::kind_of(group) == tensor::GroupKind::attention) defer_normalization(group);
+  return schedule_chain(std::move(group), configuration, target);
+}
+
+Scheduled apply_rounded(Function group, const Configuration& configuration,
+                        const target::Target& target) {
+  defer_normalization(group);
+  round_attention(group, target);
+  Configuration in_words = configuration;
+  in_words.k_blocking.length /= 2;
+  return schedule_chain(std::move(group), in_words, target);
+}
+
 }  // namespace
 
 const Family chain_family{candidates, apply};
+const Family rounded_attention_family{candidates, apply_rounded};
 
 }  // namespace anyshape::schedule::cpu

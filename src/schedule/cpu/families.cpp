@@ -1,6 +1,7 @@
 #include "schedule/cpu/families.h"
 
 #include "base/error.h"
+#include "schedule/cpu/rounded_attention.h"
 #include "tensor/groups.h"
 
 namespace anyshape::schedule::cpu {
@@ -36,8 +37,10 @@ const Family& family_of(const tensor::Function& group) {
   internal_error("a group is scheduled before it has a kind");
 }
 
-Scheduled schedule_group(const tensor::Function& group, const target::Target& target) {
-  return apply_candidates(family_of(group), group, target);
+Scheduled schedule_group(const tensor::Function& group, const target::Target& target,
+                         bool fast_precision) {
+  const bool rounds = fast_precision && rounding_attention_pays(group, target);
+  return apply_candidates(rounds ? rounded_attention_family : family_of(group), group, target);
 }
 
 }  // namespace anyshape::schedule::cpu

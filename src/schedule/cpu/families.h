@@ -35,6 +35,8 @@ extern const Family stencil_family;
 extern const Family contraction_family;
 /// Batched contractions that pack their own panels, a few rows at a time.
 extern const Family chain_family;
+/// Attention in that way, with its operands rounded to bfloat16.
+extern const Family rounded_attention_family;
 /// A convolution and the layers before it, a strip of image rows at a time.
 extern const Family strips_family;
 /// The input transforms of a Winograd convolution; and its products and output, or all of it.
@@ -43,6 +45,8 @@ extern const Family winograd_family;
 
 /// By the group's kind.
 const Family& family_of(const tensor::Function& group);
-Scheduled schedule_group(const tensor::Function& group, const target::Target& target);
+/// `fast_precision` allows a family that rounds.
+Scheduled schedule_group(const tensor::Function& group, const target::Target& target,
+                         bool fast_precision = false);
 
 }  // namespace anyshape::schedule::cpu

@@ -43,13 +43,7 @@ Schedule schedule_transpose(Function group, const target::Target& target) {
   outer.push_back({across.outer, sym::ceil_div(op.shape[written], side)});
   move_innermost(schedule, {down.outer, across.outer, down.inner, across.inner});
   if (graph::is_index_map(op)) {
-    // Unrolled squares of a mere copy are transposed in registers.
-    const int64_t lanes = tuning::transposed_register_bytes / size_of(op.type);
-    const Split rows = schedule.split(down.inner, lanes, Tail::peel);
-    const Split columns = schedule.split(across.inner, lanes, Tail::peel);
-    move_innermost(schedule, {rows.outer, columns.outer, rows.inner, columns.inner});
-    schedule.unroll(rows.inner);
-    schedule.vectorize(columns.inner);
+    transpose_in_registers(schedule, down.inner, across.inner, tuning::transposed_register_bytes);
   } else {
     vectorize(schedule, across.inner, graph::vector_lanes(target, op.type));
   }

@@ -12,9 +12,6 @@ namespace anyshape::schedule::cpu {
 using tensor::Op;
 using tensor::Value;
 
-namespace {
-
-// Partial results in each lane, in enough registers to hide the latency of the reducer.
 void reduce_along_row(Schedule& schedule, Value stage, int axis, const target::Target& target) {
   const Op& op = schedule.group()[stage];
   const int registers = op.reduction[axis].range().min >= tuning::least_long_row
@@ -30,7 +27,14 @@ void reduce_along_row(Schedule& schedule, Value stage, int axis, const target::T
   schedule.rfactor(order[0], {row.inner});
 }
 
-}  // namespace
+void transpose_in_registers(Schedule& schedule, Loop down, Loop across, int64_t bytes) {
+  const int64_t lanes = bytes / size_of(schedule.group()[down.stage].type);
+  const Split rows = schedule.split(down, lanes, Tail::peel);
+  const Split columns = schedule.split(across, lanes, Tail::peel);
+  move_innermost(schedule, {rows.outer, columns.outer, rows.inner, columns.inner});
+  schedule.unroll(rows.inner);
+  schedule.vectorize(columns.inner);
+}
 
 Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes) {
   const Split vectors = schedule.split(loop, lanes, Tail::peel);

@@ -15,6 +15,13 @@ Loop vectorize(Schedule& schedule, Loop loop, int64_t lanes);
 /// The lanes for an elementwise stage: two registers, whose chains of operations then overlap.
 int64_t map_lanes(const tensor::Op& op, const target::Target& target);
 
+/// Makes two loops of a mere copy unrolled squares, `bytes` wide. It reads along `down` and writes
+/// along `across`.
+void transpose_in_registers(Schedule& schedule, Loop down, Loop across, int64_t bytes);
+/// Partial results in each lane, in enough registers to hide the latency of the reducer.
+void reduce_along_row(Schedule& schedule, tensor::Value stage, int axis,
+                      const target::Target& target);
+
 /// The inner loops of any stage. Along `row_axes` its region is short, so no vector runs along
 /// them.
 void schedule_stage(Schedule& schedule, tensor::Value stage, const target::Target& target,

@@ -111,14 +111,16 @@ KBlocking choose_k_blocking(const Op& op, int64_t width, const target::Machine& 
 }
 
 TileLoops tile_contraction(Schedule& schedule, Value stage, const target::Target& target,
-                           const KBlocking& blocking) {
+                           const KBlocking& blocking, int64_t block_rows) {
   const Op& op = schedule.group()[stage];
   const graph::Contraction contraction = contraction_of(op);
   const int64_t width = panel_width_of(schedule.group(), stage);
   const Loop row = contraction.row_axes.empty()
                        ? schedule.outermost_unit_loop(stage)
                        : Schedule::axis(stage, contraction.row_axes.back());
-  const Split rows = schedule.split(row, tile_height(schedule.group(), stage, target), Tail::every);
+  int64_t height = tile_height(schedule.group(), stage, target);
+  if (block_rows > height) height = even_pieces(block_rows, height).offset();
+  const Split rows = schedule.split(row, height, Tail::every);
   const Split columns =
       schedule.split(Schedule::axis(stage, contraction.column_axis), width, Tail::peel);
 

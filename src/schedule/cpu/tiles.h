@@ -33,8 +33,9 @@ struct KBlocking {
 KBlocking choose_k_blocking(const tensor::Op& op, int64_t width, const target::Machine& machine);
 
 /// Splits the loops of a packed contraction into tiles, and tensorizes the innermost.
+/// If the stage is computed `block_rows` rows at a time, its tiles share those evenly.
 TileLoops tile_contraction(Schedule& schedule, tensor::Value stage, const target::Target& target,
-                           const KBlocking& blocking = {});
+                           const KBlocking& blocking = {}, int64_t block_rows = 0);
 int64_t panel_width_of(const tensor::Function& group, tensor::Value contraction);
 int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const target::Target& target);

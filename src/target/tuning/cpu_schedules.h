@@ -96,6 +96,9 @@ inline constexpr int64_t chain_most_tiles = 4;
 /// Attention takes this many keys at a time. Their scores, logits and weights for a register tile's
 /// rows fit the L1 cache, and the rescaling between blocks is lost among their products.
 inline constexpr int64_t attention_key_block = 256;
+/// With narrower heads or fewer keys, rounding to bfloat16 would cost what the products save.
+inline constexpr int64_t least_rounded_head_width = 32;
+inline constexpr int64_t least_rounded_keys = 64;
 
 // Strips.
 

@@ -1,4 +1,4 @@
-"""`precision="fast"` on a CPU, where x86-64 multiplies 16-bit integers."""
+"""`precision="fast"` on a CPU, where x86-64 multiplies 16-bit integers or bfloat16."""
 
 import platform
 
@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 from onnx_models import Input, Model, single, weights
 
+import anyshape
+
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is float32 elsewhere")
+
+ROUNDS_IMAGES_TO_BFLOAT16 = "x86-64-v4-bf16" in anyshape.devices()[0].capabilities
 
 
 def product(w, x):
@@ -75,7 +79,8 @@ def test_layers_of_every_form_agree_with_float32():
     exact, fast = (model.session(device="cpu", precision=each) for each in ("fp32", "fast"))
     for n, h in [(1, 1), (2, 9)]:
         feed = model.feed(n=n, h=h)
-        assert 1e-5 < row_errors(fast.run(None, feed)[0].T, exact.run(None, feed)[0].T).max() < 1e-3
+        error = row_errors(fast.run(None, feed)[0].T, exact.run(None, feed)[0].T).max()
+        assert 1e-5 < error < (6e-3 if ROUNDS_IMAGES_TO_BFLOAT16 else 1e-3)
     assert fast.run(None, model.feed(n=0, h=2))[0].shape == (96, 0)
 
 
@@ -92,4 +97,37 @@ def test_an_odd_pixel_stays_in_the_windows_that_cover_it(strides):
         )
         is_finite = np.isfinite(wanted).all(axis=1)
         np.testing.assert_array_equal(np.isfinite(got).any(axis=1), is_finite)
-        assert 1e-5 < row_errors(got[is_finite], wanted[is_finite]).max() < 3e-3
+        error = row_errors(got[is_finite], wanted[is_finite]).max()
+        assert 1e-5 < error < (6e-3 if ROUNDS_IMAGES_TO_BFLOAT16 else 3e-3)
+
+
+def test_narrow_layers_pass_their_results_on():
+    model = Model(
+        """a = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, stem) r = Relu(a)
+        b = Conv<group = 17, pads = [1, 1, 1, 1]>(r, each) c = Conv(b, up) s = Relu(c)
+        d = Conv<strides = [1, 2], pads = [1, 1, 1, 1]>(s, down) y = Concat<axis = 3>(d, r)""",
+        x=Input("n 3 h w"),
+        stem=weights(17, 3, 7, 7),
+        each=weights(17, 1, 3, 3),
+        up=weights(48, 17, 1, 1),
+        down=weights(17, 48, 3, 3),
+    )
+    exact, fast = (model.session(device="cpu", precision=each) for each in ("fp32", "fast"))
+    for n, h, w in [(1, 1, 1), (2, 13, 37)]:
+        got, wanted = (
+            s.run(None, model.feed(n=n, h=h, w=w))[0].reshape(n, -1) for s in (fast, exact)
+        )
+        assert row_errors(got, wanted).max() < 1e-2
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_attention_agrees_with_float32(causal):
+    past = Input("b 2 p 64", low=-1, high=1)
+    operands = Input("b 4 n 64"), Input("b 2 n 64"), Input("b 2 n 64"), None, past, past
+    model = single("Attention", *operands, outputs=3, opset=23, is_causal=causal)
+    exact, fast = (model.session(device="cpu", precision=each) for each in ("fp32", "fast"))
+    for b, n, p in [(1, 1, 0), (1, 1, 300), (2, 45, 0), (1, 290, 33)]:
+        got, wanted = (
+            s.run(None, model.feed(b=b, n=n, p=p))[0].reshape(-1, 64) for s in (fast, exact)
+        )
+        assert row_errors(got, wanted).max() < 2e-2
