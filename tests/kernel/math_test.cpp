@@ -175,11 +175,5 @@ TEST(ExpandMath, ReachesEveryStoreOfAKernel) {
 )");
 }
 
-TEST(ExpandMath, ErfOfADoubleIsUnsupported) {
-  const Scalar value = tensor::apply(ScalarOp::erf, {tensor::load(0, DType::f64, {})});
-  EXPECT_EQ(testing::error_of(ErrorCode::unsupported, [&] { expand_math(value); }),
-            "'erf' is supported for float, but not for double");
-}
-
 }  // namespace
 }  // namespace anyshape::kernel

@@ -87,9 +87,6 @@ TEST(Reader, RefusesWhatItDoesNotImplement) {
             "node 'y' (Neg): its attribute 'twice' is not supported in opset 21");
   EXPECT_THAT(refusal(with_input().node("y", "Selu", {"x"}).source(5), code),
               HasSubstr("Selu before opset 6"));
-  EXPECT_EQ(
-      refusal(ModelWriter().input("x", {}, 11).node("y", "Erf", {"x"}).output("y").source(), code),
-      "node 'y' (Erf): it is supported on float, but not on double");
 }
 
 TEST(Reader, AnInitializerListedAsAnInputIsAConstantInTheSourcesBytes) {

@@ -15,6 +15,12 @@ std::string imported(ModelWriter model) {
   tensor::Function function = import_model(model.output("y").source()).function;
   tensor::verify(function);
   for (tensor::Op& op : function.ops) op.origins.clear();
+  for (module::Check& check : function.checks) {
+    if (!check.message.ends_with(module::guess_suffix)) continue;
+    check.message.replace(check.message.find(module::guess_suffix), std::string::npos,
+                          " (a guess)");
+    check.values.resize(check.values.size() - 2);
+  }
   return "\n" + tensor::to_string(function);
 }
 
@@ -39,8 +45,8 @@ symbol n0 in [1, inf]
 symbol n1 in [1, inf]
 %0 = input "x" f32[n0, n1, 8]
 %1 = reshape f32[n0, n1, 2, 4] %0
-check n0 >= 1 "node 'y' (Reshape)": "it cannot work out a size of -1 beside a size of {}", n0
-check n1 >= 1 "node 'y' (Reshape)": "it cannot work out a size of -1 beside a size of {}", n1
+check n0 >= 1 "node 'y' (Reshape)": "it has a size of -1 beside a size of {} (a guess)", n0
+check n1 >= 1 "node 'y' (Reshape)": "it has a size of -1 beside a size of {} (a guess)", n1
 output "y" = %1
 )IR");
 }
@@ -152,7 +158,7 @@ symbol n1 in [2, inf]
 %2 = constant f32[4, 2, 3, 3] {...}
 %3 = compute f32[1, 4, n0/2 - 2, n1/2] sum[3, 3, 2] %1[0, r2, i2 + r0, i3 + r1 - 1 if i3 + r1 >= 1 and i3 + r1 <= n1/2] * %2[i1, r2, r0, r1]
 check n0 >= 6 "node 'y' (Conv)": "its window of {} does not fit a padded size of {}", 3, n0/2
-check n1 >= 2 "node 't' (MaxPool)": "its window of {} does not fit a padded size of {}", 2, n1
+check n1 >= 2 "node 't' (MaxPool)": "its window of {} does not fit a padded size of {} (a guess)", 2, n1
 output "y" = %3
 )IR");
 }

@@ -115,7 +115,7 @@ def test_types_may_nest_without_end():
     for _ in range(10_000):
         nested = field(4, field(1, nested))
     model = model_of([node("Identity", ["x"], ["y"])], [], [tensor("y", None)])
-    assert_refused(with_nodes(model, field(11, field(1, b"x") + field(2, nested))), "is a sequence")
+    assert_refused(with_nodes(model, field(11, field(1, b"x") + field(2, nested))), "a container")
 
 
 def calls(depth, width, innermost):

@@ -203,14 +203,14 @@ def test_fallback_opens_only_a_refused_model_in_onnxruntime(tmp_path):
             assert not caught
             session = onnxruntime.InferenceSession(sys.argv[2], onnxruntime.SessionOptions())
         assert "runs in onnxruntime" in str(caught[0].message)
-        print("StringConcat" in str(caught[0].message), *session.run(None, {"x": ["ab"]})[0])
+        print("SampleOp" in str(caught[0].message), *session.run(None, {"x": [2.5]})[0])
     """
-    ports = [[small.tensor(name, ["n"], small.TensorProto.STRING)] for name in "xy"]
-    strings = small.model_of([helper.make_node("StringConcat", ["x", "x"], ["y"])], *ports)
-    strings.opset_import[0].version = 20
-    (tmp_path / "strings.onnx").write_bytes(strings.SerializeToString())
-    paths = small.save(small.lookup(), tmp_path), tmp_path / "strings.onnx"
-    assert output_of(script, *paths) == ["True", "abab"]
+    node = helper.make_node("SampleOp", ["x"], ["y"], domain="com.microsoft")
+    refused = small.model_of([node], *([small.tensor(name, ["n"])] for name in "xy"))
+    refused.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    (tmp_path / "refused.onnx").write_bytes(refused.SerializeToString())
+    paths = small.save(small.lookup(), tmp_path), tmp_path / "refused.onnx"
+    assert output_of(script, *paths) == ["True", "2.5"]
 
 
 def test_what_libraries_reach_for(tmp_path):

@@ -217,6 +217,12 @@ void Facts::require(const Expr& condition, const Reason& reason) {
 
 void Facts::require_guess(const Expr& condition, const Reason& reason) {
   if (has_place(condition, reason)) return require(condition, reason);
+  // It may be simplified by the bounds so far, and must not take the blame for those.
+  for (const Symbol& symbol : symbols_) {
+    if (symbol.merged_into >= 0) continue;
+    if (symbol.lower_check) guesses_.push_back(*symbol.lower_check);
+    if (symbol.upper_check) guesses_.push_back(*symbol.upper_check);
+  }
   guesses_.push_back(make_check(simplify(condition), reason));
   require(condition, reason);
 }

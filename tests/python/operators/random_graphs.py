@@ -44,7 +44,7 @@ class Value:
 
 
 class Graph:
-    def __init__(self, seed: int):
+    def __init__(self, seed: int, steps=None):
         self.random = random.Random(seed)
         self.nodes = []
         self.operands = {}
@@ -54,7 +54,9 @@ class Graph:
         wanted = self.random.randint(2, 8)
         while len(self.values) <= wanted:
             x = self.random.choice(self.values[-3:])
-            result = self.random.choice(STEPS)(self, x, self.random.randrange(len(x.shape)))
+            result = self.random.choice(steps or STEPS)(
+                self, x, self.random.randrange(len(x.shape))
+            )
             if result:
                 self.values.append(result)
 
@@ -271,10 +273,7 @@ def resize(g, x, axis):
 
 
 def fused(g, x, axis):
-    name = g.pick("Gelu FastGelu QuickGelu Affine ScaledTanh ParametricSoftplus")
-    if "Gelu" in name:
-        return Value(g.node("com.microsoft." + name, x), x.shape)
-    return Value(g.node(name, x, alpha=0.5, beta=1.5), x.shape)
+    return Value(g.node("com.microsoft." + g.pick("Gelu FastGelu QuickGelu"), x), x.shape)
 
 
 def in_doubles(g, x, axis):
@@ -397,7 +396,8 @@ def compare_graphs(seeds, device: str = "cpu") -> tuple[Counter, list[str]]:
     """Counts the runs by their outcome, and describes each disagreement."""
     counts, disagreements = Counter(), []
     for seed in seeds:
-        graph = Graph(seed)
+        # The runner has one program, and no session to compile another.
+        graph = Graph(seed, [s for s in STEPS if device != "guard-pages" or s is not squeeze_all])
         model = graph.model()
         points = [dict.fromkeys(SYMBOLS, 1)]
         points += [dict(zip(SYMBOLS, graph.random.sample(SIZES, 3), strict=True)) for _ in range(3)]

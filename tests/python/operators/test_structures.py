@@ -110,3 +110,12 @@ def test_a_scan_of_opset_8_with_lengths():
                          body = f (float[2] a, float[2] v) => (float[2] c, float[2] d) {
                            c = Add(a, v)  d = Neg(c) }>(n, s, x) }"""
     parsed(graph, 8).check_feeds([{"n": ints(4, 1, 2), "s": weights(3, 2), "x": weights(3, 4, 2)}])
+
+
+def test_an_empty_batch_is_not_taken_for_a_change_of_rank():
+    nodes = """y = Squeeze(x)  s = Shape<end = 1>(x)  to = Concat<axis = 0>(s, rest)  z = Reshape(x, to)"""
+    session = Model(nodes, "y z", x=Input("n 4"), rest=ints(-1, 2)).session()
+    for n in (3, 0, 1, 0):
+        squeezed, split = session.run(None, {"x": (x := weights(n, 4))})
+        assert_same(squeezed, x.squeeze())
+        assert_same(split, x.reshape(n, 2, 2))

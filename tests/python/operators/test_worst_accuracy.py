@@ -131,9 +131,10 @@ def test_the_families_of_operators_that_compute_on_floats_pass():
 
 class NodeTestSession(InterpretedSession):
     def __init__(self, model, **options):
-        outputs = onnx.load_from_string(model).graph.output
-        if not all(port.type.HasField("tensor_type") for port in outputs):
-            raise anyshape.Error("unsupported", "only the Python package assembles sequences")
+        graph = onnx.load_from_string(model).graph
+        for port in (*graph.input, *graph.output):
+            if port.type.tensor_type.elem_type in (0, onnx.TensorProto.STRING):
+                raise anyshape.Error("unsupported", "the runner takes only tensors of numbers")
         super().__init__(model)
 
     def _specialised(self):

@@ -110,6 +110,14 @@ class LoopImporter {
     slot.appended = 0;
   }
 
+  /// With the inputs that count its iterations as constants, a session may unroll the loop.
+  [[noreturn]] void refuse_unless_unrolled(const std::string& problem) {
+    const int unknown = node_.has_input(0) && !limit_.is_constant() ? 0 : 1;
+    if (!node_.has_input(unknown) || !node_.comes_from_lists(node_.input(unknown)))
+      unsupported("{}", problem);
+    node_.refuse_unknown(node_.input(unknown), problem + ", so its number of iterations");
+  }
+
   /// Takes the first iteration before the region.
   void peel() {
     node_.facts.require(
@@ -245,7 +253,7 @@ class LoopImporter {
       } else if (std::holds_alternative<Sequence>(slots_[i].start)) {
         throw Lengthens{i};
       } else {
-        unsupported("its carried value {} changes its kind", i);
+        refuse_unless_unrolled(fmt::format("its carried value {} changes its kind", i));
       }
     }
     return result;
