@@ -116,6 +116,11 @@ Tensor Builder::view(const Tensor& operand, Shape shape,
   return add(tensor::view_op(function_, operand.value, std::move(shape), std::move(indices)));
 }
 
+Scalar Builder::fill_of(const Tensor& tensor) const {
+  const Op& op = function_[tensor.value];
+  return op.body && op.reducer == tensor::Reducer::none && is_constant(op.body) ? op.body : nullptr;
+}
+
 Tensor Builder::conform(const Tensor& operand, const Shape& shape) {
   return view(operand, shape, [](const Indices& indices) { return indices; });
 }

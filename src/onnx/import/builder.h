@@ -129,6 +129,8 @@ class Builder {
   Tensor get(tensor::Value value);
   /// The row-major elements, if they are known without running and are not very many.
   std::optional<std::vector<Scalar>> elements(const Tensor& tensor);
+  /// The constant that it is filled with, as by ConstantOfShape, whatever its sizes; or null.
+  Scalar fill_of(const Tensor& tensor) const;
   /// The inputs whose contents `tensor` depends on.
   std::vector<std::string> inputs_behind(const Tensor& tensor) const;
 

@@ -119,3 +119,42 @@ def test_an_empty_batch_is_not_taken_for_a_change_of_rank():
         squeezed, split = session.run(None, {"x": (x := weights(n, 4))})
         assert_same(squeezed, x.squeeze())
         assert_same(split, x.reshape(n, 2, 2))
+
+
+def test_a_reduction_takes_the_scalar_that_a_squeeze_leaves():
+    Model(
+        "s = Squeeze(x) y = ReduceMean<keepdims = 0>(s, last) z = ArgMax<axis = -1>(s)",
+        "y z",
+        x=Input("n m"),
+        last=ints(-1),
+    ).check("n m", [(2, 3), (1, 1), (1, 3)])
+
+
+def test_pieces_of_length_1_can_give_sizes():
+    """As in the loop that TorchScript's exporter writes for repeat_interleave."""
+    nodes = """
+        n = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(n)
+        each = SplitToSequence(counts, ones)  rows = SplitToSequence(x, ones)
+        none = SequenceEmpty<dtype = 1>()
+        all = Loop(n, yes, none) <body = b (int64[1] i, bool go, seq(float[]) made) => (bool on, seq(float[]) more) {
+            on = Identity(go)  count = SequenceAt(each, i)  row = SequenceAt(rows, i)
+            shape = Concat<axis = 0>(count, width)  copies = Expand(row, shape)
+            more = SequenceInsert(made, copies) }>
+        y = ConcatFromSequence<axis = 0>(all)"""
+    inputs = {"x": Input("n 3"), "counts": Input("n", np.int64, 0, 4)}
+    Model(nodes, **inputs, yes=np.array(True), width=ints(3)).check("n", [5, 1, 12])
+
+
+def test_a_loop_cuts_the_bounds_of_a_slice_out_of_a_list():
+    """As in the export of embedding_bag."""
+    nodes = """
+        size = Size(offsets)  bags = Sub(size, unit)
+        y = Loop(bags, yes) <body = b (int64 i, bool go) => (bool on, float[] sum) {
+            on = Identity(go)  at = Unsqueeze(i, zero)  next = Add(at, one)  after = Add(next, one)
+            start = Slice(offsets, at, next)  end = Slice(offsets, next, after)
+            rows = Slice(x, start, end)  sum = ReduceSum<keepdims = 0>(rows, zero) }>"""
+    numbers = {"yes": np.array(True), "unit": ints(1)[0], "zero": ints(0), "one": ints(1)}
+    model = Model(nodes, x=Input("n 3"), offsets=Input("m", np.int64), **numbers)
+    model.check_feeds(
+        {"x": weights(99, 3), "offsets": o} for o in (ints(0, 2, 2, 9), np.arange(80))
+    )

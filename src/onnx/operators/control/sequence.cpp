@@ -123,6 +123,11 @@ Stretch cut_at_run_time(Node& node, const Tensor& x, int axis, const Expr& lengt
 /// A piece along `axis` for each of `lengths`, however many they are.
 Stretch cut_by_lengths(Node& node, const Tensor& x, int axis, const Tensor& lengths) {
   const Expr& extent = x.shape[axis];
+  // As in PyTorch's repeat_interleave. The pieces then have a shape that is known.
+  if (const Scalar fill = node.builder.fill_of(lengths); fill && fill->bits == 1) {
+    node.facts.require_equal(lengths.shape[0], extent, {"its lengths add up to {}, not {}"});
+    return cut_at_run_time(node, x, axis, 1, true);
+  }
   const auto step = [&](const Expr& iteration, const Tensors& carried) {
     const Expr start = node.builder.read_sizes(carried[0], any_size)[0];
     const Expr given = node.one_size(take(node, lengths, 0, iteration), "each length");

@@ -43,6 +43,8 @@ void over_axes(Node& node) {
   const Tensor x = node.input(0);
   Indices axes = node.sizes_or_input("axes", 1, since);
   const bool keeps_axes = node.flag("keepdims", true);
+  // As in PyTorch and ONNX Runtime, a scalar is its own reduction along its one supposed axis.
+  if (x.rank() == 0 && axes.size() == 1 && (axes[0] == 0 || axes[0] == -1)) axes.clear();
   if (!node.flag("noop_with_empty_axes") && axes.empty()) {
     for (int axis = 0; axis < x.rank(); ++axis) axes.emplace_back(axis);
   }
@@ -111,10 +113,11 @@ Tensor log_sum_exp(const Reduction& reduction) {
 
 template <Reducer reducer>
 void argument(Node& node) {
-  const Tensor x = node.input(0);
+  const bool is_scalar = node.input(0).rank() == 0;
+  const Tensor x = is_scalar ? insert_axes(node, node.input(0), {0}) : node.input(0);
   const int axis = normalize_axis(node.integer("axis", 0), x.rank());
   node.facts.require(x.shape[axis] - 1, {"its axis has size {}", {x.shape[axis]}});
-  const bool keeps_axis = node.flag("keepdims", true);
+  const bool keeps_axis = node.flag("keepdims", true) && !is_scalar;
   node.produce(find_extreme(node, x, axis, reducer, keeps_axis, node.flag("select_last_index")));
 }
 

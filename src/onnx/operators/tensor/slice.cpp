@@ -65,10 +65,23 @@ AxisSlice slice_axis(Builder& builder, const Expr& extent, const Expr& start, co
           step.is_constant() ? step : builder.name_size(sym::select(count - 2, step, 1), {})};
 }
 
+/// A loop often cuts its one bound out of a list, as offsets[i : i + 1], whose length only the run
+/// knows.
+Indices bounds_input(Node& node, std::string_view name, int position) {
+  if (node.has_input(position)) {
+    const Tensor list = node.input(position);
+    if (list.rank() == 1 && node.facts.is_local(list.shape[0]) &&
+        node.expect(equality(list.shape[0], 1), position, {"it has {} bounds", {list.shape[0]}})) {
+      return {node.one_size(take(node, list, 0, 0), "each bound")};
+    }
+  }
+  return node.sizes_or_input(name, position, 10);
+}
+
 void slice(Node& node) {
   const Tensor x = node.input(0);
-  const Indices starts = node.sizes_or_input("starts", 1, 10);
-  const Indices ends = node.sizes_or_input("ends", 2, 10);
+  const Indices starts = bounds_input(node, "starts", 1);
+  const Indices ends = bounds_input(node, "ends", 2);
   Indices axes = node.sizes_or_input("axes", 3, 10);
   for (size_t axis = 0; !node.has("axes") && !node.has_input(3) && axis < starts.size(); ++axis) {
     axes.emplace_back(static_cast<int64_t>(axis));
