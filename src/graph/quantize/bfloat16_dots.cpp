@@ -16,12 +16,12 @@ using tensor::Shape;
 
 bool suits_bfloat16(const tensor::Op& op, const Contraction& contraction,
                     const target::Target& target) {
-  const auto least = [](const Expr& extent) { return extent.range().min; };
+  const auto is_wide = [](const Expr& channels) {
+    return channels.range().min >= tuning::least_bfloat16_channels;
+  };
   return tiles::find_bfloat16_operation(target) != nullptr && op.rank() == 4 &&
-         least(op.shape[contraction.column_axis]) >= tuning::least_bfloat16_channels &&
-         (least(op.reduction.back()) >= tuning::least_bfloat16_channels ||
-          (least(op.reduction.back()) > 1 &&
-           least(sym::product(op.reduction)) >= tuning::least_bfloat16_terms));
+         sym::product(op.reduction) != op.reduction.back() && is_wide(op.reduction.back()) &&
+         is_wide(op.shape[contraction.column_axis]);
 }
 
 std::optional<tensor::Value> add_bfloat16_dots(tensor::Function& function, const tensor::Op& op,

@@ -8,8 +8,10 @@
 
 namespace anyshape::graph {
 
-/// Whether `op` is a convolution of images that gains by bfloat16 on `target`. That is coarser than
-/// int16, but needs no scales, so the layer before can store the operand as it is wanted.
+/// Whether `op` is a convolution with a window over an image, which gains by bfloat16 on `target`.
+/// That is coarser than int16, but has no scale for each window, so a pixel is stored only once,
+/// and by the layer before. Pointwise convolutions would gain too, but their errors add up to
+/// change classes.
 bool suits_bfloat16(const tensor::Op& op, const Contraction& contraction,
                     const target::Target& target);
 

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "graph/analysis/access.h"
-#include "graph/fuse/strips.h"
 #include "graph/quantize/dequantization.h"
 #include "graph/quantize/integer_product.h"
 #include "graph/quantize/narrow_panels.h"
@@ -210,12 +209,9 @@ bool can_round(const Function& function, const Op& op, const Contraction& contra
 }
 
 bool rounding_pays(const Function& function, const Op& op, const Contraction& contraction) {
-  Op packed = op;
-  packed.vector_axis = contraction.column_axis;
   return can_round(function, op, contraction) &&
          op.reduction.back().offset() >= tuning::least_rounded_k &&
-         op.shape[contraction.column_axis].offset() >= tuning::least_rounded_columns &&
-         !has_strips(packed);
+         op.shape[contraction.column_axis].offset() >= tuning::least_rounded_columns;
 }
 
 bool int16_pays(const Function& function, const Op& op, const Contraction& contraction,

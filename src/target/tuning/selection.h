@@ -35,10 +35,8 @@ inline constexpr int64_t least_rounded_k = 64;
 inline constexpr int64_t least_rounded_columns = 64;
 /// The same for a convolution with a window, whose rows of int16 hold each pixel several times.
 inline constexpr int64_t least_int16_columns_under_window = 128;
-/// A convolution gains by bfloat16 from this many channels on either side, or with fewer inputs
-/// from this many terms.
+/// In bfloat16 such a convolution gains from this many channels on either side.
 inline constexpr int64_t least_bfloat16_channels = 16;
-inline constexpr int64_t least_bfloat16_terms = 128;
 
 // Tile operations with a caveat (tiles/x86/).
 

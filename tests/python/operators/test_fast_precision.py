@@ -10,7 +10,7 @@ import anyshape
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is float32 elsewhere")
 
-ROUNDS_IMAGES_TO_BFLOAT16 = "x86-64-v4-bf16" in anyshape.devices()[0].capabilities
+ROUNDS_WINDOWS_TO_BFLOAT16 = "x86-64-v4-bf16" in anyshape.devices()[0].capabilities
 
 
 def product(w, x):
@@ -80,7 +80,7 @@ def test_layers_of_every_form_agree_with_float32():
     for n, h in [(1, 1), (2, 9)]:
         feed = model.feed(n=n, h=h)
         error = row_errors(fast.run(None, feed)[0].T, exact.run(None, feed)[0].T).max()
-        assert 1e-5 < error < (6e-3 if ROUNDS_IMAGES_TO_BFLOAT16 else 1e-3)
+        assert 1e-5 < error < 1e-3
     assert fast.run(None, model.feed(n=0, h=2))[0].shape == (96, 0)
 
 
@@ -98,7 +98,7 @@ def test_an_odd_pixel_stays_in_the_windows_that_cover_it(strides):
         is_finite = np.isfinite(wanted).all(axis=1)
         np.testing.assert_array_equal(np.isfinite(got).any(axis=1), is_finite)
         error = row_errors(got[is_finite], wanted[is_finite]).max()
-        assert 1e-5 < error < (6e-3 if ROUNDS_IMAGES_TO_BFLOAT16 else 3e-3)
+        assert 1e-5 < error < (6e-3 if ROUNDS_WINDOWS_TO_BFLOAT16 else 3e-3)
 
 
 def test_narrow_layers_pass_their_results_on():
