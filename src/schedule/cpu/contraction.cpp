@@ -118,6 +118,7 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
   const Op& op = group[stage];
   Configuration direct = choose_blocks(group, target);
   if (!has_narrow_panels(op)) return with_split_k(group, target, direct);
+  if (widens_for_free(op, target)) return {direct};
 
   // One tile of rows decodes the weights in its registers. Several tiles share each panel, so it is
   // decoded once for all. A convolution over a few pixels is too rare for a kernel of its own.
@@ -174,7 +175,8 @@ Scheduled apply(Function group, const Configuration& configuration, const target
   if (const Value panels = tensor::find_stage(schedule.group(), Role::panels); panels >= 0) {
     schedule.compute_at(panels, k_block > 0 ? inner.panel : panel.inner);
     schedule_decoding(schedule, panels, target);
-  } else if (decodes_in_registers(op) || has_costly_k_iterations(op)) {
+  } else if ((decodes_in_registers(op) && !widens_for_free(op, target)) ||
+             has_costly_k_iterations(op)) {
     prefetch_narrow_panels(schedule, inner, target.machine);
   } else if (k_block > 0) {
     // After the task's last panel comes the next K block of its first.

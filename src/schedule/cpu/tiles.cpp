@@ -70,7 +70,7 @@ int64_t panel_width_of(const Function& group, Value contraction) {
 
 int64_t tile_height(const Function& group, Value contraction, const target::Target& target) {
   const Op& op = group[contraction];
-  if (decodes_in_registers(op) || has_costly_k_iterations(op))
+  if ((decodes_in_registers(op) && !widens_for_free(op, target)) || has_costly_k_iterations(op))
     return tuning::rows_beside_quantized_weights;
   return graph::tile_rows(target, tensor::thread_tile_operation(op.body, target),
                           panel_width_of(group, contraction));
@@ -79,6 +79,15 @@ int64_t tile_height(const Function& group, Value contraction, const target::Targ
 bool decodes_in_registers(const Op& op) {
   return op.type == DType::f32 && !graph::is_product_of_loads(op) &&
          op.body->op != tensor::ScalarOp::tile;
+}
+
+bool widens_for_free(const Op& op, const target::Target& target) {
+  if (op.body->op != tensor::ScalarOp::mul) return false;
+  const tensor::Scalar& weight = op.body->operands[1];
+  // Only AMD's processors are given this feature, and they convert on pipes that do not multiply.
+  return target.has("avx512bf16") && weight->op == tensor::ScalarOp::cast &&
+         weight->operands[0]->op == tensor::ScalarOp::load &&
+         weight->operands[0]->type == DType::f16;
 }
 
 int64_t k_iteration_cost(const Op& op) {

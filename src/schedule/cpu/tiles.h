@@ -41,6 +41,8 @@ int64_t tile_height(const tensor::Function& group, tensor::Value contraction,
                     const target::Target& target);
 /// Whether a contraction's term turns narrow weights, or sums of them, into float32.
 bool decodes_in_registers(const tensor::Op& op);
+/// Whether that decoding only widens float16, and takes no time from the multiplications.
+bool widens_for_free(const tensor::Op& op, const target::Target& target);
 /// What one iteration along K costs for each accumulator, where a multiply-add costs 1.
 int64_t k_iteration_cost(const tensor::Op& op);
 /// Whether that is more than 1. Such an iteration needs spare registers, and is not unrolled.
