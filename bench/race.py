@@ -15,7 +15,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -71,7 +71,11 @@ def in_turn(engines: list[str], turn: int) -> list[str]:
 
 
 def race_onnxruntime(
-    path: Path, feeds: Iterable[Feed], threads: int, rounds: int
+    path: Path,
+    feeds: Iterable[Feed],
+    threads: int,
+    rounds: int,
+    timed: Callable[[Engine, Feed], tuple[float, list[Array]]] = run_slice,
 ) -> Iterator[tuple[list[str], list[Array], list[Array]]]:
     """For each feed: cells with both times and their ratio, our outputs, and ONNX Runtime's."""
     with Worker(Anyshape, threads) as ours, Worker(OnnxRuntime, threads) as theirs:
@@ -83,7 +87,7 @@ def race_onnxruntime(
             outputs = {}
             for turn in range(rounds):
                 for name in in_turn(list(workers), turn):
-                    milliseconds, outputs[name] = workers[name].call(run_slice, feed)
+                    milliseconds, outputs[name] = workers[name].call(timed, feed)
                     times[name].append(milliseconds)
             cells = [f"{median(its):.4g}" for its in times.values()]
             cells.append(f"{speed_ratios(times)[FASTER_PEER]:.2f}x")
