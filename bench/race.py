@@ -126,7 +126,7 @@ def open_fast(engine: Engine, path: Path) -> None:
 
 def fast_tolerances(outputs: dict[str, list[Array]]) -> dict[str, float]:
     expected = outputs[OnnxRuntime.name]
-    # OpenVINO's error is only measured. It is infinite where rounding has changed an output's shape.
+    # OpenVINO's error is only measured. It is infinite if rounding has changed a shape.
     theirs = max(map(relative_error, outputs.get(OpenVino.name, expected), expected))
     return {
         Anyshape.name: min(theirs, MOST_FAST_ERROR) if theirs > TOLERANCE else FAST_TOLERANCE,

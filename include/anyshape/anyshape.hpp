@@ -349,7 +349,8 @@ class Run : public detail::Handle<anyshape_run, anyshape_run_destroy> {
     requires std::ranges::borrowed_range<Range>
   void set_input(const std::string& name, Axes shape, Range&& values) {
     detail::require_count(name, shape, std::ranges::size(values));
-    set_input(name, type_of<std::ranges::range_value_t<Range>>, shape, std::ranges::data(values));
+    set_input(name, type_of<std::ranges::range_value_t<Range>>, shape,
+              static_cast<const void*>(std::ranges::data(values)));
   }
   /// For any type, and any strides.
   void set_input(const std::string& name, anyshape_type type, Axes shape, const void* data,

@@ -14,7 +14,24 @@ RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.standard_normal((400, 6), np.float32)
 CLASSES = (ROWS[:, 0] + ROWS[:, 1] * ROWS[:, 2] > 0).astype(int) + (ROWS[:, 3] > 0.5)
 NAMES = np.array(["rot", "grün", "blau"])[CLASSES]
-WORDS = "the The a cat Cat dog's runs sleeps, fast slow naïve 42 x river bank. money".split()
+WORDS = [
+    "the",
+    "The",
+    "a",
+    "cat",
+    "Cat",
+    "dog's",
+    "runs",
+    "sleeps,",
+    "fast",
+    "slow",
+    "naïve",
+    "42",
+    "x",
+    "river",
+    "bank.",
+    "money",
+]
 TEXTS = np.array([" ".join(RANDOM.choice(WORDS, 1 + i % 9)) for i in range(400)], object)
 
 

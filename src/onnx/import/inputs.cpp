@@ -69,7 +69,7 @@ void Inputs::declare(const ValueInfoProto& info, bool is_initializer) {
   if (!is_initializer) ++position_;
 }
 
-void Inputs::declare_open(const ValueInfoProto& info, DeclaredTensor declared) {
+void Inputs::declare_open(const ValueInfoProto& info, const DeclaredTensor& declared) {
   signature_.open_inputs.push_back({declared, position_});
   bool is_given = false;
   if (is_sequence(info.kind)) {

@@ -33,7 +33,7 @@ class Inputs {
   };
 
   void declare(const ValueInfoProto& info, bool is_initializer);
-  void declare_open(const ValueInfoProto& info, module::DeclaredTensor declared);
+  void declare_open(const ValueInfoProto& info, const module::DeclaredTensor& declared);
   bool add_if_given(module::DeclaredTensor tensor);
 
   module::Signature& signature_;

@@ -113,7 +113,7 @@ def test_a_scan_of_opset_8_with_lengths():
 
 
 def test_an_empty_batch_is_not_taken_for_a_change_of_rank():
-    nodes = """y = Squeeze(x)  s = Shape<end = 1>(x)  to = Concat<axis = 0>(s, rest)  z = Reshape(x, to)"""
+    nodes = "y = Squeeze(x) s = Shape<end = 1>(x) to = Concat<axis = 0>(s, rest) z = Reshape(x, to)"
     session = Model(nodes, "y z", x=Input("n 4"), rest=ints(-1, 2)).session()
     for n in (3, 0, 1, 0):
         squeezed, split = session.run(None, {"x": (x := weights(n, 4))})
@@ -136,7 +136,8 @@ def test_pieces_of_length_1_can_give_sizes():
         n = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(n)
         each = SplitToSequence(counts, ones)  rows = SplitToSequence(x, ones)
         none = SequenceEmpty<dtype = 1>()
-        all = Loop(n, yes, none) <body = b (int64[1] i, bool go, seq(float[]) made) => (bool on, seq(float[]) more) {
+        all = Loop(n, yes, none) <body = b (int64[1] i, bool go, seq(float[]) made)
+                                        => (bool on, seq(float[]) more) {
             on = Identity(go)  count = SequenceAt(each, i)  row = SequenceAt(rows, i)
             shape = Concat<axis = 0>(count, width)  copies = Expand(row, shape)
             more = SequenceInsert(made, copies) }>
