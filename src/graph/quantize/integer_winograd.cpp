@@ -12,6 +12,7 @@
 #include "graph/analysis/access.h"
 #include "graph/quantize/dequantization.h"
 #include "graph/select/winograd_stages.h"
+#include "target/tuning/selection.h"
 #include "tensor/tile.h"
 #include "tiles/byte_weights.h"
 #include "tiles/dot_product.h"
@@ -154,8 +155,10 @@ Scalar add_integer_winograd(IntegerProduct& product, Range rows, const target::T
       !product.op.shape[product.contraction.column_axis].is_constant()) {
     return nullptr;
   }
-  const ProductCost direct = ProductCost::of(*tiles::find_exact_operation(
-      target, [](const TileOperation& other) { return other.chain == 1; }));
+  const TileOperation& on_bytes = *tiles::find_exact_operation(
+      target, [](const TileOperation& other) { return other.chain == 1; });
+  ProductCost direct = ProductCost::of(on_bytes);
+  if (on_bytes.a.type != DType::i16) direct.speed *= tuning::byte_dots_lead_over_winograd;
   for (const IntegerForm& form : {large_tile, small_tile}) {
     const int tile = form.points.tile;
     if (choose_winograd_tile(product.op, *convolution, target, direct, ProductCost::of(*operation),

@@ -62,6 +62,9 @@ inline constexpr double multiply_adds_per_cycle = 2;
 inline constexpr double cycles_per_transformed_vector = 5;
 /// With fewer vectors of input channels, the transforms outweigh the products that they save.
 inline constexpr double least_winograd_channel_vectors = 2;
+/// With a dot product of bytes, a direct convolution reads the layer before as it lies. It was
+/// measured to be this much further ahead of Winograd's algorithm on int16 than the model says.
+inline constexpr double byte_dots_lead_over_winograd = 1.5;
 /// A larger tile rounds worse, so it has to take less than this share of a smaller one's time.
 inline constexpr double larger_winograd_tile_time = 0.9;
 
