@@ -220,6 +220,16 @@ TEST(EveryCandidate, AgreesWithTheEvaluatorOnACpu) {
   std::vector<Example> examples = examples_for_every_device();
   examples.push_back({GroupKind::winograd, convolution(33, 40), {{"h", 5}, {"w", 7}}});
   examples.push_back({GroupKind::winograd_input, convolution(97, 173), {{"h", 4}, {"w", 5}}});
+  // Some hosts widen float16 in registers, but none does so with bfloat16.
+  examples.push_back({GroupKind::contraction,
+                      R"(
+%0 = input "a" f32[m, 64]
+%1 = constant bf16[64, 35] {...}
+%2 = compute f32[64, 35] f32(%1[i0, i1])
+%3 = compute f32[m, 35] sum[64] %0[i0, r0] * %2[r0, i1]
+output "y" = %3
+)",
+                      {{"m", 11}}});
   std::set<GroupKind> kinds;
   std::vector<schedule::cpu::Configuration> applied;
   for (const Example& example : examples) {
