@@ -64,7 +64,7 @@ void Inputs::declare(const ValueInfoProto& info, bool is_initializer) {
   if (declared.kind == PortKind::tensor && declared.has_rank) {
     signature_.inputs.push_back(std::move(declared));
   } else {
-    declare_open(info, std::move(declared));
+    declare_open(info, declared);
   }
   if (!is_initializer) ++position_;
 }
