@@ -15,7 +15,7 @@ import numpy as np
 from bench.catalogue import Array, Feed
 from bench.engines import Engine
 from bench.race import race_onnxruntime
-from bench.report import Setup, markdown_table, positive, run_main
+from bench.report import Setup, add_rounds, markdown_table, run_main
 from bench.worker import EngineError
 
 ROWS = 10_000
@@ -68,8 +68,7 @@ def race(threads: int, rounds: int, folder: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
-    parser.add_argument("--rounds", type=positive, default=9, help="default: 9")
+    add_rounds(parser, 9)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         lines = list(race(arguments.threads, arguments.rounds, Path(folder)))

@@ -19,7 +19,7 @@ import onnx
 from bench.catalogue import Array, Feed, relative_error
 from bench.engines import Anyshape, OnnxRuntime
 from bench.race import race_onnxruntime
-from bench.report import Setup, markdown_table, positive, run_main
+from bench.report import Setup, add_rounds, markdown_table, run_main
 from bench.worker import EngineError
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
@@ -97,8 +97,7 @@ def race(threads: int, rounds: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
-    parser.add_argument("--rounds", type=positive, default=9, help="default: 9")
+    add_rounds(parser, 9)
     arguments = parser.parse_args()
     header = ["file", "Anyshape ms", "ONNX Runtime ms", "ratio", "samples"]
     header += ["durations", "pitch", "energy", "features"]

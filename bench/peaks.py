@@ -17,6 +17,7 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import anyshape
 from bench.catalogue import MODELS
-from bench.report import Setup, markdown_table, positive, run_main
+from bench.report import Setup, add_rounds, markdown_table, run_main
 
 COMMAND = Path(anyshape.__file__).parent / "bin" / "anyshape"
 # The inner and outer widths of the products in MiniLM and in BERT-base.
@@ -78,9 +79,19 @@ def write_products(path: Path, narrow: int, wide: int) -> None:
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
 
 
+def _size_flags(dims: dict[str, int]) -> list[str]:
+    return [word for name, size in dims.items() for word in ("--dim", f"{name}={size}")]
+
+
+def inspect(model: Path, dims: dict[str, int]) -> Any:
+    """The report on a model's Plan at these sizes."""
+    return json.loads(
+        subprocess.check_output([COMMAND, "inspect", model, "--json", *_size_flags(dims)])
+    )
+
+
 def measure(model: Path, dims: dict[str, int], threads: int) -> Sample:
-    sizes = [word for name, size in dims.items() for word in ("--dim", f"{name}={size}")]
-    plan = json.loads(subprocess.check_output([COMMAND, "inspect", str(model), "--json", *sizes]))
+    plan, sizes = inspect(model, dims), _size_flags(dims)
     text = subprocess.check_output(
         [COMMAND, "bench", str(model), "--profile", "--threads", str(threads), *sizes], text=True
     )
@@ -92,14 +103,20 @@ def measure(model: Path, dims: dict[str, int], threads: int) -> Sample:
     return Sample(plan["operations"], plan["bytes_read"], *map(float, found.groups()))
 
 
+def memory_bandwidth(scratch: Path, threads: int) -> float:
+    """In bytes a second, now. Any model's profile has it."""
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
+    onnx.save(onnx.parser.parse_model(text), scratch / "least.onnx")
+    return 1e9 * measure(scratch / "least.onnx", {}, threads).memory_peak
+
+
 def cell(best_and_median: tuple[float, float]) -> str:
     return "{:.0%} ({:.0%})".format(*best_and_median)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=positive, default=2)
-    parser.add_argument("--rounds", type=positive, default=3)
+    add_rounds(parser, 3)
     arguments = parser.parse_args()
 
     products: dict[tuple[int, int, int], list[Sample]] = defaultdict(list)

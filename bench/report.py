@@ -22,6 +22,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_rounds(parser: argparse.ArgumentParser, rounds: int) -> None:
+    """Adds --threads, and --rounds with this default."""
+    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
+    parser.add_argument("--rounds", type=positive, default=rounds, help=f"default: {rounds}")
+
+
 def engine_list(text: str) -> list[str]:
     """Parses comma-separated engines. Anyshape comes first: the first is the one being judged."""
     names = list(dict.fromkeys(text.split(",")))
@@ -51,7 +57,7 @@ def run_main(main: Callable[[], int | None], *expected: type[Exception]) -> NoRe
         sys.exit(130)
 
 
-def _cpu_model() -> str:
+def cpu_model() -> str:
     fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     if "model name" not in fields:
         return platform.machine()
@@ -60,7 +66,7 @@ def _cpu_model() -> str:
     return ", ".join([fields["model name"], *numbers])
 
 
-def _version(name: str) -> str:
+def version_of(name: str) -> str:
     try:
         return importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
@@ -77,7 +83,7 @@ class Setup:
 
     @staticmethod
     def detect(engines: Sequence[str], threads: int) -> "Setup":
-        return Setup(_cpu_model(), threads, {name: _version(name) for name in engines})
+        return Setup(cpu_model(), threads, {name: version_of(name) for name in engines})
 
     def __str__(self) -> str:
         return self.describe("float32")

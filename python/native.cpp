@@ -13,6 +13,7 @@
 #include "base/failure.h"
 #include "base/version.h"
 #include "dlpack.h"
+#include "generator.h"
 #include "options.h"
 #include "rtc.h"
 #include "runtime/devices/devices.h"
@@ -341,6 +342,7 @@ void define(nb::module_& native) {
           "value", [](const Flag& flag) { return flag.value.load(); },
           [](Flag& flag, bool value) { flag.value = value; });
   define_session(native);
+  define_generator(native);
 
   native.def("version", version);
   native.def("devices", devices);

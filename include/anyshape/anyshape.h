@@ -263,6 +263,43 @@ ANYSHAPE_API anyshape_code anyshape_run_get_output(const anyshape_run* run, cons
 ANYSHAPE_API anyshape_code anyshape_run_get_output_tensor(const anyshape_run* run, const char* name,
                                                           anyshape_tensor** tensor);
 
+/* ---- Generators: text from a decoder, as token ids. One thread may use one at a time ---- */
+
+typedef struct anyshape_generator anyshape_generator;
+
+/* Opens a decoder as anyshape_model_open does. `context_length` bounds a sequence, its prompt
+ * included; 0 leaves that to the model's own sizes. */
+ANYSHAPE_API anyshape_code anyshape_generator_open(const char* path,
+                                                   const anyshape_options* options,
+                                                   int64_t context_length,
+                                                   anyshape_generator** generator);
+ANYSHAPE_API void anyshape_generator_destroy(anyshape_generator* generator);
+/* 0 if it has no limit. */
+ANYSHAPE_API int64_t anyshape_generator_context_length(const anyshape_generator* generator);
+
+/* These hold from the next start on. The defaults are 0 for the likeliest token, 0 for no top-k, 1
+ * for no top-p, a new seed from the system for each start, and no stop tokens. */
+ANYSHAPE_API anyshape_code anyshape_generator_set_sampling(anyshape_generator* generator,
+                                                           double temperature, int64_t top_k,
+                                                           double top_p);
+ANYSHAPE_API anyshape_code anyshape_generator_set_seed(anyshape_generator* generator,
+                                                       uint64_t seed);
+/* Each ends its sequence, and is not given out. */
+ANYSHAPE_API anyshape_code anyshape_generator_set_stop_tokens(anyshape_generator* generator,
+                                                              size_t count, const int64_t* tokens);
+
+/* Copies `count` prompts, each of which will get up to `max_tokens` tokens. Unless it fails, this
+ * ends any generation that is under way. A prefix that the cache holds is not computed again. */
+ANYSHAPE_API anyshape_code anyshape_generator_start(anyshape_generator* generator, size_t count,
+                                                    const int64_t* const* prompts,
+                                                    const size_t* lengths, int64_t max_tokens);
+/* Gives a token, and in `prompt`, which may be NULL, the position of the prompt that it continues.
+ * The token is -1 once all sequences have ended, as they have after a failure. */
+ANYSHAPE_API anyshape_code anyshape_generator_next(anyshape_generator* generator, size_t* prompt,
+                                                   int64_t* token);
+/* Any thread may call this. While it is set, a step ends with ANYSHAPE_CANCELLED. */
+ANYSHAPE_API void anyshape_generator_set_cancelled(anyshape_generator* generator, int cancelled);
+
 #ifdef __cplusplus
 }
 #endif

@@ -28,6 +28,7 @@ class CompileOptions(TypedDict, total=False):
     consts: Mapping[str, ArrayLike] | None
     precision: str
     fast_math: bool
+    last_logits: bool
 
 
 def encode_path(path: object) -> bytes:

@@ -43,7 +43,7 @@ class Recipe:
         """The same recipe, pinned to the file contents that `source` has read."""
         return replace(self, fingerprints={it: source.fingerprint(it) for it in source.locations()})
 
-    def open(self, source: _native.Source) -> _native.Session:
+    def options(self) -> _native.Options:
         options = native_options(self.compile_options, self.trusted)
         options.for_opening(
             self.device,
@@ -54,7 +54,7 @@ class Recipe:
         )
         if self.share_weights:
             options.share_weights()
-        return _native.open(source, options)
+        return options
 
     def from_any_folder(self) -> Self:
         """The same, but not relative to the working folder."""

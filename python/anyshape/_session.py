@@ -43,7 +43,7 @@ class CoreSession:
         self._open(recipe, recipe.read())
 
     def _open(self, recipe: Recipe, source: _native.Source) -> None:
-        self.__model = recipe.open(source)
+        self.__model = _native.open(source, recipe.options())
         self.__input_containers = containers_among(CoreSession.get_inputs(self))
         self.__output_containers = containers_among(CoreSession.get_outputs(self))
         # The recipe already holds a model that was given as bytes.

@@ -27,7 +27,7 @@ onnx::Imported import_source(const runtime::Source& onnx, const module::CompileO
   onnx::open_external_files({onnx.bytes, onnx.open_external});
   return onnx::import_model({onnx.bytes, onnx.open_external},
                             {options.fixed_dimensions, options.constants,
-                             options.separate_dimensions, options.input_ranks, options.choices});
+                             options.separate_dimensions, options.input_ranks, options.choices, options.last_logits});
 }
 
 onnx::Imported import_and_optimize(const runtime::Source& onnx,

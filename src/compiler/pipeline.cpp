@@ -16,6 +16,7 @@
 #include "graph/simplify/reciprocals.h"
 #include "graph/simplify/siblings.h"
 #include "graph/simplify/simplify.h"
+#include "graph/simplify/slices.h"
 #include "module/verify.h"
 #include "plan/build.h"
 #include "plan/growth.h"
@@ -28,7 +29,8 @@ void optimize(tensor::Function& function, module::Precision precision) {
   begin_stage("simplifying");
   tensor::verify(function);
   graph::simplify(function);
-  // Siblings are told by their loads, which only now go through all views.
+  // Slices and siblings are told by their loads, which only now go through all views.
+  graph::push_down_slices(function);
   graph::merge_sibling_products(function);
   graph::simplify(function);
   if (precision == module::Precision::fp16) graph::round_to_float16(function);

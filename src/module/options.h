@@ -41,6 +41,8 @@ struct CompileOptions {
   /// Allows algorithms that round more loosely than the model's own, such as Winograd's.
   bool fast_math = true;
   Precision precision = Precision::fp32;
+  /// Keeps only the last position of a decoder's logits, and so computes no others.
+  bool last_logits = false;
   /// Dimension names whose occurrences may differ in size. See runtime/load/recompilation.h.
   Names separate_dimensions;
   bool copy_before_write = false;  ///< See bufferize/options.h.
@@ -115,6 +117,8 @@ inline constexpr Option option_table[] = {
      "fp32; or fp16 or fast, to round the operands of products"},
     {option_member<&CompileOptions::fast_math>(), "fast_math", "fast_math", "--no-fast-math",
      "Use no algorithm that loosens rounding"},
+    {option_member<&CompileOptions::last_logits>(), "last_logits", "last_logits", "--last-logits",
+     "Give a decoder's logits for its last token only"},
     {option_member<&CompileOptions::separate_dimensions>(), "separate_dimensions"},
     {option_member<&CompileOptions::copy_before_write>(), "copy_before_write"},
     {option_member<&CompileOptions::input_ranks>(), "input_ranks"},

@@ -47,6 +47,15 @@ inline std::string item_name(const std::string& sequence, size_t position) {
   return sequence + "[" + std::to_string(position) + "]";
 }
 
+/// Which of a decoder's `outputs` has its logits: the one of that name, or else the first.
+template <typename Outputs>
+size_t logits_position(const Outputs& outputs) {
+  for (size_t position = 0; position < outputs.size(); ++position) {
+    if (outputs[position].name == "logits") return position;
+  }
+  return 0;
+}
+
 /// What a model says of itself. Inputs and outputs are in the order of every Plan's.
 struct Signature {
   std::vector<DeclaredTensor> inputs;

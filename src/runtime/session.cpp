@@ -116,6 +116,11 @@ Session::Session(Source source, Options options)
   }
 }
 
+const Model& Session::model() const {
+  if (first_ == nullptr) throw Error(unspecialised_.error.value());
+  return *first_;
+}
+
 const DeclaredTensor* Session::open_input_of(std::string_view name) const {
   for (const module::OpenInput& input : signature().open_inputs) {
     const std::string& own = input.declared.name;

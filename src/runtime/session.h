@@ -30,6 +30,8 @@ class Session {
 
   /// Its `inputs` lack the open ones.
   const module::Signature& signature() const { return first_ ? first_->signature() : declared_; }
+  /// The one that was compiled without a run. Throws why if there is none.
+  const Model& model() const;
   /// As the model declares them, without initializers.
   const std::vector<module::DeclaredTensor>& inputs() const { return inputs_; }
 

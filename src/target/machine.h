@@ -22,6 +22,8 @@ struct Machine {
   int64_t cache_line_bytes = 64;
   int64_t l1_bytes = int64_t{32} * 1024;
   int64_t l2_bytes = int64_t{512} * 1024;
+  /// Whether it converts float16 on other pipes than those that multiply.
+  bool widens_beside_products = false;
 
   // Of a GPU.
   int workgroup_threads = 0;

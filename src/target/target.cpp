@@ -57,6 +57,8 @@ Target with_nominal_machine(Target target) {
   machine = {.features = target.features, .vector_bytes = widest_vector_bytes(target)};
   switch (target.architecture) {
     case Architecture::x86_64:
+      // Only AMD's processors are given this feature.
+      machine.widens_beside_products = target.has("avx512bf16");
       machine.vector_registers = target.has("x86-64-v4") ? 32 : 16;
       break;
     case Architecture::aarch64:

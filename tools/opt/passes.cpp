@@ -19,6 +19,7 @@
 #include "graph/simplify/reciprocals.h"
 #include "graph/simplify/siblings.h"
 #include "graph/simplify/simplify.h"
+#include "graph/simplify/slices.h"
 #include "ir_text/bufferize_report.h"
 #include "kernel/math/math.h"
 #include "kernel/narrow.h"
@@ -105,6 +106,8 @@ constexpr auto table = std::to_array<Pass>({
      on_function<graph::simplify>},
     {"share-equal-ops", "", "share equal operations and drop dead ones",
      on_function<graph::share_equal_ops>},
+    {"push-down-slices", "", "compute only the index of an axis that is read",
+     on_function<graph::push_down_slices>},
     {"merge-siblings", "", "merge products of one operand with several constants",
      on_function<graph::merge_sibling_products>},
     {"round-to-float16", "", "round the operands of products to float16",

@@ -111,6 +111,7 @@ class Importer {
       std::vector<Operand> results;
       try {
         results = scope.run();
+        if (options_.last_logits) keep_last_logits(results, builder);
       } catch (const Error& error) {
         // What was just learned may make an unknown value known, so another pass may succeed.
         if (error.code() != ErrorCode::unsupported || facts_.learned() == 0) throw;
@@ -123,6 +124,20 @@ class Importer {
       }
       return {std::move(function), std::move(model_.signature)};
     }
+  }
+
+  // Logits of rank 2 have only one position already.
+  void keep_last_logits(std::vector<Operand>& results, Builder& builder) {
+    const size_t position = module::logits_position(model_.graph.outputs);
+    ValueInfoProto& info = model_.graph.outputs[position];
+    auto* value = std::get_if<tensor::Value>(&results[position]);
+    if (value == nullptr || builder.get(*value).rank() != 3) return;
+    facts_.set_origin(fmt::format("output '{}'", info.name));
+    facts_.require(builder.get(*value).shape[1] - 1, {"it has no last token"});
+    const Tensor all = builder.get(*value);
+    const auto at_last = [&](const Indices& i) { return Indices{i[0], all.shape[1] - 1, i[2]}; };
+    *value = builder.view(all, {all.shape[0], 1, all.shape[2]}, at_last).value;
+    if (info.shape && info.shape->size() == 3) (*info.shape)[1] = {1};
   }
 
   /// For a graph that gives no results to learn the outputs from.

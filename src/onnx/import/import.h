@@ -30,6 +30,7 @@ struct ImportOptions {
   // As in module/options.h.
   std::map<std::string, int64_t> input_ranks;
   std::map<std::string, int64_t> choices;
+  bool last_logits = false;
 };
 
 struct Imported {

@@ -10,6 +10,7 @@
 
 using namespace anyshape;
 using runtime::guarded;
+using runtime::or_default;
 using runtime::required;
 
 struct anyshape_model {
@@ -40,10 +41,6 @@ thread_local std::string last_error;
 template <typename Body>
 anyshape_code change(anyshape_options* options, const Body& body) {
   return guarded([&] { body(required(options, "options")->options); });
-}
-
-runtime::Options or_default(const anyshape_options* options) {
-  return options == nullptr ? runtime::Options() : options->options;
 }
 
 module::OptionValue parse_option(const module::Option& option, const std::string& text) {

@@ -2,14 +2,10 @@
 
 using namespace anyshape;
 using runtime::guarded;
+using runtime::list_of;
 using runtime::required;
 
 namespace {
-
-std::vector<int64_t> list_of(const int64_t* values, size_t rank, const char* name) {
-  if (rank > 0) required(values, name);
-  return {values, values + rank};
-}
 
 const runtime::Tensor& of_size(const anyshape_tensor* handle, const void* data, size_t bytes) {
   const runtime::Tensor& tensor = required(handle, "tensor")->tensor;

@@ -84,8 +84,7 @@ bool decodes_in_registers(const Op& op) {
 bool widens_for_free(const Op& op, const target::Target& target) {
   if (op.body->op != tensor::ScalarOp::mul) return false;
   const tensor::Scalar& weight = op.body->operands[1];
-  // Only AMD's processors are given this feature, and they convert on pipes that do not multiply.
-  return target.has("avx512bf16") && weight->op == tensor::ScalarOp::cast &&
+  return target.machine.widens_beside_products && weight->op == tensor::ScalarOp::cast &&
          weight->operands[0]->op == tensor::ScalarOp::load &&
          weight->operands[0]->type == DType::f16;
 }

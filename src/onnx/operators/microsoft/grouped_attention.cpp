@@ -89,6 +89,14 @@ void rotate_grouped(Node& node, AttentionOperands& x, const Tensor& positions, i
   }
 }
 
+/// As a bound on a size, this also tells a Generator the model's context.
+void require_context(Node& node, const Expr& total) {
+  const Tensor cosines = node.input(7);
+  require_rank(cosines, 2, "its tables of cosines and sines");
+  node.facts.require(cosines.shape[0] - total,
+                     {"it has {} tokens, but angles for {}", {total, cosines.shape[0]}});
+}
+
 Tensor grouped_softmax(Node& node, const Tensor& scores) {
   const bool is_smooth = node.integer("smooth_softmax", 0) == 1;
   if (node.has_input(11)) {
@@ -157,6 +165,7 @@ void group_query_attention(Node& node) {
   const Expr tokens = x.queries.shape[2];
   const TokenCounts counts = count_tokens(node, x, counts_input(node, 5, x.queries.shape[0], 1), 6);
   const Tensor counted = new_positions(node, x.queries, counts);
+  if (node.flag("do_rotary") && !node.has_input(9)) require_context(node, counts.most);
   rotate_grouped(
       node, x, node.has_input(9) ? given_positions(node, counted.shape, counts.most) : counted, 7);
   const UpdatedCache keys = update_cache(node, true, x.keys, counts);

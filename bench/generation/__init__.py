@@ -1,0 +1,1 @@
+"""Text generation, beside onnxruntime-genai and llama.cpp: `python -m bench.generation`."""
