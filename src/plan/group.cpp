@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/analysis/access.h"
 #include "graph/analysis/moves.h"
 #include "tensor/groups.h"
 #include "tensor/tile.h"
@@ -65,8 +66,9 @@ Work work_of(const Function& group) {
     work.is_copy = work.is_copy && graph::only_moves_data(op) && op.vector_axis < 0;
     for (const Value operand : op.operands) {
       if (group[operand].kind != OpKind::input) continue;
+      const sym::Expr reads = iterations * std::ssize(graph::loads_of(op, operand));
       work.bytes_read +=
-          sym::min(sym::product(group[operand].shape), iterations) * size_of(group[operand].type);
+          sym::min(sym::product(group[operand].shape), reads) * size_of(group[operand].type);
     }
   }
   return work;

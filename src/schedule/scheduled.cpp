@@ -63,20 +63,21 @@ Scheduled in_sequence(const tensor::Function& group, std::vector<graph::Group> p
 
   for (graph::Group& piece : pieces) {
     const bool is_last = &piece == &pieces.back();
-    const tensor::Op& result = piece.function.ops.back();
-    const sym::Expr elements = sym::product(result.shape);
-    if (!memory_of.contains(piece.result)) {
-      memory_of[piece.result] = whole.arguments + static_cast<int>(whole.scratch.size());
-      whole.scratch.push_back({elements * size_of(result.type)});
+    std::vector<tensor::Value> results = piece.also_stored;
+    results.push_back(piece.result);
+    for (const tensor::Value result : results) {
+      if (memory_of.contains(result)) continue;
+      memory_of[result] = whole.arguments + static_cast<int>(whole.scratch.size());
+      whole.scratch.push_back({sym::product(group[result].shape) * size_of(group[result].type)});
     }
+    const sym::Expr elements = sym::product(piece.function.ops.back().shape);
     // A kernel takes each axis of its result to have an iteration.
     const Condition has_elements = Condition::at_least(elements, 1);
     if (has_elements.is_never()) continue;
     std::vector<int> memories;
-    memories.reserve(piece.operands.size() + 1);
+    memories.reserve(piece.operands.size() + results.size());
     for (const tensor::Value operand : piece.operands) memories.push_back(memory_of.at(operand));
-    for (const tensor::Value stored : piece.also_stored) memories.push_back(memory_of.at(stored));
-    memories.push_back(memory_of.at(piece.result));
+    for (const tensor::Value result : results) memories.push_back(memory_of.at(result));
     whole.add(schedule_piece(std::move(piece.function), is_last), has_elements,
               std::move(memories));
   }

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/analysis/softmax.h"
 #include "schedule/compute_with.h"
 #include "schedule/restructure.h"
 #include "schedule/stages.h"
@@ -29,18 +28,6 @@ Scalar number(double value) { return tensor::constant(DType::f32, value); }
 Shape with(Shape shape, int axis, const sym::Expr& value) {
   shape[axis] = value;
   return shape;
-}
-
-// The greatest weight: a power of two below 1 / `keys`. With weights of up to 1, the weighted sum
-// of large values could overflow where their mean does not.
-Scalar greatest_weight(const sym::Expr& keys) {
-  const auto exponent = [](int64_t biased) {
-    return tensor::integer_constant(DType::i32, biased << 23);
-  };
-  const Scalar count =
-      tensor::bitcast(DType::i32, tensor::cast(DType::f32, tensor::index_value(keys)));
-  return tensor::bitcast(DType::f32,
-                         exponent(253) - tensor::apply(ScalarOp::bit_and, {count, exponent(255)}));
 }
 
 // Splits a logit into a score and a constant scale of at most 1, which can wait until the maximum
@@ -69,7 +56,22 @@ Scalar with_reciprocals(const Scalar& logit, Value scores) {
   });
 }
 
-// What the product gives, from the `sum` of values under weights that add up to `total`.
+}  // namespace
+
+Scalar greatest_weight(const sym::Expr& keys) {
+  const auto exponent = [](int64_t biased) {
+    return tensor::integer_constant(DType::i32, biased << 23);
+  };
+  const Scalar count =
+      tensor::bitcast(DType::i32, tensor::cast(DType::f32, tensor::index_value(keys)));
+  return tensor::bitcast(DType::f32,
+                         exponent(253) - tensor::apply(ScalarOp::bit_and, {count, exponent(255)}));
+}
+
+Scalar finite_shift(const Scalar& maximum) {
+  return tensor::apply(ScalarOp::max, {maximum, number(std::numeric_limits<float>::lowest())});
+}
+
 Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const Scalar& total,
                   const sym::Expr& keys, const Scalar& greatest) {
   // A total is 0 for a wholly masked row, and else at least the greatest weight.
@@ -81,8 +83,6 @@ Scalar normalized(const graph::SoftmaxProduct& softmax, const Scalar& sum, const
   if (!softmax.drops_nan) return mean;
   return tensor::select(tensor::apply(ScalarOp::equal, {total, total}), mean, number(0));
 }
-
-}  // namespace
 
 void defer_normalization(Function& group) {
   const Value product = find_epilogue(group).value().first;
@@ -118,8 +118,7 @@ void defer_normalization(Function& group) {
               block, tensor::substitute(logit, {{tensor::reduction_axis_name(0), own_key}})));
   const Value maximum =
       add(Role::maximum, tensor::reduce_op(rows, Reducer::max, {keys}, at(logits, each_key)));
-  const Scalar shift =
-      tensor::apply(ScalarOp::max, {at(maximum, 0), number(std::numeric_limits<float>::lowest())});
+  const Scalar shift = finite_shift(at(maximum, 0));
   // No sum of float16 values overflows, and smaller weights would underflow as float16.
   const bool has_float16 = softmax.weight_type == DType::f16;
   const Scalar greatest = has_float16 ? number(1) : greatest_weight(keys);

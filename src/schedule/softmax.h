@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/analysis/softmax.h"
 #include "tensor/function.h"
 
 namespace anyshape::schedule {
@@ -10,5 +11,15 @@ namespace anyshape::schedule {
 /// of 1 in place of its columns. None of them needs a whole row at once, so
 /// `Schedule::compute_with` can make the maximum, the total and the product one reduction.
 void defer_normalization(tensor::Function& group);
+
+/// What weights are scaled by: a power of two below 1 / `keys`. With weights of up to 1, the
+/// weighted sum of large values could overflow where their mean does not.
+tensor::Scalar greatest_weight(const sym::Expr& keys);
+/// What is subtracted from logits: their `maximum`, unless all are −infinity.
+tensor::Scalar finite_shift(const tensor::Scalar& maximum);
+/// What the product gives, from the `sum` of values under weights that add up to `total`.
+tensor::Scalar normalized(const graph::SoftmaxProduct& softmax, const tensor::Scalar& sum,
+                          const tensor::Scalar& total, const sym::Expr& keys,
+                          const tensor::Scalar& greatest);
 
 }  // namespace anyshape::schedule

@@ -6,6 +6,7 @@
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
+#include "target/tuning/fusion.h"
 #include "tensor/patterns.h"
 
 namespace anyshape::graph {
@@ -69,17 +70,30 @@ bool holds_type(const Scalar& value, DType type) {
   return found;
 }
 
-// A GEMM with rows, in which no axis is so short that it has no loop.
+// Its last row axis, or −1 for one row.
+int query_axis_of(const Contraction& gemm) { return gemm.row_axes.empty() ? -1 : gemm.row_axes.back(); }
+
+// A GEMM whose left operand varies along its rows and along K.
 std::optional<Contraction> match_float_gemm(const Op& op) {
   if (op.type != DType::f32 || !is_packed_contraction(op) ||
       (!is_product_of_loads(op) && operand_type_of(op) == DType::f32) || op.reduction.size() != 1) {
     return std::nullopt;
   }
   auto contraction = match_contraction(op);
-  const bool has_rows = contraction && !contraction->row_axes.empty() &&
-                        uses_axis(contraction->rows, contraction->row_axes.back()) &&
-                        uses_reduction_axis(contraction->rows, 0);
-  return has_rows ? contraction : std::nullopt;
+  const bool fits = contraction && uses_reduction_axis(contraction->rows, 0) &&
+                    (contraction->row_axes.empty() ||
+                     uses_axis(contraction->rows, contraction->row_axes.back()));
+  return fits ? contraction : std::nullopt;
+}
+
+Scalar with_maps_inlined(const Function& group, const Scalar& value, std::map<Value, Scalar>& bodies) {
+  return tensor::rewrite(value, [&](tensor::ScalarNode node) {
+    Scalar made = tensor::make(std::move(node));
+    if (!is_plain_load(made) || !is_elementwise(group[made->source])) return made;
+    Scalar& body = bodies[made->source];
+    if (!body) body = with_maps_inlined(group, group[made->source].body, bodies);
+    return compose(*made, body);
+  });
 }
 
 class Matcher {
@@ -103,7 +117,7 @@ class Matcher {
       weight = Scalar(weight->operands[0]->operands[0]);
     }
     if (weight->type != DType::f32 || !match_softmax(weight) ||
-        !match_scores(gemm->row_axes.back())) {
+        !match_scores(query_axis_of(*gemm))) {
       return std::nullopt;
     }
     return result_;
@@ -112,19 +126,7 @@ class Matcher {
  private:
   bool is_stage(Value value) const { return group_[value].kind == tensor::OpKind::compute; }
 
-  // `value` with the bodies of the elementwise stages in place of their loads.
-  Scalar inlined(const Scalar& value) {
-    return tensor::rewrite(value, [&](tensor::ScalarNode node) {
-      Scalar made = tensor::make(std::move(node));
-      if (!is_plain_load(made) || !is_stage(made->source) ||
-          !is_elementwise(group_[made->source])) {
-        return made;
-      }
-      Scalar& body = inlined_bodies_[made->source];
-      if (!body) body = inlined(group_[made->source].body);
-      return compose(*made, body);
-    });
-  }
+  Scalar inlined(const Scalar& value) { return with_maps_inlined(group_, value, inlined_bodies_); }
 
   // Whether `load` gives `term` reduced over all the keys.
   bool is_statistic(const Scalar& load, Reducer reducer, const Scalar& term) {
@@ -177,6 +179,8 @@ class Matcher {
     const Op& scores = group_[result_.scores];
     const auto gemm = match_float_gemm(scores);
     if (!gemm || operand_type_of(scores) != result_.operand_type) return false;
+    // Only decode attention takes a single query.
+    if (query_axis < 0 ? !has_fixed_heads(product_, scores) : gemm->row_axes.empty()) return false;
     const std::vector<sym::Expr>& indices = loads[0]->indices;
     for (int axis = 0; axis < scores.rank(); ++axis) {
       const int own = plain_axis(indices[axis], product_);
@@ -184,7 +188,7 @@ class Matcher {
           axis == gemm->column_axis
               ? indices[axis] == tensor::reduction_axis(0, product_.reduction[0])
               : scores.shape[axis] == 1 ||
-                    (own >= 0 && (own == query_axis) == (axis == gemm->row_axes.back()));
+                    (own >= 0 && (own == query_axis) == (axis == query_axis_of(*gemm)));
       if (!fits) return false;
     }
     return true;
@@ -197,6 +201,18 @@ class Matcher {
 };
 
 }  // namespace
+
+Scalar with_maps_inlined(const Function& group, const Scalar& value) {
+  std::map<Value, Scalar> bodies;
+  return with_maps_inlined(group, value, bodies);
+}
+
+bool has_fixed_heads(const Op& product, const Op& scores) {
+  const auto fits = [](const sym::Expr& width) {
+    return width.constant().value_or(0) > 1 && width.offset() <= tuning::widest_decoded_head;
+  };
+  return fits(product.shape[product.vector_axis]) && fits(scores.reduction[0]);
+}
 
 std::optional<SoftmaxProduct> match_softmax_product(const Function& group, Value product) {
   const auto is_other_stage = [&](Value value) { return value != product && group[value].body; };

@@ -31,4 +31,10 @@ struct SoftmaxProduct {
 std::optional<SoftmaxProduct> match_softmax_product(const tensor::Function& group,
                                                     tensor::Value product);
 
+/// Whether the keys of `scores` and the values of `product` have widths that decode attention takes.
+bool has_fixed_heads(const tensor::Op& product, const tensor::Op& scores);
+
+/// `value` with the bodies of the elementwise stages of `group` in place of their plain loads.
+tensor::Scalar with_maps_inlined(const tensor::Function& group, const tensor::Scalar& value);
+
 }  // namespace anyshape::graph

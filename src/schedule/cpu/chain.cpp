@@ -5,6 +5,7 @@
 
 #include "graph/analysis/access.h"
 #include "graph/analysis/contraction.h"
+#include "schedule/cpu/decode_attention.h"
 #include "schedule/cpu/families.h"
 #include "schedule/cpu/rounded_attention.h"
 #include "schedule/cpu/stages.h"
@@ -63,7 +64,7 @@ int64_t rows_of_tile(const Function& group, Value contraction, const target::Tar
                           panel_width_of(group, contraction));
 }
 
-std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+Configuration packing_candidate(const Function& group, const target::Target& target) {
   const Value last = tensor::stage_with(group, Role::contraction);
   const Axes axes = axes_of(group[last]);
   const sym::Expr rows = axes.row < 0 ? 1 : group[last].shape[axes.row];
@@ -80,9 +81,15 @@ std::vector<Configuration> candidates(const Function& group, const target::Targe
       sym::max(sym::ceil_div(threads() * tuning::chain_least_tasks_per_thread, entries),
                sym::min(sym::ceil_div(threads() * tuning::chain_most_tasks_per_thread, entries),
                         sym::floor_div(rows, tuning::chain_rows_worth_packing)));
-  return {{.interleaved = tiles,
+  return {.interleaved = tiles,
            .task_length = sym::ceil_div(sym::ceil_div(rows, height), sym::max(tasks_per_entry, 1)),
-           .k_blocking = key_blocking(group)}};
+           .k_blocking = key_blocking(group)};
+}
+
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  const Configuration packing = packing_candidate(group, target);
+  if (const auto decode = decode_candidate(group)) return {*decode, packing};
+  return {packing};
 }
 
 // Keys lie along K, and their panels across it. Each panel is first fetched as it lies, so that it
@@ -176,12 +183,14 @@ Scheduled schedule_chain(Function group, const Configuration& configuration,
 }
 
 Scheduled apply(Function group, const Configuration& configuration, const target::Target& target) {
+  if (configuration.piece_keys > 0) return apply_decode(std::move(group), configuration, target);
   if (tensor::kind_of(group) == tensor::GroupKind::attention) defer_normalization(group);
   return schedule_chain(std::move(group), configuration, target);
 }
 
 Scheduled apply_rounded(Function group, const Configuration& configuration,
                         const target::Target& target) {
+  if (configuration.piece_keys > 0) return apply_decode(std::move(group), configuration, target);
   defer_normalization(group);
   round_attention(group, target);
   Configuration in_words = configuration;

@@ -2,6 +2,7 @@
 
 #include "schedule/gpu/attention.h"
 #include "schedule/gpu/attention_stages.h"
+#include "schedule/gpu/decode_attention.h"
 #include "schedule/gpu/families.h"
 #include "schedule/gpu/kernels.h"
 #include "schedule/gpu/matrices.h"
@@ -20,16 +21,22 @@ const Op& last_contraction(const Function& group) {
   return group[tensor::stage_with(group, tensor::Role::contraction)];
 }
 
-std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+// For a few queries where decode attention does not fit: a workgroup takes one through all stages.
+Configuration by_query_candidate(const Function& group, const target::Target& target) {
   const Op& op = last_contraction(group);
   const sym::Expr queries = count_of(op, graph::match_contraction(op).value().row_axes);
   Configuration by_query = row_kernel_for(unpacked(group), target.machine);
   by_query.condition =
       Condition::at_most(queries, tuning::gpu_most_untiled_rows) && by_query.condition;
+  return by_query;
+}
 
-  std::vector<Configuration> result{by_query};
+std::vector<Configuration> candidates(const Function& group, const target::Target& target) {
+  std::vector<Configuration> result = decode_candidates(group);
+  if (result.empty()) result.push_back(by_query_candidate(group, target));
+  if (result.back().condition.is_always()) return result;
   std::ranges::move(matrix_attention_candidates(group, target), std::back_inserter(result));
-  if (suits_online_softmax(group) && graph::is_product_of_loads(op)) {
+  if (suits_online_softmax(group) && graph::is_product_of_loads(last_contraction(group))) {
     result.push_back(
         {.method = Method::online_softmax, .pipeline_depth = tuning::gpu_pipeline_depth});
   }
@@ -60,6 +67,8 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     case Method::rows:
       return named("attention",
                    rows_family.apply(unpacked(std::move(group)), configuration, target));
+    case Method::decode:
+      return named("attention", apply_decode(std::move(group), configuration, target));
     case Method::online_softmax:
       return {"attention", schedule_online_softmax(std::move(group), configuration.pipeline_depth)};
     case Method::softmax_on_matrices:

@@ -100,6 +100,16 @@ inline constexpr int64_t attention_key_block = 256;
 inline constexpr int64_t least_rounded_head_width = 32;
 inline constexpr int64_t least_rounded_keys = 64;
 
+// Decode attention.
+
+/// More queries pay for packing the keys and values into panels.
+inline constexpr int64_t decode_most_queries = 4;
+/// Each head of a group takes a register for each vector of values.
+inline constexpr int64_t decode_most_heads = 8;
+inline constexpr int64_t decode_most_value_vectors = 8;
+/// The keys of a task. Shorter pieces would leave more to merge, and longer ones fewer tasks.
+inline constexpr int64_t decode_piece_keys = 128;
+
 // Strips.
 
 /// All stages of one strip share half of the L2 cache.

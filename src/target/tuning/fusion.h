@@ -17,6 +17,9 @@ inline constexpr size_t most_fused_stages = 32;
 /// Otherwise a kernel of its own shares it between threads better.
 inline constexpr double longest_also_stored_row = 8192;
 
+/// Decode attention keeps a few queries in a GPU's workgroup memory, and unrolls along them.
+inline constexpr int widest_decoded_head = 512;
+
 /// With more transformed weights than this, threads share a Winograd convolution by output channel.
 /// Each would then transform the same input, so the input transforms get a kernel of their own.
 inline constexpr double most_weights_with_fused_input_transform = 256 * 1024;

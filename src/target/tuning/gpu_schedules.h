@@ -64,6 +64,19 @@ inline constexpr int64_t gpu_subgroup_tile_columns = 32;
 /// The threads that reduce one row's statistic, in a softmax that is fused into a product.
 inline constexpr int64_t gpu_threads_per_statistic = 16;
 
+/// In decode attention, the threads that share a key: together they read two sectors at a time.
+inline constexpr int64_t gpu_decode_threads_per_key = 4;
+inline constexpr int64_t gpu_decode_loads_in_flight = 4;
+inline constexpr int64_t gpu_decode_statistic_threads = 8;
+/// What a group of heads may have, for all its stages to fit into the least workgroup memory:
+/// heads, elements of their queries, and scores.
+inline constexpr int64_t gpu_decode_most_heads = 8;
+inline constexpr int64_t gpu_decode_group_elements = 1024;
+inline constexpr int64_t gpu_decode_most_scores = 512;
+/// Long pieces of keys leave less to merge. They are taken once each compute unit gets a few.
+inline constexpr int64_t gpu_decode_longest_piece = 128;
+inline constexpr int64_t gpu_decode_pieces_per_unit = 2;
+
 /// In flash attention, the threads that share a query. Each takes a vector of a block's keys.
 inline constexpr int64_t gpu_attention_threads_across = 16;
 /// The sums of longer values would not stay in registers.
