@@ -67,8 +67,8 @@ Statement store(int buffer, sym::Expr index, tensor::Scalar stored, tensor::Redu
           .guards = std::move(guards)};
 }
 
-Statement prefetch(int buffer, sym::Expr index) {
-  return {.kind = StatementKind::prefetch, .value = std::move(index), .buffer = buffer};
+Statement prefetch(int buffer, sym::Expr index, Reuse reuse) {
+  return {.kind = StatementKind::prefetch, .value = std::move(index), .buffer = buffer, .reuse = reuse};
 }
 
 Statement barrier() { return {.kind = StatementKind::barrier}; }

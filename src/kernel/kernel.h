@@ -83,6 +83,9 @@ enum class StatementKind {
   wait,
 };
 
+/// Whether what is prefetched is worth keeping in the outer caches once it has been used.
+enum class Reuse { likely, none };
+
 struct Statement;
 using Block = std::vector<Statement>;
 
@@ -98,6 +101,7 @@ struct Statement {
   Block body;
   Block otherwise;
   int cluster = 0;  ///< A power of two of neighbouring lanes; 0 for all.
+  Reuse reuse = Reuse::likely;  ///< Of a prefetch.
 };
 
 struct Kernel {
@@ -134,7 +138,7 @@ Statement allocate(int buffer, sym::Expr elements);
 Statement store(int buffer, sym::Expr index, tensor::Scalar stored,
                 tensor::Reducer reducer = tensor::Reducer::none,
                 std::vector<sym::Expr> guards = {});
-Statement prefetch(int buffer, sym::Expr index);
+Statement prefetch(int buffer, sym::Expr index, Reuse reuse = Reuse::likely);
 Statement barrier();
 Statement reduce(int buffer, int64_t elements, tensor::Reducer reducer);
 

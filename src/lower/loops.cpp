@@ -165,9 +165,16 @@ class Generator {
     return block;
   }
 
+  // A GPU tests the condition within the stage's thread loops, so that all threads reach its
+  // barriers.
   Block run_stage_if_needed(Value stage, const Scope& scope) {
+    if (schedule_.has_workgroups()) return run_stage(stage, scope);
+    return if_needed(stage, scope, run_stage(stage, scope));
+  }
+
+  Block if_needed(Value stage, const Scope& scope, Block block) const {
     const Scalar& condition = schedule_.nest(stage).condition;
-    if (!condition) return run_stage(stage, scope);
+    if (!condition) return block;
     const Cursor cursor(schedule_, stage, scope.regions[stage]);
     const std::string name = schedule::stage_name(schedule_, stage);
     for (int axis = 0; axis < cursor.op().rank(); ++axis) {
@@ -178,7 +185,7 @@ class Generator {
     const sym::Expr is_needed = sym::symbol(name + ".needed", {0, 1});
     const Scalar value = element_at(cursor, condition, scope.storage, {});
     return {kernel::let_data(is_needed, tensor::cast(DType::i32, value)),
-            kernel::branch(is_needed - 1, run_stage(stage, scope))};
+            kernel::branch(is_needed - 1, std::move(block))};
   }
 
   // A tensorized stage, or one of its operands.
@@ -247,13 +254,12 @@ class Generator {
   Block run_loop(const Cursor& cursor, size_t position, const Scope& scope,
                  const Accumulators* accumulators) {
     std::vector<int> loops{cursor.nest().loops[position]};
-    if (cursor.variable(loops[0]).kind == kernel::LoopKind::thread) {
-      loops = schedule::thread_loops(cursor.nest());
-    }
+    const bool is_bound = cursor.variable(loops[0]).kind == kernel::LoopKind::thread;
+    if (is_bound) loops = schedule::thread_loops(cursor.nest());
     const int loop = loops.back();
     const size_t next = position + loops.size();
     const schedule::Loop place{cursor.stage(), loop};
-    return open_loops(cursor, loops, [&](const Cursor& inner) {
+    const auto body = [&](const Cursor& inner) {
       Block block = prefetches(inner, loop, scope);
       if (stages_at(place).empty()) {
         append(block, run_from(inner, next, scope, accumulators));
@@ -268,6 +274,9 @@ class Generator {
       }
       append(block, run_from(inner, next, narrowed, accumulators));
       return block;
+    };
+    return open_loops(cursor, loops, [&](const Cursor& inner) {
+      return is_bound ? if_needed(cursor.stage(), scope, body(inner)) : body(inner);
     });
   }
 
@@ -287,7 +296,7 @@ class Generator {
       sym::Substitution values = positions_at(cursor, scope.positions);
       values.merge(cursor.axes());
       block.push_back(kernel::prefetch(scope.storage[prefetch.operand].buffer,
-                                       sym::substitute(prefetch.element, values)));
+                                       sym::substitute(prefetch.element, values), prefetch.reuse));
     }
     return block;
   }

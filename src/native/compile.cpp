@@ -19,10 +19,7 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
   kernel::shorten_quantization(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
-  // F16C is part of x86-64-v3.
-  const bool converts_float16 =
-      target.has("x86-64-v3") || target.architecture == target::Architecture::aarch64;
-  converts_float16 ? kernel::expand_narrow_but_float16(kernel) : kernel::expand_narrow(kernel);
+  converts_float16(target) ? kernel::expand_narrow_but_float16(kernel) : kernel::expand_narrow(kernel);
   Builder builder(kernel.name);
   return compile_object(builder, emit_kernel(builder, kernel, layout, target), target);
 }

@@ -122,8 +122,7 @@ class Splitter {
     stages_.piece_axis = static_cast<int>(outer_.size());
     stages_.head_axis = stages_.piece_axis + 1;
     stages_.last_axis = stages_.piece_axis + 2;
-    // The pieces count backwards, so that this rises with them, as a `reduction_bound` has to.
-    first_key_ = (pieces_ - 1 - tensor::output_axis(stages_.piece_axis, pieces_)) * piece_keys;
+    first_key_ = tensor::output_axis(stages_.piece_axis, pieces_) * piece_keys;
     stages_.keys_left = x_.sizes.keys - first_key_;
   }
 

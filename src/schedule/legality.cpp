@@ -238,12 +238,9 @@ void verify_condition(const Schedule& schedule, Value stage) {
   const tensor::Scalar& condition = schedule.nest(stage).condition;
   if (!condition) return;
   const std::string name = stage_name(schedule, stage);
-  // All the threads of a workgroup have to agree on it, since the stage may have barriers.
-  const auto differs_between_threads = [&](const tensor::Scalar& load) {
-    return schedule.has_workgroups() && space_of(schedule, load->source) == MemorySpace::private_;
-  };
-  if (stage == schedule.result() || std::ranges::any_of(tensor::loads_in(condition), differs_between_threads)) {
-    illegal("{} has a condition, but is the result, or its threads may disagree on it", name);
+  if (stage == schedule.result()) illegal("{} has a condition, but is no private stage", name);
+  if (schedule.has_workgroups() && thread_loops(schedule.nest(stage)).empty()) {
+    illegal("{} has a condition on a GPU, but no thread loop to test it in", name);
   }
   for (const tensor::Scalar& load : tensor::loads_in(condition)) {
     const std::optional<Loop>& place = schedule.nest(load->source).place;

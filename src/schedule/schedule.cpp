@@ -239,8 +239,8 @@ void Schedule::unroll(Loop loop) { leaf(loop).kind = LoopKind::unrolled; }
 
 void Schedule::vectorize(Loop loop) { leaf(loop).kind = LoopKind::vector; }
 
-void Schedule::prefetch(Loop loop, Value operand, const sym::Expr& element) {
-  nests_[loop.stage].prefetches.push_back({loop.id, operand, element});
+void Schedule::prefetch(Loop loop, Value operand, const sym::Expr& element, kernel::Reuse reuse) {
+  nests_[loop.stage].prefetches.push_back({loop.id, operand, element, reuse});
 }
 
 void Schedule::pipeline(Loop loop, int64_t depth, IfUnable if_unable) {

@@ -24,6 +24,8 @@ struct Machine {
   int64_t l2_bytes = int64_t{512} * 1024;
   /// Whether it converts float16 on other pipes than those that multiply.
   bool widens_beside_products = false;
+  /// Whether a non-temporal prefetch is quicker than another, and still fills the second cache.
+  bool streams_past_caches = false;
 
   // Of a GPU.
   int workgroup_threads = 0;

@@ -58,7 +58,7 @@ Target with_nominal_machine(Target target) {
   switch (target.architecture) {
     case Architecture::x86_64:
       // Only AMD's processors are given this feature.
-      machine.widens_beside_products = target.has("avx512bf16");
+      machine.widens_beside_products = machine.streams_past_caches = target.has("avx512bf16");
       machine.vector_registers = target.has("x86-64-v4") ? 32 : 16;
       break;
     case Architecture::aarch64:
@@ -258,6 +258,11 @@ Target portable_form(const Target& target) {
   result.features.insert(target.features.begin(), target.features.end());
   result.machine = target.machine;
   return result;
+}
+
+// F16C is part of x86-64-v3.
+bool converts_float16(const Target& target) {
+  return target.has("x86-64-v3") || target.architecture == Architecture::aarch64;
 }
 
 int widest_vector_bytes(const Target& target) {

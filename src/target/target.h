@@ -95,6 +95,8 @@ Target without_matrices(const Target& target);
 /// with matrices, SPIR-V with that GPU's features and Machine. Any other target stays as it is.
 Target portable_form(const Target& target);
 
+/// Whether a CPU has instructions between float16 and float32.
+bool converts_float16(const Target& target);
 /// The widest vector that a CPU's instructions take, whichever its Machine prefers.
 int widest_vector_bytes(const Target& target);
 

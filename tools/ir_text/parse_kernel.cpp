@@ -130,7 +130,8 @@ class KernelParser {
     if (lexer_.accept("let")) return parse_let(scope);
     if (!lexer_.accept("prefetch")) lexer_.expected("a statement");
     const int buffer = parse_buffer();
-    return prefetch(buffer, parse_subscript(scope));
+    sym::Expr index = parse_subscript(scope);
+    return prefetch(buffer, std::move(index), lexer_.accept("once") ? Reuse::none : Reuse::likely);
   }
 
   tensor::Scalar parse_value(const Scope& scope) {

@@ -139,8 +139,8 @@ class Grouper {
   }
 
   // Adds the producers that keep the rows and that `accepts`, latest first. With `may_store`, one
-  // that later kernels read too becomes a further result.
-  void join_producers(RowAxes rows, bool may_store,
+  // that later kernels read too becomes a further result. Gives all the members.
+  std::vector<Value> join_producers(RowAxes rows, bool may_store,
                       const std::function<bool(Value, const std::vector<int>&)>& accepts) {
     const std::vector<Value>& first = function_[rows.begin()->first].operands;
     std::set<Value, std::greater<>> candidates(first.begin(), first.end());
@@ -156,6 +156,9 @@ class Grouper {
       function_[value].fused_into = root_;
       candidates.insert(function_[value].operands.begin(), function_[value].operands.end());
     }
+    std::vector<Value> members;
+    for (const auto& [member, axes] : rows) members.push_back(member);
+    return members;
   }
 
   bool is_plain(Value value) const {
@@ -199,6 +202,10 @@ class Grouper {
         axes.push_back(plain_axis(load->indices[axis], root));
       }
       std::sort(axes.begin(), axes.end());
+      // A statistic of each block of a row, such as its scale, belongs to that row.
+      if (!axes.empty() && axes[0] == -1 && has_short_rows({axes.begin() + 1, axes.end()})) {
+        axes.erase(axes.begin());
+      }
       if (std::count(axes.begin(), axes.end(), -1) == 0 && tensor::innermost_axis(root) >= 0 &&
           std::count(axes.begin(), axes.end(), tensor::innermost_axis(root)) == 0 &&
           comes_from_row_reduction(load->source)) {
@@ -217,12 +224,42 @@ class Grouper {
            });
   }
 
-  void join_rows() {
-    const auto rows = find_rows();
-    if (!rows) return;
-    join_producers({{root_, *rows}}, true, [&](Value value, const std::vector<int>&) {
-      return is_plain(value) && epilogue_anchor(function_, uses_, value) < 0;
+  // Whether one task can take all that the root computes for an index of `axes`.
+  bool has_short_rows(const std::vector<int>& axes) const {
+    tensor::Shape row = function_[root_].shape;
+    for (const int axis : axes) {
+      if (axis >= 0) row[axis] = 1;
+    }
+    const sym::Expr terms = sym::product(row) * sym::product(function_[root_].reduction);
+    return terms.range().max <= static_cast<int64_t>(tuning::longest_also_stored_row);
+  }
+
+  // Packed words are elementwise too.
+  bool may_join_rows(Value value) const {
+    const Op& op = function_[value];
+    const bool packs_words = op.type == DType::i32 && is_elementwise(op) && op.vector_axis == op.rank() - 1;
+    return (is_plain(value) || packs_words) && epilogue_anchor(function_, uses_, value) < 0;
+  }
+
+  // Whether the root's group reads a value that comes from a statistic of longer rows, as the blocks
+  // of a normalised row do.
+  bool reads_normalized_rows(const std::vector<Value>& members) const {
+    return std::ranges::any_of(members, [&](Value member) {
+      return std::ranges::any_of(function_[member].operands, [&](Value operand) {
+        return function_[operand].fused_into < 0 && is_elementwise(function_[operand]) &&
+               may_join_rows(operand) && comes_from_row_reduction(operand);
+      });
     });
+  }
+
+  void join_rows() {
+    auto rows = find_rows();
+    if (!rows) return;
+    const auto accepts = [&](Value value, const std::vector<int>&) { return may_join_rows(value); };
+    const std::vector<Value> members = join_producers({{root_, *rows}}, true, accepts);
+    if (rows->empty() || is_elementwise(function_[root_]) || !reads_normalized_rows(members)) return;
+    rows->pop_back();
+    if (has_short_rows(*rows)) join_producers({{root_, *rows}}, true, accepts);
   }
 
   Function& function_;

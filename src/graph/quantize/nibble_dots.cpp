@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/quantize/dequantization.h"
+#include "graph/quantize/exact_halves.h"
 #include "tensor/tile.h"
 #include "tiles/dot_product.h"
 #include "tiles/words.h"
@@ -111,7 +112,9 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, const target::Targ
       ScalarOp::multiply_add,
       {cast(DType::f32, sum),
        product.in_product(product.at_k(product.rows.scale, iteration * block)), offset});
-  return product.add_packed({blocks}, scaled * of_block(product.columns.scale));
+  // As float32, the scales would be a fifth of the bytes that a token reads.
+  const DType stored = narrowest_exact_type(product.function, product.columns.scale, target);
+  return product.add_packed({blocks}, scaled * cast(DType::f32, of_block(cast(stored, product.columns.scale))));
 }
 
 }  // namespace anyshape::graph

@@ -34,16 +34,25 @@ bool same_data(const Bytes& a, const Bytes& b) {
          (a.size <= tuning::most_compared_bytes && std::memcmp(a.data, b.data, a.size) == 0);
 }
 
+// Equal checks of indices fail alike, so the first one can report for all.
+Scalar without_sites(const Scalar& body) {
+  if (!checks_indices(body)) return body;
+  return tensor::rewrite(body, [](ScalarNode node) {
+    if (node.op == ScalarOp::checked_index) node.source = 0;
+    return tensor::make(std::move(node));
+  });
+}
+
 bool same_op(const Op& a, const Op& b) {
   return a.kind == b.kind && a.type == b.type && a.shape == b.shape && a.strides == b.strides &&
          a.operands == b.operands && a.reducer == b.reducer && a.reduction == b.reduction &&
          a.map == b.map && a.axis == b.axis && a.descending == b.descending && a.space == b.space &&
          a.name == b.name && a.vector_axis == b.vector_axis && same_data(a.data, b.data) &&
-         (a.kind != OpKind::compute || tensor::same(a.body, b.body));
+         (a.kind != OpKind::compute || tensor::same(without_sites(a.body), without_sites(b.body)));
 }
 
 uint64_t hash_op(const Op& op) {
-  uint64_t hash = op.body ? op.body->hash : static_cast<uint64_t>(op.kind);
+  uint64_t hash = op.body ? without_sites(op.body)->hash : static_cast<uint64_t>(op.kind);
   for (const sym::Expr& extent : op.shape) hash = mix(hash, extent.hash());
   for (const sym::Expr& index : op.map) hash = mix(hash, index.hash());
   for (const Value operand : op.operands) hash = mix(hash, operand);

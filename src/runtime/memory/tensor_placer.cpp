@@ -71,15 +71,27 @@ TensorPlacer::TensorPlacer(const module::Plan& plan, const std::shared_ptr<Devic
            port.shape.size());
     }
     outputs_[i] = {given, true};
-    for (Output& earlier : std::span(outputs_).first(i)) {
-      if (earlier.given == nullptr || !may_overlap(*earlier.given, *given)) continue;
-      earlier.is_alone = outputs_[i].is_alone = false;
-    }
   }
+  find_overlaps();
   for (const module::Growth& growth : plan.growths) {
     if (!spares_.emplace_back(spare_in_place(growth))) continue;
     for (const int input : growth.inputs) input_grows_[input] = true;
     for (const int output : growth.outputs) outputs_[output].grows = true;
+  }
+}
+
+// A decoder has dozens of outputs, so only those whose extents meet are compared.
+void TensorPlacer::find_overlaps() {
+  std::vector<std::pair<Access, Output*>> places;
+  for (Output& output : outputs_) {
+    if (output.given != nullptr) places.emplace_back(output.given->extent(), &output);
+  }
+  std::ranges::sort(places, {}, [](const auto& place) { return place.first.begin; });
+  for (auto first = places.begin(); first != places.end(); ++first) {
+    for (auto later = first + 1; later != places.end() && later->first.begin < first->first.end; ++later) {
+      if (!may_overlap(*first->second->given, *later->second->given)) continue;
+      first->second->is_alone = later->second->is_alone = false;
+    }
   }
 }
 

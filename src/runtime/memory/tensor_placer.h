@@ -47,6 +47,7 @@ class TensorPlacer {
     DeviceMemory own;  ///< The memory of a temporary, or of a new Tensor.
   };
 
+  void find_overlaps();
   std::optional<int64_t> spare_in_place(const module::Growth& growth) const;
   bool is_written_directly(const Output& output) const;
   void require_shape(size_t output, std::span<const int64_t> shape) const;

@@ -177,7 +177,8 @@ Scheduled apply(Function group, const Configuration& configuration, const target
     schedule_decoding(schedule, panels, target);
   } else if ((decodes_in_registers(op) && !widens_for_free(op, target)) ||
              has_costly_k_iterations(op)) {
-    prefetch_narrow_panels(schedule, inner, target.machine);
+    prefetch_narrow_panels(schedule, inner, k_block > 0 ? 0 : schedule.position(tile.inner),
+                           k_block > 0 ? 1 : task_tiles, target.machine);
   } else if (k_block > 0) {
     // After the task's last panel comes the next K block of its first.
     const sym::Expr next = sym::select(task_panels - 2 - schedule.position(inner.panel), k,

@@ -61,13 +61,14 @@ void prefetch_row(Schedule& schedule, Loop loop, Value product, const std::strin
       continue;
     }
     for (int64_t offset = 0; offset < width; offset += machine.cache_line_bytes / size_of(load->type)) {
-      schedule.prefetch(loop, load->source, sym::substitute(place, at) + offset);
+      schedule.prefetch(loop, load->source, sym::substitute(place, at) + offset, kernel::Reuse::none);
     }
     return;
   }
 }
 
 Schedule schedule_pieces(Function group, const PieceStages& stages, const target::Target& target) {
+  // This bound falls along the pieces, which is harmless as a task has only one.
   for (const Value stage : {stages.maximum, stages.total, stages.sums}) {
     group[stage].reduction_bound = sym::max(stages.keys_left, 1);
   }
@@ -95,11 +96,10 @@ Schedule schedule_pieces(Function group, const PieceStages& stages, const target
   const std::string last = tensor::output_axis_name(stages.last_axis);
   const std::string reduced = tensor::reduction_axis_name(0);
   const sym::Expr piece_keys = scores.shape.back();
-  const int mode = std::getenv("PF") ? std::atoi(std::getenv("PF")) : 3;
-  if (mode & 1) prefetch_row(schedule, scored, stages.sums, last, schedule.group()[stages.sums].shape.back().offset(),
+  prefetch_row(schedule, scored, stages.sums, last, schedule.group()[stages.sums].shape.back().offset(),
                {{reduced, tensor::output_axis(stages.last_axis, piece_keys)}}, target.machine);
-  if (mode & 2) prefetch_row(schedule, summed, stages.scores, reduced, scores.reduction[0].offset(),
-               {{last, tensor::reduction_axis(0, piece_keys) - piece_keys}}, target.machine);
+  prefetch_row(schedule, summed, stages.scores, reduced, scores.reduction[0].offset(),
+               {{last, tensor::reduction_axis(0, piece_keys) + piece_keys}}, target.machine);
   return schedule;
 }
 
@@ -109,7 +109,7 @@ std::optional<Configuration> decode_candidate(const Function& group) {
   const auto sizes = decode_sizes(group, tuning::decode_most_heads);
   if (!sizes) return std::nullopt;
   return Configuration{.condition = Condition::at_most(sizes->queries, tuning::decode_most_queries),
-                       .piece_keys = std::getenv("PK") ? std::atoi(std::getenv("PK")) : tuning::decode_piece_keys};
+                       .piece_keys = tuning::decode_piece_keys};
 }
 
 Scheduled apply_decode(Function group, const Configuration& configuration,

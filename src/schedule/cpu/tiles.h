@@ -53,10 +53,10 @@ bool has_costly_k_iterations(const tensor::Op& op);
 void prefetch_panel(Schedule& schedule, const TileLoops& loops, const sym::Expr& tile,
                     const sym::Expr& tiles, const sym::Expr& distance);
 
-/// The same for panels of narrow weights, which a tile gets through too quickly for that. It
-/// prefetches a fixed distance ahead in the panels that it is reading.
-void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops,
-                            const target::Machine& machine);
+/// The same for panels of narrow weights, and for their scales. A lone tile prefetches a fixed
+/// distance ahead of what it is reading.
+void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops, const sym::Expr& tile,
+                            const sym::Expr& tiles, const target::Machine& machine);
 
 struct EpilogueLoops {
   Loop panel;

@@ -108,7 +108,7 @@ inline constexpr int64_t decode_most_queries = 4;
 inline constexpr int64_t decode_most_heads = 8;
 inline constexpr int64_t decode_most_value_vectors = 8;
 /// The keys of a task. Shorter pieces would leave more to merge, and longer ones fewer tasks.
-inline constexpr int64_t decode_piece_keys = 128;
+inline constexpr int64_t decode_piece_keys = 256;
 
 // Strips.
 

@@ -84,9 +84,21 @@ void rotate_grouped(Node& node, AttentionOperands& x, const Tensor& positions, i
   const Angles tables{node.input_like(cosines_input, x.keys),
                       node.input_like(cosines_input + 1, x.keys)};
   const Angles angles = angles_at_positions(node, x.queries, tables, positions);
-  for (Tensor* operand : {&x.queries, &x.keys}) {
-    *operand = rotate(node, *operand, angles, angles.cosines.shape[2], is_interleaved);
+  const auto rotated = [&](const Tensor& heads) {
+    return rotate(node, heads, angles, angles.cosines.shape[2], is_interleaved);
+  };
+  if (node.has_input(1) || node.has_input(14) || node.has_input(15)) {
+    x.queries = rotated(x.queries);
+    x.keys = rotated(x.keys);
+    return;
   }
+  // Where they come packed, one kernel rotates both.
+  const Shape counts{x.queries.shape[1], x.keys.shape[1]};
+  const Tensor packed = split_heads(node, node.float_input(0), counts[0] + 2 * counts[1]);
+  const std::vector<Tensor> parts =
+      split_lengths(node, rotated(narrow(node, packed, 1, 0, counts[0] + counts[1])), 1, counts);
+  x.queries = parts[0];
+  x.keys = parts[1];
 }
 
 /// As a bound on a size, this also tells a Generator the model's context.
