@@ -23,6 +23,7 @@ void unroll_into(Block& result, const Block& block, const sym::Substitution& ite
     Statement statement{old.kind,   old.variable, at_iteration(old.value), old.loop, old.buffer,
                         old.stored, old.reducer};
     statement.cluster = old.cluster;
+    statement.reuse = old.reuse;
     bool is_dead = false;
     for (const sym::Expr& guard : old.guards) {
       const sym::Expr condition = at_iteration(guard);

@@ -15,6 +15,7 @@ using kernel::StatementKind;
 constexpr int64_t most_unpaid = int64_t{1} << 20U;
 // For a body of at least this cost, charging in every iteration is negligible.
 constexpr int64_t large_body = 1024;
+constexpr int64_t most_overcharge = 8;
 
 class PollPlacer {
  public:
@@ -36,7 +37,10 @@ class PollPlacer {
       return cost;
     }
     const int64_t most_iterations = std::max<int64_t>(statement.value.range().max, 1);
-    if (most_iterations <= most_unpaid / cost) return most_iterations * cost;
+    // A loop that is charged for its longest run, but takes one iteration, would poll far too often.
+    const bool pays_itself = cost >= large_body && !statement.value.is_constant() &&
+                             most_iterations > most_overcharge;
+    if (!pays_itself && most_iterations <= most_unpaid / cost) return most_iterations * cost;
     const bool is_tight = cost < large_body && polls.size() == earlier_polls;
     polls[&statement] = {cost, is_tight ? most_unpaid / cost : 1};
     return 1;

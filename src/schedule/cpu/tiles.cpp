@@ -190,9 +190,10 @@ void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops, const sy
   const int64_t k_per_iteration = k_unroll(op);
   const int64_t iterations = sym::ceil_div(op.reduction[last], k_per_iteration).constant().value_or(0);
   const bool shares_next = last == 0 && k_per_iteration == 1 && iterations > 0;
-  const int64_t lead = std::getenv("PD") ? std::atoi(std::getenv("PD")) : tuning::narrow_panel_prefetch_iterations;
   // Models with blocks of 4 bits are mostly far larger than the caches.
-  const kernel::Reuse reuse = shares_next && decodes_in_registers(op) ? kernel::Reuse::none : kernel::Reuse::likely;
+  const bool has_blocks = shares_next && decodes_in_registers(op);
+  const kernel::Reuse reuse = has_blocks ? kernel::Reuse::none : kernel::Reuse::likely;
+  const int64_t lead = has_blocks ? tuning::prefetched_blocks : tuning::narrow_panel_prefetch_iterations;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;

@@ -31,6 +31,8 @@ inline constexpr int64_t decoding_k_unroll = 4;
 inline constexpr int64_t longest_unrolled_k_axis = 7;
 /// Panels of narrow weights are prefetched this many iterations ahead.
 inline constexpr int64_t narrow_panel_prefetch_iterations = 16;
+/// The same where an iteration is a block of 4-bit weights.
+inline constexpr int64_t prefetched_blocks = 24;
 
 /// Up to this K, storing the accumulators and loading them for the epilogue would show, so the
 /// epilogue works on the registers.
