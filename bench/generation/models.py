@@ -49,11 +49,11 @@ def save_seeded(config: object, folder: Path, dtype: str = "float32") -> None:
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
 
 
-def build_onnx(source: Path, folder: Path, precision: str, provider: str = "cpu") -> None:
+def build_onnx(source: Path, folder: Path, precision: str) -> None:
     """Runs onnxruntime-genai's builder."""
     with tempfile.TemporaryDirectory() as cache:
         options = ["-i", str(source), "-o", str(folder), "-c", cache, "-p", precision]
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", provider]
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
         subprocess.run([*builder, *options], check=True, stdout=subprocess.DEVNULL)
 
 

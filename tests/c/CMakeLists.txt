@@ -5,6 +5,11 @@ set_target_properties(run_module PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(run_module PRIVATE -pedantic)
 target_link_libraries(run_module PRIVATE anyshape_runtime_library)
 
+add_executable(generate generate.c)
+set_target_properties(generate PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(generate PRIVATE -pedantic)
+target_link_libraries(generate PRIVATE anyshape_runtime_library)
+
 if(ANYSHAPE_BUILD_COMPILER)
   add_executable(run_kernel run_kernel.c)
   set_target_properties(run_kernel PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

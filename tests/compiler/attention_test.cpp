@@ -90,12 +90,14 @@ TEST(OnlineSoftmax, TakesAnyWidthOfHeads) {
 TEST(OnlineSoftmax, DoesNotOverflowWhereTheMeanOfTheValuesDoesNot) {
   const Function function = Attention{.logit = "%3[i0, i1, i2] * 0.01"}.function();
   Random random(1);
-  std::vector<std::vector<Array>> inputs{
-      random_inputs(function, {{"b", 1}, {"m", 6}, {"n", 511}}, random)};
-  inputs[0][2] = floats({1, 511, 12}, std::vector<float>(size_t{511} * 12, 3e38F));
-  EXPECT_EQ(
-      difference_from_evaluator(compile(function, target::host_target()), function, inputs[0]), "");
-  EXPECT_EQ(difference_on_gpu(function, inputs, {.lanes = {32}}), "");
+  const module::Program program = compile(function, target::host_target());
+  for (const int queries : {1, 6}) {
+    std::vector<std::vector<Array>> inputs{
+        random_inputs(function, {{"b", 1}, {"m", queries}, {"n", 511}}, random)};
+    inputs[0][2] = floats({1, 511, 12}, std::vector<float>(size_t{511} * 12, 3e38F));
+    EXPECT_EQ(difference_from_evaluator(program, function, inputs[0]), "");
+    EXPECT_EQ(difference_on_gpu(function, inputs, {.lanes = {32}}), "");
+  }
 }
 
 // The first rows have no key, and the others lose their first blocks or their last.
@@ -124,6 +126,67 @@ TEST(OnlineSoftmax, KeepsANanOrAnInfiniteScoreToItsRow) {
   check({.logit = logit}, {{9, 620}});
   check({.logit = logit, .weight = fmt::format("select(~({0} == {0}), 0.0, {0})", quotient)},
         {{9, 620}});
+}
+
+// Heads that share their keys and values, as a decoder's do, of which each sequence sees a range.
+Function grouped_attention(int heads, int group, int features, int values, const char* queries = "m") {
+  Function result = tensor::parse_function(fmt::format(R"(
+%0 = input "q" f32[b, {0}, {4}, {2}]
+%1 = input "k" f16[b, {5}, n, {2}]
+%2 = input "v" f32[b, {5}, n, {3}]
+%3 = compute f32[b, {0}, n, {2}] f32(%1[i0, i1/{1}, i2, i3])
+%4 = compute f32[b, {0}, n, {3}] %2[i0, i1/{1}, i2, i3]
+%5 = compute f32[b, {0}, {4}, n] sum[{2}] %0[i0, i1, i2, r0] * %3[i0, i1, i3, r0]
+%6 = compute f32[b, {0}, {4}, n] select(index(i3) < index(n - {4} + i2 + 1), select(index(300*i0) <= index(i3), %5[i0, i1, i2, i3], -inf), -inf)
+%7 = compute f32[b, {0}, {4}] max[n] %6[i0, i1, i2, r0]
+%8 = compute f32[b, {0}, {4}, n] exp(%6[i0, i1, i2, i3] - %7[i0, i1, i2])
+%9 = compute f32[b, {0}, {4}] sum[n] %8[i0, i1, i2, r0]
+%10 = compute f32[b, {0}, {4}, n] %8[i0, i1, i2, i3] / %9[i0, i1, i2]
+%11 = compute f32[b, {0}, {4}, {3}] sum[n] %10[i0, i1, i2, r0] * %4[i0, i1, r0, i3]
+output "y" = %11
+)", heads, group, features, values, queries, heads / group));
+  compiler::optimize(result);
+  return result;
+}
+
+void check_decode(const Function& function, const std::vector<std::pair<int, int>>& sizes) {
+  Random random(1);
+  std::vector<std::vector<Array>> input_sets;
+  input_sets.reserve(sizes.size());
+  for (const auto& [queries, keys] : sizes) {
+    input_sets.push_back(random_inputs(function, {{"b", 2}, {"m", queries}, {"n", keys}}, random));
+  }
+  EXPECT_EQ(difference_on_gpu(function, input_sets, {.lanes = {32}}), "");
+  for (const target::Target& target : host_variants()) {
+    const module::Program program = compile(function, target);
+    for (const std::vector<Array>& inputs : input_sets) {
+      EXPECT_EQ(difference_from_evaluator(program, function, inputs), "") << describe(target);
+    }
+  }
+}
+
+TEST(DecodeAttention, TakesAnyNumberOfKeys) {
+  check_decode(Attention{}.function(), {{1, 0}, {1, 1}, {2, 31}, {1, 256}, {4, 257}, {3, 1100}});
+  check_decode(Attention{.queries = "1", .keys = "70"}.function(), {{0, 0}});
+}
+
+TEST(DecodeAttention, TakesAnyGroupsOfHeads) {
+  check_decode(grouped_attention(6, 3, 64, 64), {{1, 5}, {2, 333}});
+  check_decode(grouped_attention(8, 8, 128, 128, "1"), {{0, 310}});
+  check_decode(grouped_attention(11, 11, 10, 7), {{1, 310}});
+  check_decode(grouped_attention(12, 12, 6, 300), {{2, 40}});
+  check_decode(grouped_attention(2, 1, 200, 3, "1"), {{0, 40}});
+}
+
+TEST(DecodeAttention, TreatsMaskedRowsAndOddScoresAsAPlainSoftmaxDoes) {
+  const std::string quotient = Attention{}.weight;
+  const std::string odd =
+      "select(index(i2) == index(100*i1), select(index(i1) < index(1), nan, inf), %3[i0, i1, i2])";
+  for (const std::string& logit : {causal, odd}) {
+    check_decode(Attention{.logit = logit}.function(), {{4, 290}});
+    const std::string guarded = fmt::format("select(~({0} == {0}), 0.0, {0})", quotient);
+    check_decode(Attention{.logit = logit, .weight = guarded}.function(), {{4, 290}});
+  }
 }
 
 void check_rounded(const Attention& attention, const std::vector<std::pair<int, int>>& sizes) {

@@ -127,12 +127,17 @@ output "y" = %10
 
 TEST(GpuFamilies, AttendInOneDispatch) {
   const std::string text = attention(20, 20);
-  for (const auto& [queries, keys] : {std::pair(3, 131), {35, 131}, {5, 0}}) {
+  for (const auto& [queries, keys] : {std::pair(5, 131), {35, 131}, {5, 0}}) {
     EXPECT_THAT(families_at(text, {{"b", 2}, {"m", queries}, {"n", keys}}),
                 ElementsAre("attention"));
   }
   EXPECT_THAT(families_at(attention(4, 68), {{"b", 1}, {"m", 9}, {"n", 65}}),
               ElementsAre("attention"));
+}
+
+TEST(GpuFamilies, AttendForAFewQueriesInPiecesThatASecondDispatchMerges) {
+  EXPECT_THAT(families_at(attention(20, 20), {{"b", 2}, {"m", 3}, {"n", 131}}),
+              ElementsAre("attention", "attention"));
 }
 
 // The first rows have no key, and the others lose their first block or their last.

@@ -1,14 +1,18 @@
 """Tiny seeded language models from onnxruntime-genai's builder give ONNX Runtime's logits."""
 
 import json
-import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 
 import anyshape
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from bench.generation.models import build_onnx, save_seeded
 
 pytestmark = pytest.mark.models
 
@@ -38,23 +42,16 @@ CASES = [(f, p) for f in FAMILIES for p in ("fp32", "int4") if (f, p) != ("GptOs
 
 
 def build(family, precision, folder):
-    import tokenizers
-    import torch
     import transformers
 
-    torch.manual_seed(0)
     config = getattr(transformers, f"{family}Config")(**SIZES, **FAMILIES[family])
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder / "torch")
+    save_seeded(config, folder / "torch")
     if family.startswith("Gemma3"):
         # The builder reads these, but not those that transformers saves for each kind of layer.
         saved = json.loads((folder / "torch/config.json").read_text())
         saved["rope_parameters"] |= {"rope_type": "default", "rope_local_base_freq": 10000}
         (folder / "torch/config.json").write_text(json.dumps(saved))
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}, "a"))
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder / "torch")
-    options = ["-i", folder / "torch", "-o", folder, "-c", folder / "cache", "-p", precision]
-    builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
-    subprocess.run([*builder, *options], check=True)
+    build_onnx(folder / "torch", folder, precision)
     return folder / "model.onnx"
 
 
@@ -73,6 +70,14 @@ def logits_of(session, steps, room):
         logits, *caches = session.run(["logits", *presents], feed)
         pasts = dict(zip(pasts, caches, strict=True))
         yield logits
+
+
+def greedy(session, prompt, room):
+    steps = [np.array([prompt])]
+    for logits in logits_of(session, steps, room):
+        steps.append(logits[:, -1:].argmax(2))
+        if len(steps) > 20:
+            return np.ravel(steps[1:]).tolist()
 
 
 @pytest.mark.parametrize(("family", "precision"), CASES)
@@ -97,3 +102,10 @@ def test_the_logits_agree(family, precision, tmp_path, monkeypatch):
         else:
             # Activations are rounded to int8. A flipped step can send a token to another expert.
             assert np.quantile(errors, 0.8 if "Moe" in family else 1) < 0.03
+
+    if precision == "fp32":
+        prompts = [steps[0][0].tolist(), [5, 6]]
+        wanted = [greedy(onnxruntime.InferenceSession(path), prompt, room) for prompt in prompts]
+        for device in ("cpu", "vulkan"):
+            generator = anyshape.Generator(tmp_path, device=device)
+            assert generator.generate_batch(prompts, max_tokens=20, stop=[]) == wanted

@@ -107,9 +107,7 @@ def test_distilgpt2_generates_the_same_50_tokens(source, device):
     plan = subprocess.check_output([sys.executable, "-m", "anyshape", "inspect", path], text=True)
     assert plan.count("grows into") == 12
 
-    example = [sys.executable, ROOT / "examples/generate_text.py", path, text]
-    printed = subprocess.check_output([*example, "--tokens", "8", "--device", device], text=True)
-    assert printed == tokenizer.decode(prompt + ours[:8]) + "\n"
+    assert list(anyshape.Generator(path, device=device).generate(prompt, max_tokens=50)) == ours
 
 
 def test_whisper_gives_the_same_transcript(device):

@@ -1,15 +1,11 @@
 """A cache grows in place. That no kernel copies it is counted in tests/compiler/growth_test.cpp."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from test_tensor import model_of, numbers, session_of
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import anyshape
 from anyshape import Tensor
@@ -77,22 +73,6 @@ written (float[n, n] a, float[n, n] b, float[n, n] c, int64[m, 2] at, float[m] x
     change = Sub(next_b, b)
     turned = Transpose(c)
     next_c = ScatterND(turned, at, x)
-}
-"""
-
-# The next token is the sum of all so far, modulo 7.
-SUMS = """
-sums (int64[b, new] input_ids, float[b, 1, old, 1] past)
-    => (float[b, 1, 7] logits, float[b, 1, all, 1] present)
-    <int64[2] axes = {1, 3}, int64[1] length = {2}, float seven = {7},
-     float[7] tokens = {0, 1, 2, 3, 4, 5, 6}> {
-    numbers = Cast<to = 1>(input_ids)
-    fresh = Unsqueeze(numbers, axes)
-    present = Concat<axis = 2>(past, fresh)
-    sum = ReduceSum<keepdims = 0>(present, length)
-    next = Mod<fmod = 1>(sum, seven)
-    chosen = Equal(next, tokens)
-    logits = Cast<to = 1>(chosen)
 }
 """
 
@@ -223,15 +203,3 @@ def test_an_input_is_overwritten_only_if_nothing_needs_what_it_held(device, comm
     expected[:, [0, 3], [1, 2]] = 20, 30
     np.testing.assert_array_equal(tensor.numpy(), expected)
     np.testing.assert_array_equal(change, expected[1] - array[1])
-
-
-def test_the_example_generates_text(device, tmp_path):
-    model, words = tmp_path / "sums.onnx", tmp_path / "tokenizer.json"
-    onnx.save(model_of(SUMS), model)
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate("abcdefg")}))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(words))
-    example = Path(__file__).resolve().parents[2] / "examples/generate_text.py"
-    options = ["--tokenizer", words, "--tokens", "5", "--device", device]
-    text = subprocess.check_output([sys.executable, example, model, "b c", *options], text=True)
-    assert text == "b c d g f d g\n"

@@ -178,7 +178,9 @@ class Matcher {
     result_.scores = loads[0]->source;
     const Op& scores = group_[result_.scores];
     const auto gemm = match_float_gemm(scores);
-    if (!gemm || operand_type_of(scores) != result_.operand_type) return false;
+    if (!gemm || (result_.operand_type != DType::f32 && operand_type_of(scores) != result_.operand_type)) {
+      return false;
+    }
     // Only decode attention takes a single query.
     if (query_axis < 0 ? !has_fixed_heads(product_, scores) : gemm->row_axes.empty()) return false;
     const std::vector<sym::Expr>& indices = loads[0]->indices;

@@ -20,7 +20,7 @@ struct SoftmaxProduct {
   bool drops_nan = false;
   /// Whether the softmax is so bounded that a wholly masked row has weights of 0.
   bool zeroes_masked_rows = false;
-  /// Of both products' operands.
+  /// Of the product's operands. If it is a 16-bit float, so are those of the scores.
   DType operand_type = DType::f32;
   /// What the weights are rounded to: that type, or a 16-bit float that the values have too.
   DType weight_type = DType::f32;

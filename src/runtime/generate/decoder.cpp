@@ -64,6 +64,8 @@ class Recognizer {
     find_logits();
     for (size_t i = 0; i < pasts.size(); ++i) add_cache(pasts[i], present_of(pasts, i));
     find_limits();
+    decoder_.takes_long_past = takes_long_past();
+    decoder_.counts_rows = decoder_.counts_rows || decoder_.takes_long_past;
     return std::move(decoder_);
   }
 
@@ -132,10 +134,11 @@ class Recognizer {
       if (cache.batch_axis < 0 && (extent == tokens_->shape[0] || axis == 0)) {
         cache.batch_axis = axis;
       } else if (extent == present.shape[axis] && extent.range().min > 0) {
-        decoder_.counts_rows = true;  // The ring of a sliding window.
+        decoder_.counts_rows = true;  // Only such a model has a ring for a sliding window.
       } else if (cache.length_axis < 0 && extent != present.shape[axis]) {
         cache.length_axis = axis;
-        note_length(extent, present.shape[axis]);
+        if (extent.range().min > 0) refuse("it cannot start from an empty cache");
+        lengths_.emplace_back(extent, present.shape[axis]);
       } else {
         refuse("nothing tells the size of axis {} of input '{}'; give it in fix_dims", axis,
                past.name);
@@ -144,11 +147,24 @@ class Recognizer {
     decoder_.caches.push_back(std::move(cache));
   }
 
-  void note_length(const sym::Expr& past, const sym::Expr& present) {
-    if (past.range().min > 0) refuse("it cannot start from an empty cache");
-    if (mask_ == nullptr || !past.is_symbol() || !sym::depends_on(present, past.name())) return;
-    const sym::Expr& total = mask_->shape[1];
-    if (sym::substitute(present, {{past.name(), total}}) == total) decoder_.counts_rows = true;
+  // Whether the model takes one token, a mask of two and a past of two, and gives a present of two.
+  // The new row can then only go where the mask's sum says.
+  bool takes_long_past() const {
+    if (mask_ == nullptr || lengths_.empty()) return false;
+    sym::Substitution sizes;
+    const auto set = [&](const sym::Expr& extent, int64_t size) {
+      if (extent.is_symbol()) sizes.try_emplace(extent.name(), size);
+    };
+    set(tokens_->shape[1], 1);
+    set(mask_->shape[1], 2);
+    for (const auto& [past, present] : lengths_) set(past, 2);
+    for (const Port& input : plan_.inputs) {
+      for (const sym::Expr& extent : input.shape) set(extent, std::max<int64_t>(extent.range().min, 1));
+    }
+    const auto at = [&](const sym::Expr& expr) { return sym::substitute(expr, sizes).constant(); };
+    const auto holds = [&](const module::Check& check) { return at(check.condition).value_or(-1) >= 0; };
+    const auto stays = [&](const auto& it) { return at(it.first) == 2 && at(it.second) == 2; };
+    return std::ranges::all_of(lengths_, stays) && std::ranges::all_of(plan_.checks, holds);
   }
 
   void find_limits() {
@@ -171,6 +187,7 @@ class Recognizer {
   const module::Plan& plan_;
   const Port* tokens_ = nullptr;
   const Port* mask_ = nullptr;
+  std::vector<std::pair<sym::Expr, sym::Expr>> lengths_;  // Of each past that grows, and its present.
   Decoder decoder_;
 };
 

@@ -59,8 +59,10 @@ struct Decoder {
   /// Whether its shapes allow several sequences, and a mask to tell their lengths.
   bool takes_batches = false;
   /// Whether they show that it goes by the mask's sum to place new rows in a cache, as
-  /// GroupQueryAttention does. A past may then be as long as its present.
+  /// GroupQueryAttention does.
   bool counts_rows = false;
+  /// Whether a past may then be as long as its present, which saves clearing the new rows.
+  bool takes_long_past = false;
 
   const StepPort* find(StepInput meaning) const;
 };

@@ -100,7 +100,7 @@ Array run_decoder(Session& session, const Decoder& decoder, const KvCache& cache
   views.reserve(2 * decoder.caches.size());
   for (size_t i = 0; i < decoder.caches.size(); ++i) {
     // Each past is already the start of its present, so the run writes only the new rows.
-    const Tensor& past = views.emplace_back(cache.view(i, decoder.counts_rows ? present : step.past));
+    const Tensor& past = views.emplace_back(cache.view(i, decoder.takes_long_past ? present : step.past));
     inputs.push_back(input_of(decoder.caches[i].past, past));
     destinations.push_back(
         {decoder.caches[i].present, {.tensor = &views.emplace_back(cache.view(i, present))}});

@@ -17,7 +17,9 @@ import test_glsl as glsl
 import anyshape
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "operators"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "generation"))
 
+import tiny_decoders as tiny
 from onnx_models import Input, Model, assert_same, ints, peer_session, single, weights
 
 
@@ -81,6 +83,19 @@ def test_a_product_in_fp16(with_gpu):
     for feed, (y,) in zip(feeds, with_gpu(run_model, model.bytes, feeds, "fp16"), strict=True):
         error = np.abs(y - feed["a"] @ weights(96, 70)).max()
         assert 1e-4 < error < 3e-2
+
+
+def generate(path, prompts):
+    generator = anyshape.Generator(path, device="cuda")
+    alone = [list(generator.generate(prompt, max_tokens=8)) for prompt in prompts]
+    return alone, generator.generate_batch(prompts, max_tokens=8)
+
+
+@pytest.mark.parametrize("form", ["grouped", "masked window", "spelled out"])
+def test_a_generator(form, with_gpu, tmp_path):
+    model, prompts = tiny.FORMS[form][0](), [tiny.prompt_of(70), tiny.prompt_of(3)]
+    wanted = [tiny.Reference(model).greedy(prompt, 8) for prompt in prompts]
+    assert with_gpu(generate, tiny.save(model, tmp_path), prompts) == (wanted, wanted)
 
 
 def run_shader(name, code):
