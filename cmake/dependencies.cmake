@@ -1,8 +1,8 @@
 # Finds what the build needs, and names all that is missing in one message. Leaves the Debian
 # packages of the dependencies in `dependency_packages`.
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  message(FATAL_ERROR "Anyshape runs only on Linux, not on ${CMAKE_SYSTEM_NAME}.")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT (MINGW AND NOT ANYSHAPE_BUILD_COMPILER))
+  message(FATAL_ERROR "Anyshape is for Linux. Its runtime also builds for Windows with MinGW-w64.")
 endif()
 
 set(ANYSHAPE_LLVM_ROOT /usr/lib/llvm-19 CACHE PATH "Where LLVM's and lld's include/ and lib/ are")
@@ -15,11 +15,25 @@ function(anyshape_fail_for_lack_of what packages)
     "    apt-get install ${packages}\n" ${ARGN})
 endfunction()
 
+# Puts a link to HEADER, or to its folder, on the include path. The whole of ANYSHAPE_HEADERS_FROM
+# cannot go there, since it has the headers of another C library too.
+function(anyshape_borrow_header header)
+  string(REGEX REPLACE "/.*" "" top ${header})
+  set(links ${PROJECT_BINARY_DIR}/dependencies)
+  file(MAKE_DIRECTORY ${links})
+  file(CREATE_LINK ${ANYSHAPE_HEADERS_FROM}/${top} ${links}/${top} SYMBOLIC)
+  include_directories(SYSTEM ${links})
+endfunction()
+
 # Looks for HEADER on the usual paths, or else only under the folder that follows.
 macro(anyshape_dependency title package header)
   unset(include_folder)
   if(${ARGC} GREATER 3)
     find_path(include_folder ${header} PATHS ${ARGN} NO_DEFAULT_PATH NO_CACHE)
+  elseif(ANYSHAPE_HEADERS_FROM)
+    find_path(include_folder ${header} PATHS ${ANYSHAPE_HEADERS_FROM}
+      NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+    anyshape_borrow_header(${header})
   else()
     find_path(include_folder ${header} NO_CACHE)
     if(include_folder)
@@ -45,6 +59,9 @@ anyshape_dependency(xxHash libxxhash-dev xxhash.h)
 anyshape_dependency(nlohmann-json nlohmann-json3-dev nlohmann/json.hpp)
 anyshape_dependency(Vulkan-Headers libvulkan-dev vulkan/vulkan_core.h)
 anyshape_dependency(SPIRV-Headers spirv-headers spirv/unified1/spirv.h)
+if(ANYSHAPE_HEADERS_FROM)
+  anyshape_borrow_header(vk_video)
+endif()
 if(ANYSHAPE_BUILD_COMPILER)
   anyshape_dependency(protozero libprotozero-dev protozero/pbf_reader.hpp)
   anyshape_dependency(CLI11 libcli11-dev CLI/App.hpp)

@@ -1,14 +1,23 @@
-# What users get: lib/libanyshape_runtime, lib/libanyshape_compiler and bin/anyshape. They lie alike
-# in the build folder, in an installation, and inside the Python package.
+# What users get: libanyshape_runtime, libanyshape_compiler and libanyshape_provider in lib/, and
+# bin/anyshape. They lie alike in the build folder, in an installation, and inside the Python package.
 
-# The target anyshape_LAYER_library is libanyshape_LAYER.so, which exports only the C API.
-function(anyshape_shared_library layer)
+# The target anyshape_LAYER_library is libanyshape_LAYER.so, which exports only what the version
+# script cmake/SCRIPT names.
+function(anyshape_shared_library layer script)
   set(target anyshape_${layer}_library)
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/${script})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/c_api*.cpp)
   add_library(${target} SHARED ${sources})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${target} PRIVATE anyshape_${layer})
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE ANYSHAPE_EXPORTS)
+    target_link_options(${target} PRIVATE LINKER:--gc-sections $<$<CONFIG:Release>:-s>)
+    set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME anyshape_${layer}
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    return()
+  endif()
   # The build ID keys the disk cache. The pool's threads never end, so the code is never unloaded.
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${exports},--build-id,--no-undefined,--gc-sections,-z,nodelete
@@ -49,13 +58,15 @@ if(NOT ANYSHAPE_HEADER_ONLY_FMT)
   list(PREPEND runtime_libraries ${fmt_library})
 endif()
 
-anyshape_shared_library(runtime)
-if(NOT SKBUILD)
+anyshape_shared_library(runtime exports.map)
+if(NOT SKBUILD AND NOT WIN32)
   anyshape_static_library(runtime LIBRARIES ${runtime_libraries})
 endif()
 
 if(ANYSHAPE_BUILD_COMPILER)
-  anyshape_shared_library(compiler)
+  anyshape_shared_library(compiler exports.map)
+  anyshape_shared_library(provider provider-exports.map)
+  add_dependencies(anyshape_provider_library anyshape_compiler_library)
   if(NOT SKBUILD AND NOT ANYSHAPE_STATIC_LLVM)
     get_target_property(runtime_layers anyshape_runtime LAYERS)
     anyshape_file_of(SPIRV-Tools-static spirv_library)

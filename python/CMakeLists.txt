@@ -3,7 +3,7 @@
 if(NOT DEFINED Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   anyshape_fail_for_lack_of("Python 3.11 or later, with its headers" python3-dev)
 endif()
@@ -13,14 +13,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/anyshape)
 file(GLOB extension_sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(anyshape_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN anyshape
+nanobind_add_module(anyshape_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN anyshape
   ${extension_sources})
 target_link_libraries(anyshape_python PRIVATE anyshape_runtime)
 set_target_properties(anyshape_python PROPERTIES
   OUTPUT_NAME _native
   LIBRARY_OUTPUT_DIRECTORY ${package})
 if(ANYSHAPE_BUILD_COMPILER)
-  add_dependencies(anyshape_python anyshape_compiler_library)
+  add_dependencies(anyshape_python anyshape_compiler_library anyshape_provider_library)
 endif()
 
 # Links, so that an edit to the Python source needs no build.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <exception>
 
+#include "base/bar_text.h"
 #include "base/os/stack.h"
 #include "base/os/threads.h"
 #include "base/progress.h"
@@ -14,7 +15,8 @@ namespace {
 
 namespace nb = nanobind;
 
-class SignalWatcher final : public Watcher {
+// Python is called only on the main thread, which can always take the GIL.
+class PythonWatcher final : public Watcher {
  public:
   std::exception_ptr raised;
 
@@ -31,8 +33,34 @@ class SignalWatcher final : public Watcher {
     return raised != nullptr;
   }
 
+  // A short compilation shows nothing.
+  void show(const Progress& progress) override {
+    constexpr int64_t patience_nanoseconds = 1'000'000'000;
+    constexpr int64_t period_nanoseconds = 100'000'000;
+    const int64_t now = os::now_nanoseconds();
+    if (next_frame_ == 0) next_frame_ = now + patience_nanoseconds;
+    if (now < next_frame_ || raised || !os::is_main_thread()) return;
+    next_frame_ = now + period_nanoseconds;
+    draw(bar_text(progress, frames_++));
+  }
+
+  void erase() {
+    if (frames_ > 0) draw("");
+  }
+
  private:
+  void draw(const std::string& text) {
+    const nb::gil_scoped_acquire locked;
+    try {
+      nb::module_::import_("anyshape._progress").attr("draw")(text.c_str());
+    } catch (const nb::python_error&) {
+      if (!raised) raised = std::current_exception();  // A signal's handler may have run.
+    }
+  }
+
   int64_t next_look_ = 0;
+  int64_t next_frame_ = 0;
+  size_t frames_ = 0;
 };
 
 // Python ends a daemon thread that asks for the GIL during exit by unwinding its stack, which would
@@ -51,7 +79,7 @@ void take_gil_back(PyThreadState* state) {
 }  // namespace
 
 void without_gil(const std::function<void()>& work) {
-  SignalWatcher watcher;
+  PythonWatcher watcher;
   const Watching watching(&watcher);
   std::exception_ptr failure;
   PyThreadState* state = PyEval_SaveThread();
@@ -61,6 +89,7 @@ void without_gil(const std::function<void()>& work) {
     failure = std::current_exception();
   }
   take_gil_back(state);
+  watcher.erase();
   if (watcher.raised) std::rethrow_exception(watcher.raised);
   if (failure) std::rethrow_exception(failure);
 }

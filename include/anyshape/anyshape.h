@@ -10,7 +10,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if !defined(_WIN32)
 #define ANYSHAPE_API __attribute__((visibility("default")))
+#elif defined(ANYSHAPE_EXPORTS)
+#define ANYSHAPE_API __declspec(dllexport)
+#else
+#define ANYSHAPE_API __declspec(dllimport)
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -128,7 +134,7 @@ ANYSHAPE_API anyshape_code anyshape_options_set_fast_math(anyshape_options* opti
 
 /* For anyshape_compile. With no target added, they are "cpu" and "spirv". */
 ANYSHAPE_API anyshape_code anyshape_options_add_target(anyshape_options* options, const char* name);
-/* A stripped module has no graph, and its weights are already packed. */
+/* A stripped module has no graph. If all its targets are CPUs, its weights are already packed. */
 ANYSHAPE_API anyshape_code anyshape_options_set_strip(anyshape_options* options, int enabled);
 
 /* Writes a module, but never over the model or its external data. The options must have a builder.

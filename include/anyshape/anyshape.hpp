@@ -70,6 +70,11 @@ class Axes : public std::span<const int64_t> {
 
 namespace detail {
 
+inline std::string utf8(const std::filesystem::path& path) {
+  const auto text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
 template <typename Object, void (*Destroy)(Object*)>
 class Handle {
  public:
@@ -194,7 +199,7 @@ class Options : public detail::Handle<anyshape_options, anyshape_options_destroy
 /// Writes a module. The options must have a builder.
 inline void compile(const std::filesystem::path& model, const std::filesystem::path& module,
                     const Options& options) {
-  check(anyshape_compile(model.c_str(), module.c_str(), options.get()));
+  check(anyshape_compile(detail::utf8(model).c_str(), detail::utf8(module).c_str(), options.get()));
 }
 
 /// An input or output as the model declares it.
@@ -219,7 +224,7 @@ struct ModelMetadata {
 class Model : public detail::Handle<anyshape_model, anyshape_model_destroy> {
  public:
   explicit Model(const std::filesystem::path& path, const Options& options = {})
-      : Handle(anyshape_model_open, path.c_str(), options.get()) {}
+      : Handle(anyshape_model_open, detail::utf8(path).c_str(), options.get()) {}
   /// `file` must stay unchanged until the model and its runs are destroyed.
   explicit Model(std::span<const std::byte> file, const Options& options = {})
       : Handle(anyshape_model_open_memory, file.data(), file.size(), options.get()) {}

@@ -10,6 +10,7 @@ from anyshape._error import Error
 from anyshape._generator import Generator
 from anyshape._ort import *  # noqa: F403
 from anyshape._ort.alias import replace_onnxruntime
+from anyshape._provider import provider_library
 from anyshape._tensor import Tensor
 
 __version__ = _native.version()
@@ -20,6 +21,7 @@ __all__ = [
     "Tensor",
     "compile",
     "devices",
+    "provider_library",
     "replace_onnxruntime",
     "rtc",
 ]

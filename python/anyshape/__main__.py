@@ -9,6 +9,7 @@ def main() -> None:
     program = Path(__file__).parent / "bin" / "anyshape"
     if not program.exists():
         sys.exit("error: this build of anyshape has no compiler, and so no command")
+    os.environ.setdefault("ANYSHAPE_PYTHON", sys.executable)  # For `verify --against onnxruntime`.
     os.execv(program, ["anyshape", *sys.argv[1:]])
 
 

@@ -30,7 +30,7 @@ std::string origin_of(const tensor::Op& op) {
 }  // namespace
 
 std::string bisect(const tensor::Function& function, std::span<const Array> inputs, size_t output,
-                   const Execute& execute, module::Precision precision) {
+                   const Execute& execute, const Tolerance& tolerance) {
   tensor::Value first_wrong = function.outputs[output].value;
   const std::vector<bool> relevant = ancestry(function, first_wrong);
   std::map<tensor::Value, Array> expected;
@@ -47,7 +47,7 @@ std::string bisect(const tensor::Function& function, std::span<const Array> inpu
     const tensor::Value probe = suspects[suspects.size() / 2];
     tensor::Function cut = function;
     cut.outputs = {{"probe", probe}};
-    const std::optional<std::string> wrong = difference(execute(cut), expected[probe], precision);
+    const std::optional<std::string> wrong = difference(execute(cut), expected[probe], tolerance);
     const std::vector<bool> before = ancestry(function, probe);
     std::erase_if(suspects, [&](tensor::Value suspect) {
       return suspect == probe || before[suspect] != wrong.has_value();

@@ -13,6 +13,9 @@
 namespace anyshape::cli {
 namespace {
 
+// Values near the type's limit are masks, and say nothing of the size of errors.
+constexpr double masked = 1e4;
+
 // Sums in another order may round the other way, and later operators add a few more ULP.
 double relative_tolerance(DType type) {
   const auto format = float_format(type);
@@ -21,9 +24,8 @@ double relative_tolerance(DType type) {
 }
 
 // A sum that cancels to almost nothing keeps the rounding error of its terms, whose size the other
-// elements hint at. Values near the type's limit are masks, and say nothing of that.
+// elements hint at.
 double absolute_tolerance(const Array& expected, double least_share) {
-  constexpr double masked = 1e4;
   std::vector<double> magnitudes;
   for (size_t i = 0; i < element_count(expected); ++i) {
     const double magnitude = std::abs(element_value(expected, i));
@@ -54,14 +56,14 @@ std::string index_text(const Array& array, size_t position) {
 }  // namespace
 
 std::optional<std::string> difference(const Array& actual, const Array& expected,
-                                      module::Precision precision) {
+                                      const Tolerance& tolerance) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
     return fmt::format("it is {}, but should be {}", type_text(actual), type_text(expected));
   }
   const bool inexact = is_real(actual.type);
-  const double least = std::array{0.0, 0.02, 0.1}.at(static_cast<size_t>(precision));
-  const double absolute = inexact ? absolute_tolerance(expected, least) : 0;
-  const double relative = std::max(relative_tolerance(actual.type), least);
+  const double least = std::array{0.0, 0.02, 0.1}.at(static_cast<size_t>(tolerance.precision));
+  const double absolute = tolerance.absolute.value_or(inexact ? absolute_tolerance(expected, least) : 0);
+  const double relative = tolerance.relative.value_or(std::max(relative_tolerance(actual.type), least));
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < element_count(actual); ++i) {
@@ -74,6 +76,34 @@ std::optional<std::string> difference(const Array& actual, const Array& expected
   return fmt::format("{} of {} elements are wrong; the first, at {}, is {} but should be {}", wrong,
                      element_count(actual), index_text(actual, first), element_text(actual, first),
                      element_text(expected, first));
+}
+
+std::optional<std::string> as_flipped_roundings(const Array& actual, const Array& expected) {
+  const bool are_steps = actual.type == DType::i8 || actual.type == DType::u8;
+  if (actual.type != expected.type || actual.shape != expected.shape ||
+      !(are_steps || is_real(actual.type))) {
+    return std::nullopt;
+  }
+  const auto value = [&](const Array& array, size_t i) -> double {
+    if (!are_steps) return element_value(array, i);
+    const auto bits = static_cast<uint8_t>(element_bits(array, i));
+    return array.type == DType::i8 ? static_cast<int8_t>(bits) : bits;
+  };
+  double errors = 0;
+  double whole = 0;
+  for (size_t i = 0; i < element_count(actual); ++i) {
+    const double ours = value(actual, i);
+    const double theirs = value(expected, i);
+    if (std::abs(theirs) >= masked || std::isnan(theirs)) {
+      if (!is_close(ours, theirs, 0, 0.05)) return std::nullopt;
+      continue;
+    }
+    errors += (ours - theirs) * (ours - theirs);
+    whole += are_steps ? 1 : theirs * theirs;
+  }
+  const double share = errors == 0 ? 0 : std::sqrt(errors / whole);
+  if (std::isnan(share) || share > (are_steps ? 1 : 0.05)) return std::nullopt;
+  return are_steps ? fmt::format("{:.2g} steps", share) : fmt::format("{:.2g}%", 100 * share);
 }
 
 }  // namespace anyshape::cli

@@ -65,7 +65,7 @@ class CommandLine {
 
     CLI::App* command = add_model_command("compile", "Write a module", help::compile);
     add_module_flags(*command, "A target; repeatable. The default is cpu and spirv");
-    command->add_flag("--strip", flags_.strip, "Store no graph, and a CPU's weights packed");
+    command->add_flag("--strip", flags_.strip, "Store no graph");
 
     command =
         add_command("finalize", "Do ahead of time what loading a module would do", help::finalize);
@@ -76,10 +76,7 @@ class CommandLine {
     add_text(*command, "--output-dir", "DIR", "Write each output here as NAME.npy",
              flags_.output_folder);
 
-    command =
-        add_running_command("verify", "Compare with the evaluator or stored outputs", help::verify);
-    add_text(*command, "--data", "DIR",
-             "A folder of input_N.pb and output_N.pb, or of such folders", flags_.data_folder);
+    add_verify_flags(*add_running_command("verify", "Check a model's outputs", help::verify));
 
     command = add_running_command("bench", "Measure a model's latency", help::bench);
     command->add_flag("--profile", flags_.profile, "Measure each dispatch too");
@@ -87,6 +84,13 @@ class CommandLine {
     add_inspect_flags(
         *add_model_command("inspect", "Show a model's signature and plan", help::inspect));
     add_command("devices", "List the devices", help::devices);
+
+    command = add_command("cache", "Show, trim or clear the disk cache", help::cache);
+    command->add_flag_callback("--clear", [this] { flags_.cache_limit = 0; }, "Remove everything");
+    command->add_option("--trim", flags_.cache_limit, "Keep this much of what was used last, as 2GB")
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("SIZE")
+        ->excludes("--clear");
   }
 
   std::optional<Flags> parse(int count, char** words) {
@@ -169,6 +173,18 @@ class CommandLine {
     return command.add_option("--target", flags_.targets, target_help)
         ->type_name("T")
         ->allow_extra_args(false);
+  }
+
+  void add_verify_flags(CLI::App& command) {
+    add_text(command, "--data", "DIR", "A folder of input_N.pb and output_N.pb, or of such folders",
+             flags_.data_folder);
+    add_text(command, "--against", "ORACLE", "evaluator (the default) or onnxruntime", flags_.oracle)
+        ->check(CLI::IsMember({"evaluator", "onnxruntime"}).description(""));
+    const auto add_tolerance = [&](const char* flag, std::optional<double>& value, const char* help) {
+      command.add_option(flag, value, help)->check(CLI::NonNegativeNumber.description(""))->type_name("X");
+    };
+    add_tolerance("--rtol", flags_.relative_tolerance, "The share of its value that a float may be off");
+    add_tolerance("--atol", flags_.absolute_tolerance, "What it may be off beyond that");
   }
 
   void add_inspect_flags(CLI::App& command) {

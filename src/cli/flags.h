@@ -33,11 +33,16 @@ struct Flags {
   std::map<std::string, std::string> input_files;
   std::string output_folder;  ///< For `run`'s outputs, or `inspect`'s images.
   std::string data_folder;
+  std::string oracle = "evaluator";
+  std::optional<double> relative_tolerance;
+  std::optional<double> absolute_tolerance;
   bool profile = false;
 
   std::string shown_target;
   std::string page_file;
   std::string profile_file;
+
+  std::optional<uint64_t> cache_limit;
 };
 
 struct UsageError : std::runtime_error {

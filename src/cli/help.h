@@ -36,7 +36,9 @@ inline constexpr const char* verify = R"(Examples:
   # Against the evaluator, on small made-up inputs
   anyshape verify model.onnx
   # Against data/input_0.pb and data/output_0.pb
-  anyshape verify model.onnx --data data)";
+  anyshape verify model.onnx --data data
+  # Against the onnxruntime that Python has, with a tolerance of your own
+  anyshape verify model.onnx --against onnxruntime --rtol 1e-2 --atol 1e-4)";
 
 inline constexpr const char* bench = R"(Examples:
   anyshape bench model.onnx --dim batch=8 --threads 1
@@ -53,5 +55,10 @@ inline constexpr const char* inspect = R"(Examples:
 
 inline constexpr const char* devices = R"(Examples:
   anyshape devices --json)";
+
+inline constexpr const char* cache = R"(Examples:
+  anyshape cache
+  anyshape cache --trim 500MB
+  anyshape cache --clear)";
 
 }  // namespace anyshape::cli::help

@@ -1,29 +1,15 @@
 #include "cli/progress_bar.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <cstdio>
 
+#include "base/bar_text.h"
 #include "base/os/terminal.h"
 #include "base/os/threads.h"
 
 namespace anyshape::cli {
 namespace {
 
-constexpr size_t bar_width = 24;
 constexpr int64_t nanoseconds_per_frame = 80'000'000;
-
-// A stage of unknown length has a block that wanders.
-std::string bar_text(const Progress& progress, size_t frame) {
-  if (progress.total == 0) {
-    return fmt::format("[{:<{}}] {}", std::string(frame % (bar_width - 2), ' ') + "===", bar_width,
-                       progress.stage);
-  }
-  const size_t filled = bar_width * std::min(progress.done, progress.total) / progress.total;
-  return fmt::format("[{:<{}}] {} {}/{}", std::string(filled, '='), bar_width, progress.stage,
-                     progress.done, progress.total);
-}
 
 void draw(const std::string& text) { std::fputs(("\r" + text + "\33[K").c_str(), stderr); }
 

@@ -41,6 +41,14 @@ void Report::finish(const std::optional<Error>& failure) {
   if (!is_written && !failure) fail(ErrorCode::invalid_input, "cannot write to standard output");
 }
 
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} bytes", bytes);
+  auto size = static_cast<double>(bytes) / 1000;
+  std::string_view units = "kMGT";
+  for (; size >= 999.95 && units.size() > 1; size /= 1000) units.remove_prefix(1);
+  return fmt::format("{:.1f} {}B", size, units[0]);
+}
+
 void print_error(std::string_view message) {
   put_line(stderr, styled(stderr, Style::failure, "error:") + " " + printable(message));
 }

@@ -36,6 +36,9 @@ class Report {
   ProgressBar progress_;
 };
 
+/// As "90.4 MB".
+std::string size_text(uint64_t bytes);
+
 /// One line on standard error, made printable, after "error: ".
 void print_error(std::string_view message);
 

@@ -27,6 +27,8 @@ Json dispatch_json(const module::Dispatch& dispatch) {
 
 }  // namespace
 
+Json ports_json(const std::vector<module::DeclaredTensor>& ports) { return Json::array(ports, declared_json); }
+
 Subject::Subject(const std::string& path, const std::string& target, int threads,
                  const runtime::Options& options)
     : source_(runtime::open_source(path)) {
@@ -91,8 +93,8 @@ Subject::Figures Subject::measure(const Sizes& sizes) const {
 std::vector<std::pair<std::string, Json>> Subject::summary(const Figures& figures) const {
   const auto target_of = [](const auto& stored) { return stored.program.target.name; };
   std::vector<std::pair<std::string, Json>> members;
-  members.emplace_back("inputs", Json::array(signature().inputs, declared_json));
-  members.emplace_back("outputs", Json::array(signature().outputs, declared_json));
+  members.emplace_back("inputs", ports_json(signature().inputs));
+  members.emplace_back("outputs", ports_json(signature().outputs));
   members.emplace_back("targets", Json::array(in_file_, target_of));
   members.emplace_back("target", program().target.name);
   members.insert(members.end(), figures.numbers.begin(), figures.numbers.end());

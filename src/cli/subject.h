@@ -11,6 +11,8 @@
 
 namespace anyshape::cli {
 
+Json ports_json(const std::vector<module::DeclaredTensor>& ports);
+
 /// What `inspect` shows: one program of a model, which needs no device.
 class Subject {
  public:

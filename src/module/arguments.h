@@ -6,6 +6,13 @@
 
 #include "base/dtype.h"
 
+/// Kernels have the System V calling convention on every system, so that one image serves all.
+#ifdef _WIN32
+#define ANYSHAPE_KERNEL_CALL __attribute__((sysv_abi))
+#else
+#define ANYSHAPE_KERNEL_CALL
+#endif
+
 namespace anyshape::module {
 
 /// Where a kernel finds its arguments in one block of bytes: 8-byte addresses from offset 0, then
@@ -40,12 +47,12 @@ struct TaskState {
   int64_t fuel = INT64_MAX;
   /// Called when `fuel` falls below 0. Unless it adds more, the kernel returns with its task
   /// undone.
-  void (*poll)(TaskState* state) = nullptr;
+  void(ANYSHAPE_KERNEL_CALL* poll)(TaskState* state) = nullptr;
 };
 
 /// A CPU kernel runs one task a call. `scratch` (aligned to 64 bytes) and `state` are the calling
 /// thread's own. Buffers need no alignment.
-using CpuKernel = void (*)(const void* arguments, int64_t task, void* scratch, TaskState* state);
+using CpuKernel = void(ANYSHAPE_KERNEL_CALL*)(const void* arguments, int64_t task, void* scratch, TaskState* state);
 
 /// The push constants of a SPIR-V kernel start with this. Its argument block follows, or if that
 /// would pass `most_push_constant_bytes`, the block's 8-byte address.

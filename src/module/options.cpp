@@ -84,6 +84,20 @@ const Option& option_with_keyword(std::string_view keyword) {
        quoted_list(keywords));
 }
 
+void set_from_text(CompileOptions& options, std::string_view keyword, const std::string& text) {
+  const Option& option = option_with_keyword(keyword);
+  if (option.kind() == OptionKind::text) return option.set(options, text);
+  if (option.kind() != OptionKind::boolean) {
+    fail(ErrorCode::invalid_input,
+         "'{}' cannot be given as text; use anyshape_options_fix_dim or anyshape_options_set_const",
+         keyword);
+  }
+  if (text != "true" && text != "false") {
+    fail(ErrorCode::invalid_input, "{} must be 'true' or 'false', not '{}'", keyword, text);
+  }
+  option.set(options, text == "true");
+}
+
 CompileOptions merge(const CompileOptions& own, const CompileOptions& added) {
   CompileOptions merged = own;
   for (const Option& option : option_table) {

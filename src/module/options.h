@@ -129,6 +129,8 @@ inline constexpr Option option_table[] = {
 const Option* option_with_key(std::string_view key);
 /// The option with this keyword. Throws an `invalid_input` error that lists the keywords.
 const Option& option_with_keyword(std::string_view keyword);
+/// Sets a boolean, from "true" or "false", or an option that is text.
+void set_from_text(CompileOptions& options, std::string_view keyword, const std::string& text);
 
 /// `added` on top of a module's `own` options. An option that `added` leaves at its default keeps
 /// the module's value, and collections are joined.

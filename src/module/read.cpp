@@ -107,6 +107,7 @@ StoredProgram read_program(const Manifest::Program& entry, const Blobs& blobs) {
   return stored;
 }
 
+// The CPU code of format version 2 is for Linux alone, since it uses the red zone of the stack.
 bool is_for_this_system(const Manifest::Program& entry) {
   return entry.system == os::system_name || entry.system == any_system;
 }

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/os/files.h"
-#include "base/os/machine.h"
 #include "base/pieces.h"
 #include "module/elf.h"
 #include "module/kernel_code.h"
@@ -124,7 +123,7 @@ void write(const Module& module, const WriteAt& write_at) {
 
   for (const auto& [program, prepared] : module.programs) {
     Manifest::Program entry{program.target.name,
-                            std::string(program.target.is_cpu() ? os::system_name : any_system)};
+                            std::string(any_system)};
     const std::string prefix = ".anyshape." + program.target.name;
     writer.begin_section(prefix + ".plans");
     entry.plans = writer.add(encode_plans(program));

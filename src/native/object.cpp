@@ -20,6 +20,8 @@ void set_cpu_attributes(const Builder& builder, Ir function, const target::Targe
   builder.mark(function, "prefer-vector-width", bits);
   builder.mark(function, "no-builtins", "");
   builder.mark(function, "probe-stack", "inline-asm");
+  // Windows may write below the stack pointer.
+  builder.mark(function, "noredzone");
   builder.mark(function, "nounwind");
 }
 

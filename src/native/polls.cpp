@@ -67,7 +67,7 @@ Ir Fuel::make_poller() const {
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(builder_.context()), &pointer, 1, 0);
   Ir poller = LLVMAddFunction(builder_.module(), "$poll", type);
   LLVMSetLinkage(poller, LLVMInternalLinkage);
-  for (const char* attribute : {"cold", "noinline", "nounwind"}) builder_.mark(poller, attribute);
+  for (const char* attribute : {"cold", "noinline", "noredzone", "nounwind"}) builder_.mark(poller, attribute);
   if (target_.architecture == target::Architecture::x86_64) {
     // `preserve_all` would leave out the registers of AVX-512.
     builder_.mark(poller, "no_caller_saved_registers", "");

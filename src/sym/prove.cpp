@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "sym/polynomial.h"
+#include "base/os/per_thread.h"
 
 namespace anyshape::sym {
 namespace {
@@ -93,7 +94,8 @@ bool proves(const Expr& expr) {
     bool is_proved = true;
   };
   constexpr size_t slots = 1024;
-  thread_local std::vector<Verdict> verdicts(slots);
+  auto& verdicts = os::per_thread<std::vector<Verdict>>();
+  verdicts.resize(slots);
   Verdict& verdict = verdicts[expr.hash() % slots];
   if (verdict.expr != expr) verdict = {expr, Prover().prove(expr)};
   return verdict.is_proved;

@@ -89,7 +89,6 @@ Target cpu_target(const CpuName& cpu) {
   const bool is_x86 = cpu.architecture == Architecture::x86_64;
   Target target{.name = std::string(cpu.name),
                 .architecture = cpu.architecture,
-                .system = System::gnu_linux,
                 .features = features_of_level(cpu.architecture, cpu.level),
                 .triple = is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu",
                 .processor = is_x86 ? fmt::format("x86-64-v{}", cpu.level) : "generic"};
@@ -178,7 +177,7 @@ std::optional<Target> parse_gpu_target(std::string_view name) {
 
 // This processor, without a name.
 Target host_device() {
-  Target device{.architecture = host_architecture, .system = System::gnu_linux};
+  Target device{.architecture = host_architecture};
   device.machine.features = features_of_level(host_architecture, os::x86_64_level());
   for (const std::string_view extension : os::processor_extensions()) {
     device.machine.features.emplace(extension);
@@ -271,7 +270,7 @@ int widest_vector_bytes(const Target& target) {
 }
 
 bool runs_on(const Target& code, const Target& device) {
-  return code.architecture == device.architecture && code.system == device.system &&
+  return code.architecture == device.architecture &&
          std::ranges::includes(device.machine.features, code.features) &&
          (!code.matrices || code.matrices == device.matrices);
 }

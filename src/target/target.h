@@ -12,7 +12,6 @@ namespace anyshape::target {
 
 enum class Architecture { x86_64, aarch64, spirv, nvptx, amdgpu };
 /// A GPU's code is the same under any.
-enum class System { any, gnu_linux };
 
 /// A subgroup of `lanes` threads adds the product of float16 matrices, `rows` × `depth` and
 /// `depth` × `columns`, to a float32 one.
@@ -25,13 +24,12 @@ struct MatrixShape {
   bool operator==(const MatrixShape&) const = default;
 };
 
-/// What code may use: an architecture, a system and a set of features.
+/// What code may use: an architecture and a set of features.
 struct Target {
   /// "x86-64-v3", "spirv", "sm_90", "spirv-x86-64-v3" and their like. It is for messages, files and
   /// telling targets apart; only `parse_target` looks into it.
   std::string name;
   Architecture architecture = Architecture::x86_64;
-  System system = System::any;
   Features features;
   /// Of its cooperative matrices. Such code needs that very shape.
   std::optional<MatrixShape> matrices;

@@ -95,7 +95,7 @@ TEST(Files, AnUncommittedFileLeavesNoTrace) {
 TEST(Files, FailuresNameThePath) {
   const TemporaryFolder folder;
   EXPECT_THAT(failure_of([&] { os::map_file(folder / "none", ErrorCode::invalid_model); }),
-              HasSubstr("/none': No such file"));
+              testing::AnyOf(HasSubstr("none': No such file"), HasSubstr("none': File not found")));
   EXPECT_THAT(failure_of([&] { os::map_file(folder.path(), ErrorCode::invalid_model); }),
               HasSubstr("not a regular file"));
   EXPECT_THAT(failure_of([&] { os::write_file(folder / "none/file", ""); }),

@@ -2,15 +2,17 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
+
+#include "base/os/entropy.h"
 
 namespace anyshape {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() { EXPECT_NE(mkdtemp(path_.data()), nullptr); }
+  TemporaryFolder() { EXPECT_TRUE(std::filesystem::create_directory(path_));
+ std::filesystem::permissions(path_, std::filesystem::perms::owner_all); }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder() {
@@ -22,7 +24,7 @@ class TemporaryFolder {
   std::string operator/(const std::string& name) const { return path_ + "/" + name; }
 
  private:
-  std::string path_ = testing::TempDir() + "anyshape-XXXXXX";
+  std::string path_ = testing::TempDir() + "anyshape-" + std::to_string(os::random_bits());
 };
 
 }  // namespace anyshape

@@ -10,7 +10,14 @@ set_target_properties(generate PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(generate PRIVATE -pedantic)
 target_link_libraries(generate PRIVATE anyshape_runtime_library)
 
+add_executable(run_threads run_threads.c)
+target_link_libraries(run_threads PRIVATE anyshape_runtime_library Threads::Threads)
+
 if(ANYSHAPE_BUILD_COMPILER)
+  add_executable(through_onnxruntime through_onnxruntime.c)
+  target_link_libraries(through_onnxruntime PRIVATE ${CMAKE_DL_LIBS})
+  add_library(custom_operator MODULE custom_operator.c)
+
   add_executable(run_kernel run_kernel.c)
   set_target_properties(run_kernel PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
   target_compile_options(run_kernel PRIVATE -pedantic)

@@ -1,4 +1,4 @@
-"""The wheel in dist/, and the last commit by its git URL, each in an empty environment.
+"""The wheels in dist/, and the last commit by its git URL, each in an empty environment.
 
 Run by ./dev wheel, which also sets the variables that let the second build use ccache.
 """
@@ -22,14 +22,23 @@ from programs import assert_runs_the_perceptron, output_of
 pytestmark = pytest.mark.wheel
 
 CHECKOUT = Path(__file__).parents[2]
+TOOLS = CHECKOUT / "build/wheel-tools"
 
 MINILM = """
-import sys, numpy as np, anyshape
+import os, sys, numpy as np, anyshape
 model, device, folder = sys.argv[1:]
 session = anyshape.InferenceSession(model, device=device)
 (states,) = session.run(["last_hidden_state"], dict(np.load(folder + "/feed.npz")))
 np.save(folder + "/states.npy", states)
 print(open("/proc/self/maps").read())
+"""
+
+REFUSAL = """
+import sys, anyshape
+try:
+    anyshape.InferenceSession(sys.argv[1])
+except anyshape.Error as error:
+    print(error)
 """
 
 NEIGHBOURS = """
@@ -48,6 +57,15 @@ def use_onnxruntime():
     import onnxruntime
     return onnxruntime.InferenceSession(model).run(None, {"x": x})[0]
 
+def use_plug_in():
+    import anyshape, onnxruntime
+    onnxruntime.register_execution_provider_library("anyshape", anyshape.provider_library())
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices(
+        [device for device in onnxruntime.get_ep_devices() if device.ep_vendor == "Anyshape"], {})
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return onnxruntime.InferenceSession(model, options).run(None, {"x": x})[0]
+
 def use_torch():
     import onnx, torch
     first, second = (onnx.numpy_helper.to_array(w) for w in onnx.load(model).graph.initializer)
@@ -60,7 +78,7 @@ def use_llvm():
 
 uses = {
     "cpu": lambda: use_anyshape("cpu"), "vulkan": lambda: use_anyshape("vulkan"),
-    "onnxruntime": use_onnxruntime, "torch": use_torch, "llvm": use_llvm,
+    "onnxruntime": use_onnxruntime, "torch": use_torch, "llvm": use_llvm, "plug-in": use_plug_in,
 }
 first, *others = (uses[name]() for name in order)
 for other in others:
@@ -75,18 +93,17 @@ def nothing_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def wheel():
-    (path,) = (CHECKOUT / "dist").glob("anyshape-*.whl")
+def wheel_of(tag):
+    (path,) = (CHECKOUT / "dist").glob(f"anyshape-*-{tag}-manylinux_2_28_x86_64.whl")
     return path
 
 
-def pip_install(folder, requirement, **variables):
+def pip_install(folder, requirement, python=sys.executable, **variables):
     """Into a new environment in `folder`."""
     # pip clones into TMPDIR, and below its base ccache sees the same paths as in the checkout.
     environment = {**os.environ, "TMPDIR": folder, "CCACHE_BASEDIR": folder, **variables}
     environment.pop("PYTHONPATH", None)
-    output_of(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    output_of(python, "-m", "venv", "--without-pip", folder / "venv")
     words = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "install"]
     return subprocess.run(
         [*words, "--no-cache-dir", "--no-compile", requirement],
@@ -103,17 +120,27 @@ def git_url():
     )
 
 
-def environment_with(requirement, tmp_path_factory):
+def environment_with(requirement, tmp_path_factory, python=sys.executable):
     folder = tmp_path_factory.mktemp("pip")
-    result = pip_install(folder, requirement)
+    result = pip_install(folder, requirement, python)
     assert result.returncode == 0, result.stdout + result.stderr
     yield folder / "venv"
     shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="module")
-def from_wheel(wheel, tmp_path_factory):
-    yield from environment_with(wheel, tmp_path_factory)
+def from_wheel(tmp_path_factory):
+    yield from environment_with(wheel_of("cp311"), tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def on_3_12(tmp_path_factory):
+    yield from environment_with(wheel_of("abi3"), tmp_path_factory, TOOLS / "python3.12/bin/python")
+
+
+@pytest.fixture(scope="module")
+def on_3_14(tmp_path_factory):
+    yield from environment_with(wheel_of("abi3"), tmp_path_factory, TOOLS / "python3.14/bin/python")
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +148,7 @@ def from_git(tmp_path_factory):
     yield from environment_with(git_url(), tmp_path_factory)
 
 
-@pytest.fixture(params=["from_wheel", "from_git"])
+@pytest.fixture(params=["from_wheel", "on_3_12", "on_3_14", "from_git"])
 def venv(request):
     return request.getfixturevalue(request.param)
 
@@ -131,12 +158,13 @@ def package_in(venv):
     return folder
 
 
-def test_the_wheel_is_small_tagged_typed_and_licensed(wheel):
+@pytest.mark.parametrize("tag", ["cp311", "abi3"])
+def test_a_wheel_is_small_typed_and_licensed(tag):
+    wheel = wheel_of(tag)
     assert wheel.stat().st_size < 50_000_000
-    assert "-manylinux_" in wheel.name
     with zipfile.ZipFile(wheel) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-    assert sizes["anyshape/lib/libanyshape_runtime.so"] < 2_000_000
+    assert sizes["anyshape/lib/libanyshape_runtime.so"] < 3_500_000  # With the C++ library.
     assert {"anyshape/py.typed", "anyshape/_native.pyi"} <= sizes.keys()
 
     texts = {Path(name).name for name, size in sizes.items() if "/licenses/" in name and size > 0}
@@ -151,24 +179,58 @@ def test_the_wheel_is_small_tagged_typed_and_licensed(wheel):
 def test_the_wheel_needs_only_the_base_system_and_exports_only_its_api(from_wheel):
     package = package_in(from_wheel)
     binaries = [*package.glob("lib/*.so"), *package.glob("_native*.so"), package / "bin/anyshape"]
-    assert len(binaries) == 4
-    base = {"libc", "libm", "libgcc_s", "libstdc++", "libz"}
+    assert len(binaries) == 5
+    glibc = {"libc", "libm", "libdl", "libpthread", "librt"}
     for binary in binaries:
         for name, path in re.findall(r"(\S+?)\.so\S* => (\S+)", output_of("ldd", binary)):
-            assert name in base or path.startswith(str(from_wheel)), f"{binary} needs {path}"
+            is_ours = name.startswith("libanyshape") and path.startswith(str(from_wheel))
+            assert name in glibc or is_ours, f"{binary} needs {path}"
     for library in package.glob("lib/*.so"):
         names = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()
-        assert names and all(name.startswith("anyshape_") for name in names)
+        if "provider" in library.name:
+            assert names == ["CreateEpFactories", "ReleaseEpFactory"]
+        else:
+            assert names and all(name.startswith("anyshape_") for name in names)
+
+
+def prepare_minilm(folder):
+    """Its path, and what it gives for the inputs that are now in `folder`."""
+    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    ids = np.int64([[101, 2009, 28270, 2035, 2154, 1012, 102]])
+    feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    np.savez(folder / "feed.npz", **feed)
+    return model, onnxruntime.InferenceSession(model).run(["last_hidden_state"], feed)[0]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change the root")
+def test_minilm_runs_in_a_root_with_glibc_2_28(on_3_12, tmp_path):
+    root = tmp_path / "root"
+    (libc,) = TOOLS.glob("toolchain/*/sysroot/lib64/libc-2.28.so")
+    for source, name in [(libc.parent, "lib64"), (TOOLS / "python3.12", "python"), (on_3_12, "venv")]:
+        shutil.copytree(source, root / name, symlinks=True)
+    for name in ("tmp", "dev"):
+        (root / name).mkdir()
+    model, expected = prepare_minilm(root)
+    shutil.copy(model, root / "model.onnx")
+    # There is no /proc, where the loader would find the folder of a program.
+    variables = {"PYTHONPATH": "/venv/lib/python3.12/site-packages", "LD_LIBRARY_PATH": "/python/lib"}
+    script = MINILM.replace('open("/proc/self/maps").read()', 'os.confstr("CS_GNU_LIBC_VERSION")')
+    words = ["/python/bin/python3.12", "-c", script, "/model.onnx", "cpu", "/"]
+    assert output_of(shutil.which("chroot"), root, *words, env=variables) == "glibc 2.28\n"
+    np.testing.assert_allclose(np.load(root / "states.npy"), expected, atol=1e-4)
+    shutil.rmtree(root)
+
+
+def test_an_error_crosses_the_libraries(venv, tmp_path):
+    model = small.save(small.parsed("(float[2] x) => (float[2] y) { y = Divine(x) }"), tmp_path)
+    assert "not supported: Divine" in output_of(venv / "bin/python", "-c", REFUSAL, model)
+    result = subprocess.run([venv / "bin/anyshape", "run", model], capture_output=True, check=False)
+    assert result.returncode == 1 and b"not supported: Divine" in result.stderr
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_minilm_runs(venv, device, tmp_path):
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    ids = np.int64([[101, 2009, 28270, 2035, 2154, 1012, 102]])
-    feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-    np.savez(tmp_path / "feed.npz", **feed)
-    (expected,) = onnxruntime.InferenceSession(model).run(["last_hidden_state"], feed)
-
+    model, expected = prepare_minilm(tmp_path)
     maps = output_of(venv / "bin/python", "-c", MINILM, model, device, tmp_path)
     np.testing.assert_allclose(np.load(tmp_path / "states.npy"), expected, atol=1e-4)
     assert f"{package_in(venv)}/lib/libanyshape_compiler.so" in maps
@@ -188,7 +250,7 @@ def test_the_command_compiles_for_every_architecture(venv, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "order", ["torch onnxruntime vulkan llvm", "cpu torch onnxruntime vulkan llvm"]
+    "order", ["torch onnxruntime plug-in vulkan llvm", "cpu torch onnxruntime vulkan llvm"]
 )
 def test_the_wheel_shares_a_process_with_other_users_of_llvm(order, from_wheel, tmp_path):
     model = small.save(small.perceptron(), tmp_path)

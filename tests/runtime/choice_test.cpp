@@ -5,6 +5,7 @@
 
 #include "base/failure_of.h"
 #include "base/os/files.h"
+#include "base/environment.h"
 #include "base/temporary_folder.h"
 #include "module/example.h"
 
@@ -85,7 +86,7 @@ TEST(Choice, ACpuPrefersItsOwnSchedules) {
 }
 
 TEST(Choice, ForcingSpirvPassesOverNativeCode) {
-  setenv("ANYSHAPE_FORCE_SPIRV", "1", 1);
+  set_variable("ANYSHAPE_FORCE_SPIRV", "1");
   EXPECT_EQ(request_of_device("cpu").machine.name, "spirv-" + target::host_target().name);
   EXPECT_EQ(way("spirv-aarch64", {"aarch64", "spirv", "graph"}), "portable");
   EXPECT_EQ(way("spirv-aarch64", {"aarch64", "spirv", "spirv-aarch64"}), "spirv-aarch64");
@@ -93,7 +94,7 @@ TEST(Choice, ForcingSpirvPassesOverNativeCode) {
   EXPECT_EQ(way("spirv", {"spirv"}), "spirv");
   EXPECT_THAT(failure_of([] { way("spirv-aarch64", {"aarch64"}); }),
               HasSubstr("has code for aarch64, but ANYSHAPE_FORCE_SPIRV asks for spirv"));
-  unsetenv("ANYSHAPE_FORCE_SPIRV");
+  set_variable("ANYSHAPE_FORCE_SPIRV", "");
 }
 
 TEST(Choice, WithNoWayTheErrorListsWhatIsOfferedAndWhatIsNeeded) {

@@ -9,6 +9,8 @@
 #include <thread>
 #include "base/failure_of.h"
 #include "base/os/files.h"
+#include "base/os/machine.h"
+#include "base/environment.h"
 #include "base/temporary_folder.h"
 #include "base/version.h"
 #include "module/example.h"
@@ -63,7 +65,7 @@ float look_up(Model& model, const std::vector<int64_t>& ids) {
 class OpenTest : public testing::Test {
  protected:
   OpenTest() {
-    setenv("ANYSHAPE_CACHE_DIR", cache.c_str(), 1);
+    set_variable("ANYSHAPE_CACHE_DIR", cache);
     os::write_file(folder / "model", "weights");
     os::write_file(folder / "weights", "\5");
   }
@@ -92,6 +94,12 @@ class OpenTest : public testing::Test {
   std::string cache = folder / "some/cache";
   ExampleBuilder builder;
   Options options{.builder = &builder};
+};
+
+class CacheTest : public OpenTest {
+  void SetUp() override {
+    if (os::system_name == "windows") GTEST_SKIP() << "Windows has no compiler, and so no cache";
+  }
 };
 
 TEST_F(OpenTest, ABadIndexNamesItsNodeAndTheNextRunWorks) {
@@ -142,7 +150,7 @@ TEST_F(OpenTest, RefusesExternalDataOutsideTheFolder) {
 
 TEST_F(OpenTest, AModuleNeedsNoBuilderStrippedOrNot) {
   for (const bool strip : {false, true}) {
-    options = {.builder = &builder, .strip = strip};
+    options = {.builder = &builder, .targets = {"cpu"}, .strip = strip};
     write_module();
     const module::Module module = module::read_module(file(folder / "module.anyshape"));
     EXPECT_EQ(module.graph.has_value(), !strip);
@@ -166,7 +174,7 @@ TEST_F(OpenTest, WithABuilderAModuleNeedsItsNameOrTrust) {
   }
 }
 
-TEST_F(OpenTest, AFileThatChangesDuringACompilationReachesNeitherTheModelNorTheCache) {
+TEST_F(CacheTest, AFileThatChangesDuringACompilationReachesNeitherTheModelNorTheCache) {
   std::string contents(2'000'000, '\5');
   os::write_file(folder / "weights", contents);
   builder.meanwhile = [&] { std::ofstream(folder / "weights") << '\6'; };
@@ -190,7 +198,7 @@ TEST_F(OpenTest, AModuleForAnotherMachineIsCompiledFromItsGraph) {
   EXPECT_THAT(failure_of([&] { write_module(); }), HasSubstr("unsupported: cannot strip"));
 }
 
-TEST_F(OpenTest, TheCacheServesTheSameContentsOnly) {
+TEST_F(CacheTest, TheCacheServesTheSameContentsOnly) {
   const auto compiles = [&] {
     const int before = builder.compilations;
     open();
@@ -211,7 +219,7 @@ TEST_F(OpenTest, TheCacheServesTheSameContentsOnly) {
 }
 
 // OptionTable.HasARowForEachMember shows that the table has them all.
-TEST_F(OpenTest, EveryCompileOptionIsInTheCacheKey) {
+TEST_F(CacheTest, EveryCompileOptionIsInTheCacheKey) {
   open();
   for (const module::Option& option : module::option_table) {
     for (const module::OptionValue& value : module::other_values(option)) {
@@ -225,7 +233,7 @@ TEST_F(OpenTest, EveryCompileOptionIsInTheCacheKey) {
   }
 }
 
-TEST_F(OpenTest, ADamagedEntryIsAMissAndIsReplaced) {
+TEST_F(CacheTest, ADamagedEntryIsAMissAndIsReplaced) {
   open();
   for (const char* extension : {".anyshape", ".links"}) {
     const std::string path = cached(extension).at(0);
@@ -239,7 +247,7 @@ TEST_F(OpenTest, ADamagedEntryIsAMissAndIsReplaced) {
   }
 }
 
-TEST_F(OpenTest, AnotherModelsEntryIsAMiss) {
+TEST_F(CacheTest, AnotherModelsEntryIsAMiss) {
   open();
   const std::string first = cached(".anyshape").at(0);
   const Bytes contents = file(first);
@@ -250,14 +258,14 @@ TEST_F(OpenTest, AnotherModelsEntryIsAMiss) {
   EXPECT_EQ(answer(), 24);
 }
 
-TEST_F(OpenTest, AnUnusableCacheGivesOneWarning) {
-  setenv("ANYSHAPE_CACHE_DIR", (folder / "model/cache").c_str(), 1);
+TEST_F(CacheTest, AnUnusableCacheGivesOneWarning) {
+  set_variable("ANYSHAPE_CACHE_DIR", folder / "model/cache");
   testing::internal::CaptureStderr();
   EXPECT_EQ(answer() + answer(), 40);
   EXPECT_EQ(std::ranges::count(testing::internal::GetCapturedStderr(), '\n'), 1);
 }
 
-TEST_F(OpenTest, TheCacheKeepsToItsCapacityAndToItsOwnFiles) {
+TEST_F(CacheTest, TheCacheKeepsToItsCapacityAndToItsOwnFiles) {
   os::make_folder(cache);
   os::write_file(cache + "/notes", std::string(1'000'000, 'x'));
   const module::Module module = module::example_module(std::vector<float>(100'000));
@@ -270,7 +278,7 @@ TEST_F(OpenTest, TheCacheKeepsToItsCapacityAndToItsOwnFiles) {
   EXPECT_EQ(cached("notes").size(), 1);
 }
 
-TEST_F(OpenTest, CopiesHaveACapacityOfTheirOwnAndTheLatestStays) {
+TEST_F(CacheTest, CopiesHaveACapacityOfTheirOwnAndTheLatestStays) {
   for (const char letter : {'a', 'b', 'c'}) {
     os::write_file(folder / "weights", std::string(2'000'000, letter));
     open();

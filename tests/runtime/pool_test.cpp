@@ -1,8 +1,10 @@
 #include "runtime/devices/cpu/pool.h"
 
 #include <gtest/gtest.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -40,7 +42,7 @@ class Work {
     const Body* body;
     size_t loop;
   };
-  static void kernel(const void* block, int64_t task, void* scratch, module::TaskState* /*state*/) {
+  static ANYSHAPE_KERNEL_CALL void kernel(const void* block, int64_t task, void* scratch, module::TaskState* /*state*/) {
     const auto& arguments = *static_cast<const Arguments*>(block);
     (*arguments.body)(arguments.loop, task, scratch);
   }
@@ -133,7 +135,8 @@ TEST(Pool, SleepsBetweenJobsAndWakesAgain) {
   std::this_thread::sleep_for(20ms);
   const std::clock_t before = std::clock();
   std::this_thread::sleep_for(100ms);
-  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
+  // On Windows, `clock` counts the time that passes.
+  EXPECT_TRUE(os::system_name == "windows" || std::clock() - before < CLOCKS_PER_SEC / 100);
   EXPECT_TRUE(uses_a_worker());
 }
 
@@ -192,6 +195,7 @@ TEST(Pool, TheCallerAsksItsWatcherWhileItWaitsForAWorker) {
   EXPECT_TRUE(work.job.cancelled);
 }
 
+#ifndef _WIN32
 TEST(Pool, HasWorkersAgainAfterAFork) {
   ASSERT_TRUE(uses_a_worker());
   const pid_t child = fork();
@@ -200,6 +204,7 @@ TEST(Pool, HasWorkersAgainAfterAFork) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 }  // namespace
 }  // namespace anyshape::runtime::cpu

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "base/os/handle.h"
+
 namespace anyshape::os {
 
 /// Held by one object at a time, among all threads and processes that name the same file. The
@@ -19,7 +21,7 @@ class FileLock {
 
  private:
   std::string path_;
-  int descriptor_ = -1;
+  Handle descriptor_ = no_handle;
 };
 
 }  // namespace anyshape::os

@@ -43,7 +43,7 @@ class AtomicFile {
 
   std::string path_;
   std::string temporary_;
-  int descriptor_ = -1;
+  Handle descriptor_ = no_handle;
 };
 
 void write_file(const std::string& path, std::string_view contents,
@@ -56,6 +56,7 @@ struct FolderEntry {
   int64_t last_used = 0;  ///< In nanoseconds.
 };
 
+std::string path_in(const std::string& folder, const std::string& name);
 /// Sorted by name. Empty if the folder cannot be read.
 std::vector<FolderEntry> list_folder(const std::string& path);
 /// Makes the missing parents too. A failure is an `invalid_input` error.

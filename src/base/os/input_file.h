@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -9,12 +7,24 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/os/handle.h"
 
 namespace anyshape::os {
 
-inline int64_t nanoseconds(const timespec& time) {
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
+struct FileStatus {
+  uint64_t device = 0;  ///< With `number`, it tells the file from all others.
+  uint64_t number = 0;
+  uint64_t size = 0;
+  uint64_t bytes_on_disk = 0;
+  int64_t written = 0;  ///< In nanoseconds since 1970.
+  bool has_name = true;
+
+  /// Whether `later` is the same file, and has been written into since.
+  bool was_written_by(const FileStatus& later) const {
+    return device == later.device && number == later.number &&
+           (size != later.size || written != later.written);
+  }
+};
 
 using WriteAt = std::function<void(uint64_t offset, const void* data, size_t size)>;
 
@@ -24,12 +34,12 @@ class InputFile {
   /// Every failure is reported with `code`.
   InputFile(std::string path, ErrorCode code);
 
-  size_t size() const { return status_.st_size; }
+  size_t size() const { return status_.size; }
   /// Less than the size if it has holes.
-  uint64_t bytes_on_disk() const { return status_.st_blocks * uint64_t{512}; }
-  int64_t modification_seconds() const { return status_.st_mtim.tv_sec; }
+  uint64_t bytes_on_disk() const { return status_.bytes_on_disk; }
+  int64_t modification_seconds() const { return status_.written / 1'000'000'000; }
   /// False for a file in memory, which a path such as /proc/self/fd/3 can reach.
-  bool has_name() const { return status_.st_nlink > 0; }
+  bool has_name() const { return status_.has_name; }
 
   /// Text that is the same only for the same file with the same contents, if it has been unchanged
   /// for long enough that its timestamps can be trusted.
@@ -43,15 +53,16 @@ class InputFile {
   /// A copy in memory.
   Bytes read() const;
   /// No copy: these bytes change with the file, and reading those that it has lost is a SIGBUS.
+  /// Windows would keep others from replacing a mapped file, so there it is `read`.
   Bytes map() const;
 
  private:
   struct Descriptor {
-    explicit Descriptor(int opened) : number(opened) {}
+    explicit Descriptor(Handle opened) : number(opened) {}
     Descriptor(const Descriptor&) = delete;
     Descriptor& operator=(const Descriptor&) = delete;
     ~Descriptor();
-    int number;
+    Handle number;
   };
 
   [[noreturn]] void refuse(const char* reason) const;
@@ -59,7 +70,7 @@ class InputFile {
   std::string path_;
   ErrorCode code_;
   Descriptor descriptor_;
-  struct stat status_{};
+  FileStatus status_;
   std::optional<std::string> identity_;
 };
 

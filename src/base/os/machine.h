@@ -8,14 +8,22 @@
 
 namespace anyshape::os {
 
-/// As a module's manifest names it.
+// `system_name` is as a module's manifest spells it. Of a list of libraries, the first that loads is
+// taken.
+#ifdef _WIN32
+inline constexpr std::string_view system_name = "windows";
+inline constexpr std::string_view vulkan_loader = "vulkan-1.dll";
+inline constexpr std::string_view pcre2_library = "libpcre2-8-0.dll";
+inline constexpr std::array<const char*, 0> cuda_drivers{};
+inline constexpr std::array<const char*, 0> hip_runtimes{};
+#else
 inline constexpr std::string_view system_name = "linux";
 inline constexpr std::string_view vulkan_loader = "libvulkan.so.1";
 inline constexpr std::string_view pcre2_library = "libpcre2-8.so.0";
 inline constexpr std::array cuda_drivers{"libcuda.so.1"};
-/// The first that loads is taken.
 inline constexpr std::array hip_runtimes{"libamdhip64.so.7", "libamdhip64.so.6",
                                          "/opt/rocm/lib/libamdhip64.so"};
+#endif
 
 /// The x86-64 level that the processor and the system support, 1 to 4; or 0 on other machines.
 int x86_64_level();

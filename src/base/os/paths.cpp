@@ -34,7 +34,7 @@ std::string find_beside(const std::string& model, const std::string& location) {
   const fs::path relative = fs::path(location).relative_path();
   fs::path file = real_path(named_folder / relative);
   if (file.empty()) file = real_path(real_folder / relative);
-  if (file.empty()) {
+  if (file.empty() || !relative.has_filename()) {
     fail(code, "the external data '{}' is missing: it should be at '{}'", location,
          (named_folder / relative).string());
   }
@@ -42,7 +42,7 @@ std::string find_beside(const std::string& model, const std::string& location) {
     fail(code, "the external data '{}' leads outside the model's folder; move or copy it there",
          location);
   }
-  return file;
+  return file.string();
 }
 
 void refuse_to_replace(const std::string& input, const std::string& output) {

@@ -17,6 +17,7 @@ void run(const Arguments& arguments, Report& report);
 void verify(const Arguments& arguments, Report& report);
 void bench(const Arguments& arguments, Report& report);
 void inspect(const Arguments& arguments, Report& report);
+void cache(const Arguments& arguments, Report& report);
 void devices(const Arguments& arguments, Report& report);
 
 }  // namespace anyshape::cli

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/outputs.h"
@@ -7,9 +9,11 @@ namespace {
 
 void report_module(const std::string& path, const std::vector<target::Target>& targets,
                    Report& report) {
-  report.print("wrote {} for {}", path,
+  const uint64_t bytes = std::filesystem::file_size(path);
+  report.print("wrote {} ({}) for {}", path, size_text(bytes),
                join(targets, [](const target::Target& target) { return target.name; }));
   report.set("file", path);
+  report.set("bytes", bytes);
   report.set("targets", Json::array(targets, &target::Target::name));
 }
 

@@ -9,20 +9,29 @@
 #include "cli/page/page.h"
 #include "cli/subject.h"
 #include "module/plan_text.h"
+#include "onnx/import/import.h"
 
 namespace anyshape::cli {
 namespace {
 
+constexpr size_t most_ports_in_summary = 3;
+
 void print_ports(std::string_view role, const std::vector<module::DeclaredTensor>& ports,
-                 Report& report) {
+                 size_t most, Report& report) {
   const auto dimension_text = [](const module::DeclaredDimension& dimension) -> std::string {
     if (dimension.size >= 0) return std::to_string(dimension.size);
     return dimension.name.empty() ? "?" : dimension.name;
   };
-  for (const module::DeclaredTensor& port : ports) {
-    report.print("{} '{}': {}[{}]", role, port.name, onnx_name(port.type),
-                 join(port.shape, dimension_text));
+  for (size_t i = 0; i < std::min(ports.size(), most); ++i) {
+    report.print("{} '{}': {}[{}]", role, ports[i].name, onnx_name(ports[i].type),
+                 ports[i].has_rank ? join(ports[i].shape, dimension_text) : "...");
   }
+  if (ports.size() > most) report.print("and {} more, listed below", ports.size() - most);
+}
+
+void print_signature(const module::Signature& signature, Report& report, size_t most = SIZE_MAX) {
+  print_ports("input", signature.inputs, most, report);
+  print_ports("output", signature.outputs, most, report);
 }
 
 void print_plan(const std::string& title, const module::Plan& plan, Report& report) {
@@ -32,12 +41,32 @@ void print_plan(const std::string& title, const module::Plan& plan, Report& repo
   report.line();
 }
 
-void print_text(const Subject& subject, const Subject::Figures& figures, Report& report) {
-  print_ports("input", subject.signature().inputs, report);
-  print_ports("output", subject.signature().outputs, report);
+// At most 24 lines.
+void print_summary(const Subject& subject, const Subject::Figures& figures, Report& report) {
+  const module::Plan& plan = subject.program().run;
+  print_signature(subject.signature(), report, most_ports_in_summary);
   report.print("targets: {}", join(subject.programs_in_file(),
                                    [](const auto& stored) { return stored.program.target.name; }));
+  std::map<std::string, int> families;
+  for (const module::Dispatch& dispatch : plan.dispatches) ++families[dispatch.family];
+  report.print("families: {}", join(families, [](const auto& family) {
+                 return fmt::format("{} {}", family.second, family.first);
+               }));
+  const char* unknown = plan.steps.empty() ? "depends on --dim" : "depends on the steps";
+  for (const auto& [name, value] : figures.numbers) {
+    report.print("{}: {}", name, value ? std::to_string(*value) : unknown);
+  }
   report.line();
+}
+
+void print_text(const Subject& subject, const Subject::Figures& figures, Report& report) {
+  print_summary(subject, figures, report);
+  const module::Signature& signature = subject.signature();
+  if (std::max(signature.inputs.size(), signature.outputs.size()) > most_ports_in_summary) {
+    report.line("signature:", Style::heading);
+    print_signature(signature, report);
+    report.line();
+  }
   const module::Program& program = subject.program();
   if (!program.prepare.dispatches.empty()) {
     print_plan("prepare plan for " + program.target.name + ":", program.prepare, report);
@@ -48,10 +77,29 @@ void print_text(const Subject& subject, const Subject::Figures& figures, Report&
     report.print("dispatch {} is a copy{}{}: {}", copy, dispatch.origins.empty() ? "" : " for ",
                  join(dispatch.origins), dispatch.copy_reason);
   }
-  if (!figures.copies.empty()) report.line();
-  const char* unknown = program.run.steps.empty() ? "depends on --dim" : "depends on the steps";
-  for (const auto& [name, value] : figures.numbers) {
-    report.print("{}: {}", name, value ? std::to_string(*value) : unknown);
+}
+
+// What a file declares of itself, which takes no compiling. Nothing if it is not a model.
+std::optional<module::Signature> declared_signature(const std::string& path) {
+  try {
+    const Bytes file = runtime::open_source(path).bytes;
+    return module::is_module(file) ? module::read_module(file).signature : onnx::declared_ports(file);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+template <typename Make>
+Subject or_show_signature(const Make& make, const std::string& path, Report& report) {
+  try {
+    return make();
+  } catch (const Error&) {
+    if (const std::optional<module::Signature> signature = declared_signature(path)) {
+      print_signature(*signature, report);
+      report.set("inputs", ports_json(signature->inputs));
+      report.set("outputs", ports_json(signature->outputs));
+    }
+    throw;
   }
 }
 
@@ -60,8 +108,12 @@ void print_text(const Subject& subject, const Subject::Figures& figures, Report&
 void inspect(const Arguments& arguments, Report& report) {
   std::optional<SavedProfile> profile;
   if (!arguments.profile_file.empty()) profile.emplace(arguments.profile_file);
-  const Subject subject(arguments.model, profile ? profile->target() : arguments.shown_target,
-                        profile ? profile->threads() : 0, arguments.options);
+  const Subject subject = or_show_signature(
+      [&] {
+        return Subject(arguments.model, profile ? profile->target() : arguments.shown_target,
+                       profile ? profile->threads() : 0, arguments.options);
+      },
+      arguments.model, report);
   const Sizes sizes = profile ? profile->sizes_for(subject)
                               : given_sizes(subject.program().run, subject.signature(),
                                             subject.sizer().binder(), arguments.dimensions);

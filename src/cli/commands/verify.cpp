@@ -3,13 +3,16 @@
 
 #include "base/error.h"
 #include "base/os/files.h"
+#include "base/text.h"
 #include "cli/bisection.h"
 #include "cli/commands/commands.h"
 #include "cli/compare.h"
 #include "cli/feed.h"
 #include "cli/linked_compiler.h"
+#include "cli/onnxruntime.h"
 #include "cli/tensor_file.h"
 #include "onnx/import/import.h"
+#include "onnx/proto/proto.h"
 #include "runtime/load/recompilation.h"
 #include "tensor/eval/evaluate.h"
 
@@ -65,12 +68,25 @@ std::vector<Trial> read_trials(const std::string& folder, const module::Signatur
   return trials;
 }
 
+bool has_graph(const runtime::Source& source) {
+  return !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
+}
+
 // The options that the code is compiled with, as far as they are known.
 module::CompileOptions options_in_force(const runtime::Source& source,
                                         const module::CompileOptions& added) {
-  const bool has_graph =
-      !module::is_module(source.bytes) || module::read_module(source.bytes).graph;
-  return has_graph ? runtime::compilable(source, added).options : added;
+  return has_graph(source) ? runtime::compilable(source, added).options : added;
+}
+
+bool rounds_activations(const onnx::GraphProto& graph) {
+  return std::ranges::any_of(graph.nodes, [](const onnx::NodeProto& node) {
+    const bool rounds_in_attribute = std::ranges::any_of(node.attributes, [](const auto& attribute) {
+      if (attribute.graph != nullptr) return rounds_activations(*attribute.graph);
+      return attribute.name == "accuracy_level" && attribute.integer == 4;  // Of MatMulNBits.
+    });
+    return rounds_in_attribute || node.type == "QuantizeLinear" || node.type == "QGemm" ||
+           node.type.starts_with("DynamicQuantize") || node.type.starts_with("QLinear");
+  });
 }
 
 class ModelVerifier {
@@ -101,28 +117,57 @@ class ModelVerifier {
   void check(const Trial& trial) {
     const std::vector<Array> actual =
         model_->run(inputs_of(trial.feed), {.seeds_as_evaluator = true});
-    const bool stored = !trial.outputs.empty();
-    const std::vector<Array> expected = stored ? trial.outputs : evaluate(trial.feed);
-    const char* oracle = stored ? "the stored outputs" : "the evaluator";
+    const std::vector<Array> expected = expected_of(trial);
+    const std::string oracle = oracle_of(trial) == "stored"      ? "the stored outputs"
+                               : oracle_of(trial) == "evaluator" ? "the evaluator"
+                                                                 : "onnxruntime";
+    std::vector<std::string> flips;
     for (size_t i = 0; i < actual.size(); ++i) {
-      const std::optional<std::string> wrong =
-          difference(actual[i], expected[i], options_.precision);
+      const std::optional<std::string> wrong = difference(actual[i], expected[i], tolerance_);
       if (!wrong) continue;
       const std::string& output = model_->signature().outputs[i].name;
+      if (const auto size = as_flipped_roundings(actual[i], expected[i]); size && allows_flips()) {
+        flips.push_back(fmt::format("'{}' by {}", output, *size));
+        continue;
+      }
       const std::string cause = explain(trial, i, actual[i]);
-      record(trial, Json::object({{"output", output}, {"how", *wrong}, {"cause", cause}}));
+      record(trial, Json::object({{"output", output}, {"how", *wrong}, {"cause", cause}}), flips);
       fail(ErrorCode::internal, "{}: output '{}' differs from {}: {}; {}", trial.name, output,
            oracle, *wrong, cause);
     }
-    record(trial, {});
-    report_.line(fmt::format("{}: all outputs agree with {}", trial.name, oracle), Style::success);
+    record(trial, {}, flips);
+    report_.line(fmt::format("{}: all outputs agree with {}{}{}", trial.name, oracle,
+                             flips.empty() ? "" : ", but for flipped roundings, which move ", join(flips)),
+                 Style::success);
   }
 
  private:
-  void record(const Trial& trial, Json difference) {
+  std::string oracle_of(const Trial& trial) const {
+    return arguments_.oracle == "evaluator" && !trial.outputs.empty() ? "stored" : arguments_.oracle;
+  }
+
+  std::vector<Array> expected_of(const Trial& trial) {
+    if (oracle_of(trial) == "stored") return trial.outputs;
+    if (oracle_of(trial) == "evaluator") return evaluate(trial.feed);
+    if (module::is_module(source_.bytes) || options_.last_logits) {
+      fail(ErrorCode::unsupported, "onnxruntime takes only an ONNX file, and not --last-logits");
+    }
+    Feed feed = trial.feed;
+    feed.insert(options_.constants.begin(), options_.constants.end());
+    return run_in_onnxruntime(arguments_.model, feed, model_->signature().outputs.size());
+  }
+
+  // A tolerance that the user gives is the only one.
+  bool allows_flips() const {
+    if (tolerance_.relative || tolerance_.absolute || !has_graph(source_)) return false;
+    return rounds_activations(onnx::parse_model(runtime::compilable(source_, {}).onnx.bytes).graph);
+  }
+
+  void record(const Trial& trial, Json difference, const std::vector<std::string>& flips) {
     results_.append(Json::object({{"name", trial.name},
-                                  {"oracle", trial.outputs.empty() ? "evaluator" : "stored"},
-                                  {"difference", std::move(difference)}}));
+                                  {"oracle", oracle_of(trial)},
+                                  {"difference", std::move(difference)},
+                                  {"flipped_roundings", Json::array(flips)}}));
     report_.set("trials", results_);
   }
 
@@ -132,7 +177,7 @@ class ModelVerifier {
     if (std::exchange(separated_, separated) != separated || !imported_) {
       const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
-                                     {options.fixed_dimensions, options.constants, separated});
+                                     {.fixed_dimensions = options.fixed_dimensions, .constants = options.constants, .separate_dimensions = separated, .last_logits = options.last_logits});
       linked_compiler().convert(imported_->function, options_.precision);
     }
     return *imported_;
@@ -156,13 +201,11 @@ class ModelVerifier {
       return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
     };
     try {
-      if (!trial.outputs.empty() &&
-          !difference(actual, evaluate(trial.feed)[output], options_.precision)) {
-        return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
-               "model was imported wrongly";
+      if (oracle_of(trial) != "evaluator" && !difference(actual, evaluate(trial.feed)[output], tolerance_)) {
+        return fmt::format("the evaluator agrees with the compiled code, so {} output is wrong or the "
+               "model was imported wrongly", oracle_of(trial) == "stored" ? "the stored" : "onnxruntime's");
       }
-      return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute,
-                    options_.precision);
+      return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute, tolerance_);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }
@@ -176,6 +219,7 @@ class ModelVerifier {
   std::optional<onnx::Imported> imported_;
   runtime::DimensionNames separated_;  ///< In `imported_`.
   module::CompileOptions options_ = options_in_force(source_, arguments_.options.compile);
+  Tolerance tolerance_{options_.precision, arguments_.relative_tolerance, arguments_.absolute_tolerance};
 };
 
 }  // namespace

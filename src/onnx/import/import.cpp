@@ -217,6 +217,25 @@ class Importer {
 
 }  // namespace
 
+module::Signature declared_ports(const Bytes& model) {
+  ModelProto parsed = parse_model(model);
+  make_names_text(parsed);
+  const auto declare = [](const ValueInfoProto& info, std::vector<DeclaredTensor>& ports) {
+    const bool is_text = info.element_type == static_cast<int64_t>(DType::string);
+    const std::optional<DType> type = is_text ? DType::string : dtype_from_onnx(info.element_type);
+    if (!type) return;
+    ports.push_back({.name = std::string(info.name), .type = *type,
+                     .shape = info.shape.value_or(std::vector<DeclaredDimension>()),
+                     .has_rank = info.shape.has_value()});
+  };
+  module::Signature signature;
+  for (const ValueInfoProto& info : parsed.graph.inputs) {
+    if (!parsed.graph.initializers.contains(info.name)) declare(info, signature.inputs);
+  }
+  for (const ValueInfoProto& info : parsed.graph.outputs) declare(info, signature.outputs);
+  return signature;
+}
+
 Imported import_model(const Source& source, const ImportOptions& options) {
   return Importer(source, options).run();
 }

@@ -44,6 +44,10 @@ struct Imported {
 /// its own symbol.
 Imported import_model(const Source& source, const ImportOptions& options = {});
 
+/// The inputs and outputs as the file declares them, whether or not it can be imported. One whose
+/// element type is missing or not supported is left out.
+module::Signature declared_ports(const Bytes& model);
+
 /// A model without its large tensors: each is external data whose location is its position in
 /// `weights`, in decimal.
 struct Detached {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/failure.h"
+#include "base/os/per_thread.h"
 #include "base/version.h"
 #include "runtime/devices/devices.h"
 #include "runtime/session.h"
@@ -36,24 +37,11 @@ struct anyshape_run {
 
 namespace {
 
-thread_local std::string last_error;
+std::string& last_error() { return os::per_thread<std::string, anyshape_code>(); }
 
 template <typename Body>
 anyshape_code change(anyshape_options* options, const Body& body) {
   return guarded([&] { body(required(options, "options")->options); });
-}
-
-module::OptionValue parse_option(const module::Option& option, const std::string& text) {
-  if (option.kind() == module::OptionKind::text) return text;
-  if (option.kind() != module::OptionKind::boolean) {
-    fail(ErrorCode::invalid_input,
-         "'{}' cannot be given as text; use anyshape_options_fix_dim or anyshape_options_set_const",
-         option.keyword);
-  }
-  if (text != "true" && text != "false") {
-    fail(ErrorCode::invalid_input, "{} must be 'true' or 'false', not '{}'", option.keyword, text);
-  }
-  return text == "true";
 }
 
 std::optional<DType> port_type(anyshape_type type) {
@@ -126,17 +114,17 @@ const runtime::Builder* runtime::builder_of(const anyshape_builder* handle) {
 anyshape_code runtime::report_failure() noexcept {
   try {
     const Error error = current_failure();
-    last_error = error.what();
+    last_error() = error.what();
     return static_cast<anyshape_code>(error.code());
   } catch (...) {
-    last_error.clear();
+    last_error().clear();
     return ANYSHAPE_OUT_OF_MEMORY;
   }
 }
 
 const char* anyshape_version(void) { return version(); }
 
-const char* anyshape_last_error(void) { return last_error.c_str(); }
+const char* anyshape_last_error(void) { return last_error().c_str(); }
 
 const char* anyshape_code_name(anyshape_code code) {
   if (code == ANYSHAPE_OK) return "ok";
@@ -228,8 +216,8 @@ anyshape_code anyshape_options_set_const(anyshape_options* options, const char* 
 anyshape_code anyshape_options_set(anyshape_options* options, const char* keyword,
                                    const char* value) {
   return change(options, [&](runtime::Options& all) {
-    const module::Option& option = module::option_with_keyword(required(keyword, "keyword"));
-    option.set(all.compile, parse_option(option, required(value, keyword)));
+    required(keyword, "keyword");
+    module::set_from_text(all.compile, keyword, required(value, keyword));
   });
 }
 

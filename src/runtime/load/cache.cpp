@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string entry_path(const std::string& folder, const std::string& key, const char* extension) {
-  return (fs::path(folder) / key).replace_extension(extension);
+  return (fs::path(folder) / key).replace_extension(extension).string();
 }
 
 std::string load_code(const std::string& folder, const std::string& key, const char* extension) {
@@ -69,7 +69,7 @@ std::optional<module::Module> CacheEntry::load() const {
   }
   try {
     const std::string name = module_name(locations);
-    const os::InputFile file = open_cached(fs::path(folder_) / name);
+    const os::InputFile file = open_cached(os::path_in(folder_, name));
     module::Module module =
         module::read_module(file.size() < os::smallest_mapped_bytes ? file.read() : file.map());
     // A module that was copied over another's file has valid checksums, so its key is checked too.
@@ -118,7 +118,7 @@ void CacheEntry::store(const module::Module& module) const {
     }
     module::Module keyed = module;
     keyed.cache_key = module_name(locations);
-    os::AtomicFile file(fs::path(folder_) / keyed.cache_key, os::Readers::owner);
+    os::AtomicFile file(os::path_in(folder_, keyed.cache_key), os::Readers::owner);
     module::write_module(keyed, file);
   } catch (const Error& error) {
     warn_of_cache(error);

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 
 #include "base/os/files.h"
 #include "base/os/machine.h"
@@ -14,8 +13,6 @@
 
 namespace anyshape::runtime {
 namespace {
-
-namespace fs = std::filesystem;
 
 // The folder may hold other things. Files left half-written by a killed process count as ours.
 bool is_ours(const os::FolderEntry& file) {
@@ -42,7 +39,7 @@ bool is_abandoned(const os::FolderEntry& file) {
 void close_to_others(const std::string& folder) {
   const std::vector<os::FolderEntry> files = os::list_folder(folder);
   for (const os::FolderEntry& file : files) {
-    const std::string path = fs::path(folder) / file.name;
+    const std::string path = os::path_in(folder, file.name);
     if (!is_ours(file) || !os::is_exposed(path)) continue;
     // A file that others could have written is removed, since making it private would make it look
     // safe.
@@ -60,7 +57,7 @@ std::string chosen_folder() {
   const char* chosen = std::getenv("ANYSHAPE_CACHE_DIR");
   if (chosen != nullptr && chosen[0] != '\0') return chosen;
   const std::string caches = os::user_cache_folder();
-  return caches.empty() ? "" : fs::path(caches) / "anyshape";
+  return caches.empty() ? "" : os::path_in(caches, "anyshape");
 }
 
 }  // namespace
@@ -105,20 +102,35 @@ std::string read_cached(const std::string& path) {
   }
 }
 
-void trim_cache(const std::string& folder, uint64_t capacity) {
+std::vector<os::FolderEntry> cache_files(const std::string& folder) {
   std::vector<os::FolderEntry> files = os::list_folder(folder);
   std::erase_if(files,
                 [](const auto& file) { return !is_ours(file) || file.name.ends_with(".lock"); });
   std::ranges::sort(files, std::greater(), &os::FolderEntry::last_used);
+  return files;
+}
+
+bool is_copy(const std::string& name) { return name.find(".copy") != name.npos; }
+
+void shrink_cache(const std::string& folder, uint64_t bytes) {
+  uint64_t total = 0;
+  for (const os::FolderEntry& file : cache_files(folder)) {
+    total += file.bytes;
+    const bool is_being_written = file.name.ends_with(".part") && !is_abandoned(file);
+    if (total > bytes && !is_being_written) os::remove_file(os::path_in(folder, file.name));
+  }
+}
+
+void trim_cache(const std::string& folder, uint64_t capacity) {
   uint64_t copies = 0;
   uint64_t others = 0;
   const auto fits = [&](const os::FolderEntry& file) {
-    if (file.name.find(".copy") == file.name.npos) return (others += file.bytes) <= capacity;
+    if (!is_copy(file.name)) return (others += file.bytes) <= capacity;
     const bool is_latest = copies == 0;
     return (copies += file.bytes) <= capacity || is_latest;
   };
-  for (const os::FolderEntry& file : files) {
-    if (is_abandoned(file) || !fits(file)) os::remove_file(fs::path(folder) / file.name);
+  for (const os::FolderEntry& file : cache_files(folder)) {
+    if (is_abandoned(file) || !fits(file)) os::remove_file(os::path_in(folder, file.name));
   }
 }
 

@@ -3,9 +3,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
-#include "base/os/input_file.h"
+#include "base/os/files.h"
 
 // The folder of the disk cache. Each file in it is named by a fingerprint, and is of one kind:
 //   .anyshape   a stripped module, by the model, its external data, options, target and compiler;
@@ -43,5 +44,12 @@ inline constexpr uint64_t default_cache_capacity = uint64_t{8} << 30U;
 /// Removes the files that have been unused for longest. The copies have a `capacity` of their own,
 /// so that a model's copy and its module never push each other out, and the latest always stays.
 void trim_cache(const std::string& folder, uint64_t capacity = default_cache_capacity);
+
+/// The cache's own files, without its locks, the most recently used first.
+std::vector<os::FolderEntry> cache_files(const std::string& folder);
+/// Whether the file of this name is a copy of one of a model's files.
+bool is_copy(const std::string& name);
+/// Removes the files that have been unused for longest, until all the rest fit in `bytes`.
+void shrink_cache(const std::string& folder, uint64_t bytes);
 
 }  // namespace anyshape::runtime

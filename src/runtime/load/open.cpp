@@ -52,6 +52,15 @@ module::Module compile(const Builder& builder, const Compilable& what,
   return module;
 }
 
+// A GPU takes the weights as they are. So a stripped file with code for one holds them only in that
+// form, and any other holds them packed, for processes to share.
+bool packs_ahead(const Options& options) {
+  return options.strip && !options.targets.empty() &&
+         std::ranges::none_of(options.targets, [](const std::string& name) {
+           return name != "cpu" && target::parse_target(name).is_gpu();
+         });
+}
+
 // Reads a module that will be written again, and so refuses one of which any program would be lost.
 module::Module read_whole_module(const Source& source) {
   if (!module::is_module(source.bytes)) {
@@ -163,10 +172,11 @@ void require_trust(const Source& source, const Options& options) {
 }
 
 std::vector<target::Target> targets_of_file(const Options& options) {
+  const bool packs = packs_ahead(options);
   std::vector<target::Target> targets;
   const auto add = [&](const target::Target& target) {
     if (std::ranges::count(targets, target.name, &target::Target::name) > 0) return;
-    if (options.strip && !target.is_gpu() && !target::runs_on_host(target)) {
+    if (packs && !target::runs_on_host(target)) {
       fail(ErrorCode::unsupported,
            "cannot strip for {}: its weights are packed by its own code, which this machine cannot "
            "run; strip on a machine that can, or do not strip",
@@ -181,7 +191,7 @@ std::vector<target::Target> targets_of_file(const Options& options) {
       continue;
     }
     std::ranges::for_each(
-        options.strip ? targets_of_device("cpu") : target::host_architecture_targets(), add);
+        packs ? targets_of_device("cpu") : target::host_architecture_targets(), add);
   }
   return targets;
 }
@@ -226,11 +236,10 @@ std::vector<target::Target> compile_to_file(const Source& source, const std::str
   module::Module module =
       compile(*options.builder, compilable(source, options.compile), targets, !options.strip);
   source.refuse_to_replace(path);  // Compiling has opened the external data.
-  if (options.strip) {
+  if (packs_ahead(options)) {
     const std::shared_ptr<Device> host = open_device("cpu", options.threads);
     for (module::StoredProgram& stored : module.programs) {
-      // A GPU packs its weights when it loads them.
-      if (!stored.program.target.is_gpu()) prepare(stored, *host, *host->load(stored.program));
+      prepare(stored, *host, *host->load(stored.program));
     }
   }
   module::write_module(module, path);

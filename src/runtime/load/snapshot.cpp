@@ -31,7 +31,7 @@ int64_t seal_of(const std::string& fingerprint) {
 }
 
 std::string record_path(const std::string& folder, const std::string& identity) {
-  return fs::path(folder) / (fingerprint_list({identity}) + ".digest");
+  return os::path_in(folder, fingerprint_list({identity}) + ".digest");
 }
 
 // The record includes a hash of the file's identity, so that one file's record cannot pass for
@@ -104,7 +104,7 @@ bool Snapshot::adopt_copy(const std::string& folder, const std::string& fingerpr
 
 std::string Snapshot::copy_path(const std::string& folder, const std::string& fingerprint) const {
   const char* extension = path_.ends_with(".anyshape") ? ".copy.anyshape" : ".copy";
-  return fs::path(folder) / (fingerprint + extension);
+  return os::path_in(folder, fingerprint + extension);
 }
 
 std::string Snapshot::fingerprint() const {

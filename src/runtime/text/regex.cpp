@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "base/os/per_thread.h"
 #include "base/printable.h"
 
 namespace anyshape::runtime {
@@ -73,7 +74,8 @@ Regex::Search::Search(const Regex& regex, std::string_view text)
 }
 
 std::optional<std::string_view> Regex::Search::from(size_t start, bool is_anchored) {
-  thread_local std::vector<int> workspace(1024);
+  auto& workspace = os::per_thread<std::vector<int>, Regex>();
+  if (workspace.empty()) workspace.resize(1024);
   const uint32_t options = (is_checked_ ? no_utf_check : 0) | (is_anchored ? anchored : 0);
   int result = 0;
   for (;; workspace.resize(2 * workspace.size())) {

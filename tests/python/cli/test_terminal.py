@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 import termios
 
 import numpy as np
@@ -14,7 +15,7 @@ import small_models as small
 
 import anyshape
 
-COMMANDS = ["compile", "finalize", "run", "verify", "bench", "inspect", "devices"]
+COMMANDS = ["compile", "finalize", "run", "verify", "bench", "inspect", "devices", "cache"]
 COLOUR = re.compile("\x1b\\[[0-9;]*m")
 ERASE = "\x1b[K"
 
@@ -22,6 +23,14 @@ ERASE = "\x1b[K"
 @pytest.fixture
 def model(tmp_path):
     return small.save(small.perceptron(), tmp_path)
+
+
+def read_terminal(descriptor):
+    written = b""
+    with open(descriptor, "rb", buffering=0) as terminal, pytest.raises(OSError):
+        while True:  # Linux ends a terminal's text with an error.
+            written += terminal.read(4096)
+    return written.decode().replace("\r\n", "\n")
 
 
 @pytest.fixture
@@ -38,11 +47,8 @@ def on_terminal(build_dir):
             env=os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables,
         )
         os.close(theirs)
-        written = b""
-        with process, open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
-            while True:  # Linux ends a terminal's text with an error.
-                written += terminal.read(4096)
-        return written.decode().replace("\r\n", "\n")
+        with process:
+            return read_terminal(ours)
 
     return run
 
@@ -78,7 +84,7 @@ def test_wrong_usage_says_where_to_look(command):
 def test_a_compilation_draws_a_bar_and_takes_it_away(on_terminal, model, tmp_path):
     module = tmp_path / "model.anyshape"
     *frames, rest = on_terminal("compile", model, "-o", module, "--target", "spirv").split(ERASE)
-    assert rest == f"wrote {module} for spirv\n" and frames.pop() == "\r"
+    assert re.fullmatch(f"wrote {module} .* for spirv\n", rest) and frames.pop() == "\r"
     assert all(re.fullmatch(r"\r\[[= ]{24}\] [ -~]{1,20}", frame) for frame in frames)
     assert "importing" in frames[0] and "generating code" in frames[-1]
 
@@ -161,3 +167,31 @@ def test_a_failure_as_json_has_its_code(command, tmp_path, name):
     result = command(name, tmp_path / "absent.onnx", "--json", status=1)
     error = json.loads(result.stdout)["error"]
     assert error["code"] == "invalid_model" and result.stderr == f"error: {error['message']}\n"
+
+
+SLOW_COMPILATION = """
+import signal, sys, time, anyshape
+if sys.argv[2] == "notebook":
+    sys.stderr = type("OutStream", (), {
+        "__module__": "ipykernel.iostream", "write": sys.stdout.write, "flush": sys.stdout.flush})()
+# The compiler lets signal handlers run, so this draws it out.
+pauses = iter([1.1])
+signal.signal(signal.SIGALRM, lambda *_: time.sleep(next(pauses, 0)))
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+anyshape.compile(sys.argv[1], sys.argv[1] + ".anyshape", ["cpu", "aarch64", "spirv", "sm_80"])
+"""
+
+
+@pytest.mark.parametrize("place", ["terminal", "notebook", "pipe"])
+def test_python_shows_a_long_compilation_where_someone_watches(place, tmp_path):
+    words = [sys.executable, "-c", SLOW_COMPILATION, small.save(small.classifier(), tmp_path), place]
+    ours, theirs = pty.openpty()
+    errors = theirs if place == "terminal" else subprocess.STDOUT
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, env=environment) as process:
+        os.close(theirs)
+        text = read_terminal(ours) + process.stdout.read().decode()
+    if place == "pipe":
+        assert text == ""
+    else:
+        assert re.match(r"\r\[[= ]{24}\] \w+", text) and re.search(r"\r +\r$", text)

@@ -24,7 +24,7 @@ struct CopyArguments {
   int64_t bytes;
 };
 
-void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
+ANYSHAPE_KERNEL_CALL void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
                  module::TaskState* /*state*/) {
   const auto& [to, from, bytes] = *static_cast<const CopyArguments*>(arguments);
   const int64_t offset = task * CopyArguments::task_bytes;

@@ -18,7 +18,7 @@ static_assert(offsetof(WorkgroupCall, grid) + sizeof(module::CpuGrid) == sizeof(
 
 // The argument block is built in the task, because the addresses of the fault record and of the
 // arguments are not known earlier.
-void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
+[[gnu::noinline]] void call_entry(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
   const auto& call = *static_cast<const WorkgroupCall*>(arguments);
   if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, state);
   struct {
@@ -30,6 +30,11 @@ void run_workgroup(const void* arguments, int64_t task, void* scratch, module::T
                            {given, static_cast<size_t>(call.kernel->arguments.bytes)},
                            host_address(given));
   call.entry(&own, task, scratch, state);
+}
+
+// MinGW's GCC 12 cannot compile all of that with a kernel's calling convention.
+ANYSHAPE_KERNEL_CALL void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
+  call_entry(arguments, task, scratch, state);
 }
 
 class FinalizedQueue final : public Queue {

@@ -15,7 +15,7 @@ struct ThreadState : module::TaskState {
   int thread = 0;
 };
 
-void poll_job(module::TaskState* state) {
+ANYSHAPE_KERNEL_CALL void poll_job(module::TaskState* state) {
   const auto& own = static_cast<const ThreadState&>(*state);
   state->fuel = own.job->poll(own.thread) ? -1 : fuel_between_polls;
 }

@@ -73,6 +73,9 @@ const Driver& Driver::get(Vendor vendor) {
 Driver::Driver(std::string_view title, Numbers numbers, std::span<const char* const> libraries,
                const char* symbol, std::string_view remedy)
     : title(title), numbers(numbers), generation_(os::fork_generation()) {
+  if (libraries.empty()) {
+    fail(ErrorCode::device_unavailable, "{} is not supported on this system; use vulkan", title);
+  }
   std::string first_problem;
   for (const char* library : libraries) {
     try {
