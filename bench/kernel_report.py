@@ -1,8 +1,16 @@
 """Counts what decides the speed of a model's GPU kernels, without a GPU.
 
 The checking interpreter gives the memory accesses, and real GPU compilers the registers and the
-instructions. docs/gpu-performance.md explains each figure. The exit status is 1 if one misses its
-limit.
+instructions. The exit status is 1 if a figure misses its limit in docs/gpu-performance.md.
+
+- Bytes used and bank conflicts are those of the first and the last workgroup, with no cache
+  assumed. Traffic in tools/interpreter/interpret.h defines them.
+- FLOP/byte is the first workgroup's arithmetic, padding included, over the bytes that it loads
+  from device memory up to its last multiply-add.
+- Only RADV reports occupancy. For other compilers it follows from registers and workgroup memory.
+- The FMA share is of all instructions in the innermost loop, where a dual-issue pair or a packed
+  FMA counts as two. AMD's compilers unroll the whole K tile, so their loop includes the loads and
+  barriers, while that of ptxas has only the arithmetic. sm_90 needs nvdisasm.
 """
 
 import argparse

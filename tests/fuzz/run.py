@@ -1,4 +1,13 @@
-"""Runs each fuzz target for some minutes of processor time. `./dev fuzz` builds them first."""
+"""Runs each fuzz target for some minutes of processor time. `./dev fuzz` builds them first.
+
+A finding is a sanitizer's report, an `internal` error, an exception that is no Error, 30 seconds
+spent on one input, or one allocation of 512 MiB. build/fuzz/TARGET keeps the seeds, the corpus, the
+log and the findings; delete it to start afresh.
+
+`fuzz_TARGET FILE`, in build/sanitize/tests/fuzz or build/release/tests/fuzz, replays one input.
+Keep each fixed finding as a unit test, or in tests/fuzz/findings/TARGET, which `./dev test`
+replays.
+"""
 
 import argparse
 import os

@@ -1,3 +1,6 @@
+// To add an instruction, write a function in its family's file under instructions/, and list it in
+// the table at the end of that file.
+
 #include "ptx/decoder.h"
 
 #include <algorithm>

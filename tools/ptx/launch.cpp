@@ -1,3 +1,14 @@
+// The interpreter's blind spots, beside those in launch.h:
+//
+// - A run's intermediate tensors share an allocation, so an access that strays from one into
+//   another is reported only if it races.
+// - Fences order nothing, so blocks that hand over data by a fence and an atomic flag are reported
+//   as racing.
+// - Calls, barriers with a thread count, `mbarrier`, `wgmma` and TMA are refused on loading.
+//
+// So that it cannot share a misreading of the ISA with the finaliser, tests/python/ptx also runs
+// PTX from nvcc and Triton, and expects a report once its barriers or waits are removed.
+
 #include "ptx/launch.h"
 
 #include <algorithm>

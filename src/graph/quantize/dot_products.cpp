@@ -1,3 +1,15 @@
+// The operands' ranges and scales choose the instruction, whatever the ONNX operator was. The
+// instructions are described in target/tile_operations.cpp.
+//
+// - Bytes by constant bytes: vpdpbusd, sdot, or a GPU's dot product or matrix units. Other x86-64
+//   CPUs take pmaddubsw if few weights are large (tiles/x86/saturation.h).
+// - Other integers by bytes, on x86-64: vpdpwssd or pmaddwd on 16-bit rows. Large matrices take
+//   pmaddwd with Winograd's inner product (tiles/x86/cross_terms.h).
+// - Bytes by 4-bit or 2-bit weights: vpdpbusd, sdot, or pmaddubsw, which cannot saturate on these.
+//
+// Without such an instruction, integers are summed exactly in float32 (exact_sums.h), and scaled
+// weights are decoded as a float32 product reads them (narrow_panels.h).
+
 #include "graph/quantize/dot_products.h"
 
 #include <algorithm>

@@ -1,3 +1,7 @@
+// Weights that get no narrow panels may be widened to 32 bits when a model is opened: those below
+// tuning::least_narrow_weights, and those of depthwise and transposed convolutions. On a CPU, so
+// may those of grouped convolutions, and of float convolutions by Winograd's algorithm or strips.
+
 #include "graph/quantize/narrow_panels.h"
 
 #include <algorithm>

@@ -2,6 +2,7 @@
 
 Each test passes, or is refused as unsupported and has its line in expected_failures/DEVICE.txt.
 Anything else is a fault, and so is a pass that is listed. The exit status is 1 if there are faults.
+--rewrite lists only refusals, never a wrong answer or a crash.
 """
 
 import argparse

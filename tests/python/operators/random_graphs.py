@@ -1,6 +1,7 @@
 """Compares Anyshape with ONNX Runtime on seeded random graphs, each compiled once for all sizes.
 
-The exit status is 1 if they disagree.
+Each runs at five sets of sizes, which include 0, 1 and primes. A graph that is invalid at every
+size must be refused by both engines. The exit status is 1 if they disagree.
 """
 
 import argparse

@@ -1,3 +1,5 @@
+// The checker trusts the ranges that a dispatch declares. The Kernel IR interpreter checks those.
+
 #include "runtime/devices/vulkan/checker.h"
 
 #include <algorithm>

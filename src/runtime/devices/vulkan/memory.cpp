@@ -117,7 +117,7 @@ uint64_t Allocator::take(size_t bytes) {
   for (auto& [start, shared] : blocks_) {
     if (const uint64_t address = take_from(shared)) return address;
   }
-  // A block's own address may be less aligned.
+  // A large allocation gets a block of its own, whose address may be less aligned.
   Block block(*context_, bytes > shared_block_bytes / 4 ? bytes + alignment : shared_block_bytes,
               placement_);
   const uint64_t start = block.start().address;
