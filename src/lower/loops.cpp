@@ -1,3 +1,10 @@
+// Bounds inference, allocation and tails are parts of one walk from the outermost loop inwards, and
+// not passes over a finished nest, because each version of a tail has regions of its own: a tile of
+// 4 rows gets exactly 4 rows of accumulators.
+//
+// Unrolled and vector loops always run their full length, under predicates. A load takes a
+// predicate only if it could otherwise leave its buffer, so padded panels are read without masks.
+
 #include "lower/loops.h"
 
 #include <algorithm>

@@ -1,3 +1,11 @@
+// One line describes each kernel of a finalised image. After `prefix` it has the form
+//
+//   SYMBOL threads X Y Z push BYTES fixed BYTES sized BYTES [buffer SET BINDING]…
+//
+// `threads` is the size of a workgroup and `push` that of the push constants. `fixed` is workgroup
+// memory of constant size, and `sized` the least of that which a launch sizes. Only a shader with
+// descriptors has buffers.
+
 #include "module/finalized.h"
 
 #include <algorithm>

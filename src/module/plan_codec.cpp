@@ -1,5 +1,9 @@
 // `fields` lists each structure's members once, for both the Encoder and the Decoder. Changing a
 // list changes the file format: raise `format_version`, and go on reading the older lists.
+//
+// An integer is a zigzag varint. A string or a list is its length and then its items. A symbolic
+// integer is its list of terms and then its constant, and a term is its coefficient and a list of
+// atoms.
 
 #include "module/plan_codec.h"
 

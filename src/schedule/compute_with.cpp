@@ -1,3 +1,6 @@
+// Tensor IR has no reduction over tuples. Several accumulators are a matter of the schedule, so
+// each keeps its own shape and loops, and no pass or evaluator has to know about them.
+
 #include "schedule/compute_with.h"
 
 #include <algorithm>

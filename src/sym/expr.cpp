@@ -1,4 +1,7 @@
 // The normal form of polynomials, and the ring operations on it.
+//
+// Expressions are reference-counted and compared by structure. They are not interned, because a
+// global table would need a lock, and would grow for as long as a server compiles models.
 
 #include "sym/expr.h"
 

@@ -1,3 +1,6 @@
+// Limits of this fusion: a map before a Winograd convolution stays a kernel of its own, as does a
+// pool after a convolution unless another convolution follows it.
+
 #include "graph/fuse/strips.h"
 
 #include "graph/analysis/access.h"

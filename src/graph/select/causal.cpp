@@ -1,3 +1,6 @@
+// Only a mask of −infinity lets keys be skipped. Under a large finite mask, a wholly masked row
+// averages all the keys.
+
 #include "graph/select/causal.h"
 
 #include <cmath>

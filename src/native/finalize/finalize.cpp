@@ -1,3 +1,16 @@
+// The finaliser reads nothing but SPIR-V. `extensions`, `validate`, `binary`, `types` and
+// `declarations` check and read a module. `translate` emits its control flow, with every value
+// split into scalars, and the other files each emit a class of instructions. All that differs
+// between targets is in targets/.
+//
+// A module's kernels promise more than a user's shader, and get faster code. Their subgroups reach
+// barriers and collective operations together, so they need no explicit reconvergence. Each Exp
+// that needs full accuracy has been expanded, so a GPU takes the hardware's estimate for any other.
+// Nothing writes their read-only arguments, so those loads are invariant (ld.global.nc).
+//
+// Each shader in tests/native/shaders/ is compared between Vulkan and the CPU, and finalised for
+// every kind of target. Unless `subgroup` is in its name, it also runs in the PTX interpreter.
+
 #include "native/finalize/finalize.h"
 
 #include <algorithm>

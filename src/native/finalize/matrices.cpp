@@ -1,3 +1,11 @@
+// Cooperative matrices. Loads and stores take either order and any stride, 0 included, in workgroup
+// or device memory. Lines count as aligned to 16 bytes unless an Aligned operand or a constant
+// stride says less. bfloat16 serves only to load, store and multiply matrices, and to round to
+// them.
+//
+// OpFConvert may change a matrix's use where that moves no data: between the sums and the first
+// operand on NVIDIA's GPUs, and between the sums and the second on gfx90a and gfx94x.
+
 #include "native/finalize/matrices.h"
 
 #include <algorithm>

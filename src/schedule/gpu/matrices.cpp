@@ -1,6 +1,9 @@
 // All threads fetch the operands' tiles into workgroup memory, where a window's borders and a
 // softmax are dealt with; subgroups multiply them; and the sums pass through workgroup memory
 // again, so that any epilogue can follow, and stores whole rows.
+//
+// Rows are padded to avoid bank conflicts. A swizzle would save that memory, but SPIR-V's matrix
+// loads take only a stride.
 
 #include "schedule/gpu/matrices.h"
 

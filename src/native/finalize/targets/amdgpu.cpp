@@ -1,4 +1,7 @@
 // The lanes of a wavefront run in lockstep, and LLVM reconverges them after each branch.
+//
+// This differs from the other targets in one case: lanes that leave a loop in different iterations
+// may run the code before their `break` together.
 
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LLVMContext.h>
