@@ -48,7 +48,8 @@ def time_session(session: Any, inputs: list[str]) -> list[tuple[float, float]]:
 
 def time_c(model: Path, inputs: list[str], output: str) -> list[tuple[float, float]]:
     (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")
-    words = [build_folder() / "tests/c/through_onnxruntime", library, anyshape.provider_library()]
+    program = build_folder() / "tests/c/through_onnxruntime"
+    words: list[str | Path] = [program, library, anyshape.provider_library()]
     words += [model, str(RUNS), output, *(str(size) for shape in SHAPES for size in shape)]
     text = subprocess.check_output([*words, "--", *inputs], text=True)
     return [(float(line.split()[0]), float(line.split()[1])) for line in text.splitlines()]
@@ -63,7 +64,11 @@ def main() -> None:
     inputs, output = [port.name for port in alone.get_inputs()], alone.get_outputs()[0].name
     results = np.array(
         [
-            [time_session(alone, inputs), time_session(plugged, inputs), time_c(model, inputs, output)]
+            [
+                time_session(alone, inputs),
+                time_session(plugged, inputs),
+                time_c(model, inputs, output),
+            ]
             for _ in range(rounds)
         ]
     )

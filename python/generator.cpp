@@ -18,7 +18,8 @@ using runtime::Generator;
 std::unique_ptr<Generator> open_generator(const runtime::Source& source, const Options& options,
                                           int64_t context_length) {
   std::unique_ptr<Generator> generator;
-  without_gil([&] { generator = std::make_unique<Generator>(source, options.all, context_length); });
+  without_gil(
+      [&] { generator = std::make_unique<Generator>(source, options.all, context_length); });
   return generator;
 }
 

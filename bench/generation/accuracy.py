@@ -78,7 +78,9 @@ def main() -> None:
     same = sum(a == b for a, b in zip(*greedy_tokens(200), strict=True))
     print(f"float32: {same} of 200 greedy tokens are the same.")
     ours, theirs = perplexities(text)
-    print(f"int4: perplexity {ours:.3f}, and ONNX Runtime's {theirs:.3f}: {ours / theirs - 1:+.2%}.")
+    print(
+        f"int4: perplexity {ours:.3f}, and ONNX Runtime's {theirs:.3f}: {ours / theirs - 1:+.2%}."
+    )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,8 @@ class AnyshapeText(TextEngine):
     def generate(self, prompt: list[int], count: int) -> Iterator[int]:
         # Another first token leaves the cache nothing to reuse.
         list(self.generator.generate([prompt[0] ^ 1], max_tokens=1))
-        return iter(self.generator.generate(prompt, max_tokens=count, stop=[]))
+        tokens: Iterator[int] = self.generator.generate(prompt, max_tokens=count, stop=[])
+        return tokens
 
 
 def time_batch(engine: Engine, prompts: list[list[int]], count: int) -> float:

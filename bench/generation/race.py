@@ -1,6 +1,6 @@
 """Races prefill and decoding in 4 bits against onnxruntime-genai and llama.cpp.
 
-Each engine has a process of its own, which is stopped while another runs. In each round every engine
+Each engine has a process of its own, which is stopped while another runs. In each round each engine
 continues the same seeded prompt greedily. Prefill is timed until the first token. A speed is the
 median of the rounds, and a ratio the median of each round's ratio to that round's faster peer.
 """

@@ -62,8 +62,10 @@ std::optional<std::string> difference(const Array& actual, const Array& expected
   }
   const bool inexact = is_real(actual.type);
   const double least = std::array{0.0, 0.02, 0.1}.at(static_cast<size_t>(tolerance.precision));
-  const double absolute = tolerance.absolute.value_or(inexact ? absolute_tolerance(expected, least) : 0);
-  const double relative = tolerance.relative.value_or(std::max(relative_tolerance(actual.type), least));
+  const double absolute =
+      tolerance.absolute.value_or(inexact ? absolute_tolerance(expected, least) : 0);
+  const double relative =
+      tolerance.relative.value_or(std::max(relative_tolerance(actual.type), least));
   size_t wrong = 0;
   size_t first = 0;
   for (size_t i = 0; i < element_count(actual); ++i) {

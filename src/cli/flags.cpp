@@ -87,7 +87,8 @@ class CommandLine {
 
     command = add_command("cache", "Show, trim or clear the disk cache", help::cache);
     command->add_flag_callback("--clear", [this] { flags_.cache_limit = 0; }, "Remove everything");
-    command->add_option("--trim", flags_.cache_limit, "Keep this much of what was used last, as 2GB")
+    command
+        ->add_option("--trim", flags_.cache_limit, "Keep this much of what was used last, as 2GB")
         ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE")
         ->excludes("--clear");
@@ -178,12 +179,17 @@ class CommandLine {
   void add_verify_flags(CLI::App& command) {
     add_text(command, "--data", "DIR", "A folder of input_N.pb and output_N.pb, or of such folders",
              flags_.data_folder);
-    add_text(command, "--against", "ORACLE", "evaluator (the default) or onnxruntime", flags_.oracle)
+    add_text(command, "--against", "ORACLE", "evaluator (the default) or onnxruntime",
+             flags_.oracle)
         ->check(CLI::IsMember({"evaluator", "onnxruntime"}).description(""));
-    const auto add_tolerance = [&](const char* flag, std::optional<double>& value, const char* help) {
-      command.add_option(flag, value, help)->check(CLI::NonNegativeNumber.description(""))->type_name("X");
+    const auto add_tolerance = [&](const char* flag, std::optional<double>& value,
+                                   const char* help) {
+      command.add_option(flag, value, help)
+          ->check(CLI::NonNegativeNumber.description(""))
+          ->type_name("X");
     };
-    add_tolerance("--rtol", flags_.relative_tolerance, "The share of its value that a float may be off");
+    add_tolerance("--rtol", flags_.relative_tolerance,
+                  "The share of its value that a float may be off");
     add_tolerance("--atol", flags_.absolute_tolerance, "What it may be off beyond that");
   }
 

@@ -35,7 +35,7 @@ runtime::Options options_of(const Flags& flags) {
 
 void execute(const Flags& flags) {
   const std::map<std::string_view, void (*)(const Arguments&, Report&)> commands{
-      {"compile", compile}, {"finalize", finalize}, {"run", run},        {"verify", verify},
+      {"compile", compile}, {"finalize", finalize}, {"run", run},         {"verify", verify},
       {"bench", bench},     {"inspect", inspect},   {"devices", devices}, {"cache", cache}};
   Report report(flags.json);
   try {

@@ -38,8 +38,10 @@ void run_to_the_end(std::vector<std::string> words) {
   std::vector<char*> pointers(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   pid_t child = 0;
-  if (const int error = posix_spawnp(&child, pointers[0], nullptr, nullptr, pointers.data(), environ)) {
-    fail(ErrorCode::unsupported, "cannot start '{}': {}; set ANYSHAPE_PYTHON", words[0], std::strerror(error));
+  if (const int error =
+          posix_spawnp(&child, pointers[0], nullptr, nullptr, pointers.data(), environ)) {
+    fail(ErrorCode::unsupported, "cannot start '{}': {}; set ANYSHAPE_PYTHON", words[0],
+         std::strerror(error));
   }
   int status = 0;
   if (waitpid(child, &status, 0) != child || status != 0) {

@@ -27,7 +27,9 @@ Json dispatch_json(const module::Dispatch& dispatch) {
 
 }  // namespace
 
-Json ports_json(const std::vector<module::DeclaredTensor>& ports) { return Json::array(ports, declared_json); }
+Json ports_json(const std::vector<module::DeclaredTensor>& ports) {
+  return Json::array(ports, declared_json);
+}
 
 Subject::Subject(const std::string& path, const std::string& target, int threads,
                  const runtime::Options& options)

@@ -25,9 +25,10 @@ onnx::Imported import_source(const runtime::Source& onnx, const module::CompileO
   begin_stage("importing");
   // A session may compile again later, and must then find its files as they are now.
   onnx::open_external_files({onnx.bytes, onnx.open_external});
-  return onnx::import_model({onnx.bytes, onnx.open_external},
-                            {options.fixed_dimensions, options.constants,
-                             options.separate_dimensions, options.input_ranks, options.choices, options.last_logits});
+  return onnx::import_model(
+      {onnx.bytes, onnx.open_external},
+      {options.fixed_dimensions, options.constants, options.separate_dimensions,
+       options.input_ranks, options.choices, options.last_logits});
 }
 
 onnx::Imported import_and_optimize(const runtime::Source& onnx,

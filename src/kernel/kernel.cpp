@@ -68,7 +68,8 @@ Statement store(int buffer, sym::Expr index, tensor::Scalar stored, tensor::Redu
 }
 
 Statement prefetch(int buffer, sym::Expr index, Reuse reuse) {
-  return {.kind = StatementKind::prefetch, .value = std::move(index), .buffer = buffer, .reuse = reuse};
+  return {
+      .kind = StatementKind::prefetch, .value = std::move(index), .buffer = buffer, .reuse = reuse};
 }
 
 Statement barrier() { return {.kind = StatementKind::barrier}; }

@@ -100,7 +100,7 @@ struct Statement {
   std::vector<sym::Expr> guards;
   Block body;
   Block otherwise;
-  int cluster = 0;  ///< A power of two of neighbouring lanes; 0 for all.
+  int cluster = 0;              ///< A power of two of neighbouring lanes; 0 for all.
   Reuse reuse = Reuse::likely;  ///< Of a prefetch.
 };
 

@@ -120,7 +120,8 @@ class KernelPrinter {
         if (!statement.guards.empty()) text_ += " if " + sym::conditions_text(statement.guards);
         break;
       case StatementKind::prefetch:
-        text_ += fmt::format("prefetch {}[{}]{}", names_.at(statement.buffer), value, statement.reuse == Reuse::none ? " once" : "");
+        text_ += fmt::format("prefetch {}[{}]{}", names_.at(statement.buffer), value,
+                             statement.reuse == Reuse::none ? " once" : "");
         break;
       case StatementKind::barrier:
         text_ += "barrier";

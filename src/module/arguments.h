@@ -52,7 +52,8 @@ struct TaskState {
 
 /// A CPU kernel runs one task a call. `scratch` (aligned to 64 bytes) and `state` are the calling
 /// thread's own. Buffers need no alignment.
-using CpuKernel = void(ANYSHAPE_KERNEL_CALL*)(const void* arguments, int64_t task, void* scratch, TaskState* state);
+using CpuKernel = void(ANYSHAPE_KERNEL_CALL*)(const void* arguments, int64_t task, void* scratch,
+                                              TaskState* state);
 
 /// The push constants of a SPIR-V kernel start with this. Its argument block follows, or if that
 /// would pass `most_push_constant_bytes`, the block's 8-byte address.

@@ -41,8 +41,8 @@ std::vector<SectionHeader> sections_of(const Bytes& file) {
   return records<SectionHeader>(file, header.sections_offset, header.sections);
 }
 
-std::string_view string_at(const Bytes& file, const std::vector<SectionHeader>& sections, size_t table,
-                           size_t offset) {
+std::string_view string_at(const Bytes& file, const std::vector<SectionHeader>& sections,
+                           size_t table, size_t offset) {
   if (table >= sections.size() || offset >= sections[table].size) {
     fail(ErrorCode::invalid_model, "a name lies outside its table");
   }
@@ -112,12 +112,11 @@ Frame frame(const std::vector<Section>& sections, uint64_t end) {
   add({".shstrtab", end}, SectionType::strings);
   table.back().size = names.size();
 
-  const FileHeader header{
-      .sections_offset = align_up(end + names.size(), alignof(SectionHeader)),
-      .header_bytes = sizeof(FileHeader),
-      .section_header_bytes = sizeof(SectionHeader),
-      .sections = static_cast<uint16_t>(table.size()),
-      .section_of_names = static_cast<uint16_t>(table.size() - 1)};
+  const FileHeader header{.sections_offset = align_up(end + names.size(), alignof(SectionHeader)),
+                          .header_bytes = sizeof(FileHeader),
+                          .section_header_bytes = sizeof(SectionHeader),
+                          .sections = static_cast<uint16_t>(table.size()),
+                          .section_of_names = static_cast<uint16_t>(table.size() - 1)};
   Frame result{.trailer = names};
   append(result.header, header);
   result.trailer.resize(header.sections_offset - end);
@@ -129,7 +128,8 @@ SharedObject read_shared_object(const Bytes& file) {
   constexpr uint64_t largest_image = uint64_t{1} << 32U;
   const FileHeader header = header_of(file);
   SharedObject object;
-  for (const SegmentHeader& segment : records<SegmentHeader>(file, header.segments_offset, header.segments)) {
+  for (const SegmentHeader& segment :
+       records<SegmentHeader>(file, header.segments_offset, header.segments)) {
     if (!segment.is_loaded()) continue;
     if (segment.file_bytes > segment.memory_bytes || segment.memory_bytes > largest_image ||
         segment.address > largest_image) {
@@ -154,7 +154,8 @@ SharedObject read_shared_object(const Bytes& file) {
   }
   for (const SectionHeader& section : sections) {
     const SectionType type = section.type;
-    if ((type == SectionType::relocations_with_addends || type == SectionType::relocations || type == SectionType::packed_relocations) &&
+    if ((type == SectionType::relocations_with_addends || type == SectionType::relocations ||
+         type == SectionType::packed_relocations) &&
         section.size > 0) {
       fail(ErrorCode::invalid_model, "the code image needs relocation");
     }

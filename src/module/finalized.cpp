@@ -9,7 +9,7 @@
 #include "module/finalized.h"
 
 #include <algorithm>
-#include <sstream>
+#include <charconv>
 
 #include "base/align.h"
 #include "base/error.h"
@@ -21,25 +21,32 @@ namespace {
 constexpr std::string_view prefix = "// anyshape.kernel ";
 
 FinalizedKernel parse(std::string_view line) {
-  std::istringstream words{std::string(line)};
-  bool is_labelled = true;
-  const auto after = [&](std::string_view label) -> std::istream& {
-    std::string word;
-    words >> word;
-    is_labelled = is_labelled && word == label;
-    return words;
+  bool is_whole = true;
+  const auto next_word = [&] {
+    const std::string_view word = line.substr(0, line.find(' '));
+    line.remove_prefix(std::min(line.size(), word.size() + 1));
+    return word;
+  };
+  const auto read_number = [&](auto& number) {
+    const std::string_view word = next_word();
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    is_whole &= error == std::errc() && end == word.data() + word.size();
+  };
+  const auto read = [&](std::string_view label, auto&... numbers) {
+    is_whole &= next_word() == label;
+    (read_number(numbers), ...);
   };
   FinalizedKernel kernel;
-  words >> kernel.symbol;
-  after("threads") >> kernel.threads[0] >> kernel.threads[1] >> kernel.threads[2];
-  after("push") >> kernel.push_constant_bytes;
-  after("fixed") >> kernel.fixed_bytes;
-  after("sized") >> kernel.least_sized_bytes;
-  while (words && !words.eof()) {
+  kernel.symbol = next_word();
+  read("threads", kernel.threads[0], kernel.threads[1], kernel.threads[2]);
+  read("push", kernel.push_constant_bytes);
+  read("fixed", kernel.fixed_bytes);
+  read("sized", kernel.least_sized_bytes);
+  while (is_whole && !line.empty()) {
     FinalizedKernel::Binding& buffer = kernel.buffers.emplace_back();
-    after("buffer") >> buffer.set >> buffer.binding;
+    read("buffer", buffer.set, buffer.binding);
   }
-  if (!words || !is_labelled) {
+  if (!is_whole) {
     fail(ErrorCode::invalid_model, "the description of the kernel '{}' is damaged", kernel.symbol);
   }
   return kernel;

@@ -122,8 +122,7 @@ void write(const Module& module, const WriteAt& write_at) {
   Manifest manifest{.signature = module.signature, .cache_key = module.cache_key};
 
   for (const auto& [program, prepared] : module.programs) {
-    Manifest::Program entry{program.target.name,
-                            std::string(any_system)};
+    Manifest::Program entry{program.target.name, std::string(any_system)};
     const std::string prefix = ".anyshape." + program.target.name;
     writer.begin_section(prefix + ".plans");
     entry.plans = writer.add(encode_plans(program));

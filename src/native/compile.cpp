@@ -19,7 +19,8 @@ Bytes compile_kernel(kernel::Kernel kernel, const module::ArgumentLayout& layout
   kernel::shorten_quantization(kernel);
   kernel::unroll_loops(kernel);
   kernel::expand_math(kernel);
-  converts_float16(target) ? kernel::expand_narrow_but_float16(kernel) : kernel::expand_narrow(kernel);
+  converts_float16(target) ? kernel::expand_narrow_but_float16(kernel)
+                           : kernel::expand_narrow(kernel);
   Builder builder(kernel.name);
   return compile_object(builder, emit_kernel(builder, kernel, layout, target), target);
 }

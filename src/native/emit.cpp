@@ -272,11 +272,13 @@ class Emitter {
     const Buffer& buffer = buffers_[prefetch.buffer];
     constexpr int non_temporal = 0;
     constexpr int second_level = 2;
-    const bool bypasses = prefetch.reuse == kernel::Reuse::none && target_.machine.streams_past_caches;
+    const bool bypasses =
+        prefetch.reuse == kernel::Reuse::none && target_.machine.streams_past_caches;
     builder_.intrinsic(
         "llvm.prefetch", {builder_.pointer_type()},
         {indices_.pointer(builder_.memory_type(buffer.type), buffer.base, prefetch.value),
-         builder_.int32(0), builder_.int32(bypasses ? non_temporal : second_level), builder_.int32(1)});
+         builder_.int32(0), builder_.int32(bypasses ? non_temporal : second_level),
+         builder_.int32(1)});
   }
 
   void emit_store(const Statement& store) {

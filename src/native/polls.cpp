@@ -37,9 +37,10 @@ class PollPlacer {
       return cost;
     }
     const int64_t most_iterations = std::max<int64_t>(statement.value.range().max, 1);
-    // A loop that is charged for its longest run, but takes one iteration, would poll far too often.
-    const bool pays_itself = cost >= large_body && !statement.value.is_constant() &&
-                             most_iterations > most_overcharge;
+    // A loop that is charged for its longest run, but takes one iteration, would poll far too
+    // often.
+    const bool pays_itself =
+        cost >= large_body && !statement.value.is_constant() && most_iterations > most_overcharge;
     if (!pays_itself && most_iterations <= most_unpaid / cost) return most_iterations * cost;
     const bool is_tight = cost < large_body && polls.size() == earlier_polls;
     polls[&statement] = {cost, is_tight ? most_unpaid / cost : 1};
@@ -67,7 +68,8 @@ Ir Fuel::make_poller() const {
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(builder_.context()), &pointer, 1, 0);
   Ir poller = LLVMAddFunction(builder_.module(), "$poll", type);
   LLVMSetLinkage(poller, LLVMInternalLinkage);
-  for (const char* attribute : {"cold", "noinline", "noredzone", "nounwind"}) builder_.mark(poller, attribute);
+  for (const char* attribute : {"cold", "noinline", "noredzone", "nounwind"})
+    builder_.mark(poller, attribute);
   if (target_.architecture == target::Architecture::x86_64) {
     // `preserve_all` would leave out the registers of AVX-512.
     builder_.mark(poller, "no_caller_saved_registers", "");

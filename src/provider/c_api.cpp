@@ -85,7 +85,8 @@ class Provider : public ort::Provider {
         "Anyshape runs {} of {} nodes, in {} part{}{}{}", nodes, ort::graph_nodes(graph).size(),
         found.parts.size(), found.parts.size() == 1 ? "" : "s", found.reasons.empty() ? "" : ": ",
         fmt::join(found.reasons, "; "));
-    ort::check(ort::log(logger_, found.reasons.empty() ? ort::Severity::info : ort::Severity::warning,
+    ort::check(ort::log(logger_,
+                        found.reasons.empty() ? ort::Severity::info : ort::Severity::warning,
                         message.c_str(), "anyshape", 0, name));
   }
 
@@ -107,27 +108,30 @@ ort::Status* get_devices(ort::Factory* factory, const ort::HardwareDevice* const
 }
 
 ort::Factory make_factory() {
-  return {.get_name = [](const ort::Factory*) { return name; },
-          .get_vendor = [](const ort::Factory*) { return "Anyshape"; },
-          .get_devices = get_devices,
-          .create_provider =
-              [](ort::Factory*, const ort::HardwareDevice* const*, const ort::Pairs* const*, size_t,
-                 const ort::SessionOptions* session, const ort::Logger* logger, ort::Provider** made) {
-                return guarded([&] { *made = new Provider(options_of(session), logger); });
-              },
-          .release_provider = [](ort::Factory*, ort::Provider* self) { delete static_cast<Provider*>(self); },
-          .get_vendor_id = [](const ort::Factory*) { return 0U; },
-          .get_version = [](const ort::Factory*) { return version(); },
-          .create_allocator = [](ort::Factory*, const void*, const ort::Pairs*, void** allocator) -> ort::Status* {
-            *allocator = nullptr;
-            return nullptr;
+  return {
+      .get_name = [](const ort::Factory*) { return name; },
+      .get_vendor = [](const ort::Factory*) { return "Anyshape"; },
+      .get_devices = get_devices,
+      .create_provider =
+          [](ort::Factory*, const ort::HardwareDevice* const*, const ort::Pairs* const*, size_t,
+             const ort::SessionOptions* session, const ort::Logger* logger, ort::Provider** made) {
+            return guarded([&] { *made = new Provider(options_of(session), logger); });
           },
-          .release_allocator = [](ort::Factory*, void*) {},
-          .create_data_transfer = [](ort::Factory*, void** transfer) -> ort::Status* {
-            *transfer = nullptr;
-            return nullptr;
-          },
-          .is_stream_aware = [](const ort::Factory*) { return false; }};
+      .release_provider = [](ort::Factory*,
+                             ort::Provider* self) { delete static_cast<Provider*>(self); },
+      .get_vendor_id = [](const ort::Factory*) { return 0U; },
+      .get_version = [](const ort::Factory*) { return version(); },
+      .create_allocator = [](ort::Factory*, const void*, const ort::Pairs*,
+                             void** allocator) -> ort::Status* {
+        *allocator = nullptr;
+        return nullptr;
+      },
+      .release_allocator = [](ort::Factory*, void*) {},
+      .create_data_transfer = [](ort::Factory*, void** transfer) -> ort::Status* {
+        *transfer = nullptr;
+        return nullptr;
+      },
+      .is_stream_aware = [](const ort::Factory*) { return false; }};
 }
 
 }  // namespace
@@ -143,7 +147,8 @@ extern "C" [[gnu::visibility("default")]] ort::Status* CreateEpFactories(
   ort::api = base->get_api(ort::api_version);
   if (ort::api == nullptr) {
     ort::api = base->get_api(1);
-    return ort::create_status(ort::Code::not_implemented, "Anyshape needs ONNX Runtime 1.23 or later");
+    return ort::create_status(ort::Code::not_implemented,
+                              "Anyshape needs ONNX Runtime 1.23 or later");
   }
   ort::provider_api = ort::get_provider_api();
   *count = std::min<size_t>(room, 1);

@@ -29,13 +29,16 @@ runtime::Source source_of(const ort::Graph* graph, const Part& part) {
 
 CompiledPart::CompiledPart(const ort::Graph* graph, const ort::Node* fused,
                            const runtime::Options& options)
-    : CompiledPart(graph, {ort::graph_nodes(graph), ort::node_inputs(fused), ort::node_outputs(fused)},
+    : CompiledPart(graph,
+                   {ort::graph_nodes(graph), ort::node_inputs(fused), ort::node_outputs(fused)},
                    options) {}
 
-CompiledPart::CompiledPart(const ort::Graph* graph, const Part& part, const runtime::Options& options)
+CompiledPart::CompiledPart(const ort::Graph* graph, const Part& part,
+                           const runtime::Options& options)
     : ort::Kernel{}, session_(source_of(graph, part), options) {
   for (const ort::ValueInfo* input : part.inputs) {
-    inputs_.push_back({ort::value_name(input), static_cast<DType>(ort::element_type(tensor_type_of(input)))});
+    inputs_.push_back(
+        {ort::value_name(input), static_cast<DType>(ort::element_type(tensor_type_of(input)))});
   }
 }
 
@@ -53,7 +56,8 @@ void CompiledPart::run(ort::KernelContext* context) {
     const Array& output = outputs[i];
     ort::Value* value = nullptr;
     ort::check(ort::kernel_output(context, i, output.shape.data(), output.shape.size(), &value));
-    std::copy_n(output.bytes.data, output.bytes.size, static_cast<std::byte*>(ort::writable_data(value)));
+    std::copy_n(output.bytes.data, output.bytes.size,
+                static_cast<std::byte*>(ort::writable_data(value)));
   }
 }
 

@@ -33,7 +33,17 @@ enum class Code : int { fail = 1, invalid_argument = 2, not_implemented = 9 };
 enum class Severity : int { info = 1, warning = 2 };
 enum class HardwareKind : int { cpu };
 enum class TypeKind : int { unknown, tensor };
-enum class AttributeKind : int { undefined, integer, integers, real, reals, text, texts, graph, tensor };
+enum class AttributeKind : int {
+  undefined,
+  integer,
+  integers,
+  real,
+  reals,
+  text,
+  texts,
+  graph,
+  tensor
+};
 
 using Table = void (*const*)();
 
@@ -131,12 +141,14 @@ using OwnedPairs = Owned<300, Pairs>;
 inline constexpr Function<0, Status*(Code, const char*)> create_status;
 inline constexpr Function<2, const char*(const Status*)> message_of;
 inline constexpr Function<247, Status*(const Logger*, Severity, const char* message,
-                                       const char* file, int line, const char* function)> log;
+                                       const char* file, int line, const char* function)>
+    log;
 inline constexpr Function<307, HardwareKind(const HardwareDevice*)> hardware_kind;
 inline constexpr Function<317, Table()> get_provider_api;
 inline constexpr auto session_settings = property<379, SessionOptions, Pairs*>;
 inline constexpr Function<298, void(const Pairs*, const char* const** keys,
-                                    const char* const** values, size_t* count)> read_pairs;
+                                    const char* const** values, size_t* count)>
+    read_pairs;
 
 inline constexpr auto as_tensor_info = property<55, TypeInfo, const TensorInfo*>;
 inline constexpr auto type_kind = property<56, TypeInfo, TypeKind>;
@@ -188,9 +200,11 @@ inline constexpr auto attribute_tensor = property<362, Attribute, Value*>;
 inline constexpr auto attribute_kind = property<363, Attribute, AttributeKind>;
 inline constexpr auto attribute_name = property<364, Attribute, const char*>;
 
-inline constexpr Function<0, Status*(Factory*, const HardwareDevice*, const Pairs*, const Pairs*,
-                                     Device**), provider_api> create_device;
-inline constexpr Function<2, Status*(SupportInfo*, const Node* const*, size_t,
-                                     const FusionOptions*), provider_api> fuse_nodes;
+inline constexpr Function<
+    0, Status*(Factory*, const HardwareDevice*, const Pairs*, const Pairs*, Device**), provider_api>
+    create_device;
+inline constexpr Function<
+    2, Status*(SupportInfo*, const Node* const*, size_t, const FusionOptions*), provider_api>
+    fuse_nodes;
 
 }  // namespace anyshape::provider::ort

@@ -100,7 +100,8 @@ class ModelWriter {
       try {
         write_node({graph, 1}, node);
       } catch (const Error& error) {
-        fail(error.code(), "node '{}' ({}): {}", label_of(node), ort::node_type(node), error.what());
+        fail(error.code(), "node '{}' ({}): {}", label_of(node), ort::node_type(node),
+             error.what());
       }
     }
     for (const ort::ValueInfo* constant : constants) {
@@ -150,7 +151,8 @@ class ModelWriter {
         writer.add_bytes(4, bytes_of(attribute, kind));
         return writer.add_enum(20, 3);
       case Kind::tensor:
-        write_tensor({writer, 5}, "", ort::OwnedValue(ort::attribute_tensor(attribute)).get(), false);
+        write_tensor({writer, 5}, "", ort::OwnedValue(ort::attribute_tensor(attribute)).get(),
+                     false);
         return writer.add_enum(20, 4);
       case Kind::reals:
         for (const float number : numbers_of<float>(attribute, kind)) writer.add_float(7, number);
@@ -166,7 +168,8 @@ class ModelWriter {
         return writer.add_enum(20, 8);
       }
       default:
-        fail(ErrorCode::unsupported, "attribute '{}' cannot be read", ort::attribute_name(attribute));
+        fail(ErrorCode::unsupported, "attribute '{}' cannot be read",
+             ort::attribute_name(attribute));
     }
   }
 

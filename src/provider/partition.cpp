@@ -82,7 +82,8 @@ class Partitioner {
     const std::string_view domain = ort::node_domain(entry.node);
     const char* type = ort::node_type(entry.node);
     if (onnx::find_operator(domain, type) == nullptr) {
-      reasons_.insert(fmt::format("{}{}{} is not supported", domain, domain.empty() ? "" : ".", type));
+      reasons_.insert(
+          fmt::format("{}{}{} is not supported", domain, domain.empty() ? "" : ".", type));
     } else if (!std::ranges::all_of(entry.operands, is_usable) ||
                !std::ranges::all_of(entry.results, is_usable)) {
       reasons_.insert(fmt::format("{} has a value that cannot pass between the engines", type));

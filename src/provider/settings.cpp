@@ -17,8 +17,10 @@ const runtime::Builder* compiler() {
     std::string name = self.filename();
     constexpr std::string_view ours = "provider";
     // The two have the same ending, which may hold a version.
-    if (const size_t at = name.find(ours); at != name.npos) name.replace(at, ours.size(), "compiler");
-    return name == self.filename() ? nullptr : runtime::builder_in_library(self.parent_path() / name);
+    if (const size_t at = name.find(ours); at != name.npos)
+      name.replace(at, ours.size(), "compiler");
+    return name == self.filename() ? nullptr
+                                   : runtime::builder_in_library(self.parent_path() / name);
   }();
   if (builder == nullptr) {
     fail(ErrorCode::unsupported, "libanyshape_compiler is not beside libanyshape_provider");
@@ -60,7 +62,8 @@ runtime::Options options_of(const ort::SessionOptions* session) {
     } else {
       fail(ErrorCode::invalid_input,
            "there is no option '{}'; the options are device, threads, memory_limit, precision and "
-           "fast_math", key);
+           "fast_math",
+           key);
     }
   }
   // All parts share one limit.

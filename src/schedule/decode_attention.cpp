@@ -56,8 +56,9 @@ void find_head_groups(Operands& x, const Shape& shape, int64_t most_heads) {
   for (const int axis : graph::long_axes(shape)) {
     if (axis == x.column_axis || !shape[axis].is_constant() || shape[axis] == 0) continue;
     const std::string name = tensor::output_axis_name(axis);
-    const int64_t sharing = std::gcd(
-        shape[axis].offset(), std::gcd(graph::block_along(x.key, name), graph::block_along(x.value, name)));
+    const int64_t sharing =
+        std::gcd(shape[axis].offset(),
+                 std::gcd(graph::block_along(x.key, name), graph::block_along(x.value, name)));
     if (largest_divisor(sharing, most_heads) <= x.sizes.heads) continue;
     x.sizes.heads = largest_divisor(sharing, most_heads);
     x.head_axis = axis;
@@ -76,7 +77,8 @@ std::optional<Operands> find_operands(const Function& group, int64_t most_heads)
   const Scalar& score = *std::ranges::find(loads, x.softmax.scores, &tensor::ScalarNode::source);
   sym::Substitution in_product = tensor::at_indices(score->indices);
   in_product[tensor::reduction_axis_name(0)] = tensor::reduction_axis(1, scores.reduction[0]);
-  x.query = tensor::substitute(graph::with_maps_inlined(group, scores.body->operands[0]), in_product);
+  x.query =
+      tensor::substitute(graph::with_maps_inlined(group, scores.body->operands[0]), in_product);
   x.key = tensor::substitute(graph::with_maps_inlined(group, scores.body->operands[1]), in_product);
   x.value = graph::with_maps_inlined(group, product.body->operands[1]);
   x.column_axis = product.vector_axis;
@@ -131,11 +133,13 @@ class Splitter {
     add_scores();
     add_softmax();
     const int64_t width = x_.sizes.value_width;
-    const Scalar value = tensor::select(exists(each_key()), at_key(x_.value, each_key(), own(width)), number(0));
+    const Scalar value =
+        tensor::select(exists(each_key()), at_key(x_.value, each_key(), own(width)), number(0));
     stages_.sums = add(reduce(width, Reducer::sum, load(stages_.weights, each_key()) * value));
     // The mean of the piece's values. A total is 0, or at least the greatest weight.
     const Scalar divisor = tensor::apply(ScalarOp::max, {load(stages_.total, 0), greatest_});
-    partial_ = add(tensor::compute_op(piece_shape(width), if_flag(load(stages_.sums, own(width)), 0) / divisor));
+    partial_ = add(tensor::compute_op(piece_shape(width),
+                                      if_flag(load(stages_.sums, own(width)), 0) / divisor));
     for (Value stage = first; stage < partial_; ++stage) group_[stage].fused_into = partial_;
     group_[stages_.maximum].is_also_stored = group_[stages_.total].is_also_stored = true;
     return stages_;
@@ -157,19 +161,21 @@ class Splitter {
     const auto at = [&](Value stage, const Expr& index) {
       return tensor::load(group_, stage, with(tensor::output_axes(shape_), index));
     };
-    const Value maximum = add_row(
-        tensor::reduce_op(with(shape_, 1), Reducer::max, {pieces_}, of_piece(stages_.maximum, each, 0)));
+    const Value maximum = add_row(tensor::reduce_op(with(shape_, 1), Reducer::max, {pieces_},
+                                                    of_piece(stages_.maximum, each, 0)));
     const Expr piece = tensor::output_axis(x_.column_axis, pieces_);
     const Scalar distance = of_piece(stages_.maximum, piece, 0) - finite_shift(at(maximum, 0));
-    const Value factors = add_row(
-        tensor::compute_op(with(shape_, pieces_), exp(distance) * of_piece(stages_.total, piece, 0)));
-    const Value total = add_row(tensor::reduce_op(with(shape_, 1), Reducer::sum, {pieces_}, at(factors, each)));
-    const Value sums = add_row(tensor::reduce_op(shape_, Reducer::sum, {pieces_},
-                                                 at(factors, each) * of_piece(partial_, each, column)));
+    const Value factors = add_row(tensor::compute_op(
+        with(shape_, pieces_), exp(distance) * of_piece(stages_.total, piece, 0)));
+    const Value total =
+        add_row(tensor::reduce_op(with(shape_, 1), Reducer::sum, {pieces_}, at(factors, each)));
+    const Value sums = add_row(tensor::reduce_op(
+        shape_, Reducer::sum, {pieces_}, at(factors, each) * of_piece(partial_, each, column)));
     result.body = tensor::rewrite(result.body, [&](tensor::ScalarNode node) {
       if (node.op != ScalarOp::load || node.source != product) return tensor::make(std::move(node));
       return normalized(x_.softmax, tensor::load(group_, sums, node.indices),
-                        tensor::load(group_, total, with(node.indices, 0)), x_.sizes.keys, greatest_);
+                        tensor::load(group_, total, with(node.indices, 0)), x_.sizes.keys,
+                        greatest_);
     });
     const Value last = group_.outputs[0].value = group_.add(std::move(result));
     for (Value stage = first; stage < last; ++stage) group_[stage].fused_into = last;
@@ -218,7 +224,8 @@ class Splitter {
   }
 
   Scalar at_key(const Scalar& operand, const Expr& key, const Expr& element) const {
-    return tensor::substitute(operand, in_piece(key, element, tensor::output_axis(stages_.head_axis, heads())));
+    return tensor::substitute(
+        operand, in_piece(key, element, tensor::output_axis(stages_.head_axis, heads())));
   }
 
   // From the axes of the product: the element `last` of a stage of the first kernel.
@@ -258,9 +265,9 @@ class Splitter {
     stages_.queries = add(tensor::compute_op(shape, at_key(x_.query, 0, own(width))));
     add_flag();
     const Expr element = tensor::reduction_axis(0, width);
-    stages_.scores = add(
-        tensor::reduce_op(piece_shape(piece_keys_), Reducer::sum, {width},
-                          load(stages_.queries, element) * at_key(x_.key, own(piece_keys_), element)));
+    stages_.scores = add(tensor::reduce_op(
+        piece_shape(piece_keys_), Reducer::sum, {width},
+        load(stages_.queries, element) * at_key(x_.key, own(piece_keys_), element)));
   }
 
   void add_softmax() {
@@ -271,10 +278,12 @@ class Splitter {
           return is_score ? if_flag(load(stages_.scores, key), 0) : tensor::make(std::move(node));
         });
     const Shape shape = piece_shape(piece_keys_);
-    stages_.logits = add(tensor::compute_op(shape, tensor::select(exists(key), logit, number(-INFINITY))));
+    stages_.logits =
+        add(tensor::compute_op(shape, tensor::select(exists(key), logit, number(-INFINITY))));
     stages_.maximum = add(reduce(1, Reducer::max, load(stages_.logits, each_key())));
     const Scalar shift = finite_shift(load(stages_.maximum, 0));
-    stages_.weights = add(tensor::compute_op(shape, exp(load(stages_.logits, key) - shift) * greatest_));
+    stages_.weights =
+        add(tensor::compute_op(shape, exp(load(stages_.logits, key) - shift) * greatest_));
     stages_.total = add(reduce(1, Reducer::sum, load(stages_.weights, each_key())));
   }
 
@@ -320,7 +329,8 @@ std::optional<DecodeSizes> decode_sizes(const Function& group, int64_t most_head
 }
 
 void compute_piece_at(Schedule& schedule, const PieceStages& stages, Loop task) {
-  for (Value stage = stages.queries; stage <= stages.sums; ++stage) schedule.compute_at(stage, task);
+  for (Value stage = stages.queries; stage <= stages.sums; ++stage)
+    schedule.compute_at(stage, task);
   if (stages.flag < 0) return;
   for (const Value product : {stages.scores, stages.sums}) {
     schedule.compute_if(product, is_flagged(schedule.group(), stages.flag));
@@ -350,7 +360,8 @@ Scheduled in_pieces_of_keys(
     const std::function<Schedule(Function, const PieceStages&)>& schedule_pieces,
     const std::function<Scheduled(const Function&)>& schedule_other) {
   const Value product = find_epilogue(group).value().first;
-  Splitter splitter(group, find_operands(group, most_heads).value(), group[product].shape, piece_keys);
+  Splitter splitter(group, find_operands(group, most_heads).value(), group[product].shape,
+                    piece_keys);
   const Op result = group.ops.back();
   const PieceStages stages = splitter.add_pieces();
   splitter.add_merging(result, product);

@@ -1,9 +1,9 @@
 #pragma once
 
 // Decode attention, for a few queries over many keys. Its speed is that of reading the KV cache. So
-// it packs no panels, reads each row once for all the query heads that share it, and splits the keys
-// into pieces for different threads. A second kernel merges the pieces, each of which has had a
-// softmax of its own.
+// it packs no panels, reads each row once for all the query heads that share it, and splits the
+// keys into pieces for different threads. A second kernel merges the pieces, each of which has had
+// a softmax of its own.
 
 #include <functional>
 #include <optional>
@@ -22,8 +22,8 @@ struct DecodeSizes {
   int64_t key_width = 1;
   int64_t value_width = 1;
 };
-/// Nothing unless `group` is an attention whose heads have fixed widths. Heads that share their keys
-/// and values make groups of up to `most_heads`.
+/// Nothing unless `group` is an attention whose heads have fixed widths. Heads that share their
+/// keys and values make groups of up to `most_heads`.
 std::optional<DecodeSizes> decode_sizes(const tensor::Function& group, int64_t most_heads);
 
 /// The stages of the first kernel. All have the same axes: some outer ones, the piece, the head of
@@ -52,7 +52,8 @@ void compute_piece_at(Schedule& schedule, const PieceStages& stages, Loop task);
 /// The loops of the first kernel's result whose iterations are independent.
 std::vector<Loop> piece_loops(const Schedule& schedule, const PieceStages& stages);
 /// The loop of `stage` over the heads of a group, if there are several.
-std::vector<Loop> head_loops(const Schedule& schedule, const PieceStages& stages, tensor::Value stage);
+std::vector<Loop> head_loops(const Schedule& schedule, const PieceStages& stages,
+                             tensor::Value stage);
 /// Makes these the innermost loops of their stage.
 void end_in_vectors(Schedule& schedule, std::vector<Loop> unrolled, Loop lanes);
 

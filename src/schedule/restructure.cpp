@@ -1,5 +1,6 @@
 #include "schedule/restructure.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/analysis/access.h"

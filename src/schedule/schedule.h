@@ -203,7 +203,8 @@ class Schedule {
   void reduce_in_fragments(Loop rows, Loop k, int64_t subgroup_rows);
   /// In each iteration of `loop`, asks for an element of an input's memory. `element` is written in
   /// terms of `position`, and of the stage's axes as they are at the start of the iteration.
-  void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element, kernel::Reuse reuse = kernel::Reuse::likely);
+  void prefetch(Loop loop, tensor::Value operand, const sym::Expr& element,
+                kernel::Reuse reuse = kernel::Reuse::likely);
   /// Software-pipelines a serial loop of a GPU's workgroup, with `depth` iterations in flight: the
   /// inputs of the workgroup stages computed at `loop` are loaded into registers during the
   /// iteration before. Only the depth 2, double buffering, is implemented.

@@ -4,6 +4,9 @@
 #include "spirv/arithmetic.h"
 #include "tensor/tile.h"
 
+// Mesa 22.3's lavapipe takes the wrong side of a 64-bit select on an index from data, so such an
+// index must stay in 32 bits even on a device that has Int64.
+
 namespace anyshape::spirv {
 
 using tensor::Scalar;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "sym/polynomial.h"
 #include "base/os/per_thread.h"
+#include "sym/polynomial.h"
 
 namespace anyshape::sym {
 namespace {

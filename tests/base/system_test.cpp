@@ -123,7 +123,8 @@ TEST(Files, OnlyFilesInAModelsFolderAreFoundBesideIt) {
   const TemporaryFolder folder;
   os::make_folder(folder / "a");
   for (const char* name : {"a/model", "a/..data", "ab"}) os::write_file(folder / name, "text");
-  EXPECT_TRUE(os::find_beside(folder / "a/model", "./..data").ends_with("/a/..data"));
+  const std::filesystem::path found = os::find_beside(folder / "a/model", "./..data");
+  EXPECT_TRUE(found.generic_string().ends_with("/a/..data"));
   for (const char* location : {"..", "../ab", "missing", ".", "", "..data/"}) {
     EXPECT_THROW(os::find_beside(folder / "a/model", location), Error) << location;
   }

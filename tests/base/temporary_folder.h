@@ -11,8 +11,10 @@ namespace anyshape {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() { EXPECT_TRUE(std::filesystem::create_directory(path_));
- std::filesystem::permissions(path_, std::filesystem::perms::owner_all); }
+  TemporaryFolder() {
+    EXPECT_TRUE(std::filesystem::create_directory(path_));
+    std::filesystem::permissions(path_, std::filesystem::perms::owner_all);
+  }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder() {

@@ -48,10 +48,11 @@ static void compute(void* kernel, void* context) {
 static void* nothing(void) { return NULL; }
 static const char* name(void) { return "Double"; }
 static int type(void) { return float_type; }
+static int zero(void) { return 0; }
 static size_t one(void) { return 1; }
 static void destroy(void) {}
 
-/* OrtCustomOp, as its first version has it. The functions ignore the arguments that they lack. */
+/* OrtCustomOp, without what is optional. The functions ignore the arguments that they lack. */
 static const struct {
   uint32_t version;
   void* (*create_kernel)(void);
@@ -63,8 +64,12 @@ static const struct {
   size_t (*output_count)(void);
   void (*compute)(void*, void*);
   void (*destroy_kernel)(void);
-  function later[16];
-} doubling = {1, nothing, name, nothing, type, one, type, one, compute, destroy, {NULL}};
+  int (*input_is_optional)(void);
+  int (*output_is_optional)(void);
+  int (*input_memory)(void);
+  function later[13];
+} doubling = {1,   nothing, name,    nothing, type, one,  type,
+              one, compute, destroy, zero,    zero, zero, {NULL}};
 
 /* NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime looks for this name. */
 void* RegisterCustomOps(void* options, const function* base) {

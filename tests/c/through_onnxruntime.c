@@ -1,4 +1,5 @@
-/* through_onnxruntime LIBONNXRUNTIME PLUG_IN MODEL RUNS OUTPUT ROWS COLUMNS ROWS COLUMNS... -- INPUT...
+/* through_onnxruntime LIBONNXRUNTIME PLUG_IN MODEL RUNS OUTPUT ROWS COLUMNS ROWS COLUMNS... --
+ * INPUT...
  *
  * Runs a model in ONNX Runtime with the plug-in, on int64 inputs that are all 1. For each shape it
  * prints the best time in seconds and the output's first float. ONNX Runtime's wheel has no header,

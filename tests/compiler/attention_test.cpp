@@ -129,8 +129,10 @@ TEST(OnlineSoftmax, KeepsANanOrAnInfiniteScoreToItsRow) {
 }
 
 // Heads that share their keys and values, as a decoder's do, of which each sequence sees a range.
-Function grouped_attention(int heads, int group, int features, int values, const char* queries = "m") {
-  Function result = tensor::parse_function(fmt::format(R"(
+Function grouped_attention(int heads, int group, int features, int values,
+                           const char* queries = "m") {
+  Function result =
+      tensor::parse_function(fmt::format(R"(
 %0 = input "q" f32[b, {0}, {4}, {2}]
 %1 = input "k" f16[b, {5}, n, {2}]
 %2 = input "v" f32[b, {5}, n, {3}]
@@ -144,7 +146,8 @@ Function grouped_attention(int heads, int group, int features, int values, const
 %10 = compute f32[b, {0}, {4}, n] %8[i0, i1, i2, i3] / %9[i0, i1, i2]
 %11 = compute f32[b, {0}, {4}, {3}] sum[n] %10[i0, i1, i2, r0] * %4[i0, i1, r0, i3]
 output "y" = %11
-)", heads, group, features, values, queries, heads / group));
+)",
+                                         heads, group, features, values, queries, heads / group));
   compiler::optimize(result);
   return result;
 }

@@ -1,6 +1,8 @@
 """Runs small models at random shapes from many threads, loads and unloads them, and watches memory.
 
-The exit status is 1 if an answer or an error is wrong, or if the process grows.
+The exit status is 1 if an answer or an error is wrong, or if the process grows. On lavapipe with
+many threads, the freed memory that glibc keeps can count as growth; MALLOC_MMAP_THRESHOLD_=65536
+avoids that.
 """
 
 import argparse

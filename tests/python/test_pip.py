@@ -206,14 +206,21 @@ def prepare_minilm(folder):
 def test_minilm_runs_in_a_root_with_glibc_2_28(on_3_12, tmp_path):
     root = tmp_path / "root"
     (libc,) = TOOLS.glob("toolchain/*/sysroot/lib64/libc-2.28.so")
-    for source, name in [(libc.parent, "lib64"), (TOOLS / "python3.12", "python"), (on_3_12, "venv")]:
+    for source, name in [
+        (libc.parent, "lib64"),
+        (TOOLS / "python3.12", "python"),
+        (on_3_12, "venv"),
+    ]:
         shutil.copytree(source, root / name, symlinks=True)
     for name in ("tmp", "dev"):
         (root / name).mkdir()
     model, expected = prepare_minilm(root)
     shutil.copy(model, root / "model.onnx")
     # There is no /proc, where the loader would find the folder of a program.
-    variables = {"PYTHONPATH": "/venv/lib/python3.12/site-packages", "LD_LIBRARY_PATH": "/python/lib"}
+    variables = {
+        "PYTHONPATH": "/venv/lib/python3.12/site-packages",
+        "LD_LIBRARY_PATH": "/python/lib",
+    }
     script = MINILM.replace('open("/proc/self/maps").read()', 'os.confstr("CS_GNU_LIBC_VERSION")')
     words = ["/python/bin/python3.12", "-c", script, "/model.onnx", "cpu", "/"]
     assert output_of(shutil.which("chroot"), root, *words, env=variables) == "glibc 2.28\n"
@@ -222,7 +229,7 @@ def test_minilm_runs_in_a_root_with_glibc_2_28(on_3_12, tmp_path):
 
 
 def test_an_error_crosses_the_libraries(venv, tmp_path):
-    model = small.save(small.parsed("(float[2] x) => (float[2] y) { y = Divine(x) }"), tmp_path)
+    model = small.save(small.parsed("g (float[2] x) => (float[2] y) { y = Divine(x) }"), tmp_path)
     assert "not supported: Divine" in output_of(venv / "bin/python", "-c", REFUSAL, model)
     result = subprocess.run([venv / "bin/anyshape", "run", model], capture_output=True, check=False)
     assert result.returncode == 1 and b"not supported: Divine" in result.stderr

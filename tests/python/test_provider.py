@@ -92,15 +92,18 @@ def test_a_custom_operator_splits_a_model_in_three(build_dir, tmp_path, capfd):
 
 
 def test_a_node_that_import_refuses_is_left_alone(tmp_path):
-    width = small.FIRST.shape[1]
-    middle = helper.make_node("FusedGemm", ["a", "w"], ["b"], domain="com.microsoft")
-    middle.attribute.append(helper.make_attribute("activation", "Softsign"))
-    model = around(middle, w=np.eye(width, dtype=np.float32))
-    assert providers_that_run(model, {"x": small.rows(3)}, tmp_path) == [NAME, CPU, NAME]
+    model = small.parsed("""
+        reduce (float[1, 1, 1, 1, 1, 1, 1, n, 3] x, int64[1] axes) => (float[a,b,c,d,e,f,g,h,i] y) {
+            powers = Exp(x)
+            sums = ReduceSum(powers, axes)
+            y = Tanh(sums)
+        }""")
+    feed = {"x": np.float32([-1, -2, -3]).reshape(*[1] * 8, 3), "axes": np.int64([8])}
+    assert providers_that_run(model, feed, tmp_path) == [NAME, CPU, NAME]
 
 
 def test_a_loop_goes_with_its_body(tmp_path):
-    model = small.parsed("""(float[n] x, int64 count) => (float[n] y) {
+    model = small.parsed("""halve (float[n] x, int64 count) => (float[n] y) {
         y = Loop <body = step (int64 i, bool go, float[n] a) => (bool on, float[n] b) {
             on = Identity(go)
             half = Constant <value = float {0.5}> ()
@@ -134,7 +137,7 @@ def test_an_initializer_can_be_overridden(tmp_path):
 def test_a_bad_index_is_an_error_and_threads_go_on():
     session = session_of(small.lookup().SerializeToString())
     name = session.get_inputs()[0].name
-    with pytest.raises(Exception, match="Anyshape: node .*Gather"):
+    with pytest.raises(Exception, match=r"Anyshape: node .*Gather"):
         session.run(None, {name: np.int64([10])})
     with ThreadPoolExecutor(4) as pool:
         rows = list(pool.map(lambda i: session.run(None, {name: np.int64([i])})[0], range(10)))

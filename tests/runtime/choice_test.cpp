@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/environment.h"
 #include "base/failure_of.h"
 #include "base/os/files.h"
-#include "base/environment.h"
 #include "base/temporary_folder.h"
 #include "module/example.h"
 

@@ -26,7 +26,8 @@ struct AddArguments {
 };
 
 // A task is a row.
-ANYSHAPE_KERNEL_CALL void add(const void* block, int64_t row, void* /*scratch*/, module::TaskState* /*state*/) {
+ANYSHAPE_KERNEL_CALL void add(const void* block, int64_t row, void* /*scratch*/,
+                              module::TaskState* /*state*/) {
   const auto& [a, b, sum, columns] = *static_cast<const AddArguments*>(block);
   for (int64_t i = row * columns; i < (row + 1) * columns; ++i) sum[i] = a[i] + b[i];
 }

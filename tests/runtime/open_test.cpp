@@ -7,10 +7,10 @@
 #include <array>
 #include <fstream>
 #include <thread>
+#include "base/environment.h"
 #include "base/failure_of.h"
 #include "base/os/files.h"
 #include "base/os/machine.h"
-#include "base/environment.h"
 #include "base/temporary_folder.h"
 #include "base/version.h"
 #include "module/example.h"

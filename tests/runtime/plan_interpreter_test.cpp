@@ -30,7 +30,8 @@ struct FillArguments {
   int64_t first;
 };
 
-ANYSHAPE_KERNEL_CALL void fill(const void* block, int64_t task, void* /*scratch*/, module::TaskState* /*state*/) {
+ANYSHAPE_KERNEL_CALL void fill(const void* block, int64_t task, void* /*scratch*/,
+                               module::TaskState* /*state*/) {
   const auto& [place, first] = *static_cast<const FillArguments*>(block);
   place[task] = first + task;
 }

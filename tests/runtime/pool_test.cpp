@@ -13,6 +13,8 @@
 #include <random>
 #include <thread>
 
+#include "base/os/machine.h"
+
 namespace anyshape::runtime::cpu {
 namespace {
 
@@ -42,7 +44,8 @@ class Work {
     const Body* body;
     size_t loop;
   };
-  static ANYSHAPE_KERNEL_CALL void kernel(const void* block, int64_t task, void* scratch, module::TaskState* /*state*/) {
+  static ANYSHAPE_KERNEL_CALL void kernel(const void* block, int64_t task, void* scratch,
+                                          module::TaskState* /*state*/) {
     const auto& arguments = *static_cast<const Arguments*>(block);
     (*arguments.body)(arguments.loop, task, scratch);
   }

@@ -8,8 +8,8 @@
 
 namespace anyshape::os {
 
-// `system_name` is as a module's manifest spells it. Of a list of libraries, the first that loads is
-// taken.
+// `system_name` is as a module's manifest spells it. Of a list of libraries, the first that loads
+// is taken.
 #ifdef _WIN32
 inline constexpr std::string_view system_name = "windows";
 inline constexpr std::string_view vulkan_loader = "vulkan-1.dll";

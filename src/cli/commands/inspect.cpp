@@ -83,7 +83,8 @@ void print_text(const Subject& subject, const Subject::Figures& figures, Report&
 std::optional<module::Signature> declared_signature(const std::string& path) {
   try {
     const Bytes file = runtime::open_source(path).bytes;
-    return module::is_module(file) ? module::read_module(file).signature : onnx::declared_ports(file);
+    return module::is_module(file) ? module::read_module(file).signature
+                                   : onnx::declared_ports(file);
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -80,10 +80,11 @@ module::CompileOptions options_in_force(const runtime::Source& source,
 
 bool rounds_activations(const onnx::GraphProto& graph) {
   return std::ranges::any_of(graph.nodes, [](const onnx::NodeProto& node) {
-    const bool rounds_in_attribute = std::ranges::any_of(node.attributes, [](const auto& attribute) {
-      if (attribute.graph != nullptr) return rounds_activations(*attribute.graph);
-      return attribute.name == "accuracy_level" && attribute.integer == 4;  // Of MatMulNBits.
-    });
+    const bool rounds_in_attribute =
+        std::ranges::any_of(node.attributes, [](const auto& attribute) {
+          if (attribute.graph != nullptr) return rounds_activations(*attribute.graph);
+          return attribute.name == "accuracy_level" && attribute.integer == 4;  // Of MatMulNBits.
+        });
     return rounds_in_attribute || node.type == "QuantizeLinear" || node.type == "QGemm" ||
            node.type.starts_with("DynamicQuantize") || node.type.starts_with("QLinear");
   });
@@ -136,14 +137,16 @@ class ModelVerifier {
            oracle, *wrong, cause);
     }
     record(trial, {}, flips);
-    report_.line(fmt::format("{}: all outputs agree with {}{}{}", trial.name, oracle,
-                             flips.empty() ? "" : ", but for flipped roundings, which move ", join(flips)),
-                 Style::success);
+    report_.line(
+        fmt::format("{}: all outputs agree with {}{}{}", trial.name, oracle,
+                    flips.empty() ? "" : ", but for flipped roundings, which move ", join(flips)),
+        Style::success);
   }
 
  private:
   std::string oracle_of(const Trial& trial) const {
-    return arguments_.oracle == "evaluator" && !trial.outputs.empty() ? "stored" : arguments_.oracle;
+    return arguments_.oracle == "evaluator" && !trial.outputs.empty() ? "stored"
+                                                                      : arguments_.oracle;
   }
 
   std::vector<Array> expected_of(const Trial& trial) {
@@ -177,7 +180,10 @@ class ModelVerifier {
     if (std::exchange(separated_, separated) != separated || !imported_) {
       const auto [onnx, options] = runtime::compilable(source_, arguments_.options.compile);
       imported_ = onnx::import_model({onnx.bytes, onnx.open_external},
-                                     {.fixed_dimensions = options.fixed_dimensions, .constants = options.constants, .separate_dimensions = separated, .last_logits = options.last_logits});
+                                     {.fixed_dimensions = options.fixed_dimensions,
+                                      .constants = options.constants,
+                                      .separate_dimensions = separated,
+                                      .last_logits = options.last_logits});
       linked_compiler().convert(imported_->function, options_.precision);
     }
     return *imported_;
@@ -201,11 +207,15 @@ class ModelVerifier {
       return probe.run(inputs_of(trial.feed), {.seeds_as_evaluator = true})[0];
     };
     try {
-      if (oracle_of(trial) != "evaluator" && !difference(actual, evaluate(trial.feed)[output], tolerance_)) {
-        return fmt::format("the evaluator agrees with the compiled code, so {} output is wrong or the "
-               "model was imported wrongly", oracle_of(trial) == "stored" ? "the stored" : "onnxruntime's");
+      if (oracle_of(trial) != "evaluator" &&
+          !difference(actual, evaluate(trial.feed)[output], tolerance_)) {
+        return fmt::format(
+            "the evaluator agrees with the compiled code, so {} output is wrong or the "
+            "model was imported wrongly",
+            oracle_of(trial) == "stored" ? "the stored" : "onnxruntime's");
       }
-      return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute, tolerance_);
+      return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute,
+                    tolerance_);
     } catch (const Error& error) {
       return fmt::format("cannot look for the node: {}", error.what());
     }
@@ -219,7 +229,8 @@ class ModelVerifier {
   std::optional<onnx::Imported> imported_;
   runtime::DimensionNames separated_;  ///< In `imported_`.
   module::CompileOptions options_ = options_in_force(source_, arguments_.options.compile);
-  Tolerance tolerance_{options_.precision, arguments_.relative_tolerance, arguments_.absolute_tolerance};
+  Tolerance tolerance_{options_.precision, arguments_.relative_tolerance,
+                       arguments_.absolute_tolerance};
 };
 
 }  // namespace

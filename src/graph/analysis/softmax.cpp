@@ -71,7 +71,9 @@ bool holds_type(const Scalar& value, DType type) {
 }
 
 // Its last row axis, or −1 for one row.
-int query_axis_of(const Contraction& gemm) { return gemm.row_axes.empty() ? -1 : gemm.row_axes.back(); }
+int query_axis_of(const Contraction& gemm) {
+  return gemm.row_axes.empty() ? -1 : gemm.row_axes.back();
+}
 
 // A GEMM whose left operand varies along its rows and along K.
 std::optional<Contraction> match_float_gemm(const Op& op) {
@@ -80,13 +82,14 @@ std::optional<Contraction> match_float_gemm(const Op& op) {
     return std::nullopt;
   }
   auto contraction = match_contraction(op);
-  const bool fits = contraction && uses_reduction_axis(contraction->rows, 0) &&
-                    (contraction->row_axes.empty() ||
-                     uses_axis(contraction->rows, contraction->row_axes.back()));
+  const bool fits =
+      contraction && uses_reduction_axis(contraction->rows, 0) &&
+      (contraction->row_axes.empty() || uses_axis(contraction->rows, contraction->row_axes.back()));
   return fits ? contraction : std::nullopt;
 }
 
-Scalar with_maps_inlined(const Function& group, const Scalar& value, std::map<Value, Scalar>& bodies) {
+Scalar with_maps_inlined(const Function& group, const Scalar& value,
+                         std::map<Value, Scalar>& bodies) {
   return tensor::rewrite(value, [&](tensor::ScalarNode node) {
     Scalar made = tensor::make(std::move(node));
     if (!is_plain_load(made) || !is_elementwise(group[made->source])) return made;
@@ -178,7 +181,8 @@ class Matcher {
     result_.scores = loads[0]->source;
     const Op& scores = group_[result_.scores];
     const auto gemm = match_float_gemm(scores);
-    if (!gemm || (result_.operand_type != DType::f32 && operand_type_of(scores) != result_.operand_type)) {
+    if (!gemm ||
+        (result_.operand_type != DType::f32 && operand_type_of(scores) != result_.operand_type)) {
       return false;
     }
     // Only decode attention takes a single query.

@@ -31,7 +31,8 @@ struct SoftmaxProduct {
 std::optional<SoftmaxProduct> match_softmax_product(const tensor::Function& group,
                                                     tensor::Value product);
 
-/// Whether the keys of `scores` and the values of `product` have widths that decode attention takes.
+/// Whether the keys of `scores` and the values of `product` have widths that decode attention
+/// takes.
 bool has_fixed_heads(const tensor::Op& product, const tensor::Op& scores);
 
 /// `value` with the bodies of the elementwise stages of `group` in place of their plain loads.

@@ -140,8 +140,9 @@ class Grouper {
 
   // Adds the producers that keep the rows and that `accepts`, latest first. With `may_store`, one
   // that later kernels read too becomes a further result. Gives all the members.
-  std::vector<Value> join_producers(RowAxes rows, bool may_store,
-                      const std::function<bool(Value, const std::vector<int>&)>& accepts) {
+  std::vector<Value> join_producers(
+      RowAxes rows, bool may_store,
+      const std::function<bool(Value, const std::vector<int>&)>& accepts) {
     const std::vector<Value>& first = function_[rows.begin()->first].operands;
     std::set<Value, std::greater<>> candidates(first.begin(), first.end());
     while (!candidates.empty() && rows.size() < tuning::most_fused_stages) {
@@ -237,12 +238,13 @@ class Grouper {
   // Packed words are elementwise too.
   bool may_join_rows(Value value) const {
     const Op& op = function_[value];
-    const bool packs_words = op.type == DType::i32 && is_elementwise(op) && op.vector_axis == op.rank() - 1;
+    const bool packs_words =
+        op.type == DType::i32 && is_elementwise(op) && op.vector_axis == op.rank() - 1;
     return (is_plain(value) || packs_words) && epilogue_anchor(function_, uses_, value) < 0;
   }
 
-  // Whether the root's group reads a value that comes from a statistic of longer rows, as the blocks
-  // of a normalised row do.
+  // Whether the root's group reads a value that comes from a statistic of longer rows, as the
+  // blocks of a normalised row do.
   bool reads_normalized_rows(const std::vector<Value>& members) const {
     return std::ranges::any_of(members, [&](Value member) {
       return std::ranges::any_of(function_[member].operands, [&](Value operand) {
@@ -257,7 +259,8 @@ class Grouper {
     if (!rows) return;
     const auto accepts = [&](Value value, const std::vector<int>&) { return may_join_rows(value); };
     const std::vector<Value> members = join_producers({{root_, *rows}}, true, accepts);
-    if (rows->empty() || is_elementwise(function_[root_]) || !reads_normalized_rows(members)) return;
+    if (rows->empty() || is_elementwise(function_[root_]) || !reads_normalized_rows(members))
+      return;
     rows->pop_back();
     if (has_short_rows(*rows)) join_producers({{root_, *rows}}, true, accepts);
   }

@@ -114,7 +114,8 @@ std::optional<Value> add_nibble_dots(IntegerProduct& product, const target::Targ
        product.in_product(product.at_k(product.rows.scale, iteration * block)), offset});
   // As float32, the scales would be a fifth of the bytes that a token reads.
   const DType stored = narrowest_exact_type(product.function, product.columns.scale, target);
-  return product.add_packed({blocks}, scaled * cast(DType::f32, of_block(cast(stored, product.columns.scale))));
+  return product.add_packed(
+      {blocks}, scaled * cast(DType::f32, of_block(cast(stored, product.columns.scale))));
 }
 
 }  // namespace anyshape::graph

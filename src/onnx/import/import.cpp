@@ -224,7 +224,8 @@ module::Signature declared_ports(const Bytes& model) {
     const bool is_text = info.element_type == static_cast<int64_t>(DType::string);
     const std::optional<DType> type = is_text ? DType::string : dtype_from_onnx(info.element_type);
     if (!type) return;
-    ports.push_back({.name = std::string(info.name), .type = *type,
+    ports.push_back({.name = std::string(info.name),
+                     .type = *type,
                      .shape = info.shape.value_or(std::vector<DeclaredDimension>()),
                      .has_rank = info.shape.has_value()});
   };

@@ -45,7 +45,8 @@ anyshape_code anyshape_generator_set_seed(anyshape_generator* generator, uint64_
 anyshape_code anyshape_generator_set_stop_tokens(anyshape_generator* generator, size_t count,
                                                  const int64_t* tokens) {
   return guarded([&] {
-    required(generator, "generator")->options.stop_tokens = runtime::list_of(tokens, count, "tokens");
+    required(generator, "generator")->options.stop_tokens =
+        runtime::list_of(tokens, count, "tokens");
   });
 }
 

@@ -159,10 +159,13 @@ class Recognizer {
     set(mask_->shape[1], 2);
     for (const auto& [past, present] : lengths_) set(past, 2);
     for (const Port& input : plan_.inputs) {
-      for (const sym::Expr& extent : input.shape) set(extent, std::max<int64_t>(extent.range().min, 1));
+      for (const sym::Expr& extent : input.shape)
+        set(extent, std::max<int64_t>(extent.range().min, 1));
     }
     const auto at = [&](const sym::Expr& expr) { return sym::substitute(expr, sizes).constant(); };
-    const auto holds = [&](const module::Check& check) { return at(check.condition).value_or(-1) >= 0; };
+    const auto holds = [&](const module::Check& check) {
+      return at(check.condition).value_or(-1) >= 0;
+    };
     const auto stays = [&](const auto& it) { return at(it.first) == 2 && at(it.second) == 2; };
     return std::ranges::all_of(lengths_, stays) && std::ranges::all_of(plan_.checks, holds);
   }
@@ -187,7 +190,8 @@ class Recognizer {
   const module::Plan& plan_;
   const Port* tokens_ = nullptr;
   const Port* mask_ = nullptr;
-  std::vector<std::pair<sym::Expr, sym::Expr>> lengths_;  // Of each past that grows, and its present.
+  std::vector<std::pair<sym::Expr, sym::Expr>>
+      lengths_;  // Of each past that grows, and its present.
   Decoder decoder_;
 };
 

@@ -27,7 +27,8 @@ Generator::Generator(Source source, Options options, int64_t context_length)
     : session_(source, with_last_logits(source, std::move(options))),
       decoder_(recognize_decoder(session_.signature(), session_.model().stored().program.run)) {
   if (context_length < 0) fail(invalid, "the context length is {}", context_length);
-  if (context_length > 0) decoder_.context_length = std::min(decoder_.context_length, context_length);
+  if (context_length > 0)
+    decoder_.context_length = std::min(decoder_.context_length, context_length);
 }
 
 void Generator::require_tokens(const Tokens& tokens, const std::string& what) const {
@@ -93,7 +94,8 @@ void Generator::advance(const std::atomic<bool>* cancel) {
     Tokens latest;
     for (const Sequence& sequence : running_) latest.push_back(sequence.tokens.back());
     StepLogits logits = run_step(session_, decoder_, *cache_, 0, latest.size(), latest, cancel);
-    for (size_t slot = 0; slot < latest.size(); ++slot) choose_token(running_[slot], logits.of(slot));
+    for (size_t slot = 0; slot < latest.size(); ++slot)
+      choose_token(running_[slot], logits.of(slot));
   }
   if (prefilled_ == running_.size()) retire_ended();
 }
@@ -101,9 +103,10 @@ void Generator::advance(const std::atomic<bool>* cancel) {
 // Some models go by the mask's sum although their shapes do not show it. Given a masked row, such a
 // model writes the next token over it.
 bool Generator::writes_over_masked_rows() {
-  const auto port = std::ranges::find_if(decoder_.caches, [](const CachePort& cache) {
-                      return cache.length_axis >= 0;
-                    }) - decoder_.caches.begin();
+  const auto port =
+      std::ranges::find_if(decoder_.caches,
+                           [](const CachePort& cache) { return cache.length_axis >= 0; }) -
+      decoder_.caches.begin();
   // Only a batch has padding: here the first row of the second slot.
   KvCache cache(decoder_, session_.model().device(), 2);
   cache.reserve(2);
@@ -119,7 +122,8 @@ bool Generator::writes_over_masked_rows() {
 Generator::Padding Generator::padding() {
   if (padding_) return *padding_;
   const auto grows = [](const CachePort& cache) { return cache.length_axis >= 0; };
-  if (!decoder_.takes_batches || (!decoder_.counts_rows && std::ranges::none_of(decoder_.caches, grows))) {
+  if (!decoder_.takes_batches ||
+      (!decoder_.counts_rows && std::ranges::none_of(decoder_.caches, grows))) {
     padding_ = Padding::no_batches;
   } else if (decoder_.counts_rows || writes_over_masked_rows()) {
     padding_ = Padding::right;
@@ -135,7 +139,8 @@ void Generator::admit_batch() {
   const size_t most = side == Padding::no_batches ? 1 : largest_batch;
   int64_t longest = 0;
   for (; !waiting_.empty() && running_.size() < most; waiting_.pop_front()) {
-    longest = std::max(longest, std::ssize(running_.emplace_back(std::move(waiting_.front())).tokens));
+    longest =
+        std::max(longest, std::ssize(running_.emplace_back(std::move(waiting_.front())).tokens));
   }
   prefilled_ = 0;
 
@@ -152,7 +157,8 @@ void Generator::admit_batch() {
   cache_.emplace(decoder_, session_.model().device(), running_.size());
   cache_->reserve(longest);
   for (size_t slot = 0; slot < running_.size(); ++slot) {
-    if (side == Padding::left) cache_->slots[slot].start = longest - std::ssize(running_[slot].tokens);
+    if (side == Padding::left)
+      cache_->slots[slot].start = longest - std::ssize(running_[slot].tokens);
     if (earlier) reuse_prefix(slot, *earlier);
   }
 }
@@ -175,8 +181,8 @@ StepLogits Generator::prefill(size_t slot, const std::atomic<bool>* cancel) {
   reuse_prefix(slot, *cache_);
   const size_t held = cache_->slots[slot].tokens.size();
   reused_tokens_ += static_cast<int64_t>(held);
-  const int64_t most =
-      decoder_.caches.empty() ? decoder_.context_length : std::min(longest_chunk, decoder_.longest_step);
+  const int64_t most = decoder_.caches.empty() ? decoder_.context_length
+                                               : std::min(longest_chunk, decoder_.longest_step);
   for (auto rest = std::span(running_[slot].tokens).subspan(held);;) {
     const int64_t chunks = (std::ssize(rest) - 1) / most + 1;
     const int64_t count = (std::ssize(rest) - 1) / chunks + 1;

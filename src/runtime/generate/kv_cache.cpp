@@ -21,7 +21,8 @@ Tensor block_of(Tensor tensor, const CachePort& port, const CacheBlock& block) {
     tensor.offset += first * tensor.strides[axis];
     tensor.shape[axis] = count;
   };
-  narrow(port.batch_axis, static_cast<int64_t>(block.first_slot), static_cast<int64_t>(block.slots));
+  narrow(port.batch_axis, static_cast<int64_t>(block.first_slot),
+         static_cast<int64_t>(block.slots));
   narrow(port.length_axis, block.begin, block.end - block.begin);
   return tensor;
 }
@@ -30,13 +31,14 @@ Tensor block_of(Tensor tensor, const CachePort& port, const CacheBlock& block) {
 
 KvCache::KvCache(const Decoder& decoder, std::shared_ptr<Device> device, size_t slots)
     : slots(slots), decoder_(&decoder), device_(std::move(device)) {
-  for (const CachePort& port : decoder.caches) tensors_.push_back(allocate(port, device_, slots, 0));
+  for (const CachePort& port : decoder.caches)
+    tensors_.push_back(allocate(port, device_, slots, 0));
 }
 
 void KvCache::reserve(int64_t rows) {
   if (rows <= capacity_) return;
-  const int64_t capacity =
-      std::max(rows, std::min(rows + std::max(rows / 2, least_spare_rows), decoder_->context_length));
+  const int64_t capacity = std::max(
+      rows, std::min(rows + std::max(rows / 2, least_spare_rows), decoder_->context_length));
   CacheBlock used{.slots = slots.size()};
   for (const Slot& slot : slots) {
     if (!slot.tokens.empty()) used.end = std::max(used.end, slot.end());

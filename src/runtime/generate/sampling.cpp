@@ -76,7 +76,8 @@ int64_t sample(std::span<const float> logits, const Sampling& sampling, std::mt1
   double total = 0;
   for (Candidate& candidate : candidates) {
     // The bound keeps the exponent within a float.
-    const double exponent = std::max((candidate.weight - logits[best]) / sampling.temperature, -1e3);
+    const double exponent =
+        std::max((candidate.weight - logits[best]) / sampling.temperature, -1e3);
     total += candidate.weight = std::exp(static_cast<float>(exponent));
   }
   if (sampling.top_p < 1) total = keep_top_p(candidates, total, sampling.top_p);

@@ -26,7 +26,8 @@ Bytes converted(const std::vector<int64_t>& values) {
   return Bytes::copy(elements.data(), elements.size() * sizeof(Element));
 }
 
-Array array_of(const StepPort& port, std::vector<int64_t> shape, const std::vector<int64_t>& values) {
+Array array_of(const StepPort& port, std::vector<int64_t> shape,
+               const std::vector<int64_t>& values) {
   const Bytes bytes = port.type == DType::i64   ? converted<int64_t>(values)
                       : port.type == DType::i32 ? converted<int32_t>(values)
                       : port.type == DType::f32 ? converted<float>(values)
@@ -100,7 +101,8 @@ Array run_decoder(Session& session, const Decoder& decoder, const KvCache& cache
   views.reserve(2 * decoder.caches.size());
   for (size_t i = 0; i < decoder.caches.size(); ++i) {
     // Each past is already the start of its present, so the run writes only the new rows.
-    const Tensor& past = views.emplace_back(cache.view(i, decoder.takes_long_past ? present : step.past));
+    const Tensor& past =
+        views.emplace_back(cache.view(i, decoder.takes_long_past ? present : step.past));
     inputs.push_back(input_of(decoder.caches[i].past, past));
     destinations.push_back(
         {decoder.caches[i].present, {.tensor = &views.emplace_back(cache.view(i, present))}});
@@ -122,7 +124,8 @@ std::span<const float> StepLogits::of(size_t sequence) {
 }
 
 StepLogits run_step(Session& session, const Decoder& decoder, KvCache& cache, size_t first,
-                    size_t slots, std::span<const int64_t> tokens, const std::atomic<bool>* cancel) {
+                    size_t slots, std::span<const int64_t> tokens,
+                    const std::atomic<bool>* cancel) {
   Step step{std::span(cache.slots).subspan(first, slots), {first, slots, unlimited}, tokens};
   for (const KvCache::Slot& slot : step.slots) {
     step.past.begin = std::min(step.past.begin, slot.start);

@@ -190,8 +190,8 @@ std::vector<target::Target> targets_of_file(const Options& options) {
       add(target::parse_target(name));
       continue;
     }
-    std::ranges::for_each(
-        packs ? targets_of_device("cpu") : target::host_architecture_targets(), add);
+    std::ranges::for_each(packs ? targets_of_device("cpu") : target::host_architecture_targets(),
+                          add);
   }
   return targets;
 }

@@ -88,7 +88,8 @@ void TensorPlacer::find_overlaps() {
   }
   std::ranges::sort(places, {}, [](const auto& place) { return place.first.begin; });
   for (auto first = places.begin(); first != places.end(); ++first) {
-    for (auto later = first + 1; later != places.end() && later->first.begin < first->first.end; ++later) {
+    for (auto later = first + 1; later != places.end() && later->first.begin < first->first.end;
+         ++later) {
       if (!may_overlap(*first->second->given, *later->second->given)) continue;
       first->second->is_alone = later->second->is_alone = false;
     }

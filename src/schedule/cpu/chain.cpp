@@ -82,8 +82,8 @@ Configuration packing_candidate(const Function& group, const target::Target& tar
                sym::min(sym::ceil_div(threads() * tuning::chain_most_tasks_per_thread, entries),
                         sym::floor_div(rows, tuning::chain_rows_worth_packing)));
   return {.interleaved = tiles,
-           .task_length = sym::ceil_div(sym::ceil_div(rows, height), sym::max(tasks_per_entry, 1)),
-           .k_blocking = key_blocking(group)};
+          .task_length = sym::ceil_div(sym::ceil_div(rows, height), sym::max(tasks_per_entry, 1)),
+          .k_blocking = key_blocking(group)};
 }
 
 std::vector<Configuration> candidates(const Function& group, const target::Target& target) {

@@ -1,5 +1,5 @@
-// A task is one piece of the keys for one group of heads. Each score is a dot product along a row of
-// the cache, and the values are summed by a register tile whose rows are the heads.
+// A task is one piece of the keys for one group of heads. Each score is a dot product along a row
+// of the cache, and the values are summed by a register tile whose rows are the heads.
 
 #include "schedule/cpu/decode_attention.h"
 
@@ -35,10 +35,11 @@ Loop schedule_sums(Schedule& schedule, const PieceStages& stages, const target::
   const Op& op = schedule.group()[stages.sums];
   const int64_t lanes = graph::vector_lanes(target, DType::f32);
   const int64_t heads = op.shape[stages.head_axis].offset();
-  const int64_t most_vectors = std::min(
-      (target.machine.vector_registers - 2) / (heads + 1), tuning::decode_most_value_vectors);
+  const int64_t most_vectors = std::min((target.machine.vector_registers - 2) / (heads + 1),
+                                        tuning::decode_most_value_vectors);
   const int64_t vectors = even_pieces(sym::ceil_div(op.shape.back(), lanes), most_vectors).offset();
-  const Split columns = schedule.split(Schedule::axis(stages.sums, stages.last_axis), vectors * lanes, Tail::peel);
+  const Split columns =
+      schedule.split(Schedule::axis(stages.sums, stages.last_axis), vectors * lanes, Tail::peel);
   const Split parts = schedule.split(columns.inner, lanes);
   const Loop keys = schedule.reduction_axis(stages.sums, 0);
   std::vector<Loop> unrolled = head_loops(schedule, stages, stages.sums);
@@ -56,12 +57,16 @@ void prefetch_row(Schedule& schedule, Loop loop, Value product, const std::strin
   const Function& group = schedule.group();
   at[element] = 0;
   for (const tensor::Scalar& load : tensor::loads_in(group[product].body->operands[1])) {
-    const sym::Expr place = tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
-    if (group[load->source].body || !load->operands.empty() || sym::stride_of(place, element) != 1) {
+    const sym::Expr place =
+        tensor::linear_index(load->indices, tensor::strides_of(group[load->source]));
+    if (group[load->source].body || !load->operands.empty() ||
+        sym::stride_of(place, element) != 1) {
       continue;
     }
-    for (int64_t offset = 0; offset < width; offset += machine.cache_line_bytes / size_of(load->type)) {
-      schedule.prefetch(loop, load->source, sym::substitute(place, at) + offset, kernel::Reuse::none);
+    for (int64_t offset = 0; offset < width;
+         offset += machine.cache_line_bytes / size_of(load->type)) {
+      schedule.prefetch(loop, load->source, sym::substitute(place, at) + offset,
+                        kernel::Reuse::none);
     }
     return;
   }
@@ -96,7 +101,8 @@ Schedule schedule_pieces(Function group, const PieceStages& stages, const target
   const std::string last = tensor::output_axis_name(stages.last_axis);
   const std::string reduced = tensor::reduction_axis_name(0);
   const sym::Expr piece_keys = scores.shape.back();
-  prefetch_row(schedule, scored, stages.sums, last, schedule.group()[stages.sums].shape.back().offset(),
+  prefetch_row(schedule, scored, stages.sums, last,
+               schedule.group()[stages.sums].shape.back().offset(),
                {{reduced, tensor::output_axis(stages.last_axis, piece_keys)}}, target.machine);
   prefetch_row(schedule, summed, stages.scores, reduced, scores.reduction[0].offset(),
                {{last, tensor::reduction_axis(0, piece_keys) + piece_keys}}, target.machine);
@@ -115,11 +121,11 @@ std::optional<Configuration> decode_candidate(const Function& group) {
 Scheduled apply_decode(Function group, const Configuration& configuration,
                        const target::Target& target) {
   return named("chain", in_pieces_of_keys(
-      std::move(group), tuning::decode_most_heads, configuration.piece_keys,
-      [&](Function pieces, const PieceStages& stages) {
-        return schedule_pieces(std::move(pieces), stages, target);
-      },
-      [&](const Function& other) { return schedule_group(other, target); }));
+                            std::move(group), tuning::decode_most_heads, configuration.piece_keys,
+                            [&](Function pieces, const PieceStages& stages) {
+                              return schedule_pieces(std::move(pieces), stages, target);
+                            },
+                            [&](const Function& other) { return schedule_group(other, target); }));
 }
 
 }  // namespace anyshape::schedule::cpu

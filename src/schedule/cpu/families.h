@@ -18,7 +18,7 @@ struct Configuration {
   KBlocking k_blocking;
   /// Narrow panels are decoded into the cache for a block of rows, and not in each register tile.
   bool decodes_panels = false;
-  int64_t split_k = 1;  ///< The pieces of K. See schedule/cpu/split_k.h.
+  int64_t split_k = 1;     ///< The pieces of K. See schedule/cpu/split_k.h.
   int64_t piece_keys = 0;  ///< Of decode attention; 0 for any other.
 };
 

@@ -188,19 +188,22 @@ void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops, const sy
   const int last = static_cast<int>(op.reduction.size()) - 1;
   const std::string k = tensor::reduction_axis_name(last);
   const int64_t k_per_iteration = k_unroll(op);
-  const int64_t iterations = sym::ceil_div(op.reduction[last], k_per_iteration).constant().value_or(0);
+  const int64_t iterations =
+      sym::ceil_div(op.reduction[last], k_per_iteration).constant().value_or(0);
   const bool shares_next = last == 0 && k_per_iteration == 1 && iterations > 0;
   // Models with blocks of 4 bits are mostly far larger than the caches.
   const bool has_blocks = shares_next && decodes_in_registers(op);
   const kernel::Reuse reuse = has_blocks ? kernel::Reuse::none : kernel::Reuse::likely;
-  const int64_t lead = has_blocks ? tuning::prefetched_blocks : tuning::narrow_panel_prefetch_iterations;
+  const int64_t lead =
+      has_blocks ? tuning::prefetched_blocks : tuning::narrow_panel_prefetch_iterations;
   std::set<Value> seen;
   for (const tensor::Scalar& load : tensor::loads_in(op.body)) {
     if (!graph::uses_axis(load, op.vector_axis) || !seen.insert(load->source).second) continue;
     const sym::Expr element =
         tensor::linear_index(load->indices, tensor::strides_of(schedule.group()[load->source]));
     const sym::Expr start = sym::substitute(element, {{k, 0}});
-    const int64_t step = (sym::substitute(element, {{k, k_per_iteration}}) - start).constant().value_or(0);
+    const int64_t step =
+        (sym::substitute(element, {{k, k_per_iteration}}) - start).constant().value_or(0);
     if (step <= 0) continue;
     sym::Expr next = element + step * lead;
     if (shares_next) {
@@ -209,7 +212,8 @@ void prefetch_narrow_panels(Schedule& schedule, const TileLoops& loops, const sy
       next = start + step * (lead + has_time * std::max<int64_t>(iterations - lead, 0)) +
              (tile * iterations + loops.k_index) * pace;
     }
-    for (int64_t offset = 0; offset < step; offset += machine.cache_line_bytes / size_of(load->type)) {
+    for (int64_t offset = 0; offset < step;
+         offset += machine.cache_line_bytes / size_of(load->type)) {
       schedule.prefetch(loops.reduction.back(), load->source, next + offset, reuse);
     }
   }

@@ -10,6 +10,8 @@
 #include "schedule/gpu/pieces.h"
 #include "target/tuning/gpu_schedules.h"
 
+#include <algorithm>
+
 namespace anyshape::schedule::gpu {
 
 using tensor::Function;

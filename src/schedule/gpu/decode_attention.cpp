@@ -1,5 +1,5 @@
-// A workgroup takes one piece of the keys for one group of heads. Its threads read the cache straight
-// into registers, and use each element for all the heads.
+// A workgroup takes one piece of the keys for one group of heads. Its threads read the cache
+// straight into registers, and use each element for all the heads.
 
 #include "schedule/gpu/decode_attention.h"
 
@@ -24,7 +24,8 @@ constexpr int64_t keys_at_once = workgroup_threads / tuning::gpu_decode_threads_
 int64_t most_heads_of(const Function& group) {
   const DecodeSizes sizes = decode_sizes(group, 1).value();
   const int64_t width = std::max(sizes.key_width, sizes.value_width);
-  return std::clamp<int64_t>(tuning::gpu_decode_group_elements / width, 1, tuning::gpu_decode_most_heads);
+  return std::clamp<int64_t>(tuning::gpu_decode_group_elements / width, 1,
+                             tuning::gpu_decode_most_heads);
 }
 
 void share_map(Schedule& schedule, const PieceStages& stages, Value stage) {
@@ -43,10 +44,10 @@ void split_rows(Function& group, Value scores) {
   const int64_t width = op.reduction[0].offset();
   const int64_t loads =
       sym::ceil_div(width, tuning::gpu_decode_threads_per_key * vector_lanes).offset();
-  const int64_t at_once = loads <= 2 * tuning::gpu_decode_loads_in_flight
-                              ? loads
-                              : tuning::gpu_decode_loads_in_flight;
-  op.reduction = {sym::ceil_div(loads, at_once), at_once, tuning::gpu_decode_threads_per_key, vector_lanes};
+  const int64_t at_once =
+      loads <= 2 * tuning::gpu_decode_loads_in_flight ? loads : tuning::gpu_decode_loads_in_flight;
+  op.reduction = {sym::ceil_div(loads, at_once), at_once, tuning::gpu_decode_threads_per_key,
+                  vector_lanes};
   const sym::Expr element = tensor::linear_index(tensor::reduction_axes(op.reduction),
                                                  tensor::row_major_strides(op.reduction));
   const auto factor = [&](int side) {
@@ -64,8 +65,10 @@ void split_rows(Function& group, Value scores) {
 void stage_cache_reads(Function& group, PieceStages& stages) {
   cache_read(group, stages.sums, group[stages.sums].body->operands[1], stages.last_axis);
   ++stages.sums;
-  cache_read(group, stages.scores, group[stages.scores].body->operands[1], stages.last_axis + 1 + lane_axis);
-  for (Value* later : {&stages.scores, &stages.logits, &stages.maximum, &stages.weights, &stages.total, &stages.sums}) {
+  cache_read(group, stages.scores, group[stages.scores].body->operands[1],
+             stages.last_axis + 1 + lane_axis);
+  for (Value* later : {&stages.scores, &stages.logits, &stages.maximum, &stages.weights,
+                       &stages.total, &stages.sums}) {
     ++*later;
   }
 }
@@ -80,34 +83,42 @@ std::vector<Loop> long_loops(const Schedule& schedule, std::vector<Loop> loops) 
 void schedule_scores(Schedule& schedule, const PieceStages& stages) {
   const auto row = [&](int axis) { return schedule.reduction_axis(stages.scores, axis); };
   const Split keys = schedule.split(Schedule::axis(stages.scores, stages.last_axis), keys_at_once);
-  const std::vector<Loop> outer = long_loops(schedule, {keys.outer, keys.inner, row(thread_axis), row(round_axis)});
+  const std::vector<Loop> outer =
+      long_loops(schedule, {keys.outer, keys.inner, row(thread_axis), row(round_axis)});
   move_innermost(schedule, outer);
   schedule.bind_threads({keys.inner, row(thread_axis)});
-  end_in_vectors(schedule, long_loops(schedule, {row(load_axis), Schedule::axis(stages.scores, stages.head_axis)}),
-                 row(lane_axis));
+  end_in_vectors(
+      schedule,
+      long_loops(schedule, {row(load_axis), Schedule::axis(stages.scores, stages.head_axis)}),
+      row(lane_axis));
   schedule.rfactor(row(thread_axis), {row(lane_axis)});
 
-  const auto read = [&](int axis) { return Schedule::axis(stages.scores - 1, stages.last_axis + 1 + axis); };
+  const auto read = [&](int axis) {
+    return Schedule::axis(stages.scores - 1, stages.last_axis + 1 + axis);
+  };
   schedule.compute_at(stages.scores - 1, outer.back());
   end_in_vectors(schedule, long_loops(schedule, {read(load_axis)}), read(lane_axis));
 }
 
-// Neighbouring threads read one row of the values. If that leaves threads over, they share the keys.
+// Neighbouring threads read one row of the values. If that leaves threads over, they share the
+// keys.
 void schedule_sums(Schedule& schedule, const PieceStages& stages) {
   const tensor::Shape& shape = schedule.group()[stages.sums].shape;
   // Each of a thread's sums then takes a word of workgroup memory.
-  const int64_t lanes = std::clamp<int64_t>(
-      tuning::gpu_decode_most_heads / shape[stages.head_axis].offset(), 1, 2);
+  const int64_t lanes =
+      std::clamp<int64_t>(tuning::gpu_decode_most_heads / shape[stages.head_axis].offset(), 1, 2);
   const int64_t across = std::min(sym::ceil_div(shape.back(), lanes).offset(), workgroup_threads);
   const int64_t down = std::min<int64_t>(std::bit_floor<uint64_t>(workgroup_threads / across),
                                          keys_at_once / tuning::gpu_decode_loads_in_flight);
   const Split vectors = schedule.split(Schedule::axis(stages.sums, stages.last_axis), lanes);
   const Split columns = schedule.split(vectors.outer, across);
-  const Split loads = schedule.split(schedule.reduction_axis(stages.sums, 0), tuning::gpu_decode_loads_in_flight);
+  const Split loads =
+      schedule.split(schedule.reduction_axis(stages.sums, 0), tuning::gpu_decode_loads_in_flight);
   const Split keys = schedule.split(loads.outer, down);
   move_innermost(schedule, {columns.outer, keys.inner, columns.inner, keys.outer});
   schedule.bind_threads({keys.inner, columns.inner});
-  end_in_vectors(schedule, long_loops(schedule, {loads.inner, Schedule::axis(stages.sums, stages.head_axis)}),
+  end_in_vectors(schedule,
+                 long_loops(schedule, {loads.inner, Schedule::axis(stages.sums, stages.head_axis)}),
                  vectors.inner);
   schedule.rfactor(keys.inner);
 
@@ -141,10 +152,13 @@ std::vector<Configuration> decode_candidates(const Function& group) {
   if (!decode_sizes(group, 1)) return {};
   const DecodeSizes sizes = decode_sizes(group, most_heads_of(group)).value();
   const Condition has_few = Condition::at_most(sizes.queries, tuning::gpu_most_untiled_rows);
-  const int64_t rounds = std::min(tuning::gpu_decode_most_scores / sizes.heads, tuning::gpu_decode_longest_piece) / keys_at_once;
+  const int64_t rounds =
+      std::min(tuning::gpu_decode_most_scores / sizes.heads, tuning::gpu_decode_longest_piece) /
+      keys_at_once;
   const int64_t longer = rounds * keys_at_once;
-  const Condition fills_device = Condition::at_least(
-      sizes.passes * sym::floor_div(sizes.keys, longer), threads() * tuning::gpu_decode_pieces_per_unit);
+  const Condition fills_device =
+      Condition::at_least(sizes.passes * sym::floor_div(sizes.keys, longer),
+                          threads() * tuning::gpu_decode_pieces_per_unit);
   return {{.method = Method::decode, .condition = has_few && fills_device, .tile_k = longer},
           {.method = Method::decode, .condition = has_few, .tile_k = keys_at_once}};
 }

@@ -19,7 +19,7 @@ enum class Method {
   matrices,        ///< Tiles on cooperative matrices.
   split_k,         ///< A kernel for the partial results of `pieces`, and one that combines them.
   unpacked,        ///< Contractions are scheduled as any other reductions.
-  decode,  ///< Attention of a few queries, in pieces of `tile_k` keys.
+  decode,          ///< Attention of a few queries, in pieces of `tile_k` keys.
   online_softmax,  ///< Attention that stores no scores.
   softmax_on_matrices,  ///< The same on matrices, by `tile_k` keys at a time.
   fused_softmax,  ///< Attention that stores them, and takes their softmax in its second product.

@@ -1,5 +1,6 @@
 #include "schedule/gpu/matrix_attention.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "kernel/fragments.h"

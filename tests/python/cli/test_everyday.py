@@ -108,4 +108,6 @@ def test_inspect_shows_the_signature_of_what_it_cannot_compile(command, tmp_path
     result = command("inspect", model, status=1)
     assert result.stdout == "input 'x': int64[n, 3]\noutput 'y': float[...]\n"
     assert "ours.Divine" in result.stderr
-    assert json.loads(command("inspect", model, "--json", status=1).stdout)["inputs"][0]["name"] == "x"
+    assert (
+        json.loads(command("inspect", model, "--json", status=1).stdout)["inputs"][0]["name"] == "x"
+    )

@@ -130,7 +130,11 @@ def test_devices_as_json_are_those_of_python(command):
 def test_compile_as_json_gives_the_targets(command, model, tmp_path):
     module = tmp_path / "model.anyshape"
     result = command("compile", model, "-o", module, "--target", "spirv", "--json")
-    assert json.loads(result.stdout) == {"file": str(module), "targets": ["spirv"]}
+    assert json.loads(result.stdout) == {
+        "file": str(module),
+        "bytes": module.stat().st_size,
+        "targets": ["spirv"],
+    }
 
 
 def test_run_as_json_gives_each_output(command, tmp_path):
@@ -158,7 +162,12 @@ def test_verify_as_json_gives_each_trial_up_to_a_difference(command, tmp_path):
             np.save(tmp_path / "data" / trial / name, np.full((1, 2), value, np.float32))
     result = command("verify", model, "--data", tmp_path / "data", "--json", status=1)
     right, wrong = json.loads(result.stdout)["trials"]
-    assert right == {"name": str(tmp_path / "data/a"), "oracle": "stored", "difference": None}
+    assert right == {
+        "name": str(tmp_path / "data/a"),
+        "oracle": "stored",
+        "difference": None,
+        "flipped_roundings": [],
+    }
     assert wrong["difference"]["output"] == "y" and "2 of 2 elements" in wrong["difference"]["how"]
 
 
@@ -184,7 +193,13 @@ anyshape.compile(sys.argv[1], sys.argv[1] + ".anyshape", ["cpu", "aarch64", "spi
 
 @pytest.mark.parametrize("place", ["terminal", "notebook", "pipe"])
 def test_python_shows_a_long_compilation_where_someone_watches(place, tmp_path):
-    words = [sys.executable, "-c", SLOW_COMPILATION, small.save(small.classifier(), tmp_path), place]
+    words = [
+        sys.executable,
+        "-c",
+        SLOW_COMPILATION,
+        small.save(small.classifier(), tmp_path),
+        place,
+    ]
     ours, theirs = pty.openpty()
     errors = theirs if place == "terminal" else subprocess.STDOUT
     environment = os.environ | {"TERM": "xterm"}

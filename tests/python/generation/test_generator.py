@@ -76,10 +76,10 @@ def test_more_prompts_than_one_batch_holds_are_streamed(generator, reference):
 def test_a_common_prefix_is_not_run_again(generator, reference):
     first = prompt_of(30)
     answer = list(generator.generate(first, max_tokens=5))
-    for prompt, reused in ((first + answer + [1], 34), (first[:12] + [49], 12), (first[:12], 11)):
+    for prompt, reused in ((first + answer + [1], 34), ([*first[:12], 49], 12), (first[:12], 11)):
         assert list(generator.generate(prompt, max_tokens=5)) == reference.greedy(prompt, 5)
         assert generator.reused_tokens == reused
-    prompts = [prompt_of(25) + [last, 0] for last in range(3)]
+    prompts = [[*prompt_of(25), last, 0] for last in range(3)]
     wanted = [reference.greedy(prompt, 3) for prompt in prompts]
     assert generator.generate_batch(prompts, max_tokens=3) == wanted
     assert generator.reused_tokens == 50

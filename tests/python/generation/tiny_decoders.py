@@ -13,7 +13,8 @@ HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 GROUPED = """
 grouped (int64[b, new] input_ids, int64[b, all] attention_mask,
          REAL[b, 2, old, width] past_k, REAL[b, 2, old, width] past_v)
-    => (REAL[b, new, 50] logits, REAL[b, 2, any, width] present_k, REAL[b, 2, any, width] present_v) {
+    => (REAL[b, new, 50] logits,
+        REAL[b, 2, any, width] present_k, REAL[b, 2, any, width] present_v) {
     count = ReduceSum<keepdims = 0>(attention_mask, axis1)
     before = Sub(count, one)
     last = Cast<to = 6>(before)
@@ -135,7 +136,9 @@ def without_cache():
     model = spelled_out(batch="1")
     del model.graph.input[-2:], model.graph.output[1:]
     empty = np.zeros((1, 2, 0, 16), np.float32)
-    model.graph.initializer.extend(numpy_helper.from_array(empty, it) for it in ("past_k", "past_v"))
+    model.graph.initializer.extend(
+        numpy_helper.from_array(empty, it) for it in ("past_k", "past_v")
+    )
     return model
 
 

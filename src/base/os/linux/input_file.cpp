@@ -81,8 +81,7 @@ void InputFile::copy_to(const WriteAt& write_at) const {
     const off_t data = lseek(file, offset, SEEK_DATA);
     if (data >= end || (data < 0 && errno == ENXIO)) break;
     offset = std::max(offset, data);
-    const ssize_t size =
-        pread(file, buffer.data(), std::min(buffer_bytes, end - offset), offset);
+    const ssize_t size = pread(file, buffer.data(), std::min(buffer_bytes, end - offset), offset);
     if (size == 0) refuse(changed);
     if (size < 0 && errno != EINTR) refuse(std::strerror(errno));
     if (size < 0) continue;

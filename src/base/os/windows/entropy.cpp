@@ -9,7 +9,8 @@ namespace anyshape::os {
 
 uint64_t random_bits() {
   uint64_t bits = 0;
-  if (BCryptGenRandom(nullptr, reinterpret_cast<PUCHAR>(&bits), sizeof bits, BCRYPT_USE_SYSTEM_PREFERRED_RNG) != 0) {
+  if (BCryptGenRandom(nullptr, reinterpret_cast<PUCHAR>(&bits), sizeof bits,
+                      BCRYPT_USE_SYSTEM_PREFERRED_RNG) != 0) {
     fail(ErrorCode::unsupported, "the system gives no random numbers");
   }
   return bits;

@@ -10,8 +10,8 @@ FileLock::~FileLock() {
 
 FileLock::Outcome FileLock::try_take() {
   if (descriptor_ != no_handle) return Outcome::taken;
-  descriptor_ = or_null(CreateFileW(long_path(path_).c_str(), GENERIC_WRITE, 0, nullptr, OPEN_ALWAYS,
-                                    FILE_FLAG_DELETE_ON_CLOSE, nullptr));
+  descriptor_ = or_null(CreateFileW(long_path(path_).c_str(), GENERIC_WRITE, 0, nullptr,
+                                    OPEN_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE, nullptr));
   if (descriptor_ != no_handle) return Outcome::taken;
   return GetLastError() == ERROR_SHARING_VIOLATION ? Outcome::busy : Outcome::impossible;
 }

@@ -12,8 +12,8 @@ namespace anyshape::os {
 // A new file takes its readers from its folder.
 AtomicFile::AtomicFile(std::string path, Readers /*readers*/) : path_(std::move(path)) {
   std::string name = fmt::format("{}.{:x}.part", path_, random_bits());
-  descriptor_ = or_null(CreateFileW(long_path(name).c_str(), GENERIC_WRITE, FILE_SHARE_READ, nullptr,
-                                    CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr));
+  descriptor_ = or_null(CreateFileW(long_path(name).c_str(), GENERIC_WRITE, FILE_SHARE_READ,
+                                    nullptr, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr));
   if (descriptor_ == no_handle) refuse();
   temporary_ = std::move(name);
 }
@@ -53,7 +53,8 @@ void AtomicFile::set_modification_seconds(int64_t seconds) {
 
 void AtomicFile::commit() {
   if (CloseHandle(std::exchange(descriptor_, no_handle)) == 0 ||
-      MoveFileExW(long_path(temporary_).c_str(), long_path(path_).c_str(), MOVEFILE_REPLACE_EXISTING) == 0) {
+      MoveFileExW(long_path(temporary_).c_str(), long_path(path_).c_str(),
+                  MOVEFILE_REPLACE_EXISTING) == 0) {
     refuse();
   }
   temporary_.clear();
@@ -64,12 +65,14 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
   WIN32_FIND_DATAW found{};
   const std::unique_ptr<void, decltype(&FindClose)> search(
       or_null(FindFirstFileW(long_path(path_in(path, "*")).c_str(), &found)), FindClose);
-  for (bool has_more = search != nullptr; has_more; has_more = FindNextFileW(search.get(), &found) != 0) {
+  for (bool has_more = search != nullptr; has_more;
+       has_more = FindNextFileW(search.get(), &found) != 0) {
     std::string name = narrow(found.cFileName);
     if (name == "." || name == "..") continue;
-    entries.push_back({std::move(name), (found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0,
-                       uint64_t{found.nFileSizeHigh} << 32U | found.nFileSizeLow,
-                       std::max(nanoseconds(found.ftLastAccessTime), nanoseconds(found.ftLastWriteTime))});
+    entries.push_back(
+        {std::move(name), (found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0,
+         uint64_t{found.nFileSizeHigh} << 32U | found.nFileSizeLow,
+         std::max(nanoseconds(found.ftLastAccessTime), nanoseconds(found.ftLastWriteTime))});
   }
   std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;

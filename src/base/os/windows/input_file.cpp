@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/progress.h"
 #include "base/os/windows/system.h"
+#include "base/progress.h"
 
 namespace anyshape::os {
 
@@ -14,8 +14,9 @@ std::optional<FileStatus> status_of(HANDLE file) {
   BY_HANDLE_FILE_INFORMATION facts{};
   if (GetFileInformationByHandle(file, &facts) == 0) return std::nullopt;
   const uint64_t size = uint64_t{facts.nFileSizeHigh} << 32U | facts.nFileSizeLow;
-  return FileStatus{facts.dwVolumeSerialNumber, uint64_t{facts.nFileIndexHigh} << 32U | facts.nFileIndexLow,
-                    size, size, nanoseconds(facts.ftLastWriteTime)};
+  return FileStatus{facts.dwVolumeSerialNumber,
+                    uint64_t{facts.nFileIndexHigh} << 32U | facts.nFileIndexLow, size, size,
+                    nanoseconds(facts.ftLastWriteTime)};
 }
 
 }  // namespace
@@ -32,9 +33,9 @@ InputFile::InputFile(std::string path, ErrorCode code)
   if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
     refuse("it is not a regular file");
   }
-  descriptor_.number = or_null(CreateFileW(name.c_str(), GENERIC_READ,
-                                           FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                                           nullptr, OPEN_EXISTING, FILE_FLAG_SEQUENTIAL_SCAN, nullptr));
+  descriptor_.number = or_null(CreateFileW(
+      name.c_str(), GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+      OPEN_EXISTING, FILE_FLAG_SEQUENTIAL_SCAN, nullptr));
   if (descriptor_.number == no_handle) refuse(last_error_text().c_str());
   if (GetFileType(descriptor_.number) != FILE_TYPE_DISK) refuse("it is not a regular file");
   const std::optional<FileStatus> status = status_of(descriptor_.number);
@@ -51,8 +52,10 @@ void InputFile::copy_to(const WriteAt& write_at) const {
     stop_if_interrupted();
     OVERLAPPED place = at_offset(offset);
     DWORD count = 0;
-    if (ReadFile(descriptor_.number, buffer.data(), static_cast<DWORD>(std::min(buffer.size(), size() - offset)),
-                 &count, &place) == 0 && GetLastError() != ERROR_HANDLE_EOF) {
+    if (ReadFile(descriptor_.number, buffer.data(),
+                 static_cast<DWORD>(std::min(buffer.size(), size() - offset)), &count,
+                 &place) == 0 &&
+        GetLastError() != ERROR_HANDLE_EOF) {
       refuse(last_error_text().c_str());
     }
     if (count == 0) refuse(changed);

@@ -59,7 +59,8 @@ Helper* take_helper() {
 void with_ample_stack(const std::function<void()>& body) {
   if (has_ample_stack()) return body();
   const bool was_fiber = IsThreadAFiber() != 0;
-  void* caller = was_fiber ? GetCurrentFiber() : ConvertThreadToFiberEx(nullptr, FIBER_FLAG_FLOAT_SWITCH);
+  void* caller =
+      was_fiber ? GetCurrentFiber() : ConvertThreadToFiberEx(nullptr, FIBER_FLAG_FLOAT_SWITCH);
   Helper* helper = caller == nullptr ? nullptr : take_helper();
   if (helper != nullptr) {
     helper->caller = caller;

@@ -36,7 +36,8 @@ int available_cpus() {
 bool start_daemon(std::function<void()> body) {
   pin_library();
   auto* given = new std::function(std::move(body));
-  HANDLE thread = CreateThread(nullptr, full_stack_bytes, run_daemon, given, STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
+  HANDLE thread = CreateThread(nullptr, full_stack_bytes, run_daemon, given,
+                               STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
   if (thread == nullptr) {
     delete given;
     return false;
@@ -60,7 +61,8 @@ int64_t now_nanoseconds() {
   QueryPerformanceCounter(&ticks);
   QueryPerformanceFrequency(&rate);
   constexpr int64_t second = 1'000'000'000;
-  return ticks.QuadPart / rate.QuadPart * second + ticks.QuadPart % rate.QuadPart * second / rate.QuadPart;
+  return ticks.QuadPart / rate.QuadPart * second +
+         ticks.QuadPart % rate.QuadPart * second / rate.QuadPart;
 }
 
 // Windows has no fork.

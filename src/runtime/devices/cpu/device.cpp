@@ -25,7 +25,7 @@ struct CopyArguments {
 };
 
 ANYSHAPE_KERNEL_CALL void copy_kernel(const void* arguments, int64_t task, void* /*scratch*/,
-                 module::TaskState* /*state*/) {
+                                      module::TaskState* /*state*/) {
   const auto& [to, from, bytes] = *static_cast<const CopyArguments*>(arguments);
   const int64_t offset = task * CopyArguments::task_bytes;
   std::memcpy(to + offset, from + offset, std::min(CopyArguments::task_bytes, bytes - offset));

@@ -18,7 +18,8 @@ static_assert(offsetof(WorkgroupCall, grid) + sizeof(module::CpuGrid) == sizeof(
 
 // The argument block is built in the task, because the addresses of the fault record and of the
 // arguments are not known earlier.
-[[gnu::noinline]] void call_entry(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
+[[gnu::noinline]] void call_entry(const void* arguments, int64_t task, void* scratch,
+                                  module::TaskState* state) {
   const auto& call = *static_cast<const WorkgroupCall*>(arguments);
   if (call.kernel == nullptr) return call.entry(&call.grid, task, scratch, state);
   struct {
@@ -33,7 +34,8 @@ static_assert(offsetof(WorkgroupCall, grid) + sizeof(module::CpuGrid) == sizeof(
 }
 
 // MinGW's GCC 12 cannot compile all of that with a kernel's calling convention.
-ANYSHAPE_KERNEL_CALL void run_workgroup(const void* arguments, int64_t task, void* scratch, module::TaskState* state) {
+ANYSHAPE_KERNEL_CALL void run_workgroup(const void* arguments, int64_t task, void* scratch,
+                                        module::TaskState* state) {
   call_entry(arguments, task, scratch, state);
 }
 
