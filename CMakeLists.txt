@@ -29,7 +29,7 @@ if(WIN32)
   add_link_options(-static)
   set(system_libraries bcrypt synchronization)
 elseif(ANYSHAPE_STATIC_CXX)
-  add_link_options(-static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  add_link_options(-static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL,--gc-sections)
 endif()
 
 include(cmake/dependencies.cmake)

@@ -164,7 +164,7 @@ def test_a_wheel_is_small_typed_and_licensed(tag):
     assert wheel.stat().st_size < 50_000_000
     with zipfile.ZipFile(wheel) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-    assert sizes["anyshape/lib/libanyshape_runtime.so"] < 3_500_000  # With the C++ library.
+    assert sizes["anyshape/lib/libanyshape_runtime.so"] < 4_500_000  # With the C++ library and fmt.
     assert {"anyshape/py.typed", "anyshape/_native.pyi"} <= sizes.keys()
 
     texts = {Path(name).name for name, size in sizes.items() if "/licenses/" in name and size > 0}
