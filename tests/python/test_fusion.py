@@ -128,8 +128,8 @@ def test_causal_attention_with_grouped_heads_and_a_past_is_one_kernel(tmp_path, 
     # In the last, the first rows see no key at all.
     sizes = [(1, 1, 1), (2, 1, 40), (1, 17, 17), (3, 29, 70), (1, 800, 803), (1, 20, 9)]
     families = graph.check(tmp_path, [{"b": b, "n": n, "t": t} for b, n, t in sizes])
-    # The two dispatches of attention take the place of the chain when there is one query.
-    assert sorted(families) == ["attention", "attention", "chain", "map"]
+    # A run takes one chain, or for a few queries the two dispatches of decode attention.
+    assert families == ["map", "chain", "chain", "chain"]
 
 
 @pytest.mark.parametrize(("group", "families"), [(64, []), (16, []), (5, ["map"])])
