@@ -16,8 +16,8 @@ namespace anyshape::cli {
 namespace {
 
 constexpr const char* script = R"(
-import sys
-model, folder, *names = sys.argv[1:]
+import os, sys
+origin, folder, *names = sys.argv[1:]
 sys.path = [path for path in sys.path if path]  # No module comes from the working folder.
 try:
     import numpy, onnxruntime
@@ -25,7 +25,10 @@ try:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path",
+                                     os.path.dirname(os.path.abspath(origin)))
+    with open(f"{folder}/model", "rb") as file:
+        session = onnxruntime.InferenceSession(file.read(), options, ["CPUExecutionProvider"])
     feed = {name: numpy.load(f"{folder}/input_{i}.npy") for i, name in enumerate(names)}
     for i, output in enumerate(session.run(None, feed)):
         numpy.save(f"{folder}/output_{i}.npy", output, allow_pickle=False)
@@ -51,14 +54,16 @@ void run_to_the_end(std::vector<std::string> words) {
 
 }  // namespace
 
-std::vector<Array> run_in_onnxruntime(const std::string& model, const Feed& feed, size_t outputs) {
+std::vector<Array> run_in_onnxruntime(const Bytes& model, const std::string& origin,
+                                      const Feed& feed, size_t outputs) {
   const os::TemporaryFolder folder;
   const auto file = [&](const char* kind, size_t number) {
     return fmt::format("{}/{}_{}.npy", folder.path(), kind, number);
   };
   const char* chosen = std::getenv("ANYSHAPE_PYTHON");
   const std::string python = chosen == nullptr ? "python3" : chosen;
-  std::vector<std::string> words{python, "-c", script, model, folder.path()};
+  std::vector<std::string> words{python, "-c", script, origin, folder.path()};
+  os::write_file(os::path_in(folder.path(), "model"), model.text());
   for (size_t number = 0; const auto& [name, array] : feed) {
     write_npy(file("input", number++), array);
     words.push_back(name);

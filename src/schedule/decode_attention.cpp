@@ -100,7 +100,7 @@ std::optional<Operands> find_operands(const Function& group, int64_t most_heads)
 Scalar visibility(const Scalar& logit, Value scores) {
   if (logit->op != ScalarOp::select || !is_number(logit->operands[2], -INFINITY)) return nullptr;
   const Scalar& condition = logit->operands[0];
-  const Scalar inner = visibility(logit->operands[1], scores);
+  Scalar inner = visibility(logit->operands[1], scores);
   if (std::ranges::count(tensor::loads_in(condition), scores, &tensor::ScalarNode::source) > 0) {
     return inner;
   }

@@ -104,7 +104,7 @@ def pip_install(folder, requirement, python=sys.executable, **variables):
     environment = {**os.environ, "TMPDIR": folder, "CCACHE_BASEDIR": folder, **variables}
     environment.pop("PYTHONPATH", None)
     output_of(python, "-m", "venv", "--without-pip", folder / "venv")
-    words = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "install"]
+    words = [python, "-m", "pip", "--python", folder / "venv/bin/python", "install"]
     return subprocess.run(
         [*words, "--no-cache-dir", "--no-compile", requirement],
         env=environment,
@@ -272,6 +272,16 @@ def test_a_cmake_project_builds_against_the_wheel(from_wheel, tmp_path):
     assert_runs_the_perceptron(
         tmp_path / "run_onnx", small.save(small.perceptron(), tmp_path), "cpu"
     )
+
+
+def test_a_c_program_links_as_the_docs_say(from_wheel, tmp_path):
+    page = (CHECKOUT / "docs/c.md").read_text()
+    (tmp_path / "main.c").write_text(re.search("```c\n(.*?)```", page, re.DOTALL)[1])
+    model = small.save(small.perceptron(), tmp_path)
+    output_of(from_wheel / "bin/anyshape", "compile", model, "-o", "model.anyshape", "--strip")
+    environment = os.environ | {"PATH": f"{from_wheel}/bin:{os.environ['PATH']}"}
+    output_of("bash", "-ec", re.search("prefix=.*\ncc .*", page)[0], env=environment)
+    assert output_of("./a.out").startswith("3 rows")
 
 
 def test_without_llvm_pip_says_what_to_install(tmp_path):

@@ -7,6 +7,7 @@
 #include "cli/bisection.h"
 #include "cli/commands/commands.h"
 #include "cli/compare.h"
+#include "cli/every_value.h"
 #include "cli/feed.h"
 #include "cli/linked_compiler.h"
 #include "cli/onnxruntime.h"
@@ -155,9 +156,26 @@ class ModelVerifier {
     if (module::is_module(source_.bytes) || options_.last_logits) {
       fail(ErrorCode::unsupported, "onnxruntime takes only an ONNX file, and not --last-logits");
     }
-    Feed feed = trial.feed;
+    return ask_onnxruntime(source_.bytes, trial.feed, model_->signature().outputs.size());
+  }
+
+  std::vector<Array> ask_onnxruntime(const Bytes& model, Feed feed, size_t outputs) const {
     feed.insert(options_.constants.begin(), options_.constants.end());
-    return run_in_onnxruntime(arguments_.model, feed, model_->signature().outputs.size());
+    return run_in_onnxruntime(model, arguments_.model, feed, outputs);
+  }
+
+  std::string first_apart_from_onnxruntime(const Feed& feed) const {
+    const EveryValue probe = with_every_value(source_.bytes);
+    const std::vector<Array> theirs = ask_onnxruntime(probe.model, feed, probe.origins.size());
+    const auto model =
+        runtime::open_model({probe.model, source_.open_external}, arguments_.options);
+    const std::vector<Array> ours = model->run(inputs_of(feed));
+    for (size_t i = 0; i < theirs.size(); ++i) {
+      const std::optional<std::string> wrong = difference(ours.at(i), theirs[i], tolerance_);
+      if (!wrong || (as_flipped_roundings(ours[i], theirs[i]) && allows_flips())) continue;
+      return fmt::format("the first to differ is {}: {}", probe.origins[i], *wrong);
+    }
+    return "no node differs once all results are stored";
   }
 
   // A tolerance that the user gives is the only one.
@@ -209,10 +227,9 @@ class ModelVerifier {
     try {
       if (oracle_of(trial) != "evaluator" &&
           !difference(actual, evaluate(trial.feed)[output], tolerance_)) {
-        return fmt::format(
-            "the evaluator agrees with the compiled code, so {} output is wrong or the "
-            "model was imported wrongly",
-            oracle_of(trial) == "stored" ? "the stored" : "onnxruntime's");
+        if (oracle_of(trial) == "onnxruntime") return first_apart_from_onnxruntime(trial.feed);
+        return "the evaluator agrees with the compiled code, so the stored output is wrong or the "
+               "model was imported wrongly; --against onnxruntime can find the node";
       }
       return bisect(imported(trial.feed).function, in_order(trial.feed), output, execute,
                     tolerance_);

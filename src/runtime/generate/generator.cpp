@@ -23,7 +23,7 @@ Options with_last_logits(const Source& source, Options options) {
 
 }  // namespace
 
-Generator::Generator(Source source, Options options, int64_t context_length)
+Generator::Generator(const Source& source, Options options, int64_t context_length)
     : session_(source, with_last_logits(source, std::move(options))),
       decoder_(recognize_decoder(session_.signature(), session_.model().stored().program.run)) {
   if (context_length < 0) fail(invalid, "the context length is {}", context_length);

@@ -28,7 +28,7 @@ class Generator {
  public:
   /// An ONNX model is compiled with `last_logits`. A `context_length` of 0 leaves the limit to the
   /// model's own sizes.
-  Generator(Source source, Options options, int64_t context_length);
+  Generator(const Source& source, Options options, int64_t context_length);
   Generator(const Generator&) = delete;
   Generator& operator=(const Generator&) = delete;
 

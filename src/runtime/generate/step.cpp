@@ -91,6 +91,7 @@ Array run_decoder(Session& session, const Decoder& decoder, const KvCache& cache
   std::vector<Array> arrays;
   std::vector<Input> inputs;
   arrays.reserve(decoder.inputs.size());
+  inputs.reserve(decoder.inputs.size());
   for (const StepPort& port : decoder.inputs) {
     inputs.push_back(Input::of(port.name, arrays.emplace_back(step_input(port, step, decoder))));
   }

@@ -51,7 +51,7 @@ void split_rows(Function& group, Value scores) {
   const sym::Expr element = tensor::linear_index(tensor::reduction_axes(op.reduction),
                                                  tensor::row_major_strides(op.reduction));
   const auto factor = [&](int side) {
-    const tensor::Scalar value =
+    tensor::Scalar value =
         tensor::substitute(op.body->operands[side], {{tensor::reduction_axis_name(0), element}});
     if (sym::product(op.reduction) == width) return value;
     const sym::Expr spare = width - 1 - element;

@@ -58,6 +58,17 @@ def test_verify_asks_onnxruntime(command, tmp_path, monkeypatch):
     assert "cannot start" in command("verify", model, "--against", "onnxruntime", status=1).stderr
 
 
+def test_verify_names_the_node_at_which_onnxruntime_differs(command, tmp_path):
+    model = small.save(
+        small.perceptron(small.FIRST * 1e6), tmp_path, save_as_external_data=True, size_threshold=0
+    )
+    words = ["verify", model, "--against", "onnxruntime"]
+    command(*words)
+    # The first weights overflow float16.
+    error = command(*words, "--precision", "fp16", status=1).stderr
+    assert "the first to differ is 'product' of node '/first' (MatMul)" in error
+
+
 def store(folder, x, y):
     np.save(folder / "input_0.npy", x)
     np.save(folder / "output_0.npy", y)
