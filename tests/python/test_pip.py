@@ -212,6 +212,7 @@ def test_minilm_runs_in_a_root_with_glibc_2_28(on_3_12, tmp_path):
         (on_3_12, "venv"),
     ]:
         shutil.copytree(source, root / name, symlinks=True)
+    shutil.copy(TOOLS / "toolchain/lib/libstdc++.so.6", root / "lib64")  # For NumPy.
     for name in ("tmp", "dev"):
         (root / name).mkdir()
     model, expected = prepare_minilm(root)
@@ -272,6 +273,13 @@ def test_a_cmake_project_builds_against_the_wheel(from_wheel, tmp_path):
     assert_runs_the_perceptron(
         tmp_path / "run_onnx", small.save(small.perceptron(), tmp_path), "cpu"
     )
+
+
+def test_minilm_runs_as_the_docs_say(from_wheel):
+    blocks = re.findall("```python\n(.*?)```", (CHECKOUT / "docs/installing.md").read_text(), re.S)
+    exec(blocks[0])
+    text = output_of(from_wheel / "bin/python", "-c", blocks[1] + "print(outputs[0].shape)")
+    assert text.endswith("(1, 3, 384)\n")
 
 
 def test_a_c_program_links_as_the_docs_say(from_wheel, tmp_path):

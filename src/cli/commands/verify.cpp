@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "base/os/files.h"
 #include "base/text.h"
+#include "cli/arrays.h"
 #include "cli/bisection.h"
 #include "cli/commands/commands.h"
 #include "cli/compare.h"
@@ -79,6 +82,13 @@ module::CompileOptions options_in_force(const runtime::Source& source,
   return has_graph(source) ? runtime::compilable(source, added).options : added;
 }
 
+bool has_nan(const Array& array) {
+  for (size_t i = 0; is_real(array.type) && i < element_count(array); ++i) {
+    if (std::isnan(element_value(array, i))) return true;
+  }
+  return false;
+}
+
 bool rounds_activations(const onnx::GraphProto& graph) {
   return std::ranges::any_of(graph.nodes, [](const onnx::NodeProto& node) {
     const bool rounds_in_attribute =
@@ -142,6 +152,11 @@ class ModelVerifier {
         fmt::format("{}: all outputs agree with {}{}{}", trial.name, oracle,
                     flips.empty() ? "" : ", but for flipped roundings, which move ", join(flips)),
         Style::success);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      if (!has_nan(actual[i])) continue;
+      report_.print("but output '{}' has NaN in both{}", model_->signature().outputs[i].name,
+                    oracle_of(trial) == "evaluator" ? "; try --against onnxruntime" : "");
+    }
   }
 
  private:

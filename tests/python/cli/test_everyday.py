@@ -67,6 +67,7 @@ def test_verify_names_the_node_at_which_onnxruntime_differs(command, tmp_path):
     # The first weights overflow float16.
     error = command(*words, "--precision", "fp16", status=1).stderr
     assert "the first to differ is 'product' of node '/first' (MatMul)" in error
+    assert "'y' has NaN in both" in command("verify", model, "--precision", "fp16").stdout
 
 
 def store(folder, x, y):
