@@ -152,12 +152,13 @@ extern "C" [[gnu::visibility("default")]] ort::Status* CreateEpFactories(
   }
   ort::provider_api = ort::get_provider_api();
   *count = std::min<size_t>(room, 1);
-  if (room > 0) factories[0] = new ort::Factory(anyshape::provider::make_factory());
+  // It is never freed, since a session that outlives the registration still calls it.
+  static ort::Factory factory = anyshape::provider::make_factory();
+  if (room > 0) factories[0] = &factory;
   return nullptr;
 }
 
-extern "C" [[gnu::visibility("default")]] ort::Status* ReleaseEpFactory(ort::Factory* factory) {
-  delete factory;
+extern "C" [[gnu::visibility("default")]] ort::Status* ReleaseEpFactory(ort::Factory* /*factory*/) {
   return nullptr;
 }
 

@@ -1,5 +1,6 @@
 """Stock ONNX Runtime with Anyshape as its plug-in."""
 
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +22,7 @@ CPU = "CPUExecutionProvider"
 def registered():
     ort.register_execution_provider_library("anyshape", anyshape.provider_library())
     yield
+    gc.collect()  # ONNX Runtime wants its sessions gone first, and they cannot outlive a fork.
     ort.unregister_execution_provider_library("anyshape")
 
 

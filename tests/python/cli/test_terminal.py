@@ -53,7 +53,8 @@ def on_terminal(build_dir):
     return run
 
 
-def test_every_example_in_the_help_runs(command, build_dir, model, tmp_path):
+def test_every_example_in_the_help_runs(command, build_dir, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYSHAPE_PYTHON", sys.executable)
     x = small.rows(3)
     np.save(tmp_path / "x.npy", x)
     (tmp_path / "data").mkdir()
