@@ -85,6 +85,7 @@ def around(middle, **weights):
 def test_a_custom_operator_splits_a_model_in_three(build_dir, tmp_path, capfd):
     model = around(helper.make_node("Double", ["a"], ["b"], domain="ours"))
     options = ort.SessionOptions()
+    options.log_severity_level = 2
     options.register_custom_ops_library(str(build_dir / "tests/c/libcustom_operator.so"))
     session = session_of(small.save(model, tmp_path), options)
     assert "runs 3 of 4 nodes, in 2 parts: ours.Double is not supported" in capfd.readouterr().err
